@@ -1,0 +1,6 @@
+/* Every family, as FAMILY(name). */
+#include "flow/list.h"
+#include "math/list.h"
+#include "nn/list.h"
+#include "shape/list.h"
+#include "spatial/list.h"

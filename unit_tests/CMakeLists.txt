@@ -1,0 +1,27 @@
+pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
+if(NOT CRITERION_FOUND)
+  fovea_missing("the tests" "Criterion")
+  return()
+endif()
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC fovea PkgConfig::CRITERION m)
+target_compile_options(test_support PUBLIC -O0 -Wno-vla -Wno-shadow)
+
+# The program test_NAME, from the C files of the calling folder.
+function(fovea_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE test_support)
+  add_dependencies(test_${name} fovea_cpu)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+file(GLOB_RECURSE suites CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM suites ${CMAKE_CURRENT_LIST_FILE})
+foreach(suite ${suites})
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
