@@ -85,6 +85,7 @@ typedef enum fv_merge {
     FV_MERGE_PRODUCT,
     FV_MERGE_ROOT_OF_SQUARES,
     FV_MERGE_LOG_OF_EXPONENTIALS,
+    FV_MERGE_MOMENTS, /* outputs 0 and 1 are the mean and the variance */
 } fv_merge;
 
 /* ---- The descriptor ---- */
