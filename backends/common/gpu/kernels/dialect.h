@@ -1,0 +1,73 @@
+/* The dialect of NAME.kernel files: what GLSL and OpenCL C have in common, and macros over the rest. Each backend puts
+ * its prelude, then this file, before a kernel; the host includes this file for the structs of parameters.
+ *
+ *     #include "scale.h"             STRUCT(scale_params) { int count; float factor; };  only int, uint and float
+ *     #define X 0                    slots, in the order of gpu_dispatch.buffers
+ *     #define Y 1
+ *     CONSTANT(0, TYPE);             gpu_program.constants[0], an int that may size arrays; so may THREADS
+ *     #define ROWS (THREADS / 4)     derive constants with macros, never test them with #if
+ *     PARAMS(scale_params);          read as p.count
+ *     SHARED(float tile[ROWS];);     read as LOCAL.tile[i]; or NO_SHARED; one declarator to a statement
+ *     FUNCTION float fetch(CONTEXT, int i) { return LOAD(X, TYPE, i) * p.factor; }
+ *     KERNEL { if (FLAT_THREAD < p.count) STORE(Y, TYPE, FLAT_THREAD, fetch(PASS, FLAT_THREAD)); }
+ *
+ * A function that touches buffers, `p` or LOCAL takes CONTEXT, is given PASS, and comes after PARAMS and SHARED.
+ * There are no pointers, casts, array arguments, initialiser lists or integers as conditions. Write floats as 1.0f.
+ * Every thread of a workgroup must reach each BARRIER(). A prelude defines:
+ *
+ * Types        int uint float bool int64_t uint64_t vec2 vec4 ivec4 uvec4; components are .x .y .z .w
+ * Conversions  INT(x) UINT(x) FLOAT(x) INT64(x) UINT64(x) FLOAT_BITS(x) BITS_FLOAT(x), the bits being a uint
+ * Vectors      VEC2(x, y) VEC4(x, y, z, w) IVEC4(x, y, z, w) SPLAT4(x)
+ * Buffers      F32(slot)[i], and likewise F32X2 F32X4 I32 I32X4 U32 U32X4 I64 I8 U8 U16, with i in those units.
+ *              Read narrow ones through INT(), and write them through TO_I8(x) TO_U8(x) TO_U16(x).
+ *              LOAD_F16(slot, i) STORE_F16(slot, i, x) LOAD_F16X4(slot, i) STORE_F16X4(slot, i, x), as float and vec4;
+ *              stores round to nearest even.
+ * Position     THREAD GROUP_X GROUP_Y GROUP_Z GROUPS_X, all int
+ * Control      BARRIER() for LOCAL; BUFFER_BARRIER() for buffers too, within the workgroup; UNROLL before a `for`
+ * Arithmetic   fabs rint rsqrt MULHI(uint, uint), and the common fma min max clamp floor ceil sqrt exp exp2 log log2
+ *              pow sin cos dot isnan isinf, whose arguments all have one type; FAST_EXP(x) FAST_DIVIDE(a, b).
+ *              / and % are for operands that are not negative. */
+#ifndef FOVEA_GPU_DIALECT_H
+#define FOVEA_GPU_DIALECT_H
+
+#ifndef KERNEL
+#define STRUCT(name)                                                                                                   \
+    typedef struct name name;                                                                                          \
+    struct name
+typedef unsigned int uint;
+#else
+
+/* fv_dtype */
+#define TYPE_F32 1
+#define TYPE_U8 2
+#define TYPE_I8 3
+#define TYPE_I32 6
+#define TYPE_I64 7
+#define TYPE_BOOL 9
+#define TYPE_F16 10
+
+#define FLAT_GROUP (GROUP_Y * GROUPS_X + GROUP_X)
+#define FLAT_THREAD (FLAT_GROUP * THREADS + THREAD)
+
+#define POSITIVE_INFINITY BITS_FLOAT(0x7f800000u)
+#define NEGATIVE_INFINITY BITS_FLOAT(0xff800000u)
+#define NOT_A_NUMBER BITS_FLOAT(0x7fc00000u)
+
+/* A float32 or float16 tensor, by element or by aligned group of four. `type` is a constant or a parameter. */
+#define LOAD(slot, type, i) ((type) == TYPE_F16 ? LOAD_F16(slot, i) : F32(slot)[i])
+#define LOAD4(slot, type, i) ((type) == TYPE_F16 ? LOAD_F16X4(slot, i) : F32X4(slot)[i])
+#define STORE(slot, type, i, x)                                                                                        \
+    do {                                                                                                               \
+        float stored = (x);                                                                                            \
+        if ((type) == TYPE_F16) STORE_F16(slot, i, stored);                                                            \
+        if ((type) != TYPE_F16) F32(slot)[i] = stored;                                                                 \
+    } while (false)
+#define STORE4(slot, type, i, x)                                                                                       \
+    do {                                                                                                               \
+        vec4 stored = (x);                                                                                             \
+        if ((type) == TYPE_F16) STORE_F16X4(slot, i, stored);                                                          \
+        if ((type) != TYPE_F16) F32X4(slot)[i] = stored;                                                               \
+    } while (false)
+
+#endif
+#endif
