@@ -52,6 +52,7 @@ struct gpu_device {
     uint32_t most_groups; /* on each axis of a grid; at least 65535 */
     bool software;        /* it runs on the host's cores, where compiling costs more than a poor tile shape */
     bool cooperative;     /* it has cooperative matrices */
+    fv_memory fault;      /* an int, 0 until a kernel meets bad data; `wait` then clears it and returns gpu_fault() */
     struct gpu_built *built;
 };
 
@@ -59,6 +60,8 @@ struct gpu_device {
 fv_status gpu_register(fv_registrar *registrar, const char *backend);
 /* The backend's `rewrite`. */
 fv_status gpu_rewrite(void *context, fv_graph *graph);
+/* The failure for a value of gpu_device.fault. */
+fv_status gpu_fault(int32_t code);
 /* From `close`: destroys the pipelines. */
 void gpu_release(gpu_device *device);
 
@@ -88,7 +91,7 @@ typedef struct gpu_operator {
 
 /* A buffer of a dispatch, named before it has an address. Offsets are in bytes, and multiples of 256. */
 typedef struct gpu_buffer {
-    enum { GPU_UNUSED, GPU_FROM_INPUT, GPU_FROM_OUTPUT, GPU_FROM_SCRATCH, GPU_FROM_PACK } source;
+    enum { GPU_UNUSED, GPU_FROM_INPUT, GPU_FROM_OUTPUT, GPU_FROM_SCRATCH, GPU_FROM_PACK, GPU_FROM_FAULT } source;
     int index;
     fv_memory memory;
     bool written;
@@ -98,6 +101,7 @@ typedef struct gpu_buffer {
 #define GPU_INPUT(port) ((gpu_buffer){.source = GPU_FROM_INPUT, .index = (port)})
 #define GPU_OUTPUT(port) ((gpu_buffer){.source = GPU_FROM_OUTPUT, .index = (port), .written = true})
 #define GPU_PACK(pack) ((gpu_buffer){.source = GPU_FROM_PACK, .memory = (pack)})
+#define GPU_FAULT ((gpu_buffer){.source = GPU_FROM_FAULT, .written = true})
 #define GPU_NONE ((gpu_buffer){.source = GPU_UNUSED})
 
 typedef struct gpu_grid {
@@ -110,6 +114,7 @@ typedef struct gpu_dispatch {
     gpu_grid grid;
     const void *params;
     size_t params_bytes;
+    int64_t repeats; /* launches after the first, each with the first int of the parameters one higher */
 } gpu_dispatch;
 
 #define GPU_DISPATCH(...) (&(const gpu_dispatch){__VA_ARGS__})

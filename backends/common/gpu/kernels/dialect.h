@@ -30,6 +30,10 @@
 #ifndef FOVEA_GPU_DIALECT_H
 #define FOVEA_GPU_DIALECT_H
 
+/* Values of gpu_device.fault. */
+#define FAULT_INDEX 1
+#define FAULT_LENGTH 2
+
 #ifndef KERNEL
 #define STRUCT(name)                                                                                                   \
     typedef struct name name;                                                                                          \

@@ -1,0 +1,51 @@
+/* Turns the tables of operators into a backend's kernels. */
+#include "lower.h"
+#include "step.h"
+
+#include <string.h>
+
+static const gpu_operator *const tables[] = {
+#define GPU_TABLE(name) gpu_##name##_operators,
+#include "ops/list.h"
+#undef GPU_TABLE
+    NULL};
+
+static const gpu_operator *find_operator(const fv_node *node) {
+    for (size_t i = 0; tables[i]; i++)
+        for (const gpu_operator *entry = tables[i]; entry->op; entry++)
+            if (fv_node_is(node, entry->op)) return entry;
+    return NULL;
+}
+
+static fv_status check_type(fv_dtype dtype) {
+    if (dtype == FV_NO_DTYPE || FV_TYPE(dtype) & GPU_TYPES) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "the GPU backends have no %s tensors", fv_dtype_name(dtype));
+}
+
+static fv_status supports(const fv_node *node) {
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (!(fv_type_input(fv_node_type(node), i)->flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY)))
+            FV_TRY(check_type(fv_input_dtype(node, i)));
+    for (int i = 0; i < fv_node_output_count(node); i++) FV_TRY(check_type(fv_output_dtype(node, i)));
+    const gpu_operator *entry = find_operator(node);
+    return entry->supports ? entry->supports(node) : FV_OK;
+}
+
+fv_status gpu_register(fv_registrar *registrar, const char *backend) {
+    FV_TRY(lower_register(registrar));
+    for (size_t i = 0; tables[i]; i++)
+        for (const gpu_operator *entry = tables[i]; entry->op; entry++)
+            FV_TRY(fv_register_kernel(registrar,
+                                      FV_KERNEL(.backend = backend, .op = entry->op, .types = entry->types,
+                                                .data = entry, .supports = supports, .prepare = gpu_step_prepare,
+                                                .run = gpu_step_record, .release = gpu_step_release)));
+    return FV_OK;
+}
+
+fv_status gpu_rewrite(void *context, fv_graph *graph) {
+    const gpu_device *device = context;
+    const lowering how = {.types = GPU_REAL_TYPES,
+                          .flags = LOWER_ATTENTION | (device->precision == FV_FP16 ? LOWER_TO_HALF : 0),
+                          .most_spatial_axes = 3};
+    return lower_graph(graph, &how);
+}
