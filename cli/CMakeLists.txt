@@ -1,0 +1,18 @@
+option(FOVEA_PNG "PNG files in the command (libpng)" ON)
+option(FOVEA_JPEG "JPEG files in the command (libjpeg)" ON)
+option(FOVEA_TIFF "TIFF files in the command (libtiff)" ON)
+
+pkg_check_modules(JANSSON IMPORTED_TARGET jansson)
+get_target_property(core_sources fovea SOURCES)
+if(NOT JANSSON_FOUND OR NOT core_sources MATCHES "formats/onnx/")
+  fovea_missing("the command" "Jansson and ONNX support")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c data/*.c text/*.c)
+add_executable(fovea_cli ${sources} formats/file.c formats/npy.c formats/pb.c)
+set_target_properties(fovea_cli PROPERTIES OUTPUT_NAME fovea)
+target_include_directories(fovea_cli PRIVATE .)
+target_link_libraries(fovea_cli PRIVATE fovea PkgConfig::JANSSON m)
+get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
+add_dependencies(fovea_cli ${plugins})

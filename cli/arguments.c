@@ -1,0 +1,128 @@
+#include "values.h"
+
+#include <getopt.h>
+
+typedef struct option_row {
+    unsigned group; /* 0 for every command */
+    char letter;
+    const char *name;
+    const char *value; /* as help shows it: NULL for a flag, in brackets after "[=" if optional */
+    value_parser *parse;
+    size_t offset;
+    const char *help;
+} option_row;
+
+#define INTO(field, parser) parse_##parser, offsetof(arguments, field)
+
+/* clang-format off */
+static const option_row rows[] = {
+    {TAKES_INPUTS, 'i', "input", "[NAME=]FILE", INTO(inputs, item), "an input: .npy, .pb, PNG, JPEG or TIFF"},
+    {TAKES_OUTPUTS, 'o', "output", "[NAME=]FILE", INTO(outputs, item), "an output: .npy, .pb, PNG or TIFF"},
+    {TAKES_TARGET, 'o', "output", "FILE", INTO(outputs, item), "the ONNX file to write"},
+    {TAKES_QUERY, 0, "output", "NAME", INTO(output_name, text), "the output or other tensor (default: first output)"},
+    {TAKES_QUERY, 0, "from-input", "NAME", INTO(from_input, text), "ask what a region of this input can change"},
+    {TAKES_REGION, 0, "region", "BEGIN:END,...", INTO(region, region), "a box, half-open on every axis"},
+    {TAKES_TIMING, 0, "runs", "N", INTO(runs, count), "timed runs (default 20)"},
+    {TAKES_TIMING, 0, "profile", NULL, INTO(profile, flag), "also time each step"},
+    {TAKES_DOT, 0, "dot", NULL, INTO(dot, flag), "print the graph for Graphviz"},
+    {TAKES_BACKEND, 0, "backend", "NAME[:DEVICE],...", INTO(backend, text), "in order of preference (default cpu)"},
+    {TAKES_BACKEND, 0, "threads", "N", INTO(threads, count), "default: all that the CPU affinity allows"},
+    {TAKES_BACKEND, 0, "precision", "fp32|fp16", INTO(precision, precision), "of arithmetic on float32 tensors"},
+    {TAKES_TILING, 0, "tile", "256x256", INTO(tile, extents), "the largest tile, on the first output's last axes"},
+    {TAKES_TILING, 0, "memory", "64M", INTO(memory, bytes), "the budget for working memory"},
+    {TAKES_TILING, 0, "spill", "FOLDER", INTO(spill_folder, text), "for temporary files (default: beside the output)"},
+    {TAKES_TILING, 0, "no-spill", NULL, INTO(no_spill, flag), "use no temporary files"},
+    {TAKES_CONVERSIONS, 0, "range", "LOW:HIGH|raw", INTO(range, range), "the model's black and white (default 0:1)"},
+    {TAKES_CONVERSIONS, 0, "mean", "A,B,C", INTO(mean, numbers), "subtracted from each input channel"},
+    {TAKES_CONVERSIONS, 0, "deviation", "A,B,C", INTO(deviation, divisors), "then divides each input channel"},
+    {TAKES_CONVERSIONS, 0, "bgr", NULL, INTO(bgr, flag), "the model's colours are blue, green, red"},
+    {TAKES_CONVERSIONS, 0, "layout", "nchw|nhwc", INTO(layout, layout), "default: from the model's input shape"},
+    {TAKES_CONVERSIONS, 0, "pad", "N", INTO(pad, extents), "mirror inputs to a multiple of N, and crop outputs back"},
+    {TAKES_OUTPUTS, 0, "argmax", "[=AXIS]", INTO(argmax, class_axis), "write the index of the largest channel"},
+    {TAKES_OUTPUTS, 0, "output-type", "TYPE", INTO(output_type, dtype), "uint8, uint16, float32 and so on"},
+    {TAKES_OUTPUTS, 0, "output-range", "LOW:HIGH|raw", INTO(output_range, range), "black and white in outputs"},
+    {0, 0, "shape", "[NAME=]1x3x224x224", INTO(shapes, named_shape), "the shape of an input"},
+    {0, 0, "json", NULL, INTO(json, flag), "print one JSON object"},
+    {0, 'h', "help", NULL, INTO(help, flag), "print this help"},
+};
+/* clang-format on */
+
+/* getopt_long() returns a row's letter, or its index plus this. */
+enum { FIRST_CODE = 256, OPERAND_CODE = 1 };
+
+static bool applies(const option_row *row, unsigned groups) { return !row->group || (row->group & groups); }
+static bool value_is_optional(const option_row *row) { return row->value && strncmp(row->value, "[=", 2) == 0; }
+static int code_of(const option_row *row) { return row->letter ? row->letter : FIRST_CODE + (int)(row - rows); }
+
+static const option_row *find_row(int code, unsigned groups) {
+    for (const option_row *row = rows; row < rows + FV_COUNT(rows); row++)
+        if (applies(row, groups) && code_of(row) == code) return row;
+    return NULL;
+}
+
+/* `letters` and `options` arrive zeroed. */
+static void describe_options(unsigned groups, char *letters, struct option *options) {
+    *letters++ = '-'; /* operands come in order, whatever the environment says */
+    *letters++ = ':';
+    for (const option_row *row = rows; row < rows + FV_COUNT(rows); row++) {
+        if (!applies(row, groups)) continue;
+        const int value = !row->value ? no_argument : value_is_optional(row) ? optional_argument : required_argument;
+        *options++ = (struct option){row->name, value, NULL, code_of(row)};
+        if (row->letter) *letters++ = row->letter;
+        if (row->letter && row->value) *letters++ = ':';
+    }
+}
+
+/* After the first operand, further ones continue the list of files before them: -i a=a.npy b=b.npy. */
+static fv_status take_operand(arguments *parsed, const char *text, const option_row *previous) {
+    if (!parsed->operand) {
+        parsed->operand = text;
+        return FV_OK;
+    }
+    FV_REQUIRE(previous && previous->parse == parse_item && *text, "unexpected argument '%s'", text);
+    return parse_item(text, (char *)parsed + previous->offset);
+}
+
+fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *parsed) {
+    *parsed = (arguments){.runs = 20};
+    parsed->inputs.items = allocate((size_t)argc, sizeof(char *));
+    parsed->outputs.items = allocate((size_t)argc, sizeof(char *));
+    parsed->shapes.items = allocate((size_t)argc, sizeof(char *));
+
+    char letters[2 * FV_COUNT(rows) + 3] = "";
+    struct option options[FV_COUNT(rows) + 1] = {0};
+    describe_options(groups, letters, options);
+
+    const option_row *row = NULL;
+    for (int code, at = optind; (code = getopt_long(argc, argv, letters, options, NULL)) != -1; at = optind) {
+        if (code == OPERAND_CODE) {
+            FV_TRY(take_operand(parsed, optarg, row));
+            continue;
+        }
+        FV_REQUIRE(code != ':', "%s needs a value", argv[at]);
+        row = find_row(code, groups);
+        FV_REQUIRE(row, "%s has no option %s", argv[0], argv[at]);
+        FV_REQUIRE(row->parse(optarg, (char *)parsed + row->offset) == FV_OK, "--%s needs %s, not '%s'", row->name,
+                   fv_last_error(), optarg);
+    }
+    while (optind < argc) FV_TRY(take_operand(parsed, argv[optind++], NULL));
+    FV_REQUIRE(!parsed->no_spill || !parsed->spill_folder, "--spill and --no-spill exclude each other");
+    FV_REQUIRE(!parsed->dot || !parsed->json, "--dot and --json exclude each other");
+    FV_REQUIRE(!parsed->pad.rank || !parsed->region.rank, "--pad and --region exclude each other");
+    return FV_OK;
+}
+
+void arguments_destroy(arguments *parsed) {
+    free(parsed->inputs.items);
+    free(parsed->outputs.items);
+    free(parsed->shapes.items);
+}
+
+void print_options(unsigned groups) {
+    for (const option_row *row = rows; row < rows + FV_COUNT(rows); row++) {
+        if (!applies(row, groups)) continue;
+        int width = row->letter ? printf("  -%c, --%s", row->letter, row->name) : printf("      --%s", row->name);
+        if (row->value) width += printf("%s%s", value_is_optional(row) ? "" : " ", row->value);
+        printf("%*s%s\n", 36 - width, "", row->help);
+    }
+}

@@ -1,0 +1,76 @@
+/* The command line. One table of options drives parsing, checking and help. */
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include "program.h"
+
+typedef struct text_list {
+    int count;
+    const char **items;
+} text_list;
+
+enum { MOST_NUMBERS = 64 };
+
+typedef struct number_list {
+    int count;
+    double values[MOST_NUMBERS];
+} number_list;
+
+/* The values that black and white stand for in a tensor. */
+typedef struct value_range {
+    enum { RANGE_DEFAULT, RANGE_RAW, RANGE_GIVEN } kind;
+    double low, high;
+} value_range;
+
+typedef enum channel_layout { LAYOUT_GUESSED, CHANNELS_FIRST, CHANNELS_LAST } channel_layout;
+
+typedef struct arguments {
+    const char *operand;
+    text_list inputs, outputs, shapes;
+    bool help, json, dot, profile;
+    int64_t runs;
+
+    const char *output_name, *from_input;
+    fv_region region; /* rank 0 if not given */
+
+    const char *backend, *spill_folder;
+    int64_t threads;
+    fv_precision precision;
+    fv_shape tile;
+    uint64_t memory;
+    bool no_spill;
+
+    value_range range, output_range;
+    number_list mean, deviation;
+    channel_layout layout;
+    bool bgr;
+    fv_shape pad;
+    struct class_axis {
+        bool wanted, given;
+        int64_t axis;
+    } argmax;
+    fv_dtype output_type;
+} arguments;
+
+/* The groups of options that a command may take. */
+enum {
+    TAKES_INPUTS = 1 << 0,
+    TAKES_OUTPUTS = 1 << 1,
+    TAKES_CONVERSIONS = 1 << 2,
+    TAKES_BACKEND = 1 << 3,
+    TAKES_TILING = 1 << 4,
+    TAKES_REGION = 1 << 5,
+    TAKES_QUERY = 1 << 6,
+    TAKES_TIMING = 1 << 7,
+    TAKES_DOT = 1 << 8,
+    TAKES_TARGET = 1 << 9,
+};
+
+/* argv[0] is the command's name. Destroy `parsed` even after a failure. */
+fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *parsed);
+void arguments_destroy(arguments *parsed);
+void print_options(unsigned groups);
+
+static inline bool asks_for_tiles(const arguments *args) { return args->tile.rank || args->memory; }
+
+#endif

@@ -1,0 +1,187 @@
+/* fovea info. */
+#include "report.h"
+
+#include <fovea/operator_type.h>
+
+static const char *const storage_names[] = {
+    [FV_STORED_IN_MEMORY] = "memory", [FV_STORED_ON_DISK] = "disk", [FV_STORED_IN_OUTPUT] = "output"};
+
+typedef struct totals {
+    int64_t nodes, parameters;
+    double arithmetic;
+} totals;
+
+static bool is_listed(const fv_node *node) { return !(fv_node_type(node)->flags & FV_OP_SOURCE); }
+
+static bool is_parameter(const fv_tensor *tensor) {
+    for (int i = 0, port; i < fv_tensor_consumer_count(tensor); i++) {
+        const fv_operator_type *type = fv_node_type(fv_tensor_consumer(tensor, i, &port));
+        const fv_port *described = fv_type_input(type, port);
+        if (!described || !(described->flags & FV_PORT_STATIC)) return true;
+    }
+    return false;
+}
+
+/* Weights that several nodes share count once, and constants that only give shapes do not count. */
+static totals add_up(const fv_graph *graph) {
+    totals sum = {0};
+    FV_EACH_NODE (node, graph) {
+        sum.nodes += is_listed(node);
+        sum.arithmetic += fv_node_arithmetic(node);
+        const fv_tensor *output = fv_node_output(node, 0);
+        if (fv_node_is(node, "Producer") && known_shape(output) && is_parameter(output))
+            sum.parameters += fv_shape_count(known_shape(output));
+    }
+    return sum;
+}
+
+static const char *type_text(const fv_tensor *tensor) {
+    const fv_dtype dtype = fv_tensor_dtype(tensor) ? fv_tensor_dtype(tensor) : fv_tensor_declared_dtype(tensor);
+    return dtype ? fv_dtype_name(dtype) : "?";
+}
+
+static json_t *json_of_port(const char *name, const fv_tensor *tensor) {
+    return json_pack("{so,ss,so}", "name", json_of_text(name), "type", type_text(tensor), "shape",
+                     json_of_shape(known_shape(tensor)));
+}
+
+static json_t *json_of_node(const fv_node *node, const spatial_fields *fields) {
+    const fv_tensor *output = fv_node_output(node, 0);
+    json_t *entry = json_object();
+    put(entry, "name", json_of_text(fv_node_name(node)));
+    put(entry, "op", json_of_text(fv_node_type(node)->name));
+    put(entry, "known", json_boolean(!(fv_node_type(node)->flags & FV_OP_UNKNOWN)));
+    put(entry, "shape", json_of_shape(known_shape(output)));
+    put(entry, "attributes", json_of_text(attributes_text(node).text));
+    put(entry, "parameters", json_integer(fv_node_parameter_count(node)));
+    put(entry, "arithmetic", json_of_real(fv_node_arithmetic(node)));
+    put(entry, "field", json_of_field(fields, output));
+    return entry;
+}
+
+static void put_graph(json_t *result, const job *work, const spatial_fields *fields) {
+    json_t *inputs = put_array(result, "inputs"), *outputs = put_array(result, "outputs");
+    for (int i = 0; i < work->input_count; i++)
+        append(inputs, json_of_port(fv_tensor_name(work->inputs[i].tensor), work->inputs[i].tensor));
+    for (int i = 0; i < work->output_count; i++)
+        append(outputs, json_of_port(work->outputs[i].name, fv_graph_output(work->graph, i)));
+    json_t *nodes = put_array(result, "nodes");
+    FV_EACH_NODE (node, work->graph) {
+        if (is_listed(node)) append(nodes, json_of_node(node, fields));
+    }
+    const totals sum = add_up(work->graph);
+    put(result, "parameters", json_integer(sum.parameters));
+    put(result, "arithmetic", json_of_real(sum.arithmetic));
+}
+
+static void print_nodes(const fv_graph *graph, const spatial_fields *fields) {
+    table rows = table_create("Node\tOperator\tShape\t>Parameters\t>Arithmetic\t>Field\tAttributes");
+    FV_EACH_NODE (node, graph) {
+        if (!is_listed(node)) continue;
+        const fv_tensor *output = fv_node_output(node, 0);
+        const double parameters = (double)fv_node_parameter_count(node), arithmetic = fv_node_arithmetic(node);
+        table_add(&rows, "%s", fv_node_name(node));
+        table_add(&rows, "%s%s", fv_node_type(node)->name,
+                  fv_node_type(node)->flags & FV_OP_UNKNOWN ? " (unknown)" : "");
+        table_add(&rows, "%s", shape_text(known_shape(output)).text);
+        table_add(&rows, "%s", parameters > 0 ? amount_text(parameters).text : "");
+        table_add(&rows, "%s", arithmetic > 0 ? amount_text(arithmetic).text : "");
+        table_add(&rows, "%s", field_text(fields, output).text);
+        table_add(&rows, "%s", attributes_text(node).text);
+    }
+    table_finish(&rows);
+}
+
+static void print_port(const char *kind, const char *name, const fv_tensor *tensor, const char *field) {
+    printf("%-8s%s: %s %s%s%s\n", kind, name_text(name).text, type_text(tensor), shape_text(known_shape(tensor)).text,
+           *field ? ", receptive field " : "", field);
+}
+
+static void print_graph(const job *work, const spatial_fields *fields) {
+    print_nodes(work->graph, fields);
+    putchar('\n');
+    for (int i = 0; i < work->input_count; i++)
+        print_port("Input", fv_tensor_name(work->inputs[i].tensor), work->inputs[i].tensor, "");
+    for (int i = 0; i < work->output_count; i++) {
+        const fv_tensor *output = fv_graph_output(work->graph, i);
+        print_port("Output", work->outputs[i].name, output, field_text(fields, output).text);
+    }
+    const totals sum = add_up(work->graph);
+    printf("Total   %" PRId64 " nodes, %s parameters, %s operations\n", sum.nodes,
+           amount_text((double)sum.parameters).text, amount_text(sum.arithmetic).text);
+}
+
+static void put_stages(json_t *plan, const job *work) {
+    put_plan(plan, work);
+    json_t *passes = put_array(plan, "passes");
+    const fv_stage_info *stage;
+    for (int64_t i = 0; (stage = fv_plan_stage(work->plan, i)); i++)
+        append(passes, json_pack("{so,so,so,sI,sI,sI,so,ss,sb}", "name", json_of_text(stage->name), "shape",
+                                 json_of_shape(&stage->shape), "tile", json_of_shape(&stage->tile), "tiles",
+                                 (json_int_t)stage->tiles, "nodes", (json_int_t)stage->nodes, "bytes",
+                                 (json_int_t)stage->bytes, "arithmetic", json_of_real(stage->arithmetic), "storage",
+                                 storage_names[stage->storage], "merges", stage->merges));
+}
+
+static void print_stages(const job *work) {
+    printf("Plan    %s\n", plan_text(work).text);
+    if (!fv_plan_stage(work->plan, 0)) return;
+    putchar('\n');
+    table rows = table_create(">Stage\tUp to\t>Nodes\tShape\tTile\t>Tiles\t>Memory\t>Arithmetic\tGoes to");
+    const fv_stage_info *stage;
+    for (int64_t i = 0; (stage = fv_plan_stage(work->plan, i)); i++) {
+        table_add(&rows, "%" PRId64, i + 1);
+        table_add(&rows, "%s", stage->name);
+        table_add(&rows, "%" PRId64, stage->nodes);
+        table_add(&rows, "%s", shape_text(&stage->shape).text);
+        table_add(&rows, "%s", shape_text(&stage->tile).text);
+        table_add(&rows, "%" PRId64, stage->tiles);
+        table_add(&rows, "%s", bytes_text(stage->bytes).text);
+        table_add(&rows, "%s", amount_text(stage->arithmetic).text);
+        table_add(&rows, "%s%s", storage_names[stage->storage], stage->merges ? ", merged across tiles" : "");
+    }
+    table_finish(&rows);
+}
+
+/* A model is listed even if its shapes cannot be found: that is when a list helps most. */
+static void infer_what_can_be(fv_graph *graph) {
+    for (int i = 0; i < fv_graph_input_count(graph); i++)
+        if (settle_input(fv_graph_input(graph, i), ASSUME_ALL) != FV_OK) notice("%s", fv_last_error());
+    if (fv_graph_infer(graph) != FV_OK) notice("some shapes are unknown: %s", fv_last_error());
+}
+
+static fv_status describe(job *work, json_t *result) {
+    const arguments *args = work->args;
+    const bool plans = asks_for_tiles(args) || args->outputs.count || (args->backend && !args->dot);
+    if (plans) {
+        FV_TRY(settle_shapes(work->graph, ASSUME_BATCH));
+        FV_TRY(job_prepare(work));
+    } else {
+        infer_what_can_be(work->graph);
+    }
+    const fv_status compiled = args->dot ? job_compile(work) : FV_OK;
+    if (args->backend) FV_TRY(compiled);
+    if (compiled != FV_OK) notice("placement is not shown: %s", fv_last_error());
+
+    spatial_fields fields;
+    FV_TRY(spatial_fields_create(work, &fields));
+    if (args->dot) {
+        print_dot(work, &fields);
+    } else if (args->json) {
+        put_graph(result, work, &fields);
+        if (plans) put_stages(put_object(result, "plan"), work);
+    } else {
+        print_graph(work, &fields);
+        if (plans) print_stages(work);
+    }
+    spatial_fields_destroy(&fields);
+    return FV_OK;
+}
+
+fv_status command_info(const arguments *args, json_t *result) {
+    job work;
+    fv_status status = job_open(&work, args);
+    if (status == FV_OK) status = describe(&work, result);
+    job_close(&work);
+    return status;
+}

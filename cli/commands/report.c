@@ -1,0 +1,91 @@
+#include "report.h"
+
+static json_t *count_steps(fv_plan *plan) {
+    json_t *placement = json_object();
+    const fv_step_info *step;
+    for (int64_t i = 0; (step = fv_plan_step(plan, i)); i++)
+        put(placement, step->backend, json_integer(json_integer_value(json_object_get(placement, step->backend)) + 1));
+    return placement;
+}
+
+void put_plan(json_t *result, const job *work) {
+    const fv_report report = *fv_plan_report(work->plan);
+    put(result, "tiles", json_integer(report.tiles));
+    put(result, "stages", json_integer(report.stages));
+    put(result, "peak_bytes", json_integer((json_int_t)report.peak_bytes));
+    put(result, "disk_bytes", json_integer((json_int_t)job_disk_bytes(work)));
+    put(result, "recompute", json_of_real(report.recompute));
+    put(result, "placement", count_steps(work->plan));
+}
+
+fv_text plan_text(const job *work) {
+    const fv_report report = *fv_plan_report(work->plan);
+    const uint64_t disk_bytes = job_disk_bytes(work);
+    fv_text phrase = {""};
+    extend(&phrase, "%" PRId64 " tile%s", report.tiles, report.tiles == 1 ? "" : "s");
+    if (report.stages > 1) extend(&phrase, " in %" PRId64 " stages", report.stages);
+    extend(&phrase, ", %s of working memory", bytes_text(report.peak_bytes).text);
+    if (disk_bytes) extend(&phrase, ", %s of temporary files", bytes_text(disk_bytes).text);
+    if (report.tiles > 1) extend(&phrase, ", %.2fx the untiled arithmetic", report.recompute);
+
+    json_t *placement = count_steps(work->plan), *steps;
+    const char *backend;
+    json_object_foreach(placement, backend, steps) {
+        const int64_t count = json_integer_value(steps);
+        extend(&phrase, ", %" PRId64 " step%s on %s", count, count == 1 ? "" : "s", backend);
+    }
+    json_decref(placement);
+    return phrase;
+}
+
+fv_status spatial_fields_create(const job *work, spatial_fields *fields) {
+    *fields = (spatial_fields){0};
+    for (int i = 0; i < work->input_count; i++) {
+        const fv_shape *shape = fv_tensor_shape(work->inputs[i].tensor);
+        if (!shape || shape->rank < 3) continue;
+        fields->first_axis = has_channels_last(shape, work->args) ? 1 : 2;
+        fields->axis_count = (int)shape->rank - 2;
+        return fv_field_summary_create(work->inputs[i].tensor, &fields->summary);
+    }
+    return FV_OK;
+}
+
+void spatial_fields_destroy(spatial_fields *fields) {
+    if (fields->summary) fv_field_summary_destroy(fields->summary);
+}
+
+fv_text field_text(const spatial_fields *fields, const fv_tensor *tensor) {
+    fv_text phrase = {""};
+    int global_axes = 0;
+    for (int i = 0; i < fields->axis_count; i++) {
+        const fv_axis_field *field = fv_field_summary_get(fields->summary, tensor, fields->first_axis + i);
+        if (!field) return (fv_text){""};
+        global_axes += field->global != NULL;
+        if (field->global)
+            extend(&phrase, "%sall", i ? "x" : "");
+        else
+            extend(&phrase, "%s%" PRId64, i ? "x" : "", field->size);
+    }
+    return global_axes && global_axes == fields->axis_count ? (fv_text){"global"} : phrase;
+}
+
+json_t *json_of_field(const spatial_fields *fields, const fv_tensor *tensor) {
+    if (!*field_text(fields, tensor).text) return json_null();
+    json_t *sizes = json_array();
+    for (int i = 0; i < fields->axis_count; i++) {
+        const fv_axis_field *field = fv_field_summary_get(fields->summary, tensor, fields->first_axis + i);
+        append(sizes, field->global ? json_string("global") : json_integer(field->size));
+    }
+    return sizes;
+}
+
+const fv_shape *known_shape(const fv_tensor *tensor) {
+    if (!tensor) return NULL;
+    return fv_tensor_shape(tensor) ? fv_tensor_shape(tensor) : fv_tensor_declared_shape(tensor);
+}
+
+fv_text attributes_text(const fv_node *node) {
+    fv_text phrase = {""};
+    if (!fv_node_is(node, "Input")) fv_operator_print(fv_node_operator(node), phrase.text, sizeof phrase.text);
+    return phrase;
+}

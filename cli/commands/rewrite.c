@@ -1,0 +1,47 @@
+/* The commands that read a model and write another. */
+#include "commands.h"
+#include "model.h"
+
+#include <fovea/operator_type.h>
+
+/* Changes the graph, or replaces it. */
+typedef fv_status rewrite_fn(fv_graph **graph, const arguments *args);
+
+static int64_t count_operators(const fv_graph *graph) {
+    int64_t count = 0;
+    FV_EACH_NODE (node, graph) {
+        count += !(fv_node_type(node)->flags & FV_OP_SOURCE);
+    }
+    return count;
+}
+
+static fv_status rewrite_and_save(fv_graph **graph, rewrite_fn *rewrite, const arguments *args, json_t *result) {
+    FV_TRY(model_load(args, graph));
+    const int64_t before = count_operators(*graph);
+    FV_TRY(rewrite(graph, args));
+    FV_TRY(fv_onnx_save(*graph, args->outputs.items[0]));
+    const int64_t after = count_operators(*graph);
+    put(result, "nodes_before", json_integer(before));
+    put(result, "nodes", json_integer(after));
+    if (!args->json) notice("wrote %s: %" PRId64 " nodes, from %" PRId64, args->outputs.items[0], after, before);
+    return FV_OK;
+}
+
+static fv_status rewrite_file(rewrite_fn *rewrite, const arguments *args, json_t *result) {
+    fv_graph *graph = NULL;
+    const fv_status status = rewrite_and_save(&graph, rewrite, args, result);
+    if (graph) fv_graph_destroy(graph);
+    return status;
+}
+
+static fv_status cut_into_tiles(fv_graph **graph, const arguments *args) {
+    FV_TRY(settle_shapes(*graph, ASSUME_BATCH));
+    const fv_options options = plan_options(args);
+    fv_graph *tiled;
+    FV_TRY(fv_graph_create_tiled(*graph, &options, &tiled));
+    fv_graph_destroy(*graph);
+    *graph = tiled;
+    return FV_OK;
+}
+
+fv_status command_tile(const arguments *args, json_t *result) { return rewrite_file(cut_into_tiles, args, result); }

@@ -1,0 +1,198 @@
+#include "file.h"
+#include "text/progress.h"
+#include "text/text.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+/* What an image's store, or a decoder, may hold in memory outside the budget. */
+enum { SMALL_BYTES = 4 << 20 };
+
+#ifdef FOVEA_PNG
+#define PNG_FORMAT (&png_format)
+#else
+#define PNG_FORMAT NULL
+#endif
+#ifdef FOVEA_JPEG
+#define JPEG_FORMAT (&jpeg_format)
+#else
+#define JPEG_FORMAT NULL
+#endif
+#ifdef FOVEA_TIFF
+#define TIFF_FORMAT (&tiff_format)
+#else
+#define TIFF_FORMAT NULL
+#endif
+
+typedef struct known_format {
+    const char *name;
+    const file_format *format; /* NULL if this build lacks it */
+    const char *extensions[3];
+    char signatures[4][4]; /* how a file can start; none if only its extension tells */
+    size_t signature_length;
+} known_format;
+
+static const known_format known_formats[] = {
+    {"NumPy", &npy_format, {".npy"}, {{'\x93', 'N', 'U', 'M'}}, 4},
+    {"PNG", PNG_FORMAT, {".png"}, {{'\x89', 'P', 'N', 'G'}}, 4},
+    {"JPEG", JPEG_FORMAT, {".jpg", ".jpeg"}, {"\xFF\xD8\xFF"}, 3},
+    {"TIFF", TIFF_FORMAT, {".tif", ".tiff", ".btf"}, {"II*", "II+", {'M', 'M', 0, '*'}, {'M', 'M', 0, '+'}}, 4},
+    {"ONNX tensor", &pb_format, {".pb"}, {""}, 0},
+};
+
+static const known_format *find_by_extension(const char *path) {
+    const char *extension = strrchr(path, '.');
+    for (const known_format *known = known_formats; known < known_formats + FV_COUNT(known_formats); known++)
+        for (size_t i = 0; extension && i < FV_COUNT(known->extensions) && known->extensions[i]; i++)
+            if (strcasecmp(extension, known->extensions[i]) == 0) return known;
+    return NULL;
+}
+
+static const known_format *find_by_signature(const char start[4]) {
+    for (const known_format *known = known_formats; known < known_formats + FV_COUNT(known_formats); known++)
+        for (size_t i = 0; i < FV_COUNT(known->signatures) && known->signatures[i][0]; i++)
+            if (memcmp(start, known->signatures[i], known->signature_length) == 0) return known;
+    return NULL;
+}
+
+static fv_status adopt_format(data_file *file, const char *path, const known_format *known) {
+    if (!known->format) return fv_fail(FV_ERROR_UNSUPPORTED, "%s: this build has no %s support", path, known->name);
+    *file = (data_file){.path = path, .format = known->format};
+    return FV_OK;
+}
+
+static fv_status read_start(const char *path, char *start, size_t size) {
+    struct stat facts;
+    const bool exists = stat(path, &facts) == 0;
+    FV_REQUIRE(!exists || S_ISREG(facts.st_mode), "%s is not a regular file", path);
+    FILE *stream = fopen(path, "rb");
+    if (!stream) return fv_fail(FV_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
+    const size_t length = fread(start, 1, size, stream);
+    fclose(stream);
+    FV_REQUIRE(length, "%s is empty", path);
+    return FV_OK;
+}
+
+fv_status file_open(data_file *file, const char *path) {
+    char start[32] = "";
+    FV_TRY(read_start(path, start, sizeof start - 1));
+    FV_REQUIRE(!strstr(start, "git-lfs"), "%s is a Git LFS pointer: fetch the file with 'git lfs pull'", path);
+    const known_format *known = find_by_signature(start), *named = find_by_extension(path);
+    if (!known && named && !named->signature_length) known = named;
+    FV_REQUIRE(known, "%s is not a .npy, .pb, PNG, JPEG or TIFF file", path);
+    FV_TRY(adopt_format(file, path, known));
+    if (!file->format->is_image) return file->format->open(file);
+    FV_TRY(about(path, file->format->open(file)));
+    size_t bytes;
+    return about(path, fv_shape_bytes(&file->shape, file->dtype, &bytes));
+}
+
+fv_status file_name(data_file *file, const char *path) {
+    const known_format *known = find_by_extension(path);
+    FV_REQUIRE(known, "%s: the name of an output must end in .npy, .pb, .png or .tif", path);
+    FV_TRY(adopt_format(file, path, known));
+    FV_REQUIRE(file->format->types, "%s: %s is read but not written; use .png or .tif", path, known->name);
+    struct stat facts;
+    FV_REQUIRE(stat(path, &facts) != 0 || S_ISREG(facts.st_mode), "%s is not a regular file", path);
+    return FV_OK;
+}
+
+uint64_t file_bytes(const data_file *file) {
+    return (uint64_t)fv_shape_count(&file->shape) * fv_dtype_size(file->dtype);
+}
+
+static bool is_large_image(const data_file *file) { return file->format->is_image && file_bytes(file) > SMALL_BYTES; }
+
+uint64_t file_disk_bytes(const data_file *file, const store_policy *policy) {
+    return policy->folder && is_large_image(file) ? file_bytes(file) : 0;
+}
+
+fv_status file_check_policy(const data_file *file, const store_policy *policy) {
+    if (!policy->budget) return FV_OK;
+    if (!policy->folder && is_large_image(file))
+        return fv_fail(FV_ERROR_MEMORY,
+                       "%s: under --memory its %s of samples need a temporary file; allow one, or use .npy", file->path,
+                       bytes_text(file_bytes(file)).text);
+    if (file->decoder_bytes > policy->budget + SMALL_BYTES)
+        return fv_fail(FV_ERROR_MEMORY, "%s cannot be decoded by rows, and needs --memory %" PRIu64 "M or more",
+                       file->path, (file->decoder_bytes >> 20) + 1);
+    return FV_OK;
+}
+
+static fv_status create_image_store(data_file *file, const store_policy *policy) {
+    if (!file_disk_bytes(file, policy)) {
+        file->memory = allocate(file_bytes(file), 1);
+        return FV_OK;
+    }
+    char *path = format_text("%s/samples.npy", policy->folder); /* never committed, so never named */
+    const fv_status status = fv_npy_create(path, file->dtype, &file->shape, &file->npy);
+    free(path);
+    if (status == FV_OK) return FV_OK;
+    return fv_fail(status, "no temporary file of %s in %s: %s", bytes_text(file_bytes(file)).text, policy->folder,
+                   fv_last_error());
+}
+
+static fv_status run_codec(data_file *file, const char *activity, fv_status (*codec)(data_file *)) {
+    progress_begin(activity);
+    const fv_status status = codec(file);
+    progress_end();
+    return about(file->path, status);
+}
+
+fv_status file_load(data_file *file, const store_policy *policy) {
+    if (!file->format->is_image) return FV_OK;
+    FV_TRY(about(file->path, create_image_store(file, policy)));
+    return run_codec(file, "Reading", file->format->decode);
+}
+
+fv_status file_create(data_file *file, const store_policy *policy) {
+    if (!file->format->is_image) return file->format->create(file);
+    FV_TRY(fv_draft_create(file->path, &file->draft));
+    return about(file->path, create_image_store(file, policy));
+}
+
+fv_status file_encode(data_file *file) {
+    return file->format->is_image ? run_codec(file, "Writing", file->format->encode) : FV_OK;
+}
+
+fv_status file_commit(data_file *file) {
+    return file->format->is_image ? fv_draft_commit(file->draft) : file->format->commit(file);
+}
+
+fv_status file_read(const data_file *file, const fv_region *box, void *dense) {
+    if (file->npy) return fv_npy_read(file->npy, box, dense);
+    fv_region_read(file->memory, &file->shape, fv_dtype_size(file->dtype), box, dense);
+    return FV_OK;
+}
+
+fv_status file_write(const data_file *file, const fv_region *box, void *dense) {
+    if (file->npy) return fv_npy_write(file->npy, box, dense);
+    fv_region_write(file->memory, &file->shape, fv_dtype_size(file->dtype), box, dense);
+    return FV_OK;
+}
+
+void file_close(data_file *file) {
+    free(file->memory);
+    if (file->npy) fv_npy_close(file->npy);
+    if (file->draft) fv_draft_destroy(file->draft);
+    file->memory = NULL;
+    file->npy = NULL;
+    file->draft = NULL;
+}
+
+fv_shape image_shape(int64_t pages, int64_t height, int64_t width, int64_t channels) {
+    return *FV_SHAPE(1, pages, height, width, channels);
+}
+
+fv_region image_row(const data_file *file, int64_t plane, int64_t page, int64_t row) {
+    fv_region box = fv_region_whole(&file->shape);
+    box.spans[IMAGE_PLANE] = (fv_span){plane, plane + 1};
+    box.spans[IMAGE_PAGE] = (fv_span){page, page + 1};
+    box.spans[IMAGE_ROW] = (fv_span){row, row + 1};
+    return box;
+}
+
+size_t image_row_bytes(const data_file *file) {
+    return (size_t)fv_shape_product(&file->shape, IMAGE_COLUMN, IMAGE_RANK) * fv_dtype_size(file->dtype);
+}

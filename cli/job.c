@@ -1,0 +1,183 @@
+#include "job.h"
+#include "text/progress.h"
+#include "text/text.h"
+
+#include <libgen.h>
+#include <sys/stat.h>
+
+static bool contradicts(const fv_shape *shape, const fv_shape *declared) {
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        if (declared->dims[axis] != FV_DYNAMIC && declared->dims[axis] != shape->dims[axis]) return true;
+    return false;
+}
+
+static fv_status open_input(job *work, job_input *input, const char *path) {
+    view *seen = &input->view;
+    input->has_file = true;
+    FV_TRY(file_open(&seen->file, path));
+    FV_TRY(about(path, fit_input(seen, input->tensor, work->args)));
+
+    const fv_shape *declared = fv_tensor_declared_shape(input->tensor);
+    if (declared && (declared->rank != seen->shape.rank || contradicts(&seen->shape, declared)))
+        extend(&work->surprises, "; %s is %s, where the model declares '%s' as %s", path, shape_text(&seen->shape).text,
+               name_text(fv_tensor_name(input->tensor)).text, shape_text(declared).text);
+    return fv_tensor_declare(input->tensor, seen->dtype, &seen->shape);
+}
+
+static fv_status open_inputs(job *work, const char *paths[]) {
+    FV_TRY(assign_to_ports(work->graph, INPUTS, &work->args->inputs, paths));
+    for (int i = 0; i < work->input_count; i++) {
+        job_input *input = &work->inputs[i];
+        input->tensor = fv_graph_input(work->graph, i);
+        if (i == 0) work->channels_last = has_channels_last(fv_tensor_declared_shape(input->tensor), work->args);
+        if (paths[i]) FV_TRY(open_input(work, input, paths[i]));
+    }
+    return FV_OK;
+}
+
+static char *folder_of(const char *path) {
+    char *copy = format_text("%s", path), *folder = format_text("%s", dirname(copy));
+    free(copy);
+    return folder;
+}
+
+/* Whether two paths, which need not exist, are one entry of one folder. */
+static bool same_place(const char *a, const char *b) {
+    const char *name_a = strrchr(a, '/'), *name_b = strrchr(b, '/');
+    if (strcmp(name_a ? name_a + 1 : a, name_b ? name_b + 1 : b) != 0) return false;
+    char *folder_a = folder_of(a), *folder_b = folder_of(b);
+    struct stat facts_a, facts_b;
+    const bool same = stat(folder_a, &facts_a) == 0 && stat(folder_b, &facts_b) == 0 &&
+                      facts_a.st_dev == facts_b.st_dev && facts_a.st_ino == facts_b.st_ino;
+    free(folder_a);
+    free(folder_b);
+    return same;
+}
+
+static fv_status name_outputs(job *work, const char *paths[]) {
+    FV_TRY(assign_to_ports(work->graph, OUTPUTS, &work->args->outputs, paths));
+    const int declared = fv_graph_output_count(work->graph);
+    for (int i = 0; i < declared; i++) {
+        if (work->args->outputs.count && !paths[i]) {
+            fv_graph_remove_output(work->graph, work->output_count);
+            continue;
+        }
+        job_output *output = &work->outputs[work->output_count];
+        output->name = format_text("%s", fv_graph_output_name(work->graph, work->output_count++));
+        if (!paths[i]) continue;
+        for (int earlier = 0; earlier < i; earlier++)
+            FV_REQUIRE(!paths[earlier] || !same_place(paths[earlier], paths[i]), "two outputs go to %s", paths[i]);
+        output->has_file = true;
+        FV_TRY(file_name(&output->view.file, paths[i]));
+        output->view.file.tensor_name = output->name;
+    }
+    return FV_OK;
+}
+
+static fv_status choose_spill_folder(job *work) {
+    const arguments *args = work->args;
+    struct stat facts;
+    if (args->spill_folder) {
+        FV_REQUIRE(stat(args->spill_folder, &facts) == 0 && S_ISDIR(facts.st_mode), "--spill: there is no folder %s",
+                   args->spill_folder);
+        work->spill_folder = format_text("%s", args->spill_folder);
+    } else {
+        work->spill_folder = folder_of(args->outputs.count ? work->outputs[0].view.file.path : ".");
+    }
+    work->policy = (store_policy){args->no_spill ? NULL : work->spill_folder, args->memory};
+    return FV_OK;
+}
+
+static fv_status with_paths(job *work, int count, fv_status (*step)(job *, const char *[])) {
+    const char **paths = allocate((size_t)count, sizeof *paths);
+    const fv_status status = step(work, paths);
+    free(paths);
+    return status;
+}
+
+static fv_status explain(const job *work, fv_status status) {
+    return status == FV_ERROR_INVALID ? fv_fail(status, "%s%s", fv_last_error(), work->surprises.text) : status;
+}
+
+fv_status job_open(job *work, const arguments *args) {
+    *work = (job){.args = args};
+    FV_TRY(model_load(args, &work->graph));
+    work->input_count = fv_graph_input_count(work->graph);
+    work->inputs = allocate((size_t)work->input_count, sizeof *work->inputs);
+    work->outputs = allocate((size_t)fv_graph_output_count(work->graph), sizeof *work->outputs);
+    FV_TRY(with_paths(work, work->input_count, open_inputs));
+    FV_TRY(with_paths(work, fv_graph_output_count(work->graph), name_outputs));
+    if (args->argmax.wanted) FV_TRY(explain(work, job_append_argmax(work)));
+    if (args->pad.rank && args->outputs.count) FV_TRY(explain(work, job_measure_padding(work)));
+    return choose_spill_folder(work);
+}
+
+static bool show_progress(void *user, double done) {
+    (void)user;
+    progress_show(done);
+    return true;
+}
+
+fv_status job_compile(job *work) {
+    fv_options options = plan_options(work->args);
+    options.spill_folder = work->spill_folder;
+    options.progress = show_progress;
+    return work->plan ? FV_OK : explain(work, fv_compile(work->graph, &options, &work->plan));
+}
+
+fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
+    FV_TRY(fv_plan_output(work->plan, output->name, array));
+    output_facts facts = {array->dtype, array->shape, array->shape, work->channels_last, output->classes};
+    for (int64_t axis = 0; axis < facts.kept.rank; axis++)
+        facts.kept.dims[axis] = fv_max(0, facts.kept.dims[axis] - output->excess.dims[axis]);
+    FV_TRY(about(output->view.file.path, fit_output(&output->view, &facts, work->args)));
+    output->is_fitted = true;
+    return file_check_policy(&output->view.file, &work->policy);
+}
+
+fv_status job_prepare(job *work) {
+    FV_TRY(job_compile(work));
+    for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++) {
+        if (!input->has_file) continue;
+        FV_TRY(file_check_policy(&input->view.file, &work->policy));
+        const fv_data data = view_data(&input->view);
+        FV_TRY(explain(work, fv_plan_bind_input(work->plan, fv_tensor_name(input->tensor), &data)));
+    }
+    if (work->args->region.rank) FV_TRY(fv_plan_select(work->plan, work->outputs[0].name, &work->args->region));
+    FV_TRY(explain(work, fv_plan_prepare(work->plan)));
+
+    for (job_output *output = work->outputs; output < work->outputs + work->output_count; output++) {
+        fv_array array;
+        const fv_status status = output->has_file ? job_fit_output(work, output, &array) : FV_OK;
+        if (status != FV_ERROR_NOT_FOUND) FV_TRY(status);
+    }
+    return FV_OK;
+}
+
+fv_status job_load_inputs(job *work) {
+    for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++)
+        if (input->has_file) FV_TRY(file_load(&input->view.file, &work->policy));
+    return FV_OK;
+}
+
+uint64_t job_disk_bytes(const job *work) {
+    uint64_t bytes = fv_plan_report(work->plan)->disk_bytes;
+    for (int i = 0; i < work->input_count; i++)
+        if (work->inputs[i].has_file) bytes += file_disk_bytes(&work->inputs[i].view.file, &work->policy);
+    for (int i = 0; i < work->output_count; i++)
+        if (work->outputs[i].is_fitted) bytes += file_disk_bytes(&work->outputs[i].view.file, &work->policy);
+    return bytes;
+}
+
+void job_close(job *work) {
+    if (work->plan) fv_plan_destroy(work->plan);
+    if (work->graph) fv_graph_destroy(work->graph);
+    for (int i = 0; i < work->input_count; i++) view_close(&work->inputs[i].view);
+    for (int i = 0; i < work->output_count; i++) {
+        view_close(&work->outputs[i].view);
+        free(work->outputs[i].name);
+    }
+    free(work->inputs);
+    free(work->outputs);
+    free(work->spill_folder);
+}

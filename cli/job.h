@@ -1,0 +1,53 @@
+/* A model with the files that the command line gives it, and its plan: what run, bench and info share. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
+
+#include "data/fit.h"
+#include "model.h"
+
+typedef struct job_input {
+    fv_tensor *tensor;
+    bool has_file;
+    view view;
+} job_input;
+
+typedef struct job_output {
+    char *name;
+    bool has_file;
+    bool is_fitted;  /* false while only a run can tell its shape */
+    fv_shape excess; /* what --pad adds to each axis */
+    int64_t classes; /* with --argmax */
+    view view;
+} job_output;
+
+typedef struct job {
+    const arguments *args;
+    fv_graph *graph;
+    fv_plan *plan;
+    int input_count, output_count;
+    job_input *inputs;
+    job_output *outputs;
+    bool channels_last;
+    fv_text surprises; /* inputs whose extents are not the declared ones, to explain a refusal */
+    char *spill_folder;
+    store_policy policy;
+} job;
+
+/* Loads the model, reads the headers of the input files and declares their shapes. If any output is given a file, the
+ * others leave the graph. Close the job even after a failure. */
+fv_status job_open(job *work, const arguments *args);
+fv_status job_compile(job *work);
+/* Compiles, binds the input files and plans, so that what must be refused is. Reads no data and creates no file. */
+fv_status job_prepare(job *work);
+/* Fits an output's file to what the plan gives; `array` gets that. */
+fv_status job_fit_output(job *work, job_output *output, fv_array *array);
+fv_status job_load_inputs(job *work);
+/* Of temporary files: the plan's and the images'. */
+uint64_t job_disk_bytes(const job *work);
+void job_close(job *work);
+
+/* Steps of job_open(). One appends ArgMax to every output; the other finds each output's excess. */
+fv_status job_append_argmax(job *work);
+fv_status job_measure_padding(job *work);
+
+#endif

@@ -1,0 +1,106 @@
+#include "model.h"
+#include "text/text.h"
+#include "values.h"
+
+enum { ASSUMED_EXTENT = 256 };
+
+static int port_count(const fv_graph *graph, port_side side) {
+    return side == INPUTS ? fv_graph_input_count(graph) : fv_graph_output_count(graph);
+}
+
+static const char *port_name(const fv_graph *graph, port_side side, int index) {
+    return side == INPUTS ? fv_tensor_name(fv_graph_input(graph, index)) : fv_graph_output_name(graph, index);
+}
+
+fv_text port_names(const fv_graph *graph, port_side side) {
+    if (!port_count(graph, side)) return (fv_text){"none"};
+    fv_text names = {""};
+    for (int i = 0; i < port_count(graph, side); i++)
+        extend(&names, "%s'%s'", i ? ", " : "", name_text(port_name(graph, side, i)).text);
+    return names;
+}
+
+/* The port with the longest name that, with '=', starts the item; or -1. */
+static int find_port(const fv_graph *graph, port_side side, const char *item) {
+    int found = -1;
+    size_t longest = 0;
+    for (int i = 0; i < port_count(graph, side); i++) {
+        const char *name = port_name(graph, side, i);
+        const size_t length = strlen(name);
+        if ((found >= 0 && length <= longest) || strncmp(item, name, length) != 0 || item[length] != '=') continue;
+        found = i;
+        longest = length;
+    }
+    return found;
+}
+
+fv_status assign_to_ports(const fv_graph *graph, port_side side, const text_list *items, const char *values[]) {
+    const char *kind = side == INPUTS ? "input" : "output";
+    for (int i = 0; i < items->count; i++) {
+        const char *item = items->items[i];
+        const int named = find_port(graph, side, item), port = named < 0 ? 0 : named;
+        FV_REQUIRE(named >= 0 || port_count(graph, side) == 1,
+                   "'%s' does not start with NAME= for an %s; the model has %s", item, kind,
+                   port_names(graph, side).text);
+        FV_REQUIRE(!values[port], "the %s '%s' is given twice", kind, port_name(graph, side, port));
+        values[port] = named < 0 ? item : item + strlen(port_name(graph, side, port)) + 1;
+    }
+    return FV_OK;
+}
+
+static fv_status declare_shapes(fv_graph *graph, const text_list *items, const char *texts[]) {
+    FV_TRY(assign_to_ports(graph, INPUTS, items, texts));
+    for (int i = 0; i < fv_graph_input_count(graph); i++) {
+        if (!texts[i]) continue;
+        fv_tensor *input = fv_graph_input(graph, i);
+        fv_shape shape;
+        FV_REQUIRE(parse_shape(texts[i], &shape) == FV_OK, "'%s' names no input; the model has %s", texts[i],
+                   port_names(graph, INPUTS).text);
+        FV_TRY(fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape));
+    }
+    return FV_OK;
+}
+
+fv_status model_load(const arguments *args, fv_graph **graph) {
+    FV_TRY(fv_onnx_load(args->operand, graph));
+    for (int i = 0; fv_plugin_problem(i); i++) notice("%s", fv_plugin_problem(i));
+    for (int i = 0; fv_graph_notice(*graph, i); i++) notice("%s", fv_graph_notice(*graph, i));
+    const char **texts = allocate((size_t)fv_graph_input_count(*graph), sizeof *texts);
+    const fv_status status = declare_shapes(*graph, &args->shapes, texts);
+    free(texts);
+    return about("--shape", status);
+}
+
+bool is_dynamic(const fv_shape *shape) {
+    for (int64_t axis = 0; shape && axis < shape->rank; axis++)
+        if (shape->dims[axis] == FV_DYNAMIC) return true;
+    return !shape;
+}
+
+fv_status settle_input(fv_tensor *input, assumption allowed) {
+    const fv_shape *declared = fv_tensor_declared_shape(input);
+    if (!is_dynamic(declared)) return FV_OK;
+    const fv_text name = name_text(fv_tensor_name(input));
+    FV_REQUIRE(declared, "the input '%s' has no shape: give one with --shape", name.text);
+    fv_shape shape = *declared;
+    for (int64_t axis = 0; axis < shape.rank; axis++) {
+        if (shape.dims[axis] != FV_DYNAMIC) continue;
+        FV_REQUIRE(axis == 0 || allowed == ASSUME_ALL, "the input '%s' is %s: give its shape with --shape", name.text,
+                   shape_text(declared).text);
+        shape.dims[axis] = axis ? ASSUMED_EXTENT : 1;
+    }
+    notice("taking the input '%s', %s, as %s; --shape sets another", name.text, shape_text(declared).text,
+           shape_text(&shape).text);
+    return fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape);
+}
+
+fv_status settle_shapes(fv_graph *graph, assumption allowed) {
+    for (int i = 0; i < fv_graph_input_count(graph); i++) FV_TRY(settle_input(fv_graph_input(graph, i), allowed));
+    return fv_graph_infer(graph);
+}
+
+fv_options plan_options(const arguments *args) {
+    return *FV_OPTIONS(.backend = args->backend, .threads = (int32_t)args->threads, .precision = args->precision,
+                       .flags = (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0),
+                       .tile = args->tile, .memory = args->memory, .spill_folder = args->spill_folder);
+}

@@ -1,0 +1,29 @@
+/* Loading a model, finding its ports by the names on the command line, and settling its input shapes. */
+#ifndef CLI_MODEL_H
+#define CLI_MODEL_H
+
+#include "arguments.h"
+
+/* Prints the import's notices and declares each --shape. Destroy the graph even after a failure. */
+fv_status model_load(const arguments *args, fv_graph **graph);
+
+typedef enum port_side { INPUTS, OUTPUTS } port_side;
+
+/* "'a', 'b'": the names of all the graph's inputs or outputs. */
+fv_text port_names(const fv_graph *graph, port_side side);
+/* Gives each of the "[NAME=]VALUE" items to its port: `values` has a NULL for each port, and those named are filled. */
+fv_status assign_to_ports(const fv_graph *graph, port_side side, const text_list *items, const char *values[]);
+
+bool is_dynamic(const fv_shape *shape);
+
+typedef enum assumption { ASSUME_BATCH, ASSUME_ALL } assumption;
+
+/* Fixes a dynamic batch at 1 and, if allowed, other dynamic extents at 256, with a notice. Refuses what is left. */
+fv_status settle_input(fv_tensor *input, assumption allowed);
+/* Settles every input and infers the graph. */
+fv_status settle_shapes(fv_graph *graph, assumption allowed);
+
+/* The options of a plan, without a folder for spills unless --spill gives one. */
+fv_options plan_options(const arguments *args);
+
+#endif

@@ -1,0 +1,35 @@
+/* Text for people: short phrases, and tables. */
+#ifndef CLI_TEXT_H
+#define CLI_TEXT_H
+
+#include "program.h"
+
+/* Adds to a phrase, cutting what does not fit. */
+void extend(fv_text *phrase, const char *format, ...) FV_PRINTF(2, 3);
+
+/* "1.5 MiB", "4.1 G" and "3 min 20 s". */
+fv_text bytes_text(uint64_t bytes);
+fv_text amount_text(double amount);
+fv_text duration_text(double milliseconds);
+/* "1x3x?x?", "scalar", or "?" for NULL. */
+fv_text shape_text(const fv_shape *shape);
+/* A name from a file, with control characters spelt out so that it stays on its line. */
+fv_text name_text(const char *name);
+
+enum { MOST_COLUMNS = 10 };
+
+/* Filled a cell at a time, by rows. */
+typedef struct table {
+    int columns;
+    bool right_aligned[MOST_COLUMNS];
+    size_t count, capacity;
+    char **cells;
+} table;
+
+/* Tabs separate the headings. One that starts with '>' is of a column aligned to the right. */
+table table_create(const char *headings);
+void table_add(table *rows, const char *format, ...) FV_PRINTF(2, 3);
+/* Prints the table, and frees it. */
+void table_finish(table *rows);
+
+#endif

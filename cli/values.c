@@ -1,0 +1,168 @@
+#include "values.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <strings.h>
+
+/* Each take_ function moves `*text` past what it accepts. */
+
+static bool take_character(const char **text, char wanted) {
+    if (tolower((unsigned char)**text) != wanted) return false;
+    ++*text;
+    return true;
+}
+
+static bool take_natural(const char **text, int64_t *value) {
+    if (!isdigit((unsigned char)**text)) return false;
+    char *end;
+    errno = 0;
+    *value = strtoll(*text, &end, 10);
+    *text = end;
+    return errno == 0;
+}
+
+static bool take_real(const char **text, double *value) {
+    char *end;
+    *value = strtod(*text, &end);
+    const bool taken = end != *text && isfinite(*value);
+    *text = end;
+    return taken;
+}
+
+fv_status parse_flag(const char *text, void *target) {
+    (void)text;
+    *(bool *)target = true;
+    return FV_OK;
+}
+
+fv_status parse_text(const char *text, void *target) {
+    FV_REQUIRE(*text, "a name");
+    *(const char **)target = text;
+    return FV_OK;
+}
+
+fv_status parse_item(const char *text, void *target) {
+    text_list *list = target;
+    return parse_text(text, &list->items[list->count++]);
+}
+
+fv_status parse_named_shape(const char *text, void *target) {
+    const char *equals = strrchr(text, '=');
+    fv_shape shape;
+    FV_TRY(parse_shape(equals ? equals + 1 : text, &shape));
+    return parse_item(text, target);
+}
+
+fv_status parse_count(const char *text, void *target) {
+    int64_t *count = target;
+    FV_REQUIRE(take_natural(&text, count) && !*text && *count > 0 && *count <= INT32_MAX, "a positive whole number");
+    return FV_OK;
+}
+
+fv_status parse_bytes(const char *text, void *target) {
+    double size;
+    const bool is_number = take_real(&text, &size);
+    const char *units = "kmgt", *unit = *text ? strchr(units, tolower((unsigned char)*text)) : NULL;
+    if (unit) {
+        size = ldexp(size, 10 * (int)(unit - units + 1));
+        text++;
+        take_character(&text, 'i');
+    }
+    take_character(&text, 'b');
+    FV_REQUIRE(is_number && !*text && size >= 1 && size < 0x1p63, "a size such as 688K, 64M or 2G");
+    *(uint64_t *)target = (uint64_t)size;
+    return FV_OK;
+}
+
+static bool take_shape(const char **text, int64_t least, fv_shape *shape) {
+    *shape = (fv_shape){0};
+    do {
+        int64_t extent;
+        if (shape->rank == FV_MAX_RANK || !take_natural(text, &extent) || extent < least) return false;
+        shape->dims[shape->rank++] = extent;
+    } while (take_character(text, 'x'));
+    return true;
+}
+
+fv_status parse_shape(const char *text, void *target) {
+    FV_REQUIRE(take_shape(&text, 0, target) && !*text, "a shape such as 1x3x224x224");
+    return FV_OK;
+}
+
+fv_status parse_extents(const char *text, void *target) {
+    FV_REQUIRE(take_shape(&text, 1, target) && !*text, "positive extents such as 256x256");
+    return FV_OK;
+}
+
+fv_status parse_region(const char *text, void *target) {
+    fv_region *region = target;
+    *region = (fv_region){0};
+    bool valid;
+    do {
+        fv_span *span = &region->spans[region->rank++];
+        valid = take_natural(&text, &span->begin) && take_character(&text, ':') && take_natural(&text, &span->end);
+    } while (valid && region->rank < FV_MAX_RANK && take_character(&text, ','));
+    FV_REQUIRE(valid && !*text, "BEGIN:END for each axis, such as 0:1,0:3,10:12,10:12");
+    return FV_OK;
+}
+
+fv_status parse_numbers(const char *text, void *target) {
+    number_list *list = target;
+    list->count = 0;
+    bool valid;
+    do {
+        valid = take_real(&text, &list->values[list->count++]);
+    } while (valid && list->count < MOST_NUMBERS && take_character(&text, ','));
+    FV_REQUIRE(valid && !*text, "up to %d numbers, such as 0.485,0.456,0.406", MOST_NUMBERS);
+    return FV_OK;
+}
+
+fv_status parse_divisors(const char *text, void *target) {
+    const number_list *list = target;
+    FV_TRY(parse_numbers(text, target));
+    for (int i = 0; i < list->count; i++) FV_REQUIRE(list->values[i] != 0, "numbers other than zero");
+    return FV_OK;
+}
+
+fv_status parse_range(const char *text, void *target) {
+    value_range *range = target;
+    range->kind = strcasecmp(text, "raw") == 0 ? RANGE_RAW : RANGE_GIVEN;
+    if (range->kind == RANGE_RAW) return FV_OK;
+    const bool valid = take_real(&text, &range->low) && take_character(&text, ':') && take_real(&text, &range->high);
+    FV_REQUIRE(valid && !*text && range->low != range->high, "two different numbers, such as -1:1, or raw");
+    return FV_OK;
+}
+
+fv_status parse_precision(const char *text, void *target) {
+    const bool half = strcasecmp(text, "fp16") == 0;
+    FV_REQUIRE(half || strcasecmp(text, "fp32") == 0, "fp32 or fp16");
+    *(fv_precision *)target = half ? FV_FP16 : FV_FP32;
+    return FV_OK;
+}
+
+fv_status parse_layout(const char *text, void *target) {
+    const bool last = strcasecmp(text, "nhwc") == 0;
+    FV_REQUIRE(last || strcasecmp(text, "nchw") == 0, "nchw or nhwc");
+    *(channel_layout *)target = last ? CHANNELS_LAST : CHANNELS_FIRST;
+    return FV_OK;
+}
+
+fv_status parse_dtype(const char *text, void *target) {
+    for (fv_dtype dtype = FV_F32; dtype <= FV_U64; dtype++) {
+        if (!fv_dtype_size(dtype) || strcasecmp(text, fv_dtype_name(dtype)) != 0) continue;
+        *(fv_dtype *)target = dtype;
+        return FV_OK;
+    }
+    return fv_fail(FV_ERROR_INVALID, "an element type such as uint8, uint16 or float32");
+}
+
+fv_status parse_class_axis(const char *text, void *target) {
+    struct class_axis *choice = target;
+    *choice = (struct class_axis){.wanted = true, .given = text != NULL};
+    if (!text) return FV_OK;
+    const bool negative = take_character(&text, '-');
+    FV_REQUIRE(take_natural(&text, &choice->axis) && !*text, "the number of an axis");
+    if (negative) choice->axis = -choice->axis;
+    return FV_OK;
+}
