@@ -1,0 +1,95 @@
+#include "tiff_stream.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t count) {
+    return read(((tiff_stream *)handle)->descriptor, bytes, (size_t)count);
+}
+
+static tmsize_t write_bytes(thandle_t handle, void *bytes, tmsize_t count) {
+    tiff_stream *stream = handle;
+    for (tmsize_t done = 0, written; done < count; done += written) {
+        written = write(stream->descriptor, (char *)bytes + done, (size_t)(count - done));
+        if (written > 0) continue;
+        stream->write_error = written ? errno : ENOSPC;
+        return -1;
+    }
+    return count;
+}
+
+static toff_t seek(thandle_t handle, toff_t offset, int origin) {
+    return (toff_t)lseek(((tiff_stream *)handle)->descriptor, (off_t)offset, origin);
+}
+
+static toff_t size_of(thandle_t handle) {
+    struct stat facts;
+    return fstat(((tiff_stream *)handle)->descriptor, &facts) == 0 ? (toff_t)facts.st_size : 0;
+}
+
+static int keep_open(thandle_t handle) {
+    (void)handle;
+    return 0;
+}
+
+static int map(thandle_t handle, void **start, toff_t *size) {
+    tiff_stream *stream = handle;
+    *size = size_of(handle);
+    *start = mmap(NULL, *size, PROT_READ, MAP_SHARED, stream->descriptor, 0);
+    if (*start == MAP_FAILED) return false;
+    stream->mapping = *start;
+    stream->size = *size;
+    return true;
+}
+
+static void unmap(thandle_t handle, void *start, toff_t size) {
+    (void)handle;
+    munmap(start, size);
+}
+
+void tiff_release_pages(const tiff_stream *stream) {
+    if (stream->mapping) madvise(stream->mapping, stream->size, MADV_DONTNEED);
+}
+
+static void keep_message(const char *module, const char *format, va_list values) {
+    (void)module;
+    char message[256];
+    vsnprintf(message, sizeof message, format, values);
+    fv_set_error("%s", message);
+}
+
+fv_status tiff_check(const tiff_stream *stream, bool succeeded) {
+    if (stream->write_error) return fv_fail(FV_ERROR_IO, "%s", strerror(stream->write_error));
+    return succeeded ? FV_OK : fv_fail(FV_ERROR_IO, "damaged or unsupported TIFF (%s)", fv_last_error());
+}
+
+fv_status tiff_open(tiff_stream *stream, int descriptor, const char *mode) {
+    TIFFSetErrorHandler(keep_message);
+    TIFFSetWarningHandler(NULL);
+    fv_set_error("no reason is given");
+    *stream = (tiff_stream){.descriptor = descriptor};
+    stream->tiff = TIFFClientOpen("TIFF", mode, stream, read_bytes, write_bytes, seek, keep_open, size_of, map, unmap);
+    return tiff_check(stream, stream->tiff != NULL);
+}
+
+void tiff_close(tiff_stream *stream) {
+    if (stream->tiff) TIFFClose(stream->tiff);
+}
+
+uint16_t tiff_sample_format(fv_dtype dtype) {
+    if (FV_TYPE(dtype) & FV_FLOAT_TYPES) return SAMPLEFORMAT_IEEEFP;
+    return FV_TYPE(dtype) & FV_SIGNED_TYPES ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
+}
+
+const file_format tiff_format = {
+    .is_image = true,
+    .types = FV_NUMBER_TYPES & ~FV_TYPE(FV_F16), /* few programs read half floats */
+    .most_channels = UINT16_MAX,
+    .most_pages = UINT16_MAX,
+    .longest_side = INT32_MAX,
+    .open = open_tiff,
+    .decode = decode_tiff,
+    .encode = encode_tiff,
+};
