@@ -1,0 +1,2 @@
+GPU_TABLE(attention)
+GPU_TABLE(products)

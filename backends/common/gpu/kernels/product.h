@@ -1,0 +1,94 @@
+/* Convolutions and matrix products as one problem: for each batch, Y[rows, columns] = X[rows, depth] W[depth, columns].
+ * A row is an output position, and the depth is taps by channels, gathered from X as the product goes. */
+#ifndef FOVEA_GPU_PRODUCT_H
+#define FOVEA_GPU_PRODUCT_H
+
+/* Each row is one pixel of X. Here and in the windows, the batches are a convolution's groups. */
+#define FORM_POINT 0
+/* X, W and Y are stacks of matrices, whose extents are the `inputs`, `taps` and `outputs` of the axes. */
+#define FORM_STACK 1
+#define FORM_WINDOW 2
+/* A window of stride 1, whose columns are phases by filters: row q of phase r is output q * stride + r - crop. */
+#define FORM_SCATTER 3
+
+#define PRODUCT_BIAS 1
+#define PRODUCT_HALF_BIAS 2
+#define PRODUCT_HALF_SLOPE 4
+#define PRODUCT_RESIDUAL_FIRST 8
+#define PRODUCT_RESIDUAL_LAST 16
+
+/* The edge of the square blocks of weights that the matrix kernels read, and of a patch of outputs. */
+#define PRODUCT_EDGE 16
+
+STRUCT(product_axis) {
+    int inputs;
+    int outputs;
+    int taps;
+    int stride;
+    int dilation;
+    int pad;
+    int crop;
+};
+
+STRUCT(product_params) {
+    int batches;
+    int rows;
+    int depth;
+    int share; /* of the depth, for each of the workgroups that split it */
+    int channels;
+    int channel_pitch; /* padded to whole vectors, as in W */
+    int filters;
+    int filter_pitch;
+    int flags;
+    float alpha;
+    float beta;
+    product_axis z;
+    product_axis y;
+    product_axis x;
+};
+
+/* How the packing kernel finds weights: strides in the source, and for FORM_SCATTER the window that it had. */
+STRUCT(weights_axis) {
+    int taps; /* after packing */
+    int phases;
+    int source_taps;
+    int dilation;
+};
+
+STRUCT(weights_params) {
+    int batches;
+    int channels;
+    int channel_pitch;
+    int filters;
+    int filter_pitch;
+    int batch_stride;
+    int channel_stride;
+    int filter_stride;
+    int scatter;
+    weights_axis z;
+    weights_axis y;
+    weights_axis x;
+};
+
+#ifdef KERNEL
+#define SHARED_FUNCTION FUNCTION
+#else
+#define SHARED_FUNCTION static inline
+#endif
+
+/* Which of an axis's own taps a packed tap of a phase holds, or -1 for none. */
+SHARED_FUNCTION int weights_axis_tap(weights_axis axis, int scatter, int tap, int phase) {
+    if (scatter == 0) return tap;
+    int reach = phase + axis.phases * (axis.taps - 1 - tap);
+    return reach % axis.dilation == 0 && reach / axis.dilation < axis.source_taps ? reach / axis.dilation : -1;
+}
+
+/* The same for all axes together. */
+SHARED_FUNCTION int weights_tap(weights_params w, int tap, int phase) {
+    int z = weights_axis_tap(w.z, w.scatter, tap / w.x.taps / w.y.taps, phase / w.x.phases / w.y.phases);
+    int y = weights_axis_tap(w.y, w.scatter, tap / w.x.taps % w.y.taps, phase / w.x.phases % w.y.phases);
+    int x = weights_axis_tap(w.x, w.scatter, tap % w.x.taps, phase % w.x.phases);
+    return z < 0 || y < 0 || x < 0 ? -1 : (z * w.y.source_taps + y) * w.x.source_taps + x;
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* Convolutions and matrix products: products.c describes a node as a product, tiling.c chooses a kernel for it,
+ * weights.c arranges its weights to suit, and dispatch.c puts the three together. */
+#ifndef FOVEA_COMMON_GPU_HEAVY_H
+#define FOVEA_COMMON_GPU_HEAVY_H
+
+#include "gpu.h"
+#include "kernels/dialect.h"
+#include "kernels/product.h"
+#include "lower.h"
+
+/* X is input FUSED_X, W is input FUSED_WEIGHTS, and so on. Pitches and the depth are set once a kernel is chosen. */
+typedef struct product {
+    int32_t form; /* FORM_... */
+    bool depthwise;
+    fv_dtype type;
+    fused_epilogue epilogue;
+    product_params params;
+    weights_params weights;
+    bool constant_weights;
+} product;
+
+typedef enum product_kernel {
+    PRODUCT_PLAIN,
+    PRODUCT_WINOGRAD,
+    PRODUCT_MATRIX,
+    PRODUCT_MATRIX_PATCH,
+    PRODUCT_DEPTHWISE,
+} product_kernel;
+
+/* The constants of a kernel: what a workgroup computes, and what each of its threads or subgroups does. */
+typedef struct product_tile {
+    product_kernel kernel;
+    int32_t threads;
+    int32_t rows, columns, depth;
+    int32_t own_rows, own_columns;
+    int32_t stages;
+} product_tile;
+
+typedef struct product_tiling {
+    product_tile tile;
+    int32_t channel_pitch, filter_pitch;
+    int64_t depth, columns;
+    int64_t tiles;         /* over all the batches */
+    int64_t splits, share; /* workgroups along the depth, and how much of it each takes */
+} product_tiling;
+
+static inline int64_t product_taps(const product *problem) {
+    return (int64_t)problem->weights.z.taps * problem->weights.y.taps * problem->weights.x.taps;
+}
+
+static inline int64_t product_phases(const product *problem) {
+    return (int64_t)problem->weights.z.phases * problem->weights.y.phases * problem->weights.x.phases;
+}
+
+static inline int64_t round_up(int64_t value, int64_t unit) { return fv_ceil_div(value, unit) * unit; }
+
+product_tiling product_choose_tiling(const gpu_device *device, const product *problem);
+fv_status product_arrange_weights(fv_call *call, const product *problem, const product_tiling *tiling,
+                                  gpu_buffer *weights);
+fv_status product_dispatch(fv_call *call, const product *problem);
+
+#endif

@@ -1,0 +1,212 @@
+/* Describes convolutions, Gemm and MatMul as the one product that the kernels compute. */
+#include "heavy.h"
+
+#include <fovea/ops/math.h>
+
+enum { AXES = 3 };
+
+static product_axis *axis_of(product *problem, int64_t index) {
+    product_axis *const axes[AXES] = {&problem->params.z, &problem->params.y, &problem->params.x};
+    return axes[index];
+}
+
+static weights_axis *weights_axis_of(product *problem, int64_t index) {
+    weights_axis *const axes[AXES] = {&problem->weights.z, &problem->weights.y, &problem->weights.x};
+    return axes[index];
+}
+
+static int32_t epilogue_flags(const fv_node *node, const fused_epilogue *epilogue) {
+    int32_t flags = 0;
+    if (fv_node_input(node, FUSED_BIAS)) flags |= PRODUCT_BIAS;
+    if (fv_input_dtype(node, FUSED_BIAS) == FV_F16) flags |= PRODUCT_HALF_BIAS;
+    if (fv_input_dtype(node, FUSED_SLOPE) == FV_F16) flags |= PRODUCT_HALF_SLOPE;
+    if (fv_node_input(node, FUSED_RESIDUAL))
+        flags |= epilogue->residual_last ? PRODUCT_RESIDUAL_LAST : PRODUCT_RESIDUAL_FIRST;
+    return flags;
+}
+
+/* One matrix by another, with axes of extent 1. */
+static product plain_product(const fv_node *node, const fused_epilogue *epilogue, int64_t channels, int64_t filters) {
+    product problem = {
+        .form = FORM_POINT,
+        .type = fv_input_dtype(node, FUSED_X),
+        .epilogue = *epilogue,
+        .params = {.batches = 1,
+                   .channels = (int)channels,
+                   .filters = (int)filters,
+                   .flags = epilogue_flags(node, epilogue),
+                   .alpha = epilogue->alpha,
+                   .beta = epilogue->beta},
+        .weights = {.batches = 1,
+                    .channels = (int)channels,
+                    .filters = (int)filters,
+                    .channel_stride = (int)filters,
+                    .filter_stride = 1},
+        .constant_weights = fv_input_data(node, FUSED_WEIGHTS) != NULL,
+    };
+    for (int i = 0; i < AXES; i++) {
+        *axis_of(&problem, i) = (product_axis){.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
+        *weights_axis_of(&problem, i) = (weights_axis){.taps = 1, .phases = 1, .source_taps = 1, .dilation = 1};
+    }
+    return problem;
+}
+
+/* ---- Convolutions ---- */
+
+static fv_status check_window(const fv_window *window) {
+    if (window->rank > AXES)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "the GPU backends convolve over at most %d axes", AXES);
+    const int64_t limit = (int64_t)GPU_LARGEST_TENSOR;
+    for (const fv_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++)
+        if (axis->stride > limit || axis->dilation > limit / axis->kernel || axis->pad_begin > limit ||
+            axis->pad_begin < -limit)
+            return fv_fail(FV_ERROR_UNSUPPORTED, "the window reaches past the GPU backends' 32-bit indices");
+    return FV_OK;
+}
+
+static fv_status supports_window(const fv_node *node) {
+    const fv_window window = fv_node_window(node);
+    return check_window(&window);
+}
+
+static product windowed_product(const fv_node *node, const fv_window *window, int64_t groups) {
+    const fused_conv_attrs *attrs = fv_node_attrs(node);
+    product problem =
+        plain_product(node, &attrs->epilogue, window->input_channels / groups, window->output_channels / groups);
+    problem.params.batches = problem.weights.batches = (int)groups;
+    problem.params.rows = (int)window->batch;
+    return problem;
+}
+
+static fv_status prepare_conv(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_window window = fused_window(node);
+    const bool depthwise = window.groups > 1 && window.groups == window.input_channels;
+    product problem = windowed_product(node, &window, depthwise ? 1 : window.groups);
+    for (int64_t i = 0; i < window.rank; i++) {
+        const fv_window_axis *axis = &window.axes[i];
+        const int kernel = (int)axis->kernel;
+        *axis_of(&problem, AXES - window.rank + i) = (product_axis){
+            (int)axis->input, (int)axis->output, kernel, (int)axis->stride, (int)axis->dilation, (int)axis->pad_begin};
+        *weights_axis_of(&problem, AXES - window.rank + i) = (weights_axis){kernel, 1, kernel, 1};
+        problem.params.rows *= (int)axis->output;
+        if (depthwise || kernel != 1 || axis->stride != 1 || axis->pad_begin != 0 || axis->input != axis->output)
+            problem.form = FORM_WINDOW;
+    }
+    weights_params *weights = &problem.weights;
+    problem.depthwise = depthwise;
+    if (depthwise) weights->channels = 1;
+    weights->channel_stride = (int)product_taps(&problem);
+    weights->filter_stride = weights->channel_stride * weights->channels;
+    weights->batch_stride = weights->filter_stride * weights->filters;
+    return product_dispatch(call, &problem);
+}
+
+/* The outputs of one phase of the stride are a plain convolution with every stride-th tap, taken backwards. */
+static int64_t describe_phases(const fv_window_axis *axis, product_axis *rows, weights_axis *weights) {
+    const int64_t taps = fv_ceil_div((axis->kernel - 1) * axis->dilation + 1, axis->stride);
+    const int64_t first = fv_floor_div(axis->pad_begin, axis->stride);
+    *rows = (product_axis){.inputs = (int)axis->input,
+                           .outputs = (int)axis->output,
+                           .taps = (int)taps,
+                           .stride = (int)axis->stride,
+                           .dilation = 1,
+                           .pad = (int)(taps - 1 - first),
+                           .crop = (int)(axis->pad_begin - first * axis->stride)};
+    *weights = (weights_axis){(int)taps, (int)axis->stride, (int)axis->kernel, (int)axis->dilation};
+    return fv_ceil_div(axis->output + rows->crop, axis->stride);
+}
+
+static fv_status prepare_conv_transpose(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_window window = fused_window(node);
+    product problem = windowed_product(node, &window, window.groups);
+    weights_params *weights = &problem.weights;
+    problem.form = FORM_SCATTER;
+    weights->scatter = 1;
+    double packed = (double)window.output_channels * (double)fv_max(1, weights->channels);
+    for (int64_t i = 0; i < window.rank; i++) {
+        weights_axis *axis = weights_axis_of(&problem, AXES - window.rank + i);
+        problem.params.rows *= (int)describe_phases(&window.axes[i], axis_of(&problem, AXES - window.rank + i), axis);
+        weights->filter_stride *= axis->source_taps;
+        packed *= (double)axis->taps * axis->phases;
+    }
+    if (packed > (double)GPU_LARGEST_TENSOR)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "the strides and dilations spread the filters too wide for the device");
+    weights->channel_stride = weights->filter_stride * weights->filters;
+    weights->batch_stride = weights->channel_stride * weights->channels;
+    return product_dispatch(call, &problem);
+}
+
+/* ---- Matrix products ---- */
+
+static fv_status prepare_gemm(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fused_gemm_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *a = fv_input_shape(node, FUSED_X);
+    const fv_shape *y = fv_output_shape(node, 0);
+    product problem = plain_product(node, &attrs->epilogue, a->dims[a->rank - 1], y->dims[y->rank - 1]);
+    problem.params.rows = (int)fv_shape_product(y, 0, y->rank - 1);
+    if (attrs->transposed) {
+        problem.weights.channel_stride = 1;
+        problem.weights.filter_stride = problem.weights.channels;
+    }
+    return product_dispatch(call, &problem);
+}
+
+/* Merges neighbouring batch axes that broadcast alike, from the last. Returns how many are left. */
+static int merge_batch_axes(const fv_product *shape, product_axis merged[FV_MAX_RANK]) {
+    int count = 0;
+    int previous = -1;
+    for (int64_t i = shape->batch.rank - 1; i >= 0; i--) {
+        const int64_t extent = shape->batch.dims[i];
+        if (extent == 1) continue;
+        const bool in_a = shape->a_batch[i] != 0;
+        const bool in_b = shape->b_batch[i] != 0;
+        if (2 * in_a + in_b != previous)
+            merged[count++] = (product_axis){.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
+        previous = 2 * in_a + in_b;
+        product_axis *axis = &merged[count - 1];
+        axis->outputs = (int)(axis->outputs * extent);
+        axis->inputs = in_a ? axis->outputs : 1;
+        axis->taps = in_b ? axis->outputs : 1;
+    }
+    return count;
+}
+
+static fv_status supports_mat_mul(const fv_node *node) {
+    const fv_product shape = fv_product_of(node);
+    product_axis merged[FV_MAX_RANK];
+    const int count = merge_batch_axes(&shape, merged);
+    if (count <= AXES || (count == AXES + 1 && merged[0].taps == 1)) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "the batch axes change how they broadcast more than %d times", AXES - 1);
+}
+
+static fv_status prepare_mat_mul(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_product shape = fv_product_of(node);
+    product problem = plain_product(node, &(fused_epilogue){0}, shape.depth, shape.columns);
+    product_axis merged[FV_MAX_RANK];
+    const int count = merge_batch_axes(&shape, merged);
+    const int more_rows = count > 0 && merged[0].taps == 1; /* a last axis that B lacks */
+    problem.params.rows = (int)shape.rows * (more_rows ? merged[0].outputs : 1);
+    for (int i = more_rows; i < count; i++) {
+        problem.form = FORM_STACK;
+        *axis_of(&problem, AXES - 1 - i + more_rows) = merged[i];
+        problem.params.batches *= merged[i].outputs;
+        problem.weights.batches *= merged[i].taps;
+    }
+    problem.weights.batch_stride = (int)(shape.depth * shape.columns);
+    return product_dispatch(call, &problem);
+}
+
+const gpu_operator gpu_products_operators[] = {
+    {"Conv", GPU_REAL_TYPES, NULL, supports_window},
+    {"ConvDepthWise", GPU_REAL_TYPES, NULL, supports_window},
+    {"ConvTranspose", GPU_REAL_TYPES, NULL, supports_window},
+    {"MatMul", GPU_REAL_TYPES, prepare_mat_mul, supports_mat_mul},
+    {"fused.Conv", GPU_REAL_TYPES, prepare_conv},
+    {"fused.ConvTranspose", GPU_REAL_TYPES, prepare_conv_transpose},
+    {"fused.Gemm", GPU_REAL_TYPES, prepare_gemm},
+    {NULL},
+};

@@ -1,0 +1,131 @@
+/* Chooses a product's kernel, tile and split from its shape and the device, by a model of their times. */
+#include "heavy.h"
+
+#include <math.h>
+
+enum { DEPTHWISE_THREADS = 128, MOST_SPLITS = 32, VECTOR_BYTES = 16 };
+
+/* Microseconds. A unit holds `resident` workgroups at once, which hide each other's waits but not each other's work. */
+typedef struct tile_times {
+    int32_t resident;
+    float work, wait;         /* for each step along the depth */
+    float end_work, end_wait; /* for starting and finishing */
+} tile_times;
+
+typedef struct candidate {
+    product_tile tile;
+    tile_times times;
+    bool on_software; /* few are, since there each costs seconds to compile */
+} candidate;
+
+static const candidate candidates[] = {
+    {{PRODUCT_PLAIN, 64, 16, 16, 16, 4, 4, 1}, {8, 0.1F, 0.5F, 0.1F, 1}, true},
+    {{PRODUCT_PLAIN, 256, 32, 32, 64, 4, 4, 1}, {2, 0.6F, 0.3F, 0.3F, 1}},
+    {{PRODUCT_PLAIN, 128, 64, 64, 16, 8, 4, 1}, {4, 0.45F, 0.3F, 0.5F, 1}, true},
+    {{PRODUCT_PLAIN, 256, 128, 128, 16, 8, 8, 2}, {1, 1.5F, 0.1F, 2, 1}},
+    {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8, 1}, {2, 0.8F, 0.4F, 1, 1}, true},
+    {{PRODUCT_MATRIX, 128, 32, 32, 128, 32, 32, 1}, {4, 0.3F, 0.5F, 0.2F, 1}},
+    {{PRODUCT_MATRIX, 128, 128, 128, 32, 64, 64, 2}, {2, 0.5F, 0.3F, 2, 1}},
+    {{PRODUCT_MATRIX_PATCH, 128, 256, 64, 32, 128, 32, 1}, {2, 3, 1, 2, 1}},
+};
+
+static bool uses_matrices(const product_tile *tile) {
+    return tile->kernel == PRODUCT_MATRIX || tile->kernel == PRODUCT_MATRIX_PATCH;
+}
+
+static bool uses_patches(const product_tile *tile) {
+    return tile->kernel == PRODUCT_WINOGRAD || tile->kernel == PRODUCT_MATRIX_PATCH;
+}
+
+/* What the kernel declares, in vectors. */
+static int64_t shared_vectors(const product_tile *tile) {
+    const int64_t rows = tile->rows, columns = tile->columns, depth = tile->depth;
+    const int64_t lines = rows / PRODUCT_EDGE;
+    const int64_t round = (int64_t)tile->threads / 2 * tile->own_columns / columns * (columns / 4 + 2);
+    switch (tile->kernel) {
+    case PRODUCT_WINOGRAD: return fv_max(depth * 18 * columns / 4, 768) + depth * (6 * (lines + 4) + 1);
+    case PRODUCT_MATRIX: return fv_max(tile->stages * (rows * (depth / 8 + 1) + depth * (columns / 8 + 1)), round);
+    case PRODUCT_MATRIX_PATCH: return fv_max((lines + 2) * (PRODUCT_EDGE + 2) * (depth / 8 + 1), round);
+    default: break;
+    }
+    const int64_t sums = (int64_t)tile->threads * tile->own_rows * tile->own_columns / 4;
+    return fv_max(tile->stages * (rows * (depth / 4 + 1) + depth * columns / 4), sums > rows * columns / 4 ? sums : 0);
+}
+
+static bool is_dense_3x3(const product *problem) {
+    const product_params *p = &problem->params;
+    return problem->form == FORM_WINDOW && problem->constant_weights && p->batches == 1 && p->channels > 0 &&
+           p->z.inputs * p->z.outputs * p->z.taps == 1 && p->z.pad == 0 && p->y.taps == 3 && p->x.taps == 3 &&
+           p->y.stride == 1 && p->x.stride == 1 && p->y.dilation == 1 && p->x.dilation == 1;
+}
+
+static bool can_run(const gpu_device *device, const product *problem, const product_tile *tile) {
+    if (tile->threads > device->most_threads || shared_vectors(tile) * VECTOR_BYTES > device->shared_bytes)
+        return false;
+    if (uses_matrices(tile) != (device->cooperative && problem->type == FV_F16)) return false;
+    if (tile->kernel == PRODUCT_WINOGRAD && problem->params.channels % tile->depth != 0) return false;
+    return !uses_patches(tile) || is_dense_3x3(problem);
+}
+
+static product_tiling lay_out(const product *problem, const product_tile *tile, int64_t splits) {
+    const product_params *p = &problem->params;
+    product_tiling tiling = {*tile};
+    int64_t channel_unit = uses_matrices(tile) ? 8 : 4;
+    int64_t filter_unit = channel_unit;
+    int64_t row_tiles = fv_ceil_div(p->rows, tile->rows);
+    if (uses_patches(tile)) {
+        channel_unit = tile->depth;
+        filter_unit = tile->kernel == PRODUCT_WINOGRAD ? tile->columns : PRODUCT_EDGE;
+        row_tiles = p->rows / p->y.outputs / p->x.outputs * fv_ceil_div(p->y.outputs, tile->rows / PRODUCT_EDGE) *
+                    fv_ceil_div(p->x.outputs, PRODUCT_EDGE);
+    }
+    tiling.channel_pitch = (int32_t)round_up(p->channels, channel_unit);
+    tiling.filter_pitch = (int32_t)round_up(p->filters, filter_unit);
+    tiling.depth = tiling.channel_pitch * (uses_patches(tile) ? 1 : product_taps(problem));
+    tiling.columns = tiling.filter_pitch * product_phases(problem);
+    tiling.tiles = p->batches * row_tiles * fv_ceil_div(tiling.columns, tile->columns);
+    tiling.share = fv_max(round_up(fv_ceil_div(tiling.depth, splits), tile->depth), tile->depth);
+    tiling.splits = fv_max(fv_ceil_div(tiling.depth, tiling.share), 1);
+    return tiling;
+}
+
+static product_tiling lay_out_depthwise(const product *problem) {
+    const int32_t pitch = (int32_t)round_up(problem->params.filters, 4);
+    return (product_tiling){{PRODUCT_DEPTHWISE, DEPTHWISE_THREADS},
+                            .channel_pitch = 1,
+                            .filter_pitch = pitch,
+                            .depth = product_taps(problem),
+                            .columns = pitch,
+                            .tiles = fv_ceil_div((int64_t)problem->params.rows * (pitch / 4), DEPTHWISE_THREADS),
+                            .splits = 1};
+}
+
+static double estimate(const gpu_device *device, const product *problem, const product_tiling *tiling,
+                       const tile_times *times) {
+    const double steps = (double)tiling->share / tiling->tile.depth;
+    const double load = (double)fv_ceil_div(tiling->tiles * tiling->splits, device->units);
+    const double waves = ceil(load / times->resident);
+    const double time =
+        load * (steps * times->work + times->end_work) + waves * (steps * times->wait + times->end_wait);
+    if (tiling->splits == 1) return time;
+    const double partials = (double)(tiling->splits * tiling->columns) * problem->params.batches * problem->params.rows;
+    return time + 3.5 + partials / device->units * 2e-4;
+}
+
+product_tiling product_choose_tiling(const gpu_device *device, const product *problem) {
+    if (problem->depthwise) return lay_out_depthwise(problem);
+    product_tiling best = {0};
+    double least = INFINITY;
+    for (const candidate *option = candidates; option < candidates + FV_COUNT(candidates); option++) {
+        if (!can_run(device, problem, &option->tile) || (device->software && !option->on_software)) continue;
+        for (int64_t splits = 1; splits <= MOST_SPLITS; splits++) {
+            const product_tiling tiling = lay_out(problem, &option->tile, splits);
+            if (splits > 1 && tiling.tiles * splits > 4 * (int64_t)device->units) break;
+            const double time = estimate(device, problem, &tiling, &option->times);
+            if (time >= least) continue;
+            least = time;
+            best = tiling;
+        }
+    }
+    return best;
+}

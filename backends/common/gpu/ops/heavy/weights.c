@@ -1,0 +1,140 @@
+/* Arranges a product's weights for its kernel: once on the host if they are constant, otherwise on each run. */
+#include "heavy.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { PACK_THREADS = 256, FILTER_BLOCK = 16, WINOGRAD_POINTS = 6, WINOGRAD_TAPS = 3 };
+
+typedef struct arrangement {
+    weights_params source;
+    product_kernel kernel;
+    int32_t panel; /* filters that are stored together */
+    fv_dtype type;
+    int64_t taps, phases, count;
+    const void *data;
+    fv_dtype data_type;
+} arrangement;
+
+/* As [batch, tap, channel, phase, filter], or in the blocks of matrix_patch.kernel. */
+static int64_t packed_index(const arrangement *how, int64_t batch, int64_t depth, int64_t column) {
+    const int64_t depths = how->taps * how->source.channel_pitch;
+    if (how->kernel != PRODUCT_MATRIX_PATCH)
+        return (batch * depths + depth) * how->phases * how->source.filter_pitch + column;
+    const int64_t block = column / PRODUCT_EDGE * (depths / PRODUCT_EDGE) + depth / PRODUCT_EDGE;
+    return (block * PRODUCT_EDGE + column % PRODUCT_EDGE) * PRODUCT_EDGE + depth % PRODUCT_EDGE;
+}
+
+static float source_weight(const arrangement *how, int64_t index) {
+    return how->data_type == FV_F32 ? ((const float *)how->data)[index]
+                                    : fv_half_to_float(((const uint16_t *)how->data)[index]);
+}
+
+/* A few filters at a time, so that both sides of the transposition stay in the cache. */
+static void copy_tap(const arrangement *how, int batch, int tap, int phase, void *packed) {
+    const weights_params *w = &how->source;
+    const int source_tap = weights_tap(*w, tap, phase);
+    if (source_tap < 0) return;
+    for (int64_t first = 0; first < w->filters; first += FILTER_BLOCK)
+        for (int64_t channel = 0; channel < w->channels; channel++)
+            for (int64_t filter = first; filter < fv_min(first + FILTER_BLOCK, w->filters); filter++) {
+                const float value = source_weight(how, (int64_t)batch * w->batch_stride + channel * w->channel_stride +
+                                                           filter * w->filter_stride + source_tap);
+                const int64_t index = packed_index(how, batch, (int64_t)tap * w->channel_pitch + channel,
+                                                   (int64_t)phase * w->filter_pitch + filter);
+                if (how->type == FV_F32)
+                    ((float *)packed)[index] = value;
+                else
+                    ((uint16_t *)packed)[index] = fv_half_from_double(value);
+            }
+}
+
+/* One line of a filter at the points 0, 1, -1, 2, -2 and infinity, each `stride` after the last. */
+static void transform_line(const arrangement *how, int64_t index, float *points, int64_t stride) {
+    static const double basis[WINOGRAD_POINTS][WINOGRAD_TAPS] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
+                                                                 {1, 2, 4}, {1, -2, 4},   {0, 0, 24}};
+    for (int point = 0; point < WINOGRAD_POINTS; point++) {
+        double sum = 0;
+        for (int tap = 0; tap < WINOGRAD_TAPS; tap++) sum += basis[point][tap] * source_weight(how, index + tap);
+        points[point * stride] = (float)(sum / 24);
+    }
+}
+
+static void transform_filters(const arrangement *how, float *packed) {
+    const weights_params *w = &how->source;
+    const int64_t point_stride = (int64_t)WINOGRAD_TAPS * how->panel;
+    for (int64_t filter = 0; filter < w->filters; filter++)
+        for (int64_t channel = 0; channel < w->channels; channel++) {
+            const int64_t source = filter * w->filter_stride + channel * w->channel_stride;
+            float *points = packed + (filter / how->panel * w->channels + channel) * WINOGRAD_POINTS * point_stride;
+            for (int64_t line = 0; line < WINOGRAD_TAPS; line++)
+                transform_line(how, source + line * WINOGRAD_TAPS, points + line * how->panel + filter % how->panel,
+                               point_stride);
+        }
+}
+
+static void fill_pack(const fv_call *call, void *user, void *packed) {
+    (void)call;
+    const arrangement *how = user;
+    memset(packed, 0, (size_t)how->count * fv_dtype_size(how->type));
+    if (how->kernel == PRODUCT_WINOGRAD) {
+        transform_filters(how, packed);
+        return;
+    }
+    for (int batch = 0; batch < how->source.batches; batch++)
+        for (int tap = 0; tap < how->taps; tap++)
+            for (int phase = 0; phase < how->phases; phase++) copy_tap(how, batch, tap, phase, packed);
+}
+
+static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weights) {
+    char key[64];
+    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->kernel, (int)how->panel, (int)how->type,
+                   (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
+    const size_t bytes = (size_t)how->count * fv_dtype_size(how->type);
+    fv_memory memory = {0};
+    FV_TRY(fv_call_pack(
+        call, FV_PACK(.inputs = 1 << FUSED_WEIGHTS, .key = key, .bytes = bytes, .fill = fill_pack, .user = how),
+        &memory));
+    *weights = GPU_PACK(memory);
+    return FV_OK;
+}
+
+static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffer *weights) {
+    FV_TRY(gpu_scratch(call, how->count * (int64_t)fv_dtype_size(how->type), weights));
+    const gpu_program program = {"product_pack", PACK_THREADS, {how->data_type, how->type}};
+    FV_TRY(gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(FUSED_WEIGHTS), *weights},
+                                      gpu_flat_grid(fv_ceil_div(how->count, PACK_THREADS)), GPU_PARAMS(how->source))));
+    weights->written = false;
+    return FV_OK;
+}
+
+static bool already_arranged(const arrangement *how) {
+    const weights_params *w = &how->source;
+    return how->data_type == how->type && how->taps * how->phases == 1 && w->filter_stride == 1 &&
+           w->channel_stride == w->filter_pitch && w->channels == w->channel_pitch && w->filters == w->filter_pitch;
+}
+
+fv_status product_arrange_weights(fv_call *call, const product *problem, const product_tiling *tiling,
+                                  gpu_buffer *weights) {
+    const fv_node *node = fv_call_node(call);
+    const bool winograd = tiling->tile.kernel == PRODUCT_WINOGRAD;
+    arrangement how = {
+        .source = problem->weights,
+        .kernel = tiling->tile.kernel,
+        .panel = winograd ? tiling->tile.columns : 0,
+        .type = winograd ? FV_F32 : problem->type,
+        .taps = winograd ? WINOGRAD_POINTS * WINOGRAD_TAPS : product_taps(problem),
+        .phases = product_phases(problem),
+        .data = fv_input_data(node, FUSED_WEIGHTS),
+        .data_type = fv_input_dtype(node, FUSED_WEIGHTS),
+    };
+    how.source.channel_pitch = tiling->channel_pitch;
+    how.source.filter_pitch = tiling->filter_pitch;
+    how.count = how.source.batches * how.taps * tiling->channel_pitch * tiling->columns;
+    if ((uint64_t)how.count > GPU_LARGEST_TENSOR)
+        return fv_fail(FV_ERROR_MEMORY, "the weights, padded to whole vectors, are too large for the device");
+    *weights = GPU_INPUT(FUSED_WEIGHTS);
+    if (how.count == 0) return FV_OK;
+    if (problem->constant_weights) return pack_on_host(call, &how, weights);
+    return already_arranged(&how) ? FV_OK : pack_on_device(call, &how, weights);
+}

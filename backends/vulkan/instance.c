@@ -1,0 +1,89 @@
+/* The process's one Vulkan instance, made at first use, and its devices with the best first. */
+#include "backend.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { MOST_DEVICES = 64 };
+
+typedef struct listed_device {
+    VkPhysicalDevice physical;
+    char name[VK_MAX_PHYSICAL_DEVICE_NAME_SIZE];
+} listed_device;
+
+static struct {
+    pthread_once_t once;
+    VkResult result;
+    VkInstance instance;
+    int count;
+    listed_device devices[MOST_DEVICES];
+} loader = {.once = PTHREAD_ONCE_INIT};
+
+fv_status vulkan_check(VkResult result, const char *action) {
+    switch (result) {
+    case VK_SUCCESS: return FV_OK;
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+        return fv_fail(FV_ERROR_MEMORY, "Vulkan could not %s: out of host memory", action);
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+    case VK_ERROR_TOO_MANY_OBJECTS:
+        return fv_fail(FV_ERROR_MEMORY, "Vulkan could not %s: out of device memory", action);
+    case VK_ERROR_DEVICE_LOST:
+        return fv_fail(FV_ERROR_DEVICE, "Vulkan could not %s: the device was lost; compile a new plan", action);
+    case VK_ERROR_INCOMPATIBLE_DRIVER:
+        return fv_fail(FV_ERROR_DEVICE, "Vulkan could not %s: no driver is installed", action);
+    case VK_ERROR_INITIALIZATION_FAILED:
+        return fv_fail(FV_ERROR_DEVICE, "Vulkan could not %s: the driver failed to start", action);
+    default: return fv_fail(FV_ERROR_DEVICE, "Vulkan could not %s: VkResult %d", action, (int)result);
+    }
+}
+
+static void list_devices_of_type(VkPhysicalDeviceType type, const VkPhysicalDevice found[], uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        VkPhysicalDeviceProperties properties;
+        vkGetPhysicalDeviceProperties(found[i], &properties);
+        if (properties.deviceType != type) continue;
+        listed_device *device = &loader.devices[loader.count++];
+        device->physical = found[i];
+        memcpy(device->name, properties.deviceName, sizeof device->name);
+    }
+}
+
+static void start_loader(void) {
+    static const VkPhysicalDeviceType best_first[] = {
+        VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER, VK_PHYSICAL_DEVICE_TYPE_CPU};
+    const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Fovea",
+                                           .apiVersion = VK_API_VERSION_1_3};
+    const VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+    loader.result = vkCreateInstance(&info, NULL, &loader.instance);
+    if (loader.result != VK_SUCCESS) return;
+
+    VkPhysicalDevice found[MOST_DEVICES];
+    uint32_t count = MOST_DEVICES;
+    loader.result = vkEnumeratePhysicalDevices(loader.instance, &count, found);
+    if (loader.result == VK_INCOMPLETE) loader.result = VK_SUCCESS;
+    if (loader.result != VK_SUCCESS) return;
+    for (size_t i = 0; i < FV_COUNT(best_first); i++) list_devices_of_type(best_first[i], found, count);
+}
+
+fv_status vulkan_device_count(int *count) {
+    pthread_once(&loader.once, start_loader);
+    *count = loader.count;
+    return vulkan_check(loader.result, "list its devices");
+}
+
+const char *vulkan_device_name(int device) {
+    pthread_once(&loader.once, start_loader);
+    return device >= 0 && device < loader.count ? loader.devices[device].name : NULL;
+}
+
+fv_status vulkan_physical_device(int device, VkPhysicalDevice *physical) {
+    int count = 0;
+    FV_TRY(vulkan_device_count(&count));
+    if (device < 0 || device >= count)
+        return fv_fail(FV_ERROR_NOT_FOUND, "there is no Vulkan device %d: the drivers list %d", device, count);
+    *physical = loader.devices[device].physical;
+    return FV_OK;
+}
+
+PFN_vkVoidFunction vulkan_extension_function(const char *name) { return vkGetInstanceProcAddr(loader.instance, name); }

@@ -1,0 +1,44 @@
+/* What the kernels on cooperative matrices share. A subgroup has OWN_ROWS x OWN_COLUMNS of the tile; where that leaves
+ * subgroups over, slices of them take turns along the depth. */
+#include "matrix.h"
+#include "product_common.h"
+
+CONSTANT(9, TILE_ROWS);
+CONSTANT(10, TILE_COLUMNS);
+CONSTANT(11, TILE_DEPTH);
+CONSTANT(12, OWN_ROWS);
+CONSTANT(13, OWN_COLUMNS);
+
+#define OWN_DOWN (OWN_ROWS / 16)
+#define OWN_ACROSS (OWN_COLUMNS / 16)
+#define DOWN (TILE_ROWS / OWN_ROWS)
+#define ACROSS (TILE_COLUMNS / OWN_COLUMNS)
+#define SLICES (THREADS / 32 / (DOWN * ACROSS))
+#define MY_ACROSS (SUBGROUP % ACROSS)
+#define MY_DOWN (SUBGROUP / ACROSS % DOWN)
+#define MY_SLICE (SLICES > 1 ? SUBGROUP / (ACROSS * DOWN) : 0)
+
+#define DEPTH_OCTETS (TILE_DEPTH / 8)
+#define X_PITCH (DEPTH_OCTETS + 1) /* odd, so that the rows of a matrix fall in different banks */
+
+/* Sums leave through shared memory in rounds, of 16 rows from each subgroup. */
+#define COLUMN_QUADS (TILE_COLUMNS / 4)
+#define SUM_PITCH (COLUMN_QUADS + 2)
+#define ROUND_ROWS (DOWN * 16)
+#define ROUND_SIZE (SLICES * ROUND_ROWS * SUM_PITCH)
+#define ROUND_RESULTS CEIL_DIVIDE(ROUND_ROWS *COLUMN_QUADS, THREADS)
+#define ROUND_ROW(result) (THREAD / COLUMN_QUADS + (result) * (THREADS / COLUMN_QUADS))
+
+PARAMS(product_params);
+
+/* Eight channels from `index` on, of which `count` exist, as float16. */
+uvec4 load_octet(int index, int count) {
+    if (X_TYPE == TYPE_F16 && ALIGNED_IN != 0) return count > 0 ? U32X4(X)[index >> 3] : uvec4(0);
+    f16vec4 low = f16vec4(LOAD_QUAD(X, X_TYPE, ALIGNED_IN, index, count));
+    f16vec4 high = f16vec4(LOAD_QUAD(X, X_TYPE, ALIGNED_IN, index + 4, count - 4));
+    return uvec4(packFloat2x16(low.xy), packFloat2x16(low.zw), packFloat2x16(high.xy), packFloat2x16(high.zw));
+}
+
+SUM_MATRIX sums[OWN_DOWN * OWN_ACROSS];
+
+void clear_sums() { UNROLL for (int i = 0; i < OWN_DOWN * OWN_ACROSS; i++) sums[i] = ZERO_SUMS; }

@@ -1,0 +1,151 @@
+/* Device and pinned memory. Drivers allow few allocations, so small buffers are cut from shared blocks. */
+#include "backend.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { SHARED_BLOCK_BYTES = 16 << 20, LARGEST_SHARER = SHARED_BLOCK_BYTES / 8 };
+
+/* The first of the `allowed` types with those properties, or -1. */
+static int find_memory_type(const vulkan_device *device, uint32_t allowed, VkMemoryPropertyFlags wanted) {
+    VkPhysicalDeviceMemoryProperties memory;
+    vkGetPhysicalDeviceMemoryProperties(device->physical, &memory);
+    for (uint32_t i = 0; i < memory.memoryTypeCount; i++)
+        if ((allowed >> i & 1) && (memory.memoryTypes[i].propertyFlags & wanted) == wanted) return (int)i;
+    return -1;
+}
+
+/* Vulkan promises every buffer a device-local type and a coherent one. Reading uncached memory is slow. */
+static uint32_t choose_memory_type(const vulkan_device *device, uint32_t allowed, bool on_host) {
+    const VkMemoryPropertyFlags coherent = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    if (!on_host) return (uint32_t)find_memory_type(device, allowed, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+    const int cached = find_memory_type(device, allowed, coherent | VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
+    return (uint32_t)(cached >= 0 ? cached : find_memory_type(device, allowed, coherent));
+}
+
+static fv_status fill_block(const vulkan_device *device, bool on_host, vulkan_block *block) {
+    const uint32_t families[] = {device->lanes[LANE_COMPUTE].family, device->lanes[LANE_UPLOAD].family};
+    const VkBufferCreateInfo info = {
+        VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = block->size,
+        .usage =
+            VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+        .sharingMode = families[0] == families[1] ? VK_SHARING_MODE_EXCLUSIVE : VK_SHARING_MODE_CONCURRENT,
+        .queueFamilyIndexCount = FV_COUNT(families),
+        .pQueueFamilyIndices = families,
+    };
+    VULKAN_TRY(vkCreateBuffer(device->handle, &info, NULL, &block->buffer), "create a buffer");
+    VkMemoryRequirements needs;
+    vkGetBufferMemoryRequirements(device->handle, block->buffer, &needs);
+    const VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, .allocationSize = needs.size,
+                                             choose_memory_type(device, needs.memoryTypeBits, on_host)};
+    VkDeviceMemory memory = VK_NULL_HANDLE;
+    VULKAN_TRY(vkAllocateMemory(device->handle, &allocation, NULL, &memory), "allocate a buffer");
+    block->memory = memory;
+    VULKAN_TRY(vkBindBufferMemory(device->handle, block->buffer, memory, 0), "bind a buffer");
+    if (!on_host) return FV_OK;
+    return vulkan_check(vkMapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&block->mapped),
+                        "map a buffer");
+}
+
+static uint64_t padded_size(const vulkan_device *device, uint64_t bytes) {
+    return bytes ? (bytes + device->alignment - 1) & ~(device->alignment - 1) : device->alignment;
+}
+
+fv_status vulkan_create_block(vulkan_device *device, uint64_t bytes, bool on_host, vulkan_block **block) {
+    vulkan_block *made = calloc(1, sizeof *made);
+    if (!made) return fv_out_of_memory();
+    *made = (vulkan_block){.size = padded_size(device, bytes), .holders = 1};
+    const fv_status status = bytes > device->largest_block
+                                 ? vulkan_check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocate so large a buffer")
+                                 : fill_block(device, on_host, made);
+    if (status != FV_OK) {
+        vulkan_release_block(device, made);
+        return fv_fail(status, "%s (%" PRIu64 " bytes were asked for)", fv_last_error(), bytes);
+    }
+    *block = made;
+    return FV_OK;
+}
+
+void vulkan_release_block(vulkan_device *device, vulkan_block *block) {
+    if (!block || --block->holders > 0) return;
+    vkDestroyBuffer(device->handle, block->buffer, NULL);
+    vkFreeMemory(device->handle, block->memory, NULL);
+    free(block);
+}
+
+static fv_status cut_from_open_block(vulkan_device *device, uint64_t bytes, vulkan_buffer *buffer) {
+    vulkan_block *block = device->open_block;
+    if (!block || block->used + bytes > block->size) {
+        FV_TRY(vulkan_create_block(device, SHARED_BLOCK_BYTES, false, &block));
+        vulkan_release_block(device, device->open_block);
+        device->open_block = block;
+    }
+    *buffer = (vulkan_buffer){block, block->used};
+    block->used += bytes;
+    block->holders++;
+    return FV_OK;
+}
+
+fv_status vulkan_allocate(void *context, uint64_t bytes, void **buffer) {
+    vulkan_device *device = context;
+    vulkan_buffer *made = calloc(1, sizeof *made);
+    if (!made) return fv_out_of_memory();
+    const fv_status status = bytes > LARGEST_SHARER ? vulkan_create_block(device, bytes, false, &made->block)
+                                                    : cut_from_open_block(device, padded_size(device, bytes), made);
+    if (status != FV_OK) free(made);
+    *buffer = status == FV_OK ? made : NULL;
+    return status;
+}
+
+void vulkan_deallocate(void *context, void *buffer) {
+    if (!buffer) return;
+    vulkan_drain(context);
+    vulkan_release_block(context, ((vulkan_buffer *)buffer)->block);
+    free(buffer);
+}
+
+fv_status vulkan_allocate_pinned(void *context, uint64_t bytes, void **data) {
+    vulkan_device *device = context;
+    vulkan_block *block = NULL;
+    FV_TRY(vulkan_create_block(device, bytes, true, &block));
+    block->next = device->pinned;
+    device->pinned = block;
+    *data = block->mapped;
+    return FV_OK;
+}
+
+void vulkan_deallocate_pinned(void *context, void *data) {
+    vulkan_device *device = context;
+    vulkan_block **link = &device->pinned;
+    while (*link && (*link)->mapped != data) link = &(*link)->next;
+    vulkan_block *block = *link;
+    if (!block) return;
+    vulkan_drain(device);
+    *link = block->next;
+    vulkan_release_block(device, block);
+}
+
+const vulkan_block *vulkan_find_pinned(const vulkan_device *device, const void *data, uint64_t bytes) {
+    for (const vulkan_block *block = device->pinned; block; block = block->next) {
+        const uintptr_t offset = (uintptr_t)data - (uintptr_t)block->mapped;
+        if (offset < block->size && bytes <= block->size - offset) return block;
+    }
+    return NULL;
+}
+
+VkDescriptorBufferInfo vulkan_locate(const fv_memory *memory) {
+    const vulkan_buffer *buffer = memory->buffer;
+    return (VkDescriptorBufferInfo){buffer->block->buffer, buffer->offset + memory->offset, memory->size};
+}
+
+bool vulkan_conflicts(const vulkan_access *access, const vulkan_access others[], size_t count) {
+    const fv_memory *mine = &access->memory;
+    for (size_t i = 0; i < count; i++) {
+        const fv_memory *theirs = &others[i].memory;
+        if (mine->buffer == theirs->buffer && (access->written || others[i].written) &&
+            mine->offset < theirs->offset + theirs->size && theirs->offset < mine->offset + mine->size)
+            return true;
+    }
+    return false;
+}
