@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Source it from the repository's root.
+
+# What the core, the cpu backend and the command need, with PNG.
+# shellcheck disable=SC2034
+command_packages=(gcc libc6-dev make cmake pkg-config uthash-dev libprotobuf-c-dev protobuf-c-compiler libcpuinfo-dev
+                  libjansson-dev libpng-dev)
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "There is no apt-get here, so going on without installing these: $*" >&2
+        return
+    fi
+    local installed package missing=()
+    installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides},\n' | grep '^installed')
+    for package; do
+        [[ $installed == *" $package"[,\ ]* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
