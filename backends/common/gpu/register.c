@@ -1,8 +1,7 @@
 /* Turns the tables of operators into a backend's kernels. */
 #include "lower.h"
+#include "ops/recurrent.h"
 #include "step.h"
-
-#include <string.h>
 
 static const gpu_operator *const tables[] = {
 #define GPU_TABLE(name) gpu_##name##_operators,
@@ -13,7 +12,8 @@ static const gpu_operator *const tables[] = {
 static const gpu_operator *find_operator(const fv_node *node) {
     for (size_t i = 0; tables[i]; i++)
         for (const gpu_operator *entry = tables[i]; entry->op; entry++)
-            if (fv_node_is(node, entry->op)) return entry;
+            if (fv_node_is(node, entry->op) && (!entry->types || entry->types & FV_TYPE(fv_input_dtype(node, 0))))
+                return entry;
     return NULL;
 }
 
@@ -28,11 +28,12 @@ static fv_status supports(const fv_node *node) {
             FV_TRY(check_type(fv_input_dtype(node, i)));
     for (int i = 0; i < fv_node_output_count(node); i++) FV_TRY(check_type(fv_output_dtype(node, i)));
     const gpu_operator *entry = find_operator(node);
-    return entry->supports ? entry->supports(node) : FV_OK;
+    return entry && entry->supports ? entry->supports(node) : FV_OK;
 }
 
 fv_status gpu_register(fv_registrar *registrar, const char *backend) {
     FV_TRY(lower_register(registrar));
+    FV_TRY(gpu_register_recurrence(registrar));
     for (size_t i = 0; tables[i]; i++)
         for (const gpu_operator *entry = tables[i]; entry->op; entry++)
             FV_TRY(fv_register_kernel(registrar,
@@ -47,5 +48,6 @@ fv_status gpu_rewrite(void *context, fv_graph *graph) {
     const lowering how = {.types = GPU_REAL_TYPES,
                           .flags = LOWER_ATTENTION | (device->precision == FV_FP16 ? LOWER_TO_HALF : 0),
                           .most_spatial_axes = 3};
+    FV_TRY(gpu_split_recurrent(graph));
     return lower_graph(graph, &how);
 }

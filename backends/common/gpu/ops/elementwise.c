@@ -1,0 +1,169 @@
+/* Elementwise operators, all on one kernel. */
+#include "lower.h"
+#include "ops/walk.h"
+
+#include "kernels/elementwise.h"
+
+#include <fovea/ops/math.h>
+
+typedef struct operand {
+    gpu_buffer buffer;
+    fv_dtype dtype; /* FV_NO_DTYPE if it is absent */
+    const fv_shape *shape;
+} operand;
+
+typedef struct formula {
+    int operation;
+    operand operands[WALK_OPERANDS];
+    float alpha, beta;
+} formula;
+
+static operand input(const fv_call *call, int port) {
+    const fv_node *node = fv_call_node(call);
+    return (operand){GPU_INPUT(port), fv_input_dtype(node, port), fv_input_shape(node, port)};
+}
+
+static operand output(const fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    return (operand){GPU_OUTPUT(0), fv_output_dtype(node, 0), fv_output_shape(node, 0)};
+}
+
+static bool is_real(fv_dtype dtype) { return FV_TYPE(dtype) & GPU_REAL_TYPES; }
+
+static int choose_form(const formula *f, const gpu_walk *walk, fv_dtype result) {
+    bool any_real = is_real(result) || f->operation == OPERATION_ERROR_FUNCTION;
+    bool all_real = is_real(result);
+    for (int i = 0; i < WALK_OPERANDS; i++) {
+        any_real |= is_real(f->operands[i].dtype);
+        all_real &= is_real(f->operands[i].dtype) || f->operands[i].dtype == FV_NO_DTYPE;
+    }
+    if (!any_real) return FORM_INTEGER;
+    const bool fours = walk->rank > 0 && walk->axes[walk->rank - 1].extent % 4 == 0;
+    return all_real && fours && f->operation <= LAST_WIDE_OPERATION ? FORM_WIDE : FORM_REAL;
+}
+
+static fv_status add_formula(fv_call *call, const formula *f, operand y) {
+    const operand *x = f->operands;
+    gpu_walk walk = gpu_walk_broadcast(y.shape, (const fv_shape *[]){x[0].shape, x[1].shape, x[2].shape});
+    const int form = choose_form(f, &walk, y.dtype);
+
+    unsigned types = (unsigned)y.dtype << 4U * WALK_OPERANDS;
+    for (unsigned i = 0; i < WALK_OPERANDS; i++) types |= (unsigned)x[i].dtype << 4 * i;
+    if (form == FORM_WIDE) {
+        walk_axis *inner = &walk.axes[walk.rank - 1];
+        inner->extent /= 4;
+        for (unsigned i = 0; i < WALK_OPERANDS; i++) {
+            if (inner->steps[i] == 0) types |= (unsigned)REPEATED_BIT << 4 * i;
+            inner->steps[i] *= 4;
+        }
+    }
+    const elementwise_params params = {.operation = f->operation, .types = (int)types, f->alpha, f->beta};
+    return gpu_add_walk(call, &walk, 1,
+                        GPU_DISPATCH({"elementwise", GPU_THREADS, {form}},
+                                     {x[0].buffer, x[1].buffer, x[2].buffer, y.buffer}, GPU_PARAMS(params)));
+}
+
+fv_status gpu_convert(fv_call *call, int64_t count, gpu_buffer source, fv_dtype from, gpu_buffer target, fv_dtype to) {
+    const fv_shape *shape = FV_SHAPE(count);
+    return add_formula(call, &(formula){OPERATION_CAST, {{source, from, shape}}}, (operand){target, to, shape});
+}
+
+/* A formula that is the whole operator: each thread reads an element before it writes it, so it may work in place. */
+static fv_status prepare_formula(fv_call *call, const formula *f) {
+    const operand y = output(call);
+    for (int i = 0; i < WALK_OPERANDS; i++) {
+        const operand *x = &f->operands[i];
+        if (x->buffer.source == GPU_FROM_INPUT && x->dtype == y.dtype && fv_shape_equal(x->shape, y.shape))
+            fv_call_allow_in_place(call, x->buffer.index);
+    }
+    return add_formula(call, f, y);
+}
+
+static fv_status prepare_plain(fv_call *call) {
+    return prepare_formula(call, &(formula){gpu_variant(call), {input(call, 0), input(call, 1), input(call, 2)}});
+}
+
+static fv_status prepare_unary(fv_call *call, int operation, float alpha, float beta) {
+    return prepare_formula(call, &(formula){operation, {input(call, 0)}, alpha, beta});
+}
+
+static fv_status prepare_cast(fv_call *call) { return prepare_unary(call, OPERATION_CAST, 0, 0); }
+
+static fv_status prepare_hard_swish(fv_call *call) {
+    return prepare_unary(call, ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F);
+}
+
+static fv_status prepare_with_coefficients(fv_call *call) {
+    const fv_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return prepare_unary(call, gpu_variant(call), attrs->alpha, attrs->beta);
+}
+
+static fv_status prepare_gelu(fv_call *call) {
+    const fv_gelu_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return prepare_unary(call, attrs->approximate == FV_GELU_TANH ? ACTIVATION_GELU_TANH : ACTIVATION_GELU, 0, 0);
+}
+
+static fv_status prepare_fused(fv_call *call) {
+    const fused_epilogue *epilogue = &((const fused_gemm_attrs *)fv_node_attrs(fv_call_node(call)))->epilogue;
+    return prepare_unary(call, (int)epilogue->activation, epilogue->alpha, epilogue->beta);
+}
+
+static fv_status prepare_clip(fv_call *call) {
+    const operand x = input(call, 0);
+    const operand low = input(call, 1);
+    const operand high = input(call, 2);
+    if (low.dtype && high.dtype) return prepare_plain(call);
+    if (low.dtype) return prepare_formula(call, &(formula){OPERATION_MAXIMUM, {x, low}});
+    return prepare_formula(call, &(formula){high.dtype ? OPERATION_MINIMUM : OPERATION_CAST, {x, high}});
+}
+
+static fv_status supports_pair(const fv_node *node) {
+    return fv_node_input_count(node) == 2 ? FV_OK : fv_fail(FV_ERROR_UNSUPPORTED, "the kernel takes two inputs");
+}
+
+const gpu_operator gpu_elementwise_operators[] = {
+    {"Abs", .prepare = prepare_plain, .variant = OPERATION_ABSOLUTE},
+    {"Add", .prepare = prepare_plain, .variant = OPERATION_ADD},
+    {"And", .prepare = prepare_plain, .variant = OPERATION_MINIMUM},
+    {"Cast", .prepare = prepare_cast},
+    {"Ceil", .prepare = prepare_plain, .variant = OPERATION_CEIL},
+    {"Clip", .prepare = prepare_clip, .variant = OPERATION_CLIP},
+    {"Cos", .prepare = prepare_plain, .variant = OPERATION_COSINE},
+    {"Div", .prepare = prepare_plain, .variant = OPERATION_DIVIDE},
+    {"Elu", .prepare = prepare_with_coefficients, .variant = OPERATION_ELU},
+    {"Equal", .prepare = prepare_plain, .variant = OPERATION_EQUAL},
+    {"Erf", .prepare = prepare_plain, .variant = OPERATION_ERROR_FUNCTION},
+    {"Exp", .prepare = prepare_plain, .variant = OPERATION_EXPONENTIAL},
+    {"Floor", .prepare = prepare_plain, .variant = OPERATION_FLOOR},
+    {"Gelu", .prepare = prepare_gelu},
+    {"Greater", .prepare = prepare_plain, .variant = OPERATION_GREATER},
+    {"GreaterOrEqual", .prepare = prepare_plain, .variant = OPERATION_GREATER_OR_EQUAL},
+    {"HardSigmoid", .prepare = prepare_with_coefficients, .variant = ACTIVATION_HARD_SIGMOID},
+    {"HardSwish", .prepare = prepare_hard_swish},
+    {"LeakyRelu", .prepare = prepare_with_coefficients, .variant = ACTIVATION_LEAKY},
+    {"Less", .prepare = prepare_plain, .variant = OPERATION_LESS},
+    {"LessOrEqual", .prepare = prepare_plain, .variant = OPERATION_LESS_OR_EQUAL},
+    {"Log", .prepare = prepare_plain, .variant = OPERATION_LOGARITHM},
+    {"Max", .prepare = prepare_plain, supports_pair, .variant = OPERATION_MAXIMUM},
+    {"Min", .prepare = prepare_plain, supports_pair, .variant = OPERATION_MINIMUM},
+    {"Mish", .prepare = prepare_plain, .variant = OPERATION_MISH},
+    {"Mul", .prepare = prepare_plain, .variant = OPERATION_MULTIPLY},
+    {"Neg", .prepare = prepare_plain, .variant = OPERATION_NEGATE},
+    {"Not", .prepare = prepare_plain, .variant = OPERATION_EQUAL}, /* an absent operand is 0 */
+    {"Or", .prepare = prepare_plain, .variant = OPERATION_MAXIMUM},
+    {"PRelu", .prepare = prepare_plain, .variant = OPERATION_PRELU},
+    {"Pow", .prepare = prepare_plain, .variant = OPERATION_POWER},
+    {"Reciprocal", .prepare = prepare_plain, .variant = OPERATION_RECIPROCAL},
+    {"Relu", .prepare = prepare_plain, .variant = OPERATION_RELU},
+    {"Round", .prepare = prepare_plain, .variant = OPERATION_ROUND},
+    {"Sigmoid", .prepare = prepare_plain, .variant = ACTIVATION_SIGMOID},
+    {"Sin", .prepare = prepare_plain, .variant = OPERATION_SINE},
+    {"Softplus", .prepare = prepare_plain, .variant = OPERATION_SOFTPLUS},
+    {"Sqrt", .prepare = prepare_plain, .variant = OPERATION_ROOT},
+    {"Sub", .prepare = prepare_plain, .variant = OPERATION_SUBTRACT},
+    {"Swish", .prepare = prepare_with_coefficients, .variant = ACTIVATION_SWISH},
+    {"Tanh", .prepare = prepare_plain, .variant = ACTIVATION_TANH},
+    {"Where", .prepare = prepare_plain, .variant = OPERATION_WHERE},
+    {"fused.Activation", GPU_REAL_TYPES, prepare_fused},
+    {NULL},
+};

@@ -1,0 +1,72 @@
+/* Max and average pools, channels first as given or channels last as lowered. */
+#include "lower.h"
+#include "ops/sliding.h"
+
+#include "kernels/pool.h"
+
+fv_status gpu_supports_window(const fv_node *node) {
+    const fv_window window = fv_node_window(node);
+    if (window.rank > SLIDING_AXES)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "the kernel has at most %d spatial axes", SLIDING_AXES);
+    return FV_OK;
+}
+
+sliding_params gpu_sliding(const fv_window *window) {
+    static const fv_window_axis idle = {1, 1, 1, 1, 1};
+    sliding_params params;
+    for (int i = 0; i < SLIDING_AXES; i++) {
+        const int64_t index = i - SLIDING_AXES + window->rank;
+        const fv_window_axis *axis = index < 0 ? &idle : &window->axes[index];
+        params.inputs[i] = (int)axis->input;
+        params.outputs[i] = (int)axis->output;
+        params.taps[i] = (int)axis->kernel;
+        params.strides[i] = (int)axis->stride;
+        params.dilations[i] = (int)axis->dilation;
+        params.pads[i] = (int)axis->pad_begin;
+    }
+    return params;
+}
+
+static fv_status add_pool(fv_call *call, const fv_window *window, pool_params params) {
+    const fv_node *node = fv_call_node(call);
+    const int fours = params.inner % 4 == 0 ? 4 : 1;
+    params.window = gpu_sliding(window);
+    for (int i = 0; i < SLIDING_AXES; i++) {
+        const int64_t index = i - SLIDING_AXES + window->rank;
+        params.ends[i] = params.window.inputs[i] + (index < 0 ? 0 : (int)window->axes[index].pad_end);
+    }
+    params.count = (int)fv_shape_count(fv_output_shape(node, 0)) / fours;
+    params.inner /= fours;
+    params.type = fv_input_dtype(node, 0);
+    params.averages = gpu_variant(call);
+    return gpu_add(call, GPU_DISPATCH({"pool", GPU_THREADS, {fours > 1}}, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)},
+                                      gpu_thread_grid(params.count), GPU_PARAMS(params)));
+}
+
+static fv_status prepare_planar(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_pool_attrs *attrs = fv_node_attrs(node);
+    const fv_window window = fv_node_window(node);
+    return add_pool(call, &window,
+                    (pool_params){.inner = 1,
+                                  .counts_padding = attrs->count_include_pad != 0,
+                                  .has_indices = gpu_wanted_dtype(node, 1) != FV_NO_DTYPE,
+                                  .column_major = attrs->storage_order != 0});
+}
+
+static fv_status prepare_fused(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fused_conv_attrs *attrs = fv_node_attrs(node);
+    const fv_window window = fused_window(node);
+    return add_pool(
+        call, &window,
+        (pool_params){.inner = (int)window.input_channels, .counts_padding = attrs->count_include_pad != 0});
+}
+
+const gpu_operator gpu_pool_operators[] = {
+    {"AveragePool", GPU_REAL_TYPES, prepare_planar, gpu_supports_window, true},
+    {"MaxPool", GPU_REAL_TYPES | GPU_BYTE_TYPES, prepare_planar, gpu_supports_window, false},
+    {"fused.AveragePool", GPU_REAL_TYPES, prepare_fused, .variant = true},
+    {"fused.MaxPool", GPU_REAL_TYPES, prepare_fused, .variant = false},
+    {NULL},
+};

@@ -1,0 +1,214 @@
+/* Reductions, softmax and normalisations: the operators that work along lines. */
+#include "ops/walk.h"
+
+#include "kernels/reduce.h"
+
+#include <fovea/ops/math.h>
+#include <fovea/ops/nn.h>
+
+enum {
+    THREADS_A_UNIT = 2048, /* that keep a multiprocessor busy */
+    LONGEST_SHARE = 4096,  /* elements for one thread, which also keeps within lavapipe's limit on loops */
+    SHORTEST_CUT_SHARE = 16,
+    CONTIGUOUS_THREADS = 32,
+    SECTOR_THREADS = 8,
+};
+
+static int64_t most_lanes(int64_t inner) { return GPU_THREADS / fv_min(gpu_power_of_two_above(inner), SECTOR_THREADS); }
+
+static int64_t busy_threads(const fv_call *call) { return (int64_t)gpu_device_of(call)->units * THREADS_A_UNIT; }
+
+/* Few lines get many lanes each, to fill the device; many get few, which spares the combining. */
+static line_params describe_lines(const fv_call *call, int64_t outer, int64_t extent, int64_t inner, int64_t parts) {
+    const int64_t chunk = fv_max(1, fv_ceil_div(extent, parts));
+    const int64_t count = outer * parts * inner;
+    int64_t lanes = fv_min(gpu_power_of_two_above(fv_ceil_div(chunk, 2)), most_lanes(inner));
+    while (lanes > (inner == 1 ? CONTIGUOUS_THREADS : 1) && count * lanes > 2 * busy_threads(call) &&
+           chunk < lanes / 2 * LONGEST_SHARE)
+        lanes /= 2;
+    return (line_params){(int)count, (int)extent, (int)inner, (int)parts, (int)chunk, (int)lanes};
+}
+
+static gpu_grid grid_of(const line_params *lines) { return gpu_thread_grid((int64_t)lines->count * lines->lanes); }
+
+/* ---- Reductions ---- */
+
+enum { MEAN = 1 << 4, ROOT_OF_SQUARES = 1 << 5, FINDS_INDEX = 1 << 6, OPERATION_BITS = MEAN - 1 };
+
+/* What is left of the input after some passes. */
+typedef struct partial {
+    fv_shape shape;
+    uint32_t axes; /* still to reduce */
+    fv_dtype dtype;
+    gpu_buffer values, indices;
+} partial;
+
+/* Takes the innermost run of axes, leaving one of them with an extent if the lines had to be cut. */
+static line_params take_pass(const fv_call *call, partial *rest) {
+    fv_shape *shape = &rest->shape;
+    int64_t last = shape->rank;
+    while (last > 0 && !(rest->axes >> (last - 1) & 1U)) last--;
+    int64_t first = last;
+    while (first > 0 && (rest->axes >> (first - 1) & 1U || shape->dims[first - 1] == 1)) first--;
+    const int64_t outer = fv_shape_product(shape, 0, first);
+    const int64_t extent = fv_shape_product(shape, first, last);
+    const int64_t inner = fv_shape_product(shape, last, shape->rank);
+
+    const int64_t share = extent / most_lanes(inner);
+    const int64_t to_fill = busy_threads(call) / fv_max(1, outer * inner * most_lanes(inner));
+    const int64_t parts =
+        fv_max(1, fv_max(fv_min(to_fill, share / SHORTEST_CUT_SHARE), fv_ceil_div(share, LONGEST_SHARE)));
+    for (int64_t axis = first; axis < last; axis++) {
+        shape->dims[axis] = axis == first ? parts : 1;
+        rest->axes = (rest->axes & ~(1U << axis)) | (uint32_t)(shape->dims[axis] > 1) << axis;
+    }
+    return describe_lines(call, outer, extent, inner, parts);
+}
+
+/* Directs a pass to the node's output, and has it finish the formula. */
+static void end_reduction(const fv_call *call, reduce_params *params, partial *next) {
+    const fv_node *node = fv_call_node(call);
+    const unsigned variant = (unsigned)gpu_variant(call);
+    const bool finds = variant & FINDS_INDEX;
+    next->values = finds ? GPU_NONE : GPU_OUTPUT(0);
+    next->indices = finds ? GPU_OUTPUT(0) : GPU_NONE;
+    params->target_type = finds ? FV_NO_DTYPE : (int)fv_output_dtype(node, 0);
+    params->index_type = finds ? FV_I64 : FV_NO_DTYPE;
+    params->root = (variant & ROOT_OF_SQUARES) != 0;
+    if (variant & MEAN) params->divisor = (int)(fv_shape_count(fv_input_shape(node, 0)) / params->lines.count);
+}
+
+static fv_status continue_reduction(fv_call *call, bool exact, reduce_params *params, partial *next) {
+    next->dtype = exact ? FV_I64 : FV_F32;
+    params->target_type = next->dtype;
+    FV_TRY(gpu_scratch(call, params->lines.count * (int64_t)fv_dtype_size(next->dtype), &next->values));
+    if (!((unsigned)gpu_variant(call) & FINDS_INDEX)) return FV_OK;
+    params->index_type = FV_I32;
+    return gpu_scratch(call, params->lines.count * (int64_t)sizeof(int32_t), &next->indices);
+}
+
+static fv_status prepare_reduction(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const unsigned variant = (unsigned)gpu_variant(call);
+    const bool finds = variant & FINDS_INDEX;
+    partial rest = {*fv_input_shape(node, 0), fv_reduced_axes(node), fv_input_dtype(node, 0), GPU_INPUT(0), GPU_NONE};
+    const bool exact = finds || !(FV_TYPE(rest.dtype) & GPU_REAL_TYPES || variant & ROOT_OF_SQUARES);
+    const gpu_program program =
+        exact ? (gpu_program){"reduce_exact", GPU_THREADS} : (gpu_program){"reduce", GPU_THREADS};
+
+    for (bool first = true; first || rest.axes; first = false) {
+        const partial source = rest;
+        reduce_params params = {take_pass(call, &rest),
+                                .operation = (int)(variant & OPERATION_BITS),
+                                .source_type = source.dtype,
+                                .squares = first && variant & ROOT_OF_SQUARES,
+                                .divisor = 1,
+                                .has_indices = finds && !first,
+                                .last_index = finds && ((const fv_arg_attrs *)fv_node_attrs(node))->select_last_index};
+        if (rest.axes) FV_TRY(continue_reduction(call, exact, &params, &rest));
+        if (!rest.axes) end_reduction(call, &params, &rest);
+        FV_TRY(gpu_add(
+            call, GPU_DISPATCH(program,
+                               {gpu_read_only(source.values), rest.values, gpu_read_only(source.indices), rest.indices},
+                               grid_of(&params.lines), GPU_PARAMS(params))));
+    }
+    return FV_OK;
+}
+
+/* ---- Whole lines ----
+ * One workgroup at most has a line. Longer lines are refused, so that they expand into reductions, which cut them. */
+
+static fv_status check_line(int64_t extent, int64_t inner) {
+    if (extent <= most_lanes(inner) * LONGEST_SHARE / 4) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "its lines are too long for one workgroup");
+}
+
+static fv_status supports_softmax(const fv_node *node) {
+    const fv_shape *x = fv_input_shape(node, 0);
+    const int64_t axis = fv_reduced_axis(node);
+    return check_line(x->dims[axis], fv_shape_product(x, axis + 1, x->rank));
+}
+
+static fv_status prepare_softmax(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_shape *x = fv_input_shape(node, 0);
+    const int64_t axis = fv_reduced_axis(node);
+    const softmax_params params = {
+        describe_lines(call, fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank), 1),
+        fv_input_dtype(node, 0), gpu_variant(call)};
+    fv_call_allow_in_place(call, 0);
+    return gpu_add(call, GPU_DISPATCH({"softmax", GPU_THREADS}, {GPU_INPUT(0), GPU_OUTPUT(0)}, grid_of(&params.lines),
+                                      GPU_PARAMS(params)));
+}
+
+/* Layer and RMS normalisation have parameters that broadcast; the others have one for each channel. */
+static bool is_by_channel(const fv_node *node) {
+    return fv_node_is(node, "InstanceNormalization") || fv_node_is(node, "GroupNormalization");
+}
+
+static int64_t normalized_extent(const fv_node *node) {
+    const fv_shape *x = fv_input_shape(node, 0);
+    if (fv_node_is(node, "GroupNormalization"))
+        return fv_shape_product(x, 1, x->rank) / ((const fv_norm_attrs *)fv_node_attrs(node))->num_groups;
+    return fv_shape_product(x, is_by_channel(node) ? 2 : fv_reduced_axis(node), x->rank);
+}
+
+static fv_status describe_affine(const fv_node *node, int port, affine_params *affine) {
+    const fv_shape *x = fv_input_shape(node, 0);
+    const fv_shape *values = fv_input_shape(node, port);
+    *affine = (affine_params){fv_input_dtype(node, port), 1, values ? (int)fv_shape_count(values) : 1};
+    if (affine->period <= 1) return FV_OK;
+    if (is_by_channel(node)) {
+        affine->run = (int)fv_shape_product(x, 1, x->rank) / affine->period;
+        return FV_OK;
+    }
+    const gpu_walk walk = gpu_walk_broadcast(x, (const fv_shape *[]){values, NULL, NULL});
+    int axis = walk.rank - 1;
+    if (axis >= 0 && walk.axes[axis].steps[0] == 0) affine->run = (int)walk.axes[axis--].extent;
+    if (axis >= 0 && walk.axes[axis].extent == affine->period) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "its parameters vary along axes that are not neighbours");
+}
+
+static fv_status supports_normalization(const fv_node *node) {
+    affine_params affine;
+    FV_TRY(describe_affine(node, 1, &affine));
+    FV_TRY(describe_affine(node, 2, &affine));
+    const int64_t extent = normalized_extent(node);
+    return extent ? check_line(extent, 1) : fv_fail(FV_ERROR_UNSUPPORTED, "its lines are empty");
+}
+
+static fv_status prepare_normalization(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const int64_t extent = normalized_extent(node);
+    normalize_params params = {describe_lines(call, fv_shape_count(fv_input_shape(node, 0)) / extent, extent, 1, 1),
+                               .source_type = fv_input_dtype(node, 0),
+                               .target_type = fv_output_dtype(node, 0),
+                               .mean_type = gpu_wanted_dtype(node, 1),
+                               .deviation_type = gpu_wanted_dtype(node, 2),
+                               .centered = gpu_variant(call),
+                               .epsilon = ((const fv_norm_attrs *)fv_node_attrs(node))->epsilon};
+    FV_TRY(describe_affine(node, 1, &params.scale));
+    FV_TRY(describe_affine(node, 2, &params.bias));
+    fv_call_allow_in_place(call, 0);
+    return gpu_add(call,
+                   GPU_DISPATCH({"normalize", GPU_THREADS},
+                                {GPU_INPUT(0), GPU_INPUT(1), GPU_INPUT(2), GPU_OUTPUT(0), GPU_OUTPUT(1), GPU_OUTPUT(2)},
+                                grid_of(&params.lines), GPU_PARAMS(params)));
+}
+
+const gpu_operator gpu_reduce_operators[] = {
+    {"ArgMax", .prepare = prepare_reduction, .variant = REDUCE_MAXIMUM | FINDS_INDEX},
+    {"ArgMin", .prepare = prepare_reduction, .variant = REDUCE_MINIMUM | FINDS_INDEX},
+    {"ReduceL2", .prepare = prepare_reduction, .variant = REDUCE_SUM | ROOT_OF_SQUARES},
+    {"ReduceMax", .prepare = prepare_reduction, .variant = REDUCE_MAXIMUM},
+    {"ReduceMean", .prepare = prepare_reduction, .variant = REDUCE_SUM | MEAN},
+    {"ReduceMin", .prepare = prepare_reduction, .variant = REDUCE_MINIMUM},
+    {"ReduceSum", .prepare = prepare_reduction, .variant = REDUCE_SUM},
+    {"Softmax", GPU_REAL_TYPES, prepare_softmax, supports_softmax, false},
+    {"LogSoftmax", GPU_REAL_TYPES, prepare_softmax, supports_softmax, true},
+    {"GroupNormalization", GPU_REAL_TYPES, prepare_normalization, supports_normalization, true},
+    {"InstanceNormalization", GPU_REAL_TYPES, prepare_normalization, supports_normalization, true},
+    {"LayerNormalization", GPU_REAL_TYPES, prepare_normalization, supports_normalization, true},
+    {"RMSNormalization", GPU_REAL_TYPES, prepare_normalization, supports_normalization, false},
+    {NULL},
+};
