@@ -1,1 +1,5 @@
 /* The families of this folder, a line each. */
+FAMILY(conv)
+FAMILY(pad)
+FAMILY(pool)
+FAMILY(resize)

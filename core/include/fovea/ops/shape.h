@@ -137,6 +137,12 @@ typedef struct fv_constant_of_shape_attrs {
 } fv_constant_of_shape_attrs;
 #define fv_constant_of_shape_defaults
 
+typedef struct fv_range_attrs {
+    size_t struct_size;
+    int64_t stash_type; /* accepted for ONNX's sake: floats are always computed in double precision */
+} fv_range_attrs;
+#define fv_range_defaults .stash_type = FV_F32,
+
 typedef struct fv_eye_like_attrs {
     size_t struct_size;
     int64_t dtype; /* FV_NO_DTYPE: the input's */

@@ -35,7 +35,7 @@ typedef struct fv_window {
 
 /* For an inferred node of any convolution or pool. Tap k of output o reads input o * stride - pad_begin + k * dilation.
  * In ConvTranspose and MaxUnpool input and output swap those roles, and pad_end is what the output lacks of the full
- * result: output_padding and output_shape can make either pad negative. */
+ * result: output_padding and output_shape can make it negative. */
 FV_API fv_window fv_node_window(const fv_node *node);
 
 /* ---- Convolutions ---- */
@@ -140,6 +140,9 @@ typedef struct fv_resize_axis {
     double scale, roi_begin, roi_end;
     bool unchanged; /* output i is input i */
 } fv_resize_axis;
+
+/* A blend of integers is floor(sum + FV_RESIZE_ROUNDING), saturated: ties go up, whatever the order of the sum. */
+#define FV_RESIZE_ROUNDING (0.5 + 1.0 / 1048576)
 
 /* For any axis of an inferred Resize. */
 FV_API fv_resize_axis fv_node_resize_axis(const fv_node *node, int64_t axis);
