@@ -153,6 +153,13 @@ struct fv_backend {
     void (*discard)(void *context, void *recording);
     /* The device time of each step in the last replay, which has been waited for. NULL: profiles show 0. */
     fv_status (*timings)(void *context, void *recording, double milliseconds[]);
+
+    /* Copies within the device, for the cuts of a tile where it has no Slice. NULL: they pass through the host. */
+    fv_status (*copy)(void *context, const fv_memory *target, const fv_memory *source);
+
+    /* An operator that `rewrite` wants to see even on constant inputs, such as DequantizeLinear. When the backend is a
+     * plan's first, such nodes are folded only after the rewrite. */
+    const char *folded_late;
 };
 
 typedef struct fv_backend fv_backend;

@@ -1,0 +1,67 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+fv_status fv_allocate(size_t bytes, void **data) {
+    const bool large = bytes >= 2 * (size_t)HUGE_PAGE;
+    if (posix_memalign(data, large ? HUGE_PAGE : FV_ALIGNMENT, bytes + !bytes)) {
+        *data = NULL;
+        return fv_fail(FV_ERROR_MEMORY, "out of memory for %zu bytes", bytes);
+    }
+    /* Fewer page faults on first use and fewer TLB misses after; only advice, so its result does not matter. */
+    if (large) madvise(*data, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return FV_OK;
+}
+
+fv_status fv_set_string(char **string, const char *text) {
+    char *copy = text ? strdup(text) : NULL;
+    if (text && !copy) return fv_out_of_memory();
+    free(*string);
+    *string = copy;
+    return FV_OK;
+}
+
+fv_status fv_format(char **string, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(string, format, arguments);
+    va_end(arguments);
+    if (length >= 0) return FV_OK;
+    *string = NULL;
+    return fv_out_of_memory();
+}
+
+fv_status fv_copy_sized(void *target, size_t size, const void *source, const char *what) {
+    if (!source) return FV_OK;
+    const size_t given = *(const size_t *)source;
+    FV_REQUIRE(given >= sizeof given, "the struct_size of %s is not set: make the struct with its macro", what);
+    FV_REQUIRE(given <= size, "the struct of %s has %zu bytes, not %zu: it is of another kind or a newer release", what,
+               given, size);
+    memcpy(target, source, given);
+    memcpy(target, &size, sizeof size);
+    return FV_OK;
+}
+
+fv_status fv_block_reserve(fv_block *block, size_t bytes) {
+    if (block->data && bytes <= block->capacity) return FV_OK;
+    free(block->data);
+    block->capacity = bytes;
+    return fv_allocate(bytes, &block->data);
+}
+
+fv_status fv_vector_grow(void *items, size_t *capacity, size_t needed, size_t size) {
+    if (needed <= *capacity) return FV_OK;
+    const size_t grown = needed > 2 * *capacity ? needed : 2 * *capacity;
+    char *data = NULL;
+    memcpy(&data, items, sizeof data);
+    data = reallocarray(data, grown, size);
+    if (!data) return fv_out_of_memory();
+    memset(data + *capacity * size, 0, (grown - *capacity) * size);
+    memcpy(items, &data, sizeof data);
+    *capacity = grown;
+    return FV_OK;
+}

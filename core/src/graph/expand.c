@@ -1,0 +1,83 @@
+/* A node in terms of simpler ones, in a graph of its own or in its place. */
+#include "graph/graph.h"
+
+enum { MOST_NESTING = 64 };
+
+static fv_status allocate_ports(const fv_node *node, fv_expansion *expansion) {
+    const fv_input_counts counts = fv_operator_input_counts(node->op);
+    if (!node->op->type->expand) return fv_fail(FV_ERROR_UNSUPPORTED, "it has no simpler form");
+    FV_TRY(fv_new(expansion->inputs, fv_max(fv_node_input_count(node), counts.data + counts.parameters)));
+    return fv_new(expansion->outputs, node->outputs.count);
+}
+
+static fv_status call_hook(const fv_node *node, fv_graph *graph, const fv_expansion *expansion) {
+    FV_TRY(fv_graph_status(graph));
+    FV_TRY(node->op->type->expand(node, graph, expansion->inputs, expansion->outputs));
+    FV_TRY(fv_graph_status(graph));
+    for (int i = 0; i < fv_node_output_count(node); i++)
+        if (fv_output_used(node, i) && !expansion->outputs[i])
+            return fv_fail(FV_ERROR_UNSUPPORTED, "its simpler form lacks output %d", i);
+    return FV_OK;
+}
+
+fv_status fv_expansion_create(const fv_node *node, fv_expansion *expansion) {
+    FV_TRY(allocate_ports(node, expansion));
+    FV_TRY(fv_new(expansion->graph, 1));
+    fv_graph *graph = expansion->graph;
+    graph->nesting = node->graph->nesting + 1;
+    FV_REQUIRE(graph->nesting <= MOST_NESTING, "operators are nested more than %d deep", MOST_NESTING);
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (fv_node_input(node, i)) expansion->inputs[i] = fv_stand_in(graph, fv_node_input(node, i));
+    FV_TRY(call_hook(node, graph, expansion));
+    for (int i = 0; i < fv_node_output_count(node); i++)
+        if (expansion->outputs[i]) FV_TRY(fv_graph_add_output(graph, "", expansion->outputs[i]));
+    return fv_graph_infer(graph);
+}
+
+void fv_expansion_free(fv_expansion *expansion) {
+    fv_graph_destroy(expansion->graph);
+    free(expansion->inputs);
+    free(expansion->outputs);
+}
+
+/* The new nodes run where the old one was told to, and are named after it for messages and profiles. */
+static fv_status inherit(fv_node *heir, const fv_node *node) {
+    if (fv_node_has(heir, FV_OP_SOURCE)) return FV_OK;
+    if (!heir->op->backend) FV_TRY(fv_node_set_backend(heir, node->op->backend));
+    char *name = NULL;
+    FV_TRY(fv_format(&name, "%s/%s", node->name, heir->name));
+    const fv_status status = fv_graph_find_node(node->graph, name) ? FV_OK : fv_node_set_name(heir, name);
+    free(name);
+    return status;
+}
+
+static fv_status build_beside(const fv_node *node, fv_expansion *expansion) {
+    const fv_node *last = node->graph->last;
+    FV_REQUIRE(fv_node_ready(node, FV_SHAPE_KNOWN), "its inputs' shapes are not inferred");
+    FV_TRY(allocate_ports(node, expansion));
+    for (int i = 0; i < fv_node_input_count(node); i++) expansion->inputs[i] = fv_node_input(node, i);
+    FV_TRY(call_hook(node, node->graph, expansion));
+    for (fv_node *heir = last->next; heir; heir = heir->next) FV_TRY(inherit(heir, node));
+    VECTOR_EACH (output, &node->outputs) { /* so that moving the consumers cannot fail halfway */
+        fv_tensor *heir = expansion->outputs[(*output)->port];
+        if (heir) FV_TRY(vector_reserve(&heir->uses, heir->uses.count + (*output)->uses.count));
+    }
+    return FV_OK;
+}
+
+fv_status fv_node_expand(fv_node *node) {
+    fv_graph *graph = node->graph;
+    FV_TRY(fv_graph_status(graph));
+    const fv_node *last = graph->last;
+    fv_expansion expansion = {0};
+    fv_status status = fv_node_blame(node, build_beside(node, &expansion));
+    if (status) {
+        fv_graph_clear_status(graph);
+        fv_graph_truncate(graph, last);
+    }
+    for (int i = 0; !status && i < fv_node_output_count(node); i++)
+        if (expansion.outputs[i]) status = fv_tensor_replace(fv_node_output(node, i), expansion.outputs[i]);
+    if (!status) fv_node_destroy(node);
+    fv_expansion_free(&expansion);
+    return status;
+}

@@ -1,0 +1,184 @@
+/* The insides of operators, tensors, nodes and graphs. */
+#ifndef FOVEA_GRAPH_INTERNAL_H
+#define FOVEA_GRAPH_INTERNAL_H
+
+#include "base/hash.h"
+#include "base/memory.h"
+#include "tensor/blob.h"
+
+#include <fovea/operator_type.h>
+#include <fovea/registry.h>
+
+typedef VECTOR(fv_node *) fv_node_list;
+typedef VECTOR(fv_tensor *) fv_tensor_list;
+
+struct fv_operator {
+    const fv_operator_type *type;
+    void *attrs;
+    char *backend;
+    struct fv_own_type *own; /* the type of a meta-operator or a placeholder, which no registrar holds */
+    fv_graph *body;
+};
+
+typedef enum fv_knowledge {
+    FV_SHAPE_UNKNOWN,
+    FV_SHAPE_GUESSED, /* follows from stand-ins for dynamic extents; only layer builders use it */
+    FV_SHAPE_KNOWN,
+} fv_knowledge;
+
+typedef struct fv_use {
+    fv_node *node;
+    int port;
+} fv_use;
+
+struct fv_tensor {
+    fv_node *node;
+    int port;
+    int output_uses;
+    int64_t id;
+    char *name; /* NULL: its node's */
+    VECTOR(fv_use) uses;
+
+    fv_dtype dtype, declared_dtype;
+    fv_knowledge knowledge;
+    fv_shape shape;
+    fv_shape *declared_shape;
+    fv_blob *value;
+    bool constant; /* its value can be computed without running; set by fv_graph_infer() */
+
+    fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
+    UT_hash_handle hh;
+};
+
+typedef struct fv_link {
+    fv_tensor *tensor;
+    size_t use; /* its place in the tensor's `uses` */
+} fv_link;
+
+struct fv_node {
+    fv_operator *op;
+    char *name;
+    int64_t id;
+    fv_graph *graph;
+    fv_node *previous, *next;
+    VECTOR(fv_link) inputs;
+    fv_tensor_list outputs;
+
+    bool inferred;            /* from known shapes, and unchanged since */
+    bool cut;                 /* a Slice from fv_cut(), which the executor can do itself */
+    struct fv_device *device; /* where a plan has placed it */
+
+    fv_node *queued; /* links a work list that must not allocate */
+    UT_hash_handle hh;
+};
+
+typedef struct fv_graph_result {
+    char *name;
+    fv_tensor *tensor;
+} fv_graph_result;
+
+struct fv_graph {
+    fv_node *first, *last;
+    int64_t node_count, id_limit;
+    fv_node *nodes_by_name;
+    fv_tensor *tensors_by_name;
+    fv_tensor_list inputs;
+    VECTOR(fv_graph_result) outputs;
+    VECTOR(char *) notices;
+
+    fv_status status;
+    char *error;
+    bool guessing;  /* guessed shapes count as known, while a hook infers from them */
+    bool rewritten; /* by its backend */
+    int nesting;    /* of expansions that led to this graph */
+};
+
+/* ---- Operators ---- */
+
+uint64_t fv_operator_hash(const fv_operator *op);
+fv_status fv_operator_check_required(const fv_operator *op);
+/* Replaces a placeholder by the real operator, if that is registered by now. */
+fv_status fv_operator_resolve(fv_operator **op);
+
+/* ---- Tensors and nodes ---- */
+
+static inline uint64_t fv_hash_type(uint64_t hash, fv_dtype dtype, const fv_shape *shape) {
+    return fv_hash_bytes(fv_hash_word(hash, dtype), shape->dims, (size_t)shape->rank * sizeof *shape->dims);
+}
+
+/* Of its type, its shape and its value, if it has one. */
+uint64_t fv_hash_tensor(uint64_t hash, const fv_tensor *tensor);
+
+static inline size_t fv_tensor_bytes(const fv_tensor *tensor) {
+    return (size_t)fv_shape_count(&tensor->shape) * fv_dtype_size(tensor->dtype);
+}
+
+static inline bool fv_node_has(const fv_node *node, uint64_t flags) { return node->op->type->flags & flags; }
+static inline bool fv_node_is_producer(const fv_node *node) { return fv_node_is(node, "Producer"); }
+static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
+    return fv_type_input(node->op->type, port)->flags & flags;
+}
+
+void fv_tensor_destroy(fv_tensor *tensor);
+/* Enters a named tensor of a node in a graph into that graph's table. */
+fv_status fv_tensor_register(fv_tensor *tensor);
+/* Puts the node's type and name before the current message, unless `status` is FV_OK. */
+fv_status fv_node_blame(const fv_node *node, fv_status status);
+/* Forgets what was inferred for the node and for all that follow it. */
+void fv_node_forget(fv_node *node);
+/* Whether what was inferred for the node can change with the value on that port. */
+bool fv_node_depends_on_value(const fv_node *node, int port);
+/* Connects with no checks and no forgetting. */
+fv_status fv_node_link(fv_node *node, int port, fv_tensor *tensor);
+/* Enters a node in a graph into that graph's table, under a name that is free. */
+fv_status fv_node_register(fv_node *node);
+
+/* Gives the node at least one output for each port of its type, and refuses more than the type allows. */
+fv_status fv_node_fit_outputs(fv_node *node);
+/* Refuses missing required inputs. */
+fv_status fv_node_check_connected(const fv_node *node);
+/* Whether every input has a shape, at least that well known, and every static one a value. */
+bool fv_node_ready(const fv_node *node, fv_knowledge least);
+/* Infers the node from its inputs as they stand; leaves it as it is if they do not suffice. */
+fv_status fv_node_infer(fv_node *node);
+
+/* ---- Graphs ---- */
+
+/* The nodes, each after those that it reads. The caller frees the list, also on failure. */
+fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order);
+fv_status fv_graph_add_output(fv_graph *graph, const char *name, fv_tensor *tensor);
+/* Drops the nodes made after `last` was the last, or all if it is NULL. */
+void fv_graph_truncate(fv_graph *graph, const fv_node *last);
+/* Bytes of the largest tensor that is not a constant. */
+uint64_t fv_graph_largest_tensor(const fv_graph *graph);
+double fv_graph_arithmetic(const fv_graph *graph);
+
+/* A builder: a producer that shares `value`. */
+fv_tensor *fv_shared_constant(fv_graph *graph, const char *name, fv_dtype dtype, const fv_shape *shape, fv_blob *value);
+/* A builder: stands for a tensor of another graph, as a producer if it has a value and as an input if not. */
+fv_tensor *fv_stand_in(fv_graph *graph, const fv_tensor *tensor);
+/* A copy of the node in `graph`, with all that was inferred, and no connections yet. */
+fv_status fv_node_copy_into(fv_graph *graph, const fv_node *model, fv_weights weights, fv_node **copy);
+
+/* Some nodes of a graph as a graph of their own. `inputs` and `outputs` are the originals of its own. */
+typedef struct fv_extract {
+    fv_graph *graph;
+    fv_tensor_list inputs, outputs;
+} fv_extract;
+
+/* `nodes` are sorted. Outputs are the tensors that the rest of the original reads; those of the original graph keep
+ * their names. The caller frees the result, also on failure. */
+fv_status fv_extract_nodes(fv_node *const nodes[], size_t count, fv_extract *extract);
+void fv_extract_free(fv_extract *extract);
+
+/* A node's expansion, alone in an inferred graph. */
+typedef struct fv_expansion {
+    fv_graph *graph;
+    fv_tensor **inputs, **outputs; /* one for each port of the node, or NULL */
+} fv_expansion;
+
+/* The caller frees the result, also on failure. */
+fv_status fv_expansion_create(const fv_node *node, fv_expansion *expansion);
+void fv_expansion_free(fv_expansion *expansion);
+
+#endif

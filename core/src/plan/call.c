@@ -1,0 +1,131 @@
+/* Chooses a kernel for a node, and gives that kernel its view of the step. */
+#include "plan/engine.h"
+
+#include <stdio.h>
+
+enum { MASK_BITS = 64 };
+
+fv_status fv_kernel_accepts(const fv_kernel *kernel, const fv_node *node) {
+    const fv_operator_type *type = fv_node_type(node);
+    const fv_dtype dtype = fv_node_input(node, 0) ? fv_input_dtype(node, 0) : fv_output_dtype(node, 0);
+    FV_REQUIRE(fv_node_is(node, kernel->op), "it is for %s, not %s", kernel->op, type->name);
+    FV_REQUIRE(node->inferred, "the node's shapes are not inferred");
+    if (kernel->types && !(kernel->types & FV_TYPE(dtype)))
+        return fv_fail(FV_ERROR_UNSUPPORTED, "it does not take %s", fv_dtype_name(dtype));
+    for (int i = 0; i < fv_operator_attr_count(node->op); i++)
+        if (type->attrs[i].since > kernel->revision && !fv_operator_attr_is_default(node->op, i))
+            return fv_fail(FV_ERROR_UNSUPPORTED, "it is older than attribute '%s'", type->attrs[i].name);
+    return kernel->supports ? kernel->supports(node) : FV_OK;
+}
+
+fv_status fv_select_kernel(const char *backend, const fv_node *node, const fv_kernel **kernel) {
+    char reasons[1024] = "";
+    for (int i = 0; (*kernel = fv_kernel_at(backend, fv_node_type(node)->name, i)); i++) {
+        const fv_status status = fv_kernel_accepts(*kernel, node);
+        if (status == FV_OK || status == FV_ERROR_MEMORY) return status;
+        const size_t length = strlen(reasons);
+        snprintf(reasons + length, sizeof reasons - length, " (%s: %s)", (*kernel)->name, fv_last_error());
+    }
+    return fv_fail(FV_ERROR_UNSUPPORTED, "backend '%s' has no kernel for it%s", backend, reasons);
+}
+
+bool fv_node_writes(const fv_node *node, int output) {
+    const bool optional = fv_type_output(node->op->type, output)->flags & FV_PORT_OPTIONAL;
+    return fv_output_shape(node, output) && (!optional || fv_output_used(node, output));
+}
+
+bool fv_node_writes_nothing(const fv_node *node) {
+    for (int i = 0; i < fv_node_output_count(node); i++)
+        if (fv_node_writes(node, i) && fv_shape_count(fv_output_shape(node, i))) return false;
+    return !fv_node_has(node, FV_OP_DYNAMIC);
+}
+
+static bool needs_memory(const fv_call *call, int input) {
+    const bool packed = input < MASK_BITS && call->packed >> input & 1;
+    return fv_node_input(call->node, input) && !packed && !fv_input_has(call->node, input, FV_PORT_SHAPE_ONLY);
+}
+
+bool fv_call_reads(const fv_call *call, int input) {
+    return needs_memory(call, input) && !fv_input_data(call->node, input);
+}
+
+fv_status fv_call_prepare(fv_call *call) {
+    const fv_node *node = call->node;
+    FV_TRY(fv_new(call->inputs, node->inputs.count + node->outputs.count));
+    call->outputs = call->inputs + node->inputs.count;
+    if (fv_node_has(node, FV_OP_DYNAMIC)) FV_TRY(fv_new(call->late, node->outputs.count));
+    if (call->kernel->prepare) FV_TRY(call->kernel->prepare(call));
+    if (!call->kernel->run)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "backend '%s' took it but has no way to run it", call->kernel->backend);
+    for (int i = 0; i < fv_node_input_count(node); i++) {
+        const bool read_on_host = fv_input_has(node, i, FV_PORT_STATIC) && !fv_is_host(call->device->home);
+        if (needs_memory(call, i) && fv_input_data(node, i) && !read_on_host)
+            FV_TRY(fv_call_share_constant(call, i, &call->inputs[i]));
+    }
+    return FV_OK;
+}
+
+void fv_call_release(fv_call *call) {
+    if (call->state && call->kernel->release) call->kernel->release(call->device->context, call->state);
+    for (size_t i = 0; call->late && i < call->node->outputs.count; i++) free(call->late[i].block.data);
+    fv_call_drop_weights(call);
+    free(call->late);
+    free(call->state);
+    free(call->inputs);
+}
+
+const fv_node *fv_call_node(const fv_call *call) { return call->node; }
+const fv_kernel *fv_call_kernel(const fv_call *call) { return call->kernel; }
+void *fv_call_context(const fv_call *call) { return call->device->context; }
+void *fv_call_state(const fv_call *call) { return call->state; }
+void *fv_call_recording(const fv_call *call) { return call->recording; }
+const fv_options *fv_call_options(const fv_call *call) { return &call->engine->options; }
+
+fv_memory fv_call_input_memory(const fv_call *call, int index) {
+    return (size_t)index < call->node->inputs.count ? call->inputs[index] : (fv_memory){0};
+}
+
+fv_memory fv_call_output_memory(const fv_call *call, int index) {
+    return (size_t)index < call->node->outputs.count ? call->outputs[index] : (fv_memory){0};
+}
+
+fv_memory fv_call_scratch_memory(const fv_call *call) { return call->scratch; }
+const void *fv_call_input(const fv_call *call, int index) { return fv_call_input_memory(call, index).buffer; }
+void *fv_call_output(const fv_call *call, int index) { return fv_call_output_memory(call, index).buffer; }
+void *fv_call_scratch(const fv_call *call) { return call->scratch.buffer; }
+
+int64_t fv_call_output_count(const fv_call *call, int index) {
+    const fv_shape *shape = fv_output_shape(call->node, index);
+    return shape ? fv_shape_count(shape) : 0;
+}
+
+fv_status fv_call_allocate_output(const fv_call *call, int index, const fv_shape *shape, void **data) {
+    size_t bytes = 0;
+    FV_REQUIRE(call->late && fv_node_output(call->node, index), "output %d is not a dynamic one", index);
+    FV_TRY(fv_shape_bytes(shape, fv_output_dtype(call->node, index), &bytes));
+    FV_TRY(fv_block_reserve(&call->late[index].block, bytes));
+    call->late[index].shape = *shape;
+    *data = call->late[index].block.data;
+    return FV_OK;
+}
+
+void *fv_call_create_state(fv_call *call, size_t bytes) {
+    free(call->state);
+    if (fv_allocate(bytes, &call->state)) return NULL;
+    return memset(call->state, 0, bytes);
+}
+
+void fv_call_reserve_scratch(fv_call *call, size_t bytes) {
+    if (bytes > call->scratch.size) call->scratch.size = bytes;
+}
+
+void fv_call_allow_in_place(fv_call *call, int input) {
+    if (input >= 0 && input < MASK_BITS) call->in_place |= (uint64_t)1 << input;
+}
+
+void fv_call_set_label(fv_call *call, const char *label) { call->label = label; }
+
+fv_status fv_call_record(fv_call *call, void *recording) {
+    call->recording = recording;
+    return fv_node_blame(call->node, call->kernel->run(call));
+}

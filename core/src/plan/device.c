@@ -1,0 +1,164 @@
+/* Opens the devices that options name, and knows their limits. */
+#include "plan/engine.h"
+#include "registrar/registrar.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { MOST_THREADS = 4096 };
+
+static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a) ? b : a; }
+
+/* What the machine, the container and the process limits allow. */
+static uint64_t machine_memory(void) {
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_AS, &limit)) bytes = lesser_limit(bytes, limit.rlim_cur / 2); /* stacks and heaps map more */
+    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
+    char text[32];
+    if (file && fgets(text, sizeof text, file)) bytes = lesser_limit(bytes, strtoull(text, NULL, 10));
+    if (file) fclose(file);
+    return bytes;
+}
+
+static fv_status check_options(fv_options *options) {
+    FV_REQUIRE(options->threads >= 0 && options->threads <= MOST_THREADS, "%d threads is not between 0 and %d",
+               options->threads, MOST_THREADS);
+    FV_REQUIRE(options->precision == FV_FP32 || options->precision == FV_FP16, "the precision is not fp32 or fp16");
+    FV_REQUIRE(options->tile.rank >= 0 && options->tile.rank <= FV_MAX_RANK, "a tile has 0 to %d axes", FV_MAX_RANK);
+    for (int64_t axis = 0; axis < options->tile.rank; axis++)
+        FV_REQUIRE(options->tile.dims[axis] > 0, "tile %s has an extent below 1", fv_shape_text(&options->tile).text);
+    FV_REQUIRE(!options->arena == !options->arena_size, "the caller's arena needs both an address and a size");
+    FV_REQUIRE((uintptr_t)options->arena % FV_ALIGNMENT == 0, "the arena is not aligned to %d bytes", FV_ALIGNMENT);
+    options->memory = lesser_limit(options->memory, options->arena_size);
+    return FV_OK;
+}
+
+fv_status fv_engine_open(fv_engine *engine, const fv_options *options) {
+    fv_options given = {0};
+    FV_TRY(fv_copy_sized(&given, sizeof given, options, "the options"));
+    FV_TRY(check_options(&given));
+    engine->options = given;
+    engine->options.backend = strdup(given.backend ? given.backend : "cpu");
+    engine->options.spill_folder = strdup(given.spill_folder ? given.spill_folder : ".");
+    if (!engine->options.backend || !engine->options.spill_folder) return fv_out_of_memory();
+    engine->host = (fv_device){.home = &engine->host, .limits.alignment = FV_ALIGNMENT};
+    engine->host_limit = given.memory ? given.memory : machine_memory() / 4 * 3;
+    return fv_engine_find_devices(engine, engine->options.backend, &engine->listed);
+}
+
+static fv_status start(const fv_engine *engine, fv_device *device) {
+    const fv_options *options = &engine->options;
+    const fv_backend *backend = device->backend;
+    int count = 0;
+    FV_TRY(fv_backend_device_count(backend->name, &count));
+    if (device->index >= count)
+        return fv_fail(FV_ERROR_NOT_FOUND, "there is no device %d; it has %d", device->index, count);
+    if (!backend->open && options->precision != FV_FP32)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "it has no fp16 precision");
+    const fv_device_request *request =
+        FV_SIZED(fv_device_request, .device = device->index, .threads = options->threads,
+                 .precision = options->precision, .profile = options->flags & FV_PROFILE, .memory = options->memory);
+    device->limits.struct_size = sizeof device->limits;
+    if (backend->open) FV_TRY(backend->open(request, &device->limits, &device->context));
+    fv_device_limits *limits = &device->limits;
+    limits->alignment = limits->alignment > FV_ALIGNMENT ? limits->alignment : FV_ALIGNMENT;
+    limits->largest_buffer -= limits->largest_buffer % limits->alignment;
+    limits->largest_tensor =
+        lesser_limit(limits->largest_tensor, lesser_limit(limits->largest_buffer, limits->capacity));
+    return FV_OK;
+}
+
+static fv_status open_device(fv_engine *engine, const fv_backend *backend, int index, fv_device **device) {
+    VECTOR_EACH (open, &engine->devices) {
+        *device = *open;
+        if ((*open)->backend == backend && (*open)->index == index) return FV_OK;
+    }
+    FV_TRY(vector_reserve(&engine->devices, engine->devices.count + 1));
+    FV_TRY(fv_new(*device, 1));
+    **device = (fv_device){.backend = backend, .index = index, .home = backend->allocate ? *device : &engine->host};
+    const fv_status status = start(engine, *device);
+    if (!status) return vector_push(&engine->devices, *device);
+    free(*device);
+    return fv_fail(status, "backend '%s': %s", backend->name, fv_last_error());
+}
+
+static fv_status find_device(fv_engine *engine, char *number, fv_device_list *list) {
+    const char *name = strsep(&number, ":");
+    const fv_backend *backend = NULL;
+    fv_device *device = NULL;
+    char *end = NULL;
+    FV_TRY(fv_find_backend(name, &backend));
+    const long index = number ? strtol(number, &end, 10) : 0;
+    FV_REQUIRE(!number || (isdigit((unsigned char)*number) && !*end && index <= INT32_MAX),
+               "'%s' is not the number of a device of backend '%s'", number, name);
+    FV_TRY(open_device(engine, backend, (int)index, &device));
+    return vector_push(list, device);
+}
+
+fv_status fv_engine_find_devices(fv_engine *engine, const char *names, fv_device_list *list) {
+    char *copy = NULL;
+    fv_status status = fv_set_string(&copy, names);
+    for (char *rest = copy; rest && !status;) status = find_device(engine, strsep(&rest, ","), list);
+    free(copy);
+    return status;
+}
+
+fv_status fv_device_wait(fv_device *device) {
+    uint64_t ticket = 0;
+    const bool pending = device->busy && device->backend->mark;
+    device->busy = false;
+    if (!pending) return FV_OK;
+    FV_TRY(device->backend->mark(device->context, &ticket));
+    return device->backend->wait(device->context, ticket);
+}
+
+fv_status fv_engine_wait(fv_engine *engine) {
+    fv_status status = FV_OK;
+    VECTOR_EACH (device, &engine->devices) {
+        const fv_status waited = fv_device_wait(*device);
+        if (!status) status = waited;
+    }
+    return status;
+}
+
+void fv_engine_sweep(fv_engine *engine) {
+    fv_sweep_folded(engine);
+    fv_sweep_weights(&engine->host);
+    VECTOR_EACH (device, &engine->devices) fv_sweep_weights(*device);
+}
+
+void fv_engine_close(fv_engine *engine) {
+    fv_engine_wait(engine);
+    fv_engine_sweep(engine);
+    fv_arena_free(engine, &engine->host);
+    free(engine->host.arena.items);
+    VECTOR_EACH (entry, &engine->devices) {
+        fv_device *device = *entry;
+        fv_arena_free(engine, device);
+        if (device->backend->close) device->backend->close(device->context);
+        free(device->arena.items);
+        free(device);
+    }
+    free(engine->devices.items);
+    free(engine->listed.items);
+    free((void *)engine->options.backend);
+    free((void *)engine->options.spill_folder);
+}
+
+uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home) {
+    if (fv_is_host(home)) return engine->host_limit;
+    const uint64_t budget = engine->options.memory ? engine->options.memory : UINT64_MAX;
+    const uint64_t capacity = home->limits.capacity;
+    if (!capacity) return budget;
+    return capacity > home->weight_bytes ? lesser_limit(budget, capacity - home->weight_bytes) : 0;
+}
+
+uint64_t fv_tensor_limit(const fv_engine *engine) {
+    uint64_t limit = UINT64_MAX;
+    VECTOR_EACH (device, &engine->devices) limit = lesser_limit(limit, (*device)->limits.largest_tensor);
+    return limit;
+}

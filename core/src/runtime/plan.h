@@ -1,0 +1,80 @@
+/* A plan is a tree of caches. A segment is a graph; a variant of it is compiled for one set of input shapes. Where a
+ * shape depends on run-time values, the variant runs what it can and leaves the rest to a segment of its own. */
+#ifndef FOVEA_PLAN_INTERNAL_H
+#define FOVEA_PLAN_INTERNAL_H
+
+#include "tiling/schedule.h"
+
+typedef struct fv_segment {
+    fv_graph *graph;
+    fv_binding *inputs; /* of the current run */
+    int depth;
+} fv_segment;
+
+enum { FV_NOT_AN_OUTPUT = -1 };
+
+typedef struct fv_variant {
+    const fv_segment *segment;
+    uint64_t key, last_run;
+
+    fv_program *program; /* one of the two */
+    fv_schedule *schedule;
+    double arithmetic; /* untiled */
+    uint64_t staged;   /* bytes of whole tensors that the plan holds for it outside the arena */
+
+    size_t result_count;
+    fv_binding *results;
+    int *destinations; /* for each result, an output of the plan or FV_NOT_AN_OUTPUT */
+
+    fv_segment rest; /* its graph is NULL if nothing is left */
+    size_t *feeds;   /* for each input of the rest, an index into this segment's inputs followed by the results */
+} fv_variant;
+
+typedef struct fv_outlet {
+    fv_binding bound;
+    bool shape_given;
+    size_t capacity; /* of a bound buffer; SIZE_MAX if not known */
+    fv_array result; /* its dtype is FV_NO_DTYPE until the shape is known */
+} fv_outlet;
+
+struct fv_plan {
+    fv_engine engine;
+    fv_segment root;
+    fv_binding *inputs; /* as bound; the dtype is FV_NO_DTYPE where none is */
+    fv_outlet *outputs;
+    int selected; /* the only output to compute, or FV_NOT_AN_OUTPUT */
+    fv_region selection;
+
+    VECTOR(fv_variant *) variants;
+    VECTOR(fv_variant *) trail; /* those of the last run */
+    uint64_t runs;
+    bool dry; /* preparing, not running */
+
+    VECTOR(fv_block) blocks; /* whole tensors, handed out in the same order in each run */
+    size_t blocks_used;
+    uint64_t staged; /* bytes of them in use */
+
+    fv_report report;
+    fv_stage_info stage;
+    fv_step_info step;
+};
+
+/* Takes the graph, even on failure. The caller frees the segment, also on failure. */
+fv_status fv_segment_init(fv_segment *segment, fv_graph *graph, int depth);
+void fv_segment_free(fv_segment *segment);
+/* Whether the input's value decides shapes, so that variants are compiled for values of it. */
+bool fv_input_is_static(const fv_tensor *input);
+
+/* Infers and folds the graph, replacing nodes by their bodies where that tells more of their shapes. */
+fv_status fv_specialise(fv_engine *engine, fv_graph *graph);
+
+/* For the segment's current inputs. */
+fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant);
+void fv_variant_destroy(fv_variant *variant);
+
+/* Where a result goes: the user's binding, or one that is not set if the plan has to hold it. */
+fv_binding fv_destination(const fv_plan *plan, int destination);
+/* NULL names the only one. */
+fv_status fv_find_output(const fv_plan *plan, const char *name, int *index);
+
+#endif

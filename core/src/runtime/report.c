@@ -1,0 +1,111 @@
+/* What a plan's last run did. */
+#include "runtime/plan.h"
+
+static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
+
+static fv_tally tally_of(const fv_plan *plan, const fv_variant *variant) {
+    if (variant->schedule) return fv_schedule_tally(variant->schedule);
+    return (fv_tally){.stages = 1,
+                      .tiles = 1,
+                      .transfers = variant->program->transfers,
+                      .host_bytes = fv_program_bytes(variant->program, &plan->engine.host),
+                      .device_bytes = fv_program_device_bytes(variant->program),
+                      .arithmetic = variant->arithmetic};
+}
+
+const fv_report *fv_plan_report(fv_plan *plan) {
+    fv_report *report = &plan->report;
+    double done = 0, untiled = 0;
+    *report = (fv_report){.weight_bytes = plan->engine.weight_bytes};
+    VECTOR_EACH (variant, &plan->trail) {
+        const fv_tally tally = tally_of(plan, *variant);
+        const uint64_t staged = plan->staged + (plan->dry ? (*variant)->staged : 0);
+        report->stages += tally.stages;
+        report->tiles += tally.tiles;
+        report->transfers += tally.transfers;
+        report->peak_bytes = larger(report->peak_bytes, larger(tally.host_bytes + staged, tally.device_bytes));
+        report->disk_bytes = larger(report->disk_bytes, tally.disk_bytes);
+        done += tally.arithmetic;
+        untiled += (*variant)->arithmetic;
+    }
+    report->recompute = untiled > 0 ? done / untiled : 1;
+    return report;
+}
+
+static fv_stage_info whole_stage(const fv_plan *plan, const fv_variant *variant) {
+    const fv_graph *graph = variant->program->graphs.items[0];
+    const fv_tensor *output = fv_graph_output(graph, 0);
+    const fv_tally tally = tally_of(plan, variant);
+    fv_stage_info stage = {.name = output ? fv_node_name(output->node) : "",
+                           .tiles = 1,
+                           .bytes = larger(tally.host_bytes + variant->staged, tally.device_bytes),
+                           .arithmetic = tally.arithmetic,
+                           .storage = variant->rest.graph ? FV_STORED_IN_MEMORY : FV_STORED_IN_OUTPUT};
+    if (output) stage.shape = stage.tile = output->shape;
+    FV_EACH_NODE (node, graph) stage.nodes += !fv_node_has(node, FV_OP_SOURCE);
+    return stage;
+}
+
+const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index) {
+    VECTOR_EACH (variant, &plan->trail) {
+        const int64_t stages = tally_of(plan, *variant).stages;
+        if (index >= 0 && index < stages) {
+            plan->stage =
+                (*variant)->schedule ? fv_schedule_stage((*variant)->schedule, index) : whole_stage(plan, *variant);
+            return &plan->stage;
+        }
+        index -= stages;
+    }
+    return NULL;
+}
+
+static fv_step_info describe(const fv_step *step) {
+    const fv_call *call = &step->call;
+    return (fv_step_info){.name = fv_node_name(call->node),
+                          .op = fv_node_type(call->node)->name,
+                          .backend = call->device->backend->name,
+                          .kernel = call->label ? call->label : call->kernel->name,
+                          .shape = fv_node_output(call->node, 0)->shape,
+                          .arithmetic = step->arithmetic,
+                          .milliseconds = step->timed ? step->milliseconds / (double)step->timed : 0};
+}
+
+const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index) {
+    VECTOR_EACH (variant, &plan->trail) {
+        const fv_schedule *schedule = (*variant)->schedule;
+        for (int64_t stage = 0, stages = tally_of(plan, *variant).stages; stage < stages && index >= 0; stage++) {
+            const fv_program *program = schedule ? fv_schedule_program(schedule, stage) : (*variant)->program;
+            const int64_t calls = program ? (int64_t)program->calls.count : 0;
+            if (index < calls) {
+                plan->step = describe(program->calls.items[index]);
+                return &plan->step;
+            }
+            index -= calls;
+        }
+    }
+    return NULL;
+}
+
+/* Alone in a graph, with inputs that stand for its own. */
+static fv_status isolate(const fv_node *node, fv_graph *graph) {
+    fv_node *copy = NULL;
+    FV_TRY(fv_graph_status(graph));
+    FV_TRY(fv_node_copy_into(graph, node, FV_SHARE_WEIGHTS, &copy));
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (fv_node_input(node, i)) FV_TRY(fv_node_link(copy, i, fv_stand_in(graph, fv_node_input(node, i))));
+    for (int i = 0; i < fv_node_output_count(node); i++)
+        if (fv_output_used(node, i)) FV_TRY(fv_graph_add_output(graph, "", fv_node_output(copy, i)));
+    return fv_graph_status(graph);
+}
+
+fv_status fv_plan_place(fv_plan *plan, const fv_node *node, const char **backend) {
+    *backend = NULL;
+    if (fv_node_has(node, FV_OP_SOURCE | FV_OP_VIEW) || fv_node_output(node, 0)->constant) return FV_OK;
+    fv_graph *graph = fv_graph_create();
+    fv_status status = isolate(node, graph);
+    if (!status) status = fv_place(&plan->engine, graph, NULL);
+    FV_EACH_NODE (placed, graph)
+        if (!status && !fv_node_has(placed, FV_OP_SOURCE | FV_OP_VIEW)) *backend = placed->device->backend->name;
+    fv_graph_destroy(graph);
+    return status;
+}

@@ -1,0 +1,221 @@
+/* Runs a plan: finds or compiles the variant of each segment in turn, and passes data from one to the next. */
+#include "runtime/plan.h"
+
+enum { MOST_VARIANTS = 32, MOST_SEGMENTS = 4096 };
+
+fv_binding fv_destination(const fv_plan *plan, int destination) {
+    return destination == FV_NOT_AN_OUTPUT ? (fv_binding){0} : plan->outputs[destination].bound;
+}
+
+/* Host memory for the whole of a tensor, until the next run. */
+static fv_status hold(fv_plan *plan, const fv_binding *binding, void **data) {
+    const size_t bytes = fv_binding_bytes(binding);
+    if (plan->blocks_used == plan->blocks.count) FV_TRY(vector_push(&plan->blocks, (fv_block){0}));
+    fv_block *block = &plan->blocks.items[plan->blocks_used++];
+    if (bytes > block->capacity) FV_TRY(fv_engine_wait(&plan->engine));
+    FV_TRY(fv_block_reserve(block, bytes));
+    plan->staged += bytes;
+    *data = block->data;
+    return FV_OK;
+}
+
+static fv_status read_whole(fv_plan *plan, fv_binding *input) {
+    const fv_region whole = fv_region_whole(&input->shape);
+    void *data = NULL;
+    FV_TRY(hold(plan, input, &data));
+    FV_TRY(fv_engine_wait(&plan->engine));
+    FV_TRY(fv_binding_read(input, &whole, data));
+    *input = (fv_binding){.dtype = input->dtype, .shape = input->shape, .data = data};
+    return FV_OK;
+}
+
+/* ---- The cache ---- */
+
+/* How a tensor is bound matters to a program if it is on the device, and to a budget if the plan must hold it. */
+static uint64_t hash_kind(uint64_t key, const fv_plan *plan, const fv_binding *binding) {
+    const int held = binding->data ? 0 : binding->stream || plan->dry ? 1 : 2;
+    return fv_hash_word(key, binding->buffer ? 3 : plan->engine.options.memory ? (uint64_t)held : 0);
+}
+
+static uint64_t key_of(const fv_plan *plan, const fv_segment *segment) {
+    uint64_t key =
+        fv_hash_bytes((uint64_t)plan->selected, plan->selection.spans, (size_t)plan->selection.rank * sizeof(fv_span));
+    for (size_t i = 0; i < segment->graph->inputs.count; i++) {
+        const fv_binding *input = &segment->inputs[i];
+        key = hash_kind(fv_hash_type(key, input->dtype, &input->shape), plan, input);
+        if (input->data && fv_input_is_static(segment->graph->inputs.items[i]))
+            key = fv_hash_bytes(key, input->data, fv_binding_bytes(input));
+    }
+    for (size_t i = 0; i < plan->root.graph->outputs.count; i++) key = hash_kind(key, plan, &plan->outputs[i].bound);
+    return key;
+}
+
+/* A variant is used whenever one of its rest is, so the deepest of the oldest has none below it. */
+static fv_status evict(fv_plan *plan) {
+    fv_variant **oldest = plan->variants.items;
+    VECTOR_EACH (entry, &plan->variants) {
+        const fv_variant *a = *entry, *b = *oldest;
+        if (a->last_run < b->last_run || (a->last_run == b->last_run && a->segment->depth > b->segment->depth))
+            oldest = entry;
+    }
+    FV_TRY(fv_engine_wait(&plan->engine));
+    fv_variant_destroy(*oldest);
+    *oldest = plan->variants.items[--plan->variants.count];
+    return FV_OK;
+}
+
+static fv_status explain_shapes(const fv_plan *plan, fv_status status) {
+    for (size_t i = 0; status == FV_ERROR_INVALID && i < plan->root.graph->inputs.count; i++) {
+        const fv_tensor *input = plan->root.graph->inputs.items[i];
+        const fv_shape *given = &plan->root.inputs[i].shape, *declared = input->declared_shape;
+        if (declared && !fv_shape_equal(given, declared))
+            fv_set_error("%s (input '%s' has shape %s, and the model declares %s)", fv_last_error(),
+                         fv_tensor_name(input), fv_shape_text(given).text, fv_shape_text(declared).text);
+    }
+    return status;
+}
+
+static fv_status find_variant(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+    const uint64_t key = key_of(plan, segment);
+    VECTOR_EACH (entry, &plan->variants) {
+        *variant = *entry;
+        if ((*entry)->segment == segment && (*entry)->key == key) return FV_OK;
+    }
+    FV_TRY(vector_reserve(&plan->variants, plan->variants.count + 1));
+    FV_TRY(fv_engine_wait(&plan->engine));
+    FV_TRY(explain_shapes(plan, fv_variant_create(plan, segment, variant)));
+    (*variant)->key = key;
+    return vector_push(&plan->variants, *variant);
+}
+
+static fv_status trim_cache(fv_plan *plan) {
+    if (plan->variants.count <= MOST_VARIANTS + plan->trail.count) return FV_OK;
+    while (plan->variants.count > MOST_VARIANTS + plan->trail.count) FV_TRY(evict(plan));
+    fv_engine_sweep(&plan->engine);
+    return FV_OK;
+}
+
+/* ---- One variant ---- */
+
+static fv_status check_outlet(const fv_plan *plan, int index, const fv_binding *result) {
+    const fv_outlet *outlet = &plan->outputs[index];
+    const char *name = fv_graph_output_name(plan->root.graph, index);
+    FV_REQUIRE(!outlet->shape_given ||
+                   (outlet->bound.dtype == result->dtype && fv_shape_equal(&outlet->bound.shape, &result->shape)),
+               "output '%s' is %s %s, but is bound to %s %s", name, fv_dtype_name(result->dtype),
+               fv_shape_text(&result->shape).text, fv_dtype_name(outlet->bound.dtype),
+               fv_shape_text(&outlet->bound.shape).text);
+    FV_REQUIRE(fv_binding_bytes(result) <= outlet->capacity, "output '%s' has %zu bytes, and its buffer %zu", name,
+               fv_binding_bytes(result), outlet->capacity);
+    return FV_OK;
+}
+
+static fv_status bind_results(fv_plan *plan, const fv_variant *variant) {
+    for (size_t i = 0; i < variant->result_count; i++) {
+        const int destination = variant->destinations[i];
+        fv_binding *result = &variant->results[i], bound = fv_destination(plan, destination);
+        if (variant->program && variant->program->late[i]) continue;
+        *result = (fv_binding){result->dtype, result->shape, bound.data, bound.buffer, bound.stream, bound.user};
+        if (!plan->dry && !fv_binding_is_set(result)) FV_TRY(hold(plan, result, &result->data));
+        if (destination == FV_NOT_AN_OUTPUT) continue;
+        FV_TRY(check_outlet(plan, destination, result));
+        plan->outputs[destination].result = (fv_array){result->dtype, result->shape, plan->dry ? NULL : result->data};
+    }
+    return FV_OK;
+}
+
+static fv_status run_whole(fv_plan *plan, const fv_variant *variant) {
+    fv_program *program = variant->program;
+    const size_t inputs = variant->segment->graph->inputs.count;
+    for (size_t i = 0; i < inputs + variant->result_count; i++) {
+        fv_binding *binding = i < inputs ? &variant->segment->inputs[i] : &variant->results[i - inputs];
+        if (i < inputs && !binding->data && !binding->buffer) FV_TRY(read_whole(plan, binding));
+        program->endpoints[i].buffer = binding->buffer ? binding->buffer->handle : binding->data;
+        if (binding->stream) FV_TRY(hold(plan, binding, &program->endpoints[i].buffer));
+    }
+    FV_TRY(fv_program_run(program, 0));
+    for (size_t i = 0; i < variant->result_count; i++) {
+        fv_binding *result = &variant->results[i];
+        const fv_late_output *late = program->late[i];
+        if (late) *result = (fv_binding){.dtype = result->dtype, .shape = late->shape, .data = late->block.data};
+        if (late) plan->staged += fv_binding_bytes(result);
+        if (!result->stream) continue;
+        const fv_region whole = fv_region_whole(&result->shape);
+        FV_TRY(fv_engine_wait(&plan->engine));
+        FV_TRY(fv_binding_write(result, &whole, program->endpoints[inputs + i].buffer));
+    }
+    return FV_OK;
+}
+
+static fv_status feed_rest(fv_plan *plan, const fv_variant *variant) {
+    const size_t inputs = variant->segment->graph->inputs.count;
+    if (variant->rest.depth > MOST_SEGMENTS)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "more than %d shapes depend on one another's values", MOST_SEGMENTS);
+    for (size_t i = 0; i < variant->rest.graph->inputs.count; i++) {
+        const size_t feed = variant->feeds[i];
+        variant->rest.inputs[i] = feed < inputs ? variant->segment->inputs[feed] : variant->results[feed - inputs];
+    }
+    return fv_engine_wait(&plan->engine);
+}
+
+/* Gives the segment that follows, or NULL. */
+static fv_status run_segment(fv_plan *plan, const fv_segment **next) {
+    const fv_segment *segment = *next;
+    fv_variant *variant = NULL;
+    for (size_t i = 0; i < segment->graph->inputs.count; i++) {
+        fv_binding *input = &segment->inputs[i];
+        if ((input->stream || input->buffer) && fv_input_is_static(segment->graph->inputs.items[i]))
+            FV_TRY(read_whole(plan, input));
+    }
+    FV_TRY(find_variant(plan, segment, &variant));
+    variant->last_run = plan->runs;
+    FV_TRY(vector_push(&plan->trail, variant));
+    FV_TRY(bind_results(plan, variant));
+    *next = variant->rest.graph && !plan->dry ? &variant->rest : NULL;
+    if (plan->dry) return FV_OK;
+    FV_TRY(variant->program ? run_whole(plan, variant)
+                            : fv_schedule_run(variant->schedule, segment->inputs, variant->results));
+    return *next ? feed_rest(plan, variant) : FV_OK;
+}
+
+/* ---- The whole plan ---- */
+
+static fv_status take_inputs(fv_plan *plan) {
+    static _Alignas(FV_ALIGNMENT) char nothing[1];
+    for (size_t i = 0; i < plan->root.graph->inputs.count; i++) {
+        const fv_tensor *tensor = plan->root.graph->inputs.items[i];
+        fv_binding *input = &plan->root.inputs[i];
+        *input = plan->inputs[i];
+        FV_REQUIRE(input->dtype || plan->dry, "input '%s' is not given", fv_tensor_name(tensor));
+        FV_REQUIRE(input->dtype || fv_tensor_shape(tensor),
+                   "input '%s' is not given, and its declared shape %s is not fixed", fv_tensor_name(tensor),
+                   fv_shape_text(tensor->declared_shape).text);
+        if (!input->dtype) *input = (fv_binding){.dtype = tensor->dtype, .shape = tensor->shape};
+        if (!fv_binding_bytes(input))
+            *input = (fv_binding){.dtype = input->dtype, .shape = input->shape, .data = nothing};
+        FV_REQUIRE(plan->dry || fv_binding_is_set(input), "input '%s' has no data", fv_tensor_name(tensor));
+    }
+    return FV_OK;
+}
+
+static fv_status run(fv_plan *plan, bool dry) {
+    plan->dry = dry;
+    plan->runs++;
+    plan->trail.count = plan->blocks_used = 0;
+    plan->staged = 0;
+    for (size_t i = 0; i < plan->root.graph->outputs.count; i++) plan->outputs[i].result.dtype = FV_NO_DTYPE;
+    fv_status status = take_inputs(plan);
+    for (const fv_segment *segment = &plan->root; segment && !status;) status = run_segment(plan, &segment);
+    if (status) fv_engine_wait(&plan->engine); /* so that the caller's memory is free again */
+    const fv_status trimmed = trim_cache(plan);
+    return status ? status : trimmed;
+}
+
+fv_status fv_plan_prepare(fv_plan *plan) { return run(plan, true); }
+fv_status fv_plan_enqueue(fv_plan *plan) { return run(plan, false); }
+fv_status fv_plan_wait(fv_plan *plan) { return fv_engine_wait(&plan->engine); }
+
+fv_status fv_plan_run(fv_plan *plan) {
+    FV_TRY(fv_plan_enqueue(plan));
+    return fv_plan_wait(plan);
+}

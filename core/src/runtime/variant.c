@@ -1,0 +1,270 @@
+/* Compiles a segment for the shapes, and where it matters the values, of its inputs. */
+#include "runtime/plan.h"
+#include "tensor/region.h"
+
+#include <fovea/recipes.h>
+#include <inttypes.h>
+
+enum { MOST_ROUNDS = 1024 };
+
+fv_status fv_segment_init(fv_segment *segment, fv_graph *graph, int depth) {
+    *segment = (fv_segment){.graph = graph, .depth = depth};
+    return fv_new(segment->inputs, graph->inputs.count);
+}
+
+void fv_segment_free(fv_segment *segment) {
+    fv_graph_destroy(segment->graph);
+    free(segment->inputs);
+}
+
+bool fv_input_is_static(const fv_tensor *input) {
+    VECTOR_EACH (use, &input->uses)
+        if (fv_input_has(use->node, use->port, FV_PORT_STATIC)) return true;
+    return false;
+}
+
+/* ---- Shapes ---- */
+
+/* A chosen branch, or a body with shapes that depend on values, is better seen from outside. */
+static bool should_inline(const fv_node *node) {
+    if (node->op->type->infer || !node->inferred) return false;
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (fv_input_has(node, i, FV_PORT_STATIC)) return true;
+    VECTOR_EACH (output, &node->outputs)
+        if (fv_tensor_is_used(*output) && !fv_tensor_shape(*output)) return true;
+    return false;
+}
+
+fv_status fv_specialise(fv_engine *engine, fv_graph *graph) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        bool inlined = false;
+        FV_TRY(fv_fold(engine, graph, true));
+        for (fv_node *node = graph->last, *previous = NULL; node; node = previous) {
+            previous = node->previous;
+            if (!should_inline(node)) continue;
+            FV_TRY(fv_node_expand(node));
+            inlined = true;
+        }
+        if (!inlined) return FV_OK;
+    }
+    return fv_fail(FV_ERROR_UNSUPPORTED, "more than %d branches depend on one another", MOST_ROUNDS);
+}
+
+static fv_status declare_inputs(fv_graph *graph, const fv_binding inputs[]) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        fv_tensor *input = graph->inputs.items[i];
+        FV_TRY(fv_tensor_declare(input, inputs[i].dtype, &inputs[i].shape));
+        if (!inputs[i].data || !fv_input_is_static(input)) continue;
+        fv_tensor *value = fv_constant(graph, NULL, FV_ARRAY(inputs[i].dtype, &inputs[i].shape, inputs[i].data));
+        FV_TRY(fv_graph_status(graph));
+        FV_TRY(fv_tensor_replace(input, value));
+    }
+    return FV_OK;
+}
+
+static void keep_selected_output(const fv_plan *plan, fv_graph *graph) {
+    const char *name = fv_graph_output_name(plan->root.graph, plan->selected);
+    for (int i = fv_graph_output_count(graph) - 1; name && i >= 0; i--)
+        if (strcmp(fv_graph_output_name(graph, i), name) != 0) fv_graph_remove_output(graph, i);
+}
+
+/* Points an output at `tensor`, a builder's result. */
+static fv_status redirect_output(fv_graph *graph, int index, fv_tensor *tensor) {
+    FV_TRY(fv_graph_status(graph));
+    graph->outputs.items[index].tensor->output_uses--;
+    graph->outputs.items[index].tensor = tensor;
+    tensor->output_uses++;
+    return FV_OK;
+}
+
+static fv_status cut_selection(fv_plan *plan, fv_graph *graph) {
+    fv_tensor *output = fv_graph_output(graph, 0);
+    if (fv_region_check(&plan->selection, &output->shape))
+        return fv_fail(FV_ERROR_INVALID, "output '%s': %s", fv_graph_output_name(graph, 0), fv_last_error());
+    FV_TRY(redirect_output(graph, 0, fv_cut(graph, output, &plan->selection)));
+    return fv_fold(&plan->engine, graph, true);
+}
+
+/* ---- Splitting off what must wait ---- */
+
+/* Dynamic nodes run on their own, so that all else has shapes and can be rewritten and tiled. */
+static bool runs_now(const fv_node *node, bool dynamic_turn) {
+    return node->inferred && fv_node_has(node, FV_OP_DYNAMIC) == dynamic_turn;
+}
+
+static fv_status list_waiting(fv_graph *graph, fv_node_list *waiting) {
+    bool dynamic_turn = true;
+    for (int i = 0; i < fv_graph_output_count(graph); i++) {
+        fv_tensor *output = fv_graph_output(graph, i);
+        if (fv_node_has(output->node, FV_OP_DYNAMIC))
+            FV_TRY(redirect_output(graph, i, fv_apply(graph, "Identity", NULL, FV_INPUTS(output))));
+    }
+    FV_EACH_NODE (node, graph) dynamic_turn &= !runs_now(node, false);
+    /* What follows a dynamic node waits, even if that node's shapes happened to be known. */
+    FV_EACH_NODE (node, graph)
+        VECTOR_EACH (link, &node->inputs)
+            if (link->tensor && fv_node_has(link->tensor->node, FV_OP_DYNAMIC)) fv_node_forget(node);
+    FV_EACH_NODE (node, graph)
+        if (!fv_node_has(node, FV_OP_SOURCE) && !runs_now(node, dynamic_turn)) FV_TRY(vector_push(waiting, node));
+    return FV_OK;
+}
+
+static size_t feed_of(const fv_graph *graph, const fv_tensor *tensor) {
+    for (size_t i = 0; fv_node_is(tensor->node, "Input"); i++)
+        if (graph->inputs.items[i] == tensor) return i;
+    return graph->inputs.count + graph->outputs.count;
+}
+
+static fv_status hand_over(fv_variant *variant, fv_graph *graph, const fv_node_list *waiting, fv_extract *rest) {
+    FV_TRY(fv_extract_nodes(waiting->items, waiting->count, rest));
+    fv_graph *taken = rest->graph;
+    rest->graph = NULL;
+    FV_TRY(fv_segment_init(&variant->rest, taken, variant->segment->depth + 1));
+    FV_TRY(fv_new(variant->feeds, rest->inputs.count));
+    for (size_t i = waiting->count; i-- > 0;) fv_node_destroy(waiting->items[i]);
+    variant->result_count = graph->outputs.count;
+    for (size_t i = 0; i < rest->inputs.count; i++) {
+        variant->feeds[i] = feed_of(graph, rest->inputs.items[i]);
+        if (variant->feeds[i] >= graph->inputs.count) FV_TRY(fv_graph_add_output(graph, "", rest->inputs.items[i]));
+    }
+    return fv_remove_dead_nodes(graph);
+}
+
+/* Leaves in `graph` what can run now. Its first `result_count` outputs are then outputs of the plan. */
+static fv_status split(fv_variant *variant, fv_graph *graph) {
+    fv_node_list waiting = {0};
+    fv_extract rest = {0};
+    variant->result_count = graph->outputs.count;
+    fv_status status = list_waiting(graph, &waiting);
+    if (!status && waiting.count) status = hand_over(variant, graph, &waiting, &rest);
+    fv_extract_free(&rest);
+    free(waiting.items);
+    return status;
+}
+
+static fv_status describe_results(const fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
+    const size_t final = variant->result_count;
+    variant->result_count = graph->outputs.count;
+    FV_TRY(fv_new(variant->results, variant->result_count));
+    FV_TRY(fv_new(variant->destinations, variant->result_count));
+    for (size_t i = 0; i < variant->result_count; i++) {
+        const fv_graph_result *output = &graph->outputs.items[i];
+        variant->results[i] = (fv_binding){.dtype = output->tensor->dtype, .shape = output->tensor->shape};
+        variant->destinations[i] = FV_NOT_AN_OUTPUT;
+        if (i < final) FV_TRY(fv_find_output(plan, output->name, &variant->destinations[i]));
+    }
+    return FV_OK;
+}
+
+/* ---- Whole or tiled ---- */
+
+static fv_binding endpoint_binding(const fv_plan *plan, const fv_variant *variant, size_t index) {
+    const size_t inputs = variant->segment->graph->inputs.count;
+    if (index < inputs) return variant->segment->inputs[index];
+    fv_binding binding = fv_destination(plan, variant->destinations[index - inputs]);
+    binding.dtype = variant->results[index - inputs].dtype;
+    binding.shape = variant->results[index - inputs].shape;
+    return binding;
+}
+
+/* Bytes of the endpoints that the plan must hold whole: in a tiled run just results with nowhere else to go. */
+static uint64_t staged_bytes(const fv_plan *plan, const fv_variant *variant, bool tiled) {
+    const size_t inputs = variant->segment->graph->inputs.count;
+    uint64_t bytes = 0;
+    for (size_t i = tiled ? inputs : 0; i < inputs + variant->result_count; i++) {
+        const fv_binding binding = endpoint_binding(plan, variant, i);
+        const bool streamed = binding.stream || (plan->dry && (i < inputs || variant->destinations[i - inputs] >= 0));
+        if (!binding.data && !binding.buffer && !(tiled && streamed)) bytes += fv_binding_bytes(&binding);
+    }
+    return bytes;
+}
+
+static fv_status create_program(fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
+    const size_t count = graph->inputs.count + graph->outputs.count;
+    fv_device **homes = NULL;
+    fv_graph *copy = NULL;
+    FV_TRY(fv_new(homes, count));
+    for (size_t i = 0; i < count; i++)
+        homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(&plan->engine) : &plan->engine.host;
+    fv_status status = fv_graph_clone(graph, FV_SHARE_WEIGHTS, &copy);
+    if (!status) status = fv_program_create(&plan->engine, copy, homes, &variant->program);
+    free(homes);
+    return status;
+}
+
+static bool program_fits(const fv_plan *plan, const fv_variant *variant) {
+    const fv_engine *engine = &plan->engine;
+    VECTOR_EACH (need, &variant->program->needs)
+        if (need->bytes > fv_memory_limit(engine, need->home)) return false;
+    VECTOR_EACH (slot, &variant->program->slots)
+        if (slot->home && slot->home->limits.largest_buffer && slot->lifetime.bytes > slot->home->limits.largest_buffer)
+            return false;
+    return plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host) <= engine->host_limit;
+}
+
+static bool has_dynamic_node(const fv_graph *graph) {
+    FV_EACH_NODE (node, graph)
+        if (fv_node_has(node, FV_OP_DYNAMIC)) return true;
+    return false;
+}
+
+/* Leaves the variant without a program if the graph has to be tiled. */
+static fv_status try_whole(fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
+    const fv_engine *engine = &plan->engine;
+    const uint64_t largest = fv_graph_largest_tensor(graph);
+    const bool untileable = has_dynamic_node(graph) || !graph->outputs.count;
+    const bool asked = engine->options.tile.rank || (plan->selected != FV_NOT_AN_OUTPUT && !variant->rest.graph);
+    /* Fusion can spare the largest tensor, but seldom by this much. */
+    if (!untileable && (asked || largest > fv_tensor_limit(engine) || largest / 2 > engine->host_limit)) return FV_OK;
+    variant->staged = staged_bytes(plan, variant, false);
+    FV_TRY(create_program(plan, variant, graph));
+    if (program_fits(plan, variant)) return FV_OK;
+    const uint64_t needed = plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host);
+    fv_program_destroy(variant->program);
+    variant->program = NULL;
+    if (!untileable) return FV_OK;
+    return fv_fail(FV_ERROR_MEMORY,
+                   "the memory budget is too small: shapes that depend on values need at least %" PRIu64 " bytes",
+                   needed);
+}
+
+/* Sets `*graph` to NULL if it takes it. */
+static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+    FV_TRY(fv_graph_clone(variant->segment->graph, FV_SHARE_WEIGHTS, graph));
+    FV_TRY(declare_inputs(*graph, variant->segment->inputs));
+    keep_selected_output(plan, *graph);
+    FV_TRY(fv_specialise(&plan->engine, *graph));
+    FV_TRY(split(variant, *graph));
+    if (plan->selected != FV_NOT_AN_OUTPUT && variant->result_count) FV_TRY(cut_selection(plan, *graph));
+    FV_TRY(describe_results(plan, variant, *graph));
+    variant->arithmetic = fv_graph_arithmetic(*graph);
+    FV_TRY(try_whole(plan, variant, *graph));
+    if (variant->program) return FV_OK;
+    fv_graph *taken = *graph;
+    *graph = NULL;
+    variant->staged = staged_bytes(plan, variant, true);
+    return fv_schedule_create(&plan->engine, taken, plan->staged + variant->staged, &variant->schedule);
+}
+
+fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+    fv_graph *graph = NULL;
+    FV_TRY(fv_new(*variant, 1));
+    (*variant)->segment = segment;
+    const fv_status status = compile(plan, *variant, &graph);
+    fv_graph_destroy(graph);
+    if (status) {
+        fv_variant_destroy(*variant);
+        *variant = NULL;
+    }
+    return status;
+}
+
+void fv_variant_destroy(fv_variant *variant) {
+    fv_program_destroy(variant->program);
+    fv_schedule_destroy(variant->schedule);
+    fv_segment_free(&variant->rest);
+    free(variant->results);
+    free(variant->destinations);
+    free(variant->feeds);
+    free(variant);
+}
