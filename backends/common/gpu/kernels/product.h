@@ -14,8 +14,10 @@
 #define PRODUCT_BIAS 1
 #define PRODUCT_HALF_BIAS 2
 #define PRODUCT_HALF_SLOPE 4
-#define PRODUCT_RESIDUAL_FIRST 8
-#define PRODUCT_RESIDUAL_LAST 16
+
+#define NO_RESIDUAL 0
+#define RESIDUAL_FIRST 1
+#define RESIDUAL_LAST 2
 
 /* The edge of the square blocks of weights that the matrix kernels read, and of a patch of outputs. */
 #define PRODUCT_EDGE 16

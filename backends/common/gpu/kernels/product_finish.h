@@ -54,8 +54,8 @@ FUNCTION int target_index(CONTEXT, int split, int batch, int row, column_quad qu
 }
 
 FUNCTION vec4 load_residual(CONTEXT, int index, column_quad quad) {
-    bool wanted = SPLIT == 0 && (p.flags & (PRODUCT_RESIDUAL_FIRST | PRODUCT_RESIDUAL_LAST)) != 0;
-    int count = wanted && index >= 0 ? quad.count : 0;
+    if (RESIDUAL_ORDER == NO_RESIDUAL) return SPLAT4(0.0f);
+    int count = index >= 0 ? quad.count : 0;
     return LOAD_QUAD(RESIDUAL, TYPE, ALIGNED_OUT, index, count);
 }
 
@@ -64,11 +64,10 @@ FUNCTION void store_result(CONTEXT, int index, column_quad quad, vec4 sum, vec4 
         if (index >= 0) F32X4(PARTIAL)[index >> 2] = sum;
         return;
     }
-    bool last = (p.flags & PRODUCT_RESIDUAL_LAST) != 0;
     vec4 y = sum + quad.bias;
-    if (!last) y += residual;
+    if (RESIDUAL_ORDER == RESIDUAL_FIRST) y += residual;
     y = VEC4(activate(ACTIVATION, y.x, quad.slope.x, p.beta), activate(ACTIVATION, y.y, quad.slope.y, p.beta),
              activate(ACTIVATION, y.z, quad.slope.z, p.beta), activate(ACTIVATION, y.w, quad.slope.w, p.beta));
-    if (last) y += residual;
+    if (RESIDUAL_ORDER == RESIDUAL_LAST) y += residual;
     if (index >= 0) STORE_QUAD(Y, Y_TYPE, ALIGNED_OUT, index, quad.count, y);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* As in kernels/product_common.h. */
-enum { X_TYPE, TYPE, Y_TYPE, ACTIVATION, FORM, VOLUME, ALIGNED_IN, ALIGNED_OUT, SPLIT, TILE };
+enum { X_TYPE, TYPE, Y_TYPE, ACTIVATION, FORM, VOLUME, ALIGNED_IN, ALIGNED_OUT, SPLIT, TILE, RESIDUAL_ORDER = 15 };
 enum { SLOT_Y = FUSED_SLOPE + 1, SLOT_PARTIAL };
 enum { SUM_THREADS = 128 };
 
@@ -22,7 +22,9 @@ static bool has_volume(const product *problem) {
 
 /* What the epilogue depends on. */
 static gpu_program finishing_program(const fv_node *node, const product *problem) {
-    return (gpu_program){.constants = {[TYPE] = problem->type,
+    const int32_t residual = problem->epilogue.residual_last ? RESIDUAL_LAST : RESIDUAL_FIRST;
+    return (gpu_program){.constants = {[RESIDUAL_ORDER] = fv_node_input(node, FUSED_RESIDUAL) ? residual : NO_RESIDUAL,
+[TYPE] = problem->type,
                                        [Y_TYPE] = fv_output_dtype(node, 0),
                                        [ACTIVATION] = (int32_t)problem->epilogue.activation,
                                        [FORM] = problem->form,
@@ -52,8 +54,10 @@ static gpu_program main_program(const fv_node *node, const product *problem, con
     }
     const int32_t sizes[] = {tile->rows, tile->columns, tile->depth, tile->own_rows, tile->own_columns, tile->stages};
     memcpy(&constants[TILE], sizes, sizeof sizes);
-    if (tiling->splits > 1) constants[SPLIT] = constants[ALIGNED_OUT] = 1;
-    if (tiling->splits > 1) constants[ACTIVATION] = ACTIVATION_NONE;
+    if (tiling->splits == 1) return program;
+    constants[SPLIT] = constants[ALIGNED_OUT] = 1;
+    constants[ACTIVATION] = ACTIVATION_NONE;
+    constants[RESIDUAL_ORDER] = NO_RESIDUAL;
     return program;
 }
 

@@ -15,13 +15,11 @@ static weights_axis *weights_axis_of(product *problem, int64_t index) {
     return axes[index];
 }
 
-static int32_t epilogue_flags(const fv_node *node, const fused_epilogue *epilogue) {
+static int32_t epilogue_flags(const fv_node *node) {
     int32_t flags = 0;
     if (fv_node_input(node, FUSED_BIAS)) flags |= PRODUCT_BIAS;
     if (fv_input_dtype(node, FUSED_BIAS) == FV_F16) flags |= PRODUCT_HALF_BIAS;
     if (fv_input_dtype(node, FUSED_SLOPE) == FV_F16) flags |= PRODUCT_HALF_SLOPE;
-    if (fv_node_input(node, FUSED_RESIDUAL))
-        flags |= epilogue->residual_last ? PRODUCT_RESIDUAL_LAST : PRODUCT_RESIDUAL_FIRST;
     return flags;
 }
 
@@ -34,7 +32,7 @@ static product plain_product(const fv_node *node, const fused_epilogue *epilogue
         .params = {.batches = 1,
                    .channels = (int)channels,
                    .filters = (int)filters,
-                   .flags = epilogue_flags(node, epilogue),
+                   .flags = epilogue_flags(node),
                    .alpha = epilogue->alpha,
                    .beta = epilogue->beta},
         .weights = {.batches = 1,
