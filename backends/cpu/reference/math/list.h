@@ -1,1 +1,5 @@
 /* The families of this folder, a line each. */
+FAMILY(elementwise)
+FAMILY(lines)
+FAMILY(product)
+FAMILY(reduce)

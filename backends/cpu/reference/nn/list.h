@@ -1,1 +1,3 @@
 /* The families of this folder, a line each. */
+FAMILY(lrn)
+FAMILY(quantize)

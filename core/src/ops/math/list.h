@@ -1,1 +1,7 @@
 /* The families of this folder, a line each. */
+FAMILY(broadcast)
+FAMILY(cast)
+FAMILY(lines)
+FAMILY(product)
+FAMILY(reduce)
+FAMILY(unary)

@@ -1,1 +1,4 @@
 /* The families of this folder, a line each. */
+FAMILY(lrn)
+FAMILY(normalize)
+FAMILY(quantize)

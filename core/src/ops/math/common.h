@@ -1,0 +1,71 @@
+/* What the math and nn operators share. Builders here pass a NULL tensor on, as all builders do. */
+#ifndef FOVEA_OPS_MATH_COMMON_H
+#define FOVEA_OPS_MATH_COMMON_H
+
+#include "ops/ops.h"
+#include <fovea/ops/math.h>
+#include <fovea/ops/nn.h>
+#include <fovea/ops/shape.h>
+
+#define ML_DOMAIN "ai.onnx.ml"
+#define ELEMENTWISE .flags = FV_OP_ELEMENTWISE, .field = fv_field_elementwise, .crop = fv_crop_aligned
+#define AXIS_BIT(axis) (1U << (unsigned)(axis))
+
+/* ---- Checks ---- */
+
+/* Refuses an input that does not broadcast to `shape` one way. An omitted input passes this and the next. */
+fv_status fv_check_broadcasts_to(const fv_node *node, int input, const fv_shape *shape);
+fv_status fv_check_shape(const fv_node *node, int input, const fv_shape *shape);
+/* Refuses an attribute that is not the number of one of `types`. */
+fv_status fv_check_dtype_attr(const char *name, int64_t value, uint32_t types);
+
+/* ---- Operators that work along some axes of input 0 ---- */
+
+/* Their `family`, behind fv_reduced_axes(). */
+typedef struct fv_along {
+    uint32_t (*axes)(const fv_node *node);
+    fv_merge merge; /* of a reduction */
+} fv_along;
+
+/* The family of types with an attribute `axis`. */
+extern const fv_along fv_along_axis;
+
+/* Resolves and checks the attribute `axis`. */
+fv_status fv_node_axis(const fv_node *node, int64_t *axis);
+/* Refuses an axis out of range or given twice. */
+fv_status fv_axes_mask(const fv_ints *axes, int64_t rank, uint32_t *mask);
+/* The axes of a mask, as a list in `storage`. */
+fv_ints fv_axes_list(uint32_t mask, int64_t storage[]);
+/* Axes [first, rank). */
+uint32_t fv_axes_from(int64_t first, int64_t rank);
+/* Where the axes of `mask` lie once axis i is axis order[i]. */
+uint32_t fv_axes_permuted(uint32_t mask, const int64_t order[], int64_t rank);
+fv_shape fv_reduced_shape(const fv_shape *shape, uint32_t mask, bool keep);
+/* The number of elements that go into one result. */
+int64_t fv_reduced_count(const fv_node *node);
+
+/* Hooks. Input 0 is read whole along the axes; outputs are computed whole along them; `axis` is renumbered. */
+void fv_field_along(const fv_node *node, const fv_region *output, fv_region inputs[]);
+void fv_cover_along(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]);
+fv_status fv_permute_axis(const fv_node *node, const int64_t order[], fv_graph *graph, fv_tensor *const inputs[],
+                          fv_tensor *outputs[]);
+double fv_arithmetic_of_input(const fv_node *node);
+
+/* ---- Builders for expansions ---- */
+
+/* A Cast, unless x has that type. */
+fv_tensor *fv_as(fv_graph *graph, fv_tensor *x, fv_dtype dtype);
+/* A Reshape, unless x has that shape. */
+fv_tensor *fv_shaped(fv_graph *graph, fv_tensor *x, const fv_shape *shape);
+/* A binary operator on x and a number of x's type. */
+fv_tensor *fv_with_scalar(fv_graph *graph, const char *type, fv_tensor *x, double value);
+/* x where `condition` holds, and elsewhere a number. */
+fv_tensor *fv_where_else(fv_graph *graph, fv_tensor *condition, fv_tensor *x, double otherwise);
+/* A Reduce operator over the axes of `mask`, which may be none. */
+fv_tensor *fv_reduce_over(fv_graph *graph, const char *type, fv_tensor *x, uint32_t mask, bool keep);
+
+/* The type in which sums of `dtype` are taken. */
+static inline fv_dtype fv_sum_dtype(fv_dtype dtype) { return dtype == FV_F16 ? FV_F32 : dtype; }
+static inline bool fv_is_float(fv_dtype dtype) { return (FV_TYPE(dtype) & FV_FLOAT_TYPES) != 0; }
+
+#endif
