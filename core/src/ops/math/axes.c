@@ -70,6 +70,12 @@ int64_t fv_reduced_count(const fv_node *node) {
     return fv_shape_count(&reduced);
 }
 
+fv_status fv_infer_along_axis(fv_node *node) {
+    int64_t axis = 0;
+    FV_TRY(fv_node_axis(node, &axis));
+    return fv_infer_like_input(node);
+}
+
 void fv_field_along(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     const uint32_t axes = fv_reduced_axes(node);
     const int64_t rank = fv_input_shape(node, 0)->rank;

@@ -44,7 +44,9 @@ fv_shape fv_reduced_shape(const fv_shape *shape, uint32_t mask, bool keep);
 /* The number of elements that go into one result. */
 int64_t fv_reduced_count(const fv_node *node);
 
-/* Hooks. Input 0 is read whole along the axes; outputs are computed whole along them; `axis` is renumbered. */
+/* Hooks. The result is like the input, given a valid `axis`. */
+fv_status fv_infer_along_axis(fv_node *node);
+/* Input 0 is read whole along the axes; outputs are computed whole along them; `axis` is renumbered. */
 void fv_field_along(const fv_node *node, const fv_region *output, fv_region inputs[]);
 void fv_cover_along(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]);
 fv_status fv_permute_axis(const fv_node *node, const int64_t order[], fv_graph *graph, fv_tensor *const inputs[],

@@ -29,12 +29,6 @@ static fv_status read_number(const fv_node *node, int input, const char *name, i
     return FV_OK;
 }
 
-static fv_status infer_softmax(fv_node *node) {
-    int64_t axis = 0;
-    FV_TRY(fv_node_axis(node, &axis));
-    return fv_infer_like_input(node);
-}
-
 /* A comparison, a subtraction, an exponential, an addition and a division. */
 static double softmax_arithmetic(const fv_node *node) { return 5 * fv_arithmetic_of_input(node); }
 
@@ -99,8 +93,8 @@ static void cum_sum_cover(const fv_node *node, fv_region *output, fv_region inpu
 #define SOFTMAX(title, text, cost)                                                                                     \
     {                                                                                                                  \
         .name = (title), .doc = (text), FV_ATTR_TABLE(softmax, softmax), ALONG_AXIS, .cover = fv_cover_along,          \
-        .inputs = FV_PORTS({"input", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"output"}), .infer = infer_softmax,     \
-        .arithmetic = (cost)                                                                                           \
+        .inputs = FV_PORTS({"input", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"output"}),                             \
+        .infer = fv_infer_along_axis, .arithmetic = (cost)                                                             \
     }
 #define ARG(title, text)                                                                                               \
     {                                                                                                                  \

@@ -1,6 +1,7 @@
 /* The families of this folder, a line each. */
 FAMILY(broadcast)
 FAMILY(cast)
+FAMILY(einsum)
 FAMILY(lines)
 FAMILY(product)
 FAMILY(reduce)

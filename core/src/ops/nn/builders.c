@@ -1,4 +1,4 @@
-#include "ops/math/common.h"
+#include "recurrent.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -109,15 +109,15 @@ static fv_tensor *recurrent(fv_graph *graph, const char *type, int64_t gates, fv
 }
 
 fv_tensor *fv_lstm(fv_graph *graph, fv_tensor *x, const fv_recurrent_attrs *attrs) {
-    return recurrent(graph, "LSTM", 4, x, attrs);
+    return recurrent(graph, "LSTM", LSTM_GATES, x, attrs);
 }
 
 fv_tensor *fv_gru(fv_graph *graph, fv_tensor *x, const fv_recurrent_attrs *attrs) {
-    return recurrent(graph, "GRU", 3, x, attrs);
+    return recurrent(graph, "GRU", GRU_GATES, x, attrs);
 }
 
 fv_tensor *fv_rnn(fv_graph *graph, fv_tensor *x, const fv_recurrent_attrs *attrs) {
-    return recurrent(graph, "RNN", 1, x, attrs);
+    return recurrent(graph, "RNN", RNN_GATES, x, attrs);
 }
 
 fv_tensor *fv_quantize_linear(fv_graph *graph, fv_tensor *x, fv_tensor *scale, fv_tensor *zero_point,
