@@ -1,0 +1,188 @@
+/* If, Loop and Scan. An If becomes its branch once the condition is known; kernels run the other two's bodies. */
+#include "ops/shape/common.h"
+#include <fovea/ops/flow.h>
+
+static fv_status check_body(const fv_graph *body, const char *name, int64_t inputs, int64_t outputs) {
+    FV_REQUIRE(body, "'%s' is required", name);
+    FV_REQUIRE(fv_graph_input_count(body) == inputs && fv_graph_output_count(body) == outputs,
+               "'%s' has %d inputs and %d outputs, but the node calls for %lld and %lld", name,
+               fv_graph_input_count(body), fv_graph_output_count(body), (long long)inputs, (long long)outputs);
+    return FV_OK;
+}
+
+static fv_status check_connected(const fv_node *node, int first) {
+    for (int i = first; i < fv_node_input_count(node); i++)
+        FV_REQUIRE(fv_node_input(node, i), "input %d is not connected", i);
+    return FV_OK;
+}
+
+/* ---- If ---- */
+
+static fv_status expand_if(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_if_attrs *attrs = fv_node_attrs(node);
+    FV_TRY(fv_require_single(node, 0));
+    FV_TRY(check_connected(node, 1));
+    FV_TRY(check_body(attrs->then_branch, "then_branch", fv_node_input_count(node) - 1, fv_node_output_count(node)));
+    FV_TRY(check_body(attrs->else_branch, "else_branch", fv_node_input_count(node) - 1, fv_node_output_count(node)));
+    const uint8_t *condition = fv_input_data(node, 0);
+    if (!condition) return fv_fail(FV_ERROR_UNSUPPORTED, "the condition is not known yet");
+    return fv_apply_graph(graph, *condition ? attrs->then_branch : attrs->else_branch, inputs + 1, outputs);
+}
+
+/* ---- Loop and Scan ---- */
+
+enum { TRIP_COUNT, CONDITION, LOOP_CARRIED };
+
+/* Declares the body's inputs as the first iteration has them. */
+typedef fv_status (*declare_fn)(const fv_node *node, fv_graph *body);
+
+/* The body's last outputs give the node's their types: as they were declared, or else as they are inferred. */
+static fv_status take_types(fv_node *node, const fv_graph *body, bool *complete) {
+    const int count = fv_node_output_count(node), skipped = fv_graph_output_count(body) - count;
+    *complete = true;
+    for (int i = 0; i < count && *complete; i++) {
+        const fv_tensor *output = fv_graph_output(body, skipped + i);
+        const fv_dtype dtype = fv_tensor_dtype(output) ? fv_tensor_dtype(output) : fv_tensor_declared_dtype(output);
+        *complete = dtype != FV_NO_DTYPE;
+        if (dtype) FV_TRY(fv_set_output(node, i, dtype, NULL));
+    }
+    return FV_OK;
+}
+
+static fv_status infer_copy(fv_node *node, fv_graph *body, declare_fn declare) {
+    bool complete = false;
+    FV_TRY(declare(node, body));
+    FV_TRY(fv_graph_infer(body));
+    FV_TRY(take_types(node, body, &complete));
+    FV_REQUIRE(complete, "the body must declare the element types of its outputs");
+    return FV_OK;
+}
+
+static fv_status infer_types(fv_node *node, const fv_graph *body, declare_fn declare) {
+    bool complete = false;
+    FV_TRY(take_types(node, body, &complete));
+    if (complete) return FV_OK;
+    fv_graph *copy = NULL;
+    FV_TRY(fv_graph_clone(body, FV_SHARE_WEIGHTS, &copy));
+    const fv_status status = infer_copy(node, copy, declare);
+    fv_graph_destroy(copy);
+    return status;
+}
+
+static fv_status declare_loop(const fv_node *node, fv_graph *body) {
+    FV_TRY(fv_tensor_declare(fv_graph_input(body, TRIP_COUNT), FV_I64, FV_SCALAR));
+    FV_TRY(fv_tensor_declare(fv_graph_input(body, CONDITION), FV_BOOL, FV_SCALAR));
+    for (int i = LOOP_CARRIED; i < fv_node_input_count(node); i++)
+        FV_TRY(fv_tensor_declare(fv_graph_input(body, i), fv_input_dtype(node, i), fv_input_shape(node, i)));
+    return FV_OK;
+}
+
+static fv_status infer_loop(fv_node *node) {
+    const fv_loop_attrs *attrs = fv_node_attrs(node);
+    const int64_t inputs = fv_max(fv_node_input_count(node), LOOP_CARRIED),
+                  carried = inputs - LOOP_CARRIED - attrs->captures;
+    FV_REQUIRE(fv_node_input(node, TRIP_COUNT) || fv_node_input(node, CONDITION),
+               "with neither a trip count nor a condition, the loop would never end");
+    FV_TRY(fv_require_single(node, TRIP_COUNT));
+    FV_TRY(fv_require_single(node, CONDITION));
+    FV_TRY(check_connected(node, LOOP_CARRIED));
+    FV_REQUIRE(carried >= 0 && carried <= fv_node_output_count(node), "%lld carried values do not suit %d outputs",
+               (long long)carried, fv_node_output_count(node));
+    FV_TRY(check_body(attrs->body, "body", inputs, 1 + fv_node_output_count(node)));
+    return infer_types(node, attrs->body, declare_loop);
+}
+
+static int scan_carried(const fv_node *node) {
+    const fv_scan_attrs *attrs = fv_node_attrs(node);
+    return (int)(fv_node_input_count(node) - attrs->captures - attrs->num_scan_inputs);
+}
+
+static fv_status scanned_axis(const fv_node *node, int index, int64_t *axis) {
+    const fv_ints *axes = &((const fv_scan_attrs *)fv_node_attrs(node))->scan_input_axes;
+    return fv_resolve_axis(axes->count ? axes->values[index] : 0,
+                           fv_input_shape(node, scan_carried(node) + index)->rank, axis);
+}
+
+static fv_status declare_scan(const fv_node *node, fv_graph *body) {
+    const fv_scan_attrs *attrs = fv_node_attrs(node);
+    for (int i = 0, index = -scan_carried(node); i < fv_node_input_count(node); i++, index++) {
+        const fv_shape *whole = fv_input_shape(node, i);
+        fv_shape shape = *whole;
+        if (index >= 0 && index < attrs->num_scan_inputs) {
+            FV_TRY(scanned_axis(node, index, &shape.rank));
+            FV_TRY(fv_append_axes(&shape, whole, shape.rank + 1, whole->rank));
+        }
+        FV_TRY(fv_tensor_declare(fv_graph_input(body, i), fv_input_dtype(node, i), &shape));
+    }
+    return FV_OK;
+}
+
+static bool absent_or_of_length(const fv_ints *list, int64_t length) { return !list->count || list->count == length; }
+
+static fv_status infer_scan(fv_node *node) {
+    const fv_scan_attrs *attrs = fv_node_attrs(node);
+    FV_TRY(check_connected(node, 0));
+    FV_REQUIRE(attrs->captures + attrs->num_scan_inputs <= fv_node_input_count(node),
+               "there are too few inputs to scan %lld", (long long)attrs->num_scan_inputs);
+    const int carried = scan_carried(node), stacked = fv_node_output_count(node) - carried;
+    FV_REQUIRE(stacked >= 0, "%d carried values do not suit %d outputs", carried, fv_node_output_count(node));
+    FV_REQUIRE(absent_or_of_length(&attrs->scan_input_axes, attrs->num_scan_inputs) &&
+                   absent_or_of_length(&attrs->scan_input_directions, attrs->num_scan_inputs) &&
+                   absent_or_of_length(&attrs->scan_output_axes, stacked) &&
+                   absent_or_of_length(&attrs->scan_output_directions, stacked),
+               "axes and directions must be listed for all %lld scanned inputs, or all %d stacked outputs",
+               (long long)attrs->num_scan_inputs, stacked);
+    for (int64_t i = 0, steps = 0, axis = 0; i < attrs->num_scan_inputs; i++) {
+        FV_TRY(scanned_axis(node, (int)i, &axis));
+        const int64_t length = fv_input_shape(node, carried + (int)i)->dims[axis];
+        FV_REQUIRE(!i || length == steps, "scanned inputs are %lld and %lld long", (long long)steps, (long long)length);
+        steps = length;
+    }
+    FV_TRY(check_body(attrs->body, "body", fv_node_input_count(node), fv_node_output_count(node)));
+    return infer_types(node, attrs->body, declare_scan);
+}
+
+/* ---- Descriptors ---- */
+
+#define CAPTURES_ROW(attrs)                                                                                            \
+    FV_ATTR(attrs, captures, .max = INT32_MAX, .doc = "Trailing inputs that are passed on unchanged")
+
+static const fv_attr if_attrs[] = {
+    FV_ATTR(fv_if_attrs, then_branch, .required = true, .doc = "The graph for a true condition"),
+    FV_ATTR(fv_if_attrs, else_branch, .required = true, .doc = "The graph for a false condition"),
+    CAPTURES_ROW(fv_if_attrs),
+};
+
+static const fv_attr loop_attrs[] = {
+    FV_ATTR(fv_loop_attrs, body, .required = true, .doc = "The graph of one iteration"),
+    CAPTURES_ROW(fv_loop_attrs),
+};
+
+static const fv_attr scan_attrs[] = {
+    FV_ATTR(fv_scan_attrs, body, .required = true, .doc = "The graph of one step"),
+    CAPTURES_ROW(fv_scan_attrs),
+    FV_ATTR(fv_scan_attrs, num_scan_inputs, .required = true, .min = 1, .max = INT32_MAX,
+            .doc = "Inputs that are scanned"),
+    FV_ATTR(fv_scan_attrs, scan_input_axes, .doc = "The axis along which each input is scanned"),
+    FV_ATTR(fv_scan_attrs, scan_input_directions, .max = 1, .doc = "1 for each input that is scanned backwards"),
+    FV_ATTR(fv_scan_attrs, scan_output_axes, .doc = "The axis along which each output is stacked"),
+    FV_ATTR(fv_scan_attrs, scan_output_directions, .max = 1, .doc = "1 for each output that is stacked backwards"),
+};
+
+#define ANY_NUMBER (FV_PORT_VARIADIC | FV_PORT_OPTIONAL)
+
+/* clang-format off */
+OPERATORS(flow,
+    {.name = "If", .doc = "One of two subgraphs",
+     .inputs = FV_PORTS({"cond", FV_PORT_STATIC, FV_TYPE(FV_BOOL)}, {"captures", ANY_NUMBER}),
+     .outputs = FV_PORTS({"outputs", FV_PORT_VARIADIC}), FV_ATTR_TABLE(if_attrs, if), .expand = expand_if},
+    {.name = "Loop", .doc = "Repeats a subgraph, up to a count or while a condition holds",
+     .inputs = FV_PORTS({"M", FV_PORT_OPTIONAL, FV_TYPE(FV_I64)}, {"cond", FV_PORT_OPTIONAL, FV_TYPE(FV_BOOL)},
+                        {"v_initial", ANY_NUMBER}),
+     .outputs = FV_PORTS({"v_final_and_scan_outputs", FV_PORT_VARIADIC}), FV_ATTR_TABLE(loop_attrs, loop),
+     .flags = FV_OP_DYNAMIC, .infer = infer_loop},
+    {.name = "Scan", .doc = "Repeats a subgraph for each slice of its inputs",
+     .inputs = FV_PORTS({"initial_state_and_scan_inputs", FV_PORT_VARIADIC}),
+     .outputs = FV_PORTS({"final_state_and_scan_outputs", FV_PORT_VARIADIC}), FV_ATTR_TABLE(scan_attrs, scan),
+     .flags = FV_OP_DYNAMIC, .infer = infer_scan});
+/* clang-format on */

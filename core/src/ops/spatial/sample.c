@@ -1,0 +1,126 @@
+/* Operators that sample an image at given coordinates, and the suppression of overlapping boxes. */
+#include "ops/shape/common.h"
+#include <fovea/ops/spatial.h>
+
+/* ---- GridSample and AffineGrid ---- */
+
+enum { IMAGE, GRID };
+
+static fv_status infer_grid_sample(fv_node *node) {
+    const fv_shape *x = fv_input_shape(node, IMAGE), *grid = fv_input_shape(node, GRID);
+    FV_REQUIRE(x->rank >= 3 && grid->rank == x->rank && grid->dims[0] == x->dims[0] &&
+                   grid->dims[grid->rank - 1] == x->rank - 2 && fv_shape_product(x, 2, x->rank),
+               "a grid of %s cannot sample an input of %s", fv_shape_text(grid).text, fv_shape_text(x).text);
+    fv_shape shape = {2, {x->dims[0], x->dims[1]}};
+    FV_TRY(fv_append_axes(&shape, grid, 1, grid->rank - 1));
+    return fv_set_output(node, 0, fv_input_dtype(node, IMAGE), &shape);
+}
+
+static void field_grid_sample(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+    (void)node;
+    inputs[IMAGE].spans[0] = inputs[GRID].spans[0] = output->spans[0];
+    inputs[IMAGE].spans[1] = output->spans[1];
+    for (int64_t i = 2; i < output->rank; i++) inputs[GRID].spans[i - 1] = output->spans[i];
+}
+
+static fv_status infer_affine_grid(fv_node *node) {
+    const fv_shape *theta = fv_input_shape(node, 0);
+    fv_shape size;
+    FV_TRY(fv_static_shape(node, 1, &size));
+    const int64_t axes = size.rank - 2;
+    FV_REQUIRE(axes > 0 && fv_shape_equal(theta, FV_SHAPE(size.dims[0], axes, axes + 1)),
+               "matrices of %s do not suit a size of %s", fv_shape_text(theta).text, fv_shape_text(&size).text);
+    fv_shape shape = {1, {size.dims[0]}};
+    FV_TRY(fv_append_axes(&shape, &size, 2, size.rank));
+    FV_TRY(fv_append_axes(&shape, theta, 1, 2));
+    return fv_set_output(node, 0, fv_input_dtype(node, 0), &shape);
+}
+
+/* ---- RoiAlign ---- */
+
+enum { ROIS = 1, BATCH_INDICES };
+
+static fv_status infer_roi_align(fv_node *node) {
+    const fv_roi_align_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *x = fv_input_shape(node, IMAGE), *rois = fv_input_shape(node, ROIS);
+    const fv_shape *indices = fv_input_shape(node, BATCH_INDICES);
+    FV_REQUIRE(x->rank == 4 && x->dims[2] && x->dims[3], "an input of %s is not a batch of images",
+               fv_shape_text(x).text);
+    FV_REQUIRE(indices->rank == 1 && fv_shape_equal(rois, FV_SHAPE(indices->dims[0], 4)),
+               "regions of %s and batch indices of %s are not Rx4 and R", fv_shape_text(rois).text,
+               fv_shape_text(indices).text);
+    return fv_set_output(node, 0, fv_input_dtype(node, IMAGE),
+                         FV_SHAPE(rois->dims[0], x->dims[1], attrs->output_height, attrs->output_width));
+}
+
+static void field_roi_align(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+    (void)node;
+    inputs[ROIS].spans[0] = inputs[BATCH_INDICES].spans[0] = output->spans[0];
+    inputs[IMAGE].spans[1] = output->spans[1];
+}
+
+static void cover_roi_align(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
+    (void)phase;
+    for (int64_t i = 2; i < output->rank; i++) output->spans[i] = (fv_span){0, fv_output_shape(node, 0)->dims[i]};
+    field_roi_align(node, output, inputs);
+}
+
+/* ---- NonMaxSuppression ---- */
+
+static fv_status infer_suppression(fv_node *node) {
+    const fv_shape *boxes = fv_input_shape(node, 0), *scores = fv_input_shape(node, 1);
+    FV_REQUIRE(scores->rank == 3 && fv_shape_equal(boxes, FV_SHAPE(scores->dims[0], scores->dims[2], 4)),
+               "boxes of %s and scores of %s are not NxBx4 and NxCxB", fv_shape_text(boxes).text,
+               fv_shape_text(scores).text);
+    for (int port = 2; port < fv_node_input_count(node); port++) FV_TRY(fv_require_single(node, port));
+    return fv_set_output(node, 0, FV_I64, NULL);
+}
+
+#define CORNERS_ROW(attrs) FV_ATTR(attrs, align_corners, .max = 1, .doc = "-1 and 1 are the centres of corner pixels")
+
+static const fv_attr grid_sample_attrs[] = {
+    FV_ATTR(fv_grid_sample_attrs, mode, FV_CHOICES("nearest", "linear", "cubic"), .doc = "The interpolation"),
+    FV_ATTR(fv_grid_sample_attrs, padding_mode, FV_CHOICES("zeros", "border", "reflection"),
+            .doc = "What lies outside the input"),
+    CORNERS_ROW(fv_grid_sample_attrs),
+};
+
+static const fv_attr affine_grid_attrs[] = {CORNERS_ROW(fv_affine_grid_attrs)};
+
+static const fv_attr roi_align_attrs[] = {
+    FV_ATTR(fv_roi_align_attrs, mode, FV_CHOICES("avg", "max"), .doc = "How the samples of a bin combine"),
+    FV_ATTR(fv_roi_align_attrs, coordinate_transformation_mode, FV_CHOICES("half_pixel", "output_half_pixel"),
+            .doc = "half_pixel moves regions by -0.5"),
+    FV_ATTR(fv_roi_align_attrs, output_height, .min = 1, .doc = "Rows of bins"),
+    FV_ATTR(fv_roi_align_attrs, output_width, .min = 1, .doc = "Columns of bins"),
+    FV_ATTR(fv_roi_align_attrs, sampling_ratio,
+            .doc = "Samples along each edge of a bin; if not positive, one a pixel"),
+    FV_ATTR(fv_roi_align_attrs, spatial_scale, .doc = "Turns the regions' coordinates into the input's"),
+};
+
+static const fv_attr suppression_attrs[] = {
+    FV_ATTR(fv_non_max_suppression_attrs, center_point_box, .max = 1,
+            .doc = "A box is a centre and a size, rather than two corners"),
+};
+
+/* clang-format off */
+OPERATORS(sample,
+    {.name = "GridSample", .doc = "Interpolates the input at each point of a grid",
+     .inputs = FV_PORTS({"X"}, {"grid", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"Y"}),
+     FV_ATTR_TABLE(grid_sample_attrs, grid_sample),
+     .infer = infer_grid_sample, .field = field_grid_sample, .crop = fv_crop_aligned},
+    {.name = "AffineGrid", .doc = "The grid with which GridSample applies affine maps",
+     .inputs = FV_PORTS({"theta", 0, FV_FLOAT_TYPES}, {"size", FV_PORT_STATIC, INDEX_TYPES}),
+     .outputs = FV_PORTS({"grid"}), FV_ATTR_TABLE(affine_grid_attrs, affine_grid), .infer = infer_affine_grid},
+    {.name = "RoiAlign", .doc = "Pools each region of interest into a fixed number of bins",
+     .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"rois", FV_PORT_LIKE_FIRST}, {"batch_indices", 0, FV_TYPE(FV_I64)}),
+     .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(roi_align_attrs, roi_align),
+     .infer = infer_roi_align, .field = field_roi_align, .cover = cover_roi_align, .crop = fv_crop_aligned},
+    {.name = "NonMaxSuppression", .doc = "The boxes that overlap no better one",
+     .inputs = FV_PORTS({"boxes", 0, FV_TYPE(FV_F32)}, {"scores", FV_PORT_LIKE_FIRST},
+                        {"max_output_boxes_per_class", FV_PORT_OPTIONAL, FV_TYPE(FV_I64)},
+                        {"iou_threshold", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST},
+                        {"score_threshold", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}),
+     .outputs = FV_PORTS({"selected_indices"}), FV_ATTR_TABLE(suppression_attrs, non_max_suppression),
+     .flags = FV_OP_DYNAMIC, .infer = infer_suppression});
+/* clang-format on */
