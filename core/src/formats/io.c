@@ -1,0 +1,72 @@
+#include "formats/io.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+fv_status fv_open_regular(const char *path, int *descriptor, uint64_t *size) {
+    const int opened = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (opened < 0) return fv_fail_io("open", path);
+    struct stat info;
+    if (fstat(opened, &info) != 0 || !S_ISREG(info.st_mode)) {
+        close(opened);
+        return fv_fail(FV_ERROR_IO, "cannot read '%s': it is not a regular file", path);
+    }
+    *descriptor = opened;
+    *size = (uint64_t)info.st_size;
+    return FV_OK;
+}
+
+fv_status fv_read_at(int descriptor, const char *path, void *data, size_t bytes, uint64_t offset) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t count = pread(descriptor, (char *)data + done, bytes - done, (off_t)(offset + done));
+        if (count == 0) return fv_fail(FV_ERROR_IO, "cannot read '%s': the file is truncated", path);
+        if (count < 0 && errno != EINTR) return fv_fail_io("read", path);
+        if (count > 0) done += (size_t)count;
+    }
+    return FV_OK;
+}
+
+fv_status fv_write_at(int descriptor, const char *path, const void *data, size_t bytes, uint64_t offset) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t count = pwrite(descriptor, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (count < 0 && errno != EINTR) return fv_fail_io("write", path);
+        if (count > 0) done += (size_t)count;
+    }
+    return FV_OK;
+}
+
+const char *fv_recognize_file(const void *start, size_t size) {
+    static const struct {
+        size_t offset;
+        const char *magic, *description;
+    } kinds[] = {
+        {0, "version https://git-lfs", "a Git LFS pointer (fetch the real file with 'git lfs pull')"},
+        {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz file"},
+        {0, "\x80\x02\x8a\x0a", "a PyTorch checkpoint"},
+        {0, "\x80\x04\x95", "a Python pickle"},
+        {0, "\x80\x05\x95", "a Python pickle"},
+        {0, "\x93NUMPY", "a NumPy array"},
+        {0, "\x89HDF", "an HDF5 file, such as a Keras model"},
+        {0, "\x89PNG", "a PNG image"},
+        {0, "\xff\xd8\xff", "a JPEG image"},
+        {0, "\x1f\x8b", "a gzip archive"},
+        {0, "GGUF", "a GGUF file"},
+        {0, "<!DOCTYPE", "a web page"},
+        {0, "<!doctype", "a web page"},
+        {4, "TFL3", "a TensorFlow Lite model"},
+        {4, "ORTM", "a model in ONNX Runtime's own format"},
+        {8, "{\"", "a safetensors file"},
+    };
+    for (size_t i = 0; i < FV_COUNT(kinds); i++) {
+        const size_t length = strlen(kinds[i].magic);
+        if (size >= kinds[i].offset + length && !memcmp((const char *)start + kinds[i].offset, kinds[i].magic, length))
+            return kinds[i].description;
+    }
+    return NULL;
+}
+
+void fv_normalize_bools(void *data, size_t count) {
+    uint8_t *bytes = data;
+    for (size_t i = 0; i < count; i++) bytes[i] = bytes[i] != 0;
+}

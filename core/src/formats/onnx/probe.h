@@ -1,0 +1,17 @@
+/* Ranks and types in a graph whose inputs have dynamic extents, found by trying some on a clone. */
+#ifndef FOVEA_ONNX_PROBE_H
+#define FOVEA_ONNX_PROBE_H
+
+#include <fovea/graph.h>
+
+typedef struct fv_onnx_probe {
+    fv_graph *graph;
+    fv_node **twins; /* by the id of the original node */
+} fv_onnx_probe;
+
+/* Attempts 0 and 1 try different extents. Inference goes as far as they allow: a node that refuses them is no error.
+ * The caller frees the probe, also on failure. */
+fv_status fv_onnx_probe_create(const fv_graph *graph, int attempt, fv_onnx_probe *probe);
+void fv_onnx_probe_free(fv_onnx_probe *probe);
+
+#endif

@@ -1,0 +1,210 @@
+#include "formats/onnx/tensor.h"
+
+#include "base/memory.h"
+#include "formats/io.h"
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+fv_status fv_onnx_check_dtype(int64_t dtype) {
+    static const char *const names[] = {
+        [FV_ONNX_STRING] = "string",
+        [14] = "complex64",
+        "complex128",
+        "bfloat16",
+        "float8e4m3fn",
+        "float8e4m3fnuz",
+        "float8e5m2",
+        "float8e5m2fnuz",
+        "uint4",
+        "int4",
+        "float4e2m1",
+        "float8e8m0",
+        "uint2",
+        "int2",
+    };
+    const bool named = dtype > 0 && dtype < (int64_t)FV_COUNT(names);
+    if (named && !names[dtype]) return FV_OK;
+    if (named) return fv_fail(FV_ERROR_UNSUPPORTED, "the element type %s is not supported", names[dtype]);
+    return fv_fail(FV_ERROR_INVALID, "%" PRId64 " is not an element type", dtype);
+}
+
+/* ---- External data ---- */
+
+static const char *external_entry(const Onnx__Tensor *tensor, const char *key) {
+    for (size_t i = 0; i < tensor->n_external; i++)
+        if (strcmp(tensor->external[i]->key, key) == 0) return tensor->external[i]->value;
+    return NULL;
+}
+
+/* Leaves `number` alone if there is no such entry. */
+static fv_status external_number(const Onnx__Tensor *tensor, const char *key, uint64_t *number) {
+    const char *text = external_entry(tensor, key);
+    if (!text) return FV_OK;
+    FV_REQUIRE(*text && strspn(text, "0123456789") == strlen(text), "its external %s '%s' is not a number", key, text);
+    *number = strtoull(text, NULL, 10);
+    return FV_OK;
+}
+
+/* With the final slash. */
+static size_t folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
+static fv_status resolve_beside(const char *path, const char *name, char resolved[PATH_MAX]) {
+    char joined[PATH_MAX];
+    const int length = snprintf(joined, sizeof joined, "%.*s%s", (int)folder_length(path), path, name);
+    FV_REQUIRE(length >= 0 && length < PATH_MAX, "the path of its external data is too long");
+    return realpath(joined, resolved) ? FV_OK : fv_fail_io("open the external data", joined);
+}
+
+static bool is_inside(const char *file, const char *folder, size_t length) {
+    if (length > 0 && folder[length - 1] == '/') length--;
+    return strncmp(file, folder, length) == 0 && file[length] == '/';
+}
+
+/* A model that is itself a link has two folders: download caches link a model and its data into one store. */
+static fv_status locate_external(const char *path, const char *location, char file[PATH_MAX]) {
+    FV_REQUIRE(location, "its external data has no location");
+    FV_REQUIRE(location[0] != '/', "its external data '%s' lies outside the model's folder", location);
+    char folder[PATH_MAX], model[PATH_MAX];
+    FV_TRY(resolve_beside(path, location, file));
+    FV_TRY(resolve_beside(path, ".", folder));
+    FV_TRY(resolve_beside(path, path + folder_length(path), model));
+    FV_REQUIRE(is_inside(file, folder, strlen(folder)) || is_inside(file, model, folder_length(model)),
+               "its external data '%s' lies outside the model's folder", location);
+    return FV_OK;
+}
+
+static fv_status read_range(int descriptor, uint64_t size, const char *file, uint64_t offset, size_t bytes,
+                            fv_array *array) {
+    char start[32] = {0};
+    FV_TRY(fv_read_at(descriptor, file, start, (size_t)fv_min(sizeof start, (int64_t)size), 0));
+    if (offset > size || bytes > size - offset) {
+        const char *kind = fv_recognize_file(start, sizeof start);
+        return fv_fail(FV_ERROR_INVALID, "its external data '%s' is %s", file, kind ? kind : "truncated");
+    }
+    FV_TRY(fv_allocate(bytes, &array->data));
+    return fv_read_at(descriptor, file, array->data, bytes, offset);
+}
+
+static fv_status read_external(const Onnx__Tensor *tensor, const char *path, size_t bytes, fv_array *array) {
+    uint64_t offset = 0, length = bytes, size = 0;
+    FV_TRY(external_number(tensor, "offset", &offset));
+    FV_TRY(external_number(tensor, "length", &length));
+    FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
+    char file[PATH_MAX];
+    FV_TRY(locate_external(path, external_entry(tensor, "location"), file));
+    int descriptor = -1;
+    FV_TRY(fv_open_regular(file, &descriptor, &size));
+    const fv_status status = read_range(descriptor, size, file, offset, bytes, array);
+    close(descriptor);
+    return status;
+}
+
+/* ---- Data in the message ---- */
+
+static fv_status read_raw(Onnx__Tensor *tensor, bool take, size_t bytes, fv_array *array) {
+    FV_REQUIRE(tensor->raw.len == bytes, "it has %zu bytes, but %s %s needs %zu", tensor->raw.len,
+               fv_dtype_name(array->dtype), fv_shape_text(&array->shape).text, bytes);
+    if (take) {
+        array->data = tensor->raw.data;
+        tensor->raw = (ProtobufCBinaryData){0};
+        return FV_OK;
+    }
+    FV_TRY(fv_allocate(bytes, &array->data));
+    memcpy(array->data, tensor->raw.data, bytes);
+    return FV_OK;
+}
+
+typedef struct list {
+    size_t count, element_size;
+    const void *values;
+} list;
+
+static list list_of(const Onnx__Tensor *tensor, fv_dtype dtype) {
+    switch (dtype) {
+    case FV_F32: return (list){tensor->n_floats, sizeof *tensor->floats, tensor->floats};
+    case FV_F64: return (list){tensor->n_doubles, sizeof *tensor->doubles, tensor->doubles};
+    case FV_I64: return (list){tensor->n_ints, sizeof *tensor->ints, tensor->ints};
+    case FV_U32:
+    case FV_U64: return (list){tensor->n_unsigned_ints, sizeof *tensor->unsigned_ints, tensor->unsigned_ints};
+    default: return (list){tensor->n_narrow_ints, sizeof *tensor->narrow_ints, tensor->narrow_ints};
+    }
+}
+
+/* A narrow element, float16 included, is the low bytes of its entry. */
+static fv_status read_list(const Onnx__Tensor *tensor, size_t bytes, fv_array *array) {
+    const list source = list_of(tensor, array->dtype);
+    const size_t size = fv_dtype_size(array->dtype);
+    FV_REQUIRE(source.count == bytes / size, "it has %zu values, but the shape %s needs %zu", source.count,
+               fv_shape_text(&array->shape).text, bytes / size);
+    FV_TRY(fv_allocate(bytes, &array->data));
+    for (size_t i = 0; i < source.count; i++)
+        memcpy((char *)array->data + i * size, (const char *)source.values + i * source.element_size, size);
+    return FV_OK;
+}
+
+static fv_status decode(Onnx__Tensor *tensor, bool take, const char *path, fv_array *array) {
+    FV_TRY(fv_onnx_check_dtype(tensor->dtype));
+    FV_REQUIRE(tensor->n_dims <= FV_MAX_RANK, "it has %zu axes, but the limit is %d", tensor->n_dims, FV_MAX_RANK);
+    array->dtype = (fv_dtype)tensor->dtype;
+    array->shape.rank = (int64_t)tensor->n_dims;
+    for (size_t axis = 0; axis < tensor->n_dims; axis++) array->shape.dims[axis] = tensor->dims[axis];
+    size_t bytes = 0;
+    FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &bytes));
+
+    if (tensor->location == ONNX__TENSOR__LOCATION__EXTERNAL)
+        FV_TRY(read_external(tensor, path, bytes, array));
+    else
+        FV_TRY(tensor->raw.len ? read_raw(tensor, take, bytes, array) : read_list(tensor, bytes, array));
+    if (array->dtype == FV_BOOL) fv_normalize_bools(array->data, bytes);
+    return FV_OK;
+}
+
+fv_status fv_onnx_decode_tensor(Onnx__Tensor *tensor, bool take, const char *path, fv_array *array) {
+    *array = (fv_array){0};
+    const fv_status status = decode(tensor, take, path, array);
+    if (status == FV_OK) return FV_OK;
+    free(array->data);
+    array->data = NULL;
+    return *tensor->name ? fv_fail(status, "tensor '%s': %s", tensor->name, fv_last_error()) : status;
+}
+
+fv_status fv_onnx_encode_tensor(const fv_array *array, const char *name, Onnx__Tensor *tensor) {
+    onnx__tensor__init(tensor);
+    FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &tensor->raw.len));
+    FV_REQUIRE(array->data || tensor->raw.len == 0, "'%s' has no values", name ? name : "the array");
+    tensor->name = (char *)name;
+    tensor->n_dims = (size_t)array->shape.rank;
+    tensor->dims = (int64_t *)array->shape.dims;
+    tensor->dtype = (int32_t)array->dtype;
+    tensor->raw.data = array->data;
+    tensor->has_dtype = tensor->has_raw = true;
+    return FV_OK;
+}
+
+/* ---- Files of one tensor ---- */
+
+fv_status fv_onnx_load_array(const char *path, fv_array *array) {
+    *array = (fv_array){0};
+    void *tensor = NULL;
+    FV_TRY(fv_onnx_read(path, &onnx__tensor__descriptor, "an ONNX tensor", &tensor));
+    const fv_status status = fv_onnx_decode_tensor(tensor, true, path, array);
+    fv_onnx_free(tensor);
+    return status == FV_OK ? FV_OK : fv_fail(status, "'%s': %s", path, fv_last_error());
+}
+
+fv_status fv_onnx_save_array(const fv_array *array, const char *name, const char *path) {
+    Onnx__Tensor tensor;
+    FV_TRY(fv_onnx_encode_tensor(array, name, &tensor));
+    fv_draft *draft = NULL;
+    FV_TRY(fv_draft_create(path, &draft));
+    fv_status status = fv_onnx_write(&tensor.base, draft, path);
+    if (status == FV_OK) status = fv_draft_commit(draft);
+    fv_draft_destroy(draft);
+    return status;
+}

@@ -1,0 +1,6 @@
+if(NOT FOVEA_ONNX)
+  return()
+endif()
+add_executable(conformance conformance.c)
+target_link_libraries(conformance PRIVATE fovea m)
+add_dependencies(conformance fovea_cpu)

@@ -1,0 +1,180 @@
+/* Runs the ONNX standard's own test cases, from the onnx package, on one backend.
+ *
+ * A case passes, or is refused as unsupported; anything else fails the test. So does passing fewer than LEAST cases,
+ * which keeps a refusal from hiding a loss. With --export, each model that passes is also saved, loaded and run again,
+ * and left in FOLDER as SUITE.CASE.onnx. */
+#include <fovea/fovea.h>
+#include <getopt.h>
+#include <glob.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] = "usage: conformance [--only PART] [--export FOLDER] [--verbose] DATA BACKEND LEAST\n";
+
+static const char *const suites[] = {"node", "pytorch-converted", "pytorch-operator"};
+
+static const char *const left_out[] = {
+    /* Fovea only infers. */
+    "training",
+    /* The stored data differs from ONNX Runtime, which Fovea follows because exported models expect that. */
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+};
+
+typedef struct settings {
+    const char *data, *backend, *only, *export_folder;
+    bool verbose;
+} settings;
+
+typedef struct path {
+    char text[PATH_MAX];
+} path;
+
+static path array_path(const char *folder, const char *side, int index) {
+    path result;
+    snprintf(result.text, sizeof result.text, "%s/test_data_set_0/%s_%d.pb", folder, side, index);
+    return result;
+}
+
+static bool agrees(const fv_array *got, const fv_array *want, int64_t index) {
+    if (!(FV_TYPE(want->dtype) & FV_FLOAT_TYPES))
+        return fv_load_integer(got->data, got->dtype, index) == fv_load_integer(want->data, want->dtype, index);
+    const double a = fv_load_real(got->data, got->dtype, index), b = fv_load_real(want->data, want->dtype, index);
+    if (!isfinite(b)) return a == b || (isnan(a) && isnan(b));
+    return fabs(a - b) <= (want->dtype == FV_F16 ? 1e-3 + 4e-3 * fabs(b) : 1e-5 + 1e-3 * fabs(b));
+}
+
+static fv_status compare(const char *name, const fv_array *got, const fv_array *want) {
+    FV_REQUIRE(got->dtype == want->dtype && fv_shape_equal(&got->shape, &want->shape), "'%s' is %s %s, not %s %s", name,
+               fv_dtype_name(got->dtype), fv_shape_text(&got->shape).text, fv_dtype_name(want->dtype),
+               fv_shape_text(&want->shape).text);
+    for (int64_t i = 0; i < fv_shape_count(&want->shape); i++)
+        FV_REQUIRE(agrees(got, want, i), "element %lld of '%s' is %g, not %g", (long long)i, name,
+                   fv_load_real(got->data, got->dtype, i), fv_load_real(want->data, want->dtype, i));
+    return FV_OK;
+}
+
+static fv_status check_output(const fv_plan *plan, const char *name, const char *file) {
+    fv_array got, want;
+    FV_TRY(fv_plan_output(plan, name, &got));
+    FV_TRY(fv_onnx_load_array(file, &want));
+    const fv_status status = compare(name, &got, &want);
+    free(want.data);
+    return status;
+}
+
+static fv_status run_plan(const fv_graph *graph, fv_plan *plan, const char *folder, fv_array inputs[]) {
+    for (int i = 0; i < fv_graph_input_count(graph); i++) {
+        FV_TRY(fv_onnx_load_array(array_path(folder, "input", i).text, &inputs[i]));
+        FV_TRY(
+            fv_plan_bind_input(plan, fv_tensor_name(fv_graph_input(graph, i)),
+                               FV_DATA(.dtype = inputs[i].dtype, .shape = &inputs[i].shape, .data = inputs[i].data)));
+    }
+    FV_TRY(fv_plan_run(plan));
+    for (int i = 0; i < fv_graph_output_count(graph); i++)
+        FV_TRY(check_output(plan, fv_graph_output_name(graph, i), array_path(folder, "output", i).text));
+    return FV_OK;
+}
+
+static fv_status run_graph(const fv_graph *graph, const char *backend, const char *folder) {
+    fv_plan *plan = NULL;
+    FV_TRY(fv_compile(graph, FV_OPTIONS(.backend = backend, .threads = 1), &plan));
+    fv_array *inputs = calloc((size_t)fv_graph_input_count(graph) + 1, sizeof *inputs);
+    const fv_status status = inputs ? run_plan(graph, plan, folder, inputs) : fv_out_of_memory();
+    fv_plan_destroy(plan);
+    for (int i = 0; inputs && i < fv_graph_input_count(graph); i++) free(inputs[i].data);
+    free(inputs);
+    return status;
+}
+
+static fv_status run_exported(const fv_graph *graph, const char *backend, const char *folder, const char *file) {
+    fv_graph *again = NULL;
+    FV_TRY(fv_onnx_save(graph, file));
+    FV_TRY(fv_onnx_load(file, &again));
+    const fv_status status = run_graph(again, backend, folder);
+    fv_graph_destroy(again);
+    return status;
+}
+
+static fv_status run_case(const settings *run, const char *suite, const char *folder) {
+    path file;
+    snprintf(file.text, sizeof file.text, "%s/model.onnx", folder);
+    fv_graph *graph = NULL;
+    FV_TRY(fv_onnx_load(file.text, &graph));
+    fv_status status = run_graph(graph, run->backend, folder);
+    if (status == FV_OK && run->export_folder) {
+        snprintf(file.text, sizeof file.text, "%s/%s.%s.onnx", run->export_folder, suite, strrchr(folder, '/') + 1);
+        if (run_exported(graph, run->backend, folder, file.text) != FV_OK)
+            status = fv_fail(FV_ERROR_INVALID, "after export: %s", fv_last_error());
+    }
+    fv_graph_destroy(graph);
+    return status;
+}
+
+static bool is_selected(const settings *run, const char *name) {
+    for (size_t i = 0; i < FV_COUNT(left_out); i++)
+        if (strstr(name, left_out[i])) return false;
+    return strstr(name, run->only);
+}
+
+typedef struct tally {
+    int passed, refused, failed;
+} tally;
+
+static void run_suite(const settings *run, const char *suite, tally *total) {
+    path pattern;
+    snprintf(pattern.text, sizeof pattern.text, "%s/%s/test_*", run->data, suite);
+    glob_t cases = {0};
+    if (glob(pattern.text, 0, NULL, &cases) != 0) {
+        printf("FAILED: there is no %s\n", pattern.text);
+        total->failed++;
+    }
+    for (size_t i = 0; i < cases.gl_pathc; i++) {
+        const char *name = strrchr(cases.gl_pathv[i], '/') + 1;
+        if (!is_selected(run, name)) continue;
+        const fv_status status = run_case(run, suite, cases.gl_pathv[i]);
+        const bool refused = status == FV_ERROR_UNSUPPORTED || status == FV_ERROR_NOT_FOUND;
+        ++*(status == FV_OK ? &total->passed : refused ? &total->refused : &total->failed);
+        if (status != FV_OK && (!refused || run->verbose))
+            printf("%s %s: %s\n", refused ? "refused" : "FAILED", name, fv_last_error());
+    }
+    globfree(&cases);
+}
+
+static bool parse_options(int count, char *arguments[], settings *run) {
+    static const struct option options[] = {
+        {"only", required_argument, NULL, 'o'},
+        {"export", required_argument, NULL, 'e'},
+        {"verbose", no_argument, NULL, 'v'},
+        {NULL, 0, NULL, 0},
+    };
+    for (int option = 0; (option = getopt_long(count, arguments, "", options, NULL)) != -1;) {
+        if (option == '?') return false;
+        if (option == 'o') run->only = optarg;
+        if (option == 'e') run->export_folder = optarg;
+        if (option == 'v') run->verbose = true;
+    }
+    return count - optind == 3;
+}
+
+int main(int count, char *arguments[]) {
+    settings run = {.only = ""};
+    if (!parse_options(count, arguments, &run)) {
+        fputs(usage, stderr);
+        return 2;
+    }
+    run.data = arguments[optind];
+    run.backend = arguments[optind + 1];
+    const long least = strtol(arguments[optind + 2], NULL, 10);
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    tally total = {0};
+    for (size_t i = 0; i < FV_COUNT(suites); i++) run_suite(&run, suites[i], &total);
+    printf("%s: %d cases pass (at least %ld must), %d are refused as unsupported, %d fail\n", run.backend, total.passed,
+           least, total.refused, total.failed);
+    return total.failed > 0 || total.passed < least;
+}
