@@ -53,22 +53,23 @@ void tiff_release_pages(const tiff_stream *stream) {
     if (stream->mapping) madvise(stream->mapping, stream->size, MADV_DONTNEED);
 }
 
+/* libtiff's handler is global, so its last message is too. */
+static char message[256];
+
 static void keep_message(const char *module, const char *format, va_list values) {
     (void)module;
-    char message[256];
     vsnprintf(message, sizeof message, format, values);
-    fv_set_error("%s", message);
 }
 
 fv_status tiff_check(const tiff_stream *stream, bool succeeded) {
     if (stream->write_error) return fv_fail(FV_ERROR_IO, "%s", strerror(stream->write_error));
-    return succeeded ? FV_OK : fv_fail(FV_ERROR_IO, "damaged or unsupported TIFF (%s)", fv_last_error());
+    return succeeded ? FV_OK : fv_fail(FV_ERROR_IO, "damaged or unsupported TIFF (%s)", message);
 }
 
 fv_status tiff_open(tiff_stream *stream, int descriptor, const char *mode) {
     TIFFSetErrorHandler(keep_message);
     TIFFSetWarningHandler(NULL);
-    fv_set_error("no reason is given");
+    snprintf(message, sizeof message, "no reason is given");
     *stream = (tiff_stream){.descriptor = descriptor};
     stream->tiff = TIFFClientOpen("TIFF", mode, stream, read_bytes, write_bytes, seek, keep_open, size_of, map, unmap);
     return tiff_check(stream, stream->tiff != NULL);

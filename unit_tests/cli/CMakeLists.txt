@@ -1,0 +1,10 @@
+if(NOT TARGET fovea_cli OR NOT (FOVEA_PNG AND FOVEA_JPEG AND FOVEA_TIFF))
+  return()
+endif()
+if(NOT FOVEA_PYTHON)
+  fovea_missing("the command's tests" "FOVEA_PYTHON")
+  return()
+endif()
+
+add_test(NAME cli COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(cli PROPERTIES ENVIRONMENT FOVEA=$<TARGET_FILE:fovea_cli>)
