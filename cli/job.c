@@ -6,31 +6,39 @@
 #include <sys/stat.h>
 
 static bool contradicts(const fv_shape *shape, const fv_shape *declared) {
-    for (int64_t axis = 0; axis < shape->rank; axis++)
+    if (!declared) return false;
+    for (int64_t axis = 0; axis < declared->rank; axis++)
         if (declared->dims[axis] != FV_DYNAMIC && declared->dims[axis] != shape->dims[axis]) return true;
-    return false;
+    return shape->rank != declared->rank;
 }
 
-static fv_status open_input(job *work, job_input *input, const char *path) {
+/* A shape in the model is a hint, but one on the command line is a demand. */
+static fv_status open_input(job *work, job_input *input, const char *path, bool has_shape_option) {
     view *seen = &input->view;
+    const fv_text name = name_text(fv_tensor_name(input->tensor));
     input->has_file = true;
-    FV_TRY(file_open(&seen->file, path));
+    const fv_status status = file_open(&seen->file, path);
+    if (status != FV_OK) return fv_fail(status, "input '%s': %s", name.text, fv_last_error());
     FV_TRY(about(path, fit_input(seen, input->tensor, work->args)));
 
     const fv_shape *declared = fv_tensor_declared_shape(input->tensor);
-    if (declared && (declared->rank != seen->shape.rank || contradicts(&seen->shape, declared)))
-        extend(&work->surprises, "; %s is %s, where the model declares '%s' as %s", path, shape_text(&seen->shape).text,
-               name_text(fv_tensor_name(input->tensor)).text, shape_text(declared).text);
+    if (contradicts(&seen->shape, declared)) {
+        FV_REQUIRE(!has_shape_option, "%s is %s, but --shape says %s", path, shape_text(&seen->shape).text,
+                   shape_text(declared).text);
+        notice("%s is %s, where the model declares '%s' as %s", path, shape_text(&seen->shape).text, name.text,
+               shape_text(declared).text);
+    }
     return fv_tensor_declare(input->tensor, seen->dtype, &seen->shape);
 }
 
-static fv_status open_inputs(job *work, const char *paths[]) {
+static fv_status open_inputs(job *work, const char *paths[], const char *shapes[]) {
     FV_TRY(assign_to_ports(work->graph, INPUTS, &work->args->inputs, paths));
+    FV_TRY(assign_to_ports(work->graph, INPUTS, &work->args->shapes, shapes));
     for (int i = 0; i < work->input_count; i++) {
         job_input *input = &work->inputs[i];
         input->tensor = fv_graph_input(work->graph, i);
         if (i == 0) work->channels_last = has_channels_last(fv_tensor_declared_shape(input->tensor), work->args);
-        if (paths[i]) FV_TRY(open_input(work, input, paths[i]));
+        if (paths[i]) FV_TRY(open_input(work, input, paths[i], shapes[i] != NULL));
     }
     return FV_OK;
 }
@@ -88,27 +96,24 @@ static fv_status choose_spill_folder(job *work) {
     return FV_OK;
 }
 
-static fv_status with_paths(job *work, int count, fv_status (*step)(job *, const char *[])) {
-    const char **paths = allocate((size_t)count, sizeof *paths);
-    const fv_status status = step(work, paths);
-    free(paths);
+static fv_status attach_files(job *work) {
+    const size_t inputs = (size_t)work->input_count, outputs = (size_t)fv_graph_output_count(work->graph);
+    work->inputs = allocate(inputs, sizeof *work->inputs);
+    work->outputs = allocate(outputs, sizeof *work->outputs);
+    const char **texts = allocate(2 * inputs + outputs, sizeof *texts);
+    fv_status status = open_inputs(work, texts, texts + inputs);
+    if (status == FV_OK) status = name_outputs(work, texts + 2 * inputs);
+    free(texts);
     return status;
-}
-
-static fv_status explain(const job *work, fv_status status) {
-    return status == FV_ERROR_INVALID ? fv_fail(status, "%s%s", fv_last_error(), work->surprises.text) : status;
 }
 
 fv_status job_open(job *work, const arguments *args) {
     *work = (job){.args = args};
     FV_TRY(model_load(args, &work->graph));
     work->input_count = fv_graph_input_count(work->graph);
-    work->inputs = allocate((size_t)work->input_count, sizeof *work->inputs);
-    work->outputs = allocate((size_t)fv_graph_output_count(work->graph), sizeof *work->outputs);
-    FV_TRY(with_paths(work, work->input_count, open_inputs));
-    FV_TRY(with_paths(work, fv_graph_output_count(work->graph), name_outputs));
-    if (args->argmax.wanted) FV_TRY(explain(work, job_append_argmax(work)));
-    if (args->pad.rank && args->outputs.count) FV_TRY(explain(work, job_measure_padding(work)));
+    FV_TRY(attach_files(work));
+    if (args->argmax.wanted) FV_TRY(job_append_argmax(work));
+    if (args->pad.rank && args->outputs.count) FV_TRY(job_measure_padding(work));
     return choose_spill_folder(work);
 }
 
@@ -122,7 +127,7 @@ fv_status job_compile(job *work) {
     fv_options options = plan_options(work->args);
     options.spill_folder = work->spill_folder;
     options.progress = show_progress;
-    return work->plan ? FV_OK : explain(work, fv_compile(work->graph, &options, &work->plan));
+    return work->plan ? FV_OK : fv_compile(work->graph, &options, &work->plan);
 }
 
 fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
@@ -141,10 +146,10 @@ fv_status job_prepare(job *work) {
         if (!input->has_file) continue;
         FV_TRY(file_check_policy(&input->view.file, &work->policy));
         const fv_data data = view_data(&input->view);
-        FV_TRY(explain(work, fv_plan_bind_input(work->plan, fv_tensor_name(input->tensor), &data)));
+        FV_TRY(fv_plan_bind_input(work->plan, fv_tensor_name(input->tensor), &data));
     }
     if (work->args->region.rank) FV_TRY(fv_plan_select(work->plan, work->outputs[0].name, &work->args->region));
-    FV_TRY(explain(work, fv_plan_prepare(work->plan)));
+    FV_TRY(fv_plan_prepare(work->plan));
 
     for (job_output *output = work->outputs; output < work->outputs + work->output_count; output++) {
         fv_array array;

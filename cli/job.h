@@ -28,7 +28,6 @@ typedef struct job {
     job_input *inputs;
     job_output *outputs;
     bool channels_last;
-    fv_text surprises; /* inputs whose extents are not the declared ones, to explain a refusal */
     char *spill_folder;
     store_policy policy;
 } job;

@@ -90,7 +90,7 @@ static bool is_pixel_type(fv_dtype dtype) { return dtype == FV_U8 || dtype == FV
 static value_range range_for(const view *seen, const arguments *args) {
     if (args->range.kind != RANGE_DEFAULT) return args->range;
     const bool scales = seen->file.format->is_image && is_pixel_type(seen->file.dtype) &&
-                        (is_real(seen->dtype) || is_pixel_type(seen->dtype));
+                        (is_real(seen->dtype) || is_pixel_type(seen->dtype) || seen->dtype == FV_BOOL);
     return (value_range){scales ? RANGE_GIVEN : RANGE_RAW, 0, white_of(seen->dtype)};
 }
 

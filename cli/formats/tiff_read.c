@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-enum { RELEASE_BYTES = 1 << 20 };
+enum { RELEASE_BYTES = 4 << 20 };
 
 /* How a page is stored, and what it becomes. */
 typedef struct page_layout {

@@ -12,7 +12,8 @@ void print_json(const json_t *value) {
 }
 
 json_t *json_of_text(const char *text) {
-    json_t *string = text ? json_string(text) : json_null();
+    if (!text) return json_null();
+    json_t *string = json_string(text);
     if (string) return string;
     char *converted = allocate(strlen(text) + 1, 2), *end = converted;
     for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {

@@ -132,6 +132,12 @@ def test_label_maps_are_not_scaled(classes, dtype):
     np.testing.assert_array_equal(np.array(Image.open("y.png")), scores[0].argmax(0).astype(dtype), strict=True)
 
 
+def test_a_mask_is_black_and_white():
+    picture("1").save("x.png")
+    call("run", identity([1, 1, "h", "w"], bool), "-i", "x.png", "-o", "y.png")
+    np.testing.assert_array_equal(Image.open("y.png"), picture("1").convert("L"))
+
+
 def test_tiff_holds_many_channels():
     x = noise(1, 7, 9, 11)
     call("run", identity(x.shape), "-i", saved(x), "-o", "y.tif")

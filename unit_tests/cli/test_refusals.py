@@ -57,6 +57,7 @@ def test_wrong_usage(line, cause):
         (f"{RUN} -i x=x.npy", "twice"),
         (f"{RUN} --backend abacus", "abacus"),
         (f"{RUN} --memory 16", "least"),
+        (f"{RUN} --shape 1x3x8x8", "--shape"),
         (f"{RUN} --spill missing", "missing"),
         (f"{RUN} --mean 1,2", "--mean"),
         (f"{RUN} --argmax=4", "--argmax"),
