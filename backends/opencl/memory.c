@@ -50,6 +50,16 @@ fv_status opencl_download(void *context, const fv_memory *source, void *target) 
                         "copy from the device");
 }
 
+fv_status opencl_copy(void *context, const fv_memory *target, const fv_memory *source) {
+    opencl_queues *queues = &((opencl_context *)context)->queues;
+    if (source->size == 0) return FV_OK;
+    FV_TRY(opencl_order(queues, (opencl_work){LANE_COMPUTE, {*source, false}}));
+    FV_TRY(opencl_order(queues, (opencl_work){LANE_COMPUTE, {*target, true}}));
+    return opencl_check(clEnqueueCopyBuffer(queues->lanes[LANE_COMPUTE], source->buffer, target->buffer, source->offset,
+                                            target->offset, source->size, 0, NULL, NULL),
+                        "copy within the device");
+}
+
 /* Drivers pin the host memory of a mapped CL_MEM_ALLOC_HOST_PTR buffer, and recognise its address in a transfer. */
 static fv_status map_pinned(opencl_context *context, uint64_t bytes, opencl_pinned *pinned) {
     FV_TRY(create_buffer(context, CL_MEM_ALLOC_HOST_PTR, bytes, &pinned->buffer));

@@ -81,6 +81,7 @@ fv_status opencl_allocate(void *context, uint64_t bytes, void **buffer);
 void opencl_deallocate(void *context, void *buffer);
 fv_status opencl_upload(void *context, const fv_memory *target, const void *source);
 fv_status opencl_download(void *context, const fv_memory *source, void *target);
+fv_status opencl_copy(void *context, const fv_memory *target, const fv_memory *source);
 fv_status opencl_allocate_pinned(void *context, uint64_t bytes, void **data);
 void opencl_deallocate_pinned(void *context, void *data);
 

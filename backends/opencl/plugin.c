@@ -90,6 +90,7 @@ static const fv_backend backend = {
     .replay = opencl_replay,
     .discard = opencl_discard,
     .timings = opencl_timings,
+    .copy = opencl_copy,
 };
 
 FV_PLUGIN(registrar) {

@@ -7,13 +7,20 @@
 #define SHARED(members) typedef struct __attribute__((aligned(16))) { members } kernel_shared
 #define NO_SHARED SHARED(int unused;)
 #define LOCAL (*local_memory)
+
+/* Oclgrind cannot run what inlining leaves behind, so its test defines this as `static`. */
+#ifndef FUNCTION
 #define FUNCTION static inline __attribute__((always_inline))
+#endif
 
 /* A buffer arrives as its whole allocation and an offset, since sub-buffers may not overlap. */
 #define SLOTS __global uchar *slot_0, __global uchar *slot_1, __global uchar *slot_2, __global uchar *slot_3, \
               __global uchar *slot_4, __global uchar *slot_5, __global uchar *slot_6, __global uchar *slot_7
 #define CONTEXT const kernel_params p, __local kernel_shared *local_memory, SLOTS
 #define PASS p, local_memory, slot_0, slot_1, slot_2, slot_3, slot_4, slot_5, slot_6, slot_7
+
+/* Grids are never folded here, and PoCL miscompiles a kernel that may return before a barrier. */
+#define IS_EXCESS_GROUP(condition) false
 
 #define KERNEL \
     FUNCTION void kernel_body(CONTEXT); \

@@ -106,6 +106,7 @@ typedef struct gpu_buffer {
 
 typedef struct gpu_grid {
     int64_t x, y, z; /* workgroups; a dispatch with none is dropped */
+    bool flat;       /* x may be folded into y, with some excess */
 } gpu_grid;
 
 typedef struct gpu_dispatch {

@@ -11,7 +11,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-enum { SCRATCH_ALIGNMENT = 256, FLAT_GRID_WIDTH = 32768 };
+enum { SCRATCH_ALIGNMENT = 256 };
 
 typedef struct gpu_built {
     gpu_program program;
@@ -39,10 +39,7 @@ const gpu_device *gpu_device_of(const fv_call *call) { return fv_call_context(ca
 
 int32_t gpu_variant(const fv_call *call) { return operator_of(call)->variant; }
 
-gpu_grid gpu_flat_grid(int64_t groups) {
-    const int64_t rows = fv_max(1, fv_ceil_div(groups, FLAT_GRID_WIDTH));
-    return (gpu_grid){fv_ceil_div(groups, rows), rows, 1};
-}
+gpu_grid gpu_flat_grid(int64_t groups) { return (gpu_grid){groups, 1, 1, true}; }
 
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch) {
     const gpu_grid *grid = &dispatch->grid;
@@ -158,7 +155,11 @@ static fv_memory locate(const fv_call *call, const gpu_buffer *buffer) {
 
 static fv_status record_dispatch(const fv_call *call, kept_dispatch kept) {
     gpu_device *device = fv_call_context(call);
-    const gpu_grid *grid = &kept.dispatch.grid;
+    gpu_grid *grid = &kept.dispatch.grid;
+    if (grid->flat) {
+        grid->y = fv_ceil_div(grid->x, device->most_groups);
+        grid->x = fv_ceil_div(grid->x, grid->y);
+    }
     if (fv_max(grid->x, fv_max(grid->y, grid->z)) > device->most_groups)
         return fv_fail(FV_ERROR_UNSUPPORTED, "kernel '%s' needs more than the device's %u workgroups on an axis",
                        kept.dispatch.program.kernel, device->most_groups);

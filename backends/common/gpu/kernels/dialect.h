@@ -51,6 +51,9 @@ typedef unsigned int uint;
 #define TYPE_F16 10
 
 #define FLAT_GROUP (GROUP_Y * GROUPS_X + GROUP_X)
+#ifndef IS_EXCESS_GROUP
+#define IS_EXCESS_GROUP(condition) (condition) /* wraps the only test on which a kernel may return before a barrier */
+#endif
 #define FLAT_THREAD (FLAT_GROUP * THREADS + THREAD)
 
 #define POSITIVE_INFINITY BITS_FLOAT(0x7f800000u)

@@ -205,7 +205,8 @@ static fv_status prepare(fv_call *call) {
     const int first_planes[] = {0, PLANE_CELL};
     const int last_planes[] = {params.steps % 2, PLANE_CELL};
     for (int i = 0; i < 2; i++)
-        FV_TRY(gpu_convert(call, count, GPU_INPUT(INITIAL_H + i), fv_input_dtype(node, INITIAL_H + i),
+        FV_TRY(gpu_convert(call, count, GPU_INPUT(INITIAL_H + i),
+                           params.steps ? fv_input_dtype(node, INITIAL_H + i) : FV_NO_DTYPE,
                            plane_of(state, first_planes[i], &params), FV_F32));
     FV_TRY(add_steps(call, params, state));
     for (int i = 0; i < 2; i++)

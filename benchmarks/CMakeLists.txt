@@ -1,0 +1,7 @@
+find_package(OpenCL 1.2 QUIET)
+pkg_check_modules(CLBLAST QUIET IMPORTED_TARGET clblast)
+if(TARGET fovea_opencl AND CLBLAST_FOUND)
+  add_executable(bench_opencl opencl.c)
+  target_link_libraries(bench_opencl PRIVATE fovea PkgConfig::CLBLAST OpenCL::OpenCL)
+  add_dependencies(bench_opencl fovea_cpu fovea_opencl)
+endif()

@@ -1,0 +1,15 @@
+# The general kernels that the GPU backends share, on each of them.
+if(NOT TARGET fovea_vulkan AND NOT TARGET fovea_opencl)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(test_gpu ${sources})
+target_link_libraries(test_gpu PRIVATE test_support)
+foreach(backend vulkan opencl)
+  if(TARGET fovea_${backend})
+    add_dependencies(test_gpu fovea_cpu fovea_${backend})
+    add_test(NAME gpu_${backend} COMMAND test_gpu)
+    set_tests_properties(gpu_${backend} PROPERTIES ENVIRONMENT FOVEA_TEST_BACKEND=${backend})
+  endif()
+endforeach()

@@ -1,0 +1,14 @@
+/* Each test fills one graph with cases, and compares them all on the backend that FOVEA_TEST_BACKEND names. */
+#ifndef TEST_GPU_CASES_H
+#define TEST_GPU_CASES_H
+
+#include "support/support.h"
+
+const char *tested_backend(void);
+/* An input, which will get random values. */
+fv_tensor *given(fv_graph *graph, fv_dtype dtype, const fv_shape *shape);
+void expect(fv_graph *graph, fv_tensor *result);
+/* Compares with the reference, and destroys the graph. */
+void check_cases(fv_graph *graph, double tolerance);
+
+#endif

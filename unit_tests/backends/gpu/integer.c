@@ -1,0 +1,54 @@
+/* Integer results have the same bits on the reference, the cpu backend and the GPU. */
+#include "cases.h"
+
+static void check_bits(fv_graph *graph) {
+    assert_matches_reference(graph, FV_OPTIONS(.backend = "cpu"), 0);
+    check_cases(graph, 0);
+}
+
+static void add_fixed_point(fv_graph *g, const fv_shape *signal, const fv_shape *filters,
+                            const fv_fixed_point_conv_attrs *attrs) {
+    uint64_t seed = (uint64_t)fv_graph_node_count(g);
+    fv_tensor *weights = random_constant(g, &seed, FV_I8, filters);
+    fv_tensor *bias = random_constant(g, &seed, FV_I32, FV_SHAPE(filters->dims[0]));
+    expect(g, fv_fixed_point_conv(g, given(g, FV_I8, signal), weights, bias, attrs));
+}
+
+Test(fixed_point, has_the_same_bits_everywhere) {
+    fv_graph *g = fv_graph_create();
+    /* In tiles: as given, then repacked with groups, dilations and the extreme bias that padding can hold. */
+    add_fixed_point(g, FV_SHAPE(1, 9, 8, 16), FV_SHAPE(67, 3, 3, 16),
+                    FV_ATTRS(fixed_point_conv, .layout = FV_NHWC, .pads = FV_INTS(1, 1, 1, 1), .signal_bias = 3,
+                             .filter_bias = -1, .output_bias = -10, .scale = 26, .bit_shift = 15));
+    add_fixed_point(g, FV_SHAPE(2, 38, 7, 6), FV_SHAPE(18, 2, 3, 19),
+                    FV_ATTRS(fixed_point_conv, .group = 2, .pads = FV_INTS(2, 0, 1, 3), .strides = FV_INTS(2, 1),
+                             .dilations = FV_INTS(1, 2), .signal_bias = 128, .scale = 1500000, .bit_shift = 32));
+    /* Directly: depthwise, with every other result a tie; without a shift; and with sums past 32 bits. */
+    add_fixed_point(g, FV_SHAPE(2, 5, 6, 3), FV_SHAPE(6, 1, 1, 1),
+                    FV_ATTRS(fixed_point_conv, .layout = FV_NHWC, .group = 3, .scale = 1, .bit_shift = 1));
+    add_fixed_point(g, FV_SHAPE(1, 1, 9, 9), FV_SHAPE(2, 1, 1, 1), FV_ATTRS(fixed_point_conv, .scale = 1));
+    add_fixed_point(g, FV_SHAPE(1, 9, 4, 4), FV_SHAPE(8, 3, 3, 9),
+                    FV_ATTRS(fixed_point_conv, .pads = FV_INTS(1, 1, 1, 1), .signal_bias = 1000, .filter_bias = -70000,
+                             .scale = 3, .bit_shift = 28));
+    check_bits(g);
+}
+
+Test(quantized, convolutions_and_products) {
+    uint64_t seed = 1;
+    const fv_conv_attrs *padded = FV_ATTRS(conv, .pads = FV_INTS(1, 2, 0, 1));
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = given(g, FV_U8, FV_SHAPE(2, 10, 6, 5));
+    fv_tensor *x_zero = given(g, FV_U8, FV_SCALAR);
+    fv_tensor *w = random_constant(g, &seed, FV_I8, FV_SHAPE(9, 10, 3, 3));
+    fv_tensor *w_zero = random_constant(g, &seed, FV_I8, FV_SHAPE(9));
+    fv_tensor *scale = fv_constant_scalar(g, FV_F32, 1.0 / 2048);
+    expect(g, fv_apply(g, "ConvInteger", padded, FV_INPUTS(x, w, x_zero, w_zero)));
+    expect(g, fv_apply(g, "QLinearConv", padded,
+                       FV_INPUTS(x, scale, x_zero, w, scale, w_zero, scale, x_zero,
+                                 random_constant(g, &seed, FV_I32, FV_SHAPE(9)))));
+    expect(g, fv_apply(g, "MatMulInteger", NULL,
+                       FV_INPUTS(given(g, FV_I8, FV_SHAPE(2, 1, 5, 21)), given(g, FV_U8, FV_SHAPE(3, 21, 70)),
+                                 given(g, FV_I8, FV_SHAPE(5)), given(g, FV_U8, FV_SHAPE(70)))));
+    expect(g, fv_matmul(g, given(g, FV_I64, FV_SHAPE(2, 3, 7)), given(g, FV_I64, FV_SHAPE(7, 4))));
+    check_bits(g);
+}
