@@ -74,13 +74,15 @@ fv_window fused_window(const fv_node *node);
 enum {
     LOWER_ATTENTION = 1 << 0, /* the backend has fused.Attention */
     LOWER_TO_HALF = 1 << 1,   /* float32 activations become float16, with Casts at the graph's ends; constants read
-                               * by elementwise operators follow, and those of parameter ports stay float32 */
+                               * by elementwise operators follow, and those of parameter ports stay float32 unless the
+                               * port   must have the type of input 0, as LayerNormalization's do */
 };
 
 typedef struct lowering {
     uint32_t types; /* the element types for which the backend has the private operators */
     uint32_t flags;
     int64_t most_spatial_axes; /* windows with more are left alone */
+    const char *backend;       /* if set, LOWER_TO_HALF leaves in float32 what its kernels refuse in float16 */
 } lowering;
 
 /* From a plugin's entry point. Registers the private operators unless another plugin has. */

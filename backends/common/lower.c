@@ -1,0 +1,25 @@
+#include "lower_passes.h"
+
+bool lower_accepts(const lowering *how, const fv_node *node) {
+    const fv_shape *result = fv_output_shape(node, 0);
+    if (!result || !fv_shape_count(result) || !(FV_TYPE(fv_output_dtype(node, 0)) & how->types & FV_FLOAT_TYPES))
+        return false;
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (fv_input_shape(node, i) && !fv_shape_count(fv_input_shape(node, i))) return false;
+    return true;
+}
+
+fv_status lower_graph(fv_graph *graph, const lowering *how) {
+    FV_TRY(fv_remove_identities(graph));
+    FV_TRY(fv_fold_pad(graph));
+    if (how->flags & LOWER_ATTENTION) FV_TRY(lower_attention(graph, how));
+    FV_TRY(lower_layers(graph, how));
+    FV_TRY(fv_cancel_transposes(graph));
+    FV_TRY(fv_merge_reshapes(graph));
+    FV_TRY(fv_recognize_layer_norm(graph));
+    FV_TRY(fv_recognize_gelu(graph));
+    FV_TRY(lower_epilogues(graph, how));
+    FV_TRY(fv_merge_reshapes(graph));
+    if (how->flags & LOWER_TO_HALF) FV_TRY(lower_to_half(graph, how));
+    return fv_graph_sort(graph);
+}

@@ -1,0 +1,73 @@
+/* Puts each node between a Cast to float16 and one back. A Cast to float16 of a Cast back is left out, so only those at
+ * the graph's ends, and around nodes that need float32, remain. */
+#include "lower_passes.h"
+
+#include <stdlib.h>
+
+enum { MOST_READERS = 8 };
+
+static bool is_cast(const fv_node *node, fv_dtype from, fv_dtype to) {
+    return fv_node_is(node, "Cast") && fv_input_dtype(node, 0) == from && fv_output_dtype(node, 0) == to;
+}
+
+static fv_tensor *halved(fv_graph *graph, fv_tensor *x) {
+    if (is_cast(fv_tensor_node(x), FV_F16, FV_F32)) return fv_node_input(fv_tensor_node(x), 0);
+    for (int i = 0; i < fv_min(fv_tensor_consumer_count(x), MOST_READERS); i++) {
+        const fv_node *reader = fv_tensor_consumer(x, i, NULL);
+        if (is_cast(reader, FV_F32, FV_F16) && fv_output_used(reader, 0)) return fv_node_output(reader, 0);
+    }
+    return fv_cast(graph, x, FV_F16);
+}
+
+static bool becomes_half(const fv_node *node, int index) {
+    const fv_operator_type *type = fv_node_type(node);
+    const uint32_t flags = fv_type_input(type, index)->flags;
+    if (fv_input_dtype(node, index) != FV_F32 || flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY)) return false;
+    return !(flags & FV_PORT_PARAMETER) || flags & FV_PORT_LIKE_FIRST || type->flags & FV_OP_ELEMENTWISE ||
+           !fv_tensor_is_constant(fv_node_input(node, index));
+}
+
+/* A node for which the backend has no kernel at all is a view, or is expanded later. */
+static bool backend_takes(const char *backend, const fv_node *node) {
+    const char *op = fv_node_type(node)->name;
+    for (int i = 0; backend && fv_kernel_at(backend, op, i); i++)
+        if (!fv_kernel_accepts(fv_kernel_at(backend, op, i), node)) return true;
+    return !backend || !fv_kernel_at(backend, op, 0);
+}
+
+static fv_tensor *build_halved(fv_graph *graph, const fv_match *match, const lowering *how, fv_tensor *ports[]) {
+    const fv_node *node = fv_match_last(match);
+    const int count = fv_node_input_count(node);
+    for (int i = 0; i < count; i++)
+        ports[i] = becomes_half(node, i) ? halved(graph, fv_node_input(node, i)) : fv_node_input(node, i);
+    if (fv_graph_status(graph)) return NULL;
+    const fv_node *built = fv_tensor_node(fv_apply_like(graph, node, NULL, count, ports));
+    if (!built && fv_graph_status(graph) != FV_ERROR_MEMORY) fv_graph_clear_status(graph); /* it has no such form */
+    if (!built || !fv_output_shape(built, 0)) return NULL;
+    for (int i = 0; i < fv_node_output_count(node); i++) {
+        const fv_dtype dtype = fv_output_dtype(node, i);
+        ports[i] = fv_node_output(built, i);
+        if (fv_output_used(node, i) && fv_output_dtype(built, i) != dtype) ports[i] = fv_cast(graph, ports[i], dtype);
+    }
+    return backend_takes(how->backend, built) ? fv_match_replace_outputs(match, ports) : NULL;
+}
+
+static fv_tensor *halve_node(fv_graph *graph, const fv_match *match, void *how) {
+    const fv_node *node = fv_match_last(match);
+    bool any = false;
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        any |= becomes_half(node, i) && !fv_tensor_is_constant(fv_node_input(node, i));
+    if (!any || !fv_output_shape(node, 0)) return NULL;
+    if (fv_node_is(node, "Cast") && !is_cast(fv_tensor_node(fv_node_input(node, 0)), FV_F16, FV_F32)) return NULL;
+    fv_tensor **ports =
+        calloc((size_t)fv_max(fv_node_input_count(node), fv_node_output_count(node)), sizeof(fv_tensor *));
+    if (!ports) return fv_graph_fail(graph, fv_out_of_memory());
+    fv_tensor *result = build_halved(graph, match, how, ports);
+    free(ports);
+    return result;
+}
+
+fv_status lower_to_half(fv_graph *graph, const lowering *how) {
+    static const fv_rule rules[] = {{".", halve_node}, {NULL, NULL}};
+    return fv_graph_rewrite(graph, rules, NULL, (void *)how);
+}

@@ -1,0 +1,27 @@
+/* What the recipes share. */
+#ifndef FOVEA_RECIPES_SHARED_H
+#define FOVEA_RECIPES_SHARED_H
+
+#include <fovea/fovea.h>
+#include <fovea/operator_type.h>
+
+/* fv_graph_rewrite() with the rules listed in place. */
+#define REWRITE(graph, user, ...) fv_graph_rewrite(graph, (const fv_rule[]){__VA_ARGS__, {NULL, NULL}}, NULL, user)
+
+/* -1 where it is not known. */
+static inline int64_t rank_of(const fv_tensor *tensor) {
+    const fv_shape *shape = fv_tensor_shape(tensor);
+    if (!shape && tensor && fv_node_is(fv_tensor_node(tensor), "Input")) shape = fv_tensor_declared_shape(tensor);
+    return shape ? shape->rank : -1;
+}
+
+/* Whether the constants of one element that `node` reads leave the rank of `x` as it is. */
+static inline bool keeps_rank(const fv_node *node, const fv_tensor *x) {
+    double value = 0;
+    for (int i = 0; node && i < fv_node_input_count(node); i++)
+        if (fv_tensor_scalar(fv_node_input(node, i), &value) && rank_of(fv_node_input(node, i)) > fv_max(rank_of(x), 0))
+            return false;
+    return true;
+}
+
+#endif
