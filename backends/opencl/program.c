@@ -55,7 +55,9 @@ static cl_program load_cached(const opencl_context *context, uint64_t key, const
     return NULL;
 }
 
+/* Asking for a binary can make a driver compile a second time, so it is not done in vain. */
 static void store_cached(cl_program program, uint64_t key) {
+    if (!gpu_cache_writable()) return;
     size_t bytes = 0;
     if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL) != CL_SUCCESS || !bytes) return;
     unsigned char *binary = malloc(bytes);

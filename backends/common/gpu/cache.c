@@ -49,20 +49,23 @@ void *gpu_cache_load(const char *backend, uint64_t key, size_t *bytes) {
     return data;
 }
 
-static void make_parents(char *path) {
+bool gpu_cache_writable(void) {
+    char path[PATH_MAX];
+    if (!entry_path("", 0, "", path)) return false;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         (void)mkdir(path, S_IRWXU);
         *slash = '/';
     }
+    *strrchr(path, '/') = '\0';
+    return access(path, W_OK) == 0;
 }
 
 void gpu_cache_store(const char *backend, uint64_t key, const void *data, size_t bytes) {
     char path[PATH_MAX];
     char temporary[PATH_MAX];
     if (!entry_path(backend, key, "", path) || !entry_path(backend, key, ".XXXXXX", temporary)) return;
-    make_parents(path);
-    const int file = mkstemp(temporary);
+    const int file = gpu_cache_writable() ? mkstemp(temporary) : -1;
     if (file < 0) return;
     const uint64_t checksum = gpu_hash(key, data, bytes);
     const bool written =

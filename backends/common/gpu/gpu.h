@@ -72,6 +72,8 @@ void gpu_release(gpu_device *device);
 uint64_t gpu_hash(uint64_t key, const void *data, size_t bytes);
 /* The entry, for free(), or NULL. */
 void *gpu_cache_load(const char *backend, uint64_t key, size_t *bytes);
+/* Makes the folder, and says whether an entry could be stored. */
+bool gpu_cache_writable(void);
 void gpu_cache_store(const char *backend, uint64_t key, const void *data, size_t bytes);
 
 /* ---- What an operator implements ---- */
