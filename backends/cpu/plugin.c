@@ -1,8 +1,55 @@
+#include "kernels/kernels.h"
 #include "reference/reference.h"
+#include "rewrite/rewrite.h"
+
+#include <stdlib.h>
+
+enum { SCRATCH_SHARE = 8, MOST_THREADS = 4096 };
+
+static const double CYCLES_A_SECOND = 3e9, MULTIPLY_ADDS_A_CYCLE = 2;
+
+static fv_status open_cpu(const fv_device_request *request, fv_device_limits *limits, void **context) {
+    const char *wanted = getenv("FOVEA_CPU_ISA");
+    const cpu_isa *isa = cpu_find_isa(wanted && *wanted ? wanted : NULL);
+    if (!isa) {
+        return fv_fail(
+            FV_ERROR_UNSUPPORTED,
+            "FOVEA_CPU_ISA is '%s', which this processor does not run: its best is '%s', and any runs 'portable'",
+            wanted, cpu_find_isa(NULL)->name);
+    }
+    REFUSE_UNLESS(request->precision == FV_FP32, "the cpu backend computes in fp32 only");
+    FV_REQUIRE(request->threads <= MOST_THREADS, "%d threads are too many: the most is %d", (int)request->threads,
+               MOST_THREADS);
+    cpu_machine *machine = malloc(sizeof *machine);
+    if (!machine) return fv_out_of_memory();
+    cpu_pool *pool = cpu_pool_create(request->threads);
+    if (!pool) {
+        free(machine);
+        return fv_fail(FV_ERROR_MEMORY, "cannot start the cpu backend's threads: ask for fewer");
+    }
+    uint64_t budget = request->memory ? request->memory : UINT64_MAX;
+    *machine = (cpu_machine){.isa = isa,
+                             .pool = pool,
+                             .threads = cpu_pool_size(pool),
+                             .cache_floats = cpu_cache_bytes() / (int64_t)sizeof(float),
+                             .scratch_floats = (int64_t)(budget / SCRATCH_SHARE / sizeof(float))};
+    limits->flops = 2 * MULTIPLY_ADDS_A_CYCLE * CYCLES_A_SECOND * (double)(isa->lanes * machine->threads);
+    *context = machine;
+    return FV_OK;
+}
+
+static void close_cpu(void *context) {
+    cpu_machine *machine = context;
+    cpu_pool_destroy(machine->pool);
+    free(machine);
+}
 
 FV_PLUGIN(registrar) {
-    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu")));
+    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
+                                                     .rewrite = cpu_rewrite, .folded_late = "DequantizeLinear")));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference")));
+    FV_TRY(cpu_register_operators(registrar));
     FV_TRY(reference_register(registrar, "cpu"));
-    return reference_register(registrar, "reference");
+    FV_TRY(reference_register(registrar, "reference"));
+    return cpu_register_kernels(registrar);
 }

@@ -1,0 +1,51 @@
+/* Convolution of dense channels-last float tensors, by whichever method suits the shape. */
+#pragma once
+
+#include "compute/panels.h"
+
+enum { CPU_MOST_SOURCES = 4 };
+
+typedef struct cpu_conv cpu_conv;
+
+/* The tensors of one run. The input is the sources side by side along the channels. */
+typedef struct {
+    const float *sources[CPU_MOST_SOURCES];
+    const float *packed;
+    float *output;
+    float *scratch;
+    cpu_epilogue epilogue;
+} cpu_conv_data;
+
+typedef struct {
+    /* Names the packed form. Convolutions of equal weights, groups, strides and dilations may share one. */
+    const char *packing;
+    /* Sets the sizes and blocking in `conv`. False where the method does not apply, or another would be faster. */
+    bool (*plan)(const cpu_machine *machine, cpu_conv *conv);
+    /* `weights` are [outputs][inputs / groups][kernel...], or [inputs][outputs / groups][kernel...] if transposed. */
+    void (*pack)(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed);
+    void (*run)(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
+    bool joins_sources; /* whether it takes more than one */
+} cpu_conv_method;
+
+struct cpu_conv {
+    /* If transposed, the roles are exchanged: tap k of input i adds to output i * stride - pad + k * dilation. */
+    cpu_window window;
+    bool transposed;
+    int64_t inputs, outputs, groups; /* channels */
+    int sources;
+    int64_t source_channels[CPU_MOST_SOURCES];
+
+    /* The rest is set by cpu_conv_plan. */
+    const cpu_conv_method *method;
+    int64_t packed_floats, scratch_floats;
+    int64_t batch_size; /* pixels or tiles that a worker takes at once */
+    bool cooperative;   /* whether all workers share one batch */
+};
+
+/* Costs no more for a large image than for a small one. */
+void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv);
+
+/* Whether it is a matrix product on the input as it lies. */
+bool cpu_conv_is_product(const cpu_conv *conv);
+
+extern const cpu_conv_method cpu_conv_depthwise, cpu_conv_winograd4, cpu_conv_winograd2, cpu_conv_direct;

@@ -1,0 +1,103 @@
+/* Convolution with one filter for each channel. */
+#include "compute/conv.h"
+
+#include <string.h>
+
+enum { TAP_WORK = 3 }; /* a tap costs this many of a product's, which reuses what it loads */
+
+/* How the taps are grouped into lines: whole rows of the filter where they can slide, otherwise one by one. */
+typedef struct {
+    int width, step;
+    int64_t per_row, lines, span;
+} grouping;
+
+static grouping group_taps(const cpu_window *w) {
+    bool slides = w->dilation[2] == 1 && cpu_depthwise_slides(w->kernel[2], w->stride[2]);
+    int width = slides ? (int)w->kernel[2] : 1, step = slides ? (int)w->stride[2] : 1;
+    return (grouping){width, step, w->kernel[2] / width, cpu_volume(w->kernel) / width,
+                      (CPU_DEPTHWISE_PIXELS - 1) * step + width};
+}
+
+static int64_t worker_floats(const cpu_window *w) {
+    grouping taps = group_taps(w);
+    return cpu_round_up(taps.lines * taps.span * CPU_POINTER_FLOATS, CPU_LINE_FLOATS);
+}
+
+static int64_t weight_floats(const cpu_isa *isa, const cpu_conv *conv) {
+    return cpu_panels_size(isa, cpu_volume(conv->window.kernel), conv->outputs);
+}
+
+static bool plan(const cpu_machine *machine, cpu_conv *conv) {
+    if (conv->transposed || conv->groups != conv->inputs || conv->groups != conv->outputs) return false;
+    conv->packed_floats = weight_floats(machine->isa, conv) + conv->inputs;
+    conv->scratch_floats = machine->threads * worker_floats(&conv->window);
+    return true;
+}
+
+static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
+    int64_t taps = cpu_volume(conv->window.kernel), lanes = machine->isa->lanes;
+    memset(packed, 0, (size_t)conv->packed_floats * sizeof *packed);
+    for (int64_t channel = 0; channel < conv->outputs; channel += lanes) {
+        machine->isa->transpose(weights + channel * taps, taps, packed + channel * taps, lanes,
+                                cpu_min(lanes, conv->outputs - channel), taps);
+    }
+}
+
+typedef struct {
+    const cpu_isa *isa;
+    const cpu_conv *conv;
+    const cpu_conv_data *data;
+    grouping taps;
+    const float *zeros;
+} depthwise_job;
+
+static void list_inputs(const depthwise_job *job, cpu_line line, int64_t x, const float **inputs) {
+    const cpu_window *w = &job->conv->window;
+    const int64_t channels = job->conv->inputs, span = job->taps.span, step = job->taps.width > 1 ? 1 : w->stride[2];
+    const float *input = job->data->sources[0], *zeros = job->zeros;
+    for (int64_t z = 0; z < w->kernel[0]; z++) {
+        for (int64_t y = 0; y < w->kernel[1]; y++) {
+            int64_t start = cpu_input_line(w, line, z, y), width = start < 0 ? 0 : w->input[2];
+            for (int64_t tap = 0; tap < job->taps.per_row; tap++) {
+                int64_t at = cpu_tap_position(w, 2, x, tap);
+                for (int64_t i = 0; i < span; i++, at += step)
+                    *inputs++ = cpu_inside(at, width) ? input + (start + at) * channels : zeros;
+            }
+        }
+    }
+}
+
+static void convolve_lines(const void *context, int64_t begin, int64_t end, int worker) {
+    const depthwise_job *job = context;
+    const cpu_window *w = &job->conv->window;
+    const float **inputs = (const float **)(job->data->scratch + worker * worker_floats(w));
+    int64_t channels = job->conv->outputs, per_line = cpu_ceil_div(w->output[2], CPU_DEPTHWISE_PIXELS);
+    cpu_depthwise_run run = {
+        .channels = channels,
+        .lines = job->taps.lines,
+        .width = job->taps.width,
+        .step = job->taps.step,
+        .inputs = inputs,
+        .weights = job->data->packed,
+        .target = {.base = job->data->output, .stride = channels, .epilogue = &job->data->epilogue},
+    };
+    while (begin < end) {
+        int64_t index = begin / per_line, x = begin % per_line * CPU_DEPTHWISE_PIXELS;
+        cpu_line line = cpu_line_at(w, index);
+        for (; x < w->output[2] && begin < end; x += CPU_DEPTHWISE_PIXELS, begin++) {
+            run.pixels = cpu_min(CPU_DEPTHWISE_PIXELS, w->output[2] - x);
+            run.target.offset = (index * w->output[2] + x) * channels;
+            list_inputs(job, line, x, inputs);
+            job->isa->depthwise(&run);
+        }
+    }
+}
+
+static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
+    const cpu_window *w = &conv->window;
+    depthwise_job job = {machine->isa, conv, data, group_taps(w), data->packed + weight_floats(machine->isa, conv)};
+    cpu_for_ranges(machine, cpu_line_count(w) * cpu_ceil_div(w->output[2], CPU_DEPTHWISE_PIXELS),
+                   CPU_DEPTHWISE_PIXELS * weight_floats(machine->isa, conv) * TAP_WORK, convolve_lines, &job);
+}
+
+const cpu_conv_method cpu_conv_depthwise = {"depthwise", plan, pack, run, false};

@@ -1,0 +1,250 @@
+/* Convolution as a product whose left rows are lists of pointers into the input, with padding pointing at zeros.
+ * A transposed convolution is one such product for each phase of its stride. */
+#include "compute/conv.h"
+#include "compute/gemm.h"
+
+#include <string.h>
+
+enum {
+    MOST_PIXELS = 8 * CPU_TILE_ROWS,
+    NARROW_CHANNELS = 16,
+};
+
+/* An ordinary convolution that yields the outputs `first`, `first` + `step`, ... from some of the taps. */
+typedef struct {
+    cpu_window window;
+    int64_t first[CPU_AXES], step[CPU_AXES];
+    int64_t first_tap[CPU_AXES], tap_step[CPU_AXES];
+} phase;
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Keeps the outputs whose padded position leaves `residue` over the stride, so that taps do not depend on pads. */
+static void select_phase(phase *p, int axis, int64_t residue) {
+    cpu_window *w = &p->window;
+    int64_t stride = w->stride[axis], dilation = w->dilation[axis], divisor = common_divisor(stride, dilation);
+    int64_t tap = 0, first = ((residue - w->pad[axis]) % stride + stride) % stride;
+    while (tap < w->kernel[axis] && tap * dilation % stride != residue) tap++;
+    p->first[axis] = first;
+    p->step[axis] = stride;
+    p->first_tap[axis] = tap;
+    p->tap_step[axis] = stride / divisor;
+    w->kernel[axis] = cpu_ceil_div(w->kernel[axis] - tap, stride / divisor);
+    w->output[axis] = cpu_ceil_div(w->output[axis] - first, stride);
+    w->pad[axis] = (tap * dilation - first - w->pad[axis]) / stride;
+    w->dilation[axis] = -dilation / divisor;
+    w->stride[axis] = 1;
+}
+
+static int64_t phase_count(const cpu_conv *conv) { return conv->transposed ? cpu_volume(conv->window.stride) : 1; }
+
+static phase phase_at(const cpu_conv *conv, int64_t index) {
+    phase p = {.window = conv->window, .step = {1, 1, 1}, .tap_step = {1, 1, 1}};
+    for (int axis = CPU_AXES - 1; conv->transposed && axis >= 0; axis--) {
+        select_phase(&p, axis, index % conv->window.stride[axis]);
+        index /= conv->window.stride[axis];
+    }
+    return p;
+}
+
+/* No phase has more taps than the first. */
+static int64_t most_taps(const cpu_conv *conv) {
+    phase first = phase_at(conv, 0);
+    return cpu_volume(first.window.kernel);
+}
+
+static int64_t most_depth(const cpu_conv *conv) { return most_taps(conv) * (conv->inputs / conv->groups); }
+
+static int64_t layer_size(const cpu_isa *isa, const cpu_conv *conv) {
+    return cpu_panels_size(isa, most_depth(conv), conv->outputs / conv->groups);
+}
+
+/* With few channels, a whole row of taps is read as one run, and copied only where it crosses the border. */
+static bool joins_taps(const cpu_conv *conv) {
+    return conv->inputs < NARROW_CHANNELS && conv->groups == 1 && !conv->transposed && conv->window.kernel[2] > 1 &&
+           conv->window.dilation[2] == 1;
+}
+
+static int64_t run_length(const cpu_conv *conv) {
+    return conv->inputs / conv->groups * (joins_taps(conv) ? conv->window.kernel[2] : 1);
+}
+
+bool cpu_conv_is_product(const cpu_conv *conv) {
+    const cpu_window *w = &conv->window;
+    for (int axis = 0; axis < CPU_AXES; axis++) {
+        if (w->kernel[axis] != 1 || w->stride[axis] != 1 || w->pad[axis] || w->input[axis] != w->output[axis])
+            return false;
+    }
+    return conv->groups == 1;
+}
+
+static int64_t scratch_per_pixel(const cpu_conv *conv) {
+    int64_t taps = most_taps(conv);
+    return joins_taps(conv) ? taps / conv->window.kernel[2] * CPU_POINTER_FLOATS + taps * conv->inputs
+                            : taps * CPU_POINTER_FLOATS;
+}
+
+static int64_t worker_floats(const cpu_conv *conv) {
+    return cpu_round_up(conv->batch_size * scratch_per_pixel(conv), CPU_LINE_FLOATS);
+}
+
+static bool plan(const cpu_machine *machine, cpu_conv *conv) {
+    int64_t affordable = machine->scratch_floats / machine->threads / scratch_per_pixel(conv);
+    int64_t pixels = conv->window.batch * cpu_volume(conv->window.output);
+    conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
+    conv->scratch_floats = cpu_conv_is_product(conv) ? 0 : machine->threads * worker_floats(conv);
+    conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + run_length(conv);
+    return true;
+}
+
+static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
+    const int64_t *kernel = conv->window.kernel;
+    int64_t taps = cpu_volume(kernel), depth = conv->inputs / conv->groups, columns = conv->outputs / conv->groups;
+    for (int64_t layer = 0; layer < phase_count(conv) * conv->groups; layer++) {
+        phase p = phase_at(conv, layer / conv->groups);
+        cpu_matrix matrix =
+            cpu_plain_matrix(weights + layer % conv->groups * depth * columns * taps, depth,
+                             conv->transposed ? columns * taps : taps, columns, conv->transposed ? taps : depth * taps);
+        for (int64_t axis = CPU_AXES - 1, stride = 1; axis >= 0; stride *= kernel[axis--]) {
+            matrix.data += p.first_tap[axis] * stride;
+            matrix.taps[axis] = p.window.kernel[axis];
+            matrix.tap_strides[axis] = p.tap_step[axis] * stride;
+        }
+        cpu_pack_matrix(machine, &matrix, packed);
+        packed += layer_size(machine->isa, conv);
+    }
+    memset(packed, 0, (size_t)run_length(conv) * sizeof *packed);
+}
+
+typedef struct {
+    const cpu_isa *isa;
+    const cpu_conv *conv;
+    const cpu_conv_data *data;
+    cpu_blocks blocks;
+    int64_t worker_floats;
+} direct_job;
+
+/* The left rows of a product, as they are being listed. */
+typedef struct {
+    const cpu_window *window;
+    const float *input, *zeros;
+    int64_t channels;
+    int64_t joined;   /* taps in a run */
+    int64_t per_line; /* runs in a row of taps */
+    int64_t taps;     /* runs for an output */
+    const float **runs;
+    float *copies;
+} listing;
+
+static const float *copy_border_run(listing *list, const float *line, int64_t x) {
+    float *copy = list->copies;
+    for (int64_t end = x + list->joined; x < end; x++) {
+        const float *pixel = cpu_inside(x, list->window->input[2]) ? line + x * list->channels : list->zeros;
+        for (int64_t channel = 0; channel < list->channels; channel++) *list->copies++ = pixel[channel];
+    }
+    return copy;
+}
+
+/* Lists one run for each of `count` outputs, the first of which starts at `x` in `line`. */
+static void list_run(listing *list, const float **runs, const float *line, int64_t x, int64_t count) {
+    const int64_t starts = cpu_max(0, list->window->input[2] - list->joined + 1), stride = list->window->stride[2];
+    const int64_t channels = list->channels, taps = list->taps;
+    for (int64_t i = 0; i < count; i++, x += stride) {
+        if (line && cpu_inside(x, starts))
+            runs[i * taps] = line + x * channels;
+        else
+            runs[i * taps] = line && list->joined > 1 ? copy_border_run(list, line, x) : list->zeros;
+    }
+}
+
+static void list_pixels(listing *list, int64_t pixel, int64_t count) {
+    const cpu_window *w = list->window;
+    for (int64_t done = 0, length = 0; done < count; done += length) {
+        cpu_line line = cpu_line_at(w, (pixel + done) / w->output[2]);
+        int64_t x = (pixel + done) % w->output[2];
+        const float **runs = list->runs + done * list->taps;
+        length = cpu_min(count - done, w->output[2] - x);
+        for (int64_t z = 0; z < w->kernel[0]; z++) {
+            for (int64_t y = 0; y < w->kernel[1]; y++) {
+                int64_t start = cpu_input_line(w, line, z, y);
+                const float *from = start < 0 ? NULL : list->input + start * list->channels;
+                for (int64_t tap = 0; tap < list->per_line; tap++)
+                    list_run(list, runs++, from, cpu_tap_position(w, 2, x, tap), length);
+            }
+        }
+    }
+}
+
+/* Where pixel number `pixel` of a phase lies in the whole output. */
+static int64_t output_pixel(const cpu_conv *conv, const phase *p, int64_t pixel) {
+    if (!conv->transposed) return pixel;
+    const int64_t *extents = conv->window.output;
+    cpu_line line = cpu_line_at(&p->window, pixel / p->window.output[2]);
+    int64_t z = p->first[0] + line.z * p->step[0], y = p->first[1] + line.y * p->step[1];
+    return ((line.image * extents[0] + z) * extents[1] + y) * extents[2] + p->first[2] +
+           pixel % p->window.output[2] * p->step[2];
+}
+
+static void convolve_block(const void *context, int64_t index, int worker) {
+    const direct_job *job = context;
+    const cpu_conv *conv = job->conv;
+    const cpu_conv_data *data = job->data;
+    cpu_block block = cpu_block_at(&job->blocks, index);
+    phase p = phase_at(conv, block.layer / conv->groups);
+    const cpu_window *w = &p.window;
+    int64_t group = block.layer % conv->groups, column = group * job->blocks.columns + block.column;
+    int64_t joined = joins_taps(conv) ? w->kernel[2] : 1;
+    listing list = {
+        .window = w,
+        .input = data->sources[0] + group * (conv->inputs / conv->groups),
+        .zeros = data->packed + job->blocks.layers * job->blocks.layer_size,
+        .channels = conv->inputs,
+        .joined = joined,
+        .per_line = w->kernel[2] / joined,
+        .taps = cpu_volume(w->kernel) / joined,
+        .runs = (const float **)(data->scratch + worker * job->worker_floats),
+    };
+    cpu_product product = {
+        .columns = block.columns,
+        .depth = run_length(conv),
+        .taps = list.taps,
+        .runs = list.runs,
+        .panels = data->packed + block.layer * job->blocks.layer_size + block.column * list.taps * run_length(conv),
+        .target = {data->output, 0, column, conv->outputs * p.step[2], &data->epilogue},
+        .next_panels = cpu_next_panels(&job->blocks, block, data->packed),
+    };
+    int64_t end = cpu_min(block.row + block.rows, w->batch * cpu_volume(w->output));
+    for (int64_t pixel = block.row; pixel < end; pixel += product.rows) {
+        product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, conv->batch_size));
+        if (conv->transposed) product.rows = cpu_min(product.rows, w->output[2] - pixel % w->output[2]);
+        product.target.offset = output_pixel(conv, &p, pixel) * conv->outputs + column;
+        list.copies = (float *)(list.runs + product.rows * list.taps);
+        list_pixels(&list, pixel, product.rows);
+        job->isa->multiply(&product);
+    }
+}
+
+static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
+    const cpu_window *w = &conv->window;
+    int64_t rows = w->batch;
+    for (int axis = 0; axis < CPU_AXES; axis++)
+        rows *= cpu_ceil_div(w->output[axis], conv->transposed ? w->stride[axis] : 1);
+    if (cpu_conv_is_product(conv)) {
+        cpu_gemm_run(machine, &(cpu_gemm){rows, conv->outputs, conv->inputs, data->sources[0], data->packed,
+                                          data->output, .epilogue = data->epilogue});
+        return;
+    }
+    cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups, rows, conv->outputs / conv->groups,
+                                       most_depth(conv), INT64_MAX);
+    cpu_pool_run(machine->pool, blocks.count, convolve_block,
+                 &(direct_job){machine->isa, conv, data, blocks, worker_floats(conv)});
+}
+
+const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, false};

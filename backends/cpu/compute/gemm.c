@@ -1,0 +1,57 @@
+#include "compute/gemm.h"
+
+typedef struct {
+    const cpu_isa *isa;
+    const cpu_gemm *gemm;
+    cpu_blocks blocks;
+} gemm_job;
+
+static cpu_blocks cut(const cpu_machine *machine, const cpu_gemm *gemm) {
+    int64_t products = 1, most_floats = gemm->panels ? INT64_MAX : machine->scratch_floats / machine->threads;
+    for (int depth = 0; gemm->batch && depth < gemm->batch->count; depth++)
+        products *= gemm->batch->loops[depth].extent;
+    return cpu_cut_blocks(machine, products, gemm->rows, gemm->columns, gemm->depth, most_floats);
+}
+
+static int64_t worker_floats(const cpu_isa *isa, const cpu_blocks *blocks) {
+    return cpu_panels_size(isa, blocks->depth, cpu_min(blocks->column_step, blocks->columns));
+}
+
+static void multiply_block(const void *context, int64_t index, int worker) {
+    const gemm_job *job = context;
+    const cpu_gemm *gemm = job->gemm;
+    cpu_block block = cpu_block_at(&job->blocks, index);
+    int64_t offsets[CPU_OPERANDS] = {0};
+    if (gemm->batch) cpu_nest_offsets(gemm->batch, block.layer, offsets);
+    cpu_product product = {
+        .rows = block.rows,
+        .columns = block.columns,
+        .depth = gemm->depth,
+        .taps = 1,
+        .left = gemm->left + offsets[1] + block.row * gemm->depth,
+        .left_stride = gemm->depth,
+        .target = {gemm->output, offsets[0] + block.row * gemm->columns + block.column, block.column, gemm->columns,
+                   &gemm->epilogue},
+    };
+    if (gemm->panels) {
+        product.panels = gemm->panels + block.column * gemm->depth;
+        product.next_panels = cpu_next_panels(&job->blocks, block, gemm->panels);
+    } else {
+        float *panels = gemm->scratch + worker * worker_floats(job->isa, &job->blocks);
+        cpu_matrix right = gemm->right;
+        right.data += offsets[2];
+        cpu_pack_columns(job->isa, &right, block.column, block.column + block.columns, panels);
+        product.panels = panels;
+    }
+    job->isa->multiply(&product);
+}
+
+int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm) {
+    cpu_blocks blocks = cut(machine, gemm);
+    return machine->threads * worker_floats(machine->isa, &blocks);
+}
+
+void cpu_gemm_run(const cpu_machine *machine, const cpu_gemm *gemm) {
+    gemm_job job = {machine->isa, gemm, cut(machine, gemm)};
+    cpu_pool_run(machine->pool, job.blocks.count, multiply_block, &job);
+}

@@ -1,0 +1,139 @@
+/* Attention in blocks of queries by keys, with a running softmax, so that no whole matrix of scores exists. */
+#include "compute/panels.h"
+#include "kernels/kernels.h"
+
+#include <float.h>
+#include <fovea/ops/math.h>
+#include <math.h>
+
+enum { QUERY, KEY, VALUE, MASK };
+enum { MOST_QUERIES = 24 * CPU_TILE_ROWS, MOST_KEYS = 256 };
+
+typedef struct {
+    const cpu_isa *isa;
+    int64_t batch, queries, keys, heads, depth;
+    int64_t query_step, key_step;
+    int64_t panel_floats, worker_floats;
+    int64_t mask_strides[FV_MAX_RANK]; /* by batch, head, query and key */
+    float scale;
+    const float *inputs[4];
+    float *output, *scratch;
+} attention;
+
+/* Some queries of one head. */
+typedef struct {
+    int64_t rows;
+    int64_t offset; /* in the queries and in the output */
+    const float *keys, *values, *mask;
+    float *panels, *scores;
+    float largest[MOST_QUERIES], sums[MOST_QUERIES];
+} query_block;
+
+static void size_scratch(attention *a) {
+    int64_t widest =
+        cpu_max(cpu_panels_size(a->isa, a->depth, a->key_step), cpu_panels_size(a->isa, a->key_step, a->depth));
+    a->panel_floats = cpu_round_up(widest, CPU_LINE_FLOATS);
+    a->worker_floats = a->panel_floats + cpu_round_up(a->query_step * a->key_step, CPU_LINE_FLOATS);
+}
+
+static fv_status prepare(fv_call *call) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    const fv_node *node = fv_call_node(call);
+    const int64_t *dims = fv_input_shape(node, QUERY)->dims;
+    CREATE_STATE(attention, a, call);
+    *a = (attention){machine->isa,
+                     dims[0],
+                     dims[1],
+                     fv_input_shape(node, KEY)->dims[1],
+                     dims[2],
+                     dims[3],
+                     .scale = ((const fused_attention_attrs *)fv_node_attrs(node))->scale};
+    if (fv_node_input(node, MASK))
+        fv_broadcast_strides(fv_input_shape(node, MASK), FV_SHAPE(a->batch, a->heads, a->queries, a->keys),
+                             a->mask_strides);
+    int64_t blocks = cpu_max(cpu_ceil_div(a->queries, MOST_QUERIES),
+                             cpu_ceil_div(machine->threads, cpu_max(1, a->batch * a->heads)));
+    a->query_step = cpu_max(1, cpu_ceil_div(a->queries, blocks));
+    a->key_step = cpu_max(1, cpu_min(a->keys, MOST_KEYS));
+    int64_t limit = cpu_min(machine->scratch_floats / machine->threads, machine->cache_floats / 2);
+    for (size_scratch(a); a->worker_floats > limit && a->key_step > a->isa->panel; size_scratch(a))
+        a->key_step = cpu_round_up(a->key_step / 2, a->isa->panel);
+    cpu_reserve_floats(call, machine->threads * a->worker_floats);
+    return FV_OK;
+}
+
+/* Turns one query's scores into weights, and shrinks what it has gathered so far if the largest score has risen. */
+static void weigh(const attention *a, query_block *block, int64_t row, int64_t key, int64_t count) {
+    const cpu_isa *isa = a->isa;
+    float *scores = block->scores + row * count, *output = a->output + block->offset + row * a->heads * a->depth;
+    bool scaled = block->mask || a->scale <= 0;
+    if (scaled) isa->rescale(scores, count, 0, a->scale, NULL, NULL, scores);
+    if (block->mask) {
+        cpu_operand mask = {block->mask + row * a->mask_strides[2] + key * a->mask_strides[3], 0, !a->mask_strides[3]};
+        isa->combine(CPU_ADD, (cpu_operand){scores, 0, false}, mask, 1, count, scores, 0);
+    }
+    float scale = scaled ? 1 : a->scale, before = key ? block->largest[row] : -FLT_MAX;
+    float largest = (float)isa->fold_row(CPU_MAXIMUM, scores, count, 0);
+    if (largest < before) largest = before;
+    float sum = isa->exponentiate(scores, count, scale, largest, scores);
+    if (key) {
+        float shrink = expf((before - largest) * scale);
+        sum += block->sums[row] * shrink;
+        if (shrink != 1) isa->rescale(output, a->depth, 0, shrink, NULL, NULL, output);
+    }
+    block->largest[row] = largest;
+    block->sums[row] = sum;
+}
+
+static void attend_to_keys(const attention *a, query_block *block, int64_t key, int64_t count) {
+    const int64_t stride = a->heads * a->depth;
+    cpu_matrix keys = cpu_plain_matrix(block->keys + key * stride, a->depth, 1, count, stride);
+    cpu_pack_columns(a->isa, &keys, 0, count, block->panels);
+    a->isa->multiply(&(cpu_product){block->rows, count, a->depth, 1, a->inputs[QUERY] + block->offset, stride,
+                                    .panels = block->panels,
+                                    .target = {block->scores, 0, 0, count, &(cpu_epilogue){0}}});
+    for (int64_t row = 0; row < block->rows; row++) weigh(a, block, row, key, count);
+
+    cpu_matrix values = cpu_plain_matrix(block->values + key * stride, count, stride, a->depth, 1);
+    cpu_epilogue gathered = {.residual = key ? a->output : NULL};
+    cpu_pack_columns(a->isa, &values, 0, a->depth, block->panels);
+    a->isa->multiply(&(cpu_product){block->rows, a->depth, count, 1, block->scores, count, .panels = block->panels,
+                                    .target = {a->output, block->offset, 0, stride, &gathered}});
+}
+
+static void attend(const void *context, int64_t index, int worker) {
+    const attention *a = context;
+    const int64_t blocks = cpu_ceil_div(a->queries, a->query_step), stride = a->heads * a->depth;
+    int64_t query = index % blocks * a->query_step, head = index / blocks % a->heads,
+            sample = index / blocks / a->heads;
+    int64_t start = sample * a->keys * stride + head * a->depth;
+    query_block block = {.rows = cpu_min(a->query_step, a->queries - query),
+                         .offset = (sample * a->queries + query) * stride + head * a->depth,
+                         .keys = a->inputs[KEY] + start,
+                         .values = a->inputs[VALUE] + start,
+                         .panels = a->scratch + worker * a->worker_floats};
+    block.scores = block.panels + a->panel_floats;
+    if (a->inputs[MASK])
+        block.mask =
+            a->inputs[MASK] + sample * a->mask_strides[0] + head * a->mask_strides[1] + query * a->mask_strides[2];
+    int64_t key = 0;
+    do { /* at least once, so that no keys give zeros */
+        attend_to_keys(a, &block, key, cpu_min(a->key_step, a->keys - key));
+        key += a->key_step;
+    } while (key < a->keys);
+    for (int64_t row = 0; row < block.rows && a->keys; row++) {
+        float *output = a->output + block.offset + row * stride;
+        a->isa->rescale(output, a->depth, 0, 1 / block.sums[row], NULL, NULL, output);
+    }
+}
+
+static fv_status run(const fv_call *call) {
+    attention a = *(const attention *)fv_call_state(call);
+    for (int port = QUERY; port <= MASK; port++) a.inputs[port] = cpu_optional_input(call, port);
+    a.output = fv_call_output(call, 0);
+    a.scratch = fv_call_scratch(call);
+    cpu_pool_run(cpu_machine_of(call)->pool, a.batch * a.heads * cpu_ceil_div(a.queries, a.query_step), attend, &a);
+    return FV_OK;
+}
+
+CPU_KERNELS(attention, {.op = "fused.Attention", .types = FLOATS, .prepare = prepare, .run = run});

@@ -1,0 +1,148 @@
+#include "kernels/kernels.h"
+#include "rewrite/rewrite.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* The weights of one convolution of a step. */
+typedef struct {
+    const cpu_conv *conv;
+    int port;
+    const float *packed;    /* NULL where they are computed: each run then packs them into scratch */
+    int64_t scratch_offset; /* of that place */
+} filters;
+
+static void fill(const fv_call *call, void *user, void *packed) {
+    const filters *weights = user;
+    weights->conv->method->pack(cpu_machine_of(call), weights->conv, fv_input_data(fv_call_node(call), weights->port),
+                                packed);
+}
+
+static fv_text packing_key(const cpu_conv *conv) {
+    fv_text key;
+    int length =
+        snprintf(key.text, sizeof key.text, "%s %d %" PRId64, conv->method->packing, conv->transposed, conv->groups);
+    for (int axis = 0; axis < CPU_AXES; axis++) {
+        length += snprintf(key.text + length, sizeof key.text - (size_t)length, " %" PRId64 "/%" PRId64,
+                           conv->window.stride[axis], conv->window.dilation[axis]);
+    }
+    return key;
+}
+
+/* May add to the floats of scratch. */
+static fv_status prepare_filters(fv_call *call, filters *weights, int64_t *scratch_floats) {
+    const cpu_conv *conv = weights->conv;
+    if (fv_input_data(fv_call_node(call), weights->port))
+        return cpu_pack(call, 1U << weights->port, packing_key(conv).text, conv->packed_floats, fill, weights,
+                        &weights->packed);
+    weights->scratch_offset = *scratch_floats;
+    *scratch_floats += cpu_round_up(conv->packed_floats, CPU_LINE_FLOATS);
+    return FV_OK;
+}
+
+static const float *packed_filters(const fv_call *call, const filters *weights) {
+    if (weights->packed) return weights->packed;
+    float *packed = (float *)fv_call_scratch(call) + weights->scratch_offset;
+    weights->conv->method->pack(cpu_machine_of(call), weights->conv, fv_call_input(call, weights->port), packed);
+    return packed;
+}
+
+typedef struct {
+    cpu_conv conv;
+    filters weights;
+} conv_state;
+
+static fv_status prepare_one(fv_call *call, cpu_conv conv, int weights_port, int residual_port) {
+    CREATE_STATE(conv_state, state, call);
+    cpu_conv_plan(cpu_machine_of(call), &conv);
+    *state = (conv_state){conv, {.conv = &state->conv, .port = weights_port}};
+    fv_call_set_label(call, conv.method->packing);
+    fv_call_allow_in_place(call, residual_port);
+    FV_TRY(prepare_filters(call, &state->weights, &conv.scratch_floats));
+    cpu_reserve_floats(call, conv.scratch_floats);
+    return FV_OK;
+}
+
+static fv_status run_one(const fv_call *call, cpu_epilogue epilogue) {
+    const conv_state *state = fv_call_state(call);
+    cpu_conv_data data = {.packed = packed_filters(call, &state->weights),
+                          .output = fv_call_output(call, 0),
+                          .scratch = fv_call_scratch(call),
+                          .epilogue = epilogue};
+    for (int source = 0; source < state->conv.sources; source++) data.sources[source] = fv_call_input(call, source);
+    state->conv.method->run(cpu_machine_of(call), &state->conv, &data);
+    return FV_OK;
+}
+
+static const bool TRANSPOSED = true;
+
+static fv_status prepare_conv(fv_call *call) {
+    cpu_stage stage = cpu_stage_of(fv_call_node(call));
+    cpu_conv conv = cpu_conv_of(&stage);
+    conv.transposed = fv_call_kernel(call)->data == &TRANSPOSED;
+    return prepare_one(call, conv, FUSED_WEIGHTS, FUSED_RESIDUAL);
+}
+
+static fv_status run_conv(const fv_call *call) {
+    const fused_conv_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return run_one(call, cpu_epilogue_of(call, &attrs->epilogue));
+}
+
+static cpu_epilogue stage_epilogue(const fv_call *call, int stage, bool last) {
+    cpu_epilogue epilogue = cpu_activation_of(&cpu_stages_of(fv_call_node(call))[stage].epilogue);
+    epilogue.bias = cpu_optional_input(call, GROUP_BIASES + stage);
+    epilogue.slopes = cpu_optional_input(call, GROUP_SLOPES + stage);
+    epilogue.residual = last ? cpu_optional_input(call, GROUP_RESIDUAL) : NULL;
+    return epilogue;
+}
+
+static fv_status prepare_joined(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    cpu_conv conv = cpu_conv_of(cpu_stages_of(node));
+    for (conv.sources = 0; conv.sources < CPU_MOST_SOURCES && fv_node_input(node, conv.sources); conv.sources++) {
+        const fv_shape *shape = fv_input_shape(node, conv.sources);
+        conv.source_channels[conv.sources] = shape->dims[shape->rank - 1];
+    }
+    return prepare_one(call, conv, GROUP_WEIGHTS, GROUP_RESIDUAL);
+}
+
+static fv_status run_joined(const fv_call *call) { return run_one(call, stage_epilogue(call, 0, true)); }
+
+typedef struct {
+    cpu_separable chain;
+    filters weights[CPU_STAGES];
+} separable_state;
+
+static fv_status prepare_separable(fv_call *call) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    CREATE_STATE(separable_state, state, call);
+    for (int i = 0; i < CPU_STAGES; i++) state->chain.stages[i] = cpu_conv_of(&cpu_stages_of(fv_call_node(call))[i]);
+    FV_REQUIRE(cpu_separable_plan(machine, &state->chain), "it was made for another machine");
+    int64_t scratch_floats = machine->threads * state->chain.worker_floats;
+    for (int i = 0; i < CPU_STAGES; i++) {
+        state->weights[i] = (filters){.conv = &state->chain.stages[i], .port = GROUP_WEIGHTS + i};
+        if (state->chain.stages[i].outputs) FV_TRY(prepare_filters(call, &state->weights[i], &scratch_floats));
+    }
+    cpu_reserve_floats(call, scratch_floats);
+    return FV_OK;
+}
+
+static fv_status run_separable(const fv_call *call) {
+    const separable_state *state = fv_call_state(call);
+    const int last = state->chain.stages[CPU_PROJECT].outputs ? CPU_PROJECT : CPU_FILTER;
+    cpu_conv_data stages[CPU_STAGES] = {0};
+    for (int i = 0; i <= last; i++) {
+        if (state->chain.stages[i].outputs)
+            stages[i] = (cpu_conv_data){.packed = packed_filters(call, &state->weights[i]),
+                                        .epilogue = stage_epilogue(call, i, i == last)};
+    }
+    cpu_separable_run(cpu_machine_of(call), &state->chain, stages, fv_call_input(call, 0), fv_call_output(call, 0),
+                      fv_call_scratch(call));
+    return FV_OK;
+}
+
+CPU_KERNELS(
+    conv, {.op = "fused.Conv", .types = FLOATS, .prepare = prepare_conv, .run = run_conv},
+    {.op = "fused.ConvTranspose", .types = FLOATS, .data = &TRANSPOSED, .prepare = prepare_conv, .run = run_conv},
+    {.op = "cpu.JoinedConv", .prepare = prepare_joined, .run = run_joined},
+    {.op = "cpu.Separable", .prepare = prepare_separable, .run = run_separable});

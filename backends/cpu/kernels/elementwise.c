@@ -1,0 +1,152 @@
+#include "compute/loops.h"
+#include "kernels/kernels.h"
+
+#include <fovea/ops/math.h>
+#include <math.h>
+
+enum { SIMPLE_WORK = 8, FUNCTION_WORK = 32 };
+
+typedef struct {
+    const cpu_isa *isa;
+    const float *inputs[2];
+    float *output;
+    cpu_epilogue function;
+    cpu_operation operation;
+} elementwise_job;
+
+static void map_piece(const void *context, const cpu_piece *piece) {
+    const elementwise_job *job = context;
+    int64_t offset = piece->offsets[0];
+    job->isa->finish(job->inputs[0] + offset, 0, 1, piece->columns.extent,
+                     &(cpu_target){job->output, offset, 0, 0, &job->function});
+}
+
+static fv_status map(const fv_call *call, cpu_epilogue function) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    elementwise_job job = {machine->isa, {fv_call_input(call, 0)}, fv_call_output(call, 0), .function = function};
+    cpu_for_pieces(machine, &(cpu_nest){1, {{fv_call_output_count(call, 0), {1}}}}, INT64_MAX,
+                   function.function > CPU_HARD_SWISH ? FUNCTION_WORK : SIMPLE_WORK, map_piece, &job);
+    return FV_OK;
+}
+
+static fv_status run_function(const fv_call *call) {
+    return map(call, *(const cpu_epilogue *)fv_call_kernel(call)->data);
+}
+
+static fv_status run_with_coefficients(const fv_call *call) {
+    const fv_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    const cpu_epilogue *kind = fv_call_kernel(call)->data;
+    return map(call, (cpu_epilogue){.function = kind->function, .alpha = attrs->alpha, .beta = attrs->beta});
+}
+
+static fv_status run_gelu(const fv_call *call) {
+    const fv_gelu_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return map(call, (cpu_epilogue){.function = attrs->approximate == FV_GELU_TANH ? CPU_GELU_TANH : CPU_GELU});
+}
+
+static fv_status run_clip(const fv_call *call) {
+    const float *low = cpu_optional_input(call, 1), *high = cpu_optional_input(call, 2);
+    return map(call,
+               (cpu_epilogue){.function = CPU_CLAMP, .alpha = low ? *low : -INFINITY, .beta = high ? *high : INFINITY});
+}
+
+static fv_status run_activation(const fv_call *call) {
+    const fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return map(call, cpu_activation_of(&attrs->epilogue));
+}
+
+static fv_status supports_pair(const fv_node *node) {
+    REFUSE_UNLESS(fv_node_input_count(node) == 2, "it does not have two inputs");
+    return FV_OK;
+}
+
+/* Only input 0 is read where `squares`. */
+static fv_status prepare_loops(fv_call *call, bool squares) {
+    const fv_node *node = fv_call_node(call);
+    const fv_shape *shape = fv_output_shape(node, 0);
+    int64_t strides[CPU_OPERANDS][FV_MAX_RANK];
+    CREATE_STATE(cpu_nest, nest, call);
+    cpu_dense_strides(shape, strides[0]);
+    fv_broadcast_strides(fv_input_shape(node, 0), shape, strides[1]);
+    fv_broadcast_strides(fv_input_shape(node, squares ? 0 : 1), shape, strides[2]);
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        cpu_nest_add(nest, (cpu_loop){shape->dims[axis], {strides[0][axis], strides[1][axis], strides[2][axis]}});
+    fv_call_allow_in_place(call, fv_shape_count(fv_input_shape(node, 0)) == fv_shape_count(shape) ? 0 : 1);
+    return FV_OK;
+}
+
+static fv_status prepare_pair(fv_call *call) { return prepare_loops(call, false); }
+
+static void combine_piece(const void *context, const cpu_piece *piece) {
+    const elementwise_job *job = context;
+    cpu_operand sides[2];
+    for (int i = 0; i < 2; i++)
+        sides[i] = (cpu_operand){job->inputs[i] + piece->offsets[i + 1], piece->rows.strides[i + 1],
+                                 !piece->columns.strides[i + 1]};
+    job->isa->combine(job->operation, sides[0], sides[1], piece->rows.extent, piece->columns.extent,
+                      job->output + piece->offsets[0], piece->rows.strides[0]);
+}
+
+static fv_status combine(const fv_call *call, cpu_operation operation, int second) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    elementwise_job job = {machine->isa,
+                           {fv_call_input(call, 0), fv_call_input(call, second)},
+                           fv_call_output(call, 0),
+                           .operation = operation};
+    cpu_for_pieces(machine, fv_call_state(call), INT64_MAX, SIMPLE_WORK, combine_piece, &job);
+    return FV_OK;
+}
+
+static fv_status run_pair(const fv_call *call) {
+    return combine(call, *(const cpu_operation *)fv_call_kernel(call)->data, 1);
+}
+
+static fv_status supports_square(const fv_node *node) {
+    const void *exponent = fv_input_data(node, 1);
+    REFUSE_UNLESS(exponent && fv_shape_count(fv_input_shape(node, 1)) == 1 &&
+                      fv_load_real(exponent, fv_input_dtype(node, 1), 0) == 2,
+                  "the exponent is not a constant 2");
+    return FV_OK;
+}
+
+static fv_status prepare_square(fv_call *call) { return prepare_loops(call, true); }
+
+static fv_status run_square(const fv_call *call) { return combine(call, CPU_TIMES, 0); }
+
+#define UNARY(name, how, ...)                                                                                          \
+    { .op = (name), .types = FLOATS, .prepare = cpu_prepare_in_place, .run = (how), __VA_ARGS__ }
+#define FUNCTION(...)                                                                                                  \
+    .data = &(const cpu_epilogue) { .function = __VA_ARGS__ }
+#define BINARY(name, operation)                                                                                        \
+    {                                                                                                                  \
+        .op = (name), .types = FLOATS, .data = &(const cpu_operation){operation}, .supports = supports_pair,           \
+        .prepare = prepare_pair, .run = run_pair                                                                       \
+    }
+
+/* clang-format off */
+CPU_KERNELS(elementwise,
+    UNARY("Abs", run_function, FUNCTION(CPU_ABS)),
+    UNARY("Erf", run_function, FUNCTION(CPU_ERF)),
+    UNARY("Exp", run_function, FUNCTION(CPU_EXP)),
+    UNARY("HardSwish", run_function, FUNCTION(CPU_HARD_SWISH, .alpha = 1.0F / 6, .beta = 0.5F)),
+    UNARY("Neg", run_function, FUNCTION(CPU_NEGATE)),
+    UNARY("Reciprocal", run_function, FUNCTION(CPU_RECIPROCAL)),
+    UNARY("Relu", run_function, FUNCTION(CPU_CLAMP, .beta = INFINITY)),
+    UNARY("Sigmoid", run_function, FUNCTION(CPU_SIGMOID)),
+    UNARY("Sqrt", run_function, FUNCTION(CPU_SQRT)),
+    UNARY("Tanh", run_function, FUNCTION(CPU_TANH)),
+    UNARY("HardSigmoid", run_with_coefficients, FUNCTION(CPU_HARD_SIGMOID)),
+    UNARY("LeakyRelu", run_with_coefficients, FUNCTION(CPU_LEAKY)),
+    UNARY("Swish", run_with_coefficients, FUNCTION(CPU_SWISH)),
+    UNARY("Clip", run_clip, ),
+    UNARY("Gelu", run_gelu, ),
+    UNARY("fused.Activation", run_activation, ),
+    BINARY("Add", CPU_ADD),
+    BINARY("Sub", CPU_SUBTRACT),
+    BINARY("Mul", CPU_TIMES),
+    BINARY("Div", CPU_DIVIDE),
+    BINARY("Max", CPU_LARGER),
+    BINARY("Min", CPU_SMALLER),
+    BINARY("PRelu", CPU_SLOPED),
+    {.op = "Pow", .types = FLOATS, .supports = supports_square, .prepare = prepare_square, .run = run_square});
+/* clang-format on */

@@ -1,0 +1,194 @@
+/* Kernels on bytes that stand for real numbers. */
+#include "compute/conv_integer.h"
+#include "compute/loops.h"
+#include "kernels/kernels.h"
+#include "rewrite/rewrite.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { CONVERSION_WORK = 8, ADDED_AT_ONCE = 1024 };
+
+/* From a scale on `port` and a zero point on the next, either of which may be missing. */
+static cpu_encoding encoding_on(const fv_call *call, int port, fv_dtype dtype) {
+    const float *scale = cpu_optional_input(call, port);
+    const uint8_t *zero = cpu_optional_input(call, port + 1);
+    return (cpu_encoding){scale ? *scale : 1, zero ? cpu_byte_value(*zero, dtype == FV_I8) : 0, dtype == FV_I8};
+}
+
+typedef struct {
+    cpu_integer_conv conv;
+    const float *packed; /* NULL where the weights are computed */
+} conv_state;
+
+static cpu_window window_of(const fv_node *node) {
+    const integer_conv_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *x = fv_input_shape(node, INTEGER_X), *w = fv_input_shape(node, INTEGER_W);
+    fv_window window = {.rank = attrs->output.count,
+                        .batch = fv_shape_product(x, 0, x->rank - 1 - attrs->output.count)};
+    for (int64_t i = 0; i < window.rank; i++) {
+        window.axes[i] =
+            (fv_window_axis){x->dims[i + 1],           attrs->output.values[i],    w->dims[i + 2],
+                             attrs->strides.values[i], attrs->dilations.values[i], .pad_begin = attrs->pads.values[i]};
+    }
+    return cpu_window_of(&window);
+}
+
+/* How far apart the values of two filters are, on a port that has one for each or one for all. */
+static int64_t filter_step(const fv_node *node, int port) {
+    return fv_node_input(node, port) && fv_shape_count(fv_input_shape(node, port)) > 1;
+}
+
+static void pack(const fv_call *call, const void *weights, const void *zeros, float *packed) {
+    const fv_node *node = fv_call_node(call);
+    const integer_conv_attrs *attrs = fv_node_attrs(node);
+    cpu_integer_filters filters = {weights, fv_input_dtype(node, INTEGER_W) == FV_I8, zeros,
+                                   filter_step(node, INTEGER_W_ZERO), (int32_t)attrs->filter_bias};
+    cpu_integer_conv_pack(cpu_machine_of(call), &((const conv_state *)fv_call_state(call))->conv, &filters, packed);
+}
+
+static void fill(const fv_call *call, void *user, void *packed) {
+    (void)user;
+    pack(call, fv_input_data(fv_call_node(call), INTEGER_W), fv_input_data(fv_call_node(call), INTEGER_W_ZERO), packed);
+}
+
+/* Scratch holds a scale for each filter, the convolution's own, and perhaps the packed weights. */
+static int64_t scale_floats(const cpu_integer_conv *conv) { return cpu_round_up(conv->pairs.outputs, CPU_LINE_FLOATS); }
+
+static fv_status prepare_conv(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const integer_conv_attrs *attrs = fv_node_attrs(node);
+    const int64_t *dims = fv_input_shape(node, INTEGER_W)->dims;
+    CREATE_STATE(conv_state, state, call);
+    state->conv =
+        cpu_integer_conv_plan(cpu_machine_of(call), window_of(node), dims[1] * attrs->groups, dims[0], attrs->groups);
+    bool has_zeros = fv_node_input(node, INTEGER_W_ZERO);
+    bool constant = fv_input_data(node, INTEGER_W) && (!has_zeros || fv_input_data(node, INTEGER_W_ZERO));
+    int64_t packed_floats = state->conv.pairs.packed_floats;
+    cpu_reserve_floats(call, scale_floats(&state->conv) + state->conv.scratch_floats + (constant ? 0 : packed_floats));
+    if (!constant) return FV_OK;
+    fv_text key;
+    snprintf(key.text, sizeof key.text, "pairs %" PRId64 " %" PRId64 " %" PRId64, attrs->groups, attrs->filter_bias,
+             packed_floats);
+    return cpu_pack(call, 1U << INTEGER_W | (has_zeros ? 1U << INTEGER_W_ZERO : 0), key.text, packed_floats, fill, NULL,
+                    &state->packed);
+}
+
+static cpu_requantization requantization_of(const fv_call *call, float x_scale, float *scales) {
+    const fv_node *node = fv_call_node(call);
+    const integer_conv_attrs *attrs = fv_node_attrs(node);
+    const float *w_scales = cpu_optional_input(call, INTEGER_W_SCALE);
+    cpu_encoding y = encoding_on(call, INTEGER_Y_SCALE, (fv_dtype)attrs->dtype);
+    int64_t filters = fv_input_shape(node, INTEGER_W)->dims[0], step = filter_step(node, INTEGER_W_SCALE);
+    for (int64_t i = 0; w_scales && i < filters; i++) scales[i] = x_scale * w_scales[i * step] / y.scale;
+    int32_t low = y.is_signed ? INT8_MIN : 0;
+    return (cpu_requantization){.bias = cpu_optional_input(call, INTEGER_BIAS),
+                                .scales = w_scales ? scales : NULL,
+                                .fixed_point = attrs->fixed_point,
+                                .multiplier = attrs->scale,
+                                .shift = attrs->bit_shift,
+                                .zero = y.zero + attrs->output_bias,
+                                .low = attrs->rectifies ? y.zero : low,
+                                .high = low + UINT8_MAX};
+}
+
+static fv_status run_conv(const fv_call *call) {
+    const conv_state *state = fv_call_state(call);
+    const fv_node *node = fv_call_node(call);
+    float *scratch = fv_call_scratch(call);
+    cpu_integer_data data = {.input = fv_call_input(call, INTEGER_X),
+                             .encoding = encoding_on(call, INTEGER_X_SCALE, fv_input_dtype(node, INTEGER_X)),
+                             .packed = state->packed,
+                             .output = fv_call_output(call, 0),
+                             .scratch = scratch + scale_floats(&state->conv)};
+    data.encoding.zero -= (int32_t)((const integer_conv_attrs *)fv_node_attrs(node))->signal_bias;
+    data.requantization = requantization_of(call, data.encoding.scale, scratch);
+    if (!data.packed) {
+        float *packed = data.scratch + state->conv.scratch_floats;
+        pack(call, fv_call_input(call, INTEGER_W), cpu_optional_input(call, INTEGER_W_ZERO), packed);
+        data.packed = packed;
+    }
+    cpu_integer_conv_run(cpu_machine_of(call), &state->conv, &data);
+    return FV_OK;
+}
+
+typedef struct {
+    const cpu_isa *isa;
+    const void *inputs[2];
+    void *output;
+    cpu_encoding encodings[3];
+    bool rectifies;
+} conversion;
+
+static fv_status convert(const fv_call *call, conversion job, cpu_piece_task *task) {
+    job.isa = cpu_machine_of(call)->isa;
+    job.inputs[0] = fv_call_input(call, 0);
+    job.output = fv_call_output(call, 0);
+    cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_count(call, 0), {1}}}}, ADDED_AT_ONCE,
+                   CONVERSION_WORK, task, &job);
+    return FV_OK;
+}
+
+static void add_piece(const void *context, const cpu_piece *piece) {
+    const conversion *job = context;
+    const int64_t at = piece->offsets[0], count = piece->columns.extent;
+    _Alignas(64) float terms[2][ADDED_AT_ONCE];
+    cpu_epilogue add = {
+        .residual = terms[1], .function = job->rectifies ? CPU_CLAMP : CPU_IDENTITY, .beta = __builtin_inff()};
+    for (int i = 0; i < 2; i++)
+        job->isa->dequantize((const uint8_t *)job->inputs[i] + at, count, job->encodings[i], terms[i]);
+    job->isa->finish(terms[0], 0, 1, count, &(cpu_target){.base = terms[0], .epilogue = &add});
+    job->isa->quantize(terms[0], count, job->encodings[2], (uint8_t *)job->output + at);
+}
+
+static fv_status run_add(const fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const integer_add_attrs *attrs = fv_node_attrs(node);
+    conversion job = {.inputs[1] = fv_call_input(call, 1), .rectifies = attrs->rectifies};
+    for (int i = 0; i < 3; i++) {
+        fv_dtype dtype = i < 2 ? fv_input_dtype(node, i) : fv_output_dtype(node, 0);
+        job.encodings[i] = (cpu_encoding){attrs->scales.values[i], (int32_t)attrs->zeros.values[i], dtype == FV_I8};
+    }
+    return convert(call, job, add_piece);
+}
+
+static void quantize_piece(const void *context, const cpu_piece *piece) {
+    const conversion *job = context;
+    const int64_t at = piece->offsets[0];
+    job->isa->quantize((const float *)job->inputs[0] + at, piece->columns.extent, job->encodings[0],
+                       (uint8_t *)job->output + at);
+}
+
+static void dequantize_piece(const void *context, const cpu_piece *piece) {
+    const conversion *job = context;
+    const int64_t at = piece->offsets[0];
+    job->isa->dequantize((const uint8_t *)job->inputs[0] + at, piece->columns.extent, job->encodings[0],
+                         (float *)job->output + at);
+}
+
+static fv_status run_quantize(const fv_call *call) {
+    return convert(call, (conversion){.encodings = {encoding_on(call, 1, fv_output_dtype(fv_call_node(call), 0))}},
+                   quantize_piece);
+}
+
+static fv_status run_dequantize(const fv_call *call) {
+    return convert(call, (conversion){.encodings = {encoding_on(call, 1, fv_input_dtype(fv_call_node(call), 0))}},
+                   dequantize_piece);
+}
+
+#define BYTES (FV_TYPE(FV_U8) | FV_TYPE(FV_I8))
+
+static fv_status supports_conversion(const fv_node *node) {
+    uint32_t types = FV_TYPE(fv_input_dtype(node, 0)) | FV_TYPE(fv_output_dtype(node, 0));
+    REFUSE_UNLESS((types & FLOATS) && (types & BYTES), "it is not between float32 and bytes");
+    REFUSE_UNLESS(fv_input_dtype(node, 1) == FV_F32 && fv_shape_count(fv_input_shape(node, 1)) == 1,
+                  "its scale is not one float32");
+    return FV_OK;
+}
+
+CPU_KERNELS(integer, {.op = "cpu.IntegerConv", .prepare = prepare_conv, .run = run_conv},
+            {.op = "MatMulInteger", .supports = cpu_rewrites_product},
+            {.op = "QLinearMatMul", .supports = cpu_rewrites_product},
+            {.op = "cpu.IntegerAdd", .prepare = cpu_prepare_in_place, .run = run_add},
+            {.op = "QuantizeLinear", .supports = supports_conversion, .run = run_quantize},
+            {.op = "DequantizeLinear", .supports = supports_conversion, .run = run_dequantize});

@@ -1,0 +1,88 @@
+#include "kernels/kernels.h"
+
+enum { TUNED_PRIORITY = 10 };
+
+#define FAMILY(name) extern const fv_kernel cpu_##name##_kernels[];
+#include "kernels/list.h"
+#undef FAMILY
+
+static const fv_kernel *const families[] = {
+#define FAMILY(name) cpu_##name##_kernels,
+#include "kernels/list.h"
+    NULL,
+};
+
+fv_status cpu_register_kernels(fv_registrar *registrar) {
+    for (const fv_kernel *const *family = families; *family; family++) {
+        for (const fv_kernel *entry = *family; entry->op; entry++) {
+            fv_kernel kernel = *entry;
+            kernel.struct_size = sizeof kernel;
+            kernel.revision = FV_REVISION;
+            kernel.priority = TUNED_PRIORITY;
+            kernel.backend = "cpu";
+            kernel.name = "tuned";
+            FV_TRY(fv_register_kernel(registrar, &kernel));
+        }
+    }
+    return FV_OK;
+}
+
+const void *cpu_optional_input(const fv_call *call, int index) {
+    return fv_node_input(fv_call_node(call), index) ? fv_call_input(call, index) : NULL;
+}
+
+fv_status cpu_prepare_in_place(fv_call *call) {
+    fv_call_allow_in_place(call, 0);
+    return FV_OK;
+}
+
+fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floats,
+                   void (*fill)(const fv_call *call, void *user, void *packed), void *user, const float **packed) {
+    fv_memory memory;
+    size_t bytes = (size_t)cpu_max(1, floats) * sizeof(float);
+    FV_TRY(
+        fv_call_pack(call, FV_PACK(.inputs = inputs, .key = key, .bytes = bytes, .fill = fill, .user = user), &memory));
+    *packed = (const float *)((const char *)memory.buffer + memory.offset);
+    return FV_OK;
+}
+
+cpu_window cpu_window_of(const fv_window *window) {
+    cpu_window result = {.batch = window->batch};
+    for (int64_t i = 0, from = window->rank - CPU_AXES; i < CPU_AXES; i++, from++) {
+        fv_window_axis axis = from < 0 ? (fv_window_axis){1, 1, 1, 1, 1, 0, 0} : window->axes[from];
+        result.input[i] = axis.input;
+        result.output[i] = axis.output;
+        result.kernel[i] = axis.kernel;
+        result.stride[i] = axis.stride;
+        result.dilation[i] = axis.dilation;
+        result.pad[i] = axis.pad_begin;
+    }
+    return result;
+}
+
+cpu_epilogue cpu_activation_of(const fused_epilogue *fused) {
+    static const cpu_function functions[] = {
+        [ACTIVATION_NONE] = CPU_IDENTITY,         [ACTIVATION_CLIP] = CPU_CLAMP,
+        [ACTIVATION_LEAKY] = CPU_LEAKY,           [ACTIVATION_PRELU] = CPU_LEAKY,
+        [ACTIVATION_SIGMOID] = CPU_SIGMOID,       [ACTIVATION_TANH] = CPU_TANH,
+        [ACTIVATION_SWISH] = CPU_SWISH,           [ACTIVATION_HARD_SIGMOID] = CPU_HARD_SIGMOID,
+        [ACTIVATION_HARD_SWISH] = CPU_HARD_SWISH, [ACTIVATION_GELU] = CPU_GELU,
+        [ACTIVATION_GELU_TANH] = CPU_GELU_TANH,
+    };
+    return (cpu_epilogue){.function = functions[fused->activation],
+                          .alpha = fused->alpha,
+                          .beta = fused->beta,
+                          .residual_last = fused->residual_last};
+}
+
+cpu_epilogue cpu_epilogue_of(const fv_call *call, const fused_epilogue *fused) {
+    cpu_epilogue epilogue = cpu_activation_of(fused);
+    epilogue.bias = cpu_optional_input(call, FUSED_BIAS);
+    epilogue.residual = cpu_optional_input(call, FUSED_RESIDUAL);
+    epilogue.slopes = cpu_optional_input(call, FUSED_SLOPE);
+    return epilogue;
+}
+
+void cpu_dense_strides(const fv_shape *shape, int64_t strides[]) {
+    for (int64_t axis = shape->rank - 1, stride = 1; axis >= 0; stride *= shape->dims[axis--]) strides[axis] = stride;
+}

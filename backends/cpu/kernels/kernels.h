@@ -1,0 +1,50 @@
+/* The tuned kernels. A file defines one family, and list.h names it. They take over from the reference kernels for
+ * the nodes that they accept. */
+#pragma once
+
+#include "compute/window.h"
+#include "lower.h"
+#include "machine/machine.h"
+
+/* CPU_KERNELS(name, {.op = "Add", .run = add}, {...}) */
+#define CPU_KERNELS(family, ...) const fv_kernel cpu_##family##_kernels[] = {__VA_ARGS__, {0}}
+#define FLOATS FV_TYPE(FV_F32)
+
+#define REFUSE_UNLESS(condition, reason)                                                                               \
+    do {                                                                                                               \
+        if (!(condition)) return fv_fail(FV_ERROR_UNSUPPORTED, reason);                                                \
+    } while (0)
+
+/* In `prepare`: declares `name`, a pointer to the step's zeroed state. */
+#define CREATE_STATE(type, name, call)                                                                                 \
+    type *const name = fv_call_create_state(call, sizeof(type));                                                       \
+    if (!(name)) return fv_out_of_memory()
+
+static inline const cpu_machine *cpu_machine_of(const fv_call *call) { return fv_call_context(call); }
+
+static inline void cpu_reserve_floats(fv_call *call, int64_t floats) {
+    fv_call_reserve_scratch(call, (size_t)floats * sizeof(float));
+}
+
+/* NULL where the port is unconnected. */
+const void *cpu_optional_input(const fv_call *call, int index);
+
+/* A `prepare` for kernels whose output may overwrite input 0. */
+fv_status cpu_prepare_in_place(fv_call *call);
+
+/* Makes, or finds, `floats` of packed weights from the constant inputs whose bits are set. */
+fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floats,
+                   void (*fill)(const fv_call *call, void *user, void *packed), void *user, const float **packed);
+
+/* `window` has at most CPU_AXES axes. */
+cpu_window cpu_window_of(const fv_window *window);
+
+/* Without its arrays. */
+cpu_epilogue cpu_activation_of(const fused_epilogue *fused);
+/* With the bias, residual and slopes on the ports of a fused operator. */
+cpu_epilogue cpu_epilogue_of(const fv_call *call, const fused_epilogue *fused);
+
+/* The strides, in elements, of a dense tensor. */
+void cpu_dense_strides(const fv_shape *shape, int64_t strides[]);
+
+fv_status cpu_register_kernels(fv_registrar *registrar);

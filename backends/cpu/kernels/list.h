@@ -1,0 +1,12 @@
+/* Included twice by kernels.c. */
+FAMILY(attention)
+FAMILY(conv)
+FAMILY(copy)
+FAMILY(elementwise)
+FAMILY(integer)
+FAMILY(normalize)
+FAMILY(pool)
+FAMILY(product)
+FAMILY(recurrent)
+FAMILY(reduce)
+FAMILY(resize)

@@ -1,0 +1,106 @@
+/* Softmax, and normalisation of each row. */
+#include "kernels/kernels.h"
+
+#include <fovea/ops/math.h>
+#include <fovea/ops/nn.h>
+#include <math.h>
+
+enum { NORM_WORK = 16, SOFTMAX_WORK = 40, SOFTMAX_COLUMNS = 64 };
+
+typedef struct {
+    const cpu_isa *isa;
+    const float *input, *weights, *biases;
+    float *output;
+    int64_t length, inner;
+    float epsilon;
+    bool centres;
+} row_job;
+
+static const bool CENTRES = true;
+
+static fv_status supports_norm(const fv_node *node) {
+    const fv_shape *shape = fv_input_shape(node, 0);
+    int64_t axis = fv_reduced_axis(node), length = fv_shape_product(shape, axis, shape->rank);
+    for (int port = 1; port < fv_node_input_count(node); port++) {
+        const fv_shape *given = fv_input_shape(node, port);
+        REFUSE_UNLESS(
+            !given || (fv_input_dtype(node, port) == FV_F32 && fv_shape_count(given) == length &&
+                       fv_shape_product(given, cpu_max(0, given->rank - shape->rank + axis), given->rank) == length),
+            "a parameter is not one float32 row");
+    }
+    for (int port = 1; port < fv_node_output_count(node); port++)
+        REFUSE_UNLESS(!fv_output_used(node, port), "its statistics are read");
+    return FV_OK;
+}
+
+static void normalize_rows(const void *context, int64_t begin, int64_t end, int worker) {
+    const row_job *job = context;
+    const int64_t length = job->length;
+    (void)worker;
+    for (int64_t at = begin * length; at < end * length; at += length) {
+        const float *x = job->input + at;
+        /* Summing differences from one of the values keeps a large offset from drowning them. */
+        float mean = job->centres ? (float)(x[0] + job->isa->fold_row(CPU_SUM, x, length, x[0]) / (double)length) : 0;
+        double variance = job->isa->fold_row(CPU_SUM_OF_SQUARES, x, length, mean) / (double)length;
+        job->isa->rescale(x, length, mean, (float)(1 / sqrt(variance + job->epsilon)), job->weights, job->biases,
+                          job->output + at);
+    }
+}
+
+static fv_status run_norm(const fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_shape *shape = fv_input_shape(node, 0);
+    int64_t axis = fv_reduced_axis(node);
+    row_job job = {.isa = cpu_machine_of(call)->isa,
+                   .input = fv_call_input(call, 0),
+                   .weights = cpu_optional_input(call, 1),
+                   .biases = cpu_optional_input(call, 2),
+                   .output = fv_call_output(call, 0),
+                   .length = fv_shape_product(shape, axis, shape->rank),
+                   .epsilon = ((const fv_norm_attrs *)fv_node_attrs(node))->epsilon,
+                   .centres = fv_call_kernel(call)->data == &CENTRES};
+    cpu_for_ranges(cpu_machine_of(call), fv_shape_product(shape, 0, axis), job.length * NORM_WORK, normalize_rows,
+                   &job);
+    return FV_OK;
+}
+
+static void softmax_rows(const void *context, int64_t begin, int64_t end, int worker) {
+    const row_job *job = context;
+    (void)worker;
+    for (int64_t at = begin * job->length; at < end * job->length; at += job->length) {
+        float largest = (float)job->isa->fold_row(CPU_MAXIMUM, job->input + at, job->length, 0), *y = job->output + at;
+        float sum = job->isa->exponentiate(job->input + at, job->length, 1, largest, y);
+        job->isa->rescale(y, job->length, 0, 1 / sum, NULL, NULL, y);
+    }
+}
+
+static void softmax_strips(const void *context, int64_t begin, int64_t end, int worker) {
+    const row_job *job = context;
+    const int64_t strips = cpu_ceil_div(job->inner, SOFTMAX_COLUMNS);
+    (void)worker;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t column = index % strips * SOFTMAX_COLUMNS, at = index / strips * job->length * job->inner + column;
+        job->isa->softmax_columns(job->input + at, job->inner, job->length,
+                                  cpu_min(SOFTMAX_COLUMNS, job->inner - column), job->output + at);
+    }
+}
+
+static fv_status run_softmax(const fv_call *call) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    const fv_shape *shape = fv_input_shape(fv_call_node(call), 0);
+    int64_t axis = fv_reduced_axis(fv_call_node(call));
+    row_job job = {.isa = machine->isa,
+                   .input = fv_call_input(call, 0),
+                   .output = fv_call_output(call, 0),
+                   .length = shape->dims[axis],
+                   .inner = fv_shape_product(shape, axis + 1, shape->rank)};
+    cpu_for_ranges(machine, fv_shape_product(shape, 0, axis) * cpu_ceil_div(job.inner, SOFTMAX_COLUMNS),
+                   job.length * cpu_min(job.inner, SOFTMAX_COLUMNS) * SOFTMAX_WORK,
+                   job.inner == 1 ? softmax_rows : softmax_strips, &job);
+    return FV_OK;
+}
+
+#define NORM .types = FLOATS, .supports = supports_norm, .prepare = cpu_prepare_in_place, .run = run_norm
+
+CPU_KERNELS(normalize, {.op = "LayerNormalization", .data = &CENTRES, NORM}, {.op = "RMSNormalization", NORM},
+            {.op = "Softmax", .types = FLOATS, .prepare = cpu_prepare_in_place, .run = run_softmax});

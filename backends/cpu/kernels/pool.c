@@ -1,0 +1,91 @@
+/* Maximum and average pooling, channels last. */
+#include "kernels/kernels.h"
+
+enum { TAP_WORK = 6, PIXEL_WORK = 200 };
+
+typedef struct {
+    const cpu_isa *isa;
+    cpu_window window;
+    int64_t channels;
+    bool averages;
+    int64_t counted[CPU_AXES][2]; /* the span of positions that count towards an average */
+    int64_t worker_bytes;         /* a pointer and a weight for each tap */
+    const float *input;
+    float *output;
+    char *scratch;
+} pooling;
+
+static const bool AVERAGES = true;
+
+static fv_status prepare(fv_call *call) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    const fused_conv_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    fv_window window = fused_window(fv_call_node(call));
+    CREATE_STATE(pooling, pool, call);
+    *pool = (pooling){machine->isa, cpu_window_of(&window), window.input_channels,
+                      .averages = fv_call_kernel(call)->data == &AVERAGES};
+    for (int64_t axis = 0, from = window.rank - CPU_AXES; axis < CPU_AXES; axis++, from++) {
+        bool padded = from >= 0 && attrs->count_include_pad;
+        pool->counted[axis][0] = padded ? -window.axes[from].pad_begin : 0;
+        pool->counted[axis][1] = pool->window.input[axis] + (padded ? window.axes[from].pad_end : 0);
+    }
+    pool->worker_bytes = cpu_round_up(cpu_volume(pool->window.kernel) * (int64_t)(sizeof(float *) + sizeof(float)), 64);
+    fv_call_reserve_scratch(call, (size_t)(machine->threads * pool->worker_bytes));
+    return FV_OK;
+}
+
+static int64_t counted_taps(const pooling *pool, int axis, int64_t output) {
+    int64_t count = 0;
+    for (int64_t tap = 0; tap < pool->window.kernel[axis]; tap++) {
+        int64_t position = cpu_tap_position(&pool->window, axis, output, tap);
+        count += position >= pool->counted[axis][0] && position < pool->counted[axis][1];
+    }
+    return count;
+}
+
+static int64_t list_pixels(const pooling *pool, cpu_line line, int64_t x, const float **pixels) {
+    const cpu_window *w = &pool->window;
+    int64_t count = 0;
+    for (int64_t z = 0; z < w->kernel[0]; z++) {
+        for (int64_t y = 0; y < w->kernel[1]; y++) {
+            int64_t start = cpu_input_line(w, line, z, y);
+            for (int64_t tap = 0; start >= 0 && tap < w->kernel[2]; tap++) {
+                int64_t at = cpu_tap_position(w, 2, x, tap);
+                if (cpu_inside(at, w->input[2])) pixels[count++] = pool->input + (start + at) * pool->channels;
+            }
+        }
+    }
+    return count;
+}
+
+static void pool_pixels(const void *context, int64_t begin, int64_t end, int worker) {
+    const pooling *pool = context;
+    const cpu_window *w = &pool->window;
+    const float **pixels = (const float **)(pool->scratch + worker * pool->worker_bytes);
+    float *weights = pool->averages ? (float *)(pixels + cpu_volume(w->kernel)) : NULL;
+    while (begin < end) {
+        cpu_line line = cpu_line_at(w, begin / w->output[2]);
+        int64_t rows = counted_taps(pool, 0, line.z) * counted_taps(pool, 1, line.y);
+        for (int64_t x = begin % w->output[2]; x < w->output[2] && begin < end; x++, begin++) {
+            int64_t count = list_pixels(pool, line, x, pixels);
+            if (weights) {
+                float weight = 1 / (float)(rows * counted_taps(pool, 2, x));
+                for (int64_t i = 0; i < count; i++) weights[i] = weight;
+            }
+            pool->isa->blend(pixels, weights, count, pool->channels, pool->output + begin * pool->channels);
+        }
+    }
+}
+
+static fv_status run(const fv_call *call) {
+    pooling pool = *(const pooling *)fv_call_state(call);
+    pool.input = fv_call_input(call, 0);
+    pool.output = fv_call_output(call, 0);
+    pool.scratch = fv_call_scratch(call);
+    cpu_for_ranges(cpu_machine_of(call), pool.window.batch * cpu_volume(pool.window.output),
+                   cpu_volume(pool.window.kernel) * pool.channels * TAP_WORK + PIXEL_WORK, pool_pixels, &pool);
+    return FV_OK;
+}
+
+CPU_KERNELS(pool, {.op = "fused.MaxPool", .types = FLOATS, .prepare = prepare, .run = run},
+            {.op = "fused.AveragePool", .types = FLOATS, .data = &AVERAGES, .prepare = prepare, .run = run});

@@ -1,0 +1,78 @@
+#include "compute/gemm.h"
+#include "kernels/kernels.h"
+
+#include <fovea/ops/math.h>
+
+typedef struct {
+    cpu_gemm gemm; /* without the addresses of a run */
+    cpu_nest batch;
+} product_state;
+
+static void fill(const fv_call *call, void *user, void *packed) {
+    cpu_matrix right = ((const product_state *)fv_call_state(call))->gemm.right;
+    (void)user;
+    right.data = fv_input_data(fv_call_node(call), 1);
+    cpu_pack_matrix(cpu_machine_of(call), &right, packed);
+}
+
+/* Packs a single constant right matrix once; any other is packed as it is used. */
+static fv_status prepare_right(fv_call *call, cpu_gemm *gemm, bool transposed) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    gemm->right = cpu_plain_matrix(NULL, gemm->depth, transposed ? 1 : gemm->columns, gemm->columns,
+                                   transposed ? gemm->depth : 1);
+    if (!gemm->batch && fv_input_data(fv_call_node(call), 1)) {
+        return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels",
+                        cpu_panels_size(machine->isa, gemm->depth, gemm->columns), fill, NULL, &gemm->panels);
+    }
+    cpu_reserve_floats(call, cpu_gemm_scratch_floats(machine, gemm));
+    return FV_OK;
+}
+
+static fv_status prepare_gemm(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fused_gemm_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *left = fv_input_shape(node, FUSED_X), *output = fv_output_shape(node, 0);
+    CREATE_STATE(product_state, state, call);
+    state->gemm = (cpu_gemm){.rows = fv_shape_product(left, 0, left->rank - 1),
+                             .columns = output->dims[output->rank - 1],
+                             .depth = left->dims[left->rank - 1]};
+    fv_call_allow_in_place(call, FUSED_RESIDUAL);
+    return prepare_right(call, &state->gemm, attrs->transposed);
+}
+
+static fv_status prepare_matmul(fv_call *call) {
+    fv_product product = fv_product_of(fv_call_node(call));
+    CREATE_STATE(product_state, state, call);
+    int64_t strides[FV_MAX_RANK], size = product.rows * product.columns;
+    cpu_dense_strides(&product.batch, strides);
+    for (int64_t axis = 0; axis < product.batch.rank; axis++) {
+        cpu_nest_add(&state->batch, (cpu_loop){product.batch.dims[axis],
+                                               {strides[axis] * size, product.a_batch[axis], product.b_batch[axis]}});
+    }
+    state->gemm = (cpu_gemm){.rows = product.rows,
+                             .columns = product.columns,
+                             .depth = product.depth,
+                             .batch = state->batch.count ? &state->batch : NULL};
+    return prepare_right(call, &state->gemm, false);
+}
+
+static fv_status multiply(const fv_call *call, cpu_epilogue epilogue) {
+    cpu_gemm gemm = ((const product_state *)fv_call_state(call))->gemm;
+    gemm.left = fv_call_input(call, 0);
+    gemm.right.data = fv_call_input(call, 1);
+    gemm.output = fv_call_output(call, 0);
+    gemm.scratch = fv_call_scratch(call);
+    gemm.epilogue = epilogue;
+    cpu_gemm_run(cpu_machine_of(call), &gemm);
+    return FV_OK;
+}
+
+static fv_status run_gemm(const fv_call *call) {
+    const fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return multiply(call, cpu_epilogue_of(call, &attrs->epilogue));
+}
+
+static fv_status run_matmul(const fv_call *call) { return multiply(call, (cpu_epilogue){0}); }
+
+CPU_KERNELS(product, {.op = "fused.Gemm", .types = FLOATS, .prepare = prepare_gemm, .run = run_gemm},
+            {.op = "MatMul", .types = FLOATS, .prepare = prepare_matmul, .run = run_matmul});

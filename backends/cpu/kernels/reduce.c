@@ -1,0 +1,176 @@
+/* Reductions of a tensor seen as [outer][rows][kept][length], over the rows and the length. That covers the spatial
+ * axes of both layouts, and groups of channels. Partial results are joined in double precision, in a fixed order. */
+#include "kernels/kernels.h"
+
+#include <fovea/ops/math.h>
+#include <math.h>
+
+enum {
+    MOST_COLUMNS = 256, /* of kept by length that one task sums side by side */
+    LONG_RUN = 64,      /* a length that is worth folding by itself */
+    FOLD_WORK = 6,
+};
+
+typedef enum { AS_FOLDED, MEAN, ROOT, MOMENTS } finishing;
+
+typedef struct {
+    cpu_fold fold;
+    finishing finish;
+} reduction_kind;
+
+typedef struct {
+    const cpu_machine *machine;
+    reduction_kind kind;
+    int64_t outer, rows, kept, length;
+    int64_t strip, strips; /* results in a task, and tasks across `kept` */
+    int64_t shares;        /* where the results are too few to occupy the threads, the terms of each are shared out */
+
+    const float *input;
+    const float *centres; /* of each result, in the second pass of a variance */
+    float *output;
+    double *partials; /* [shares][results] */
+} reduction;
+
+static fv_status describe(const fv_node *node, reduction *r) {
+    const fv_shape *shape = fv_input_shape(node, 0);
+    uint32_t reduced = fv_reduced_axes(node);
+    int64_t *levels[] = {&r->length, &r->kept, &r->rows, &r->outer};
+    size_t level = 0;
+    r->outer = r->rows = r->kept = r->length = 1;
+    REFUSE_UNLESS(reduced && fv_shape_count(shape), "it has nothing to reduce");
+    for (int64_t axis = shape->rank - 1; axis >= 0; axis--) {
+        if (shape->dims[axis] == 1) continue;
+        level += (reduced >> axis & 1) == level % 2;
+        REFUSE_UNLESS(level < FV_COUNT(levels), "its axes are scattered");
+        *levels[level] *= shape->dims[axis];
+    }
+    return FV_OK;
+}
+
+static fv_status supports(const fv_node *node) { return describe(node, &(reduction){0}); }
+
+static fv_status prepare(fv_call *call) {
+    CREATE_STATE(reduction, r, call);
+    FV_TRY(describe(fv_call_node(call), r));
+    r->machine = cpu_machine_of(call);
+    r->kind = *(const reduction_kind *)fv_call_kernel(call)->data;
+    r->strip = r->length < LONG_RUN ? cpu_min(r->kept, MOST_COLUMNS / r->length) : 1;
+    r->strips = cpu_ceil_div(r->kept, r->strip);
+    int64_t results = r->outer * r->kept, terms = r->rows * r->length;
+    int64_t tasks = cpu_task_count(r->machine, (double)results * (double)terms * FOLD_WORK);
+    int64_t affordable = r->machine->scratch_floats / (results * (int64_t)(sizeof(double) / sizeof(float)));
+    r->shares =
+        cpu_min(cpu_min(tasks / (r->outer * r->strips), affordable), r->rows > 1 ? r->rows : r->length / LONG_RUN);
+    r->shares = cpu_max(1, r->shares);
+    if (r->shares > 1) fv_call_reserve_scratch(call, (size_t)(r->shares * results) * sizeof(double));
+    return FV_OK;
+}
+
+static float finished(const reduction *r, double total) {
+    switch (r->kind.finish) {
+    case AS_FOLDED: return (float)total;
+    case ROOT: return (float)sqrt(total);
+    default: return (float)(total / (double)(r->rows * r->length));
+    }
+}
+
+static void deliver(const reduction *r, int64_t share, int64_t result, double total) {
+    if (r->shares > 1)
+        r->partials[share * r->outer * r->kept + result] = total;
+    else
+        r->output[result] = finished(r, total);
+}
+
+static fv_span share_of(const reduction *r, int64_t share, int64_t extent) {
+    int64_t step = cpu_ceil_div(extent, r->shares);
+    return (fv_span){cpu_min(share * step, extent), cpu_min((share + 1) * step, extent)};
+}
+
+static void fold_runs(const reduction *r, const float *x, int64_t share, int64_t result) {
+    fv_span rows = r->rows > 1 ? share_of(r, share, r->rows) : (fv_span){0, 1};
+    fv_span run = r->rows > 1 ? (fv_span){0, r->length} : share_of(r, share, r->length);
+    double total = cpu_fold_start(r->kind.fold);
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        double part = r->machine->isa->fold_row(r->kind.fold, x + row * r->kept * r->length + run.begin,
+                                                run.end - run.begin, r->centres ? r->centres[result] : 0);
+        total = cpu_fold_join(r->kind.fold, total, part);
+    }
+    deliver(r, share, result, total);
+}
+
+static void fold_strip(const reduction *r, const float *x, int64_t share, int64_t result, int64_t count) {
+    const int64_t stride = r->kept * r->length;
+    fv_span rows = share_of(r, share, r->rows);
+    double totals[MOST_COLUMNS];
+    float centres[MOST_COLUMNS];
+    for (int64_t i = 0; i < count * r->length; i++) {
+        totals[i] = cpu_fold_start(r->kind.fold);
+        centres[i] = r->centres ? r->centres[result + i / r->length] : 0;
+    }
+    r->machine->isa->fold_columns(r->kind.fold, x + rows.begin * stride, stride, rows.end - rows.begin,
+                                  count * r->length, centres, totals);
+    for (int64_t i = 0; i < count; i++) {
+        double total = cpu_fold_start(r->kind.fold);
+        for (int64_t j = 0; j < r->length; j++) total = cpu_fold_join(r->kind.fold, total, totals[i * r->length + j]);
+        deliver(r, share, result + i, total);
+    }
+}
+
+static void fold_range(const void *context, int64_t begin, int64_t end, int worker) {
+    const reduction *r = context;
+    (void)worker;
+    for (int64_t index = begin; index < end; index++) {
+        int64_t first = index % r->strips * r->strip, share = index / r->strips % r->shares,
+                outer = index / r->strips / r->shares;
+        int64_t count = cpu_min(r->strip, r->kept - first), result = outer * r->kept + first;
+        const float *x = r->input + (outer * r->rows * r->kept + first) * r->length;
+        if (r->length < LONG_RUN && r->rows > 1)
+            fold_strip(r, x, share, result, count);
+        else
+            for (int64_t i = 0; i < count; i++) fold_runs(r, x + i * r->length, share, result + i);
+    }
+}
+
+static void reduce(const reduction *r) {
+    int64_t results = r->outer * r->kept;
+    cpu_for_ranges(r->machine, r->outer * r->shares * r->strips, r->strip * r->rows * r->length / r->shares * FOLD_WORK,
+                   fold_range, r);
+    for (int64_t result = 0; r->shares > 1 && result < results; result++) {
+        double total = cpu_fold_start(r->kind.fold);
+        for (int64_t share = 0; share < r->shares; share++)
+            total = cpu_fold_join(r->kind.fold, total, r->partials[share * results + result]);
+        r->output[result] = finished(r, total);
+    }
+}
+
+static fv_status run(const fv_call *call) {
+    reduction r = *(const reduction *)fv_call_state(call);
+    r.input = fv_call_input(call, 0);
+    r.output = fv_call_output(call, 0);
+    r.partials = fv_call_scratch(call);
+    reduce(&r);
+    if (r.kind.finish != MOMENTS || !fv_call_output(call, 1)) return FV_OK;
+    r.kind.fold = CPU_SUM_OF_SQUARES;
+    r.centres = r.output;
+    r.output = fv_call_output(call, 1);
+    reduce(&r);
+    return FV_OK;
+}
+
+#define REDUCTION(name, fold, finish)                                                                                  \
+    {                                                                                                                  \
+        .op = (name), .types = FLOATS, .data = &(const reduction_kind){fold, finish}, .supports = supports,            \
+        .prepare = prepare, .run = run                                                                                 \
+    }
+
+/* clang-format off */
+CPU_KERNELS(reduce,
+    REDUCTION("ReduceSum", CPU_SUM, AS_FOLDED),
+    REDUCTION("ReduceMean", CPU_SUM, MEAN),
+    REDUCTION("ReduceL1", CPU_SUM_OF_MAGNITUDES, AS_FOLDED),
+    REDUCTION("ReduceL2", CPU_SUM_OF_SQUARES, ROOT),
+    REDUCTION("ReduceSumSquare", CPU_SUM_OF_SQUARES, AS_FOLDED),
+    REDUCTION("ReduceMax", CPU_MAXIMUM, AS_FOLDED),
+    REDUCTION("ReduceMin", CPU_MINIMUM, AS_FOLDED),
+    REDUCTION("Moments", CPU_SUM, MOMENTS));
+/* clang-format on */

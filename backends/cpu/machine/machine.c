@@ -1,0 +1,72 @@
+#include "machine/machine.h"
+
+#include <string.h>
+
+#ifdef CPU_HAS_CPUINFO
+#include <cpuinfo.h>
+#define HAS(feature) (cpuinfo_initialize() && cpuinfo_has_x86_##feature())
+#define HAS_FMA HAS(fma3)
+#else
+#define HAS(feature) __builtin_cpu_supports(#feature)
+#define HAS_FMA HAS(fma)
+#endif
+
+enum {
+    USUAL_CACHE_BYTES = 512 << 10,
+    TASKS_PER_THREAD = 8, /* enough for a thread that falls behind to be helped */
+    LEAST_TASK_WORK = 100000,
+};
+
+extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avx512, cpu_isa_neon;
+
+const cpu_isa *cpu_find_isa(const char *name) {
+    const cpu_isa *best_first[] = {
+#if defined(__x86_64__)
+        HAS(avx512f) && HAS(avx512bw) && HAS(avx512dq) && HAS(avx512vl) && HAS(avx512vnni) ? &cpu_isa_avx512 : NULL,
+        HAS(avx2) && HAS_FMA ? &cpu_isa_avx2 : NULL,
+#elif defined(__aarch64__)
+        &cpu_isa_neon,
+#endif
+        &cpu_isa_portable,
+    };
+    for (size_t i = 0; i < sizeof best_first / sizeof(const cpu_isa *); i++) {
+        if (best_first[i] && (!name || strcmp(name, best_first[i]->name) == 0)) return best_first[i];
+    }
+    return NULL;
+}
+
+int64_t cpu_cache_bytes(void) {
+#ifdef CPU_HAS_CPUINFO
+    const struct cpuinfo_cache *cache = cpuinfo_initialize() ? cpuinfo_get_l2_cache(0) : NULL;
+    if (cache) return cpu_min(cpu_max(cache->size, USUAL_CACHE_BYTES / 2), (int64_t)USUAL_CACHE_BYTES * 4);
+#endif
+    return USUAL_CACHE_BYTES;
+}
+
+int64_t cpu_task_count(const cpu_machine *machine, double work) {
+    double affordable = work / LEAST_TASK_WORK;
+    int64_t threads = machine->threads, most = threads * TASKS_PER_THREAD;
+    if (threads == 1 || affordable < 2) return 1;
+    if (affordable >= (double)most) return most;
+    int64_t count = (int64_t)affordable;
+    return count > threads ? count - count % threads : count;
+}
+
+typedef struct {
+    int64_t size, longer; /* the first `longer` ranges hold one more than `size` */
+    cpu_range_task *task;
+    const void *context;
+} ranges;
+
+static void run_range(const void *context, int64_t index, int worker) {
+    const ranges *all = context;
+    int64_t begin = index * all->size + cpu_min(index, all->longer);
+    all->task(all->context, begin, begin + all->size + (index < all->longer), worker);
+}
+
+void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu_range_task *task,
+                    const void *context) {
+    if (count <= 0) return;
+    int64_t tasks = cpu_min(count, cpu_task_count(machine, (double)count * (double)work));
+    cpu_pool_run(machine->pool, tasks, run_range, &(ranges){count / tasks, count % tasks, task, context});
+}

@@ -1,0 +1,25 @@
+/* What the compute layer knows of the processor that it runs on. */
+#pragma once
+
+#include "machine/pool.h"
+#include "simd/routines.h"
+
+typedef struct {
+    const cpu_isa *isa;
+    cpu_pool *pool;
+    int64_t threads;
+    int64_t cache_floats;   /* in the second-level cache of one core */
+    int64_t scratch_floats; /* that one step should stay under, all workers together */
+} cpu_machine;
+
+/* The best instruction set that this processor has, or the one called `name`: NULL if that cannot run here. */
+const cpu_isa *cpu_find_isa(const char *name);
+int64_t cpu_cache_bytes(void);
+
+/* How many tasks to cut `work` into, where a unit is about one multiplication and addition of a float. */
+int64_t cpu_task_count(const cpu_machine *machine, double work);
+
+typedef void cpu_range_task(const void *context, int64_t begin, int64_t end, int worker);
+
+/* Covers [0, count) with ranges on all threads. `work` is the cost of one item. */
+void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu_range_task *task, const void *context);

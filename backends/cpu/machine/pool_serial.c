@@ -1,0 +1,21 @@
+/* The pool of a build without threads: the caller does all the work. */
+#include "machine/pool.h"
+
+struct cpu_pool {
+    int size;
+};
+
+cpu_pool *cpu_pool_create(int threads) {
+    static cpu_pool only = {.size = 1};
+    (void)threads;
+    return &only;
+}
+
+void cpu_pool_destroy(cpu_pool *pool) { (void)pool; }
+
+int cpu_pool_size(const cpu_pool *pool) { return pool->size; }
+
+void cpu_pool_run(cpu_pool *pool, int64_t count, cpu_task *task, const void *context) {
+    (void)pool;
+    for (int64_t index = 0; index < count; index++) task(context, index, 0);
+}

@@ -1,0 +1,87 @@
+/* Elementwise operations on several inputs. */
+#include "simd/functions.h"
+
+TEMPLATE vector operate(cpu_operation operation, vector a, vector b) {
+    switch (operation) {
+    case CPU_ADD: return a + b;
+    case CPU_SUBTRACT: return a - b;
+    case CPU_TIMES: return a * b;
+    case CPU_DIVIDE: return a / b;
+    case CPU_LARGER: return larger(a, b);
+    case CPU_SMALLER: return smaller(a, b);
+    case CPU_SLOPED: return leaky(a, b);
+    }
+    return a;
+}
+
+TEMPLATE vector fetch(cpu_operand operand, int64_t column, int64_t count) {
+    return operand.repeats ? splat(*operand.data) : load_some(operand.data + column, count);
+}
+
+TEMPLATE void combine_with(cpu_operation operation, cpu_operand a, cpu_operand b, int64_t rows, int64_t columns,
+                           float *output, int64_t stride) {
+    for (int64_t row = 0; row < rows; row++, a.data += a.row_stride, b.data += b.row_stride, output += stride) {
+        int64_t i = 0;
+        for (; i + LANES <= columns; i += LANES)
+            store(output + i, operate(operation, fetch(a, i, LANES), fetch(b, i, LANES)));
+        if (i < columns)
+            store_some(output + i, operate(operation, fetch(a, i, columns - i), fetch(b, i, columns - i)), columns - i);
+    }
+}
+
+void SIMD(combine)(cpu_operation operation, cpu_operand a, cpu_operand b, int64_t rows, int64_t columns, float *output,
+                   int64_t stride) {
+#define CASE(operation)                                                                                                \
+    case operation: combine_with(operation, a, b, rows, columns, output, stride); break
+    switch (operation) {
+        CASE(CPU_ADD);
+        CASE(CPU_SUBTRACT);
+        CASE(CPU_TIMES);
+        CASE(CPU_DIVIDE);
+        CASE(CPU_LARGER);
+        CASE(CPU_SMALLER);
+        CASE(CPU_SLOPED);
+    }
+}
+
+enum { BLENDED_PARTS = 4 };
+
+TEMPLATE void blend_parts(int parts, const float *const *pixels, const float *weights, int64_t count, int64_t channel,
+                          int64_t left, float *output) {
+    vector results[BLENDED_PARTS];
+    UNROLLED for (int part = 0; part < parts; part++) results[part] = splat(weights ? 0 : -__builtin_inff());
+    for (int64_t i = 0; i < count; i++) {
+        UNROLLED for (int part = 0; part < parts; part++) {
+            vector x = load_some(pixels[i] + channel + part * LANES, left);
+            results[part] = weights ? multiply_add(x, splat(weights[i]), results[part]) : larger(results[part], x);
+        }
+    }
+    UNROLLED for (int part = 0; part < parts; part++) store_some(output + channel + part * LANES, results[part], left);
+}
+
+TEMPLATE void blend_with(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
+                         float *output) {
+    const int64_t wide = (int64_t)BLENDED_PARTS * LANES;
+    int64_t channel = 0;
+    for (; channel + wide <= channels; channel += wide)
+        blend_parts(BLENDED_PARTS, pixels, weights, count, channel, LANES, output);
+    for (; channel < channels; channel += LANES)
+        blend_parts(1, pixels, weights, count, channel, channels - channel, output);
+}
+
+void SIMD(blend)(const float *const *pixels, const float *weights, int64_t count, int64_t channels, float *output) {
+    if (weights)
+        blend_with(pixels, weights, count, channels, output);
+    else
+        blend_with(pixels, NULL, count, channels, output);
+}
+
+void SIMD(rescale)(const float *x, int64_t count, float centre, float factor, const float *weights, const float *biases,
+                   float *y) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector value = (load_some(x + i, count - i) - centre) * factor;
+        if (weights) value *= load_some(weights + i, count - i);
+        if (biases) value += load_some(biases + i, count - i);
+        store_some(y + i, value, count - i);
+    }
+}

@@ -1,0 +1,132 @@
+/* The microkernel behind every convolution and matrix product. The left matrix is read where it lies.
+ * A template: the file that includes it defines INTEGERS as true or false, and MULTIPLY as the routine's name. */
+#include "simd/epilogue.h"
+
+enum {
+    STEPS = 4,      /* of depth, between two prefetches */
+    LONE_PARTS = 8, /* a single row needs this many sums in flight to hide the latency of each */
+};
+
+/* The sums of a tile, and where its next operands lie. */
+typedef struct {
+    vector sums[MOST_SUMS];
+    const float *left[CPU_TILE_ROWS];
+    const float *right;
+    int64_t panel_size;
+} tile;
+
+TEMPLATE void add_outer_product(tile *t, int rows, int parts, int64_t k) {
+    vector right[LONE_PARTS];
+    UNROLLED for (int part = 0; part < parts; part++) {
+        right[part] = load(t->right + part / PANEL_VECTORS * t->panel_size + part % PANEL_VECTORS * LANES);
+    }
+    t->right += cpu_min(parts, PANEL_VECTORS) * LANES;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        vector left = splat(t->left[row][k]);
+        UNROLLED for (int part = 0; part < parts; part++) {
+            vector *sum = &t->sums[row * parts + part];
+            *sum = INTEGERS ? accumulate_pairs(left, right[part], *sum) : accumulate(left, right[part], *sum);
+        }
+    }
+}
+
+/* Where to prefetch the next `floats` from: `idle`, which is in the cache, once all has been asked for. */
+TEMPLATE const float *advance(cpu_lookahead *lookahead, int64_t floats, const float *idle) {
+    const float *next = lookahead->next;
+    if (next >= lookahead->end) return idle;
+    lookahead->next += floats;
+    return next;
+}
+
+TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
+    const int64_t depth = p->depth, unrolled = depth & -STEPS, pace = CPU_LINE_FLOATS / STEPS;
+    const float *panels = advance(&p->next_panels, unrolled * pace, t->right);
+    const float *data = advance(&p->next_data, unrolled * pace, t->right);
+    int64_t k = 0;
+    for (; k < unrolled; k += STEPS) {
+        __builtin_prefetch(panels + k * pace, 0, 2);
+        __builtin_prefetch(data + k * pace, 0, 2);
+        UNROLLED for (int step = 0; step < STEPS; step++) add_outer_product(t, rows, parts, k + step);
+    }
+    _Pragma("GCC unroll 1") for (; k < depth; k++) add_outer_product(t, rows, parts, k);
+}
+
+TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t stride) {
+    int64_t offset = 0;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int i = 0; i < parts * LANES; i += CPU_LINE_FLOATS) __builtin_prefetch(block + offset + i);
+        offset = step_by(offset, stride);
+    }
+}
+
+/* Computes `rows` rows from `first`, in tiles `parts` vectors wide, from `column` up to `end`. */
+TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first, int64_t column, int64_t end) {
+    tile t = {.panel_size = PANEL * p->taps * p->depth};
+    if (!p->runs) {
+        UNROLLED for (int row = 0; row < rows; row++) t.left[row] = p->left + (first + row) * p->left_stride;
+    }
+    for (; column < end; column += (int64_t)parts * LANES) {
+        int64_t offset = p->target.offset + first * p->target.stride + column;
+        if (!INTEGERS) prefetch_block(p->target.base + offset, rows, parts, p->target.stride);
+        if (p->target.epilogue->residual)
+            prefetch_block(p->target.epilogue->residual + offset, rows, parts, p->target.stride);
+        t.right = p->panels + column * p->taps * p->depth;
+        EACH_SUM(row, part) t.sums[row * parts + part] = (vector){0};
+        for (int64_t tap = 0; tap < p->taps; tap++) {
+            if (p->runs) {
+                int64_t at = first * p->taps + tap;
+                UNROLLED for (int row = 0; row < rows; row++) {
+                    t.left[row] = p->runs[at];
+                    at = step_by(at, p->taps);
+                }
+            }
+            add_run(&t, rows, parts, p);
+        }
+        cpu_target target = p->target;
+        target.offset = offset;
+        target.column += column;
+        if (INTEGERS)
+            finish_slowly(SIMD(requantize), t.sums, rows, parts, rows, end - column, target);
+        else
+            finish_block(t.sums, rows, parts, rows, end - column, target);
+    }
+}
+
+typedef void tiles_routine(cpu_product *p, int64_t first, int64_t column, int64_t end);
+
+#define DEFINE_TILES(rows, parts)                                                                                      \
+    static void tiles_##rows##_##parts(cpu_product *p, int64_t first, int64_t column, int64_t end) {                   \
+        multiply_tiles(p, rows, parts, first, column, end);                                                            \
+    }
+#define LIST_TILES(rows, parts) [(rows)-1][(parts)-1] = tiles_##rows##_##parts,
+#define EACH_HEIGHT(X, parts) X(1, parts) X(2, parts) X(3, parts) X(4, parts) X(5, parts) X(6, parts)
+#if PANEL_VECTORS == 2
+#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#else
+#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#endif
+
+EACH_SHAPE(DEFINE_TILES)
+DEFINE_TILES(1, LONE_PARTS)
+
+/* The last rows are shared out evenly: a tile of one or two rows would wait on its own sums. */
+static int64_t next_height(int64_t rows) {
+    static const int8_t heights[] = {0, 1, 2, 3, 4, 5, 6, 4, 4, 5, 5, 6, 6, 5, 5, 5};
+    return rows < (int64_t)sizeof heights ? heights[rows] : CPU_TILE_ROWS;
+}
+
+void MULTIPLY(cpu_product *product) {
+    static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS] = {EACH_SHAPE(LIST_TILES)};
+    int64_t columns = product->columns, begin = 0;
+    int64_t last_parts = cpu_ceil_div(columns, LANES) % PANEL_VECTORS;
+    int64_t whole = last_parts ? columns - columns % PANEL : columns;
+    if (product->rows == 1) {
+        begin = whole - whole % ((int64_t)LONE_PARTS * LANES);
+        tiles_1_LONE_PARTS(product, 0, 0, begin);
+    }
+    for (int64_t row = 0, height = 0; row < product->rows; row += height) {
+        height = next_height(product->rows - row);
+        shapes[height - 1][PANEL_VECTORS - 1](product, row, begin, whole);
+        if (last_parts) shapes[height - 1][last_parts - 1](product, row, whole, columns);
+    }
+}

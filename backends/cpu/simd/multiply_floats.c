@@ -1,0 +1,3 @@
+#define INTEGERS false
+#define MULTIPLY SIMD(multiply)
+#include "simd/multiply.h"

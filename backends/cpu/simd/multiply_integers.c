@@ -1,0 +1,3 @@
+#define INTEGERS true
+#define MULTIPLY SIMD(multiply_integers)
+#include "simd/multiply.h"

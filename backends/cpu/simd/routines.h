@@ -1,0 +1,216 @@
+/* The inner loops that exist once for each instruction set. They run on the calling thread and know nothing of
+ * tensors. Strides count elements. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    CPU_TILE_ROWS = 6,        /* rows of a product that are in registers at once */
+    CPU_WIDEST_PANEL = 64,    /* the largest `panel` of any instruction set */
+    CPU_DEPTHWISE_PIXELS = 8, /* outputs of one call of `depthwise` */
+    CPU_LINE_FLOATS = 16,     /* floats in a cache line */
+    CPU_POINTER_FLOATS = sizeof(uintptr_t) / sizeof(float),
+};
+
+typedef enum {
+    CPU_IDENTITY,
+    CPU_CLAMP,        /* to [alpha, beta] */
+    CPU_LEAKY,        /* the slope is alpha, or one for each column */
+    CPU_HARD_SIGMOID, /* alpha * x + beta, clamped to [0, 1] */
+    CPU_HARD_SWISH,   /* x times that */
+    CPU_SIGMOID,
+    CPU_SWISH, /* x * sigmoid(alpha * x) */
+    CPU_TANH,
+    CPU_GELU,
+    CPU_GELU_TANH,
+    CPU_ERF,
+    CPU_EXP,
+    CPU_SQRT,
+    CPU_RECIPROCAL,
+    CPU_ABS,
+    CPU_NEGATE,
+} cpu_function;
+
+/* How bytes stand for real numbers: (byte - zero) * scale. */
+typedef struct {
+    float scale;
+    int32_t zero;
+    bool is_signed;
+} cpu_encoding;
+
+/* What becomes of a sum of integers. With `scales` it is the byte round((sum + bias) * scale) + zero; with
+ * `fixed_point` it is the byte round((sum * multiplier + bias) / 2^shift) + zero; otherwise it stays an int32. */
+typedef struct {
+    const int32_t *bias; /* one for each column, or NULL */
+    const float *scales; /* one for each column */
+    bool fixed_point;
+    int64_t multiplier, shift;
+    int64_t zero;
+    int32_t low, high; /* bounds of the byte */
+} cpu_requantization;
+
+/* What happens to a sum on its way to memory: function(sum + bias + residual). Any pointer may be NULL. */
+typedef struct {
+    const float *bias;     /* one for each column */
+    const float *residual; /* laid out as the output */
+    const float *slopes;   /* one for each column */
+    cpu_function function;
+    float alpha, beta;
+    bool residual_last;                 /* added after the function instead */
+    const cpu_requantization *integers; /* in a product of integers, in place of all the above */
+} cpu_epilogue;
+
+/* A place in a matrix of results. The epilogue's arrays are indexed from `base` and from column 0. */
+typedef struct {
+    float *base;
+    int64_t offset; /* of the first element to write */
+    int64_t column; /* of that element */
+    int64_t stride; /* between rows */
+    const cpu_epilogue *epilogue;
+} cpu_target;
+
+/* Memory that will be wanted soon, and is fetched a line at a time behind the arithmetic. */
+typedef struct {
+    const float *next, *end;
+} cpu_lookahead;
+
+/* A block of a matrix product. A row of the left matrix is `taps` runs of `depth` floats. The right matrix is packed
+ * in panels of `panel` columns, each [taps * depth][panel], of which the last is only as many vectors wide as needed.
+ */
+typedef struct {
+    int64_t rows, columns, depth, taps;
+    const float *left; /* where there is one tap and the rows are evenly spaced */
+    int64_t left_stride;
+    const float *const *runs; /* otherwise: [rows][taps] */
+    const float *panels;
+    cpu_target target;
+    cpu_lookahead next_panels, next_data; /* advanced by the call */
+} cpu_product;
+
+/* Up to CPU_DEPTHWISE_PIXELS neighbouring outputs of a depthwise convolution. The filter is `lines` lines of `width`
+ * taps, and a line reads (CPU_DEPTHWISE_PIXELS - 1) * `step` + `width` pixels. */
+typedef struct {
+    int64_t pixels, channels, lines;
+    int width, step;            /* as cpu_depthwise_slides allows, or both 1 */
+    const float *const *inputs; /* [lines][pixels that a line reads] */
+    const float *weights;       /* [channels / lanes][lines][width][lanes] */
+    cpu_target target;
+} cpu_depthwise_run;
+
+static inline bool cpu_depthwise_slides(int64_t width, int64_t step) {
+    return (step <= 2 && (width == 3 || width == 5)) || (step == 1 && width == 7);
+}
+
+/* One tile of Winograd's F(edge x edge, 3 x 3), for an edge of 2 or 4, in the transformed domain. */
+typedef struct {
+    int edge;
+    int64_t channels;
+    float *values;  /* [(edge + 2)^2][channels, rounded up to whole vectors] */
+    int64_t stride; /* between those positions */
+} cpu_winograd_tile;
+
+typedef enum { CPU_ADD, CPU_SUBTRACT, CPU_TIMES, CPU_DIVIDE, CPU_LARGER, CPU_SMALLER, CPU_SLOPED } cpu_operation;
+
+/* One side of an elementwise operation. */
+typedef struct {
+    const float *data;
+    int64_t row_stride;
+    bool repeats; /* one value serves a whole row */
+} cpu_operand;
+
+typedef enum { CPU_SUM, CPU_SUM_OF_SQUARES, CPU_SUM_OF_MAGNITUDES, CPU_MAXIMUM, CPU_MINIMUM } cpu_fold;
+
+static inline double cpu_fold_start(cpu_fold fold) {
+    return fold == CPU_MAXIMUM ? -__builtin_inf() : fold == CPU_MINIMUM ? __builtin_inf() : 0;
+}
+
+/* Joins two partial results, keeping a NaN. */
+static inline double cpu_fold_join(cpu_fold fold, double a, double b) {
+    if (fold < CPU_MAXIMUM || __builtin_isunordered(a, b)) return a + b;
+    return (a > b) == (fold == CPU_MAXIMUM) ? a : b;
+}
+
+typedef enum {
+    CPU_RNN_CELL,
+    CPU_LSTM_CELL,
+    CPU_GRU_CELL,  /* the reset gate applies after the recurrent product */
+    CPU_GRU_RESET, /* otherwise a step has two halves: this keeps the update gate in `memory`, and gives reset * state
+                    */
+    CPU_GRU_UPDATE,
+} cpu_cell_kind;
+
+/* One step of `panel` hidden units of one sample. The gates are [gates][panel], in ONNX's order. */
+typedef struct {
+    cpu_cell_kind kind;
+    const float *from_input, *from_state; /* the two products, with their biases */
+    const float *state;
+    float *memory; /* updated in place */
+    float *next;
+} cpu_cell;
+
+typedef void cpu_multiply_routine(cpu_product *product);
+/* Sends `rows` by `columns` sums through the target's epilogue. They may already lie in the target. */
+typedef void cpu_finish_routine(const float *sums, int64_t stride, int64_t rows, int64_t columns,
+                                const cpu_target *target);
+typedef void cpu_depthwise_routine(const cpu_depthwise_run *run);
+/* `pixels` are the (edge + 2)^2 inputs, row by row. */
+typedef void cpu_winograd_input_routine(const cpu_winograd_tile *tile, const float *const *pixels);
+/* Writes the first `height` by `width` outputs. The target's rows are pixels, and image rows are `line` floats apart.
+ */
+typedef void cpu_winograd_output_routine(const cpu_winograd_tile *tile, int64_t height, int64_t width, int64_t line,
+                                         const cpu_target *target);
+/* `filters` is [9][channels]. */
+typedef void cpu_winograd_filter_routine(const cpu_winograd_tile *tile, const float *filters);
+/* Of `rows` by `columns` elements of any 4-byte type. */
+typedef void cpu_transpose_routine(const float *from, int64_t from_stride, float *to, int64_t to_stride, int64_t rows,
+                                   int64_t columns);
+
+/* `output` has rows `stride` apart, and may be either operand. */
+typedef void cpu_combine_routine(cpu_operation operation, cpu_operand a, cpu_operand b, int64_t rows, int64_t columns,
+                                 float *output, int64_t stride);
+/* The weighted sum of `count` pixels, or their maximum where `weights` is NULL. */
+typedef void cpu_blend_routine(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
+                               float *output);
+/* Folds `x` - `centre`. Sums move to double precision every few dozen terms. */
+typedef double cpu_fold_row_routine(cpu_fold fold, const float *x, int64_t count, float centre);
+/* The same down each column, joined to `totals`. `centres` may be NULL. */
+typedef void cpu_fold_columns_routine(cpu_fold fold, const float *x, int64_t stride, int64_t rows, int64_t columns,
+                                      const float *centres, double *totals);
+/* y = e^(scale * (x - shift)); returns the sum. */
+typedef float cpu_exponentiate_routine(const float *x, int64_t count, float scale, float shift, float *y);
+/* Softmax down each column. */
+typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t rows, int64_t columns, float *y);
+/* y = (x - centre) * factor * weights + biases, either of which may be NULL. */
+typedef void cpu_rescale_routine(const float *x, int64_t count, float centre, float factor, const float *weights,
+                                 const float *biases, float *y);
+typedef void cpu_step_cell_routine(const cpu_cell *cell);
+
+/* `multiply` and `finish` for integers. What they take as a float is two int16, neighbours in depth, or an int32 sum.
+ */
+typedef cpu_multiply_routine cpu_multiply_integers_routine;
+typedef cpu_finish_routine cpu_requantize_routine;
+/* To byte - zero. */
+typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, int16_t *y);
+typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
+typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
+
+#define CPU_ROUTINES(X)                                                                                                \
+    X(multiply_integers)                                                                                               \
+    X(requantize) X(widen) X(dequantize) X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns) X(exponentiate)   \
+        X(softmax_columns) X(rescale) X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise) X(winograd_input)   \
+            X(winograd_output) X(winograd_filter)
+
+typedef struct {
+    const char *name;
+    int64_t lanes; /* floats in a vector */
+    int64_t panel; /* columns in a packed panel */
+#define CPU_ROUTINE_MEMBER(name) cpu_##name##_routine *name;
+    CPU_ROUTINES(CPU_ROUTINE_MEMBER)
+} cpu_isa;
+
+static inline int64_t cpu_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t cpu_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t cpu_ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+static inline int64_t cpu_round_up(int64_t count, int64_t unit) { return cpu_ceil_div(count, unit) * unit; }

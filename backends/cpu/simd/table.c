@@ -1,0 +1,7 @@
+#include "simd/vector.h"
+
+#define QUOTE(word) #word
+#define NAME_OF(isa) QUOTE(isa)
+#define ENTRY(name) .name = SIMD(name),
+
+const cpu_isa SIMD(isa) = {.name = NAME_OF(CPU_ISA), .lanes = LANES, .panel = PANEL, CPU_ROUTINES(ENTRY)};

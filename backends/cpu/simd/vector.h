@@ -1,0 +1,240 @@
+/* The one file that names instruction sets. Everything else in simd/ is a template over `vector`, compiled once for
+ * each set with CPU_ISA defined as its name. */
+#pragma once
+
+#include "simd/routines.h"
+
+#include <string.h>
+
+#define SIMD_PASTE(name, isa) cpu_##name##_##isa
+#define SIMD_EXPAND(name, isa) SIMD_PASTE(name, isa)
+/* The external name of this instruction set's copy of a routine. */
+#define SIMD(name) SIMD_EXPAND(name, CPU_ISA)
+
+/* Arguments that are constants at the call become constants in the body, and arrays become registers. */
+#define TEMPLATE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 32")
+
+/* LANES is the floats in a vector, and PANEL_VECTORS the width of a product's tile that fills the registers. */
+#if defined(CPU_ISA_AVX512)
+#include <immintrin.h>
+#define LANES 16
+#define PANEL_VECTORS 4
+#define X86(name) _mm512_##name
+#elif defined(CPU_ISA_AVX2)
+#include <immintrin.h>
+#define LANES 8
+#define PANEL_VECTORS 2
+#define X86(name) _mm256_##name
+#elif defined(CPU_ISA_NEON)
+#include <arm_neon.h>
+#define LANES 4
+#define PANEL_VECTORS 4
+#else
+#define LANES 4
+#define PANEL_VECTORS 2
+#endif
+
+enum { PANEL = LANES * PANEL_VECTORS };
+
+typedef float vector __attribute__((vector_size(LANES * 4)));
+typedef int32_t integers __attribute__((vector_size(LANES * 4)));
+typedef uint32_t words __attribute__((vector_size(LANES * 4)));
+typedef float unaligned_vector __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+
+/* Copies the bits, whatever they mean. */
+TEMPLATE vector splat(float value) {
+#if defined(X86)
+    return X86(set1_ps)(value);
+#else
+    return (vector){value, value, value, value};
+#endif
+}
+TEMPLATE vector load(const float *from) { return *(const unaligned_vector *)from; }
+TEMPLATE void store(float *to, vector value) { *(unaligned_vector *)to = value; }
+
+/* Stops the compiler from loading a value again for each instruction that uses it. */
+TEMPLATE vector in_register(vector value) {
+#if defined(X86)
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
+/* Stops the compiler from working out a block's many addresses in advance, and keeping them on the stack. */
+TEMPLATE int64_t step_by(int64_t offset, int64_t stride) {
+    offset += stride;
+    __asm__("" : "+r"(offset));
+    return offset;
+}
+
+/* The lanes of `yes` where `mask`, the result of a comparison, is set, and those of `no` elsewhere. */
+TEMPLATE vector choose(integers mask, vector yes, vector no) {
+#if defined(CPU_ISA_AVX2)
+    return _mm256_blendv_ps(no, yes, (vector)mask);
+#else
+    return (vector)((mask & (integers)yes) | (~mask & (integers)no));
+#endif
+}
+
+TEMPLATE integers lane_numbers(void) {
+    integers numbers;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+/* a * b + c */
+TEMPLATE vector multiply_add(vector a, vector b, vector c) {
+#if defined(X86)
+    return X86(fmadd_ps)(a, b, c);
+#elif defined(CPU_ISA_NEON)
+    return vfmaq_f32(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* multiply_add() that leaves the sum in its register: with nearly all in use, GCC would shuffle and spill them. */
+TEMPLATE vector accumulate(vector a, vector b, vector sum) {
+#if defined(X86)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined(CPU_ISA_NEON)
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+#else
+    return multiply_add(a, b, sum);
+#endif
+}
+
+/* Both keep a NaN in `value`. */
+TEMPLATE vector at_least(vector value, vector low) {
+#if defined(X86)
+    return X86(max_ps)(low, value);
+#else
+    return choose(low > value, low, value);
+#endif
+}
+
+TEMPLATE vector at_most(vector value, vector high) {
+#if defined(X86)
+    return X86(min_ps)(high, value);
+#else
+    return choose(high < value, high, value);
+#endif
+}
+
+/* Touch only the first `count` floats, or a whole vector where `count` is larger. Lanes not loaded are zero. */
+TEMPLATE vector load_some(const float *from, int64_t count) {
+    if (__builtin_expect(count >= LANES, 1)) return load(from);
+#if defined(CPU_ISA_AVX512)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+#elif defined(CPU_ISA_AVX2)
+    return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < (int32_t)count));
+#else
+    return (vector){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+
+TEMPLATE void store_some(float *to, vector value, int64_t count) {
+    if (__builtin_expect(count >= LANES, 1)) {
+        store(to, value);
+        return;
+    }
+#if defined(CPU_ISA_AVX512)
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), value);
+#elif defined(CPU_ISA_AVX2)
+    /* A masked store takes dozens of cycles on AMD's cores. */
+    __m128 rest = _mm256_castps256_ps128(value);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(value, 1);
+    }
+    if (count & 2) {
+        _mm_storel_pi((__m64 *)(to + (count & 4)), rest);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1) _mm_store_ss(to + (count & 6), rest);
+#else
+    to[0] = value[0];
+    if (count > 1) to[1] = value[1];
+    if (count > 2) to[2] = value[2];
+#endif
+}
+
+/* load_some() with `filler` in the other lanes. */
+TEMPLATE vector load_or(const float *from, int64_t count, vector filler) {
+    return count >= LANES ? load(from) : choose(lane_numbers() < (int32_t)count, load_some(from, count), filler);
+}
+
+/* NaN if either is. */
+TEMPLATE vector larger(vector a, vector b) { return choose(b != b, b, at_least(a, b)); }
+TEMPLATE vector smaller(vector a, vector b) { return choose(b != b, b, at_most(a, b)); }
+
+TEMPLATE vector square_root(vector value) {
+#if defined(X86)
+    return X86(sqrt_ps)(value);
+#else
+    UNROLLED for (int lane = 0; lane < LANES; lane++) value[lane] = __builtin_sqrtf(value[lane]);
+    return value;
+#endif
+}
+
+TEMPLATE vector magnitude(vector value) { return (vector)((integers)value & INT32_MAX); }
+
+/* `value`, which is not negative, with the sign of `sign`. */
+TEMPLATE vector with_sign(vector value, vector sign) {
+    return (vector)((integers)value | ((integers)sign & INT32_MIN));
+}
+
+TEMPLATE float sum_of_lanes(vector value) {
+    float sum = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane += 4) {
+        sum += (value[lane] + value[lane + 1]) + (value[lane + 2] + value[lane + 3]);
+    }
+    return sum;
+}
+
+/* Adds to each int32 of `sum` the products of the two int16 that `a` and `b` hold in that lane. */
+TEMPLATE vector accumulate_pairs(vector a, vector b, vector sum) {
+#if defined(CPU_ISA_AVX512)
+    __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined(CPU_ISA_AVX2)
+    vector products;
+    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
+    return sum;
+#elif defined(CPU_ISA_NEON)
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return (vector)vaddq_s32((int32x4_t)sum, vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
+#else
+    integers low = ((integers)((words)a << 16) >> 16) * ((integers)((words)b << 16) >> 16);
+    return (vector)((words)sum + (words)(low + ((integers)a >> 16) * ((integers)b >> 16)));
+#endif
+}
+
+/* Between the low byte of each lane and memory. Loading fills the rest of the lane with zeros. */
+TEMPLATE integers load_bytes(const uint8_t *from) {
+#if defined(CPU_ISA_AVX512)
+    return (integers)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
+#elif defined(CPU_ISA_AVX2)
+    return (integers)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+#else
+    return (integers){from[0], from[1], from[2], from[3]};
+#endif
+}
+
+TEMPLATE void store_bytes(uint8_t *to, integers value) {
+#if defined(CPU_ISA_AVX512)
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)value));
+#elif defined(CPU_ISA_AVX2)
+    __m256i halves = _mm256_shuffle_epi8((__m256i)value, _mm256_set1_epi32(0x0C080400));
+    _mm_storel_epi64((__m128i *)to,
+                     _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+#else
+    UNROLLED for (int lane = 0; lane < LANES; lane++) to[lane] = (uint8_t)value[lane];
+#endif
+}
+
+#define SIMD_DECLARE(name) cpu_##name##_routine SIMD(name);
+CPU_ROUTINES(SIMD_DECLARE)

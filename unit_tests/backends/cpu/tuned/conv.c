@@ -1,0 +1,152 @@
+#include "tuned.h"
+
+TUNED_SUITE(tuned_conv);
+
+enum { ACTIVATIONS = 9 };
+
+static fv_tensor *activate(fv_tensor *x, int64_t kind) {
+    fv_shape slopes = {fv_tensor_shape(x)->rank - 1, {fv_tensor_shape(x)->dims[1], 1, 1, 1}};
+    switch (kind % ACTIVATIONS) {
+    case 0: return fv_relu(g, x);
+    case 1: return fv_prelu(g, x, weights(&slopes));
+    case 2: return fv_leaky_relu(g, x, NULL);
+    case 3: return fv_clip(g, x, fv_constant_scalar(g, FV_F32, -0.25), fv_constant_scalar(g, FV_F32, 0.5));
+    case 4: return fv_mul(g, x, fv_sigmoid(g, x));
+    case 5: return fv_hard_swish(g, x);
+    case 6: return fv_gelu(g, x, NULL);
+    case 7: return fv_tanh(g, x);
+    default: return x;
+    }
+}
+
+/* An activation, with a residual before it, after it or not at all. */
+static fv_tensor *with_epilogue(fv_tensor *y, int64_t kind) {
+    cr_assert(y, "%s", fv_last_error());
+    fv_shape shape = *fv_tensor_shape(y);
+    int64_t place = between(0, 2);
+    if (place == 0) y = fv_add(g, y, input(&shape));
+    y = activate(y, kind);
+    return place == 1 ? fv_add(g, y, input(&shape)) : y;
+}
+
+typedef struct {
+    fv_shape shape;
+    int64_t kernel[3], strides[3], dilations[3], pads[6];
+} geometry;
+
+static geometry random_geometry(int64_t axes, int64_t channels) {
+    geometry w = {.shape = {axes + 2, {between(1, 2), channels}}};
+    for (int64_t i = 0; i < axes; i++) {
+        w.kernel[i] = between(1, axes == 3 ? 3 : 5);
+        w.strides[i] = between(1, 3);
+        w.dilations[i] = between(0, 2) ? 1 : 2;
+        w.pads[i] = between(0, w.kernel[i] - 1);
+        w.pads[axes + i] = between(0, w.kernel[i] - 1);
+        w.shape.dims[i + 2] = (w.kernel[i] - 1) * w.dilations[i] + between(1, axes == 1 ? 70 : axes == 2 ? 9 : 3);
+    }
+    return w;
+}
+
+#define WINDOW(w, axes)                                                                                                \
+    .kernel_shape = {axes, (w).kernel}, .strides = {axes, (w).strides}, .dilations = {axes, (w).dilations},            \
+    .pads = {2 * (axes), (w).pads}
+
+Test(tuned_conv, any_window) {
+    for (int round = 0; round < 45; round++) {
+        int64_t axes = round % 3 + 1, groups = round % 4 ? 1 : 3;
+        geometry w = random_geometry(axes, groups * between(1, groups > 1 ? 6 : 20));
+        fv_tensor *y = fv_conv(g, input(&w.shape), groups * between(2, 70 / groups),
+                               FV_ATTRS(conv, WINDOW(w, axes), .group = groups));
+        check(with_epilogue(y, round / 3), "fused.Conv");
+    }
+}
+
+Test(tuned_conv, transposed) {
+    for (int round = 0; round < 30; round++) {
+        int64_t axes = round % 3 + 1, groups = round % 4 ? 1 : 2;
+        geometry w = random_geometry(axes, groups * between(1, 6));
+        fv_tensor *y = fv_conv_transpose(g, input(&w.shape), groups * between(1, 18),
+                                         FV_ATTRS(conv_transpose, WINDOW(w, axes), .group = groups));
+        check(with_epilogue(y, round / 3), "fused.ConvTranspose");
+    }
+}
+
+Test(tuned_conv, depthwise) {
+    for (int round = 0; round < 36; round++) {
+        int64_t axes = round % 3 + 1;
+        geometry w = random_geometry(axes, between(2, 40));
+        if (round % 2) { /* the widths and strides that have code of their own */
+            w.kernel[axes - 1] = 3 + 2 * (round / 6 % 3);
+            w.strides[axes - 1] = 1 + round / 18;
+            w.dilations[axes - 1] = 1;
+            w.shape.dims[axes + 1] = between(7, 30);
+        }
+        check(with_epilogue(fv_conv_depthwise(g, input(&w.shape), FV_ATTRS(conv_depthwise, WINDOW(w, axes))), round),
+              "depthwise");
+    }
+}
+
+static fv_tensor *conv3x3(fv_tensor *x, int64_t channels) {
+    return fv_conv(g, x, channels,
+                   FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .pads = FV_INTS(between(0, 2), between(0, 2), 1, 1)));
+}
+
+Test(tuned_conv, winograd) {
+    for (int round = 0; round < ACTIVATIONS; round++) {
+        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(8, 20), between(9, 20), between(9, 20)));
+        check(with_epilogue(conv3x3(x, between(8, 36)), round), "winograd4");
+    }
+    check(conv3x3(input(FV_SHAPE(1, 8, 50, 61)), 9), "winograd4");
+    check(with_epilogue(conv3x3(input(FV_SHAPE(1, 12, 4, 5)), 17), 0), "winograd2");
+    check(fv_conv(g, input(FV_SHAPE(2, 9, 5, 7, 6)), 10,
+                  FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3, 3), .strides = FV_INTS(2, 1, 1),
+                           .pads = FV_INTS(1, 1, 1, 1, 1, 1))),
+          "winograd4");
+}
+
+Test(tuned_conv, concatenated_sources) {
+    for (int round = 0; round < 4; round++) {
+        fv_tensor *parts[3];
+        for (int i = 0; i < 3; i++)
+            parts[i] =
+                fv_conv(g, input(FV_SHAPE(1, 2, 9, 10)), between(3, 18), FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
+        check(with_epilogue(conv3x3(fv_concat(g, 1, 3, parts), between(8, 20)), round), "JoinedConv");
+    }
+}
+
+Test(tuned_conv, separable_blocks) {
+    for (int round = 0; round < 3; round++) { /* large enough to outgrow any cache */
+        int64_t stride = round ? 1 : 2, edge = round == 1 ? 3 : 1, channels = 35;
+        fv_tensor *x = input(FV_SHAPE(2, round < 2 ? 1 : channels, 400, 30));
+        if (round < 2) x = activate(fv_conv(g, x, channels, FV_ATTRS(conv, .kernel_shape = FV_INTS(edge, 1))), round);
+        x = fv_conv_depthwise(g, x,
+                              FV_ATTRS(conv_depthwise, .kernel_shape = FV_INTS(3, 1),
+                                       .strides = FV_INTS(stride, stride), .pads = FV_INTS(1, 0, 2, 0)));
+        if (round != 1) x = fv_conv(g, fv_relu(g, x), 2, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
+        check(with_epilogue(x, round), "Separable");
+    }
+}
+
+Test(tuned_conv, computed_weights) {
+    check(fv_conv_with(g, input(FV_SHAPE(1, 9, 10, 11)), input(FV_SHAPE(12, 9, 3, 3)), input(FV_SHAPE(12)), NULL),
+          "winograd");
+    check(fv_conv_with(g, input(FV_SHAPE(1, 5, 6, 7)), input(FV_SHAPE(7, 5, 1, 1)), NULL, NULL), "direct");
+}
+
+Test(tuned_conv, a_residual_that_is_also_the_input_is_not_overwritten) {
+    fv_tensor *x =
+        fv_relu(g, fv_conv(g, input(FV_SHAPE(1, 3, 9, 9)), 80, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))));
+    fv_tensor *y = fv_add(g, x, fv_conv(g, x, 80, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))));
+    check(fv_conv(g, y, 2, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))), "direct");
+}
+
+Test(tuned_conv, pools) {
+    for (int round = 0; round < 24; round++) {
+        int64_t axes = round % 3 + 1;
+        geometry w = random_geometry(axes, between(1, 80));
+        const fv_pool_attrs *attrs =
+            FV_ATTRS(pool, WINDOW(w, axes), .ceil_mode = between(0, 1), .count_include_pad = round % 4 == 1);
+        for (int64_t i = 0; i < axes; i++) w.dilations[i] = w.pads[i] || w.pads[axes + i] ? 1 : w.dilations[i];
+        check((round % 2 ? fv_average_pool : fv_max_pool)(g, input(&w.shape), attrs), "Pool");
+    }
+}

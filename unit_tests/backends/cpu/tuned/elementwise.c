@@ -1,0 +1,135 @@
+#include "tuned.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+TUNED_SUITE(tuned_elementwise);
+
+static const char *const FUNCTIONS[] = {"Abs", "Erf",        "Exp",  "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu",
+                                        "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt",        "Swish",     "Tanh"};
+
+static fv_tensor *scaled(fv_tensor *x, double factor) { return fv_mul(g, x, fv_constant_scalar(g, FV_F32, factor)); }
+
+Test(tuned_elementwise, functions_of_small_and_large_values) {
+    for (size_t i = 0; i < 3 * FV_COUNT(FUNCTIONS); i++) {
+        const char *name = FUNCTIONS[i / 3];
+        fv_tensor *x = scaled(input(FV_SHAPE(1003)), (double[]){1e-4, 4, 80}[i % 3]);
+        check_within(fv_apply(g, name, NULL, FV_INPUTS(strcmp(name, "Sqrt") ? x : fv_abs(g, x))), "", 1e-6);
+    }
+}
+
+Test(tuned_elementwise, functions_keep_nan) {
+    for (size_t i = 0; i < FV_COUNT(FUNCTIONS); i++) {
+        fv_array y;
+        fv_output(g, "y", fv_apply(g, FUNCTIONS[i], NULL, FV_INPUTS(input(FV_SHAPE(1)))));
+        run_graph(g, NULL, FV_ARRAY(FV_F32, FV_SHAPE(1), (float[]){NAN}), &y, NULL);
+        cr_assert(isnan(*(float *)y.data), "%s", FUNCTIONS[i]);
+        free(y.data);
+        end_graph();
+        start_graph();
+    }
+}
+
+static fv_shape random_shape(int64_t rank, int64_t largest) {
+    fv_shape shape = {rank, {0}};
+    for (int64_t axis = 0; axis < rank; axis++) shape.dims[axis] = between(1, between(0, 2) ? 5 : largest);
+    return shape;
+}
+
+Test(tuned_elementwise, broadcasts) {
+    static const char *const names[] = {"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"};
+    for (int round = 0; round < 42; round++) {
+        fv_shape a = random_shape(round % 5, 30), b = a;
+        for (int64_t axis = 0; axis < a.rank; axis++) {
+            int64_t side = between(0, 2);
+            if (side == 0) b.dims[axis] = 1;
+            if (side == 1 && round % 7 != 6) a.dims[axis] = 1;
+        }
+        check(fv_apply(g, names[round % 7], NULL, FV_INPUTS(input(&a), input(&b))), names[round % 7]);
+    }
+    check(fv_add(g, input(FV_SHAPE(9, 5001)), input(FV_SHAPE(5001))), "Add");
+    check(fv_pow(g, input(FV_SHAPE(3, 7)), fv_constant_scalar(g, FV_F32, 2)), "");
+}
+
+Test(tuned_elementwise, reductions) {
+    static const char *const names[] = {"ReduceSum",       "ReduceMean", "ReduceL1",  "ReduceL2",
+                                        "ReduceSumSquare", "ReduceMax",  "ReduceMin", "Moments"};
+    const struct {
+        fv_shape shape;
+        fv_ints axes;
+    } cases[] = {
+        {{4, {2, 9, 11, 21}}, {2, (const int64_t[]){1, 2}}}, {{3, {1, 20001, 3}}, {1, (const int64_t[]){1}}},
+        {{2, {2, 40003}}, {1, (const int64_t[]){1}}},        {{2, {300, 5}}, {1, (const int64_t[]){1}}},
+        {{4, {2, 70, 40, 7}}, {2, (const int64_t[]){1, 3}}}, {{3, {50, 3, 300}}, {2, (const int64_t[]){0, 2}}},
+    };
+    for (size_t i = 0; i < FV_COUNT(names) * FV_COUNT(cases); i++) {
+        const char *name = names[i / FV_COUNT(cases)];
+        fv_ints axes = cases[i % FV_COUNT(cases)].axes;
+        fv_tensor *x =
+            fv_add(g, input(&cases[i % FV_COUNT(cases)].shape), fv_constant_scalar(g, FV_F32, i % 2 ? 3 : -3));
+        if (strcmp(name, "Moments") == 0)
+            check(fv_node_output(fv_tensor_node(fv_apply(g, name, FV_ATTRS(moments, .axes = axes), FV_INPUTS(x))), 1),
+                  name);
+        else
+            check_within(fv_apply(g, name, NULL, FV_INPUTS(x, fv_constant_ints(g, axes.count, axes.values))), name,
+                         1e-6);
+    }
+}
+
+Test(tuned_elementwise, a_mean_of_millions_stays_accurate) {
+    fv_tensor *x =
+        fv_expand(g, fv_add(g, input(FV_SHAPE(1, 2)), fv_constant_scalar(g, FV_F32, 100)), FV_SHAPE(1 << 20, 2));
+    check_within(fv_reduce_mean(g, x, fv_constant_ints(g, 1, (int64_t[]){0}), NULL), "ReduceMean", 1e-6);
+}
+
+Test(tuned_elementwise, softmax_and_normalizations) {
+    for (int64_t axis = 0; axis < 3; axis++) {
+        check(fv_softmax(g, scaled(input(FV_SHAPE(5, 19, 75)), 100), FV_ATTRS(softmax, .axis = axis)), "Softmax");
+        check(fv_layer_norm(g, input(FV_SHAPE(5, 19, 75)), FV_ATTRS(norm, .axis = axis)), "LayerNormalization");
+        check(fv_rms_norm(g, input(FV_SHAPE(5, 19, 75)), FV_ATTRS(norm, .axis = axis)), "RMSNormalization");
+    }
+    check(fv_instance_norm(g, input(FV_SHAPE(2, 6, 9, 11)), NULL), "");
+    check(fv_group_norm(g, input(FV_SHAPE(2, 6, 9, 11)), FV_ATTRS(norm, .num_groups = 3)), "");
+}
+
+static const fv_dtype SIZES[] = {FV_F32, FV_U8, FV_F32, FV_I16, FV_I64};
+
+Test(tuned_elementwise, transpositions) {
+    for (int round = 0; round < 40; round++) {
+        fv_shape shape = random_shape(round % 4 + 2, round % 4 < 2 ? 90 : 9);
+        int64_t order[] = {0, 1, 2, 3, 4};
+        for (int64_t axis = 0; axis < shape.rank; axis++) {
+            int64_t other = between(0, axis);
+            shape.dims[axis]++;
+            order[axis] = order[other];
+            order[other] = axis;
+        }
+        fv_tensor *y = fv_transpose(g, input_of(SIZES[round % 5], &shape), &(fv_ints){shape.rank, order});
+        check(fv_concat(g, between(0, shape.rank - 1), FV_INPUTS(y, y)), "Concat");
+    }
+}
+
+Test(tuned_elementwise, slices_splits_and_pads) {
+    for (int round = 0; round < 12; round++) {
+        fv_dtype dtype = SIZES[round % 5];
+        fv_tensor *parts[2];
+        check(fv_slice(g, input_of(dtype, FV_SHAPE(7, 8, 9)), round % 3, round % 2 ? 1 : 6, round % 2 ? 6 : 0,
+                       round % 2 ? round % 4 : -2),
+              "Slice");
+        fv_split(g, input_of(dtype, FV_SHAPE(7, 7, 7)), round % 3, FV_AXES(2, 5), parts);
+        fv_output(g, "first", parts[0]);
+        check(parts[1], "");
+        check(fv_pad(g, input_of(dtype, FV_SHAPE(4, 5, 6)),
+                     FV_AXES(between(0, 3), 2, between(0, 3), 0, between(0, 3), 3), FV_ATTRS(pad, .mode = round % 4)),
+              "Pad");
+    }
+}
+
+Test(tuned_elementwise, resizing) {
+    for (int round = 0; round < 12; round++) {
+        const fv_resize_attrs *attrs = FV_ATTRS(resize, .mode = round % 3, .coordinate_transformation_mode = round % 5);
+        float factor = round % 4 ? 2.5F : 0.6F;
+        check(fv_resize(g, input(FV_SHAPE(1, 2, 9, 31)), &(fv_floats)FV_FLOATS(1, 1, 2, factor), attrs), "Resize");
+        check(fv_resize(g, input(FV_SHAPE(2, 3, 4, 5, 7)), &(fv_floats)FV_FLOATS(1, 2, factor, 2, 1), attrs), "Resize");
+    }
+}

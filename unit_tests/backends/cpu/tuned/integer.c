@@ -1,0 +1,100 @@
+#include "tuned.h"
+
+#include <stdlib.h>
+
+TUNED_SUITE(tuned_integer);
+
+static fv_dtype byte_type(int64_t choice) { return choice % 2 ? FV_I8 : FV_U8; }
+
+/* Over the whole range of the type, where a sum of two products would saturate 16 bits. */
+static fv_tensor *bytes(fv_dtype dtype, const fv_shape *shape) {
+    fv_array array = random_array(&seed, dtype, shape);
+    for (int64_t i = 0; i < fv_shape_count(shape); i++) ((uint8_t *)array.data)[i] = (uint8_t)between(0, UINT8_MAX);
+    fv_tensor *tensor = fv_constant(g, NULL, &array);
+    free(array.data);
+    return tensor;
+}
+
+static fv_tensor *scalar(double value) { return fv_constant_scalar(g, FV_F32, value); }
+
+/* Powers of two, with which float arithmetic is exact too. */
+static fv_tensor *scales(int64_t count, float largest) {
+    float values[128];
+    for (int64_t i = 0; i < count; i++) values[i] = largest / (float)(1 << i % 3);
+    return fv_constant(g, NULL, FV_ARRAY(FV_F32, FV_SHAPE(count), values));
+}
+
+Test(tuned_integer, convolutions) {
+    for (int round = 0; round < 16; round++) {
+        fv_dtype x_type = byte_type(round), w_type = byte_type(round / 2);
+        int64_t groups = round % 3 ? 1 : 2, channels = between(1, 19), filters = groups * between(1, 40),
+                edge = between(1, 3);
+        const fv_conv_attrs *attrs = FV_ATTRS(conv, .group = groups, .strides = FV_INTS(1, between(1, 2)),
+                                              .pads = FV_INTS(edge / 2, 0, 0, edge / 2));
+        const fv_shape *w_shape = FV_SHAPE(filters, channels, edge, edge);
+        fv_tensor *x = input_of(x_type, FV_SHAPE(1, groups * channels, 5, between(3, 9))),
+                  *x_zero = bytes(x_type, FV_SCALAR);
+        fv_tensor *w = round % 5 ? bytes(w_type, w_shape) : input_of(w_type, w_shape),
+                  *w_zero = bytes(w_type, FV_SHAPE(filters));
+        if (round < 4) {
+            check(fv_apply(g, "ConvInteger", attrs, FV_INPUTS(x, w, x_zero, w_zero)), "IntegerConv");
+            continue;
+        }
+        check(fv_apply(g, "QLinearConv", attrs,
+                       FV_INPUTS(x, scalar(0.03), x_zero, w, scales(filters, 0.02F), w_zero, scalar(0.7),
+                                 bytes(x_type, FV_SCALAR), random_constant(g, &seed, FV_I32, FV_SHAPE(filters)))),
+              "IntegerConv");
+    }
+}
+
+Test(tuned_integer, products) {
+    for (int round = 0; round < 8; round++) {
+        fv_dtype a_type = byte_type(round), b_type = byte_type(round / 2);
+        int64_t depth = between(1, 50);
+        fv_tensor *a = input_of(a_type, FV_SHAPE(2, round + 1, depth)), *a_zero = bytes(a_type, FV_SCALAR);
+        fv_tensor *b = bytes(b_type, FV_SHAPE(depth, between(1, 150))), *b_zero = bytes(b_type, FV_SCALAR);
+        check(round < 4 ? fv_apply(g, "MatMulInteger", NULL, FV_INPUTS(a, b, a_zero, b_zero))
+                        : fv_apply(g, "QLinearMatMul", NULL,
+                                   FV_INPUTS(a, scalar(0.03), a_zero, b, scalar(0.01), b_zero, scalar(0.3),
+                                             bytes(a_type, FV_SCALAR))),
+              "IntegerConv");
+    }
+}
+
+Test(tuned_integer, fixed_point) {
+    for (int round = 0; round < 8; round++) {
+        int64_t channels = between(1, 9), filters = between(1, 30), shift = round ? 8 + 2 * round : 0;
+        fv_tensor *x = input_of(FV_I8, round % 2 ? FV_SHAPE(1, 6, 7, channels) : FV_SHAPE(1, channels, 6, 7));
+        const fv_fixed_point_conv_attrs *attrs =
+            FV_ATTRS(fixed_point_conv, .layout = round % 2, .pads = FV_INTS(1, 0, 1, 1),
+                     .signal_bias = between(-128, 128), .filter_bias = between(-9, 9), .output_bias = between(-20, 20),
+                     .bit_shift = shift, .scale = (1 << shift >> 10) + 1);
+        check(fv_fixed_point_conv(g, x, bytes(FV_I8, FV_SHAPE(filters, 3, 2, channels)),
+                                  random_constant(g, &seed, FV_I32, FV_SHAPE(filters)), attrs),
+              "IntegerConv");
+    }
+}
+
+static fv_tensor *round_trip(fv_tensor *x, double scale, fv_dtype dtype) {
+    fv_tensor *zero = fv_constant_scalar(g, dtype, dtype == FV_I8 ? -9 : 100);
+    return fv_dequantize_linear(g, fv_quantize_linear(g, x, scalar(scale), zero, NULL), scalar(scale), zero, NULL);
+}
+
+static fv_tensor *dequantized(fv_tensor *values, float scale) {
+    return fv_dequantize_linear(g, values, scales(fv_tensor_shape(values)->dims[0], scale), NULL,
+                                FV_ATTRS(quantize, .axis = 0));
+}
+
+Test(tuned_integer, quantize_and_dequantize_pairs_fold) {
+    for (int round = 0; round < 4; round++) {
+        fv_dtype dtype = byte_type(round);
+        fv_tensor *x = round_trip(input(FV_SHAPE(1, 10, 9, 13)), 1.0 / 64, dtype);
+        fv_tensor *bias = dequantized(random_constant(g, &seed, FV_I32, FV_SHAPE(10)), 1.0F / 64 / 256);
+        fv_tensor *y = fv_conv_with(g, x, dequantized(bytes(FV_I8, FV_SHAPE(10, 10, 3, 3)), 1.0F / 256), bias,
+                                    FV_ATTRS(conv, .pads = FV_INTS(1, 1, 1, 1)));
+        y = round_trip(fv_add(g, x, round_trip(fv_relu(g, y), 1.0 / 32, dtype)), 1.0 / 16, dtype);
+        y = fv_gemm(g, round_trip(fv_flatten(g, y, 3), 1.0 / 16, dtype),
+                    dequantized(bytes(FV_I8, FV_SHAPE(5, 13)), 1.0F / 256), NULL, FV_ATTRS(gemm, .transB = 1));
+        check_within(round_trip(y, 1.0 / 16, dtype), round < 2 ? "IntegerConv" : "IntegerAdd", 0);
+    }
+}
