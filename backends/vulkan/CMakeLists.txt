@@ -44,3 +44,10 @@ fovea_plugin(vulkan device.c instance.c memory.c pipeline.c plugin.c queue.c rec
 target_include_directories(fovea_vulkan PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(fovea_vulkan PRIVATE COOPERATIVE_${matrices})
 target_link_libraries(fovea_vulkan PRIVATE fovea_gpu Vulkan::Vulkan)
+
+# Runs a test under the validation layer, with its synchronisation checks, and fails it on any report.
+function(fovea_validate_vulkan test)
+  set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+               VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
+  set_property(TEST ${test} APPEND PROPERTY FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
+endfunction()

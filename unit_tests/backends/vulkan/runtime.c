@@ -1,6 +1,7 @@
 /* What the Vulkan runtime does besides computing: devices, memory, queues and the cache on disk. */
 #include "support/support.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +51,12 @@ Test(vulkan, without_a_driver_the_cpu_still_works) {
     setenv("VK_ICD_FILENAMES", "/nonexistent.json", 1);
     assert_backend_refused("vulkan", "no driver");
     assert_doubles("cpu");
+}
+
+/* The loader passes over a missing layer in silence. */
+Test(vulkan, validation_is_on_when_asked_for) {
+    assert_doubles("vulkan");
+    if (getenv("VK_INSTANCE_LAYERS")) cr_assert(dlopen("libVkLayer_khronos_validation.so", RTLD_NOW | RTLD_NOLOAD));
 }
 
 Test(vulkan, refuses_a_device_that_is_not_there) { assert_backend_refused("vulkan:63", "63"); }

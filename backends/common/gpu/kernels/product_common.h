@@ -70,6 +70,6 @@ FUNCTION assignment assign(product_params whole, int group, int row_tiles, int c
     part.column_tile = group - strip * column_tiles;
     part.begin = part.split * whole.share;
     part.end = min(part.begin + whole.share, whole.depth);
-    part.idle = SPLIT != 0 ? part.begin >= whole.depth : part.batch >= whole.batches;
+    part.idle = IS_EXCESS_GROUP(SPLIT != 0 ? part.begin >= whole.depth : part.batch >= whole.batches);
     return part;
 }

@@ -51,20 +51,19 @@ static product plain_product(const fv_node *node, const fused_epilogue *epilogue
 
 /* ---- Convolutions ---- */
 
-static fv_status check_window(const fv_window *window) {
-    if (window->rank > AXES)
+static fv_status supports_window(const fv_node *node) {
+    const fv_window window = fv_node_window(node);
+    const bool empty = !fv_shape_count(fv_input_shape(node, FUSED_X));
+    if (empty && fv_shape_count(fv_output_shape(node, 0)))
+        return fv_fail(FV_ERROR_UNSUPPORTED, "the GPU backends do not convolve an empty input into a result");
+    if (window.rank > AXES)
         return fv_fail(FV_ERROR_UNSUPPORTED, "the GPU backends convolve over at most %d axes", AXES);
     const int64_t limit = (int64_t)GPU_LARGEST_TENSOR;
-    for (const fv_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++)
+    for (const fv_window_axis *axis = window.axes; axis < window.axes + window.rank; axis++)
         if (axis->stride > limit || axis->dilation > limit / axis->kernel || axis->pad_begin > limit ||
             axis->pad_begin < -limit)
             return fv_fail(FV_ERROR_UNSUPPORTED, "the window reaches past the GPU backends' 32-bit indices");
     return FV_OK;
-}
-
-static fv_status supports_window(const fv_node *node) {
-    const fv_window window = fv_node_window(node);
-    return check_window(&window);
 }
 
 static product windowed_product(const fv_node *node, const fv_window *window, int64_t groups) {
