@@ -21,8 +21,7 @@ typedef struct method {
 } method;
 
 static fv_status map(const fv_call *call, method how) {
-    piece work;
-    work.node = fv_call_node(call);
+    piece work = {fv_call_node(call)};
     const int count = fv_node_input_count(work.node);
     const fv_shape *shape = fv_output_shape(work.node, 0);
     int64_t strides[WALK_OPERANDS][FV_MAX_RANK];

@@ -91,6 +91,7 @@ FV_API fv_quantization fv_quantization_of(const fv_node *node);
 
 /* ---- LSTM, GRU and RNN ---- */
 
+/* Steps past a sample's length give zeros, and so do the last states of a sample of length 0. */
 enum { FV_FORWARD, FV_REVERSE, FV_BIDIRECTIONAL };
 /* Their input ports. */
 enum { FV_RNN_X, FV_RNN_W, FV_RNN_R, FV_RNN_B, FV_RNN_LENGTHS, FV_RNN_INITIAL_H, FV_RNN_INITIAL_C, FV_RNN_PEEPHOLES };

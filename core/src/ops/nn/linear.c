@@ -112,7 +112,9 @@ static fv_tensor *probit(fv_graph *graph, fv_tensor *p) {
     fv_tensor *root = fv_sqrt(graph, fv_sub(graph, fv_mul(graph, v, v), fv_with_scalar(graph, "Div", logarithm, a)));
     /* root - v, as a quotient, which cannot cancel to a negative number near p = 1/2. */
     fv_tensor *square = fv_div(graph, fv_with_scalar(graph, "Mul", logarithm, -2 / a), fv_add(graph, root, v));
-    fv_tensor *magnitude = fv_sqrt(graph, square);
+    fv_tensor *uncertain =
+        fv_apply(graph, "Not", NULL, FV_INPUTS(fv_with_scalar(graph, "Equal", logarithm, -INFINITY)));
+    fv_tensor *magnitude = fv_where_else(graph, uncertain, fv_sqrt(graph, square), INFINITY);
     return fv_where(graph, fv_with_scalar(graph, "Less", x, 0), fv_neg(graph, magnitude), magnitude);
 }
 

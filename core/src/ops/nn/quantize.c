@@ -37,9 +37,10 @@ static fv_status check_parameters(const fv_node *node) {
     int64_t axis = 0;
     FV_TRY(fv_node_axis(node, &axis));
     fv_shape shape = {1, {x->dims[axis]}};
-    if (block_of(node)) {
+    const int64_t block = block_of(node);
+    if (block) {
         shape = *x;
-        shape.dims[axis] = fv_ceil_div(x->dims[axis], block_of(node));
+        shape.dims[axis] = fv_ceil_div(x->dims[axis], block);
     }
     FV_TRY(fv_check_shape(node, SCALE, &shape));
     return fv_check_shape(node, ZERO, &shape);
@@ -74,8 +75,9 @@ fv_quantization fv_quantization_of(const fv_node *node) {
     const int64_t axis = fv_reduced_axis(node);
     fv_quantization layout = {fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank),
                               .block = 1, .block_step = 1};
-    if (block_of(node)) {
-        layout.block = block_of(node);
+    const int64_t block = block_of(node);
+    if (block) {
+        layout.block = block;
         layout.outer_step = fv_ceil_div(layout.extent, layout.block) * layout.inner;
         layout.block_step = layout.inner;
         layout.inner_step = 1;
@@ -92,9 +94,10 @@ static void field(const fv_node *node, const fv_region *output, fv_region inputs
     if (per_tensor(node)) return;
     const int64_t axis = fv_reduced_axis(node);
     fv_region box = {1, {output->spans[axis]}};
-    if (block_of(node)) {
+    const int64_t block = block_of(node);
+    if (block) {
         box = *output;
-        box.spans[axis] = blocks_of(output->spans[axis], block_of(node));
+        box.spans[axis] = blocks_of(output->spans[axis], block);
     }
     for (int i = SCALE; i < fv_node_input_count(node); i++) inputs[i] = box;
 }
@@ -103,9 +106,10 @@ static void field(const fv_node *node, const fv_region *output, fv_region inputs
 /* NOLINTNEXTLINE(readability-non-const-parameter): the hook's signature */
 static void cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
     (void)phase;
-    if (block_of(node)) {
+    const int64_t block = block_of(node);
+    if (block) {
         fv_span *span = &output->spans[fv_reduced_axis(node)];
-        span->begin = blocks_of(*span, block_of(node)).begin * block_of(node);
+        span->begin = blocks_of(*span, block).begin * block;
     }
     field(node, output, inputs);
 }

@@ -1,0 +1,10 @@
+if(NOT TARGET fovea_cli)
+  return()
+endif()
+if(NOT FOVEA_PYTHON)
+  fovea_missing("the comparison of operators with ONNX Runtime" "FOVEA_PYTHON")
+  return()
+endif()
+
+add_test(NAME ops_peers COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(ops_peers PROPERTIES ENVIRONMENT FOVEA=$<TARGET_FILE:fovea_cli>)
