@@ -57,7 +57,8 @@ static const known_format *find_by_signature(const char start[4]) {
 }
 
 static fv_status adopt_format(data_file *file, const char *path, const known_format *known) {
-    if (!known->format) return fv_fail(FV_ERROR_UNSUPPORTED, "%s: this build has no %s support", path, known->name);
+    if (!known->format)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "%s: Fovea was built without the %s library", path, known->name);
     *file = (data_file){.path = path, .format = known->format};
     return FV_OK;
 }
