@@ -47,6 +47,8 @@ static const command commands[] = {
      NULL, command_field},
     {"tile", "MODEL", "(--tile 256x256 | --memory 64M) -o TILED.onnx", "Save a model cut into tiles, as standard ONNX",
      PLANS | TAKES_TARGET, needs_tiles, command_tile},
+    {"optimize", "MODEL", "-o OPTIMIZED.onnx", "Save a simpler model with the same outputs", TAKES_TARGET, needs_target,
+     command_optimize},
     {"backends", NULL, "", "List the backends and their devices", 0, NULL, command_backends},
 };
 

@@ -45,3 +45,10 @@ static fv_status cut_into_tiles(fv_graph **graph, const arguments *args) {
 }
 
 fv_status command_tile(const arguments *args, json_t *result) { return rewrite_file(cut_into_tiles, args, result); }
+
+static fv_status apply_recipes(fv_graph **graph, const arguments *args) {
+    (void)args;
+    return fv_optimize(*graph);
+}
+
+fv_status command_optimize(const arguments *args, json_t *result) { return rewrite_file(apply_recipes, args, result); }

@@ -93,3 +93,11 @@ def test_tile_writes_an_equal_model():
     onnx.checker.check_model("tiled.onnx")
     assert sum(entry.op_type == "Conv" for entry in onnx.load("tiled.onnx").graph.node) >= 12
     assert_close(expected("tiled.onnx", x), expected(model, x))
+
+
+def test_optimize_folds_batch_norm_in_place_and_keeps_dynamic_shapes():
+    nodes = [node("Conv", "x w", "a"), node("BatchNormalization", "a p p p p", "b"), node("Identity", "b", "y")]
+    model = save_model(nodes, {"x": [1, 3, "h", "w"]}, weights={"w": noise(4, 3, 3, 3), "p": abs(noise(4))})
+    want = expected(model, noise(*SHAPE))
+    assert report("optimize", model, "-o", model) == {"nodes_before": 3, "nodes": 1}
+    assert_close(expected(model, noise(*SHAPE)), want)
