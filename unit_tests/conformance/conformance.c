@@ -1,4 +1,4 @@
-/* Runs the ONNX standard's own test cases, from the onnx package, on one backend.
+/* Runs the ONNX standard's own test cases, from the onnx package, on one backend; or one --suite laid out like them.
  *
  * A case passes, or is refused as unsupported; anything else fails the test. So does passing fewer than LEAST cases,
  * which keeps a refusal from hiding a loss. With --export, each model that passes is also saved, loaded and run again,
@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] = "usage: conformance [--only PART] [--export FOLDER] [--verbose] DATA BACKEND LEAST\n";
+static const char usage[] =
+    "usage: conformance [--suite NAME] [--only PART] [--export FOLDER] [--verbose] DATA BACKEND LEAST\n";
 
 static const char *const suites[] = {"node", "pytorch-converted", "pytorch-operator"};
 
@@ -26,7 +27,7 @@ static const char *const left_out[] = {
 };
 
 typedef struct settings {
-    const char *data, *backend, *only, *export_folder;
+    const char *data, *backend, *suite, *only, *export_folder;
     bool verbose;
 } settings;
 
@@ -93,6 +94,7 @@ static fv_status run_graph(const fv_graph *graph, const char *backend, const cha
 
 static fv_status run_exported(const fv_graph *graph, const char *backend, const char *folder, const char *file) {
     fv_graph *again = NULL;
+    remove(file); /* replacing a file makes some file systems wait for the disk */
     FV_TRY(fv_onnx_save(graph, file));
     FV_TRY(fv_onnx_load(file, &again));
     const fv_status status = run_graph(again, backend, folder);
@@ -147,6 +149,7 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
 
 static bool parse_options(int count, char *arguments[], settings *run) {
     static const struct option options[] = {
+        {"suite", required_argument, NULL, 's'},
         {"only", required_argument, NULL, 'o'},
         {"export", required_argument, NULL, 'e'},
         {"verbose", no_argument, NULL, 'v'},
@@ -154,6 +157,7 @@ static bool parse_options(int count, char *arguments[], settings *run) {
     };
     for (int option = 0; (option = getopt_long(count, arguments, "", options, NULL)) != -1;) {
         if (option == '?') return false;
+        if (option == 's') run->suite = optarg;
         if (option == 'o') run->only = optarg;
         if (option == 'e') run->export_folder = optarg;
         if (option == 'v') run->verbose = true;
@@ -173,7 +177,8 @@ int main(int count, char *arguments[]) {
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     tally total = {0};
-    for (size_t i = 0; i < FV_COUNT(suites); i++) run_suite(&run, suites[i], &total);
+    if (run.suite) run_suite(&run, run.suite, &total);
+    for (size_t i = 0; !run.suite && i < FV_COUNT(suites); i++) run_suite(&run, suites[i], &total);
     printf("%s: %d cases pass (at least %ld must), %d are refused as unsupported, %d fail\n", run.backend, total.passed,
            least, total.refused, total.failed);
     return total.failed > 0 || total.passed < least;

@@ -28,6 +28,9 @@ static const struct {
     int input;
 } novelties[] = {
     {5, "TreeEnsemble"},
+    {22, "AveragePool", "ceil_mode"}, /* the last window may no longer start in the padding */
+    {22, "LpPool", "ceil_mode"},
+    {22, "MaxPool", "ceil_mode"},
     {23, "Attention"},
     {23, "DequantizeLinear", "output_dtype"},
     {23, "QuantizeLinear", "precision"},

@@ -1,6 +1,5 @@
 #include "formats/onnx/export.h"
 
-#include <fovea/ops/shape.h>
 #include <fovea/ops/spatial.h>
 
 static bool lacks_onnx_form(const fv_node *node) {
@@ -32,11 +31,13 @@ static fv_status replace_by_expansion(fv_graph *graph, fv_node *node) {
     return FV_OK;
 }
 
-/* ONNX wants the lengths of the parts or their number. */
-static fv_status count_parts(fv_node *node) {
-    const fv_split_attrs *attrs = fv_node_attrs(node);
-    if (fv_node_input(node, 1) || attrs->num_outputs) return FV_OK;
-    return fv_node_set(node, "num_outputs", FV_VALUE(INT, .integer = fv_node_output_count(node)));
+/* Attributes that are optional here, but that ONNX's checker wants. */
+static fv_status spell_out(fv_node *node) {
+    if (fv_node_is(node, "Split") && !fv_node_input(node, 1))
+        return fv_node_set(node, "num_outputs", FV_VALUE(INT, .integer = fv_node_output_count(node)));
+    if (fv_node_is(node, "MeanVarianceNormalization") && fv_operator_attr_is_default(fv_node_operator(node), 0))
+        return fv_node_set(node, "axes", FV_VALUE(INTS, .ints = FV_INTS(0, 2, 3)));
+    return FV_OK;
 }
 
 fv_status fv_onnx_lower(fv_graph *graph) {
@@ -50,7 +51,6 @@ fv_status fv_onnx_lower(fv_graph *graph) {
         else
             kept = node;
     }
-    FV_EACH_NODE (node, graph)
-        if (fv_node_is(node, "Split")) FV_TRY(count_parts(node));
+    FV_EACH_NODE (node, graph) FV_TRY(spell_out(node));
     return fv_graph_sort(graph);
 }

@@ -1,0 +1,11 @@
+if(NOT (BUILD_SHARED_LIBS AND TARGET fovea_vulkan AND TARGET fovea_opencl))
+  message(STATUS "Leaving out the check of docs/operators.md: it needs every backend")
+  return()
+endif()
+add_executable(operator_reference operator_reference.c)
+target_link_libraries(operator_reference PRIVATE fovea)
+add_dependencies(operator_reference fovea_cpu fovea_vulkan fovea_opencl)
+
+set(page ${PROJECT_SOURCE_DIR}/docs/operators.md)
+add_custom_target(update_operator_reference COMMAND operator_reference > ${page})
+add_test(NAME operator_reference_is_current COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:operator_reference> ${page})

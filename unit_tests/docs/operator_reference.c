@@ -1,0 +1,127 @@
+/* Prints docs/operators.md from what is registered. */
+#include <fovea/plugin.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const backends[] = {"cpu", "vulkan", "opencl"};
+
+static const char introduction[] =
+    "# Operators\n\n"
+    "<!-- Generated: cmake --build build --target update_operator_reference -->\n\n"
+    "Names, ports and attributes are those of ONNX's newest opset; [formats.md](formats.md) says how older ones are\n"
+    "read. A backend's column gives the element types of the first input that it has kernels for:\n\n"
+    "- *floats* are f16, f32 and f64, *integers* are signed or unsigned of 8 to 64 bits, and *all* adds bool.\n"
+    "- *expanded*: the operator is rebuilt from simpler ones, and runs where those do.\n"
+    "- *view*: it moves no data, so it needs no kernel.\n\n"
+    "A kernel may still refuse a node, and then says why. *Tiled* tells whether a part of the output can be computed\n"
+    "from a part of the input; see [tiling.md](tiling.md). Optional ports are in brackets.\n\n";
+
+static void print_types(uint64_t types) {
+    static const struct {
+        uint64_t types;
+        const char *name;
+    } sets[] = {
+        {FV_ALL_TYPES, "all"},    {FV_FLOAT_TYPES, "floats"},     {FV_TYPE(FV_F16), "f16"},   {FV_TYPE(FV_F32), "f32"},
+        {FV_TYPE(FV_F64), "f64"}, {FV_INTEGER_TYPES, "integers"}, {FV_TYPE(FV_I8), "i8"},     {FV_TYPE(FV_I16), "i16"},
+        {FV_TYPE(FV_I32), "i32"}, {FV_TYPE(FV_I64), "i64"},       {FV_TYPE(FV_U8), "u8"},     {FV_TYPE(FV_U16), "u16"},
+        {FV_TYPE(FV_U32), "u32"}, {FV_TYPE(FV_U64), "u64"},       {FV_TYPE(FV_BOOL), "bool"},
+    };
+    for (size_t i = 0; i < FV_COUNT(sets); i++) {
+        if ((types & sets[i].types) != sets[i].types) continue;
+        printf(" %s", sets[i].name);
+        types &= ~sets[i].types;
+    }
+}
+
+static void print_support(const fv_operator_type *type, const char *backend) {
+    uint64_t types = 0;
+    const fv_kernel *kernel = NULL;
+    for (int i = 0; (kernel = fv_kernel_at(backend, type->name, i)); i++)
+        types |= kernel->types ? kernel->types : FV_ALL_TYPES;
+    const fv_port *first = fv_type_input(type, 0);
+    if (first && first->types) types &= first->types;
+
+    if (type->flags & FV_OP_VIEW)
+        printf(" view");
+    else if (types)
+        print_types(types);
+    else
+        printf(type->expand ? " expanded" : " no");
+    printf(" |");
+}
+
+static const char *tiling_of(const fv_operator_type *type) {
+    if (type->reduction || type->flags & FV_OP_STATISTIC) return "yes, merging statistics";
+    if (type->crop) return "yes";
+    return type->expand ? "as expanded" : "no";
+}
+
+static void print_ports(const fv_port *ports) {
+    for (const fv_port *port = ports; port && port->name; port++) {
+        const bool optional = port->flags & FV_PORT_OPTIONAL;
+        printf("%s%s%s%s%s", port == ports ? "" : ", ", optional ? "[" : "", port->name,
+               port->flags & FV_PORT_VARIADIC ? "..." : "", optional ? "]" : "");
+    }
+}
+
+static void print_default(const fv_operator *op, const fv_attr *attr) {
+    fv_value value;
+    if (attr->required) printf(", required");
+    if (attr->required || fv_operator_get(op, attr->name, &value) != FV_OK) return;
+    if (value.type == FV_VALUE_INT && value.integer != FV_ABSENT) printf(" = %" PRId64, value.integer);
+    if (value.type == FV_VALUE_FLOAT) printf(" = %g", value.real);
+    if (value.type == FV_VALUE_STRING && value.string) printf(" = %s", value.string);
+}
+
+static fv_status print_details(const fv_operator_type *type) {
+    printf("\n### %s\n\n%s", type->name, type->doc ? type->doc : type->name);
+    if (type->domain) printf(" (domain `%s`)", type->domain);
+    printf(": `");
+    print_ports(type->inputs);
+    printf("` to `");
+    print_ports(type->outputs);
+    printf("`.\n%s", type->attr_count ? "\n" : "");
+
+    fv_operator *op = NULL;
+    FV_TRY(fv_operator_create(type->name, NULL, &op));
+    for (const fv_attr *attr = type->attrs; attr && attr < type->attrs + type->attr_count; attr++) {
+        printf("- `%s`", attr->name);
+        print_default(op, attr);
+        if (attr->doc) printf(": %s", attr->doc);
+        for (int i = 0; attr->choices && attr->choices[i]; i++) printf("%s%s", i ? ", " : " (", attr->choices[i]);
+        printf(attr->choices ? ")\n" : "\n");
+    }
+    fv_operator_destroy(op);
+    return FV_OK;
+}
+
+/* The public operator that follows `previous` by name, or the first. */
+static const fv_operator_type *next_type(const fv_operator_type *previous) {
+    const fv_operator_type *next = NULL, *type = NULL;
+    for (int i = 0; (type = fv_operator_type_at(i)); i++) {
+        if (type->flags & (FV_OP_PRIVATE | FV_OP_SOURCE)) continue;
+        if (previous && strcasecmp(type->name, previous->name) <= 0) continue;
+        if (!next || strcasecmp(type->name, next->name) < 0) next = type;
+    }
+    return next;
+}
+
+int main(void) {
+    printf("%s| Operator |", introduction);
+    for (size_t i = 0; i < FV_COUNT(backends); i++) printf(" %s |", backends[i]);
+    printf(" Tiled |\n|---|---|---|---|---|\n");
+    for (const fv_operator_type *type = next_type(NULL); type; type = next_type(type)) {
+        printf("| %s |", type->name);
+        for (size_t i = 0; i < FV_COUNT(backends); i++) print_support(type, backends[i]);
+        printf(" %s |\n", tiling_of(type));
+    }
+    printf("\n## Ports and attributes\n");
+    for (const fv_operator_type *type = next_type(NULL); type; type = next_type(type)) {
+        if (print_details(type) == FV_OK) continue;
+        fprintf(stderr, "%s\n", fv_last_error());
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

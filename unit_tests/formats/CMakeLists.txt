@@ -1,0 +1,2 @@
+fovea_test(formats)
+target_sources(test_formats PRIVATE support/files.c)

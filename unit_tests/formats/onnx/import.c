@@ -1,0 +1,236 @@
+/* Files as exporters really write them, and as nobody should. What old opsets mean is tested in ../../conformance. */
+#include "formats/support/files.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+SUITE_IN_FOLDER(import);
+
+#define VECTOR_TYPE "type { tensor { dtype: 1 shape { extents { value: 2 } } } }"
+#define X_TO_Y " inputs { name: 'x' " VECTOR_TYPE " } outputs { name: 'y' " VECTOR_TYPE " } "
+#define NODE(type, inputs, output, rest)                                                                               \
+    " nodes { type: '" type "' inputs: [" inputs "] outputs: '" output "' " rest " } "
+
+static FILE *start_model(const char *path) {
+    char command[4096];
+    snprintf(command, sizeof command, "'%s' --proto_path='%s' --encode=onnx.Model text.proto > '%s'", PROTOC,
+             SCHEMA_FOLDER, path);
+    FILE *text = popen(command, "w"); /* NOLINT(cert-env33-c): a fixed command */
+    cr_assert(text);
+    fputs("ir_version: 8 opsets { version: 17 } opsets { domain: 'unused.domain' version: 3 } ", text);
+    return text;
+}
+
+static void write_model(const char *path, const char *graph, const char *rest) {
+    FILE *text = start_model(path);
+    fprintf(text, "graph { %s } %s", graph, rest);
+    cr_assert(pclose(text) == 0);
+}
+
+static fv_status try_loading(const char *path) {
+    fv_graph *graph = NULL;
+    const fv_status status = fv_onnx_load(path, &graph);
+    cr_assert((status == FV_OK) == (graph != NULL));
+    fv_graph_destroy(graph);
+    return status;
+}
+
+static fv_status try_graph(const char *graph) {
+    write_model("m.onnx", graph, "");
+    return try_loading("m.onnx");
+}
+
+static fv_graph *load(const char *text) {
+    fv_graph *graph = NULL;
+    write_model("m.onnx", text, "");
+    assert_ok(fv_onnx_load("m.onnx", &graph));
+    return graph;
+}
+
+/* Runs on x = (-1, 2), and destroys the graph. */
+static void assert_gives(fv_graph *graph, const fv_array *want) {
+    fv_array got;
+    run_graph(graph, NULL, FV_ARRAY(FV_F32, FV_SHAPE(2), ((float[]){-1, 2})), &got, NULL);
+    assert_close(&got, want, 0);
+    free(got.data);
+    fv_graph_destroy(graph);
+}
+
+#define PAIR(a, b) FV_ARRAY(FV_F32, FV_SHAPE(2), ((float[]){a, b}))
+
+Test(import, sorts_nodes) {
+    fv_graph *graph =
+        load(X_TO_Y NODE("Add", "'a', 'b'", "y", "") NODE("Neg", "'a'", "b", "name: 'a'") NODE("Relu", "'x'", "a", ""));
+    cr_assert(fv_graph_node_count(graph) == 4);
+    cr_assert(fv_node_is(fv_tensor_node(fv_graph_find_tensor(graph, "a")), "Relu"));
+    assert_gives(graph, PAIR(0, 0));
+}
+
+Test(import, takes_listed_weights_omitted_inputs_and_wrong_hints) {
+    fv_graph *graph =
+        load("inputs { name: 'x' type { tensor { dtype: 1 shape { extents { name: 'batch.size' } } } } }"
+             "inputs { name: 'top' " VECTOR_TYPE " } initializers { name: 'top' dtype: 1 floats: 1.5 }"
+             "outputs { name: 'y' type { tensor { dtype: 7 shape { extents { value: 9 } extents {} } } } }" NODE(
+                 "Clip", "'x', '', 'top'", "y", "domain: 'ai.onnx'"));
+    cr_assert(fv_graph_input_count(graph) == 1);
+    cr_assert(fv_tensor_declared_shape(fv_graph_input(graph, 0))->dims[0] == FV_DYNAMIC);
+    assert_gives(graph, PAIR(-1, 1.5F));
+}
+
+Test(import, reads_narrow_elements_from_lists) {
+    assert_gives(load(X_TO_Y "initializers { name: 'h' dims: 2 dtype: 10 narrow_ints: [15360, 49152] }"
+                             "initializers { name: 'i' dims: 2 dtype: 3 narrow_ints: [-3, 4] }" NODE(
+                                 "CastLike", "'h', 'x'", "a", "") NODE("CastLike", "'i', 'x'", "b", "")
+                                 NODE("Mul", "'a', 'b'", "y", "")),
+                 PAIR(-3, -8));
+}
+
+Test(import, makes_depthwise_convolutions) {
+    fv_graph *graph = load(X_TO_Y "initializers { name: 'w' dims: [4, 1, 1] dtype: 1 floats: [1, 2, 3, 4] }" NODE(
+        "Conv", "'x', 'w'", "y", "attributes { name: 'group' integer: 2 }"));
+    const fv_node *node = fv_tensor_node(fv_graph_output(graph, 0));
+    const fv_conv_depthwise_attrs *attrs = fv_node_attrs(node);
+    cr_assert(fv_node_is(node, "ConvDepthWise") && attrs->channels == 2 && attrs->multiplier == 2);
+    fv_graph_destroy(graph);
+}
+
+Test(import, keeps_unknown_operators_through_an_export) {
+    fv_graph *graph =
+        load(X_TO_Y NODE("Relu", "'x'", "y", "domain: 'com.example' attributes { name: 'gain' real: 2 }"));
+    assert_ok(fv_onnx_save(graph, "again.onnx"));
+    fv_graph_destroy(graph);
+    assert_ok(fv_onnx_load("again.onnx", &graph));
+    const fv_node *node = fv_tensor_node(fv_graph_output(graph, 0));
+    fv_value gain;
+    fv_plan *plan = NULL;
+    assert_ok(fv_operator_get(fv_node_operator(node), "gain", &gain));
+    cr_assert(gain.real == 2 && !fv_node_is(node, "Relu"));
+    assert_refused(fv_compile(graph, NULL, &plan), "com.example.Relu");
+    fv_graph_destroy(graph);
+}
+
+Test(import, gives_scores_and_indices_for_maps_and_strings) {
+    fv_graph *graph = load("inputs { name: 'x' " VECTOR_TYPE " } outputs { name: 'label' type { tensor { dtype: 8 } } }"
+                           "outputs { name: 'maps' type { sequence: '' } }"
+                           "nodes { type: 'LinearClassifier' domain: 'ai.onnx.ml' inputs: 'x' outputs: ['label', 's']"
+                           "  attributes { name: 'coefficients' floats: [1, 0, 0, 1] }"
+                           "  attributes { name: 'classlabels_strings' strings: ['cat', '%s'] } }" NODE(
+                               "ZipMap", "'s'", "maps", "domain: 'ai.onnx.ml'"));
+    cr_assert(strstr(fv_graph_notice(graph, 0), "0 is 'cat', 1 is '%s'"));
+    cr_assert(strstr(fv_graph_notice(graph, 1), "ZipMap"));
+    cr_assert_str_eq(fv_graph_output_name(graph, 1), "maps");
+    fv_graph_remove_output(graph, 1);
+    assert_gives(graph, FV_ARRAY(FV_I64, FV_SHAPE(1), (int64_t[]){1}));
+}
+
+static void write_external(const char *location, const char *offset) {
+    FILE *text = start_model("model/m.onnx");
+    fprintf(text,
+            "graph {" X_TO_Y NODE(
+                "Add", "'x', 'w'", "y",
+                "") "initializers { name: 'w' dims: 2 dtype: 1 location: EXTERNAL"
+                    " external { key: 'location' value: '%s' } external { key: 'offset' value: '%s' } } }",
+            location, offset);
+    cr_assert(pclose(text) == 0);
+}
+
+Test(import, reads_external_weights_only_from_the_models_folder) {
+    const float weights[] = {0, 10, 20};
+    char absolute[4096];
+    cr_assert(mkdir("model", 0700) == 0 && mkdir("model/sub", 0700) == 0 && mkdir("model2", 0700) == 0);
+    write_file("model/sub/w.bin", weights, sizeof weights);
+    write_file("model2/w.bin", weights, sizeof weights);
+    cr_assert(symlink("../model2/w.bin", "model/link.bin") == 0 && realpath("model2/w.bin", absolute));
+
+    fv_graph *graph = NULL;
+    write_external("sub/w.bin", "4");
+    assert_ok(fv_onnx_load("model/m.onnx", &graph));
+    assert_gives(graph, PAIR(9, 22));
+
+    const char *const cases[][3] = {
+        {"../model2/w.bin", "0", "outside"}, {"link.bin", "0", "outside"},        {absolute, "0", "outside"},
+        {"sub/w.bin", "8", "truncated"},     {"sub/w.bin", "-4", "not a number"}, {"lost.bin", "0", "lost.bin"},
+        {"sub", "0", "not a regular file"},
+    };
+    for (size_t i = 0; i < FV_COUNT(cases); i++) {
+        write_external(cases[i][0], cases[i][1]);
+        assert_refused(try_loading("model/m.onnx"), cases[i][2]);
+    }
+}
+
+Test(import, follows_a_model_and_its_weights_into_a_download_cache) {
+    cr_assert(mkdir("model", 0700) == 0 && mkdir("snapshot", 0700) == 0);
+    write_external("w.bin", "0");
+    write_file("model/3f2a", (float[]){1, 1}, 8);
+    cr_assert(symlink("../model/m.onnx", "snapshot/m.onnx") == 0 && symlink("../model/3f2a", "snapshot/w.bin") == 0);
+    assert_ok(try_loading("snapshot/m.onnx"));
+}
+
+Test(import, says_what_a_wrong_file_is) {
+    static const char *const cases[][2] = {
+        {"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 102146359\n", "Git LFS pointer"},
+        {"PK\3\4archive/data.pkl", "PyTorch checkpoint"},
+        {"\x80\2\x8a\x0al\xfc\x9c", "PyTorch checkpoint"},
+        {"", "empty"},
+    };
+    for (size_t i = 0; i < FV_COUNT(cases); i++) {
+        write_file("m.onnx", cases[i][0], strlen(cases[i][0]));
+        assert_refused(try_loading("m.onnx"), cases[i][1]);
+    }
+    assert_refused(try_loading("missing.onnx"), "missing.onnx");
+}
+
+Test(import, refuses_every_truncation) {
+    char bytes[512];
+    write_model("m.onnx", X_TO_Y NODE("Relu", "'x'", "y", ""), "");
+    /* Without just its last opset, the file would be whole. */
+    const size_t size = read_file("m.onnx", bytes, sizeof bytes) - sizeof "unused.domain" - 5;
+    for (size_t length = 1; length < size; length++) {
+        write_file("m.onnx", bytes, length);
+        assert_refused(try_loading("m.onnx"), "truncated");
+    }
+}
+
+Test(import, names_the_fault_in_a_graph) {
+    static const char *const cases[][2] = {
+        {X_TO_Y NODE("Relu", "'z'", "y", "name: 'act'"), "Relu 'act': 'z' is read, but"},
+        {X_TO_Y NODE("Relu", "'y'", "y", ""), "cycle"},
+        {X_TO_Y NODE("Relu", "'a'", "y", "") NODE("Neg", "'y'", "a", ""), "cycle"},
+        {X_TO_Y NODE("Relu", "'x'", "y", "") NODE("Neg", "'x'", "y", ""), "'y' is defined twice"},
+        {X_TO_Y NODE("Relu", "'x', 'x'", "y", ""), "no input 1"},
+        {X_TO_Y NODE("Elu", "'x'", "y", "attributes { name: 'beta' real: 1 }"), "no attribute 'beta'"},
+        {X_TO_Y NODE("Cast", "'x'", "y", "attributes { name: 'to' integer: 16 }"), "bfloat16"},
+        {X_TO_Y "initializers { name: 'y' dims: 3 dtype: 1 raw: '1234' }", "tensor 'y': it has 4 bytes"},
+        {X_TO_Y "initializers { name: 'y' dims: 1000000000000 dtype: 1 }", "it has 0 values"},
+        {X_TO_Y "initializers { name: 'y' dims: -1 dtype: 1 }", "tensor 'y'"},
+    };
+    for (size_t i = 0; i < FV_COUNT(cases); i++) assert_refused(try_graph(cases[i][0]), cases[i][1]);
+}
+
+Test(import, limits_nesting) {
+    FILE *text = start_model("m.onnx");
+    fputs("graph {" X_TO_Y, text);
+    for (int i = 0; i < 33; i++) fputs("nodes { type: 'Nest' outputs: 'y' attributes { name: 'body' graph {", text);
+    for (int i = 0; i < 33; i++) fputs("} } }", text);
+    fputs("}", text);
+    cr_assert(pclose(text) == 0);
+    assert_refused(try_loading("m.onnx"), "more than 32 deep");
+
+    write_model("m.onnx", X_TO_Y NODE("F", "'x'", "y", ""),
+                "functions { name: 'F' inputs: 'a' outputs: 'b' " NODE("F", "'a'", "b", "") "}");
+    assert_refused(try_loading("m.onnx"), "more than 32 deep");
+}
+
+Test(import, limits_the_growth_of_functions) {
+    FILE *text = start_model("m.onnx");
+    fputs("graph {" X_TO_Y NODE("F30", "'x'", "y", "") "} functions { name: 'F0' inputs: 'a' outputs: 'a' }", text);
+    for (int i = 1; i <= 30; i++)
+        fprintf(text,
+                "functions { name: 'F%d' inputs: 'a' outputs: 'c'" NODE("F%d", "'a'", "b", "")
+                    NODE("F%d", "'b'", "c", "") "}",
+                i, i - 1, i - 1);
+    cr_assert(pclose(text) == 0);
+    assert_refused(try_loading("m.onnx"), "limit of 256 MiB");
+}
