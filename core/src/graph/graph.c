@@ -84,6 +84,14 @@ fv_status fv_graph_add_output(fv_graph *graph, const char *name, fv_tensor *tens
     return vector_push(&graph->outputs, output);
 }
 
+fv_status fv_graph_redirect_output(fv_graph_result *output, fv_tensor *tensor) {
+    FV_TRY(fv_graph_status(output->tensor->node->graph));
+    output->tensor->output_uses--;
+    output->tensor = tensor;
+    tensor->output_uses++;
+    return FV_OK;
+}
+
 void fv_graph_remove_output(fv_graph *graph, int index) {
     if ((size_t)index >= graph->outputs.count) return;
     graph->outputs.items[index].tensor->output_uses--;

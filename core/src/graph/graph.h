@@ -147,6 +147,8 @@ fv_status fv_node_infer(fv_node *node);
 /* The nodes, each after those that it reads. The caller frees the list, also on failure. */
 fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order);
 fv_status fv_graph_add_output(fv_graph *graph, const char *name, fv_tensor *tensor);
+/* Points an output at `tensor`, a builder's result. */
+fv_status fv_graph_redirect_output(fv_graph_result *output, fv_tensor *tensor);
 /* Drops the nodes made after `last` was the last, or all if it is NULL. */
 void fv_graph_truncate(fv_graph *graph, const fv_node *last);
 /* Bytes of the largest tensor that is not a constant. */

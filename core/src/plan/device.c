@@ -125,6 +125,12 @@ fv_status fv_engine_wait(fv_engine *engine) {
     return status;
 }
 
+fv_status fv_engine_progress(const fv_engine *engine, double done) {
+    const fv_options *options = &engine->options;
+    if (!options->progress || options->progress(options->progress_user, done)) return FV_OK;
+    return fv_fail(FV_ERROR_CANCELLED, "the run was cancelled");
+}
+
 void fv_engine_sweep(fv_engine *engine) {
     fv_sweep_folded(engine);
     fv_sweep_weights(&engine->host);

@@ -47,6 +47,8 @@ static inline bool fv_is_host(const fv_device *home) { return !home->backend; }
 
 fv_status fv_device_wait(fv_device *device);
 fv_status fv_engine_wait(fv_engine *engine);
+/* Tells the user's callback, which may cancel the run. */
+fv_status fv_engine_progress(const fv_engine *engine, double done);
 /* Frees the weights and folded constants that no program uses. */
 void fv_engine_sweep(fv_engine *engine);
 

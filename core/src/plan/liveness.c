@@ -1,6 +1,8 @@
 /* Finds when each slot of a program is needed, and from that its place in the arena. */
 #include "plan/program.h"
 
+#include <math.h>
+
 static void touch(const fv_program *program, int slot, int64_t now) {
     fv_lifetime *lifetime = &program->slots.items[slot].lifetime;
     if (!lifetime->first) lifetime->first = now;
@@ -76,6 +78,18 @@ uint64_t fv_program_device_bytes(const fv_program *program) {
     VECTOR_EACH (need, &program->needs)
         if (!fv_is_host(need->home) && need->bytes > most) most = need->bytes;
     return most;
+}
+
+double fv_program_device_pressure(const fv_program *program) {
+    double pressure = 0;
+    VECTOR_EACH (need, &program->needs)
+        if (!fv_is_host(need->home))
+            pressure =
+                fmax(pressure, (double)need->bytes / fmax((double)fv_memory_limit(program->engine, need->home), 1));
+    VECTOR_EACH (slot, &program->slots)
+        if (slot->home && slot->home->limits.largest_tensor)
+            pressure = fmax(pressure, (double)slot->lifetime.bytes / (double)slot->home->limits.largest_tensor);
+    return pressure;
 }
 
 fv_status fv_program_reserve(const fv_program *program, uint64_t host_offset) {

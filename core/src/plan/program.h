@@ -64,6 +64,8 @@ void fv_program_destroy(fv_program *program);
 /* Bytes of arena in one home, and in the fullest of the devices. */
 uint64_t fv_program_bytes(const fv_program *program, const fv_device *home);
 uint64_t fv_program_device_bytes(const fv_program *program);
+/* Its need over the limit, for the arena or the tensor on a device where that is highest: it fits up to 1. */
+double fv_program_device_pressure(const fv_program *program);
 /* Grows the arenas to suit, with the program's part of the host's starting at `host_offset`. */
 fv_status fv_program_reserve(const fv_program *program, uint64_t host_offset);
 /* Work on a device may still be queued when this returns. */

@@ -4,7 +4,7 @@
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 static fv_tally tally_of(const fv_plan *plan, const fv_variant *variant) {
-    if (variant->schedule) return fv_schedule_tally(variant->schedule);
+    if (variant->schedule) return variant->schedule->tally;
     return (fv_tally){.stages = 1,
                       .tiles = 1,
                       .transfers = variant->program->transfers,
@@ -74,8 +74,8 @@ const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index) {
     VECTOR_EACH (variant, &plan->trail) {
         const fv_schedule *schedule = (*variant)->schedule;
         for (int64_t stage = 0, stages = tally_of(plan, *variant).stages; stage < stages && index >= 0; stage++) {
-            const fv_program *program = schedule ? fv_schedule_program(schedule, stage) : (*variant)->program;
-            const int64_t calls = program ? (int64_t)program->calls.count : 0;
+            const fv_program *program = schedule ? schedule->passes.items[stage].middle->program : (*variant)->program;
+            const int64_t calls = (int64_t)program->calls.count;
             if (index < calls) {
                 plan->step = describe(program->calls.items[index]);
                 return &plan->step;

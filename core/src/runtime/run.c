@@ -206,6 +206,7 @@ static fv_status run(fv_plan *plan, bool dry) {
     for (size_t i = 0; i < plan->root.graph->outputs.count; i++) plan->outputs[i].result.dtype = FV_NO_DTYPE;
     fv_status status = take_inputs(plan);
     for (const fv_segment *segment = &plan->root; segment && !status;) status = run_segment(plan, &segment);
+    if (!status && !dry) status = fv_engine_progress(&plan->engine, 1);
     if (status) fv_engine_wait(&plan->engine); /* so that the caller's memory is free again */
     const fv_status trimmed = trim_cache(plan);
     return status ? status : trimmed;

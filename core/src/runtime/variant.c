@@ -68,20 +68,11 @@ static void keep_selected_output(const fv_plan *plan, fv_graph *graph) {
         if (strcmp(fv_graph_output_name(graph, i), name) != 0) fv_graph_remove_output(graph, i);
 }
 
-/* Points an output at `tensor`, a builder's result. */
-static fv_status redirect_output(fv_graph *graph, int index, fv_tensor *tensor) {
-    FV_TRY(fv_graph_status(graph));
-    graph->outputs.items[index].tensor->output_uses--;
-    graph->outputs.items[index].tensor = tensor;
-    tensor->output_uses++;
-    return FV_OK;
-}
-
 static fv_status cut_selection(fv_plan *plan, fv_graph *graph) {
     fv_tensor *output = fv_graph_output(graph, 0);
     if (fv_region_check(&plan->selection, &output->shape))
         return fv_fail(FV_ERROR_INVALID, "output '%s': %s", fv_graph_output_name(graph, 0), fv_last_error());
-    FV_TRY(redirect_output(graph, 0, fv_cut(graph, output, &plan->selection)));
+    FV_TRY(fv_graph_redirect_output(graph->outputs.items, fv_cut(graph, output, &plan->selection)));
     return fv_fold(&plan->engine, graph, true);
 }
 
@@ -97,7 +88,8 @@ static fv_status list_waiting(fv_graph *graph, fv_node_list *waiting) {
     for (int i = 0; i < fv_graph_output_count(graph); i++) {
         fv_tensor *output = fv_graph_output(graph, i);
         if (fv_node_has(output->node, FV_OP_DYNAMIC))
-            FV_TRY(redirect_output(graph, i, fv_apply(graph, "Identity", NULL, FV_INPUTS(output))));
+            FV_TRY(fv_graph_redirect_output(&graph->outputs.items[i],
+                                            fv_apply(graph, "Identity", NULL, FV_INPUTS(output))));
     }
     FV_EACH_NODE (node, graph) dynamic_turn &= !runs_now(node, false);
     /* What follows a dynamic node waits, even if that node's shapes happened to be known. */
@@ -194,11 +186,7 @@ static fv_status create_program(fv_plan *plan, fv_variant *variant, const fv_gra
 
 static bool program_fits(const fv_plan *plan, const fv_variant *variant) {
     const fv_engine *engine = &plan->engine;
-    VECTOR_EACH (need, &variant->program->needs)
-        if (need->bytes > fv_memory_limit(engine, need->home)) return false;
-    VECTOR_EACH (slot, &variant->program->slots)
-        if (slot->home && slot->home->limits.largest_buffer && slot->lifetime.bytes > slot->home->limits.largest_buffer)
-            return false;
+    if (fv_program_device_pressure(variant->program) > 1) return false;
     return plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host) <= engine->host_limit;
 }
 
@@ -240,6 +228,9 @@ static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
     variant->arithmetic = fv_graph_arithmetic(*graph);
     FV_TRY(try_whole(plan, variant, *graph));
     if (variant->program) return FV_OK;
+    const fv_shape *tile = &plan->engine.options.tile, *first = &variant->results->shape;
+    FV_REQUIRE(variant->destinations[0] != 0 || tile->rank <= first->rank,
+               "tile %s has more axes than the first output, %s", fv_shape_text(tile).text, fv_shape_text(first).text);
     fv_graph *taken = *graph;
     *graph = NULL;
     variant->staged = staged_bytes(plan, variant, true);

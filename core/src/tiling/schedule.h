@@ -2,15 +2,16 @@
 #ifndef FOVEA_SCHEDULE_H
 #define FOVEA_SCHEDULE_H
 
-#include "plan/binding.h"
-#include "plan/program.h"
+#include "tiling/estimate.h"
+#include "tiling/pass.h"
+#include "tiling/spill.h"
 
-typedef struct fv_schedule fv_schedule;
-
-/* Takes the inferred and folded graph, even on failure. `reserved` bytes of the host's budget are in use already. */
-fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, uint64_t reserved, fv_schedule **schedule);
-void fv_schedule_destroy(fv_schedule *schedule);
-fv_status fv_schedule_run(fv_schedule *schedule, const fv_binding inputs[], const fv_binding outputs[]);
+/* A tensor that passes from one stage to later ones. Its lifetime counts stages. */
+typedef struct fv_kept {
+    fv_spilled place;
+    fv_storage storage;
+    fv_lifetime lifetime;
+} fv_kept;
 
 /* What a run takes. */
 typedef struct fv_tally {
@@ -19,9 +20,30 @@ typedef struct fv_tally {
     double arithmetic;
 } fv_tally;
 
-fv_tally fv_schedule_tally(const fv_schedule *schedule);
+typedef struct fv_schedule {
+    fv_tiler tiler;
+    fv_allowance allowance;
+    fv_stage_list stages;
+    VECTOR(fv_pass) passes; /* one for each stage */
+    VECTOR(fv_kept) kept;
+    fv_tally tally;
+
+    /* During a run. */
+    fv_binding *stores; /* by tensor id */
+    fv_draft *spill;
+} fv_schedule;
+
+/* Takes the inferred and folded graph, even on failure. `reserved` bytes of the host's budget are in use already.
+ * A budget that is too small is refused with the least that would do. */
+fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, uint64_t reserved, fv_schedule **schedule);
+void fv_schedule_destroy(fv_schedule *schedule);
+fv_status fv_schedule_run(fv_schedule *schedule, const fv_binding inputs[], const fv_binding outputs[]);
 fv_stage_info fv_schedule_stage(const fv_schedule *schedule, int64_t index);
-/* The program of a middle tile. */
-const fv_program *fv_schedule_program(const fv_schedule *schedule, int64_t stage);
+/* All its tiles as one ordinary graph. */
+fv_status fv_schedule_export(fv_schedule *schedule, fv_graph **graph);
+
+/* Plans the stages, compiles them and lays out their memory. */
+fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved);
+void fv_schedule_clear(fv_schedule *schedule);
 
 #endif

@@ -1,0 +1,30 @@
+/* Tiling as a rewrite. */
+#include "runtime/plan.h"
+
+static fv_status fix_shapes(fv_engine *engine, fv_graph *graph) {
+    VECTOR_EACH (input, &graph->inputs)
+        FV_REQUIRE(fv_tensor_shape(*input), "a tiled graph needs fixed shapes, and input '%s' is %s",
+                   fv_tensor_name(*input), fv_shape_text((*input)->declared_shape).text);
+    FV_TRY(fv_specialise(engine, graph));
+    FV_EACH_NODE (node, graph)
+        if (!fv_node_has(node, FV_OP_SOURCE) && (!node->inferred || fv_node_has(node, FV_OP_DYNAMIC)))
+            return fv_node_blame(
+                node, fv_fail(FV_ERROR_UNSUPPORTED, "a tiled graph needs fixed shapes, and its depend on values"));
+    return FV_OK;
+}
+
+fv_status fv_graph_create_tiled(const fv_graph *graph, const fv_options *options, fv_graph **tiled) {
+    fv_plan *plan = NULL;
+    fv_schedule *schedule = NULL;
+    *tiled = NULL;
+    FV_TRY(fv_compile(graph, options, &plan));
+    fv_status status = fix_shapes(&plan->engine, plan->root.graph);
+    if (!status) {
+        status = fv_schedule_create(&plan->engine, plan->root.graph, 0, &schedule);
+        plan->root.graph = NULL;
+    }
+    if (!status) status = fv_schedule_export(schedule, tiled);
+    fv_schedule_destroy(schedule);
+    fv_plan_destroy(plan);
+    return status;
+}
