@@ -100,10 +100,13 @@ typedef uint4 uvec4;
 #define FAST_DIVIDE(a, b) ((a) / (b))
 #endif
 
-#if NVIDIA_CAPABILITY >= 61
+#define DOT_BYTES(a, b, sum) dot_bytes(a, b, sum)
 FUNCTION int dot_bytes(int a, int b, int sum) {
+#if NVIDIA_CAPABILITY >= 61
     asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
     return sum;
-}
-#define DOT_BYTES(a, b, sum) dot_bytes(a, b, sum)
+#else
+    int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+    return (uint)sum + (uint)(products.x + products.y + products.z + products.w);
 #endif
+}

@@ -26,6 +26,7 @@
  * Control      BARRIER() for LOCAL; BUFFER_BARRIER() for buffers too, within the workgroup; UNROLL before a `for`
  * Arithmetic   fabs rint rsqrt MULHI(uint, uint), and the common fma min max clamp floor ceil sqrt exp exp2 log log2
  *              pow sin cos dot isnan isinf, whose arguments all have one type; FAST_EXP(x) FAST_DIVIDE(a, b).
+ *              Optionally DOT_BYTES(a, b, sum), which adds the products of the four signed bytes of two ints.
  *              / and % are for operands that are not negative. */
 #ifndef FOVEA_GPU_DIALECT_H
 #define FOVEA_GPU_DIALECT_H
