@@ -94,7 +94,7 @@ def minilm(_: Path) -> Iterator[Case]:
 
 def sklearn(folder: Path) -> Iterator[Case]:
     from skl2onnx import to_onnx
-    from sklearn import datasets, decomposition, linear_model, pipeline, preprocessing, svm
+    from sklearn import datasets, decomposition, linear_model, pipeline, preprocessing
 
     iris = datasets.load_iris()
     x, y = iris.data.astype(np.float32), iris.target
@@ -109,7 +109,7 @@ def sklearn(folder: Path) -> Iterator[Case]:
             "string labels",
         ),
         ([preprocessing.MaxAbsScaler(), linear_model.RidgeClassifier()], y // 2, "2 classes"),
-        ([preprocessing.Normalizer(), svm.LinearSVC()], y, "3 classes"),
+        ([preprocessing.Normalizer(), linear_model.RidgeClassifier()], y, "3 classes"),
         ([preprocessing.PolynomialFeatures(), linear_model.Ridge()], y, "1 target"),
         ([preprocessing.Binarizer(threshold=3), linear_model.LinearRegression()], x[:, :2], "2 targets"),
     ):
