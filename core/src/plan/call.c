@@ -1,6 +1,8 @@
 /* Chooses a kernel for a node, and gives that kernel its view of the step. */
 #include "plan/engine.h"
 
+#include <fovea/ops/flow.h>
+
 #include <stdio.h>
 
 enum { MASK_BITS = 64 };
@@ -99,14 +101,23 @@ int64_t fv_call_output_count(const fv_call *call, int index) {
     return shape ? fv_shape_count(shape) : 0;
 }
 
-fv_status fv_call_allocate_output(const fv_call *call, int index, const fv_shape *shape, void **data) {
+fv_status fv_call_allocate_typed_output(const fv_call *call, int index, fv_dtype dtype, const fv_shape *shape,
+                                        void **data) {
     size_t bytes = 0;
     FV_REQUIRE(call->late && fv_node_output(call->node, index), "output %d is not a dynamic one", index);
-    FV_TRY(fv_shape_bytes(shape, fv_output_dtype(call->node, index), &bytes));
+    const fv_dtype inferred = fv_output_dtype(call->node, index);
+    FV_REQUIRE(!inferred || inferred == dtype, "output %d is %s, but was declared as %s", index, fv_dtype_name(dtype),
+               fv_dtype_name(inferred));
+    FV_TRY(fv_shape_bytes(shape, dtype, &bytes));
     FV_TRY(fv_block_reserve(&call->late[index].block, bytes));
+    call->late[index].dtype = dtype;
     call->late[index].shape = *shape;
     *data = call->late[index].block.data;
     return FV_OK;
+}
+
+fv_status fv_call_allocate_output(const fv_call *call, int index, const fv_shape *shape, void **data) {
+    return fv_call_allocate_typed_output(call, index, fv_output_dtype(call->node, index), shape, data);
 }
 
 void *fv_call_create_state(fv_call *call, size_t bytes) {

@@ -75,6 +75,7 @@ fv_memory fv_arena_memory(const fv_device *home, uint64_t offset, uint64_t bytes
 /* ---- Kernels ---- */
 
 typedef struct fv_late_output {
+    fv_dtype dtype;
     fv_block block;
     fv_shape shape;
 } fv_late_output;

@@ -137,7 +137,7 @@ static fv_status run_whole(fv_plan *plan, const fv_variant *variant) {
     for (size_t i = 0; i < variant->result_count; i++) {
         fv_binding *result = &variant->results[i];
         const fv_late_output *late = program->late[i];
-        if (late) *result = (fv_binding){.dtype = result->dtype, .shape = late->shape, .data = late->block.data};
+        if (late) *result = (fv_binding){.dtype = late->dtype, .shape = late->shape, .data = late->block.data};
         if (late) plan->staged += fv_binding_bytes(result);
         if (!result->stream) continue;
         const fv_region whole = fv_region_whole(&result->shape);

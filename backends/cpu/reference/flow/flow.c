@@ -108,16 +108,15 @@ static fv_status start(const fv_call *call, repetition *job) {
     return FV_OK;
 }
 
-static fv_status run_step(const fv_call *call, repetition *job, int64_t step) {
+static fv_status run_step(repetition *job, int64_t step) {
     FV_TRY(fv_plan_run(job->plan));
     for (int i = 0; i < job->carried + job->stacked; i++) {
         held_value *value = &job->values[i];
         const bool carried = i < job->carried;
-        const fv_dtype dtype = fv_output_dtype(fv_call_node(call), i);
         fv_array output;
         FV_TRY(result(job, job->conditions + i, &output));
-        FV_REQUIRE(output.dtype == dtype, "the body gives %s for output %d, which is declared as %s",
-                   fv_dtype_name(output.dtype), i, fv_dtype_name(dtype));
+        FV_REQUIRE((!carried && !step) || output.dtype == value->array.dtype, "output %d changes from %s to %s", i,
+                   fv_dtype_name(value->array.dtype), fv_dtype_name(output.dtype));
         FV_REQUIRE(carried || !step || fv_shape_equal(&output.shape, &value->array.shape),
                    "output %d cannot stack steps of %s and %s", i, fv_shape_text(&value->array.shape).text,
                    fv_shape_text(&output.shape).text);
@@ -140,9 +139,7 @@ static fv_region slice_at(const fv_shape *whole, int64_t axis, int64_t step, boo
 
 static fv_status output_carried(const fv_call *call, int index, const held_value *value) {
     void *output = NULL;
-    FV_REQUIRE(value->array.dtype == fv_output_dtype(fv_call_node(call), index), "carried value %d changes its type",
-               index);
-    FV_TRY(fv_call_allocate_output(call, index, &value->array.shape, &output));
+    FV_TRY(fv_call_allocate_typed_output(call, index, value->array.dtype, &value->array.shape, &output));
     if (output && value->bytes) memcpy(output, value->array.data, value->bytes);
     return FV_OK;
 }
@@ -155,7 +152,7 @@ static fv_status output_stacked(const fv_call *call, int index, const held_value
     FV_TRY(fv_resolve_axis(axis, shape.rank, &axis));
     for (int64_t i = 0; i < shape.rank; i++) shape.dims[i] = i == axis ? steps : slice->dims[i - (i > axis)];
     void *output = NULL;
-    FV_TRY(fv_call_allocate_output(call, index, &shape, &output));
+    FV_TRY(fv_call_allocate_typed_output(call, index, value->array.dtype, &shape, &output));
     for (int64_t step = 0; output && value->bytes && step < steps; step++) {
         const fv_region box = slice_at(&shape, axis, step, backwards);
         fv_region_write(output, &shape, fv_dtype_size(value->array.dtype), &box,
@@ -164,19 +161,22 @@ static fv_status output_stacked(const fv_call *call, int index, const held_value
     return FV_OK;
 }
 
-/* With no step to show it, a slice has the shape that the first would have had; failing that, none. */
-static void guess_slices(repetition *job) {
+/* With no step to show it, a slice is as the first would have been; failing that, a scalar of the declared type. */
+static fv_status predict_slices(const fv_call *call, repetition *job) {
     const bool prepared = fv_plan_prepare(job->plan) == FV_OK;
     for (int i = job->carried; i < job->carried + job->stacked; i++) {
-        fv_array output;
-        const bool known = prepared && result(job, job->conditions + i, &output) == FV_OK;
-        job->values[i].array.shape = known ? output.shape : *FV_SCALAR;
+        fv_array slice;
+        if (!prepared || result(job, job->conditions + i, &slice) != FV_OK)
+            slice = (fv_array){fv_output_dtype(fv_call_node(call), i)};
+        FV_REQUIRE(slice.dtype, "the body never ran, and does not declare the element type of output %d", i);
+        FV_TRY(make_room(&job->values[i], slice.dtype, &slice.shape, 0));
     }
+    return FV_OK;
 }
 
 static fv_status finish(const fv_call *call, repetition *job, int64_t steps, const fv_ints *axes,
                         const fv_ints *directions) {
-    if (!steps && job->stacked) guess_slices(job);
+    if (!steps && job->stacked) FV_TRY(predict_slices(call, job));
     for (int i = 0; i < job->carried; i++) FV_TRY(output_carried(call, i, &job->values[i]));
     for (int i = 0, index = job->carried; i < job->stacked; i++, index++)
         FV_TRY(output_stacked(call, index, &job->values[index], steps, entry(axes, i), entry(directions, i)));
@@ -198,7 +198,7 @@ static fv_status loop(const fv_call *call) {
     FV_TRY(bind_input(job, CONDITION,
                       FV_ARRAY(FV_BOOL, conditional ? fv_input_shape(node, CONDITION) : FV_SCALAR, &condition)));
     for (; step < most && condition; step++) {
-        FV_TRY(run_step(call, job, step));
+        FV_TRY(run_step(job, step));
         fv_array more;
         FV_TRY(result(job, 0, &more));
         FV_REQUIRE(more.dtype == FV_BOOL && fv_shape_count(&more.shape) == 1, "the body's condition is not one bool");
@@ -241,7 +241,7 @@ static fv_status scan(const fv_call *call) {
     for (int i = 0; i < job->scanned; i++) FV_TRY(bind_slice(call, job, i));
     for (int64_t step = 0; step < steps; step++) {
         for (int i = 0; i < job->scanned; i++) read_slice(call, job, i, step);
-        FV_TRY(run_step(call, job, step));
+        FV_TRY(run_step(job, step));
     }
     return finish(call, job, steps, &attrs->scan_output_axes, &attrs->scan_output_directions);
 }

@@ -1,5 +1,5 @@
-/* Attributes of the operators that hold subgraphs. A body reads nothing but its inputs: what it needs from outside
- * comes as the last `captures` inputs of both the node and the body. */
+/* Attributes and builders of the operators that hold subgraphs. A body reads only its inputs: what it needs from
+ * outside comes as the last `captures` inputs of both the node and the body. */
 #ifndef FOVEA_OPS_FLOW_H
 #define FOVEA_OPS_FLOW_H
 
@@ -32,6 +32,20 @@ typedef struct fv_scan_attrs {
     fv_ints scan_input_axes, scan_input_directions, scan_output_axes, scan_output_directions;
 } fv_scan_attrs;
 #define fv_scan_defaults
+
+/* Each fills `outputs`, which has room for all of the node's, and returns the first. The bodies are copied. */
+FV_API fv_tensor *fv_if(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_if_attrs *attrs,
+                        fv_tensor *outputs[]);
+FV_API fv_tensor *fv_loop(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_loop_attrs *attrs,
+                          fv_tensor *outputs[]);
+FV_API fv_tensor *fv_scan(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_scan_attrs *attrs,
+                          fv_tensor *outputs[]);
+
+/* For kernels of Loop and Scan, whose outputs have no type before a run unless the body declares one:
+ * fv_call_allocate_output() with the type that the body gave. */
+struct fv_call;
+FV_API fv_status fv_call_allocate_typed_output(const struct fv_call *call, int index, fv_dtype dtype,
+                                               const fv_shape *shape, void **data);
 
 FV_END_DECLS
 #endif

@@ -33,47 +33,14 @@ static fv_status expand_if(const fv_node *node, fv_graph *graph, fv_tensor *cons
 
 enum { TRIP_COUNT, CONDITION, LOOP_CARRIED };
 
-/* Declares the body's inputs as the first iteration has them. */
-typedef fv_status (*declare_fn)(const fv_node *node, fv_graph *body);
-
-/* The body's last outputs give the node's their types: as they were declared, or else as they are inferred. */
-static fv_status take_types(fv_node *node, const fv_graph *body, bool *complete) {
+/* The body's last outputs are the node's. One whose type the body does not declare gets it when the node runs. */
+static fv_status take_types(fv_node *node, const fv_graph *body) {
     const int count = fv_node_output_count(node), skipped = fv_graph_output_count(body) - count;
-    *complete = true;
-    for (int i = 0; i < count && *complete; i++) {
+    for (int i = 0; i < count; i++) {
         const fv_tensor *output = fv_graph_output(body, skipped + i);
         const fv_dtype dtype = fv_tensor_dtype(output) ? fv_tensor_dtype(output) : fv_tensor_declared_dtype(output);
-        *complete = dtype != FV_NO_DTYPE;
         if (dtype) FV_TRY(fv_set_output(node, i, dtype, NULL));
     }
-    return FV_OK;
-}
-
-static fv_status infer_copy(fv_node *node, fv_graph *body, declare_fn declare) {
-    bool complete = false;
-    FV_TRY(declare(node, body));
-    FV_TRY(fv_graph_infer(body));
-    FV_TRY(take_types(node, body, &complete));
-    FV_REQUIRE(complete, "the body must declare the element types of its outputs");
-    return FV_OK;
-}
-
-static fv_status infer_types(fv_node *node, const fv_graph *body, declare_fn declare) {
-    bool complete = false;
-    FV_TRY(take_types(node, body, &complete));
-    if (complete) return FV_OK;
-    fv_graph *copy = NULL;
-    FV_TRY(fv_graph_clone(body, FV_SHARE_WEIGHTS, &copy));
-    const fv_status status = infer_copy(node, copy, declare);
-    fv_graph_destroy(copy);
-    return status;
-}
-
-static fv_status declare_loop(const fv_node *node, fv_graph *body) {
-    FV_TRY(fv_tensor_declare(fv_graph_input(body, TRIP_COUNT), FV_I64, FV_SCALAR));
-    FV_TRY(fv_tensor_declare(fv_graph_input(body, CONDITION), FV_BOOL, FV_SCALAR));
-    for (int i = LOOP_CARRIED; i < fv_node_input_count(node); i++)
-        FV_TRY(fv_tensor_declare(fv_graph_input(body, i), fv_input_dtype(node, i), fv_input_shape(node, i)));
     return FV_OK;
 }
 
@@ -89,7 +56,7 @@ static fv_status infer_loop(fv_node *node) {
     FV_REQUIRE(carried >= 0 && carried <= fv_node_output_count(node), "%lld carried values do not suit %d outputs",
                (long long)carried, fv_node_output_count(node));
     FV_TRY(check_body(attrs->body, "body", inputs, 1 + fv_node_output_count(node)));
-    return infer_types(node, attrs->body, declare_loop);
+    return take_types(node, attrs->body);
 }
 
 static int scan_carried(const fv_node *node) {
@@ -101,20 +68,6 @@ static fv_status scanned_axis(const fv_node *node, int index, int64_t *axis) {
     const fv_ints *axes = &((const fv_scan_attrs *)fv_node_attrs(node))->scan_input_axes;
     return fv_resolve_axis(axes->count ? axes->values[index] : 0,
                            fv_input_shape(node, scan_carried(node) + index)->rank, axis);
-}
-
-static fv_status declare_scan(const fv_node *node, fv_graph *body) {
-    const fv_scan_attrs *attrs = fv_node_attrs(node);
-    for (int i = 0, index = -scan_carried(node); i < fv_node_input_count(node); i++, index++) {
-        const fv_shape *whole = fv_input_shape(node, i);
-        fv_shape shape = *whole;
-        if (index >= 0 && index < attrs->num_scan_inputs) {
-            FV_TRY(scanned_axis(node, index, &shape.rank));
-            FV_TRY(fv_append_axes(&shape, whole, shape.rank + 1, whole->rank));
-        }
-        FV_TRY(fv_tensor_declare(fv_graph_input(body, i), fv_input_dtype(node, i), &shape));
-    }
-    return FV_OK;
 }
 
 static bool absent_or_of_length(const fv_ints *list, int64_t length) { return !list->count || list->count == length; }
@@ -139,7 +92,7 @@ static fv_status infer_scan(fv_node *node) {
         steps = length;
     }
     FV_TRY(check_body(attrs->body, "body", fv_node_input_count(node), fv_node_output_count(node)));
-    return infer_types(node, attrs->body, declare_scan);
+    return take_types(node, attrs->body);
 }
 
 /* ---- Descriptors ---- */
@@ -186,3 +139,24 @@ OPERATORS(flow,
      .outputs = FV_PORTS({"final_state_and_scan_outputs", FV_PORT_VARIADIC}), FV_ATTR_TABLE(scan_attrs, scan),
      .flags = FV_OP_DYNAMIC, .infer = infer_scan});
 /* clang-format on */
+
+/* Without a body there is still one output, so that the node itself says what is wrong. */
+static int result_count(const fv_graph *body, int conditions) {
+    return (int)fv_max(fv_graph_output_count(body) - conditions, 1);
+}
+
+fv_tensor *fv_if(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_if_attrs *attrs,
+                 fv_tensor *outputs[]) {
+    return fv_apply_many(graph, "If", attrs, count, inputs, result_count(attrs ? attrs->then_branch : NULL, 0),
+                         outputs);
+}
+
+fv_tensor *fv_loop(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_loop_attrs *attrs,
+                   fv_tensor *outputs[]) {
+    return fv_apply_many(graph, "Loop", attrs, count, inputs, result_count(attrs ? attrs->body : NULL, 1), outputs);
+}
+
+fv_tensor *fv_scan(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_scan_attrs *attrs,
+                   fv_tensor *outputs[]) {
+    return fv_apply_many(graph, "Scan", attrs, count, inputs, result_count(attrs ? attrs->body : NULL, 0), outputs);
+}

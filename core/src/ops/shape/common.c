@@ -65,3 +65,16 @@ int64_t fv_permuted_axis(const int64_t order[], int64_t axis) {
     while (order[position] != axis) position++;
     return position;
 }
+
+fv_tensor *fv_apply_many(fv_graph *graph, const char *type, const void *attrs, int count, fv_tensor *const inputs[],
+                         int output_count, fv_tensor *outputs[]) {
+    fv_operator *op = NULL;
+    fv_node *model = NULL;
+    fv_status status = fv_operator_create(type, attrs, &op);
+    if (!status) status = fv_node_create(op, NULL, &model);
+    if (!status) status = fv_node_set_output_count(model, output_count);
+    fv_tensor *first = status ? fv_graph_fail(graph, status) : fv_apply_like(graph, model, NULL, count, inputs);
+    fv_node_destroy(model);
+    for (int i = 0; i < output_count; i++) outputs[i] = first ? fv_node_output(fv_tensor_node(first), i) : NULL;
+    return first;
+}

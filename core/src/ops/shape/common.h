@@ -28,6 +28,10 @@ fv_status fv_append_axes(fv_shape *shape, const fv_shape *from, int64_t first, i
 /* Where the node's `axis` lies in data whose axes are in `order`. */
 int64_t fv_permuted_axis(const int64_t order[], int64_t axis);
 
+/* fv_apply() for a type whose last output repeats. Fills `outputs`, with NULLs after a failure. */
+fv_tensor *fv_apply_many(fv_graph *graph, const char *type, const void *attrs, int count, fv_tensor *const inputs[],
+                         int output_count, fv_tensor *outputs[]);
+
 /* Ends a hook that builds one tensor. */
 static inline fv_status built(const fv_graph *graph, fv_tensor *result, fv_tensor *outputs[]) {
     outputs[0] = result;

@@ -140,7 +140,5 @@ fv_tensor *fv_concat(fv_graph *graph, int64_t axis, int count, fv_tensor *const 
 
 fv_tensor *fv_split(fv_graph *graph, fv_tensor *x, int64_t axis, const fv_ints *lengths, fv_tensor *parts[]) {
     fv_tensor *list = fv_constant_ints(graph, lengths->count, lengths->values);
-    fv_tensor *first = fv_apply(graph, "Split", FV_ATTRS(split, .axis = axis), FV_INPUTS(x, list));
-    for (int i = 0; i < lengths->count; i++) parts[i] = first ? fv_node_output(fv_tensor_node(first), i) : NULL;
-    return first;
+    return fv_apply_many(graph, "Split", FV_ATTRS(split, .axis = axis), FV_INPUTS(x, list), (int)lengths->count, parts);
 }

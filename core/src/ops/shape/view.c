@@ -154,11 +154,6 @@ static fv_status crop_view(const fv_crop *crop) {
     return built(crop->graph, fv_reshape(crop->graph, crop->inputs[0], &shape), crop->outputs);
 }
 
-static void field_of_nothing(const fv_node *node, const fv_region *output, fv_region inputs[]) {
-    (void)output;
-    inputs[0] = fv_region_none(fv_input_shape(node, 0));
-}
-
 static const fv_attr reshape_attrs[] = {
     FV_ATTR(fv_reshape_attrs, allowzero, .max = 1, .doc = "An extent of 0 is empty, rather than the input's"),
 };
@@ -193,10 +188,10 @@ OPERATORS(view,
      .infer = infer_unsqueeze, VIEW},
     {.name = "Shape", .doc = "The extents of a tensor",
      .inputs = FV_PORTS({"data", FV_PORT_SHAPE_ONLY}), .outputs = FV_PORTS({"shape"}),
-     FV_ATTR_TABLE(shape_attrs, shape), .infer = infer_shape, .field = field_of_nothing},
+     FV_ATTR_TABLE(shape_attrs, shape), .infer = infer_shape},
     {.name = "Size", .doc = "The number of elements in a tensor",
      .inputs = FV_PORTS({"data", FV_PORT_SHAPE_ONLY}), .outputs = FV_PORTS({"size"}),
-     .infer = infer_size, .field = field_of_nothing});
+     .infer = infer_size});
 /* clang-format on */
 
 fv_tensor *fv_identity(fv_graph *graph, fv_tensor *x) { return fv_apply(graph, "Identity", NULL, FV_INPUTS(x)); }

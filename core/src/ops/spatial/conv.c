@@ -148,7 +148,8 @@ static void channel_field(const fv_node *node, const fv_region *output, fv_regio
     const fv_window window = fv_node_window(node);
     const int64_t axis = channel_axis(form.layout, output->rank), each = filters_in_group(&window);
     const fv_span filters = output->spans[axis];
-    inputs[X].spans[axis] = span_scaled(span_blocks(filters, each), window.input_channels / window.groups);
+    if (window.groups > 1)
+        inputs[X].spans[axis] = span_scaled(span_blocks(filters, each), window.input_channels / window.groups);
     inputs[form.weights].spans[0] = form.transposed ? inputs[X].spans[axis] : filters;
     if (form.transposed) inputs[form.weights].spans[1] = span_within_block(filters, each);
     /* Biases, scales and zero points: each is shared, or has a value for every filter. */

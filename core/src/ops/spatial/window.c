@@ -169,9 +169,10 @@ static fv_span meeting(const fv_window_axis *axis, fv_span targets) {
                      fv_ceil_div(targets.end + axis->pad_begin, axis->stride)};
 }
 
-/* Dilated taps can step over the border, so the first one inside need not read the first element. */
+/* Strides and dilations can step over a border, so the first tap inside need not read the first element. */
 static fv_span forward_field(const fv_window_axis *axis, fv_span output) {
-    if (axis->dilation == 1 || !span_inside(output, axis->output)) return sweep(axis, output);
+    const fv_span swept = sweep(axis, output);
+    if (span_inside(swept, axis->input) || !span_inside(output, axis->output)) return swept;
     fv_span hull = {0, 0};
     for (int64_t tap = 0; tap < axis->kernel; tap++) {
         const fv_span inside = landing(axis, tap, output, (fv_span){0, axis->input});
