@@ -14,11 +14,12 @@ static const struct {
 } copying[] = {
     [FV_STORED_IN_MEMORY] = {8e9, 1e-8},
     [FV_STORED_ON_DISK] = {1e9, 2e-6},
-    [FV_STORED_IN_OUTPUT] = {4e9, 3e-7}, /* also inputs: either may be a stream */
+    [FV_STORED_IN_OUTPUT] = {4e9, 1e-7}, /* also inputs: either may be a stream */
 };
 
 /* Each slice of the weights is compiled and packed on its own. */
 enum { MOST_WEIGHT_SLICES = 8 };
+enum { MOST_IMPROVEMENTS = 16 };
 
 fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance) {
     if (tensor->output_uses || fv_node_has(tensor->node, FV_OP_SOURCE)) return FV_STORED_IN_OUTPUT;
@@ -169,51 +170,102 @@ static int64_t period_on(fv_tiler *tiler, const fv_stage *stage, int64_t axis) {
     return 1;
 }
 
-/* The extent that gives about `factor` times as many tiles, all of much the same size. */
-static int64_t smaller_extent(const fv_stage *stage, int64_t axis, double factor, int64_t period) {
-    const int64_t extent = stage->tile.dims[axis], tiles = fv_tiles_on(stage, axis);
-    const int64_t even = fv_ceil_div(stage->domain.dims[axis], fv_max(tiles + 1, (int64_t)((double)tiles * factor)));
-    if (even < 2 * period) return fv_min(even, extent - 1);
-    return fv_min(fv_ceil_div(even, period), (extent - 1) / period) * period;
+typedef struct tile_search {
+    fv_tiler *tiler;
+    fv_stage *stage; /* its tile is the best so far */
+    const fv_allowance *allowance;
+    fv_shape least, largest;
+    int64_t periods[FV_MAX_RANK];
+    fv_estimate now;
+} tile_search;
+
+static fv_estimate estimate_of(const tile_search *s, const fv_shape *tile) {
+    fv_stage trial = *s->stage;
+    trial.tile = *tile;
+    return fv_estimate_stage(s->tiler, &trial, s->allowance);
+}
+
+/* The extent that cuts the axis into about that many tiles, all of much the same size. */
+static int64_t even_extent(const tile_search *s, int64_t axis, int64_t tiles) {
+    const int64_t even = fv_ceil_div(s->stage->domain.dims[axis], tiles), period = s->periods[axis];
+    const int64_t extent = even < 2 * period ? even : fv_ceil_div(even, period) * period;
+    return fv_max(fv_min(extent, s->largest.dims[axis]), s->least.dims[axis]);
+}
+
+/* The best tile so far, cut about `factor` times as often on an axis where it is above the least. */
+static fv_shape narrowed(const tile_search *s, int64_t axis, double factor) {
+    fv_shape tile = s->stage->tile;
+    for (int64_t tiles = fv_tiles_on(s->stage, axis); tile.dims[axis] >= s->stage->tile.dims[axis];) {
+        tiles = fv_max(tiles + 1, (int64_t)((double)tiles * factor));
+        tile.dims[axis] = even_extent(s, axis, tiles);
+    }
+    return tile;
 }
 
 /* Cuts the axis on which the most memory is saved for the time that is lost. */
-static fv_estimate shrink(fv_tiler *tiler, fv_stage *stage, const fv_allowance *allowance, fv_estimate now,
-                          const fv_shape *least, const int64_t periods[]) {
-    const fv_shape tile = stage->tile;
-    const double factor = fmin(sqrt(now.pressure), 2);
-    fv_shape best_tile = tile;
-    fv_estimate best = now;
+static void shrink(tile_search *s) {
+    fv_shape best_tile = s->least;
+    fv_estimate best = s->now;
     double best_merit = -INFINITY;
-    for (int64_t axis = 0; axis < tile.rank; axis++) {
-        if (tile.dims[axis] <= least->dims[axis]) continue;
-        stage->tile = tile;
-        stage->tile.dims[axis] = fv_max(smaller_extent(stage, axis, factor, periods[axis]), least->dims[axis]);
-        const fv_estimate next = fv_estimate_stage(tiler, stage, allowance);
-        const double saved = log(now.pressure / fmax(next.pressure, 1)), lost = log(next.seconds / now.seconds);
+    for (int64_t axis = 0; axis < s->least.rank; axis++) {
+        if (s->stage->tile.dims[axis] <= s->least.dims[axis]) continue;
+        const fv_shape tile = narrowed(s, axis, fmin(sqrt(s->now.pressure), 2));
+        const fv_estimate next = estimate_of(s, &tile);
+        const double saved = log(s->now.pressure / fmax(next.pressure, 1)), lost = log(next.seconds / s->now.seconds);
         const double merit = (saved + 1e-6) / (fmax(lost, 0) + 1e-3);
         if (merit <= best_merit) continue;
         best_merit = merit;
         best = next;
-        best_tile = stage->tile;
+        best_tile = tile;
     }
-    stage->tile = best_tile;
-    return best;
+    s->stage->tile = best_tile;
+    s->now = best;
 }
 
-fv_estimate fv_choose_tile(fv_tiler *tiler, fv_stage *stage, const fv_allowance *allowance, bool aligned) {
-    const fv_shape largest = stage->tile = largest_tile(tiler, stage);
-    fv_estimate now = fv_estimate_stage(tiler, stage, allowance);
-    if (now.pressure <= 1) return now;
+/* Widens `tile` on one axis as far as it fits, and keeps it if that is the quickest so far. */
+static bool try_widened(tile_search *s, fv_shape tile, int64_t axis) {
+    const fv_estimate before = s->now;
+    int64_t enough = fv_ceil_div(s->stage->domain.dims[axis], tile.dims[axis]), too_few = enough / 3;
+    for (int64_t tiles = enough - 1; tiles > too_few; tiles = (enough + too_few) / 2) {
+        tile.dims[axis] = even_extent(s, axis, tiles);
+        const fv_estimate next = estimate_of(s, &tile);
+        *(next.pressure <= 1 ? &enough : &too_few) = tiles;
+        if (next.pressure > 1 || next.seconds >= s->now.seconds) continue;
+        s->now = next;
+        s->stage->tile = tile;
+    }
+    return s->now.seconds < before.seconds;
+}
+
+/* Spends the memory that is left over, and trades extent between pairs of axes. */
+static bool improve(tile_search *s) {
+    bool improved = false;
+    for (int64_t wide = 0; wide < s->least.rank; wide++) {
+        for (int64_t narrow = 0; narrow < s->least.rank && s->stage->tile.dims[wide] < s->largest.dims[wide];
+             narrow++) {
+            if (narrow == wide)
+                improved |= try_widened(s, s->stage->tile, wide);
+            else if (s->stage->tile.dims[narrow] > s->least.dims[narrow])
+                improved |=
+                    try_widened(s, narrowed(s, narrow, 1.3), wide) || try_widened(s, narrowed(s, narrow, 2), wide);
+        }
+    }
+    return improved;
+}
+
+fv_estimate fv_choose_tile(fv_tiler *tiler, fv_stage *stage, const fv_allowance *allowance, bool thorough) {
+    tile_search s = {.tiler = tiler, .stage = stage, .allowance = allowance, .largest = largest_tile(tiler, stage)};
+    stage->tile = s.largest;
+    s.now = fv_estimate_stage(tiler, stage, allowance);
+    if (s.now.pressure <= 1) return s.now;
     fv_choose_least_tile(tiler, stage);
-    const fv_shape least = stage->tile;
+    s.least = stage->tile;
     const fv_estimate smallest = fv_estimate_stage(tiler, stage, allowance);
     if (smallest.pressure > 1) return smallest;
 
-    int64_t periods[FV_MAX_RANK];
-    for (int64_t axis = 0; axis < least.rank; axis++) periods[axis] = aligned ? period_on(tiler, stage, axis) : 1;
-    stage->tile = largest;
-    while (now.pressure > 1 && !fv_shape_equal(&stage->tile, &least))
-        now = shrink(tiler, stage, allowance, now, &least, periods);
-    return now;
+    for (int64_t axis = 0; axis < s.least.rank; axis++) s.periods[axis] = thorough ? period_on(tiler, stage, axis) : 1;
+    stage->tile = s.largest;
+    while (s.now.pressure > 1) shrink(&s);
+    for (int round = 0; round < (thorough ? MOST_IMPROVEMENTS : 1) && improve(&s);) round++;
+    return s.now;
 }

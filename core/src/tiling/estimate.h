@@ -22,9 +22,9 @@ fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance)
 bool fv_overlaps_transfers(const fv_engine *engine);
 
 fv_estimate fv_estimate_stage(fv_tiler *tiler, const fv_stage *stage, const fv_allowance *allowance);
-/* Sets the stage's tile to the quickest found that fits, or to the smallest if none does. `aligned` takes longer, and
+/* Sets the stage's tile to the quickest found that fits, or to the smallest if none does. `thorough` takes longer, and
  * makes the extents multiples of the stage's strides, so that fewer tiles need a program of their own. */
-fv_estimate fv_choose_tile(fv_tiler *tiler, fv_stage *stage, const fv_allowance *allowance, bool aligned);
+fv_estimate fv_choose_tile(fv_tiler *tiler, fv_stage *stage, const fv_allowance *allowance, bool thorough);
 /* Sets the smallest tile that the planner would use. */
 void fv_choose_least_tile(fv_tiler *tiler, fv_stage *stage);
 

@@ -34,7 +34,7 @@ static fv_status launch(const runner *r, int64_t set, flight *f) {
     fv_pass *pass = r->pass;
     const fv_tile_kind *kind = NULL;
     FV_TRY(fv_pass_find_kind(pass, &f->tile, &kind));
-    if (fv_pass_host_bytes(pass) > pass->area.bytes || pass->device_pressure > 1)
+    if (fv_pass_host_bytes(pass) > pass->area_bytes || pass->device_pressure > 1)
         return fv_fail(FV_ERROR_MEMORY, "tile %s needs more memory than was planned", fv_region_text(&f->tile).text);
     fv_memory *endpoint = kind->program->endpoints;
     char *next = r->area + (uint64_t)set * pass->buffer_bytes;
@@ -49,7 +49,7 @@ static fv_status launch(const runner *r, int64_t set, flight *f) {
         next += fv_align(fv_tensor_bytes(output->tensor), FV_ALIGNMENT);
     }
     FV_TRY(
-        fv_program_run(kind->program, pass->area.offset + (uint64_t)r->sets * pass->buffer_bytes + pass->total_bytes));
+        fv_program_run(kind->program, pass->area_offset + (uint64_t)r->sets * pass->buffer_bytes + pass->total_bytes));
     const fv_device *device = fv_engine_first(pass->tiler->engine);
     return r->sets > 1 ? device->backend->mark(device->context, &f->ticket) : fv_engine_wait(pass->tiler->engine);
 }
@@ -99,7 +99,7 @@ static fv_status deliver(runner *r, flight *f) {
 fv_status fv_pass_run(fv_pass *pass, const fv_binding stores[], double done, double share) {
     fv_engine *engine = pass->tiler->engine;
     runner r = {
-        pass, stores, fv_arena_memory(&engine->host, pass->area.offset, 0).buffer, 1 + fv_overlaps_transfers(engine),
+        pass, stores, fv_arena_memory(&engine->host, pass->area_offset, 0).buffer, 1 + fv_overlaps_transfers(engine),
         NULL, 0};
     r.totals = (void *)(r.area + (uint64_t)r.sets * pass->buffer_bytes);
     const int64_t count = fv_tile_count(pass->stage);

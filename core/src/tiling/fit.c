@@ -6,9 +6,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_TILE_ATTEMPTS = 12, MOST_PLAN_ATTEMPTS = 6, AUTOMATIC_SHARE = 8 };
+enum { TILE_TRIALS = 4, MOST_TILE_ATTEMPTS = 12, MOST_PLAN_ATTEMPTS = 6, AUTOMATIC_SHARE = 8 };
 #define MARGIN 1.03
-#define WORTH_GROWING 0.8 /* pressure below which a larger tile is tried */
+#define WORTH_GROWING 0.85 /* pressure below which a larger tile is tried */
 
 /* ---- Kept tensors ---- */
 
@@ -46,36 +46,34 @@ static uint64_t resident_bytes(const fv_schedule *s, const fv_pass *pass) {
     return bytes;
 }
 
-/* The host's arena holds the passes' work areas too. */
-static fv_status lay_out_storage(fv_schedule *s, fv_storage storage, uint64_t *total) {
+static fv_status lay_out_disk(fv_schedule *s) {
     fv_lifetime **lifetimes = NULL;
     size_t count = 0;
-    FV_TRY(fv_new(lifetimes, s->kept.count + s->passes.count));
+    FV_TRY(fv_new(lifetimes, s->kept.count));
     VECTOR_EACH (kept, &s->kept)
-        if (kept->storage == storage) lifetimes[count++] = &kept->lifetime;
-    VECTOR_EACH (pass, &s->passes)
-        if (storage == FV_STORED_IN_MEMORY) lifetimes[count++] = &pass->area;
-    const fv_status status = fv_lay_out(&s->tiler.engine->host, lifetimes, count, total);
+        if (kept->storage == FV_STORED_ON_DISK) lifetimes[count++] = &kept->lifetime;
+    const fv_status status = fv_lay_out(&s->tiler.engine->host, lifetimes, count, &s->tally.disk_bytes);
     free(lifetimes);
+    VECTOR_EACH (kept, &s->kept) kept->place.offset = kept->lifetime.offset;
     return status;
 }
 
+/* The host's arena holds the kept tensors without gaps, and after them the pass's work area. */
 static fv_status lay_out(fv_schedule *s) {
     fv_tally *tally = &s->tally;
     *tally = (fv_tally){.stages = (int64_t)s->passes.count};
     VECTOR_EACH (pass, &s->passes) {
-        const int64_t now = pass - s->passes.items;
-        pass->area = (fv_lifetime){.bytes = fv_pass_host_bytes(pass), .first = now, .last = now};
+        pass->area_offset = resident_bytes(s, pass);
+        pass->area_bytes = fv_pass_host_bytes(pass);
+        if (pass->area_offset + pass->area_bytes > tally->host_bytes)
+            tally->host_bytes = pass->area_offset + pass->area_bytes;
         pass->seconds = fv_estimate_stage(&s->tiler, pass->stage, &s->allowance).seconds;
         tally->tiles += fv_tile_count(pass->stage);
         tally->transfers += pass->middle->program->transfers;
         tally->arithmetic += pass->arithmetic;
         if (pass->device_bytes > tally->device_bytes) tally->device_bytes = pass->device_bytes;
     }
-    FV_TRY(lay_out_storage(s, FV_STORED_IN_MEMORY, &tally->host_bytes));
-    FV_TRY(lay_out_storage(s, FV_STORED_ON_DISK, &tally->disk_bytes));
-    VECTOR_EACH (kept, &s->kept) kept->place.offset = kept->lifetime.offset;
-    return FV_OK;
+    return lay_out_disk(s);
 }
 
 /* Later stages upload more weights, which leaves earlier ones less of a device. */
@@ -100,25 +98,45 @@ static double pressure_of(const fv_pass *pass, const fv_allowance *allowance) {
     return fmax((double)fv_pass_host_bytes(pass) / allowance->host, pass->device_pressure);
 }
 
-/* Corrects the estimate by what the programs really take, until they fit. */
+static fv_status measure_middle(fv_pass *pass, const fv_shape *tile) {
+    if (pass->middle && fv_shape_equal(&pass->stage->tile, tile)) return FV_OK;
+    pass->stage->tile = *tile;
+    return fv_pass_compile_middle(pass);
+}
+
+/* The tile that the estimate favours, measured; then corrects the estimate by what the programs really take. */
+static fv_status try_tile(fv_pass *pass, fv_allowance *allowance, bool all, fv_estimate *measured) {
+    fv_stage trial = *pass->stage;
+    const fv_estimate estimate = fv_choose_tile(pass->tiler, &trial, allowance, true);
+    FV_TRY(measure_middle(pass, &trial.tile));
+    if (all && pressure_of(pass, allowance) <= 1) FV_TRY(fv_pass_compile_all(pass));
+    *measured = (fv_estimate){estimate.seconds, pressure_of(pass, allowance)};
+    if (estimate.pressure > 0) allowance->caution *= measured->pressure / estimate.pressure * MARGIN;
+    return FV_OK;
+}
+
+/* Tries a few tiles on the middle alone, then checks all kinds of the best, and shrinks it if some take more. */
 static fv_status fit_pass(const fv_schedule *s, fv_pass *pass, bool *fitted) {
     fv_allowance allowance = s->allowance;
-    fv_shape measured = {.rank = -1};
+    fv_estimate measured = {0}, best = {INFINITY, INFINITY};
+    fv_shape best_tile = pass->stage->tile;
     allowance.host -= (double)resident_bytes(s, pass);
     *fitted = false;
-    for (int attempt = 0; attempt < MOST_TILE_ATTEMPTS && allowance.host > 0; attempt++) {
-        const fv_estimate estimate = fv_choose_tile(pass->tiler, pass->stage, &allowance, true);
-        if (!fv_shape_equal(&measured, &pass->stage->tile)) FV_TRY(fv_pass_compile_middle(pass));
-        measured = pass->stage->tile;
-        double pressure = pressure_of(pass, &allowance);
-        if (pressure <= 1 && (attempt || pressure > WORTH_GROWING)) {
-            FV_TRY(fv_pass_compile_all(pass));
-            pressure = pressure_of(pass, &allowance);
-            *fitted = pressure <= 1;
-        }
-        if (*fitted || (pressure > 1 && estimate.pressure > 1)) break;
-        if (estimate.pressure > 0) allowance.caution *= pressure / estimate.pressure * MARGIN;
+    if (allowance.host <= 0) return FV_OK;
+    for (int trial = 0; trial < TILE_TRIALS && !(best.pressure > WORTH_GROWING && best.pressure <= 1); trial++) {
+        FV_TRY(try_tile(pass, &allowance, false, &measured));
+        if (measured.pressure > 1 || measured.seconds >= best.seconds) continue;
+        best = measured;
+        best_tile = pass->stage->tile;
     }
+    if (best.pressure <= 1) {
+        FV_TRY(measure_middle(pass, &best_tile));
+        FV_TRY(fv_pass_compile_all(pass));
+        measured.pressure = pressure_of(pass, &allowance);
+    }
+    for (int attempt = 0; measured.pressure > 1 && attempt < MOST_TILE_ATTEMPTS; attempt++)
+        FV_TRY(try_tile(pass, &allowance, true, &measured));
+    *fitted = measured.pressure <= 1;
     return FV_OK;
 }
 
@@ -136,14 +154,11 @@ static fv_status try_quickest(fv_schedule *s, double host, double caution, bool 
 }
 
 static fv_status fit_quickest(fv_schedule *s, uint64_t budget, uint64_t reserved) {
-    double host = (double)budget, caution = 1;
-    bool planned = true;
-    for (int attempt = 0; attempt < MOST_PLAN_ATTEMPTS && planned && host > 0 && !fits(s, reserved); attempt++) {
-        FV_TRY(try_quickest(s, host, caution, &planned));
-        if (s->tally.host_bytes > budget)
-            host -= fmin((double)(s->tally.host_bytes - budget), host / 8) + host / 64; /* gaps between kept tensors */
-        else if (!s->passes.count)
-            caution *= 1.5;
+    double caution = 1;
+    bool planned = budget;
+    for (int attempt = 0; attempt < MOST_PLAN_ATTEMPTS && planned && !fits(s, reserved); attempt++) {
+        FV_TRY(try_quickest(s, (double)budget, caution, &planned));
+        if (!s->passes.count) caution *= 1.5;
     }
     return FV_OK;
 }
@@ -190,7 +205,7 @@ static const fv_node *hungriest_node(const fv_schedule *s) {
     const fv_node *node = NULL;
     uint64_t most = 0;
     VECTOR_EACH (pass, &s->passes) {
-        const uint64_t bytes = pass->area.bytes + pass->device_bytes + resident_bytes(s, pass);
+        const uint64_t bytes = pass->area_offset + pass->area_bytes + pass->device_bytes;
         if (!node || bytes > most) node = fv_stage_root(pass->stage)->node;
         most = bytes > most ? bytes : most;
     }

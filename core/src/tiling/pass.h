@@ -26,7 +26,7 @@ typedef struct fv_pass {
     uint64_t device_bytes;
     double device_pressure; /* memory over the limits of the devices */
     double arithmetic, seconds;
-    fv_lifetime area;
+    uint64_t area_offset, area_bytes;
 } fv_pass;
 
 /* Compiles the middle tile only, for a first measure of the stage's tile. Forgets the programs of an earlier one. */

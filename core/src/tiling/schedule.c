@@ -43,23 +43,30 @@ fv_stage_info fv_schedule_stage(const fv_schedule *schedule, int64_t index) {
                            .tile = root->croppable ? pass->stage->tile : result->shape,
                            .tiles = fv_tile_count(pass->stage),
                            .nodes = (int64_t)pass->stage->shares.count,
-                           .bytes = pass->area.bytes > pass->device_bytes ? pass->area.bytes : pass->device_bytes,
+                           .bytes = pass->area_bytes > pass->device_bytes ? pass->area_bytes : pass->device_bytes,
                            .arithmetic = pass->arithmetic,
                            .storage = fv_storage_of(result, &schedule->allowance),
                            .merges = root->merge != 0};
 }
 
-/* A spilled tensor is written by its own stage and read by later ones. */
+/* Tensors in memory move down over those that have ended, so that no gap wastes the budget. A spilled one is written
+ * by its own stage and read by later ones. */
 static void bind_kept(const fv_schedule *schedule, const fv_pass *pass) {
     const int64_t now = pass - schedule->passes.items;
+    char *next = fv_arena_memory(&schedule->tiler.engine->host, 0, 0).buffer;
     VECTOR_EACH (kept, &schedule->kept) {
         const fv_tensor *tensor = kept->place.tensor;
         fv_binding *store = &schedule->stores[tensor->id];
-        *store = (fv_binding){.dtype = tensor->dtype, .shape = tensor->shape, .user = &kept->place};
-        if (kept->storage == FV_STORED_IN_MEMORY)
-            store->data = fv_arena_memory(&schedule->tiler.engine->host, kept->lifetime.offset, 0).buffer;
-        else
-            store->stream = kept->lifetime.first == now ? fv_spill_write : fv_spill_read;
+        const bool fresh = kept->lifetime.first == now;
+        if (now < kept->lifetime.first || now > kept->lifetime.last) continue;
+        if (kept->storage == FV_STORED_ON_DISK) {
+            *store = (fv_binding){tensor->dtype, tensor->shape, NULL, NULL, fresh ? fv_spill_write : fv_spill_read,
+                                  &kept->place};
+            continue;
+        }
+        if (!fresh && store->data != next) memmove(next, store->data, kept->lifetime.bytes);
+        *store = (fv_binding){.dtype = tensor->dtype, .shape = tensor->shape, .data = next};
+        next += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
     }
 }
 

@@ -59,7 +59,16 @@ static fv_span read_at(probe *p, int64_t axis, int64_t position, bool spread) {
     return !p->status && p->input_axis < read->rank ? read->spans[p->input_axis] : (fv_span){0, 0};
 }
 
+/* Far from its end an axis may seem to move what it never moves within it, as with the one group of a convolution. */
+static bool moves_within(probe *p, int64_t axis, bool spread) {
+    const fv_span first = read_at(p, axis, 0, spread), last = read_at(p, axis, p->output->shape.dims[axis] - 1, spread);
+    const int64_t extent = fv_input_shape(p->output->node, p->input)->dims[p->input_axis];
+    return p->output->shape.dims[axis] == 1 || extent == 1 || first.begin != last.begin ||
+           first.end - first.begin < extent;
+}
+
 static line fit_line(probe *p, int64_t axis, bool spread) {
+    if (!moves_within(p, axis, spread)) return (line){.axis = -1};
     const int64_t moved = read_at(p, axis, 2 * FAR, spread).begin - read_at(p, axis, FAR, spread).begin;
     line fit = {axis, (double)moved / (double)FAR, INFINITY, -INFINITY};
     const int64_t phases = moved ? period(fit.stride, 1, MOST_PHASES) : 0;
