@@ -1,0 +1,15 @@
+add_executable(test_backend backend.c)
+target_link_libraries(test_backend PRIVATE test_support fovea_check)
+
+# A software GPU compiles a kernel for nearly every graph, so those backends get fewer.
+set(rounds_cpu 24)
+set(rounds_vulkan 2)
+set(rounds_opencl 2)
+get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
+add_dependencies(test_backend ${plugins})
+foreach(plugin ${plugins})
+  string(REPLACE fovea_ "" backend ${plugin})
+  add_test(NAME backend_${backend} COMMAND test_backend)
+  set_tests_properties(backend_${backend} PROPERTIES ENVIRONMENT
+    "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};XDG_CACHE_HOME=/dev/null")
+endforeach()
