@@ -33,6 +33,10 @@ function(cpu_instruction_set name)
   target_sources(fovea_cpu PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
 endfunction()
 
+# Has GCC weave the independent chains of these files' unrolled loops together, as Clang does unasked.
+set_source_files_properties(simd/cell.c simd/finish.c simd/fold.c PROPERTIES COMPILE_OPTIONS
+                            "$<$<C_COMPILER_ID:GNU>:-fschedule-insns>;$<$<C_COMPILER_ID:GNU>:-fsched-pressure>")
+
 cpu_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   cpu_instruction_set(avx2 -mavx2 -mfma)

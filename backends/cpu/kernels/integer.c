@@ -133,11 +133,12 @@ static void add_piece(const void *context, const cpu_piece *piece) {
     const conversion *job = context;
     const int64_t at = piece->offsets[0], count = piece->columns.extent;
     _Alignas(64) float terms[2][ADDED_AT_ONCE];
-    cpu_epilogue add = {
-        .residual = terms[1], .function = job->rectifies ? CPU_CLAMP : CPU_IDENTITY, .beta = __builtin_inff()};
     for (int i = 0; i < 2; i++)
         job->isa->dequantize((const uint8_t *)job->inputs[i] + at, count, job->encodings[i], terms[i]);
-    job->isa->finish(terms[0], 0, 1, count, &(cpu_target){.base = terms[0], .epilogue = &add});
+    cpu_operand sum = {terms[0], 0, false};
+    job->isa->combine(CPU_ADD, sum, (cpu_operand){terms[1], 0, false}, 1, count, terms[0], 0);
+    if (job->rectifies)
+        job->isa->combine(CPU_LARGER, sum, (cpu_operand){&(const float){0}, 0, true}, 1, count, terms[0], 0);
     job->isa->quantize(terms[0], count, job->encodings[2], (uint8_t *)job->output + at);
 }
 

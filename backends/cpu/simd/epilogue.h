@@ -8,7 +8,7 @@ enum { MOST_SUMS = 24 };
 #define EACH_SUM(row, part)                                                                                            \
     UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int part = 0; part < parts; part++)
 
-/* Partial blocks and functions that need many registers of their own go through the stack. */
+/* For blocks that are not worth code of their own, such as partial ones. */
 TEMPLATE void finish_slowly(cpu_finish_routine *finish, const vector *sums, int rows, int parts, int64_t valid_rows,
                             int64_t columns, cpu_target target) {
     vector spilled[MOST_SUMS];
@@ -28,8 +28,7 @@ TEMPLATE void add_residual(vector *sums, int rows, int parts, cpu_target target)
 /* Stores the first `valid_rows` by `columns` of `sums`, which is [rows][parts] vectors. */
 TEMPLATE void finish_block(vector *sums, int rows, int parts, int64_t valid_rows, int64_t columns, cpu_target target) {
     const cpu_epilogue *epilogue = target.epilogue;
-    if (epilogue->function > CPU_LEAKY || columns < (int64_t)parts * LANES ||
-        (valid_rows < rows && epilogue->residual)) {
+    if (columns < (int64_t)parts * LANES || (valid_rows < rows && epilogue->residual)) {
         finish_slowly(SIMD(finish), sums, rows, parts, valid_rows, columns, target);
         return;
     }
@@ -48,6 +47,11 @@ TEMPLATE void finish_block(vector *sums, int rows, int parts, int64_t valid_rows
             UNROLLED for (int row = 0; row < rows; row++) sums[row * parts + part] =
                 leaky(sums[row * parts + part], slope);
         }
+    } else if (epilogue->function != CPU_IDENTITY) { /* the others need many registers of their own */
+        vector spilled[MOST_SUMS];
+        EACH_SUM(row, part) spilled[row * parts + part] = sums[row * parts + part];
+        SIMD(activate)(spilled, (int64_t)rows * parts, epilogue);
+        EACH_SUM(row, part) sums[row * parts + part] = spilled[row * parts + part];
     }
     if (epilogue->residual && epilogue->residual_last) add_residual(sums, rows, parts, target);
     UNROLLED for (int row = 0; row < rows; row++) {

@@ -1,29 +1,20 @@
 #include "simd/functions.h"
 
-TEMPLATE void finish_with(cpu_function function, const float *sums, int64_t stride, int64_t rows, int64_t columns,
-                          cpu_target target) {
-    const cpu_epilogue epilogue = *target.epilogue;
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t i = 0; i < columns; i += LANES) {
-            int64_t left = columns - i, at = target.offset + row * target.stride + i;
-            vector x = load_some(sums + row * stride + i, left);
-            if (epilogue.bias) x += load_some(epilogue.bias + target.column + i, left);
-            if (epilogue.residual && !epilogue.residual_last) x += load_some(epilogue.residual + at, left);
-            if (function == CPU_LEAKY && epilogue.slopes)
-                x = leaky(x, load_some(epilogue.slopes + target.column + i, left));
-            else
-                x = evaluate(function, x, epilogue.alpha, epilogue.beta);
-            if (epilogue.residual && epilogue.residual_last) x += load_some(epilogue.residual + at, left);
-            store_some(target.base + at, x, left);
-        }
+enum { CHUNK = 16 }; /* vectors */
+
+TEMPLATE void activate_with(cpu_function function, vector *values, int64_t count, float alpha, float beta) {
+    for (int64_t i = 0; i < count; i += INTERLEAVED) {
+        UNROLLED for (int j = 0; j < INTERLEAVED; j++) values[i + j] = evaluate(function, values[i + j], alpha, beta);
     }
 }
 
-void SIMD(finish)(const float *sums, int64_t stride, int64_t rows, int64_t columns, const cpu_target *target) {
+void SIMD(activate)(vector *values, int64_t count, const cpu_epilogue *epilogue) {
+    for (int64_t i = count; i % INTERLEAVED; i++) values[i] = (vector){0};
 #define CASE(function)                                                                                                 \
-    case function: finish_with(function, sums, stride, rows, columns, *target); break
-    switch (target->epilogue->function) {
-        CASE(CPU_IDENTITY);
+    case function: activate_with(function, values, count, epilogue->alpha, epilogue->beta); break
+    switch (epilogue->function) {
+    case CPU_IDENTITY:
+        break;
         CASE(CPU_CLAMP);
         CASE(CPU_LEAKY);
         CASE(CPU_HARD_SIGMOID);
@@ -39,5 +30,35 @@ void SIMD(finish)(const float *sums, int64_t stride, int64_t rows, int64_t colum
         CASE(CPU_RECIPROCAL);
         CASE(CPU_ABS);
         CASE(CPU_NEGATE);
+    }
+}
+
+/* Part of one row, of at most CHUNK vectors. */
+TEMPLATE void finish_chunk(const float *sums, int64_t columns, cpu_target target, const cpu_epilogue *epilogue) {
+    const float *before = epilogue->residual_last ? NULL : epilogue->residual;
+    const float *after = epilogue->residual_last ? epilogue->residual : NULL;
+    vector values[CHUNK];
+    int64_t count = 0;
+    for (int64_t i = 0; i < columns; i += LANES) {
+        vector x = load_some(sums + i, columns - i);
+        if (epilogue->bias) x += load_some(epilogue->bias + target.column + i, columns - i);
+        if (before) x += load_some(before + target.offset + i, columns - i);
+        if (epilogue->slopes) x = leaky(x, load_some(epilogue->slopes + target.column + i, columns - i));
+        values[count++] = x;
+    }
+    if (epilogue->function != CPU_IDENTITY && !epilogue->slopes) SIMD(activate)(values, count, epilogue);
+    for (int64_t part = 0, i = 0; part < count; part++, i += LANES) {
+        vector x = after ? values[part] + load_some(after + target.offset + i, columns - i) : values[part];
+        store_some(target.base + target.offset + i, x, columns - i);
+    }
+}
+
+void SIMD(finish)(const float *sums, int64_t stride, int64_t rows, int64_t columns, const cpu_target *target) {
+    const cpu_epilogue epilogue = *target->epilogue;
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t i = 0; i < columns; i += (int64_t)CHUNK * LANES) {
+            cpu_target part = {target->base, target->offset + row * target->stride + i, target->column + i, 0, NULL};
+            finish_chunk(sums + row * stride + i, cpu_min(columns - i, (int64_t)CHUNK * LANES), part, &epilogue);
+        }
     }
 }

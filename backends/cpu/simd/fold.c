@@ -45,6 +45,14 @@ TEMPLATE double fold_row(cpu_fold fold, const float *x, int64_t count, float cen
     return total;
 }
 
+TEMPLATE void join_totals(cpu_fold fold, double *totals, vector value, int64_t count) {
+    typedef double doubles __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));
+    if (fold < CPU_MAXIMUM && count == LANES)
+        *(doubles *)totals += __builtin_convertvector(value, doubles);
+    else
+        for (int lane = 0; lane < count; lane++) totals[lane] = cpu_fold_join(fold, totals[lane], value[lane]);
+}
+
 TEMPLATE void fold_columns(cpu_fold fold, const float *x, int64_t stride, int64_t rows, int64_t columns,
                            const float *centres, double *totals) {
     for (int64_t first = 0; first < rows; first += SINGLE_TERMS) {
@@ -57,9 +65,7 @@ TEMPLATE void fold_columns(cpu_fold fold, const float *x, int64_t stride, int64_
                 odd = fold_in(fold, odd, load_some(x + (row + 1) * stride + column, count) - centre);
             }
             if (row < end) even = fold_in(fold, even, load_some(x + row * stride + column, count) - centre);
-            vector both = join(fold, even, odd);
-            for (int lane = 0; lane < count; lane++)
-                totals[column + lane] = cpu_fold_join(fold, totals[column + lane], both[lane]);
+            join_totals(fold, totals + column, join(fold, even, odd), count);
         }
     }
 }
@@ -84,7 +90,17 @@ float SIMD(exponentiate)(const float *x, int64_t count, float scale, float shift
     double total = 0;
     for (int64_t i = 0; i < count;) {
         vector sum = {0};
-        for (int64_t end = cpu_min(count, i + (int64_t)SINGLE_TERMS * LANES); i < end; i += LANES) {
+        const int64_t end = cpu_min(count, i + (int64_t)SINGLE_TERMS * LANES), wide = (int64_t)INTERLEAVED * LANES;
+        for (; i + wide <= end; i += wide) {
+            vector values[INTERLEAVED];
+            UNROLLED for (int j = 0; j < INTERLEAVED; j++) values[j] =
+                exponential((load(x + i + j * LANES) - shift) * scale);
+            UNROLLED for (int j = 0; j < INTERLEAVED; j++) {
+                store(y + i + j * LANES, values[j]);
+                sum += values[j];
+            }
+        }
+        for (; i < end; i += LANES) {
             vector value = exponential((load_some(x + i, count - i) - shift) * scale);
             if (count - i < LANES) value = choose(lane_numbers() < (int32_t)(count - i), value, (vector){0});
             store_some(y + i, value, count - i);

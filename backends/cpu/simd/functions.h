@@ -5,6 +5,7 @@
 
 /* Adding it to a small number leaves the nearest integer, with ties to even, in the low bits. */
 static const float ROUNDER = 0x1.8p23F;
+static const float LOG2_E = 1.44269504F;
 
 TEMPLATE vector clamp(vector x, float low, float high) { return at_most(at_least(x, splat(low)), splat(high)); }
 
@@ -32,7 +33,7 @@ typedef struct {
 TEMPLATE exponential_parts split_exponential(vector x) {
     static const float series[] = {1.395120168e-03F, 8.368898235e-03F, 4.166619669e-02F, 1.666651877e-01F, 0.5F};
     const vector rounder = splat(ROUNDER);
-    vector shifted = multiply_add(x, splat(1.44269504F), rounder), power = shifted - rounder;
+    vector shifted = multiply_add(x, splat(LOG2_E), rounder), power = shifted - rounder;
     vector rest = multiply_add(power, splat(2.12194440e-4F), multiply_add(power, splat(-0.693359375F), x));
     return (exponential_parts){(integers)shifted - (integers)rounder,
                                multiply_add(rest * rest, polynomial(rest, series, 5), rest)};
@@ -54,7 +55,17 @@ TEMPLATE vector exponential_less_one(vector x) {
     return multiply_add(scale, parts.fraction, scale - 1);
 }
 
-TEMPLATE vector sigmoid(vector x) { return 1 / (1 + exponential(-x)); }
+/* 1 + 2^x: cheaper than exponential(), and as good where it matters to a sigmoid. */
+TEMPLATE vector one_plus_power(vector x) {
+    static const float series[] = {1.326472533e-03F, 9.671512770e-03F, 5.550733749e-02F,
+                                   2.402224208e-01F, 6.931469776e-01F, 1};
+    const vector rounder = splat(ROUNDER + 127); /* the low bits are then a float's exponent field */
+    x = clamp(x, -120, 128);
+    vector shifted = x + rounder;
+    return multiply_add(polynomial(x - (shifted - rounder), series, 6), (vector)((words)shifted << 23), splat(1));
+}
+
+TEMPLATE vector sigmoid(vector x) { return 1 / one_plus_power(x * -LOG2_E); }
 
 TEMPLATE vector hyperbolic_tangent(vector x) {
     vector grown = exponential_less_one(2 * clamp(x, -10, 10));
@@ -69,6 +80,12 @@ TEMPLATE vector error_function(vector x) {
     return with_sign(magnitude(exponential_less_one(size * polynomial(size, series, 8))), x);
 }
 
+/* These functions are long chains of dependent steps, so several vectors go through them side by side. */
+enum { INTERLEAVED = 4 };
+
+/* The epilogue's function, without its slopes, in place. `values` has room for a multiple of INTERLEAVED. */
+void SIMD(activate)(vector *values, int64_t count, const cpu_epilogue *epilogue);
+
 TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float beta) {
     switch (function) {
     case CPU_IDENTITY: return x;
@@ -77,10 +94,12 @@ TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float bet
     case CPU_HARD_SIGMOID: return clamp(multiply_add(x, splat(alpha), splat(beta)), 0, 1);
     case CPU_HARD_SWISH: return x * clamp(multiply_add(x, splat(alpha), splat(beta)), 0, 1);
     case CPU_SIGMOID: return sigmoid(x);
-    case CPU_SWISH: return x / (1 + exponential(-alpha * x));
+    case CPU_SWISH: return x / one_plus_power(x * (-LOG2_E * alpha));
     case CPU_TANH: return hyperbolic_tangent(x);
     case CPU_GELU: return x * multiply_add(error_function(x * 0.70710678F), splat(0.5F), splat(0.5F));
-    case CPU_GELU_TANH: return x * sigmoid(x * multiply_add(x * x, splat(0.0713548163F), splat(1.59576912F)));
+    case CPU_GELU_TANH:
+        return x /
+               one_plus_power(x * multiply_add(x * x, splat(-0.0713548163F * LOG2_E), splat(-1.59576912F * LOG2_E)));
     case CPU_ERF: return error_function(x);
     case CPU_EXP: return exponential(x);
     case CPU_SQRT: return square_root(x);

@@ -109,10 +109,10 @@ typedef void tiles_routine(cpu_product *p, int64_t first, int64_t column, int64_
 EACH_SHAPE(DEFINE_TILES)
 DEFINE_TILES(1, LONE_PARTS)
 
-/* The last rows are shared out evenly: a tile of one or two rows would wait on its own sums. */
+/* The last rows are shared out evenly: a tile of few rows would wait on its own sums. */
 static int64_t next_height(int64_t rows) {
-    static const int8_t heights[] = {0, 1, 2, 3, 4, 5, 6, 4, 4, 5, 5, 6, 6, 5, 5, 5};
-    return rows < (int64_t)sizeof heights ? heights[rows] : CPU_TILE_ROWS;
+    return rows < (int64_t)CPU_TILE_ROWS * CPU_TILE_ROWS ? (int)rows / (int)cpu_ceil_div(rows, CPU_TILE_ROWS)
+                                                         : CPU_TILE_ROWS;
 }
 
 void MULTIPLY(cpu_product *product) {
