@@ -39,8 +39,8 @@ set_source_files_properties(simd/cell.c simd/finish.c simd/fold.c PROPERTIES COM
 
 cpu_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  cpu_instruction_set(avx2 -mavx2 -mfma)
-  cpu_instruction_set(avx512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  cpu_instruction_set(avx2 -mavx2 -mfma -mprfchw)
+  cpu_instruction_set(avx512 -mfma -mprfchw -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   cpu_instruction_set(neon)
 endif()

@@ -1,7 +1,7 @@
 #include "compute/gemm.h"
 
 typedef struct {
-    const cpu_isa *isa;
+    const cpu_machine *machine;
     const cpu_gemm *gemm;
     cpu_blocks blocks;
 } gemm_job;
@@ -20,6 +20,7 @@ static int64_t worker_floats(const cpu_isa *isa, const cpu_blocks *blocks) {
 static void multiply_block(const void *context, int64_t index, int worker) {
     const gemm_job *job = context;
     const cpu_gemm *gemm = job->gemm;
+    const cpu_isa *isa = job->machine->isa;
     cpu_block block = cpu_block_at(&job->blocks, index);
     int64_t offsets[CPU_OPERANDS] = {0};
     if (gemm->batch) cpu_nest_offsets(gemm->batch, block.layer, offsets);
@@ -37,13 +38,16 @@ static void multiply_block(const void *context, int64_t index, int worker) {
         product.panels = gemm->panels + block.column * gemm->depth;
         product.next_panels = cpu_next_panels(&job->blocks, block, gemm->panels);
     } else {
-        float *panels = gemm->scratch + worker * worker_floats(job->isa, &job->blocks);
+        float *panels = gemm->scratch + worker * worker_floats(isa, &job->blocks);
         cpu_matrix right = gemm->right;
         right.data += offsets[2];
-        cpu_pack_columns(job->isa, &right, block.column, block.column + block.columns, panels);
+        cpu_pack_columns(isa, &right, block.column, block.column + block.columns, panels);
         product.panels = panels;
     }
-    job->isa->multiply(&product);
+    if (block.column == 0 && block.rows * gemm->depth <= job->machine->cache_floats)
+        product.next_data = (cpu_lookahead){product.left + cpu_min(CPU_TILE_ROWS, block.rows) * gemm->depth,
+                                            product.left + block.rows * gemm->depth};
+    isa->multiply(&product);
 }
 
 int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm) {
@@ -52,6 +56,6 @@ int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm
 }
 
 void cpu_gemm_run(const cpu_machine *machine, const cpu_gemm *gemm) {
-    gemm_job job = {machine->isa, gemm, cut(machine, gemm)};
+    gemm_job job = {machine, gemm, cut(machine, gemm)};
     cpu_pool_run(machine->pool, job.blocks.count, multiply_block, &job);
 }

@@ -2,7 +2,12 @@
 
 #include <string.h>
 
-enum { MOST_BLOCK_ROWS = 40 * CPU_TILE_ROWS, PACKING_WORK = 32 };
+enum {
+    MOST_BLOCK_ROWS = 40 * CPU_TILE_ROWS,
+    LEAST_BLOCK_ROWS = 4 * CPU_TILE_ROWS,
+    PASSING_COST = 5,
+    PACKING_WORK = 32
+};
 
 static void pack_tap(const cpu_isa *isa, const cpu_matrix *matrix, const float *from, int64_t columns, int64_t width,
                      float *to) {
@@ -67,9 +72,13 @@ cpu_blocks cpu_cut_blocks(const cpu_machine *machine, int64_t layers, int64_t ro
     double work = (double)layers * (double)cpu_max(rows, CPU_TILE_ROWS) * (double)columns * (double)depth;
     int64_t wanted = cpu_ceil_div(cpu_task_count(machine, work), cpu_max(1, layers));
 
-    /* Threads divide the larger operand between them, and each reads all of the smaller. */
-    if (columns > rows) across = cpu_min(panels, cpu_max(across, cpu_ceil_div(wanted, down)));
+    /* Threads that divide the rows each read all the panels, but keep their part of the image from layer to layer.
+     * Threads that divide the columns must pass their results to each other, which is dearer, value for value. */
+    bool by_columns = rows < machine->threads * LEAST_BLOCK_ROWS ||
+                      (double)depth * (double)columns > PASSING_COST * (double)rows * (double)(depth + columns);
+    if (by_columns) across = cpu_min(panels, cpu_max(across, cpu_ceil_div(wanted, down)));
     down = cpu_max(down, cpu_ceil_div(wanted, across));
+    if (!by_columns && wanted > 1 && layers < machine->threads) down = cpu_round_up(down, machine->threads);
 
     cpu_blocks blocks = {.layers = layers, .rows = rows, .columns = columns, .depth = depth};
     blocks.layer_size = cpu_panels_size(machine->isa, depth, columns);

@@ -51,10 +51,13 @@ TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
     _Pragma("GCC unroll 1") for (; k < depth; k++) add_outer_product(t, rows, parts, k);
 }
 
-TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t stride) {
+TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t stride, bool to_write) {
     int64_t offset = 0;
     UNROLLED for (int row = 0; row < rows; row++) {
-        UNROLLED for (int i = 0; i < parts * LANES; i += CPU_LINE_FLOATS) __builtin_prefetch(block + offset + i);
+        UNROLLED for (int i = 0; i < parts * LANES; i += CPU_LINE_FLOATS) {
+            if (to_write) __builtin_prefetch(block + offset + i, 1);
+            if (!to_write) __builtin_prefetch(block + offset + i);
+        }
         offset = step_by(offset, stride);
     }
 }
@@ -67,9 +70,9 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
     }
     for (; column < end; column += (int64_t)parts * LANES) {
         int64_t offset = p->target.offset + first * p->target.stride + column;
-        if (!INTEGERS) prefetch_block(p->target.base + offset, rows, parts, p->target.stride);
+        if (!INTEGERS) prefetch_block(p->target.base + offset, rows, parts, p->target.stride, true);
         if (p->target.epilogue->residual)
-            prefetch_block(p->target.epilogue->residual + offset, rows, parts, p->target.stride);
+            prefetch_block(p->target.epilogue->residual + offset, rows, parts, p->target.stride, false);
         t.right = p->panels + column * p->taps * p->depth;
         EACH_SUM(row, part) t.sums[row * parts + part] = (vector){0};
         for (int64_t tap = 0; tap < p->taps; tap++) {
