@@ -1,6 +1,5 @@
 #include "cases.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 static const double tolerance = 1e-5;
@@ -55,12 +54,14 @@ static void free_arrays(fv_array arrays[]) {
     for (int i = 0; i < MOST_PORTS; i++) free(arrays[i].data);
 }
 
-static void assert_runs_to(const built *made, const fv_options *options, const fv_array want[]) {
+static fv_report assert_runs_to(const built *made, const fv_options *options, const fv_array want[]) {
     fv_array got[MOST_PORTS] = {0};
-    run_graph(made->graph, options, made->inputs, got, NULL);
+    fv_report report;
+    run_graph(made->graph, options, made->inputs, got, &report);
     for (int i = 0; i < fv_graph_output_count(made->graph); i++)
         assert_close(&got[i], &want[i], want[i].dtype == FV_F16 ? 2e-3 : tolerance);
     free_arrays(got);
+    return report;
 }
 
 void assert_outputs(const node_case *node, const fv_array *const want[]) {
@@ -120,7 +121,21 @@ void assert_tiles(const node_case *node) {
     for (int64_t edge = 1; edge <= 3; edge++) {
         fv_options options = *FV_OPTIONS(.backend = "reference", .tile = want[0].shape);
         for (int64_t axis = 0; axis < options.tile.rank; axis++) options.tile.dims[axis] = edge;
-        assert_runs_to(&made, &options, want);
+        const fv_report report = assert_runs_to(&made, &options, want);
+        cr_assert(edge > 1 || report.tiles > report.stages, "%s ran whole", node->type);
+    }
+    free_arrays(want);
+    discard(&made);
+}
+
+void assert_fits(const node_case *node, uint64_t memory) {
+    fv_array want[MOST_PORTS] = {0};
+    built made = build_and_run(node, want);
+    for (int i = 0; i < 2; i++) {
+        const fv_options *options =
+            FV_OPTIONS(.backend = i ? "cpu" : "reference", .threads = 1, .memory = memory, .flags = FV_NO_SPILL);
+        const fv_report report = assert_runs_to(&made, options, want);
+        cr_assert(report.peak_bytes <= memory, "%s went over its budget", node->type);
     }
     free_arrays(want);
     discard(&made);

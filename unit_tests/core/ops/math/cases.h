@@ -41,6 +41,8 @@ void assert_field(const node_case *node, const fv_region *region, const fv_regio
 void assert_expands(const node_case *node);
 /* The node gives the same results whole as in tiles of 1, 2 and 3 on every axis. */
 void assert_tiles(const node_case *node);
+/* The node gives the same results whole as in that much working memory. */
+void assert_fits(const node_case *node, uint64_t memory);
 /* The node gives the same results on 4 axes with channels last. */
 void assert_permutes(const node_case *node);
 

@@ -97,7 +97,8 @@ Test(recurrent, a_length_past_the_sequence_fails_the_run) {
     randomize_weights(graph, &seed);
     fv_plan *plan = NULL;
     assert_ok(fv_compile(graph, FV_OPTIONS(.backend = "reference"), &plan));
-    assert_ok(fv_plan_bind_input(plan, NULL, FV_DATA(.dtype = FV_I32, .shape = DIMS(1), .data = (int32_t[]){3})));
+    int32_t length = 3;
+    assert_ok(fv_plan_bind_input(plan, NULL, FV_DATA(.dtype = FV_I32, .shape = DIMS(1), .data = &length)));
     assert_refused(fv_plan_run(plan), "sequence_lens has 3, but a length must be from 0 to the 2 steps");
     fv_plan_destroy(plan);
     fv_graph_destroy(graph);
