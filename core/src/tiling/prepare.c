@@ -80,7 +80,8 @@ static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) 
     if (!type->expand) return false;
     if (fv_node_has(node, FV_OP_STATISTIC) && fv_reads_widely(engine, node)) return true;
     if (type->crop) return false;
-    return type->field || !type->infer || fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
+    return type->field || type->permute || !type->infer ||
+           fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
 }
 
 static fv_status expand_all(fv_engine *engine, fv_graph *graph) {

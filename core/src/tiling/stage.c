@@ -5,7 +5,7 @@
 static bool is_croppable(const fv_node *node) {
     const fv_operator_type *type = node->op->type;
     for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_node_input(node, i) && !fv_input_has(node, i, FV_PORT_STATIC) &&
+        if (fv_node_input(node, i) && !fv_input_has(node, i, FV_PORT_STATIC | FV_PORT_VARIADIC) &&
             !fv_shape_count(fv_input_shape(node, i)))
             return false;
     for (int i = 1; i < fv_node_output_count(node); i++)

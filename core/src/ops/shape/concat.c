@@ -51,7 +51,7 @@ static fv_status crop_concat(const fv_crop *crop) {
     if (!parts) return fv_out_of_memory();
     int count = 0;
     for (int i = 0; i < most; i++)
-        if (crop->inputs[i]) parts[count++] = crop->inputs[i];
+        if (!fv_region_empty(&crop->boxes[i])) parts[count++] = crop->inputs[i];
     fv_tensor *result = count == 1 ? parts[0] : fv_apply_like(crop->graph, crop->node, NULL, count, parts);
     free(parts);
     return built(crop->graph, result, crop->outputs);

@@ -73,7 +73,8 @@ static fv_status resolve_forward(const window_form *form, int64_t index, fv_wind
     axis->output = 1 + (form->ceil_mode ? fv_ceil_div : fv_floor_div)(padded - span, axis->stride);
     FV_REQUIRE(axis->output > 0, "the kernel spans %lld on axis %lld, but the padded input is %lld long",
                (long long)span, (long long)(first_spatial_axis(form->layout) + index), (long long)padded);
-    if (form->ceil_mode && (axis->output - 1) * axis->stride >= axis->input + axis->pad_begin) axis->output--;
+    /* ceil_mode has no windows that start in the trailing pad. */
+    if (form->ceil_mode) axis->output = fv_min(axis->output, fv_ceil_div(axis->input + axis->pad_begin, axis->stride));
     return FV_OK;
 }
 
