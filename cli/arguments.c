@@ -26,8 +26,11 @@ static const option_row rows[] = {
     {TAKES_TIMING, 0, "profile", NULL, INTO(profile, flag), "also time each step"},
     {TAKES_DOT, 0, "dot", NULL, INTO(dot, flag), "print the graph for Graphviz"},
     {TAKES_BACKEND, 0, "backend", "NAME[:DEVICE],...", INTO(backend, text), "in order of preference (default cpu)"},
-    {TAKES_BACKEND, 0, "threads", "N", INTO(threads, count), "default: all that the CPU affinity allows"},
-    {TAKES_BACKEND, 0, "precision", "fp32|fp16", INTO(precision, precision), "of arithmetic on float32 tensors"},
+    {TAKES_BACKEND | TAKES_CHECKS, 0, "threads", "N", INTO(threads, count), "default: as the CPU affinity allows"},
+    {TAKES_BACKEND | TAKES_CHECKS, 0, "precision", "fp32|fp16", INTO(precision, precision), "of float32 arithmetic"},
+    {TAKES_CHECKS, 0, "rounds", "N", INTO(rounds, count), "graphs for each check (default 8)"},
+    {TAKES_CHECKS, 0, "seed", "N", INTO(seed, count), "chooses other graphs"},
+    {TAKES_CHECKS, 0, "only", "TEXT", INTO(only, text), "just the checks with this in their names"},
     {TAKES_TILING, 0, "tile", "256x256", INTO(tile, extents), "the largest tile, on the first output's last axes"},
     {TAKES_TILING, 0, "memory", "64M", INTO(memory, bytes), "the budget for working memory"},
     {TAKES_TILING, 0, "spill", "FOLDER", INTO(spill_folder, text), "for temporary files (default: beside the output)"},
@@ -84,7 +87,7 @@ static fv_status take_operand(arguments *parsed, const char *text, const option_
 }
 
 fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *parsed) {
-    *parsed = (arguments){.runs = 20};
+    *parsed = (arguments){.runs = 20, .rounds = 8, .only = ""};
     parsed->inputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->outputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->shapes.items = allocate((size_t)argc, sizeof(char *));

@@ -28,7 +28,8 @@ typedef struct arguments {
     const char *operand;
     text_list inputs, outputs, shapes;
     bool help, json, dot, profile;
-    int64_t runs;
+    int64_t runs, rounds, seed;
+    const char *only;
 
     const char *output_name, *from_input;
     fv_region region; /* rank 0 if not given */
@@ -64,6 +65,7 @@ enum {
     TAKES_TIMING = 1 << 7,
     TAKES_DOT = 1 << 8,
     TAKES_TARGET = 1 << 9,
+    TAKES_CHECKS = 1 << 10,
 };
 
 /* argv[0] is the command's name. Destroy `parsed` even after a failure. */

@@ -50,6 +50,8 @@ static const command commands[] = {
     {"optimize", "MODEL", "-o OPTIMIZED.onnx", "Save a simpler model with the same outputs", TAKES_TARGET, needs_target,
      command_optimize},
     {"backends", NULL, "", "List the backends and their devices", 0, NULL, command_backends},
+    {"check-backend", "NAME[:DEVICE]", "", "Compare a backend's kernels with the reference ones", TAKES_CHECKS, NULL,
+     command_check_backend},
 };
 
 static void print_overview(FILE *stream) {

@@ -46,8 +46,14 @@ static fv_status cut_into_tiles(fv_graph **graph, const arguments *args) {
 
 fv_status command_tile(const arguments *args, json_t *result) { return rewrite_file(cut_into_tiles, args, result); }
 
+/* Only --shape lets the result be tied to one shape. */
 static fv_status apply_recipes(fv_graph **graph, const arguments *args) {
-    (void)args;
+    if (args->shapes.count) {
+        FV_TRY(fv_graph_infer(*graph));
+        FV_TRY(fv_fold_shapes(*graph));
+        FV_TRY(fv_graph_infer(*graph));
+        FV_TRY(fv_merge_reshapes(*graph));
+    }
     return fv_optimize(*graph);
 }
 

@@ -101,3 +101,14 @@ def test_optimize_folds_batch_norm_in_place_and_keeps_dynamic_shapes():
     want = expected(model, noise(*SHAPE))
     assert report("optimize", model, "-o", model) == {"nodes_before": 3, "nodes": 1}
     assert_close(expected(model, noise(*SHAPE)), want)
+
+
+def test_optimize_folds_shapes_only_when_given_one():
+    model = save_model(
+        [node("Shape", "x", "s"), node("Expand", "one s", "a"), node("Add", "x a", "y")],
+        {"x": ["n"]},
+        weights={"one": noise(1)},
+    )
+    assert report("optimize", model, "-o", "any.onnx")["nodes"] == 3
+    assert report("optimize", model, "-o", "four.onnx", "--shape", "4")["nodes"] == 1
+    assert_close(expected("four.onnx", noise(4)), expected("any.onnx", noise(4)))
