@@ -29,23 +29,6 @@ static fv_status list_kept(fv_schedule *s, size_t numbers[]) {
     return FV_OK;
 }
 
-static fv_status start_passes(fv_schedule *s) {
-    size_t *numbers = NULL;
-    FV_TRY(fv_new(numbers, s->tiler.graph->id_limit));
-    const fv_status status = list_kept(s, numbers);
-    free(numbers);
-    return status;
-}
-
-static uint64_t resident_bytes(const fv_schedule *s, const fv_pass *pass) {
-    const int64_t now = pass - s->passes.items;
-    uint64_t bytes = 0;
-    VECTOR_EACH (kept, &s->kept)
-        if (kept->storage == FV_STORED_IN_MEMORY && kept->lifetime.first <= now && now <= kept->lifetime.last)
-            bytes += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
-    return bytes;
-}
-
 static fv_status lay_out_disk(fv_schedule *s) {
     fv_lifetime **lifetimes = NULL;
     size_t count = 0;
@@ -58,10 +41,31 @@ static fv_status lay_out_disk(fv_schedule *s) {
     return status;
 }
 
+static fv_status start_passes(fv_schedule *s) {
+    size_t *numbers = NULL;
+    FV_TRY(fv_new(numbers, s->tiler.graph->id_limit));
+    const fv_status status = list_kept(s, numbers);
+    free(numbers);
+    return status ? status : lay_out_disk(s);
+}
+
+static fv_status check_disk(const fv_schedule *s) {
+    return s->tally.disk_bytes ? fv_spill_check(s->tiler.engine->options.spill_folder, s->tally.disk_bytes) : FV_OK;
+}
+
+static uint64_t resident_bytes(const fv_schedule *s, const fv_pass *pass) {
+    const int64_t now = pass - s->passes.items;
+    uint64_t bytes = 0;
+    VECTOR_EACH (kept, &s->kept)
+        if (kept->storage == FV_STORED_IN_MEMORY && kept->lifetime.first <= now && now <= kept->lifetime.last)
+            bytes += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
+    return bytes;
+}
+
 /* The host's arena holds the kept tensors without gaps, and after them the pass's work area. */
-static fv_status lay_out(fv_schedule *s) {
+static void lay_out(fv_schedule *s) {
     fv_tally *tally = &s->tally;
-    *tally = (fv_tally){.stages = (int64_t)s->passes.count};
+    *tally = (fv_tally){.stages = (int64_t)s->passes.count, .disk_bytes = tally->disk_bytes};
     VECTOR_EACH (pass, &s->passes) {
         pass->area_offset = resident_bytes(s, pass);
         pass->area_bytes = fv_pass_host_bytes(pass);
@@ -73,7 +77,6 @@ static fv_status lay_out(fv_schedule *s) {
         tally->arithmetic += pass->arithmetic;
         if (pass->device_bytes > tally->device_bytes) tally->device_bytes = pass->device_bytes;
     }
-    return lay_out_disk(s);
 }
 
 /* Later stages upload more weights, which leaves earlier ones less of a device. */
@@ -148,9 +151,11 @@ static fv_status try_quickest(fv_schedule *s, double host, double caution, bool 
     FV_TRY(fv_plan_quickest(&s->tiler, &s->allowance, &s->stages));
     *planned = s->stages.count;
     FV_TRY(start_passes(s));
+    FV_TRY(check_disk(s));
     for (size_t i = 0; fitted && i < s->passes.count; i++) FV_TRY(fit_pass(s, &s->passes.items[i], &fitted));
     if (!fitted) fv_schedule_clear(s);
-    return lay_out(s);
+    lay_out(s);
+    return FV_OK;
 }
 
 static fv_status fit_quickest(fv_schedule *s, uint64_t budget, uint64_t reserved) {
@@ -175,7 +180,8 @@ static fv_status fit_smallest(fv_schedule *s) {
         FV_TRY(fv_pass_compile_middle(pass));
         FV_TRY(fv_pass_compile_all(pass));
     }
-    return lay_out(s);
+    lay_out(s);
+    return FV_OK;
 }
 
 static uint64_t needed_bytes(const fv_schedule *s, uint64_t reserved) {
@@ -240,5 +246,5 @@ fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved) {
     FV_TRY(fit_quickest(schedule, budget, reserved));
     if (fits(schedule, reserved)) return FV_OK;
     FV_TRY(fit_smallest(schedule));
-    return fits(schedule, reserved) ? FV_OK : refuse(schedule, reserved);
+    return fits(schedule, reserved) ? check_disk(schedule) : refuse(schedule, reserved);
 }

@@ -5,7 +5,8 @@
 /* The search is repeated with three times the cuts for as long as that is cheap beside the run that it plans. */
 enum { FIRST_CUTS = 8, MOST_CUTS = 648, LONGEST_SPAN = 16 };
 #define SECONDS_A_WALK 2.5e-7 /* of one node */
-#define FREE_SECONDS 0.1
+#define LEAST_PATIENCE 0.1
+#define MOST_PATIENCE 1.0
 #define GOOD_ENOUGH 1.04 /* times the estimate with no limit on memory */
 
 typedef VECTOR(size_t) positions;
@@ -179,6 +180,11 @@ static fv_status unlimited_cost(search *s, double *cost) {
     return status;
 }
 
+/* Seconds of searching after which no finer search is begun. */
+static double patience(double best_seconds) {
+    return isinf(best_seconds) ? INFINITY : fmin(fmax(best_seconds / 100, LEAST_PATIENCE), MOST_PATIENCE);
+}
+
 static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     const fv_options *options = &s->tiler->engine->options;
     const uint64_t work = s->tiler->work;
@@ -194,7 +200,7 @@ static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     if (!merges && !options->tile.rank) FV_TRY(unlimited_cost(s, &ideal));
     FV_TRY(try_storages(s, &(positions){(size_t[]){0, s->tiler->shares.count}, 2, 2}, best));
     for (size_t most = FIRST_CUTS; more && most <= MOST_CUTS && best->cost > GOOD_ENOUGH * ideal; most *= 3) {
-        if ((double)(s->tiler->work - work) * SECONDS_A_WALK > fmax(FREE_SECONDS, best->cost / 100)) break;
+        if ((double)(s->tiler->work - work) * SECONDS_A_WALK > patience(best->cost)) break;
         FV_TRY(list_cuts(s, most, cuts, &more));
         FV_TRY(try_storages(s, cuts, best));
     }

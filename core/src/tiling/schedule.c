@@ -9,7 +9,7 @@ fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, uint64_t reserv
     fv_status status = fv_tiler_init(&s->tiler, engine, graph);
     if (!status) status = fv_new(s->stores, graph->id_limit);
     if (!status) status = fv_schedule_fit(s, reserved);
-    if (!status && s->tally.disk_bytes) status = fv_spill_check(engine->options.spill_folder, s->tally.disk_bytes);
+
     if (status) {
         fv_schedule_destroy(s);
         *schedule = NULL;
