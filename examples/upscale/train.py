@@ -24,7 +24,7 @@ WIDTHS = (3, 32, 32, 32, 32)
 PATCH, BATCH, LEARNING_RATE = 64, 128, 3e-3
 
 
-class Upscaler(nn.Module):  # type: ignore[misc]
+class Upscaler(nn.Module):
     """Each pixel gives four: a linear guess, and a correction from a few convolutions."""
 
     def __init__(self) -> None:

@@ -34,4 +34,4 @@ def test_placement_follows_the_list_of_backends():
     assert report("info", model, "--backend", "faulty,cpu")["plan"]["placement"]["faulty"] == 1
     graph = call("info", model, "--dot", "--backend", "faulty,cpu").stdout
     assert (graph.count("on faulty"), graph.count("on cpu")) == (1, 2)
-    assert "Conv 'first'" in refusal("info", model, "--backend", "faulty")
+    assert "no kernel" in refusal("info", model, "--backend", "faulty")
