@@ -13,6 +13,7 @@ enum {
     PLANE_ALIGNMENT = 64,       /* floats */
     MOST_RESIDENT_UNITS = 128,  /* one workgroup reads so many units' weights in about the time of a launch */
     MOST_RESIDENT_LOOPS = 8192, /* a thread's, in one launch */
+    MOST_SOFTWARE_LANES = 4,    /* where threads take turns, more only add barriers */
     SHARED_SAMPLES = 4,
 };
 
@@ -180,6 +181,7 @@ static fv_status add_steps(fv_call *call, recurrent_params params, gpu_buffer st
         resident ? GPU_THREADS / gpu_power_of_two_above(params.hidden) : GPU_THREADS / 4 / samples;
     const int64_t phases = (int64_t)params.steps * (params.cell == CELL_GRU ? 2 : 1);
     params.lanes = (int)fv_min(gpu_power_of_two_above(fv_ceil_div(params.hidden, 4)), most_lanes);
+    if (gpu_device_of(call)->software) params.lanes = (int)fv_min(params.lanes, MOST_SOFTWARE_LANES);
     params.phases = resident ? MOST_RESIDENT_LOOPS / (params.hidden / params.lanes + 32) : 1;
     if (phases == 0) return FV_OK;
     return gpu_add(
