@@ -14,7 +14,8 @@ static const char introduction[] =
     "read. A backend's column gives the element types of the first input that it has kernels for:\n\n"
     "- *floats* are f16, f32 and f64, *integers* are signed or unsigned of 8 to 64 bits, and *all* adds bool.\n"
     "- *expanded*: the operator is rebuilt from simpler ones, and runs where those do.\n"
-    "- *view*: it moves no data, so it needs no kernel.\n\n"
+    "- *view*: it moves no data, so it needs no kernel.\n"
+    "- *folded*: it reads only a shape, so it is computed when the plan is made.\n\n"
     "A kernel may still refuse a node, and then says why. *Tiled* tells whether a part of the output can be computed\n"
     "from a part of the input; see [tiling.md](tiling.md). Optional ports are in brackets.\n\n";
 
@@ -45,6 +46,8 @@ static void print_support(const fv_operator_type *type, const char *backend) {
 
     if (type->flags & FV_OP_VIEW)
         printf(" view");
+    else if (first && first->flags & FV_PORT_SHAPE_ONLY && !fv_type_input(type, 1))
+        printf(" folded");
     else if (types)
         print_types(types);
     else

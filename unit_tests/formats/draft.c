@@ -13,6 +13,7 @@ static bool lacks_nameless_files;
 static int refusals;
 
 /* Takes the place of the C library's, to act as a file system without O_TMPFILE. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the library uses reserved names */
 FV_API int openat(int folder, const char *path, int flags, ...) {
     va_list arguments;
     va_start(arguments, flags);
