@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def write_chain(path: Path, channels: list[int], axes: int) -> None:
     """Convolutions of edge 3, each with a Relu, for inputs of any size."""
     random = np.random.default_rng(0)
     nodes, weights = [], []
-    for i, (before, after) in enumerate(zip(channels, channels[1:], strict=False)):
+    for i, (before, after) in enumerate(pairwise(channels)):
         values = random.standard_normal((after, before, *[3] * axes)) * (2 / (before * 3**axes)) ** 0.5
         weights.append(numpy_helper.from_array(values.astype(np.float32), f"w{i}"))
         nodes.append(helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"sum{i}"], pads=[1] * 2 * axes))
