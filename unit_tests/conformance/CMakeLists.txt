@@ -21,6 +21,7 @@ file(MAKE_DIRECTORY ${here}/standard ${here}/extra)
 
 # The counts are those of onnx 1.22.
 set(standard_cases 1426)
+set(gpu_cases 1045)
 set(extra_cases 43)
 
 add_test(NAME conformance_cpu COMMAND conformance --export ${here}/standard ${standard} cpu ${standard_cases})
@@ -34,3 +35,10 @@ add_test(NAME conformance_extra_exports COMMAND ${FOVEA_PYTHON} ${scripts}/check
 set_tests_properties(conformance_extra_cases PROPERTIES FIXTURES_SETUP extra_cases)
 set_tests_properties(conformance_extra PROPERTIES FIXTURES_REQUIRED extra_cases FIXTURES_SETUP extra_exports)
 set_tests_properties(conformance_extra_exports PROPERTIES FIXTURES_REQUIRED extra_exports)
+
+# A software GPU takes minutes to compile the kernels, so these run only with `ctest -C full`.
+foreach(backend vulkan opencl)
+  if(TARGET fovea_${backend})
+    add_test(NAME conformance_${backend} CONFIGURATIONS full COMMAND conformance ${standard} ${backend} ${gpu_cases})
+  endif()
+endforeach()

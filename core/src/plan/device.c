@@ -38,7 +38,7 @@ static fv_status check_options(fv_options *options) {
 }
 
 fv_status fv_engine_open(fv_engine *engine, const fv_options *options) {
-    fv_options given = {0};
+    fv_options given = {.struct_size = sizeof given};
     FV_TRY(fv_copy_sized(&given, sizeof given, options, "the options"));
     FV_TRY(check_options(&given));
     engine->options = given;

@@ -127,6 +127,20 @@ Test(export, declares_outputs_whose_shape_depends_on_values) {
     fv_graph_destroy(graph);
 }
 
+Test(export, turns_captures_back_into_outer_names) {
+    fv_graph *body = fv_graph_create(), *graph = fv_graph_create();
+    fv_input(body, "i", FV_I64, FV_SCALAR);
+    fv_output(body, "go on", fv_input(body, "go", FV_BOOL, FV_SCALAR));
+    fv_tensor *sum = fv_input(body, "x", FV_F32, NULL);
+    fv_output(body, "y", fv_add(body, sum, fv_input(body, "step", FV_F32, NULL)));
+    fv_tensor *x = fv_input(graph, "x", FV_F32, FV_SHAPE(2)), *trips = fv_constant_scalar(graph, FV_I64, 3);
+    fv_tensor *y = fv_apply(graph, "Loop", FV_ATTRS(loop, .body = body, .captures = 1),
+                            FV_INPUTS(trips, NULL, x, fv_exp(graph, x)));
+    fv_output(graph, "y", y);
+    fv_graph_destroy(body);
+    fv_graph_destroy(round_trip(graph, "loop"));
+}
+
 Test(export, writes_layers_with_omitted_ports) {
     fv_graph *graph = fv_graph_create();
     fv_tensor *x = fv_layer_norm(graph, fv_input(graph, "x", FV_F32, FV_SHAPE(FV_DYNAMIC, 2, 4)), NULL);

@@ -73,7 +73,7 @@ fv_status fv_onnx_output_types(const fv_graph *graph, const fv_graph *probed, fv
     }
     fv_onnx_probe_free(&second);
     FV_TRY(status);
-    if (!complete && find_types_by_running(probed, types) == FV_ERROR_MEMORY) return FV_ERROR_MEMORY;
+    if (!complete) FV_TRY(fv_only_memory(find_types_by_running(probed, types)));
     for (int i = 0; i < fv_graph_output_count(graph); i++)
         FV_REQUIRE(types[i].dtype != FV_NO_DTYPE,
                    "the type of output '%s' is not known: give it with fv_tensor_declare()",

@@ -121,11 +121,11 @@ static fv_status import_inputs(fv_onnx_scope *scope, const Onnx__Graph *message)
 }
 
 /* What a file says of an output is a hint, so one that makes no sense is passed over. */
-static void declare_output(fv_tensor *tensor, const Onnx__Type *type) {
+static fv_status declare_output(fv_tensor *tensor, const Onnx__Type *type) {
     declaration declared;
-    if (fv_node_type(fv_tensor_node(tensor))->flags & FV_OP_SOURCE) return;
-    if (decode_type(type, &declared) == FV_OK && declared.dtype != FV_NO_DTYPE)
-        fv_tensor_declare(tensor, declared.dtype, declared.has_shape ? &declared.shape : NULL);
+    if (fv_node_type(fv_tensor_node(tensor))->flags & FV_OP_SOURCE) return FV_OK;
+    if (decode_type(type, &declared) != FV_OK || declared.dtype == FV_NO_DTYPE) return FV_OK;
+    return fv_only_memory(fv_tensor_declare(tensor, declared.dtype, declared.has_shape ? &declared.shape : NULL));
 }
 
 static fv_status import_outputs(fv_onnx_scope *scope, const Onnx__Graph *message) {
@@ -139,7 +139,7 @@ static fv_status import_outputs(fv_onnx_scope *scope, const Onnx__Graph *message
         char position[32];
         snprintf(position, sizeof position, "result#%zu", i);
         if (!fv_output(graph, scope->owner ? position : value->name, tensor)) return fv_graph_status(graph);
-        declare_output(tensor, value->type);
+        FV_TRY(declare_output(tensor, value->type));
     }
     return FV_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "formats/onnx/probe.h"
 #include "formats/onnx/tensor.h"
 
 #include <fovea/operator_type.h>

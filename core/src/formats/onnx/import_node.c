@@ -190,7 +190,7 @@ static fv_status define_outputs(const fv_onnx_node *node, int64_t first_new_id) 
         if (!*name) continue;
         FV_TRY(fv_onnx_define(node->scope, name, tensor));
         const bool nameable = tensor && !node->scope->call && fv_tensor_id(tensor) >= first_new_id;
-        if (nameable && fv_tensor_set_name(tensor, name) == FV_ERROR_MEMORY) return FV_ERROR_MEMORY;
+        if (nameable) FV_TRY(fv_only_memory(fv_tensor_set_name(tensor, name)));
     }
     return FV_OK;
 }

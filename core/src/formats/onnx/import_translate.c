@@ -2,7 +2,6 @@
  * the function that rewrites it. Shapes are not known yet, so whatever depends on one is built as shape arithmetic,
  * which a plan folds. */
 #include "formats/onnx/import.h"
-#include "formats/onnx/probe.h"
 
 #include <fovea/ops/flow.h>
 #include <fovea/ops/math.h>
@@ -239,7 +238,7 @@ static fv_status flatten_around(fv_graph *graph, fv_node *node) {
     char *name = NULL;
     FV_TRY(fv_set_string(&name, fv_tensor_name(y)));
     fv_status status = fv_tensor_set_name(y, NULL);
-    if (status == FV_OK && fv_tensor_set_name(restored, name) == FV_ERROR_MEMORY) status = FV_ERROR_MEMORY;
+    if (status == FV_OK) status = fv_only_memory(fv_tensor_set_name(restored, name));
     free(name);
     return status;
 }

@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 
-static fv_status only_memory(fv_status status) { return status == FV_ERROR_MEMORY ? status : FV_OK; }
-
 static fv_status fix_extents(fv_tensor *input, int attempt) {
     /* Short enough for a table of positions, and divisible by the strides of a deep network. */
     static const int64_t batches[] = {1, 2}, extents[] = {256, 384};
@@ -11,7 +9,7 @@ static fv_status fix_extents(fv_tensor *input, int attempt) {
     fv_shape shape = *fv_tensor_declared_shape(input);
     for (int64_t axis = 0; axis < shape.rank; axis++)
         if (shape.dims[axis] == FV_DYNAMIC) shape.dims[axis] = axis == 0 ? batches[attempt] : extents[attempt];
-    return only_memory(fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape));
+    return fv_only_memory(fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape));
 }
 
 fv_status fv_onnx_probe_create(const fv_graph *graph, int attempt, fv_onnx_probe *probe) {
@@ -24,7 +22,7 @@ fv_status fv_onnx_probe_create(const fv_graph *graph, int attempt, fv_onnx_probe
         twin = fv_node_next(twin);
     }
     for (int i = 0; i < fv_graph_input_count(graph); i++) FV_TRY(fix_extents(fv_graph_input(probe->graph, i), attempt));
-    return only_memory(fv_graph_infer(probe->graph));
+    return fv_only_memory(fv_graph_infer(probe->graph));
 }
 
 void fv_onnx_probe_free(fv_onnx_probe *probe) {

@@ -4,6 +4,9 @@
 
 #include <fovea/graph.h>
 
+/* For a step that may be refused without harm. */
+static inline fv_status fv_only_memory(fv_status status) { return status == FV_ERROR_MEMORY ? status : FV_OK; }
+
 typedef struct fv_onnx_probe {
     fv_graph *graph;
     fv_node **twins; /* by the id of the original node */
