@@ -24,7 +24,9 @@ def upscaler() -> nn.Module:
 
 def convolve_twice(axes: int, inputs: int, outputs: int) -> nn.Module:
     conv = getattr(nn, f"Conv{axes}d")
-    return nn.Sequential(conv(inputs, outputs, 3, padding=1), nn.ReLU(), conv(outputs, outputs, 3, padding=1), nn.ReLU())
+    return nn.Sequential(
+        conv(inputs, outputs, 3, padding=1), nn.ReLU(), conv(outputs, outputs, 3, padding=1), nn.ReLU()
+    )
 
 
 class Level(nn.Module):
@@ -95,7 +97,9 @@ def quantize(path: Path, x: np.ndarray) -> None:
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(batches, None)
 
-    quantization.quantize_static(path, path, Calibration(), per_channel=True, activation_type=quantization.QuantType.QUInt8)
+    quantization.quantize_static(
+        path, path, Calibration(), per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
 
 
 def write(name: str, folder: Path) -> None:

@@ -198,9 +198,11 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 
 #define CPU_ROUTINES(X)                                                                                                \
     X(multiply_integers)                                                                                               \
-    X(requantize) X(widen) X(dequantize) X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns) X(exponentiate)   \
-        X(softmax_columns) X(rescale) X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise) X(winograd_input)   \
-            X(winograd_output) X(winograd_filter)
+    X(requantize)                                                                                                      \
+    X(widen)                                                                                                           \
+    X(dequantize) X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns)       \
+        X(rescale) X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise) X(winograd_input) X(winograd_output)   \
+            X(winograd_filter)
 
 typedef struct {
     const char *name;
