@@ -1,3 +1,14 @@
+# Each NAME.c is the program bench_NAME. Those that need another library are set up below.
+file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(REMOVE_ITEM programs opencl.c)
+get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
+foreach(source ${programs})
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE fovea m)
+  add_dependencies(bench_${name} ${plugins})
+endforeach()
+
 find_package(OpenCL 1.2 QUIET)
 pkg_check_modules(CLBLAST QUIET IMPORTED_TARGET clblast)
 if(TARGET fovea_opencl AND CLBLAST_FOUND)

@@ -130,6 +130,23 @@ static void record(const maker *m, fv_status status, bool refused, check_result 
         if (fv_node_input_count(node)) describe(node, outcome);
 }
 
+static fv_status compile(const fv_graph *graph, const check_options *options, fv_plan **plan) {
+    return fv_compile(
+        graph, FV_OPTIONS(.backend = options->backend, .precision = options->precision, .threads = options->threads),
+        plan);
+}
+
+/* Tells a backend that does not open from one that lacks an operator. */
+static fv_status open_backend(const check_options *options) {
+    fv_graph *graph = fv_graph_create();
+    fv_plan *plan = NULL;
+    fv_output(graph, "y", fv_input(graph, "x", FV_F32, FV_SCALAR));
+    const fv_status status = compile(graph, options, &plan);
+    fv_plan_destroy(plan);
+    fv_graph_destroy(graph);
+    return status;
+}
+
 static fv_status hold_trials(const maker *m, const check_options *options, trial trials[2], check_result *outcome) {
     trial *reference = &trials[0], *tested = &trials[1];
     FV_TRY(fv_graph_status(m->values));
@@ -137,10 +154,9 @@ static fv_status hold_trials(const maker *m, const check_options *options, trial
     FV_TRY(prepare(m, reference));
     FV_TRY(run(m, reference));
 
-    const fv_options *wanted =
-        FV_OPTIONS(.backend = options->backend, .precision = options->precision, .threads = options->threads);
-    FV_TRY(fv_compile(m->graph, wanted, &tested->plan));
-    const fv_status status = prepare(m, tested);
+    fv_status status = compile(m->graph, options, &tested->plan);
+    if (status) FV_TRY(open_backend(options));
+    if (!status) status = prepare(m, tested);
     record(m, status ? status : run_and_compare(m, tested, reference, options->precision),
            status == FV_ERROR_UNSUPPORTED, outcome);
     return FV_OK;

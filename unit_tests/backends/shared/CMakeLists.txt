@@ -13,3 +13,6 @@ foreach(plugin ${plugins})
   set_tests_properties(backend_${backend} PROPERTIES ENVIRONMENT
     "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};XDG_CACHE_HOME=/dev/null")
 endforeach()
+if(TARGET fovea_vulkan)
+  fovea_validate_vulkan(backend_vulkan)
+endif()

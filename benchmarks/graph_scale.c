@@ -1,0 +1,68 @@
+/* Times building, inferring, optimising and planning graphs of 10,000 and 100,000 nodes, and fails if the larger takes
+ * more than 12 times as long. Each figure is the least processor time of several runs. */
+#include <fovea/fovea.h>
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+enum { BUILD, INFER, OPTIMISE, PLAN, PHASES, RUNS = 3, SMALL = 10000, LARGE = 100000, MOST_RATIO = 12 };
+
+/* A residual block with something for most recipes to do. */
+static fv_tensor *block(fv_graph *graph, fv_tensor *x) {
+    fv_tensor *y = fv_pad(graph, x, FV_AXES(0, 0, 1, 1, 0, 0, 1, 1), NULL);
+    y = fv_batch_norm(graph, fv_conv(graph, y, 4, FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3))), NULL);
+    y = fv_relu(graph, fv_transpose(graph, fv_identity(graph, y), FV_AXES(0, 2, 3, 1)));
+    y = fv_transpose(graph, y, FV_AXES(0, 3, 1, 2));
+    return fv_add(graph, x, fv_mul(graph, fv_tanh(graph, y), fv_tanh(graph, y)));
+}
+
+static fv_status run_phase(int phase, int64_t nodes, fv_graph *graph, fv_plan **plan) {
+    if (phase == OPTIMISE) return fv_optimize(graph);
+    if (phase == PLAN) {
+        FV_TRY(fv_compile(graph, FV_OPTIONS(.threads = 1), plan));
+        return fv_plan_prepare(*plan);
+    }
+    if (phase == INFER) { /* a new input shape, since the builders inferred the first */
+        FV_TRY(fv_tensor_declare(fv_graph_input(graph, 0), FV_F32, FV_SHAPE(1, 4, 8, 8)));
+        return fv_graph_infer(graph);
+    }
+    fv_tensor *x = fv_input(graph, "x", FV_F32, FV_SHAPE(1, 4, 6, 6));
+    while (x && fv_graph_node_count(graph) < nodes) x = block(graph, x);
+    fv_output(graph, "y", x);
+    return fv_graph_fill(graph, 1);
+}
+
+static fv_status time_phases(int64_t nodes, double least[PHASES]) {
+    fv_graph *graph = fv_graph_create();
+    fv_plan *plan = NULL;
+    fv_status status = graph ? FV_OK : fv_out_of_memory();
+    for (int phase = 0; phase < PHASES && !status; phase++) {
+        const clock_t start = clock();
+        status = run_phase(phase, nodes, graph, &plan);
+        least[phase] = fmin(least[phase], 1e3 * (double)(clock() - start) / CLOCKS_PER_SEC);
+    }
+    fv_plan_destroy(plan);
+    fv_graph_destroy(graph);
+    return status;
+}
+
+static double report(int nodes, const double times[PHASES]) {
+    const double total = times[BUILD] + times[INFER] + times[OPTIMISE] + times[PLAN];
+    printf("%8d %9.1f %9.1f %9.1f %9.1f %9.1f\n", nodes, times[BUILD], times[INFER], times[OPTIMISE], times[PLAN],
+           total);
+    return total;
+}
+
+int main(void) {
+    double small[PHASES], large[PHASES];
+    for (int phase = 0; phase < PHASES; phase++) small[phase] = large[phase] = INFINITY;
+    for (int run = 0; run < RUNS; run++)
+        if (time_phases(SMALL, small) || time_phases(LARGE, large)) {
+            (void)fprintf(stderr, "%s\n", fv_last_error());
+            return 1;
+        }
+    printf("%8s %9s %9s %9s %9s %9s (ms)\n", "nodes", "build", "infer", "optimise", "plan", "total");
+    const double base = report(SMALL, small), ratio = report(LARGE, large) / base;
+    printf("ratio %.1f, target %d\n", ratio, MOST_RATIO);
+    return ratio > MOST_RATIO;
+}

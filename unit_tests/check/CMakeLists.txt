@@ -1,0 +1,2 @@
+fovea_test(check)
+target_link_libraries(test_check PRIVATE fovea_check)
