@@ -134,7 +134,9 @@ static fv_status move_to_device(bench *self) {
 
 static fv_status time_resident_runs(bench *self) {
     const arguments *args = self->work.args;
-    const int64_t queued = asks_for_tiles(args) ? fv_min(QUEUED_RUNS, args->runs) : QUEUED_RUNS;
+    /* Runs that are tiled, or on the cpu, do not overlap: fewer give the same figure. */
+    const bool overlaps = !asks_for_tiles(args) && args->backend && strcmp(args->backend, "cpu") != 0;
+    const int64_t queued = overlaps ? QUEUED_RUNS : fv_min(QUEUED_RUNS, args->runs);
     const fv_status status = move_to_device(self);
     if (status == FV_ERROR_MEMORY || status == FV_ERROR_UNSUPPORTED) {
         notice("the data cannot stay on the device: %s", fv_last_error());
