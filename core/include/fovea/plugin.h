@@ -58,7 +58,8 @@ FV_API void *fv_call_output(const fv_call *call, int index);
 FV_API void *fv_call_scratch(const fv_call *call);
 FV_API int64_t fv_call_output_count(const fv_call *call, int index);
 /* For an FV_OP_DYNAMIC operator, in place of fv_call_output(). */
-FV_API fv_status fv_call_allocate_output(const fv_call *call, int index, const fv_shape *shape, void **data);
+FV_API fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype, const fv_shape *shape,
+                                         void **data);
 
 /* In `run` and `record`, on any backend. Static and shape-only inputs have no memory: read them from the node. */
 FV_API fv_memory fv_call_input_memory(const fv_call *call, int index);

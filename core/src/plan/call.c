@@ -101,8 +101,7 @@ int64_t fv_call_output_count(const fv_call *call, int index) {
     return shape ? fv_shape_count(shape) : 0;
 }
 
-fv_status fv_call_allocate_typed_output(const fv_call *call, int index, fv_dtype dtype, const fv_shape *shape,
-                                        void **data) {
+fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype, const fv_shape *shape, void **data) {
     size_t bytes = 0;
     FV_REQUIRE(call->late && fv_node_output(call->node, index), "output %d is not a dynamic one", index);
     const fv_dtype inferred = fv_output_dtype(call->node, index);
@@ -114,10 +113,6 @@ fv_status fv_call_allocate_typed_output(const fv_call *call, int index, fv_dtype
     call->late[index].shape = *shape;
     *data = call->late[index].block.data;
     return FV_OK;
-}
-
-fv_status fv_call_allocate_output(const fv_call *call, int index, const fv_shape *shape, void **data) {
-    return fv_call_allocate_typed_output(call, index, fv_output_dtype(call->node, index), shape, data);
 }
 
 void *fv_call_create_state(fv_call *call, size_t bytes) {

@@ -139,7 +139,7 @@ static fv_region slice_at(const fv_shape *whole, int64_t axis, int64_t step, boo
 
 static fv_status output_carried(const fv_call *call, int index, const held_value *value) {
     void *output = NULL;
-    FV_TRY(fv_call_allocate_typed_output(call, index, value->array.dtype, &value->array.shape, &output));
+    FV_TRY(fv_call_allocate_output(call, index, value->array.dtype, &value->array.shape, &output));
     if (output && value->bytes) memcpy(output, value->array.data, value->bytes);
     return FV_OK;
 }
@@ -152,7 +152,7 @@ static fv_status output_stacked(const fv_call *call, int index, const held_value
     FV_TRY(fv_resolve_axis(axis, shape.rank, &axis));
     for (int64_t i = 0; i < shape.rank; i++) shape.dims[i] = i == axis ? steps : slice->dims[i - (i > axis)];
     void *output = NULL;
-    FV_TRY(fv_call_allocate_typed_output(call, index, value->array.dtype, &shape, &output));
+    FV_TRY(fv_call_allocate_output(call, index, value->array.dtype, &shape, &output));
     for (int64_t step = 0; output && value->bytes && step < steps; step++) {
         const fv_region box = slice_at(&shape, axis, step, backwards);
         fv_region_write(output, &shape, fv_dtype_size(value->array.dtype), &box,

@@ -51,7 +51,7 @@ static fv_status non_zero(const fv_call *call) {
     int64_t found = 0, position[FV_MAX_RANK] = {0};
     for (int64_t i = 0; i < count; i++) found += read_real(input, dtype, i) != 0;
     void *output = NULL;
-    FV_TRY(fv_call_allocate_output(call, 0, FV_SHAPE(shape->rank, found), &output));
+    FV_TRY(fv_call_allocate_output(call, 0, FV_I64, FV_SHAPE(shape->rank, found), &output));
     for (int64_t i = 0, column = 0; i < count; i++, next_position(position, shape->dims, shape->rank)) {
         if (read_real(input, dtype, i) == 0) continue;
         for (int64_t axis = 0; axis < shape->rank; axis++) ((int64_t *)output)[axis * found + column] = position[axis];
@@ -87,7 +87,7 @@ static fv_status output_slices(const fv_call *call, const slices *all, const int
     fv_shape shape = all->shape;
     shape.dims[all->axis] = count;
     void *output = NULL;
-    FV_TRY(fv_call_allocate_output(call, 0, &shape, &output));
+    FV_TRY(fv_call_allocate_output(call, 0, fv_input_dtype(fv_call_node(call), 0), &shape, &output));
     const size_t block = (size_t)all->inner * fv_dtype_size(all->dtype);
     for (int64_t row = 0; block && row < all->outer; row++)
         for (int64_t i = 0; i < count; i++)
@@ -144,7 +144,7 @@ static int compare_indices(const void *first, const void *second, void *all) {
 static fv_status output_list(const fv_call *call, int index, const int64_t list[], int64_t count) {
     void *output = NULL;
     if (!fv_output_used(fv_call_node(call), index)) return FV_OK;
-    FV_TRY(fv_call_allocate_output(call, index, FV_SHAPE(count), &output));
+    FV_TRY(fv_call_allocate_output(call, index, FV_I64, FV_SHAPE(count), &output));
     if (count) memcpy(output, list, (size_t)count * sizeof *list);
     return FV_OK;
 }

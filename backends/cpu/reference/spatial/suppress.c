@@ -78,7 +78,7 @@ static fv_status suppress(const fv_call *call) {
     const fv_shape *shape = fv_input_shape(fv_call_node(call), SCORES);
     const int64_t classes = shape->dims[1], count = shape->dims[2];
     void *output = NULL;
-    if (!fv_shape_count(shape)) return fv_call_allocate_output(call, 0, FV_SHAPE(0, 3), &output);
+    if (!fv_shape_count(shape)) return fv_call_allocate_output(call, 0, FV_I64, FV_SHAPE(0, 3), &output);
     const float *boxes = fv_call_input(call, BOXES), *scores = fv_call_input(call, SCORES);
     candidate *list = fv_call_scratch(call);
     int64_t *places = (int64_t *)(list + count), found = 0;
@@ -86,7 +86,7 @@ static fv_status suppress(const fv_call *call) {
         const int64_t kept = select_boxes(call, boxes + row / classes * count * 4, scores + row * count, list);
         for (int64_t i = 0; i < kept; i++) places[found++] = row * count + list[i].box;
     }
-    FV_TRY(fv_call_allocate_output(call, 0, FV_SHAPE(found, 3), &output));
+    FV_TRY(fv_call_allocate_output(call, 0, FV_I64, FV_SHAPE(found, 3), &output));
     for (int64_t i = 0; i < found; i++) {
         const int64_t triple[] = {places[i] / count / classes, places[i] / count % classes, places[i] % count};
         memcpy((int64_t *)output + 3 * i, triple, sizeof triple);

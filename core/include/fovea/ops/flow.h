@@ -41,11 +41,5 @@ FV_API fv_tensor *fv_loop(fv_graph *graph, int count, fv_tensor *const inputs[],
 FV_API fv_tensor *fv_scan(fv_graph *graph, int count, fv_tensor *const inputs[], const fv_scan_attrs *attrs,
                           fv_tensor *outputs[]);
 
-/* For kernels of Loop and Scan, whose outputs have no type before a run unless the body declares one:
- * fv_call_allocate_output() with the type that the body gave. */
-struct fv_call;
-FV_API fv_status fv_call_allocate_typed_output(const struct fv_call *call, int index, fv_dtype dtype,
-                                               const fv_shape *shape, void **data);
-
 FV_END_DECLS
 #endif

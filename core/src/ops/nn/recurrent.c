@@ -158,6 +158,28 @@ static double arithmetic(const fv_node *node) {
            (double)(sizes.inputs + sizes.hidden);
 }
 
+/* Samples are independent, and a step depends on those that come before it in its direction. */
+static void field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+    const fv_recurrent_attrs *attrs = fv_node_attrs(node);
+    const int64_t batch_axis = attrs->layout ? 0 : 1, time_axis = 1 - batch_axis;
+    const fv_span samples = output->spans[2 * batch_axis], steps = output->spans[time_axis];
+    if (attrs->direction == FV_FORWARD) inputs[FV_RNN_X].spans[time_axis].end = steps.end;
+    if (attrs->direction == FV_REVERSE) inputs[FV_RNN_X].spans[time_axis].begin = steps.begin;
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (fv_node_input(node, i) && !(fv_type_input(fv_node_type(node), i)->flags & FV_PORT_PARAMETER))
+            inputs[i].spans[i == FV_RNN_LENGTHS ? 0 : batch_axis] = samples;
+}
+
+/* A tile is whole sequences. */
+static void cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
+    const int64_t batch_axis = ((const fv_recurrent_attrs *)fv_node_attrs(node))->layout ? 0 : 2;
+    const fv_span samples = output->spans[batch_axis];
+    (void)phase;
+    *output = fv_region_whole(fv_output_shape(node, 0));
+    output->spans[batch_axis] = samples;
+    field(node, output, inputs);
+}
+
 #define WEIGHTS (FV_PORT_PARAMETER | FV_PORT_LIKE_FIRST)
 #define STATE (FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST)
 /* clang-format off */
@@ -167,7 +189,7 @@ static double arithmetic(const fv_node *node) {
 #define OUTPUTS {"Y", FV_PORT_OPTIONAL}, {"Y_h", FV_PORT_OPTIONAL}
 #define RECURRENT(table, ...)                                                                                          \
     FV_ATTR_TABLE(table, recurrent), .family = &(const cell){__VA_ARGS__}, .infer = infer, .expand = fv_unroll,        \
-    .arithmetic = arithmetic
+    .field = field, .cover = cover, .crop = fv_crop_aligned, .arithmetic = arithmetic
 
 OPERATORS(recurrent,
     {.name = "RNN", .doc = "Simple recurrent layer", .inputs = FV_PORTS(INPUTS), .outputs = FV_PORTS(OUTPUTS),

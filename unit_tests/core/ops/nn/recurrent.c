@@ -103,3 +103,15 @@ Test(recurrent, a_length_past_the_sequence_fails_the_run) {
     fv_plan_destroy(plan);
     fv_graph_destroy(graph);
 }
+
+Test(recurrent, a_step_reads_its_own_sample_so_far_and_samples_tile) {
+    const node_case *forward =
+        NODE("GRU", NULL, RANDOM(5, 4, 3), RANDOM(1, 6, 3), RANDOM(1, 6, 2), NULL, NULL, RANDOM(1, 4, 2));
+    const node_case *reverse = NODE("RNN", FV_ATTRS(recurrent, .direction = FV_REVERSE, .layout = 1), RANDOM(4, 5, 3),
+                                    RANDOM(1, 2, 3), RANDOM(1, 2, 2));
+    assert_reads(forward, FV_REGION({1, 3}, {0, 1}, {2, 3}, {0, 1}), FV_REGION({0, 3}, {2, 3}, {0, 3}), NULL, NULL,
+                 NULL, NULL, FV_REGION({0, 1}, {2, 3}, {0, 2}));
+    assert_reads(reverse, FV_REGION({2, 3}, {1, 3}, {0, 1}, {0, 1}), FV_REGION({2, 3}, {1, 5}, {0, 3}));
+    assert_tiles(forward);
+    assert_tiles(reverse);
+}
