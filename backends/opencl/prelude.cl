@@ -19,6 +19,18 @@
 #define CONTEXT const kernel_params p, __local kernel_shared *local_memory, SLOTS
 #define PASS p, local_memory, slot_0, slot_1, slot_2, slot_3, slot_4, slot_5, slot_6, slot_7
 
+/* The same, with the first INPUT_SLOTS restricted. That name is left as it is in a kernel that does not define it. */
+#define PASTE_EXPANDED(a, b) PASTE(a, b)
+#define QUALIFIED(a, b, c, d, e) \
+    __global uchar *a slot_0, __global uchar *b slot_1, __global uchar *c slot_2, __global uchar *d slot_3, \
+    __global uchar *e slot_4, __global uchar *slot_5, __global uchar *slot_6, __global uchar *slot_7
+#define SLOTS_INPUT_SLOTS SLOTS
+#define SLOTS_1 QUALIFIED(restrict, , , , )
+#define SLOTS_2 QUALIFIED(restrict, restrict, , , )
+#define SLOTS_3 QUALIFIED(restrict, restrict, restrict, , )
+#define SLOTS_4 QUALIFIED(restrict, restrict, restrict, restrict, )
+#define SLOTS_5 QUALIFIED(restrict, restrict, restrict, restrict, restrict)
+
 /* Grids are never folded here, and PoCL miscompiles a kernel that may return before a barrier. */
 #define IS_EXCESS_GROUP(condition) false
 
@@ -31,7 +43,8 @@
             int words[32]; \
         }; \
     } kernel_arguments; \
-    __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void run(SLOTS, const kernel_arguments given) { \
+    __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) \
+    void run(PASTE_EXPANDED(SLOTS_, INPUT_SLOTS), const kernel_arguments given) { \
         __local kernel_shared memory; \
         kernel_body(given.params, &memory, slot_0 + given.offsets[0], slot_1 + given.offsets[1], \
                     slot_2 + given.offsets[2], slot_3 + given.offsets[3], slot_4 + given.offsets[4], \

@@ -36,10 +36,11 @@ fv_status gpu_register(fv_registrar *registrar, const char *backend) {
     FV_TRY(gpu_register_recurrence(registrar));
     for (size_t i = 0; tables[i]; i++)
         for (const gpu_operator *entry = tables[i]; entry->op; entry++)
-            FV_TRY(fv_register_kernel(registrar,
-                                      FV_KERNEL(.backend = backend, .op = entry->op, .types = entry->types,
-                                                .data = entry, .supports = supports, .prepare = gpu_step_prepare,
-                                                .run = gpu_step_record, .release = gpu_step_release)));
+            FV_TRY(
+                fv_register_kernel(registrar, FV_KERNEL(.backend = backend, .op = entry->op,
+                                                        .types = entry->types ? entry->types : GPU_TYPES, .data = entry,
+                                                        .supports = supports, .prepare = gpu_step_prepare,
+                                                        .run = gpu_step_record, .release = gpu_step_release)));
     return FV_OK;
 }
 

@@ -25,6 +25,7 @@ Test(reduce, normalises_along_any_axis) {
     expect(g, fv_softmax(g, x, NULL));
     expect(g, fv_log_softmax(g, x, FV_ATTRS(softmax, .axis = 1)));
     expect(g, fv_layer_norm(g, x, FV_ATTRS(norm, .axis = 2)));
+    expect(g, fv_layer_norm(g, given(g, FV_F32, FV_SHAPE(3, 300)), NULL));
     expect(g, fv_rms_norm(g, x, NULL));
     expect(g, fv_instance_norm(g, x, NULL));
     expect(g, fv_group_norm(g, x, FV_ATTRS(norm, .num_groups = 2)));
@@ -33,7 +34,7 @@ Test(reduce, normalises_along_any_axis) {
 }
 
 Test(pool, in_both_layouts) {
-    const fv_pool_attrs *attrs = FV_ATTRS(pool, .kernel_shape = FV_INTS(3, 2), .strides = FV_INTS(2, 2),
+    const fv_pool_attrs *attrs = FV_ATTRS(pool, .kernel_shape = FV_INTS(3, 3), .strides = FV_INTS(2, 2),
                                           .pads = FV_INTS(1, 0, 1, 1), .ceil_mode = 1, .count_include_pad = 1);
     fv_graph *g = fv_graph_create();
     expect(g, fv_average_pool(g, given(g, FV_F32, FV_SHAPE(2, 8, 8, 7)), attrs));
@@ -81,3 +82,12 @@ static void check_layers(int64_t hidden) {
 Test(recurrent, within_one_workgroup) { check_layers(11); }
 
 Test(recurrent, with_a_launch_for_each_step) { check_layers(131); }
+
+Test(recurrent, with_a_program_of_its_own_for_a_plain_layer) {
+    uint64_t seed = 1;
+    fv_graph *g = fv_graph_create();
+    expect(g, fv_lstm(g, given(g, FV_F32, FV_SHAPE(3, 2, 5)),
+                      FV_ATTRS(recurrent, .hidden_size = 130, .direction = FV_BIDIRECTIONAL)));
+    randomize_weights(g, &seed);
+    check_cases(g, 1e-5);
+}

@@ -16,6 +16,7 @@ Test(accesses, copies_and_lines) {
     expect(g, fv_arg_max(g, x, NULL));
     expect(g, fv_softmax(g, x, NULL));
     expect(g, fv_layer_norm(g, x, NULL));
+    expect(g, fv_layer_norm(g, given(g, FV_F32, FV_SHAPE(2, 132)), NULL));
     check_layers(g);
 }
 

@@ -4,6 +4,7 @@
  *     #include "scale.h"             STRUCT(scale_params) { int count; float factor; };  only int, uint and float
  *     #define X 0                    slots, in the order of gpu_dispatch.buffers
  *     #define Y 1
+ *     #define INPUT_SLOTS 1          optional, up to 5: so many slots are only read, and overlap none that is written
  *     CONSTANT(0, TYPE);             gpu_program.constants[0], an int that may size arrays; so may THREADS
  *     #define ROWS (THREADS / 4)     derive constants with macros, never test them with #if
  *     PARAMS(scale_params);          read as p.count
@@ -56,6 +57,9 @@ typedef unsigned int uint;
 #define IS_EXCESS_GROUP(condition) (condition) /* wraps the only test on which a kernel may return before a barrier */
 #endif
 #define FLAT_THREAD (FLAT_GROUP * THREADS + THREAD)
+
+/* A value that the host may fix with a constant, giving it plus one, or leave to a parameter, giving 0. */
+#define SETTLED(constant, parameter) ((constant) != 0 ? (constant)-1 : (parameter))
 
 #define POSITIVE_INFINITY BITS_FLOAT(0x7f800000u)
 #define NEGATIVE_INFINITY BITS_FLOAT(0xff800000u)

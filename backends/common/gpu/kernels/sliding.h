@@ -9,10 +9,11 @@ STRUCT(sliding_params) { int inputs[3], outputs[3], taps[3], strides[3], dilatio
 
 /* Where the window of an output position begins, with the sample in .w. */
 FUNCTION ivec4 window_corner(sliding_params window, int position) {
-    int x = position % window.outputs[2], rest = position / window.outputs[2];
-    int y = rest % window.outputs[1], plane = rest / window.outputs[1];
-    ivec4 at = IVEC4(plane % window.outputs[0], y, x, 0) * AXES_OF(window.strides) - AXES_OF(window.pads);
-    at.w = plane / window.outputs[0];
+    int line = INT(UINT(position) / UINT(window.outputs[2])), plane = INT(UINT(line) / UINT(window.outputs[1]));
+    int image = INT(UINT(plane) / UINT(window.outputs[0]));
+    ivec4 at = IVEC4(plane, line, position, 0) - IVEC4(image, plane, line, 0) * AXES_OF(window.outputs);
+    at = at * AXES_OF(window.strides) - AXES_OF(window.pads);
+    at.w = image;
     return at;
 }
 

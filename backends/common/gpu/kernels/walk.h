@@ -14,9 +14,16 @@ STRUCT(walk_params) {
 };
 
 #ifdef KERNEL
+/* As walk_to(), but moving along the outermost axis alone, to `position`. */
+FUNCTION ivec4 walk_outermost(walk_params walk, int i, int position) {
+    return IVEC4(walk.starts[0], walk.starts[1], walk.starts[2], walk.first + i) +
+           IVEC4(walk.steps[3 * WALK_AXES - 3], walk.steps[3 * WALK_AXES - 2], walk.steps[3 * WALK_AXES - 1], 0) *
+               position;
+}
+
 /* The index of element i in each operand, and in .w that in a dense one. */
 FUNCTION ivec4 walk_to(walk_params walk, int i) {
-    ivec4 at = IVEC4(walk.starts[0], walk.starts[1], walk.starts[2], walk.first + i);
+    ivec4 at = IVEC4(0, 0, 0, 0);
     uint rest = UINT(i);
     UNROLL for (int axis = 0; axis < WALK_AXES - 1; axis++) {
         uint extent = UINT(walk.extents[axis]);
@@ -27,8 +34,7 @@ FUNCTION ivec4 walk_to(walk_params walk, int i) {
             rest = outer;
         }
     }
-    return at + IVEC4(walk.steps[3 * WALK_AXES - 3], walk.steps[3 * WALK_AXES - 2], walk.steps[3 * WALK_AXES - 1], 0) *
-                    INT(rest);
+    return at + walk_outermost(walk, i, INT(rest));
 }
 #endif
 

@@ -42,6 +42,18 @@ static int choose_form(const formula *f, const gpu_walk *walk, fv_dtype result) 
     return all_real && fours && f->operation <= LAST_WIDE_OPERATION ? FORM_WIDE : FORM_REAL;
 }
 
+/* Returns the REPEATED_BIT of each operand that does not move along the innermost axis. */
+static unsigned walk_by_fours(gpu_walk *walk) {
+    walk_axis *inner = &walk->axes[walk->rank - 1];
+    unsigned repeated = 0;
+    inner->extent /= 4;
+    for (unsigned i = 0; i < WALK_OPERANDS; i++) {
+        if (inner->steps[i] == 0) repeated |= (unsigned)REPEATED_BIT << 4 * i;
+        inner->steps[i] *= 4;
+    }
+    return repeated;
+}
+
 static fv_status add_formula(fv_call *call, const formula *f, operand y) {
     const operand *x = f->operands;
     gpu_walk walk = gpu_walk_broadcast(y.shape, (const fv_shape *[]){x[0].shape, x[1].shape, x[2].shape});
@@ -49,18 +61,16 @@ static fv_status add_formula(fv_call *call, const formula *f, operand y) {
 
     unsigned types = (unsigned)y.dtype << 4U * WALK_OPERANDS;
     for (unsigned i = 0; i < WALK_OPERANDS; i++) types |= (unsigned)x[i].dtype << 4 * i;
+    gpu_program program = {"elementwise", GPU_THREADS, {form}};
     if (form == FORM_WIDE) {
-        walk_axis *inner = &walk.axes[walk.rank - 1];
-        inner->extent /= 4;
-        for (unsigned i = 0; i < WALK_OPERANDS; i++) {
-            if (inner->steps[i] == 0) types |= (unsigned)REPEATED_BIT << 4 * i;
-            inner->steps[i] *= 4;
-        }
+        types |= walk_by_fours(&walk);
+        program.constants[1] = gpu_settled(call, f->operation);
+        program.constants[2] = gpu_settled(call, (int32_t)types);
+        program.constants[3] = walk.rank == 1;
     }
     const elementwise_params params = {.operation = f->operation, .types = (int)types, f->alpha, f->beta};
     return gpu_add_walk(call, &walk, 1,
-                        GPU_DISPATCH({"elementwise", GPU_THREADS, {form}},
-                                     {x[0].buffer, x[1].buffer, x[2].buffer, y.buffer}, GPU_PARAMS(params)));
+                        GPU_DISPATCH(program, {x[0].buffer, x[1].buffer, x[2].buffer, y.buffer}, GPU_PARAMS(params)));
 }
 
 fv_status gpu_convert(fv_call *call, int64_t count, gpu_buffer source, fv_dtype from, gpu_buffer target, fv_dtype to) {

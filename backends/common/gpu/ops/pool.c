@@ -4,10 +4,14 @@
 
 #include "kernels/pool.h"
 
+enum { LARGEST_SQUARE = 3 };
+
 fv_status gpu_supports_window(const fv_node *node) {
     const fv_window window = fv_node_window(node);
     if (window.rank > SLIDING_AXES)
         return fv_fail(FV_ERROR_UNSUPPORTED, "the kernel has at most %d spatial axes", SLIDING_AXES);
+    if (fv_shape_count(fv_input_shape(node, 0)) == 0 && fv_shape_count(fv_output_shape(node, 0)) > 0)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "its windows hold nothing but padding");
     return FV_OK;
 }
 
@@ -39,7 +43,11 @@ static fv_status add_pool(fv_call *call, const fv_window *window, pool_params pa
     params.inner /= fours;
     params.type = fv_input_dtype(node, 0);
     params.averages = gpu_variant(call);
-    return gpu_add(call, GPU_DISPATCH({"pool", GPU_THREADS, {fours > 1}}, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)},
+    const int *taps = params.window.taps;
+    const int square = fours > 1 && taps[0] == 1 && taps[1] == taps[2] && taps[2] <= LARGEST_SQUARE ? taps[2] : 0;
+    const gpu_program program = {
+        "pool", GPU_THREADS, {fours > 1, gpu_settled(call, params.type), gpu_settled(call, params.averages), square}};
+    return gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)},
                                       gpu_thread_grid(params.count), GPU_PARAMS(params)));
 }
 

@@ -50,12 +50,10 @@ static recurrent_params describe(const fv_node *node) {
                                .hidden = (int)weights[1],
                                .directions = (int)weights[0],
                                .cell = (int)attrs->cell,
-                               .gates = (int)x[3],
                                .reverse = (int)attrs->reverse,
                                .batch_first = (int)attrs->batch_first,
                                .input_forget = (int)attrs->input_forget,
                                .has_lengths = fv_node_input(node, LENGTHS) != NULL,
-                               .bias_type = fv_input_dtype(node, BIAS),
                                .peephole_type = fv_input_dtype(node, PEEPHOLES),
                                .clip = attrs->clip};
     for (unsigned i = 0; i < FUNCTIONS; i++) {
@@ -172,6 +170,24 @@ static gpu_buffer plane_of(gpu_buffer state, int plane, const recurrent_params *
     return state;
 }
 
+static bool is_plain(const recurrent_params *params) {
+    const int used = params->cell == CELL_RNN ? 1 : params->cell == CELL_LSTM ? 3 : 2;
+    for (int direction = 0; direction < params->directions; direction++)
+        for (int i = 0; i < used; i++)
+            if (((unsigned)params->functions >> 4U * (unsigned)(3 * direction + i) & 15U) !=
+                DEFAULT_FUNCTION(params->cell, i))
+                return false;
+    return !params->has_lengths && !params->peephole_type && !params->input_forget && params->clip == 0;
+}
+
+static gpu_program choose_program(const fv_node *node, const recurrent_params *params, int samples) {
+    const bool plain = is_plain(params);
+    return (gpu_program){"recurrent",
+                         GPU_THREADS,
+                         {samples, fv_input_dtype(node, PROJECTIONS), fv_input_dtype(node, WEIGHTS),
+                          fv_input_dtype(node, BIAS), plain ? params->cell : 0, plain ? params->lanes : 0}};
+}
+
 /* A small layer stays in one workgroup for many steps. A large one spreads over the device, a launch to a phase. */
 static fv_status add_steps(fv_call *call, recurrent_params params, gpu_buffer state) {
     const fv_node *node = fv_call_node(call);
@@ -184,15 +200,13 @@ static fv_status add_steps(fv_call *call, recurrent_params params, gpu_buffer st
     if (gpu_device_of(call)->software) params.lanes = (int)fv_min(params.lanes, MOST_SOFTWARE_LANES);
     params.phases = resident ? MOST_RESIDENT_LOOPS / (params.hidden / params.lanes + 32) : 1;
     if (phases == 0) return FV_OK;
-    return gpu_add(
-        call,
-        GPU_DISPATCH(
-            {"recurrent", GPU_THREADS, {samples, fv_input_dtype(node, PROJECTIONS), fv_input_dtype(node, WEIGHTS)}},
-            {GPU_INPUT(PROJECTIONS), GPU_INPUT(WEIGHTS), GPU_INPUT(BIAS), GPU_INPUT(LENGTHS), GPU_INPUT(PEEPHOLES),
-             GPU_OUTPUT(0), state, params.has_lengths ? GPU_FAULT : GPU_NONE},
-            {fv_ceil_div(params.batch, samples), fv_ceil_div(params.hidden, GPU_THREADS / params.lanes),
-             params.directions},
-            GPU_PARAMS(params), .repeats = fv_ceil_div(phases, params.phases) - 1));
+    return gpu_add(call,
+                   GPU_DISPATCH(choose_program(node, &params, samples),
+                                {GPU_INPUT(PROJECTIONS), GPU_INPUT(WEIGHTS), GPU_INPUT(BIAS), GPU_INPUT(LENGTHS),
+                                 GPU_INPUT(PEEPHOLES), GPU_OUTPUT(0), state, params.has_lengths ? GPU_FAULT : GPU_NONE},
+                                {fv_ceil_div(params.batch, samples),
+                                 fv_ceil_div(params.hidden, GPU_THREADS / params.lanes), params.directions},
+                                GPU_PARAMS(params), .repeats = fv_ceil_div(phases, params.phases) - 1));
 }
 
 static fv_status prepare(fv_call *call) {

@@ -12,6 +12,7 @@ enum {
     SHORTEST_CUT_SHARE = 16,
     CONTIGUOUS_THREADS = 32,
     SECTOR_THREADS = 8,
+    MOST_OWN_QUADS = 4,
 };
 
 static int64_t most_lanes(int64_t inner) { return GPU_THREADS / fv_min(gpu_power_of_two_above(inner), SECTOR_THREADS); }
@@ -177,6 +178,27 @@ static fv_status supports_normalization(const fv_node *node) {
     return extent ? check_line(extent, 1) : fv_fail(FV_ERROR_UNSUPPORTED, "its lines are empty");
 }
 
+static bool follows_row(const affine_params *affine, int extent) {
+    return affine->run == 1 && affine->period == extent;
+}
+
+static bool fits_in_registers(const normalize_params *params) {
+    const int extent = params->lines.extent;
+    return extent % 4 == 0 && extent <= 4 * MOST_OWN_QUADS * GPU_THREADS && follows_row(&params->scale, extent) &&
+           (!params->bias.type || follows_row(&params->bias, extent)) && !params->mean_type && !params->deviation_type;
+}
+
+static fv_status add_rows(fv_call *call, const normalize_params *params) {
+    const int64_t quads = params->lines.extent / 4;
+    const int64_t threads = fv_max(gpu_power_of_two_above(fv_ceil_div(quads, MOST_OWN_QUADS)), CONTIGUOUS_THREADS);
+    const gpu_program program = {"normalize_rows",
+                                 (int32_t)threads,
+                                 {params->source_type, params->target_type, params->scale.type, params->bias.type,
+                                  params->centered, (int32_t)fv_ceil_div(quads, threads)}};
+    return gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(0), GPU_INPUT(1), GPU_INPUT(2), GPU_OUTPUT(0)},
+                                      gpu_flat_grid(params->lines.count), GPU_PARAMS(*params)));
+}
+
 static fv_status prepare_normalization(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const int64_t extent = normalized_extent(node);
@@ -189,6 +211,7 @@ static fv_status prepare_normalization(fv_call *call) {
                                .epsilon = ((const fv_norm_attrs *)fv_node_attrs(node))->epsilon};
     FV_TRY(describe_affine(node, 1, &params.scale));
     FV_TRY(describe_affine(node, 2, &params.bias));
+    if (fits_in_registers(&params)) return add_rows(call, &params);
     fv_call_allow_in_place(call, 0);
     return gpu_add(call,
                    GPU_DISPATCH({"normalize", GPU_THREADS},

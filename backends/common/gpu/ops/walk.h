@@ -53,6 +53,11 @@ static inline int64_t gpu_power_of_two_above(int64_t n) {
     return power;
 }
 
+/* The constant for SETTLED(). A GPU runs a lean program faster, whereas on software compiling it costs more. */
+static inline int32_t gpu_settled(const fv_call *call, int32_t value) {
+    return gpu_device_of(call)->software ? 0 : value + 1;
+}
+
 /* The type of an output, or FV_NO_DTYPE if it is not to be written. */
 static inline fv_dtype gpu_wanted_dtype(const fv_node *node, int port) {
     return port < fv_node_output_count(node) && fv_output_used(node, port) ? fv_output_dtype(node, port) : FV_NO_DTYPE;
