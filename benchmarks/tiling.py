@@ -83,12 +83,13 @@ def run_on_noise(folder: Path, channels: list[int], extents: tuple[int, ...], bu
     report = fovea("run", model, "-i", folder / "x.npy", "-o", folder / "y.npy", "--memory", budget)
 
     y, session, errors = np.load(folder / "y.npy", mmap_mode="r"), onnxruntime.InferenceSession(model), []
+    leading = [slice(None)] * 2
     for place in (0, 0.5, 1):
         crop = [slice(start := int(place * (n - 64)), start + 64) for n in extents]
         field = [slice(max(c.start - halo, 0), c.stop + halo) for c in crop]
         inner = [slice(c.start - f.start, c.stop - f.start) for c, f in zip(crop, field, strict=True)]
-        want = session.run(None, {"x0": np.ascontiguousarray(x[(..., *field)])})[0][(..., *inner)]
-        errors.append(relative_error(y[(..., *crop)], want))
+        want = session.run(None, {"x0": np.ascontiguousarray(x[(*leading, *field)])})[0][(*leading, *inner)]
+        errors.append(relative_error(y[(*leading, *crop)], want))
     return f"{x.nbytes / MIB:.0f} MiB in, {describe(report)}, {report['run_ms'] / 1e3:.1f} s, error {max(errors):.1e}"
 
 

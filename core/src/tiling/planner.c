@@ -65,7 +65,8 @@ static bool may_cut_before(const search *s, size_t position) {
     return !fuses || s->crossing[position] < s->crossing[position + 1];
 }
 
-/* Of each of `most` stretches of the graph, the place where a cut keeps least. Says whether that left any out. */
+/* Before each statistic, and in each of `most` stretches of the graph where a cut keeps least. Says whether that left
+ * any out. */
 static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *more) {
     const size_t count = s->tiler->shares.count;
     cuts->count = 0;
@@ -73,10 +74,11 @@ static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *
     FV_TRY(vector_push(cuts, 0));
     for (size_t position = 1, stretch = SIZE_MAX; position < count; position++) {
         if (!may_cut_before(s, position)) continue;
-        const bool same = position * most / count == stretch;
+        const bool merges = s->tiler->shares.items[position].merge;
+        const bool same = position * most / count == stretch && !merges;
         if (!same) FV_TRY(vector_push(cuts, position));
         if (s->crossing[position] <= s->crossing[*vector_last(cuts)]) *vector_last(cuts) = position;
-        stretch = position * most / count;
+        stretch = merges ? SIZE_MAX : position * most / count;
         *more |= same;
     }
     return vector_push(cuts, count);
