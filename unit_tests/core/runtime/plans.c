@@ -1,23 +1,7 @@
 #include "support/support.h"
 
-#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
-
-/* Counts the allocations of the whole process. */
-static _Atomic long allocations;
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t); /* NOLINT: glibc's own names */
-
-#ifndef __SANITIZE_ADDRESS__
-FV_API void *malloc(size_t size) {
-    allocations++;
-    return __libc_malloc(size);
-}
-FV_API void *calloc(size_t count, size_t size) {
-    allocations++;
-    return __libc_calloc(count, size);
-}
-#endif
 
 static fv_graph *small_network(void) {
     uint64_t seed = 1;
@@ -44,33 +28,6 @@ static fv_plan *compile_small(const fv_options *options) {
     fv_graph_destroy(g);
     return plan;
 }
-
-#ifndef __SANITIZE_ADDRESS__
-Test(plans, a_warm_run_allocates_nothing) {
-    const fv_options *const options[] = {NULL, FV_OPTIONS(FV_TILE(7, 7))};
-    for (size_t i = 0; i < FV_COUNT(options); i++) {
-        fv_plan *plan = compile_small(options[i]);
-        const long cold = allocations;
-        assert_ok(run_on(plan, FV_SHAPE(1, 8, 24, 24)));
-        const long warm = allocations;
-        const fv_status status = run_on(plan, FV_SHAPE(1, 8, 24, 24));
-        const long after = allocations;
-        cr_assert(!status && warm > cold && after == warm, "%ld allocations", after - warm);
-        fv_plan_destroy(plan);
-    }
-}
-
-Test(plans, the_cache_of_shapes_is_bounded) {
-    fv_plan *plan = compile_small(FV_OPTIONS(.backend = "reference"));
-    size_t held[2];
-    for (int64_t round = 0; round < 2; round++) {
-        for (int64_t i = 0; i < 100; i++) assert_ok(run_on(plan, FV_SHAPE(1, 8, 1 + round, 100 - i)));
-        held[round] = mallinfo2().uordblks;
-    }
-    cr_assert(held[1] < held[0] + (100 << 10), "%zu bytes, then %zu", held[0], held[1]);
-    fv_plan_destroy(plan);
-}
-#endif
 
 Test(plans, other_shapes_share_packed_weights) {
     fv_plan *plan = compile_small(NULL);

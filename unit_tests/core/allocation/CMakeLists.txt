@@ -1,0 +1,5 @@
+if(CMAKE_C_FLAGS MATCHES "sanitize")
+  message(STATUS "Leaving out the allocation tests: a sanitizer has an allocator of its own")
+elseif(FOVEA_ONNX)
+  fovea_test(allocation)
+endif()
