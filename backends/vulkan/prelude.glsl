@@ -18,21 +18,34 @@ layout(constant_id = 100) const int THREADS = 64;
 #define CONTEXT int context
 #define PASS 0
 #define KERNEL void main()
-#define PARAMS(type) layout(push_constant, std430) uniform parameters { type p; }
+#define PARAMS(type) PASTE_EXPANDED(BUFFERS_, INPUT_SLOTS) layout(push_constant, std430) uniform parameters { type p; }
 #define SHARED(members) struct workgroup_memory { members }; shared workgroup_memory LOCAL
 #define NO_SHARED const int no_shared = 0
 
 /* Each slot is seen through a view for each element type. */
-#define VIEW(slot, view, type) \
-    layout(binding = slot, std430) buffer view##_block_##slot { type view##_##slot[]; };
-#define VIEWS(slot) \
-    VIEW(slot, f32, float) VIEW(slot, f32x2, vec2) VIEW(slot, f32x4, vec4) VIEW(slot, i32, int) \
-    VIEW(slot, i32x4, ivec4) VIEW(slot, u32, uint) VIEW(slot, u32x4, uvec4) VIEW(slot, i64, int64_t) \
-    VIEW(slot, i8, int8_t) VIEW(slot, u8, uint8_t) VIEW(slot, u16, uint16_t) VIEW(slot, f16, float16_t) \
-    VIEW(slot, f16x4, f16vec4)
-VIEWS(0) VIEWS(1) VIEWS(2) VIEWS(3) VIEWS(4) VIEWS(5) VIEWS(6) VIEWS(7)
+#define VIEW(slot, access, view, type) \
+    layout(binding = slot, std430) access buffer view##_block_##slot { type view##_##slot[]; };
+#define VIEWS(slot, access) \
+    VIEW(slot, access, f32, float) VIEW(slot, access, f32x2, vec2) VIEW(slot, access, f32x4, vec4) \
+    VIEW(slot, access, i32, int) VIEW(slot, access, i32x4, ivec4) VIEW(slot, access, u32, uint) \
+    VIEW(slot, access, u32x4, uvec4) VIEW(slot, access, i64, int64_t) VIEW(slot, access, i8, int8_t) \
+    VIEW(slot, access, u8, uint8_t) VIEW(slot, access, u16, uint16_t) VIEW(slot, access, f16, float16_t) \
+    VIEW(slot, access, f16x4, f16vec4)
+
+/* By the value of INPUT_SLOTS, which is left as it is in a kernel that does not define it. */
+#define READ readonly restrict
+#define ANY_USE layout(std430)
+#define BUFFERS(a, b, c, d, e) \
+    VIEWS(0, a) VIEWS(1, b) VIEWS(2, c) VIEWS(3, d) VIEWS(4, e) VIEWS(5, ANY_USE) VIEWS(6, ANY_USE) VIEWS(7, ANY_USE)
+#define BUFFERS_INPUT_SLOTS BUFFERS(ANY_USE, ANY_USE, ANY_USE, ANY_USE, ANY_USE)
+#define BUFFERS_1 BUFFERS(READ, ANY_USE, ANY_USE, ANY_USE, ANY_USE)
+#define BUFFERS_2 BUFFERS(READ, READ, ANY_USE, ANY_USE, ANY_USE)
+#define BUFFERS_3 BUFFERS(READ, READ, READ, ANY_USE, ANY_USE)
+#define BUFFERS_4 BUFFERS(READ, READ, READ, READ, ANY_USE)
+#define BUFFERS_5 BUFFERS(READ, READ, READ, READ, READ)
 
 #define PASTE(view, slot) view##slot
+#define PASTE_EXPANDED(a, b) PASTE(a, b)
 #define F32(slot) PASTE(f32_, slot)
 #define F32X2(slot) PASTE(f32x2_, slot)
 #define F32X4(slot) PASTE(f32x4_, slot)

@@ -12,7 +12,6 @@ STRUCT(attention_params) {
     int keys;
     int depth;
     float scale;
-    int mask_type; /* 0 for no mask */
     int mask_batch_stride;
     int mask_head_stride;
     int mask_query_stride;

@@ -19,8 +19,12 @@
 #define RESIDUAL_FIRST 1
 #define RESIDUAL_LAST 2
 
-/* The edge of the square blocks of weights that the matrix kernels read, and of a patch of outputs. */
+/* The edge of a cooperative matrix, and the width of a patch of outputs. */
 #define PRODUCT_EDGE 16
+
+/* W is [batch, depth, column], the depth being taps by channels and the columns phases by filters. For cooperative
+ * matrices it is in blocks, [batch, column block, depth block, column, depth], the last depth block all zeros. */
+#define WEIGHT_BLOCKS(depth) (((depth) + 2 * PRODUCT_EDGE - 1) / PRODUCT_EDGE)
 
 STRUCT(product_axis) {
     int inputs;
@@ -77,6 +81,11 @@ STRUCT(weights_params) {
 #else
 #define SHARED_FUNCTION static inline
 #endif
+
+SHARED_FUNCTION int blocked_index(int depths, int k, int column) {
+    int block = column / PRODUCT_EDGE * (depths / PRODUCT_EDGE) + k / PRODUCT_EDGE;
+    return (block * PRODUCT_EDGE + column % PRODUCT_EDGE) * PRODUCT_EDGE + k % PRODUCT_EDGE;
+}
 
 /* Which of an axis's own taps a packed tap of a phase holds, or -1 for none. */
 SHARED_FUNCTION int weights_axis_tap(weights_axis axis, int scatter, int tap, int phase) {

@@ -8,6 +8,7 @@
 #define BIAS 2
 #define RESIDUAL 3
 #define SLOPE 4
+#define INPUT_SLOTS 5
 #define Y 5
 #define PARTIAL 6 /* float32 [split, batch, row, column] */
 

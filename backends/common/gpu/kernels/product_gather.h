@@ -16,9 +16,8 @@ FUNCTION int broadcast_matrix(CONTEXT, int batch, int planes, int height, int wi
     return (z * height + y) * width + min(batch - line * p.x.outputs, width - 1);
 }
 
-FUNCTION int weights_start(CONTEXT, int batch) {
-    int matrix = FORM == FORM_STACK ? broadcast_matrix(PASS, batch, p.z.taps, p.y.taps, p.x.taps) : batch;
-    return matrix * p.depth * COLUMNS;
+FUNCTION int weights_matrix(CONTEXT, int batch) {
+    return FORM == FORM_STACK ? broadcast_matrix(PASS, batch, p.z.taps, p.y.taps, p.x.taps) : batch;
 }
 
 FUNCTION int window_start(product_axis axis, int at) {

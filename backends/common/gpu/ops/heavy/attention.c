@@ -3,14 +3,13 @@
 #include "kernels/attention.h"
 
 enum { QUERY, KEY, VALUE, MASK };
-enum { THREADS = 64, WIDE_THREADS = 128, WIDE_QUERIES = 4, WIDE_SHARED_BYTES = 46 << 10, MOST_CHUNKS = 4 };
+enum { THREADS = 128, WIDE_QUERIES = 4, WIDE_SHARED_BYTES = 40 << 10, MOST_CHUNKS = 4 };
 
 static void describe_mask(const fv_node *node, attention_params *params) {
     const fv_shape *mask = fv_input_shape(node, MASK);
     if (!mask) return;
     int *const strides[] = {&params->mask_batch_stride, &params->mask_head_stride, &params->mask_query_stride,
                             &params->mask_key_stride};
-    params->mask_type = fv_input_dtype(node, MASK);
     for (int i = 0; i < 4; i++) *strides[i] = mask->dims[i] == 1 ? 0 : (int)fv_shape_product(mask, i + 1, 4);
 }
 
@@ -31,11 +30,12 @@ static fv_status prepare_attention(fv_call *call) {
     const int64_t parts = q[0] * q[2] * fv_ceil_div(chunks, own_chunks);
     /* More queries to a thread read less shared memory, if enough workgroups are left to fill the device. */
     const bool wide = !device->software && device->shared_bytes >= WIDE_SHARED_BYTES &&
-                      parts * (q[1] / (WIDE_THREADS / ATTENTION_LANES * WIDE_QUERIES)) >= device->units;
+                      parts * (q[1] / (THREADS / ATTENTION_LANES * WIDE_QUERIES)) >= device->units;
     const int32_t own_queries = wide ? WIDE_QUERIES : 1;
-    const gpu_program program = {"attention",
-                                 wide ? WIDE_THREADS : THREADS,
-                                 {fv_input_dtype(node, QUERY), params.depth % 4 == 0, own_queries, own_chunks}};
+    const gpu_program program = {
+        "attention",
+        THREADS,
+        {fv_input_dtype(node, QUERY), params.depth % 4 == 0, own_queries, own_chunks, fv_input_dtype(node, MASK)}};
     const int64_t tiles = fv_ceil_div(q[1], (int64_t)program.threads / ATTENTION_LANES * own_queries);
     return gpu_add(call,
                    GPU_DISPATCH(program,

@@ -24,7 +24,7 @@ static bool has_volume(const product *problem) {
 static gpu_program finishing_program(const fv_node *node, const product *problem) {
     const int32_t residual = problem->epilogue.residual_last ? RESIDUAL_LAST : RESIDUAL_FIRST;
     return (gpu_program){.constants = {[RESIDUAL_ORDER] = fv_node_input(node, FUSED_RESIDUAL) ? residual : NO_RESIDUAL,
-[TYPE] = problem->type,
+                                       [TYPE] = problem->type,
                                        [Y_TYPE] = fv_output_dtype(node, 0),
                                        [ACTIVATION] = (int32_t)problem->epilogue.activation,
                                        [FORM] = problem->form,
@@ -40,13 +40,12 @@ static int32_t unrolled_edge(const product *problem) {
 static gpu_program main_program(const fv_node *node, const product *problem, const product_tiling *tiling) {
     const product_params *params = &problem->params;
     const product_tile *tile = &tiling->tile;
-    const bool matrices = tile->kernel == PRODUCT_MATRIX || tile->kernel == PRODUCT_MATRIX_PATCH;
     gpu_program program = finishing_program(node, problem);
     int32_t *constants = program.constants;
     memcpy(program.kernel, kernel_names[tile->kernel], sizeof program.kernel);
     program.threads = tile->threads;
     constants[X_TYPE] = fv_input_dtype(node, FUSED_X);
-    constants[ALIGNED_IN] = params->channels % (matrices ? 8 : 4) == 0;
+    constants[ALIGNED_IN] = params->channels % (uses_matrices(tile) ? 8 : 4) == 0;
     if (problem->depthwise) {
         constants[ALIGNED_IN] &= params->channels == params->filters;
         constants[TILE] = unrolled_edge(problem);

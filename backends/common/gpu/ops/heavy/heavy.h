@@ -52,6 +52,10 @@ static inline int64_t product_phases(const product *problem) {
     return (int64_t)problem->weights.z.phases * problem->weights.y.phases * problem->weights.x.phases;
 }
 
+static inline bool uses_matrices(const product_tile *tile) {
+    return tile->kernel == PRODUCT_MATRIX || tile->kernel == PRODUCT_MATRIX_PATCH;
+}
+
 static inline int64_t round_up(int64_t value, int64_t unit) { return fv_ceil_div(value, unit) * unit; }
 
 product_tiling product_choose_tiling(const gpu_device *device, const product *problem);

@@ -22,16 +22,12 @@ static const candidate candidates[] = {
     {{PRODUCT_PLAIN, 64, 16, 16, 16, 4, 4, 1}, {8, 0.1F, 0.5F, 0.1F, 1}, true},
     {{PRODUCT_PLAIN, 256, 32, 32, 64, 4, 4, 1}, {2, 0.6F, 0.3F, 0.3F, 1}},
     {{PRODUCT_PLAIN, 128, 64, 64, 16, 8, 4, 1}, {4, 0.45F, 0.3F, 0.5F, 1}, true},
-    {{PRODUCT_PLAIN, 256, 128, 128, 16, 8, 8, 2}, {1, 1.5F, 0.1F, 2, 1}},
+    {{PRODUCT_PLAIN, 256, 128, 128, 32, 8, 8, 1}, {1, 2.9F, 0.1F, 2, 1}},
     {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8, 1}, {2, 0.8F, 0.4F, 1, 1}, true},
-    {{PRODUCT_MATRIX, 128, 32, 32, 128, 32, 32, 1}, {4, 0.3F, 0.5F, 0.2F, 1}},
-    {{PRODUCT_MATRIX, 128, 128, 128, 32, 64, 64, 2}, {2, 0.5F, 0.3F, 2, 1}},
-    {{PRODUCT_MATRIX_PATCH, 128, 256, 64, 32, 128, 32, 1}, {2, 3, 1, 2, 1}},
+    {{PRODUCT_MATRIX, 128, 32, 32, 128, 32, 16, 1}, {4, 0.3F, 0.5F, 0.2F, 1}},
+    {{PRODUCT_MATRIX, 256, 128, 128, 64, 128, 16, 2}, {2, 0.5F, 0.3F, 2, 1}},
+    {{PRODUCT_MATRIX_PATCH, 128, 128, 64, 32, 128, 16, 1}, {4, 1.5F, 1, 1, 1}},
 };
-
-static bool uses_matrices(const product_tile *tile) {
-    return tile->kernel == PRODUCT_MATRIX || tile->kernel == PRODUCT_MATRIX_PATCH;
-}
 
 static bool uses_patches(const product_tile *tile) {
     return tile->kernel == PRODUCT_WINOGRAD || tile->kernel == PRODUCT_MATRIX_PATCH;
@@ -44,7 +40,7 @@ static int64_t shared_vectors(const product_tile *tile) {
     const int64_t round = (int64_t)tile->threads / 2 * tile->own_columns / columns * (columns / 4 + 2);
     switch (tile->kernel) {
     case PRODUCT_WINOGRAD: return fv_max(depth * 18 * columns / 4, 768) + depth * (6 * (lines + 4) + 1);
-    case PRODUCT_MATRIX: return fv_max(tile->stages * (rows * (depth / 8 + 1) + depth * (columns / 8 + 1)), round);
+    case PRODUCT_MATRIX: return fv_max(tile->stages * rows * (depth / 8 + 1), round);
     case PRODUCT_MATRIX_PATCH: return fv_max((lines + 2) * (PRODUCT_EDGE + 2) * (depth / 8 + 1), round);
     default: break;
     }
@@ -62,7 +58,8 @@ static bool is_dense_3x3(const product *problem) {
 static bool can_run(const gpu_device *device, const product *problem, const product_tile *tile) {
     if (tile->threads > device->most_threads || shared_vectors(tile) * VECTOR_BYTES > device->shared_bytes)
         return false;
-    if (uses_matrices(tile) != (device->cooperative && problem->type == FV_F16)) return false;
+    if (uses_matrices(tile) && !(device->cooperative && problem->type == FV_F16 && problem->params.channels > 0))
+        return false;
     if (tile->kernel == PRODUCT_WINOGRAD && problem->params.channels % tile->depth != 0) return false;
     return !uses_patches(tile) || is_dense_3x3(problem);
 }
@@ -71,11 +68,11 @@ static product_tiling lay_out(const product *problem, const product_tile *tile, 
     const product_params *p = &problem->params;
     product_tiling tiling = {*tile};
     int64_t channel_unit = uses_matrices(tile) ? 8 : 4;
-    int64_t filter_unit = channel_unit;
+    int64_t filter_unit = uses_matrices(tile) ? PRODUCT_EDGE : 4;
     int64_t row_tiles = fv_ceil_div(p->rows, tile->rows);
     if (uses_patches(tile)) {
         channel_unit = tile->depth;
-        filter_unit = tile->kernel == PRODUCT_WINOGRAD ? tile->columns : PRODUCT_EDGE;
+        if (tile->kernel == PRODUCT_WINOGRAD) filter_unit = tile->columns;
         row_tiles = p->rows / p->y.outputs / p->x.outputs * fv_ceil_div(p->y.outputs, tile->rows / PRODUCT_EDGE) *
                     fv_ceil_div(p->x.outputs, PRODUCT_EDGE);
     }

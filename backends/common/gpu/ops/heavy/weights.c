@@ -8,21 +8,17 @@ enum { PACK_THREADS = 256, FILTER_BLOCK = 16, WINOGRAD_POINTS = 6, WINOGRAD_TAPS
 
 typedef struct arrangement {
     weights_params source;
-    product_kernel kernel;
-    int32_t panel; /* filters that are stored together */
+    bool in_blocks;
+    int32_t panel; /* for Winograd, the filters that are stored together; otherwise 0 */
     fv_dtype type;
-    int64_t taps, phases, count;
+    int64_t taps, phases, depths, columns, count;
     const void *data;
     fv_dtype data_type;
 } arrangement;
 
-/* As [batch, tap, channel, phase, filter], or in the blocks of matrix_patch.kernel. */
 static int64_t packed_index(const arrangement *how, int64_t batch, int64_t depth, int64_t column) {
-    const int64_t depths = how->taps * how->source.channel_pitch;
-    if (how->kernel != PRODUCT_MATRIX_PATCH)
-        return (batch * depths + depth) * how->phases * how->source.filter_pitch + column;
-    const int64_t block = column / PRODUCT_EDGE * (depths / PRODUCT_EDGE) + depth / PRODUCT_EDGE;
-    return (block * PRODUCT_EDGE + column % PRODUCT_EDGE) * PRODUCT_EDGE + depth % PRODUCT_EDGE;
+    if (!how->in_blocks) return (batch * how->depths + depth) * how->columns + column;
+    return batch * how->depths * how->columns + blocked_index((int)how->depths, (int)depth, (int)column);
 }
 
 static float source_weight(const arrangement *how, int64_t index) {
@@ -77,7 +73,7 @@ static void fill_pack(const fv_call *call, void *user, void *packed) {
     (void)call;
     const arrangement *how = user;
     memset(packed, 0, (size_t)how->count * fv_dtype_size(how->type));
-    if (how->kernel == PRODUCT_WINOGRAD) {
+    if (how->panel) {
         transform_filters(how, packed);
         return;
     }
@@ -88,7 +84,7 @@ static void fill_pack(const fv_call *call, void *user, void *packed) {
 
 static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weights) {
     char key[64];
-    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->kernel, (int)how->panel, (int)how->type,
+    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->in_blocks, (int)how->panel, (int)how->type,
                    (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
     const size_t bytes = (size_t)how->count * fv_dtype_size(how->type);
     fv_memory memory = {0};
@@ -101,7 +97,7 @@ static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weigh
 
 static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffer *weights) {
     FV_TRY(gpu_scratch(call, how->count * (int64_t)fv_dtype_size(how->type), weights));
-    const gpu_program program = {"product_pack", PACK_THREADS, {how->data_type, how->type}};
+    const gpu_program program = {"product_pack", PACK_THREADS, {how->data_type, how->type, how->in_blocks}};
     FV_TRY(gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(FUSED_WEIGHTS), *weights},
                                       gpu_flat_grid(fv_ceil_div(how->count, PACK_THREADS)), GPU_PARAMS(how->source))));
     weights->written = false;
@@ -110,7 +106,7 @@ static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffe
 
 static bool already_arranged(const arrangement *how) {
     const weights_params *w = &how->source;
-    return how->data_type == how->type && how->taps * how->phases == 1 && w->filter_stride == 1 &&
+    return !how->in_blocks && how->data_type == how->type && how->taps * how->phases == 1 && w->filter_stride == 1 &&
            w->channel_stride == w->filter_pitch && w->channels == w->channel_pitch && w->filters == w->filter_pitch;
 }
 
@@ -120,7 +116,8 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
     const bool winograd = tiling->tile.kernel == PRODUCT_WINOGRAD;
     arrangement how = {
         .source = problem->weights,
-        .kernel = tiling->tile.kernel,
+        .in_blocks = uses_matrices(&tiling->tile),
+        .columns = tiling->columns,
         .panel = winograd ? tiling->tile.columns : 0,
         .type = winograd ? FV_F32 : problem->type,
         .taps = winograd ? WINOGRAD_POINTS * WINOGRAD_TAPS : product_taps(problem),
@@ -130,11 +127,13 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
     };
     how.source.channel_pitch = tiling->channel_pitch;
     how.source.filter_pitch = tiling->filter_pitch;
-    how.count = how.source.batches * how.taps * tiling->channel_pitch * tiling->columns;
+    how.depths = how.taps * tiling->channel_pitch;
+    if (how.in_blocks) how.depths = WEIGHT_BLOCKS(how.depths) * PRODUCT_EDGE;
+    how.count = how.source.batches * how.depths * how.columns;
     if ((uint64_t)how.count > GPU_LARGEST_TENSOR)
         return fv_fail(FV_ERROR_MEMORY, "the weights, padded to whole vectors, are too large for the device");
     *weights = GPU_INPUT(FUSED_WEIGHTS);
-    if (how.count == 0) return FV_OK;
+    if (tiling->depth == 0) return FV_OK;
     if (problem->constant_weights) return pack_on_host(call, &how, weights);
     return already_arranged(&how) ? FV_OK : pack_on_device(call, &how, weights);
 }
