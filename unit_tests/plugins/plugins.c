@@ -5,7 +5,7 @@
 
 static const char *const faults[][2] = {
     {FAULTY "/halfway.so", "firmware"},
-    {FAULTY "/newer.so", "revision"},
+    {FAULTY "/newer.so", "newer interface version"},
     {FAULTY "/no_entry.so", "not a Fovea plugin"},
     {FAULTY "/taken_backend.so", "'cpu'"},
     {FAULTY "/taken_operator.so", "'Relu'"},
