@@ -23,6 +23,9 @@ Test(reduce, normalises_along_any_axis) {
     fv_graph *g = fv_graph_create();
     fv_tensor *x = given(g, FV_F32, FV_SHAPE(2, 6, 5, 37));
     expect(g, fv_softmax(g, x, NULL));
+    fv_tensor *long_lines = given(g, FV_F32, FV_SHAPE(33000, 5));
+    expect(g, fv_softmax(g, long_lines, FV_ATTRS(softmax, .axis = 0)));
+    expect(g, fv_log_softmax(g, long_lines, FV_ATTRS(softmax, .axis = 0)));
     expect(g, fv_log_softmax(g, x, FV_ATTRS(softmax, .axis = 1)));
     expect(g, fv_layer_norm(g, x, FV_ATTRS(norm, .axis = 2)));
     expect(g, fv_layer_norm(g, given(g, FV_F32, FV_SHAPE(3, 300)), NULL));

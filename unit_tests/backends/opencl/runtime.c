@@ -72,6 +72,24 @@ Test(opencl, keeps_the_transfers_of_many_tiles_in_order) {
     assert_matches_reference(graph, FV_OPTIONS(.backend = "opencl", FV_TILE(2, 16)), 0);
 }
 
+Test(opencl, tiles_a_tensor_past_the_largest_allocation) {
+    enum { ROWS = 300, COLUMNS = 1 << 20 };
+    setenv("POCL_MEMORY_LIMIT", "1", 1); /* GiB, of which one allocation may take a quarter */
+    fv_graph *large = fv_graph_create();
+    fv_tensor *input = fv_input(large, "x", FV_U8, FV_SHAPE(ROWS, COLUMNS));
+    fv_output(large, "y", fv_slice(large, input, 1, 0, COLUMNS, COLUMNS - 1));
+    uint8_t *x = calloc(ROWS, COLUMNS);
+    cr_assert(x);
+    x[(size_t)ROWS * COLUMNS - 1] = 7;
+    fv_array y;
+    fv_report report;
+    run_graph(large, FV_OPTIONS(.backend = pocl()), FV_ARRAY(FV_U8, FV_SHAPE(ROWS, COLUMNS), x), &y, &report);
+    cr_assert(report.tiles > 1 && ((uint8_t *)y.data)[2 * ROWS - 1] == 7);
+    free(x);
+    free(y.data);
+    fv_graph_destroy(large);
+}
+
 Test(opencl, queues_more_runs_than_it_tracks) {
     enum { RUNS = 70 };
     static float x[RUNS][90 * 64];

@@ -32,6 +32,18 @@ static fv_status read_number(const fv_node *node, int input, const char *name, i
 /* A comparison, a subtraction, an exponential, an addition and a division. */
 static double softmax_arithmetic(const fv_node *node) { return 5 * fv_arithmetic_of_input(node); }
 
+static fv_status expand_softmax(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_dtype dtype = fv_input_dtype(node, 0);
+    const uint32_t axis = fv_reduced_axes(node);
+    fv_tensor *x = fv_as(graph, inputs[0], fv_sum_dtype(dtype));
+    fv_tensor *lowered = fv_sub(graph, x, fv_reduce_over(graph, "ReduceMax", x, axis, true));
+    fv_tensor *terms = fv_exp(graph, lowered);
+    fv_tensor *sum = fv_reduce_over(graph, "ReduceSum", terms, axis, true);
+    fv_tensor *y = fv_node_is(node, "Softmax") ? fv_div(graph, terms, sum) : fv_sub(graph, lowered, fv_log(graph, sum));
+    outputs[0] = fv_as(graph, y, dtype);
+    return fv_graph_status(graph);
+}
+
 static fv_status infer_arg(fv_node *node) {
     const fv_arg_attrs *attrs = fv_node_attrs(node);
     const fv_shape *x = fv_input_shape(node, 0);
@@ -90,11 +102,11 @@ static void cum_sum_cover(const fv_node *node, fv_region *output, fv_region inpu
 
 #define ALONG_AXIS                                                                                                     \
     .family = &fv_along_axis, .field = fv_field_along, .crop = fv_crop_aligned, .permute = fv_permute_axis
-#define SOFTMAX(title, text, cost)                                                                                     \
+#define SOFTMAX(title, text, cost, expansion)                                                                          \
     {                                                                                                                  \
         .name = (title), .doc = (text), FV_ATTR_TABLE(softmax, softmax), ALONG_AXIS, .cover = fv_cover_along,          \
         .inputs = FV_PORTS({"input", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"output"}),                             \
-        .infer = fv_infer_along_axis, .arithmetic = (cost)                                                             \
+        .infer = fv_infer_along_axis, .arithmetic = (cost), .expand = (expansion)                                      \
     }
 #define ARG(title, text)                                                                                               \
     {                                                                                                                  \
@@ -105,9 +117,9 @@ static void cum_sum_cover(const fv_node *node, fv_region *output, fv_region inpu
 
 /* clang-format off */
 OPERATORS(lines,
-    SOFTMAX("Softmax", "Exponentials that sum to 1 along an axis", softmax_arithmetic),
-    SOFTMAX("LogSoftmax", "Logarithm of Softmax", softmax_arithmetic),
-    SOFTMAX("Hardmax", "1 at the first largest element along an axis, else 0", NULL),
+    SOFTMAX("Softmax", "Exponentials that sum to 1 along an axis", softmax_arithmetic, expand_softmax),
+    SOFTMAX("LogSoftmax", "Logarithm of Softmax", softmax_arithmetic, expand_softmax),
+    SOFTMAX("Hardmax", "1 at the first largest element along an axis, else 0", NULL, NULL),
     ARG("ArgMax", "Index of the largest element along an axis"),
     ARG("ArgMin", "Index of the smallest element along an axis"),
     {.name = "TopK", .doc = "The K largest or smallest elements along an axis", FV_ATTR_TABLE(top_k, top_k),
