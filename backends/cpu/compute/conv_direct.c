@@ -8,6 +8,7 @@
 enum {
     MOST_PIXELS = 8 * CPU_TILE_ROWS,
     NARROW_CHANNELS = 16,
+    BUNDLED_COLUMNS = 256,
 };
 
 /* An ordinary convolution that yields the outputs `first`, `first` + `step`, ... from some of the taps. */
@@ -76,6 +77,16 @@ static int64_t run_length(const cpu_conv *conv) {
     return conv->inputs / conv->groups * (joins_taps(conv) ? conv->window.kernel[2] : 1);
 }
 
+static int64_t zero_floats(const cpu_conv *conv) { return run_length(conv) * conv->groups; }
+
+/* How many narrow groups share one list of pointers, which would cost more than one's arithmetic. */
+static int64_t bundle_size(const cpu_isa *isa, const cpu_conv *conv) {
+    int64_t columns = conv->outputs / conv->groups;
+    int64_t size = columns > isa->panel ? 1 : cpu_min(conv->groups, BUNDLED_COLUMNS / cpu_max(columns, isa->lanes));
+    while (conv->groups % size) size--;
+    return size;
+}
+
 bool cpu_conv_is_product(const cpu_conv *conv) {
     const cpu_window *w = &conv->window;
     for (int axis = 0; axis < CPU_AXES; axis++) {
@@ -100,7 +111,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     int64_t pixels = conv->window.batch * cpu_volume(conv->window.output);
     conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
     conv->scratch_floats = cpu_conv_is_product(conv) ? 0 : machine->threads * worker_floats(conv);
-    conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + run_length(conv);
+    conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + zero_floats(conv);
     return true;
 }
 
@@ -120,7 +131,7 @@ static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *
         cpu_pack_matrix(machine, &matrix, packed);
         packed += layer_size(machine->isa, conv);
     }
-    memset(packed, 0, (size_t)run_length(conv) * sizeof *packed);
+    memset(packed, 0, (size_t)zero_floats(conv) * sizeof *packed);
 }
 
 typedef struct {
@@ -128,7 +139,7 @@ typedef struct {
     const cpu_conv *conv;
     const cpu_conv_data *data;
     cpu_blocks blocks;
-    int64_t worker_floats;
+    int64_t worker_floats, bundle;
 } direct_job;
 
 /* The left rows of a product, as they are being listed. */
@@ -192,14 +203,25 @@ static int64_t output_pixel(const cpu_conv *conv, const phase *p, int64_t pixel)
            pixel % p->window.output[2] * p->step[2];
 }
 
+static void multiply_bundle(const direct_job *job, cpu_product *product, const float *panels, int64_t pixel,
+                            int64_t column) {
+    for (int64_t group = 0; group < job->bundle; group++) {
+        product->run_offset = group * product->depth;
+        product->panels = panels + group * (job->blocks.layer_size / job->bundle);
+        product->target.column = column + group * job->blocks.columns;
+        product->target.offset = pixel * job->conv->outputs + product->target.column;
+        job->isa->multiply(product);
+    }
+}
+
 static void convolve_block(const void *context, int64_t index, int worker) {
     const direct_job *job = context;
     const cpu_conv *conv = job->conv;
     const cpu_conv_data *data = job->data;
     cpu_block block = cpu_block_at(&job->blocks, index);
-    phase p = phase_at(conv, block.layer / conv->groups);
+    phase p = phase_at(conv, block.layer * job->bundle / conv->groups);
     const cpu_window *w = &p.window;
-    int64_t group = block.layer % conv->groups, column = group * job->blocks.columns + block.column;
+    int64_t group = block.layer * job->bundle % conv->groups, column = group * job->blocks.columns + block.column;
     int64_t joined = joins_taps(conv) ? w->kernel[2] : 1;
     listing list = {
         .window = w,
@@ -216,18 +238,18 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         .depth = run_length(conv),
         .taps = list.taps,
         .runs = list.runs,
-        .panels = data->packed + block.layer * job->blocks.layer_size + block.column * list.taps * run_length(conv),
         .target = {data->output, 0, column, conv->outputs * p.step[2], &data->epilogue},
         .next_panels = cpu_next_panels(&job->blocks, block, data->packed),
     };
+    const float *panels =
+        data->packed + block.layer * job->blocks.layer_size + block.column * list.taps * product.depth;
     int64_t end = cpu_min(block.row + block.rows, w->batch * cpu_volume(w->output));
     for (int64_t pixel = block.row; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, conv->batch_size));
         if (conv->transposed) product.rows = cpu_min(product.rows, w->output[2] - pixel % w->output[2]);
-        product.target.offset = output_pixel(conv, &p, pixel) * conv->outputs + column;
         list.copies = (float *)(list.runs + product.rows * list.taps);
         list_pixels(&list, pixel, product.rows);
-        job->isa->multiply(&product);
+        multiply_bundle(job, &product, panels, output_pixel(conv, &p, pixel), column);
     }
 }
 
@@ -241,10 +263,11 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
                                           data->output, .epilogue = data->epilogue});
         return;
     }
-    cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups, rows, conv->outputs / conv->groups,
-                                       most_depth(conv), INT64_MAX);
+    int64_t bundle = bundle_size(machine->isa, conv);
+    cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups / bundle, rows,
+                                       conv->outputs / conv->groups, most_depth(conv) * bundle, INT64_MAX);
     cpu_pool_run(machine->pool, blocks.count, convolve_block,
-                 &(direct_job){machine->isa, conv, data, blocks, worker_floats(conv)});
+                 &(direct_job){machine->isa, conv, data, blocks, worker_floats(conv), bundle});
 }
 
 const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, false};

@@ -53,7 +53,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv, int edge) {
     geometry g = measure(machine->isa, conv, edge);
     /* Weights that outgrow the cache come from memory, four times as large, and few tiles cannot hide that. */
     bool heavy = g.positions * g.weight_size > 2 * machine->cache_floats;
-    if (g.tiles < (!heavy ? 4 : edge == 4 ? LEAST_BATCH : 2 * CPU_TILE_ROWS)) return false;
+    if (g.tiles < (int64_t)CPU_TILE_ROWS * (heavy ? edge : 1)) return false;
     conv->packed_floats = g.positions * g.weight_size + conv->inputs;
 
     conv->batch_size = g.tiles;

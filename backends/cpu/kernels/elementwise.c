@@ -33,10 +33,13 @@ static fv_status run_function(const fv_call *call) {
     return map(call, *(const cpu_epilogue *)fv_call_kernel(call)->data);
 }
 
+/* A beta in the kernel's data stands for one that the operator lacks. */
 static fv_status run_with_coefficients(const fv_call *call) {
     const fv_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
     const cpu_epilogue *kind = fv_call_kernel(call)->data;
-    return map(call, (cpu_epilogue){.function = kind->function, .alpha = attrs->alpha, .beta = attrs->beta});
+    return map(call, (cpu_epilogue){.function = kind->function,
+                                    .alpha = attrs->alpha,
+                                    .beta = kind->beta ? kind->beta : attrs->beta});
 }
 
 static fv_status run_gelu(const fv_call *call) {
@@ -129,12 +132,17 @@ CPU_KERNELS(elementwise,
     UNARY("Erf", run_function, FUNCTION(CPU_ERF)),
     UNARY("Exp", run_function, FUNCTION(CPU_EXP)),
     UNARY("HardSwish", run_function, FUNCTION(CPU_HARD_SWISH, .alpha = 1.0F / 6, .beta = 0.5F)),
+    UNARY("Log", run_function, FUNCTION(CPU_LOG)),
+    UNARY("Mish", run_function, FUNCTION(CPU_MISH)),
     UNARY("Neg", run_function, FUNCTION(CPU_NEGATE)),
     UNARY("Reciprocal", run_function, FUNCTION(CPU_RECIPROCAL)),
     UNARY("Relu", run_function, FUNCTION(CPU_CLAMP, .beta = INFINITY)),
     UNARY("Sigmoid", run_function, FUNCTION(CPU_SIGMOID)),
+    UNARY("Softplus", run_function, FUNCTION(CPU_SOFTPLUS)),
     UNARY("Sqrt", run_function, FUNCTION(CPU_SQRT)),
     UNARY("Tanh", run_function, FUNCTION(CPU_TANH)),
+    UNARY("Elu", run_with_coefficients, FUNCTION(CPU_ELU, .beta = 1)),
+    UNARY("Selu", run_with_coefficients, FUNCTION(CPU_ELU)),
     UNARY("HardSigmoid", run_with_coefficients, FUNCTION(CPU_HARD_SIGMOID)),
     UNARY("LeakyRelu", run_with_coefficients, FUNCTION(CPU_LEAKY)),
     UNARY("Swish", run_with_coefficients, FUNCTION(CPU_SWISH)),

@@ -13,10 +13,10 @@ typedef struct {
     float *output;
     int64_t length, inner;
     float epsilon;
-    bool centres;
+    bool centres, logarithmic;
 } row_job;
 
-static const bool CENTRES = true;
+static const bool CENTRES = true, LOGARITHMIC = true;
 
 static fv_status supports_norm(const fv_node *node) {
     const fv_shape *shape = fv_input_shape(node, 0);
@@ -70,7 +70,9 @@ static void softmax_rows(const void *context, int64_t begin, int64_t end, int wo
     for (int64_t at = begin * job->length; at < end * job->length; at += job->length) {
         float largest = (float)job->isa->fold_row(CPU_MAXIMUM, job->input + at, job->length, 0), *y = job->output + at;
         float sum = job->isa->exponentiate(job->input + at, job->length, 1, largest, y);
-        job->isa->rescale(y, job->length, 0, 1 / sum, NULL, NULL, y);
+        if (job->logarithmic) job->isa->rescale(job->input + at, job->length, largest, 1, NULL, NULL, y);
+        job->isa->rescale(y, job->length, job->logarithmic ? logf(sum) : 0, job->logarithmic ? 1 : 1 / sum, NULL, NULL,
+                          y);
     }
 }
 
@@ -81,7 +83,7 @@ static void softmax_strips(const void *context, int64_t begin, int64_t end, int 
     for (int64_t index = begin; index < end; index++) {
         int64_t column = index % strips * SOFTMAX_COLUMNS, at = index / strips * job->length * job->inner + column;
         job->isa->softmax_columns(job->input + at, job->inner, job->length,
-                                  cpu_min(SOFTMAX_COLUMNS, job->inner - column), job->output + at);
+                                  cpu_min(SOFTMAX_COLUMNS, job->inner - column), job->logarithmic, job->output + at);
     }
 }
 
@@ -93,6 +95,7 @@ static fv_status run_softmax(const fv_call *call) {
                    .input = fv_call_input(call, 0),
                    .output = fv_call_output(call, 0),
                    .length = shape->dims[axis],
+                   .logarithmic = fv_call_kernel(call)->data == &LOGARITHMIC,
                    .inner = fv_shape_product(shape, axis + 1, shape->rank)};
     cpu_for_ranges(machine, fv_shape_product(shape, 0, axis) * cpu_ceil_div(job.inner, SOFTMAX_COLUMNS),
                    job.length * cpu_min(job.inner, SOFTMAX_COLUMNS) * SOFTMAX_WORK,
@@ -103,4 +106,5 @@ static fv_status run_softmax(const fv_call *call) {
 #define NORM .types = FLOATS, .supports = supports_norm, .prepare = cpu_prepare_in_place, .run = run_norm
 
 CPU_KERNELS(normalize, {.op = "LayerNormalization", .data = &CENTRES, NORM}, {.op = "RMSNormalization", NORM},
-            {.op = "Softmax", .types = FLOATS, .prepare = cpu_prepare_in_place, .run = run_softmax});
+            {.op = "Softmax", .types = FLOATS, .prepare = cpu_prepare_in_place, .run = run_softmax},
+            {.op = "LogSoftmax", .types = FLOATS, .data = &LOGARITHMIC, .run = run_softmax});

@@ -1,7 +1,7 @@
 /* Resize of up to three neighbouring axes. What follows them are the channels, of which there may be one. */
 #include "kernels/kernels.h"
 
-enum { STRIP = 64, BAND = 16, MOST_TAPS = 8, MOST_PIXELS = 64, TAP_WORK = 6, PIXEL_WORK = 100 };
+enum { STRIP = 64, BAND = 32, MOST_TAPS = 8, MOST_PIXELS = 64, TAP_WORK = 6, PIXEL_WORK = 100 };
 
 typedef struct {
     const cpu_isa *isa;
@@ -91,14 +91,31 @@ static void resize_pixel(const resizing *resize, const rows *from, const taps *a
     resize->isa->blend(pixels, weights, count, resize->channels, output);
 }
 
-static float resize_value(const rows *from, const taps *across) {
-    float sum = 0;
+/* Inlined with a constant `count` of taps across. */
+static inline __attribute__((always_inline)) void resize_values(const rows *from, const taps *across, int64_t count,
+                                                                int64_t columns, float *output) {
     for (int64_t row = 0; row < from->count; row++) {
-        float part = 0;
-        for (int64_t x = 0; x < across->count; x++) part += from->starts[row][across->indices[x]] * across->weights[x];
-        sum += part * from->weights[row];
+        const float *input = from->starts[row], weight = from->weights[row];
+        for (int64_t x = 0; x < columns; x++) {
+            float sum = input[across[x].indices[0]] * across[x].weights[0];
+            _Pragma("GCC unroll 4") for (int64_t i = 1; i < count; i++) sum +=
+                input[across[x].indices[i]] * across[x].weights[i];
+            output[x] = row ? output[x] + sum * weight : sum * weight;
+        }
     }
-    return sum;
+}
+
+static void resize_strip(const resizing *resize, const rows *from, const taps *across, int64_t columns, float *output) {
+    if (resize->channels > 1) {
+        for (int64_t x = 0; x < columns; x++) resize_pixel(resize, from, &across[x], output + x * resize->channels);
+        return;
+    }
+    switch (across->count) {
+    case 1: resize_values(from, across, 1, columns, output); break;
+    case 2: resize_values(from, across, 2, columns, output); break;
+    case 4: resize_values(from, across, 4, columns, output); break;
+    default: resize_values(from, across, across->count, columns, output);
+    }
 }
 
 static int64_t line_count(const resizing *resize) {
@@ -118,12 +135,7 @@ static void resize_blocks(const void *context, int64_t begin, int64_t end, int w
         for (int64_t line = top; line < cpu_min(top + BAND, line_count(resize)); line++) {
             float *output = resize->output + (line * width + left) * resize->channels;
             list_rows(resize, line, &from);
-            for (int64_t x = 0; x < columns; x++, output += resize->channels) {
-                if (resize->channels == 1)
-                    *output = resize_value(&from, &across[x]);
-                else
-                    resize_pixel(resize, &from, &across[x], output);
-            }
+            resize_strip(resize, &from, across, columns, output);
         }
     }
 }

@@ -30,6 +30,10 @@ void SIMD(activate)(vector *values, int64_t count, const cpu_epilogue *epilogue)
         CASE(CPU_RECIPROCAL);
         CASE(CPU_ABS);
         CASE(CPU_NEGATE);
+        CASE(CPU_LOG);
+        CASE(CPU_SOFTPLUS);
+        CASE(CPU_MISH);
+        CASE(CPU_ELU);
     }
 }
 

@@ -111,20 +111,23 @@ float SIMD(exponentiate)(const float *x, int64_t count, float scale, float shift
     return (float)total;
 }
 
-void SIMD(softmax_columns)(const float *x, int64_t stride, int64_t rows, int64_t columns, float *y) {
+void SIMD(softmax_columns)(const float *x, int64_t stride, int64_t rows, int64_t columns, bool logarithmic, float *y) {
     for (int64_t column = 0; column < columns; column += LANES) {
         int64_t count = columns - column, end = column + rows * stride;
         vector largest = splat(-__builtin_inff()), sum = {0}, lost = {0};
         for (int64_t at = column; at < end; at += stride) largest = at_least(largest, load_some(x + at, count));
         for (int64_t at = column; at < end; at += stride) {
             vector value = exponential(load_some(x + at, count) - largest);
-            store_some(y + at, value, count);
+            if (!logarithmic) store_some(y + at, value, count);
             /* Kahan's summation, since a column may be as long as an image is large. */
             vector term = value - lost, grown = sum + term;
             lost = grown - sum - term;
             sum = grown;
         }
-        vector factor = 1 / sum;
-        for (int64_t at = column; at < end; at += stride) store_some(y + at, load_some(y + at, count) * factor, count);
+        vector term = logarithmic ? logarithm(sum) : 1 / sum;
+        for (int64_t at = column; at < end; at += stride)
+            store_some(y + at,
+                       logarithmic ? load_some(x + at, count) - largest - term : load_some(y + at, count) * term,
+                       count);
     }
 }

@@ -80,6 +80,33 @@ TEMPLATE vector error_function(vector x) {
     return with_sign(magnitude(exponential_less_one(size * polynomial(size, series, 8))), x);
 }
 
+/* log((1 + s) / (1 - s)), for s up to a third. */
+TEMPLATE vector log_of_ratio(vector s) {
+    static const float series[] = {2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
+    return s * polynomial(s * s, series, 7);
+}
+
+TEMPLATE vector logarithm(vector x) {
+    const int32_t root_of_half = 0x3F3504F3;
+    integers subnormal = x < 0x1p-126F, bits = (integers)magnitude(choose(subnormal, x * 0x1p23F, x));
+    integers power = (bits - root_of_half) >> 23;
+    vector rest = (vector)((words)bits - ((words)power << 23));
+    vector result = multiply_add(__builtin_convertvector(power - (subnormal & 23), vector), splat(1 / LOG2_E),
+                                 log_of_ratio((rest - 1) / (rest + 1)));
+    vector special = choose(x < 0, splat(__builtin_nanf("")), choose(x == 0, splat(-__builtin_inff()), x));
+    return choose((x > 0) & (x < __builtin_inff()), result, special);
+}
+
+TEMPLATE vector softplus(vector x) {
+    vector small = exponential(-magnitude(x));
+    return at_least(x, splat(0)) + log_of_ratio(small / (small + 2));
+}
+
+TEMPLATE vector mish(vector x) {
+    vector grown = exponential(at_most(x, splat(20))), squared = grown * (grown + 2);
+    return x * (squared / (squared + 2));
+}
+
 /* These functions are long chains of dependent steps, so several vectors go through them side by side. */
 enum { INTERLEAVED = 4 };
 
@@ -106,6 +133,10 @@ TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float bet
     case CPU_RECIPROCAL: return 1 / x;
     case CPU_ABS: return magnitude(x);
     case CPU_NEGATE: return -x;
+    case CPU_LOG: return logarithm(x);
+    case CPU_SOFTPLUS: return softplus(x);
+    case CPU_MISH: return mish(x);
+    case CPU_ELU: return beta * choose(x < 0, alpha * exponential_less_one(clamp(x, -80, 0)), x);
     }
     return x;
 }

@@ -3,8 +3,9 @@
 #include "simd/epilogue.h"
 
 enum {
-    STEPS = 4,      /* of depth, between two prefetches */
-    LONE_PARTS = 8, /* a single row needs this many sums in flight to hide the latency of each */
+    STEPS = 4,                   /* of depth, in one turn of the loop */
+    FETCHES = LANES > 8 ? 4 : 2, /* of the next panels, in one turn */
+    LONE_PARTS = 8,              /* a single row needs this many sums in flight to hide the latency of each */
 };
 
 /* The sums of a tile, and where its next operands lie. */
@@ -39,14 +40,20 @@ TEMPLATE const float *advance(cpu_lookahead *lookahead, int64_t floats, const fl
 }
 
 TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
-    const int64_t depth = p->depth, unrolled = depth & -STEPS, pace = CPU_LINE_FLOATS / STEPS;
-    const float *panels = advance(&p->next_panels, unrolled * pace, t->right);
-    const float *data = advance(&p->next_data, unrolled * pace, t->right);
+    const int64_t depth = p->depth, unrolled = depth & -STEPS, pace = p->pace;
+    const float *panels = advance(&p->next_panels, unrolled / STEPS * FETCHES * pace, t->right);
+    const float *data = advance(&p->next_data, unrolled / STEPS * CPU_LINE_FLOATS, t->right);
     int64_t k = 0;
     for (; k < unrolled; k += STEPS) {
-        __builtin_prefetch(panels + k * pace, 0, 2);
-        __builtin_prefetch(data + k * pace, 0, 2);
-        UNROLLED for (int step = 0; step < STEPS; step++) add_outer_product(t, rows, parts, k + step);
+        __builtin_prefetch(data + k * (CPU_LINE_FLOATS / STEPS), 0, 2);
+        UNROLLED for (int step = 0; step < STEPS; step++) {
+            if (step % (STEPS / FETCHES) == 0) {
+                __builtin_prefetch(panels, 0, 2);
+                panels += pace;
+                __asm__("" : "+r"(panels)); /* one register, not one for each step */
+            }
+            add_outer_product(t, rows, parts, k + step);
+        }
     }
     _Pragma("GCC unroll 1") for (; k < depth; k++) add_outer_product(t, rows, parts, k);
 }
@@ -79,7 +86,7 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
             if (p->runs) {
                 int64_t at = first * p->taps + tap;
                 UNROLLED for (int row = 0; row < rows; row++) {
-                    t.left[row] = p->runs[at];
+                    t.left[row] = p->runs[at] + p->run_offset;
                     at = step_by(at, p->taps);
                 }
             }
@@ -118,11 +125,20 @@ static int64_t next_height(int64_t rows) {
                                                          : CPU_TILE_ROWS;
 }
 
+/* Spreads the fetching of the next panels over the whole product: in a burst it would hold up the arithmetic. */
+static int64_t even_pace(const cpu_product *p) {
+    int64_t floats = p->next_panels.end - p->next_panels.next;
+    if (floats <= 0) return 0;
+    int64_t tiles = cpu_ceil_div(p->rows, CPU_TILE_ROWS) * cpu_ceil_div(p->columns, PANEL);
+    return cpu_min(CPU_LINE_FLOATS, floats / cpu_max(1, tiles * p->taps * (p->depth / STEPS) * FETCHES) + 1);
+}
+
 void MULTIPLY(cpu_product *product) {
     static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS] = {EACH_SHAPE(LIST_TILES)};
     int64_t columns = product->columns, begin = 0;
     int64_t last_parts = cpu_ceil_div(columns, LANES) % PANEL_VECTORS;
     int64_t whole = last_parts ? columns - columns % PANEL : columns;
+    product->pace = even_pace(product);
     if (product->rows == 1) {
         begin = whole - whole % ((int64_t)LONE_PARTS * LANES);
         tiles_1_LONE_PARTS(product, 0, 0, begin);

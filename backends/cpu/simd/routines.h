@@ -31,6 +31,10 @@ typedef enum {
     CPU_RECIPROCAL,
     CPU_ABS,
     CPU_NEGATE,
+    CPU_LOG,
+    CPU_SOFTPLUS,
+    CPU_MISH,
+    CPU_ELU, /* beta * (x < 0 ? alpha * (e^x - 1) : x) */
 } cpu_function;
 
 /* How bytes stand for real numbers: (byte - zero) * scale. */
@@ -84,9 +88,11 @@ typedef struct {
     const float *left; /* where there is one tap and the rows are evenly spaced */
     int64_t left_stride;
     const float *const *runs; /* otherwise: [rows][taps] */
+    int64_t run_offset;       /* added to each of those */
     const float *panels;
     cpu_target target;
     cpu_lookahead next_panels, next_data; /* advanced by the call */
+    int64_t pace;                         /* set by the call: floats of `next_panels` to ask for at a time */
 } cpu_product;
 
 /* Up to CPU_DEPTHWISE_PIXELS neighbouring outputs of a depthwise convolution. The filter is `lines` lines of `width`
@@ -180,8 +186,9 @@ typedef void cpu_fold_columns_routine(cpu_fold fold, const float *x, int64_t str
                                       const float *centres, double *totals);
 /* y = e^(scale * (x - shift)); returns the sum. */
 typedef float cpu_exponentiate_routine(const float *x, int64_t count, float scale, float shift, float *y);
-/* Softmax down each column. */
-typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t rows, int64_t columns, float *y);
+/* Softmax, or its logarithm, down each column. */
+typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t rows, int64_t columns,
+                                         bool logarithmic, float *y);
 /* y = (x - centre) * factor * weights + biases, either of which may be NULL. */
 typedef void cpu_rescale_routine(const float *x, int64_t count, float centre, float factor, const float *weights,
                                  const float *biases, float *y);
@@ -200,8 +207,9 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
     X(multiply_integers)                                                                                               \
     X(requantize)                                                                                                      \
     X(widen)                                                                                                           \
-    X(dequantize) X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns)       \
-        X(rescale) X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise) X(winograd_input) X(winograd_output)   \
+    X(dequantize)                                                                                                      \
+    X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(rescale)          \
+        X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise) X(winograd_input) X(winograd_output)              \
             X(winograd_filter)
 
 typedef struct {

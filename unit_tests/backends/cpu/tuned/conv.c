@@ -93,11 +93,11 @@ static fv_tensor *conv3x3(fv_tensor *x, int64_t channels) {
 
 Test(tuned_conv, winograd) {
     for (int round = 0; round < ACTIVATIONS; round++) {
-        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(8, 20), between(9, 20), between(9, 20)));
+        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(8, 20), between(10, 20), between(10, 20)));
         check(with_epilogue(conv3x3(x, between(8, 36)), round), "winograd4");
     }
     check(conv3x3(input(FV_SHAPE(1, 8, 50, 61)), 9), "winograd4");
-    check(with_epilogue(conv3x3(input(FV_SHAPE(1, 12, 4, 5)), 17), 0), "winograd2");
+    check(with_epilogue(conv3x3(input(FV_SHAPE(1, 12, 6, 7)), 17), 0), "winograd2");
     check(fv_conv(g, input(FV_SHAPE(2, 9, 5, 7, 6)), 10,
                   FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3, 3), .strides = FV_INTS(2, 1, 1),
                            .pads = FV_INTS(1, 1, 1, 1, 1, 1))),

@@ -5,8 +5,9 @@
 
 TUNED_SUITE(tuned_elementwise);
 
-static const char *const FUNCTIONS[] = {"Abs", "Erf",        "Exp",  "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu",
-                                        "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt",        "Swish",     "Tanh"};
+static const char *const FUNCTIONS[] = {
+    "Abs",       "Elu",       "Selu", "Log",        "Mish", "Softplus", "Erf",  "Exp",   "Gelu", "HardSigmoid",
+    "HardSwish", "LeakyRelu", "Neg",  "Reciprocal", "Relu", "Sigmoid",  "Sqrt", "Swish", "Tanh"};
 
 static fv_tensor *scaled(fv_tensor *x, double factor) { return fv_mul(g, x, fv_constant_scalar(g, FV_F32, factor)); }
 
@@ -14,7 +15,8 @@ Test(tuned_elementwise, functions_of_small_and_large_values) {
     for (size_t i = 0; i < 3 * FV_COUNT(FUNCTIONS); i++) {
         const char *name = FUNCTIONS[i / 3];
         fv_tensor *x = scaled(input(FV_SHAPE(1003)), (double[]){1e-4, 4, 80}[i % 3]);
-        check_within(fv_apply(g, name, NULL, FV_INPUTS(strcmp(name, "Sqrt") ? x : fv_abs(g, x))), "", 1e-6);
+        check_within(fv_apply(g, name, NULL, FV_INPUTS(strcmp(name, "Sqrt") && strcmp(name, "Log") ? x : fv_abs(g, x))),
+                     "", 1e-6);
     }
 }
 
@@ -28,6 +30,16 @@ Test(tuned_elementwise, functions_keep_nan) {
         end_graph();
         start_graph();
     }
+}
+
+Test(tuned_elementwise, logarithm_at_its_edges) {
+    fv_array y;
+    fv_output(g, "y", fv_log(g, input(FV_SHAPE(5))));
+    run_graph(g, NULL, FV_ARRAY(FV_F32, FV_SHAPE(5), ((float[]){0, -1, INFINITY, 1e-42F, 1})), &y, NULL);
+    const float *got = y.data;
+    cr_assert(got[0] == -INFINITY && isnan(got[1]) && got[2] == INFINITY && fabsf(got[3] - logf(1e-42F)) < 2e-5F &&
+              got[4] == 0);
+    free(y.data);
 }
 
 static fv_shape random_shape(int64_t rank, int64_t largest) {
@@ -85,6 +97,7 @@ Test(tuned_elementwise, a_mean_of_millions_stays_accurate) {
 Test(tuned_elementwise, softmax_and_normalizations) {
     for (int64_t axis = 0; axis < 3; axis++) {
         check(fv_softmax(g, scaled(input(FV_SHAPE(5, 19, 75)), 100), FV_ATTRS(softmax, .axis = axis)), "Softmax");
+        check(fv_log_softmax(g, scaled(input(FV_SHAPE(5, 19, 75)), 10), FV_ATTRS(softmax, .axis = axis)), "LogSoftmax");
         check(fv_layer_norm(g, input(FV_SHAPE(5, 19, 75)), FV_ATTRS(norm, .axis = axis)), "LayerNormalization");
         check(fv_rms_norm(g, input(FV_SHAPE(5, 19, 75)), FV_ATTRS(norm, .axis = axis)), "RMSNormalization");
     }
@@ -122,6 +135,15 @@ Test(tuned_elementwise, slices_splits_and_pads) {
         check(fv_pad(g, input_of(dtype, FV_SHAPE(4, 5, 6)),
                      FV_AXES(between(0, 3), 2, between(0, 3), 0, between(0, 3), 3), FV_ATTRS(pad, .mode = round % 4)),
               "Pad");
+    }
+}
+
+Test(tuned_elementwise, gathers) {
+    for (int round = 0; round < 6; round++) {
+        fv_tensor *indices = fv_constant_ints(g, 5, (int64_t[]){3, -1, 0, 3, -30});
+        check(fv_gather(g, input_of(SIZES[round % 5], FV_SHAPE(30, 41, 37)),
+                        round % 2 ? indices : fv_cast(g, indices, FV_I32), round % 3),
+              "Gather");
     }
 }
 
