@@ -14,7 +14,7 @@ static cpu_blocks cut(const cpu_machine *machine, const cpu_gemm *gemm) {
 }
 
 static int64_t worker_floats(const cpu_isa *isa, const cpu_blocks *blocks) {
-    return cpu_panels_size(isa, blocks->depth, cpu_min(blocks->column_step, blocks->columns));
+    return cpu_panels_size(isa, blocks->depth, blocks->most_columns);
 }
 
 static void multiply_block(const void *context, int64_t index, int worker) {

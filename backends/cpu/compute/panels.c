@@ -58,50 +58,68 @@ void cpu_pack_matrix(const cpu_machine *machine, const cpu_matrix *matrix, float
                    &(packing){isa, matrix, panels});
 }
 
-/* The step, in whole units, that cuts `extent` into about `pieces`. */
-static int64_t step_for(int64_t extent, int64_t pieces, int64_t unit) {
-    return cpu_round_up(cpu_max(1, cpu_ceil_div(extent, cpu_max(1, pieces))), unit);
+/* About `wanted` parts and at least `least`; if possible no more than `most`, and as many for each thread. */
+static int64_t even_count(int64_t wanted, int64_t least, int64_t most, int64_t threads) {
+    int64_t count = cpu_round_up(cpu_max(wanted, least), threads);
+    if (count > most) count = most < threads ? most : most - most % threads;
+    return cpu_max(count, least);
 }
 
 cpu_blocks cpu_cut_blocks(const cpu_machine *machine, int64_t layers, int64_t rows, int64_t columns, int64_t depth,
                           int64_t most_floats) {
+    const int64_t panel = machine->isa->panel, panels = cpu_max(1, cpu_ceil_div(columns, panel));
+    cpu_blocks blocks = {.layers = layers, .rows = rows, .columns = columns, .depth = depth, .panel = panel};
+    blocks.layer_size = cpu_panels_size(machine->isa, depth, columns);
     /* The panels in use and those being fetched share the cache with rows that pass through it. */
-    int64_t panel = machine->isa->panel, panels = cpu_max(1, cpu_ceil_div(columns, panel));
     int64_t fitting = cpu_min(most_floats, machine->cache_floats / 4) / (panel * cpu_max(1, depth));
-    int64_t across = cpu_ceil_div(panels, cpu_max(1, fitting)), down = cpu_max(1, cpu_ceil_div(rows, MOST_BLOCK_ROWS));
+    blocks.across = cpu_ceil_div(panels, cpu_max(1, fitting));
+    blocks.down = cpu_max(1, cpu_ceil_div(rows, MOST_BLOCK_ROWS));
+
     double work = (double)layers * (double)cpu_max(rows, CPU_TILE_ROWS) * (double)columns * (double)depth;
     int64_t wanted = cpu_ceil_div(cpu_task_count(machine, work), cpu_max(1, layers));
-
+    int64_t threads = cpu_min(wanted, layers < machine->threads ? machine->threads : 1);
     /* Threads that divide the rows each read all the panels, but keep their part of the image from layer to layer.
      * Threads that divide the columns must pass their results to each other, which is dearer, value for value. */
-    bool by_columns = rows < machine->threads * LEAST_BLOCK_ROWS ||
-                      (double)depth * (double)columns > PASSING_COST * (double)rows * (double)(depth + columns);
-    if (by_columns) across = cpu_min(panels, cpu_max(across, cpu_ceil_div(wanted, down)));
-    down = cpu_max(down, cpu_ceil_div(wanted, across));
-    if (!by_columns && wanted > 1 && layers < machine->threads) down = cpu_round_up(down, machine->threads);
-
-    cpu_blocks blocks = {.layers = layers, .rows = rows, .columns = columns, .depth = depth};
-    blocks.layer_size = cpu_panels_size(machine->isa, depth, columns);
-    blocks.row_step = step_for(rows, down, CPU_TILE_ROWS);
-    blocks.column_step = step_for(columns, across, panel);
-    blocks.column_blocks = cpu_ceil_div(columns, blocks.column_step);
-    blocks.count = cpu_ceil_div(rows, blocks.row_step) * layers * blocks.column_blocks;
+    blocks.by_columns =
+        wanted > 1 && (rows < threads * LEAST_BLOCK_ROWS ||
+                       (double)depth * (double)columns > PASSING_COST * (double)rows * (double)(depth + columns));
+    if (blocks.by_columns) {
+        blocks.across = even_count(cpu_ceil_div(wanted, blocks.down), blocks.across, panels, threads);
+        if (panels % threads && panels < wanted) { /* too few panels to share out evenly */
+            blocks.across = panels;
+            blocks.down = even_count(cpu_ceil_div(wanted, panels), blocks.down, rows / CPU_TILE_ROWS / 2, 1);
+        }
+    } else if (wanted > 1) {
+        blocks.down = even_count(cpu_ceil_div(wanted, blocks.across), blocks.down, rows / LEAST_BLOCK_ROWS, threads);
+    }
+    blocks.most_columns = cpu_min(columns, cpu_ceil_div(panels, blocks.across) * panel);
+    blocks.count = rows && columns ? blocks.down * layers * blocks.across : 0;
     return blocks;
 }
 
+/* Where part `index` of `extent` begins, cut into `parts` that differ by one at most. */
+static int64_t boundary(int64_t extent, int64_t parts, int64_t index) {
+    return extent / parts * index + extent % parts * index / parts;
+}
+
 cpu_block cpu_block_at(const cpu_blocks *blocks, int64_t index) {
-    int64_t band = index / blocks->column_blocks;
-    cpu_block block = {.layer = band % blocks->layers,
-                       .row = band / blocks->layers * blocks->row_step,
-                       .column = index % blocks->column_blocks * blocks->column_step};
-    block.rows = cpu_min(blocks->row_step, blocks->rows - block.row);
-    block.columns = cpu_min(blocks->column_step, blocks->columns - block.column);
+    const int64_t per_band = blocks->layers * blocks->across, panels = cpu_ceil_div(blocks->columns, blocks->panel);
+    int64_t band = blocks->by_columns ? index % blocks->down : index / per_band;
+    int64_t place = blocks->by_columns ? index / blocks->down : index % per_band, strip = place % blocks->across;
+    cpu_block block = {.layer = place / blocks->across,
+                       .row = boundary(blocks->rows, blocks->down, band),
+                       .column = boundary(panels, blocks->across, strip) * blocks->panel};
+    block.rows = boundary(blocks->rows, blocks->down, band + 1) - block.row;
+    block.columns =
+        cpu_min(blocks->columns, boundary(panels, blocks->across, strip + 1) * blocks->panel) - block.column;
     return block;
 }
 
 cpu_lookahead cpu_next_panels(const cpu_blocks *blocks, cpu_block block, const float *panels) {
-    int64_t size = blocks->column_step * blocks->depth, total = blocks->layers * blocks->layer_size;
-    int64_t next = block.layer * blocks->layer_size + cpu_min(block.column * blocks->depth + size, blocks->layer_size);
+    int64_t total = blocks->layers * blocks->layer_size, end = block.column + block.columns;
+    int64_t size = blocks->across > 1 ? blocks->most_columns * blocks->depth : blocks->layer_size;
+    int64_t next =
+        block.layer * blocks->layer_size + (end < blocks->columns ? end * blocks->depth : blocks->layer_size);
     if (size >= total) return (cpu_lookahead){0};
     if (next == total) next = 0;
     return (cpu_lookahead){panels + next, panels + cpu_min(next + size, total)};

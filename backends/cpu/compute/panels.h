@@ -28,9 +28,10 @@ void cpu_pack_matrix(const cpu_machine *machine, const cpu_matrix *matrix, float
 /* Blocks of `layers` products of one shape, such as the groups of a convolution. */
 typedef struct {
     int64_t layers, rows, columns, depth;
-    int64_t layer_size; /* of the panels of one */
-    int64_t row_step, column_step;
-    int64_t column_blocks, count;
+    int64_t layer_size;          /* of the panels of one */
+    int64_t panel, most_columns; /* in a panel, and in a block */
+    int64_t down, across, count;
+    bool by_columns; /* neighbouring blocks, which one thread takes, share their columns rather than their rows */
 } cpu_blocks;
 
 typedef struct {
