@@ -15,9 +15,10 @@
 #define ACTIVATION_GELU 9
 #define ACTIVATION_GELU_TANH 10
 
+/* A compiler may turn the comparisons into min and max, which drop a NaN. */
 FUNCTION float clip(float x, float low, float high) {
     float raised = x < low ? low : x;
-    return raised > high ? high : raised;
+    return isnan(x) ? x : raised > high ? high : raised;
 }
 
 FUNCTION float sigmoid(float x) { return FAST_DIVIDE(1.0f, 1.0f + FAST_EXP(x < -87.0f ? 87.0f : -x)); }
