@@ -1,9 +1,13 @@
 /* Times building, inferring, optimising and planning graphs of 10,000 and 100,000 nodes, and fails if the larger takes
- * more than 12 times as long. Each figure is the least processor time of several runs. */
+ * more than 12 times as long. Each figure is the least processor time of several runs, each in a new process, so that
+ * no run inherits the heap that another has left. */
 #include <fovea/fovea.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { BUILD, INFER, OPTIMISE, PLAN, PHASES, RUNS = 3, SMALL = 10000, LARGE = 100000, MOST_RATIO = 12 };
 
@@ -46,6 +50,17 @@ static fv_status time_phases(int64_t nodes, double least[PHASES]) {
     return status;
 }
 
+static bool time_in_child(int64_t nodes, double least[PHASES]) {
+    const pid_t child = fork();
+    if (child == 0) {
+        const fv_status status = time_phases(nodes, least);
+        if (status) (void)fprintf(stderr, "%s\n", fv_last_error());
+        _exit(status != FV_OK);
+    }
+    int outcome = 0;
+    return child > 0 && waitpid(child, &outcome, 0) == child && outcome == 0;
+}
+
 static double report(int nodes, const double times[PHASES]) {
     const double total = times[BUILD] + times[INFER] + times[OPTIMISE] + times[PLAN];
     printf("%8d %9.1f %9.1f %9.1f %9.1f %9.1f\n", nodes, times[BUILD], times[INFER], times[OPTIMISE], times[PLAN],
@@ -54,13 +69,12 @@ static double report(int nodes, const double times[PHASES]) {
 }
 
 int main(void) {
-    double small[PHASES], large[PHASES];
+    double *small = mmap(NULL, sizeof(double[2][PHASES]), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (small == MAP_FAILED || !fv_backend_name(0)) return 1; /* which loads the plugins before any timing */
+    double *large = small + PHASES;
     for (int phase = 0; phase < PHASES; phase++) small[phase] = large[phase] = INFINITY;
     for (int run = 0; run < RUNS; run++)
-        if (time_phases(SMALL, small) || time_phases(LARGE, large)) {
-            (void)fprintf(stderr, "%s\n", fv_last_error());
-            return 1;
-        }
+        if (!time_in_child(SMALL, small) || !time_in_child(LARGE, large)) return 1;
     printf("%8s %9s %9s %9s %9s %9s (ms)\n", "nodes", "build", "infer", "optimise", "plan", "total");
     const double base = report(SMALL, small), ratio = report(LARGE, large) / base;
     printf("ratio %.1f, target %d\n", ratio, MOST_RATIO);

@@ -83,7 +83,7 @@ static fv_tensor *merge_residual(fv_graph *graph, const fv_match *match, void *u
     (void)user;
     layer l;
     fv_tensor *residual = fv_match_tensor(match, "term");
-    if (fv_node_input_count(fv_match_last(match)) != 2 || !open_layer(fv_match_tensor(match, "x"), 1, &l)) return NULL;
+    if (!open_layer(fv_match_tensor(match, "x"), 1, &l)) return NULL;
     if (l.inputs[FUSED_RESIDUAL] || !fv_shape_equal(fv_tensor_shape(residual), l.result)) return NULL;
     l.inputs[FUSED_RESIDUAL] = residual;
     l.attrs.gemm.epilogue.residual_last = is_activated(&l);
@@ -187,7 +187,7 @@ fv_status lower_epilogues(fv_graph *graph, const lowering *how) {
         {"Relu|Clip|LeakyRelu|PRelu|Sigmoid|Tanh|Swish|HardSigmoid|HardSwish|Gelu($x)", merge_activation},
         {"Add[known]{$x, $term}", merge_bias},
         {"Sub[known]($x, $term)", merge_bias},
-        {"Add|Sum[known]{$x, $term}", merge_residual},
+        {"Add[known]{$x, $term}", merge_residual},
         {"Mul[known]{$x, $factor}", merge_factor},
         {"Div[known]($x, $factor)", merge_factor},
         {"Mul{$x, Sigmoid(Mul{$x, $alpha}?)}", merge_swish},

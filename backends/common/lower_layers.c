@@ -97,14 +97,39 @@ static fv_tensor *lower_gemm(fv_graph *graph, const fv_match *match, void *user)
     return c && attrs->beta != 0 ? fv_add(graph, y, scaled(graph, c, attrs->beta)) : y;
 }
 
-static fv_tensor *spell_out(fv_graph *graph, const fv_match *match, void *user) {
+static fv_tensor *expanded(fv_graph *graph, const fv_node *node, const progress *state) {
     enum { MOST_PORTS = 8 };
-    const fv_node *node = fv_match_last(match);
-    if (!lower_accepts(((const progress *)user)->how, node) || fv_node_output_count(node) > MOST_PORTS) return NULL;
+    if (!node || !lower_accepts(state->how, node) || fv_output_used(node, 1)) return NULL;
     fv_tensor *inputs[MOST_PORTS], *outputs[MOST_PORTS] = {0};
     for (int i = 0; i < MOST_PORTS; i++) inputs[i] = fv_node_input(node, i);
-    if (!fv_node_type(node)->expand || fv_node_type(node)->expand(node, graph, inputs, outputs)) return NULL;
-    return fv_match_replace_outputs(match, outputs);
+    return fv_node_type(node)->expand(node, graph, inputs, outputs) ? NULL : outputs[0];
+}
+
+static fv_tensor *spell_out(fv_graph *graph, const fv_match *match, void *user) {
+    return expanded(graph, fv_match_last(match), user);
+}
+
+/* After a Reshape no Transpose can reach it, and it may yet be part of a group normalisation. */
+static fv_tensor *lower_instance_norm(fv_graph *graph, const fv_match *match, void *user) {
+    return fv_node_is(fv_tensor_node(fv_match_tensor(match, "x")), "Reshape") ? NULL : spell_out(graph, match, user);
+}
+
+/* Before ONNX had GroupNormalization, exporters made each group an instance. */
+static fv_tensor *lower_grouped_instances(fv_graph *graph, const fv_match *match, void *user) {
+    const fv_node *norm = fv_match_node(match, "norm");
+    fv_tensor *inputs[3] = {fv_match_tensor(match, "x")};
+    const fv_shape *x = fv_tensor_shape(inputs[0]), *y = fv_output_shape(fv_match_last(match), 0);
+    if (!y || !lower_accepts(((const progress *)user)->how, norm) || x->rank < 3 || !fv_shape_equal(x, y)) return NULL;
+    const int64_t *grouped = fv_input_shape(norm, 0)->dims, groups = grouped[1];
+    if (grouped[0] != x->dims[0] || x->dims[1] % groups) return NULL;
+    for (int i = 1; i < 3; i++) {
+        fv_tensor *column = fv_reshaped(graph, fv_node_input(norm, i), FV_SHAPE(groups, 1));
+        inputs[i] =
+            fv_reshaped(graph, fv_expand(graph, column, FV_SHAPE(groups, x->dims[1] / groups)), FV_SHAPE(x->dims[1]));
+    }
+    const float epsilon = ((const fv_norm_attrs *)fv_node_attrs(norm))->epsilon;
+    const fv_norm_attrs *attrs = FV_ATTRS(norm, .num_groups = groups, .epsilon = epsilon);
+    return expanded(graph, fv_tensor_node(fv_apply(graph, "GroupNormalization", attrs, 3, inputs)), user);
 }
 
 static bool follows_windows(const fv_node *node, void *user) {
@@ -116,7 +141,8 @@ static bool follows_layers(const fv_node *node, void *user) {
     return follows_windows(node, user) || ((const progress *)user)->products;
 }
 
-/* Makes the Transpose that ends a shuffle yield channels last. The Reshape keeps the new pair from cancelling. */
+/* A pair of Transposes at one end of a shuffle: one cancels outside it, and the other merges into it. The Reshape keeps
+ * them from cancelling each other. */
 static fv_tensor *keep_channels_last(fv_graph *graph, fv_tensor *y) {
     fv_tensor *last = move_channels(graph, y, true);
     return last ? move_channels(graph, fv_reshape(graph, last, fv_tensor_shape(last)), false) : NULL;
@@ -134,7 +160,11 @@ static fv_tensor *lower_shuffle(fv_graph *graph, const fv_match *match, void *us
         return NULL;
     const bool keeps_aspect =
         x->dims[2] / y->dims[2] == x->dims[3] / y->dims[3] && y->dims[2] / x->dims[2] == y->dims[3] / x->dims[3];
-    return keeps_aspect ? keep_channels_last(graph, fv_reshape(graph, fv_node_input(node, 0), y)) : NULL;
+    if (!keeps_aspect) return NULL;
+    const fv_node *shuffle = fv_tensor_node(fv_node_input(node, 0));
+    fv_tensor *split =
+        fv_reshape(graph, keep_channels_last(graph, fv_match_tensor(match, "x")), fv_input_shape(shuffle, 0));
+    return keep_channels_last(graph, fv_reshape(graph, fv_apply_like(graph, shuffle, NULL, 1, &split), y));
 }
 
 fv_status lower_layers(fv_graph *graph, const lowering *how) {
@@ -145,7 +175,9 @@ fv_status lower_layers(fv_graph *graph, const lowering *how) {
         {"Gemm", lower_gemm},
         {"GlobalAveragePool|GlobalMaxPool", spell_out},
         {"BatchNormalization[inner]", spell_out},
-        {"InstanceNormalization|GroupNormalization[late]", spell_out},
+        {"GroupNormalization[late]", spell_out},
+        {"InstanceNormalization[late]($x)", lower_instance_norm},
+        {"Reshape[late](InstanceNormalization#norm(Reshape($x)))", lower_grouped_instances},
         {"DepthToSpace|SpaceToDepth", lower_blocks},
         {"Reshape[late](Transpose(Reshape($x)))", lower_shuffle},
         {NULL, NULL},

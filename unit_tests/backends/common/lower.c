@@ -65,6 +65,13 @@ Test(lower, keeps_channels_last_through_statistics) {
                   "Add*2 Moments Mul*2 Reciprocal Sqrt Sub Transpose*2 fused.Conv*2");
 }
 
+Test(lower, keeps_channels_last_through_groups_spelled_as_instances) {
+    fv_tensor *x = stem();
+    x = fv_reshape(g, fv_instance_norm(g, fv_reshape(g, x, FV_SHAPE(2, 2, -1)), NULL), FV_SHAPE(2, 8, 6, 8));
+    assert_lowers(same_conv(g, x, 4, 3), 0,
+                  "Add*3 Expand*2 Moments*2 Mul*2 Reciprocal ReduceMean Reshape*5 Sqrt Sub Transpose*2 fused.Conv*2");
+}
+
 Test(lower, makes_one_transpose_of_a_shuffle) {
     fv_tensor *x = stem();
     x = fv_reshape(g, fv_transpose(g, fv_reshape(g, x, FV_SHAPE(2, 2, 4, 6, 8)), FV_AXES(0, 2, 1, 3, 4)),
