@@ -33,14 +33,12 @@ function(cpu_instruction_set name)
   target_sources(fovea_cpu PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
 endfunction()
 
-# Has GCC weave the independent chains of these files' unrolled loops together, as Clang does unasked.
-set_source_files_properties(simd/cell.c simd/finish.c simd/fold.c PROPERTIES COMPILE_OPTIONS
-                            "$<$<C_COMPILER_ID:GNU>:-fschedule-insns>;$<$<C_COMPILER_ID:GNU>:-fsched-pressure>")
-
 cpu_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   cpu_instruction_set(avx2 -mavx2 -mfma -mprfchw)
   cpu_instruction_set(avx512 -mfma -mprfchw -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  # Editors and linters need see each template only once.
+  set_target_properties(cpu_portable cpu_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   cpu_instruction_set(neon)
 endif()

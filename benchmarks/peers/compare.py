@@ -1,6 +1,6 @@
 """Prints tables and a chart of Fovea's cpu backend beside ONNX Runtime, OpenVINO and ncnn.
 
-Every measurement is a process of its own. This one imports nothing large, since a child's peak memory starts from it."""
+Each measurement has its own process. This one imports nothing large, since a child's peak memory starts from it."""
 
 import argparse
 import json

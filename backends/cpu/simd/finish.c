@@ -1,3 +1,5 @@
+#include "simd/interleave.h"
+
 #include "simd/functions.h"
 
 enum { CHUNK = 16 }; /* vectors */

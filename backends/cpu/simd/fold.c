@@ -1,4 +1,6 @@
 /* Reductions, and the softmax that is built on them. */
+#include "simd/interleave.h"
+
 #include "simd/functions.h"
 
 enum {

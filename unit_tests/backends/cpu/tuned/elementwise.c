@@ -15,7 +15,8 @@ Test(tuned_elementwise, functions_of_small_and_large_values) {
     for (size_t i = 0; i < 3 * FV_COUNT(FUNCTIONS); i++) {
         const char *name = FUNCTIONS[i / 3];
         fv_tensor *x = scaled(input(FV_SHAPE(1003)), (double[]){1e-4, 4, 80}[i % 3]);
-        check_within(fv_apply(g, name, NULL, FV_INPUTS(strcmp(name, "Sqrt") && strcmp(name, "Log") ? x : fv_abs(g, x))),
+        check_within(fv_apply(g, name, NULL,
+                              FV_INPUTS(strcmp(name, "Sqrt") == 0 || strcmp(name, "Log") == 0 ? fv_abs(g, x) : x)),
                      "", 1e-6);
     }
 }

@@ -74,7 +74,7 @@ static void assert_tuned(fv_plan *plan, const char *kernel) {
 }
 
 static void check_plan(fv_plan *plan, const fv_array inputs[], const fv_array expected[], double tolerance) {
-    fv_array outputs[MOST_TENSORS];
+    fv_array outputs[MOST_TENSORS] = {0};
     for (int i = 0; i < fv_graph_input_count(g); i++) {
         assert_ok(
             fv_plan_bind_input(plan, fv_tensor_name(fv_graph_input(g, i)),
@@ -92,7 +92,7 @@ static void check_plan(fv_plan *plan, const fv_array inputs[], const fv_array ex
 }
 
 void check_within(fv_tensor *y, const char *kernel, double tolerance) {
-    fv_array inputs[MOST_TENSORS], expected[MOST_TENSORS];
+    fv_array inputs[MOST_TENSORS] = {0}, expected[MOST_TENSORS] = {0};
     fv_output(g, "y", y);
     assert_ok(fv_graph_status(g));
     randomize_weights(g, &seed);
