@@ -1,0 +1,47 @@
+# The Python package: installed into a wheel, or else laid out in BUILD/python, for PYTHONPATH.
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(FOVEA_PYTHON ${Python_EXECUTABLE})
+endif()
+if(NOT FOVEA_PYTHON OR NOT BUILD_SHARED_LIBS)
+  return()
+endif()
+execute_process(COMMAND ${FOVEA_PYTHON} -c "import cffi" RESULT_VARIABLE without_cffi ERROR_QUIET)
+if(without_cffi)
+  fovea_missing("the Python package" "cffi")
+  return()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/fovea)
+file(MAKE_DIRECTORY ${package})
+file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/core/include/*.h)
+add_custom_command(OUTPUT ${package}/_declarations.py
+                   COMMAND ${FOVEA_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/declare.py ${CMAKE_C_COMPILER}
+                           ${PROJECT_SOURCE_DIR}/core/include ${package}/_declarations.py
+                   DEPENDS declare.py ${headers} VERBATIM)
+add_custom_target(fovea_python ALL DEPENDS ${package}/_declarations.py)
+
+get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
+set(binaries fovea ${plugins})
+if(TARGET fovea_cli)
+  list(APPEND binaries fovea_cli)
+endif()
+add_dependencies(fovea_python ${binaries})
+
+if(SKBUILD)
+  # A wheel cannot hold the symbolic links of a versioned library.
+  set_property(TARGET fovea PROPERTY VERSION)
+  set_property(TARGET fovea PROPERTY SOVERSION)
+  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS ${binaries} DESTINATION fovea/native)
+  install(FILES ${package}/_declarations.py DESTINATION fovea)
+else()
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fovea fovea/*.py fovea/py.typed)
+  foreach(module ${modules})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fovea/${module} ${package}/${module} SYMBOLIC)
+  endforeach()
+  file(MAKE_DIRECTORY ${package}/native)
+  foreach(binary libfovea.so fovea)
+    file(CREATE_LINK ../../../${binary} ${package}/native/${binary} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,39 @@
+"""Turns the public headers into a cffi module, so that no declaration is written twice.
+
+usage: declare.py COMPILER INCLUDE_FOLDER MODULE
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import cffi
+
+INLINE_FUNCTION = re.compile(r"^static inline [^{]*\{(?:[^\n]*\}$|.*?^\})", re.MULTILINE | re.DOTALL)
+
+
+def own_declarations(compiler: str, folder: str) -> str:
+    """Preprocesses the headers, and leaves out what comes from those of the system."""
+    source = "#include <fovea/fovea.h>\n#include <fovea/tiles.h>\n"
+    command = [compiler, "-E", "-std=c11", "-D__attribute__(x)=", "-Iinclude", "-"]
+    text = subprocess.check_output(command, input=source, text=True, cwd=Path(folder).parent)
+    lines, own = [], False
+    for line in text.splitlines():
+        if marker := re.match(r'# \d+ "(.*)"', line):
+            own = marker[1].startswith("include/fovea/")
+        elif own and not line.startswith("#"):
+            lines.append(line)
+    return INLINE_FUNCTION.sub("", "\n".join(lines))
+
+
+def main(compiler: str, folder: str, module: str) -> None:
+    builder = cffi.FFI()
+    builder.cdef(own_declarations(compiler, folder))
+    builder.set_source("fovea._declarations", None)
+    Path(module).unlink(missing_ok=True)  # cffi would leave an equal file with its old date
+    builder.emit_python_code(module)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,303 @@
+"""Plans: a graph compiled for backends and options, and run on arrays."""
+
+from __future__ import annotations
+
+import operator
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
+
+import numpy as np
+
+from ._arrays import DTYPES, Index, copy_out, new_region, new_shape, read_shape
+from ._bindings import Port, as_input, check_target, new_data
+from ._library import NULL, C, FilePath, callback, check, create, ffi, lib, listed, path_string, string
+from .errors import Error, InvalidError, NotFoundError
+from .reports import Report, Spec, Stage, Step, read_record
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .graph import Graph
+
+Result = TypeVar("Result")
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `Graph.compile`."""
+
+    threads: int | None  #: by default, as many as the CPU affinity allows
+    precision: Literal["fp32", "fp16"]  #: of arithmetic on float32 tensors
+    tile: Sequence[int] | None  #: the largest tile, on the last axes of the first output
+    memory: int | str | None  #: a bound on working memory, in bytes or as "64M"; K, M, G and T are powers of 1024
+    spill: FilePath | Literal[False] | None  #: the folder for temporary files, or False for none; by default "."
+    profile: bool  #: time each step, for `Plan.steps`
+
+
+class ProgressBar(Protocol):
+    """The part of tqdm that a run uses."""
+
+    total: Any
+
+    def update(self, n: int, /) -> object: ...
+
+
+def _byte_count(memory: int | str) -> int:
+    size = re.fullmatch(r"(\d+\.?\d*) ?(?:([KMGT])(?:i?B)?|B)?", str(memory), re.IGNORECASE)
+    count = int(float(size[1]) * 1024 ** " KMGT".index((size[2] or " ").upper())) if size else 0
+    if not 0 < count < 2**63:
+        raise InvalidError(f"memory is a positive number of bytes or a size such as '64M', not {memory!r}")
+    return count
+
+
+def new_options(backend: str, **given: Unpack[Options]) -> C:
+    """An fv_options that keeps its strings alive."""
+    for name in given.keys() - Options.__annotations__.keys():
+        raise TypeError(f"there is no option {name!r}; there are backend, {', '.join(Options.__annotations__)}")
+    precision, tile, memory, spill = (
+        given.get("precision", "fp32"),
+        given.get("tile"),
+        given.get("memory"),
+        given.get("spill"),
+    )
+    if precision not in ("fp32", "fp16"):
+        raise InvalidError(f"precision is 'fp32' or 'fp16', not {precision!r}")
+    if tile is not None and np.ndim(tile) != 1:
+        raise TypeError(f"tile is a sequence of extents such as (256, 256), not {tile!r}")
+    strings = [ffi.new("char[]", string(backend)), ffi.new("char[]", path_string(spill)) if spill else NULL]
+    options = ffi.new("fv_options *", {"struct_size": ffi.sizeof("fv_options")})
+    options.backend, options.spill_folder = strings
+    options.threads = operator.index(given.get("threads") or 0)
+    options.precision = lib.FV_FP16 if precision == "fp16" else lib.FV_FP32
+    options.flags = lib.FV_PROFILE * bool(given.get("profile")) | lib.FV_NO_SPILL * (spill is False)
+    options.tile = new_shape(() if tile is None else tile)[0]
+    options.memory = 0 if memory is None else _byte_count(memory)
+    return ffi.gc(options, lambda _: strings)
+
+
+def _follow(bar: ProgressBar) -> Callable[[float], None]:
+    bar.total = bar.total or 100
+    shown = 0
+
+    def advance(done: float) -> None:
+        nonlocal shown
+        step = max(round(done * bar.total) - shown, 0)
+        shown += step
+        bar.update(step)
+
+    return advance
+
+
+class _Activity:
+    """What the plan is doing. C holds this and not the plan, which would make a cycle."""
+
+    busy = False
+    progress: Callable[[float], object] | None = None
+
+
+def _report_progress(user: C, done: float) -> bool:
+    """Set on every plan: entering Python is also what lets Ctrl-C raise."""
+    progress = ffi.from_handle(user).progress
+    if progress is not None:
+        progress(done)
+    return True
+
+
+_PROGRESS = callback("fv_progress_fn", _report_progress, False)
+# Preparing runs nothing, so any address says that an output will be in the caller's memory.
+_IN_MEMORY = new_data(data=ffi.cast("void *", 64))
+
+
+class Plan:
+    """A compiled graph, from `Graph.compile`. It takes inputs of any extents. Threads that share one take turns."""
+
+    def __init__(self, graph: Graph, backend: str = "cpu", **options: Unpack[Options]) -> None:
+        self._graph = graph.clone()
+        self._settings = {"backend": backend, **options}
+        self._inputs = {name: Port(name, x.dtype, written=False) for name, x in self._graph.inputs.items()}
+        self._outputs = {name: Port(name, None, written=True) for name in self._graph.outputs}
+        self._result: C = ffi.new("fv_array *")
+        self._selected = False
+        self._lock = threading.RLock()
+        self._activity = _Activity()
+        settings = new_options(backend, **options)
+        settings.progress = _PROGRESS
+        settings.progress_user = self._handle = ffi.new_handle(self._activity)
+        self._c: C = create("plan", lib.fv_compile, self._graph._c, settings)
+
+    def _alone(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        activity = self._activity
+        with self._lock:
+            if activity.busy:
+                raise Error("a plan cannot be used from inside its own run")
+            try:
+                activity.busy = True
+                return function(*arguments)
+            finally:
+                activity.busy, activity.progress = False, None
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the inputs."""
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the outputs."""
+        return list(self._outputs)
+
+    def run(
+        self,
+        inputs: Any,
+        out: Any = None,
+        *,
+        progress: Callable[[float], object] | ProgressBar | None = None,
+        region: Index | None = None,
+        output: str | None = None,
+    ) -> dict[str, Any]:
+        """Computes the outputs, and returns them by name.
+
+        Args:
+            inputs: Arrays by name, or just the array if the model has one input. A dense NumPy array is not copied.
+                Anything else with a shape, a dtype and slicing, such as a Zarr or HDF5 array, is read tile by tile.
+            out: Where outputs go, given in the same way. The others go to new NumPy arrays.
+            progress: A tqdm bar, or a function of the fraction that is done. Raising from it stops the run.
+            region: Computes only these slices of one output, reading only their receptive field.
+            output: The name of that output, if there are several.
+        """
+        return self._alone(self._run, inputs, out, progress, region, output)
+
+    def prepare(self, inputs: Any) -> dict[str, Spec | None]:
+        """Plans a run without making it, so that `report` can be read and a budget that is too small is refused.
+
+        Inputs are as for run(), or tuples that give just their shapes. Returns the shape and type of each output, or
+        None where only a run can tell.
+        """
+        return self._alone(self._prepare, inputs, lib.fv_plan_prepare)
+
+    def _bind_inputs(self, inputs: Mapping[str, Any], anchors: list[C]) -> list[Any]:
+        arrays = []
+        for name, port in self._inputs.items():
+            if name not in inputs:
+                raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
+            array = inputs[name]
+            if type(array) is not np.ndarray:
+                array = as_input(array, port.declared)
+            arrays.append(array)
+            anchors.append(port.point_at(array))
+            check(lib.fv_plan_bind_input(self._c, port.c_name, port.data))
+        return arrays
+
+    def _select(self, region: Index | None, output: str | None, arrays: list[Any]) -> dict[str, Port]:
+        """The outputs that a run will compute."""
+        if region is None and output is None:
+            if self._selected:
+                check(lib.fv_plan_select(self._c, NULL, NULL))
+                self._selected = False
+            return self._outputs
+        (name,) = by_name(None if output is None else {output: None}, self._outputs, "output")
+        self._graph.infer({name: array.shape for name, array in zip(self._inputs, arrays, strict=True)})
+        box = new_region(... if region is None else region, self._graph.outputs[name]._fixed_shape())
+        self._selected = True
+        check(lib.fv_plan_select(self._c, self._outputs[name].c_name, box))
+        return {name: self._outputs[name]}
+
+    def _prepare(self, inputs: Any, prepare: Callable[[C], int]) -> dict[str, Spec | None]:
+        given = dict(by_name(inputs, self._inputs, "input"))
+        for name, value in given.items():
+            if isinstance(value, tuple):
+                given[name] = Spec(value, self._inputs[name].declared or np.dtype(np.float32))
+        anchors: list[C] = []
+        self._select(None, None, self._bind_inputs(given, anchors))
+        for port in self._outputs.values():
+            check(lib.fv_plan_bind_output(self._c, port.c_name, NULL))
+        check(prepare(self._c))
+        result = self._result
+        return {
+            name: Spec(read_shape(result.shape), DTYPES[result.dtype]) if self._find_result(port) else None
+            for name, port in self._outputs.items()
+        }
+
+    def _find_result(self, port: Port) -> bool:
+        return not lib.fv_plan_output(self._c, port.c_name, self._result)
+
+    def _bind_output(self, port: Port, target: Any, anchors: list[C]) -> Any:
+        anchors.append(port.point_at(target))
+        check(lib.fv_plan_bind_output(self._c, port.c_name, port.data))
+        return target
+
+    def _bind_new_outputs(self, ports: list[Port], outputs: dict[str, Any], anchors: list[C]) -> list[Port]:
+        """Makes arrays for the ports, and returns those whose shapes only a run can tell."""
+        plan, result = self._c, self._result
+        for port in ports:
+            check(lib.fv_plan_bind_output(plan, port.c_name, _IN_MEMORY))
+        check(lib.fv_plan_prepare(plan))
+        late = []
+        for port in ports:
+            if self._find_result(port):
+                array = np.empty(read_shape(result.shape), DTYPES[result.dtype])
+                outputs[port.name] = self._bind_output(port, array, anchors)
+            else:
+                check(lib.fv_plan_bind_output(plan, port.c_name, NULL))
+                late.append(port)
+        return late
+
+    def _run(self, inputs: Any, out: Any, progress: Any, region: Index | None, output: str | None) -> dict[str, Any]:
+        plan, result = self._c, self._result
+        anchors: list[C] = []
+        arrays = self._bind_inputs(by_name(inputs, self._inputs, "input"), anchors)
+        wanted = self._select(region, output, arrays)
+        outputs: dict[str, Any] = dict.fromkeys(wanted)
+        if out is not None:
+            for name, target in by_name(out, wanted, "output").items():
+                check_target(name, target, arrays)
+                arrays.append(target)
+                outputs[name] = self._bind_output(wanted[name], target, anchors)
+        new = [port for name, port in wanted.items() if outputs[name] is None]
+        late = self._bind_new_outputs(new, outputs, anchors) if new else new
+        if progress is not None:
+            self._activity.progress = _follow(progress) if hasattr(progress, "update") else progress
+        check(lib.fv_plan_run(plan))
+        for port in late:
+            check(lib.fv_plan_output(plan, port.c_name, result))
+            outputs[port.name] = copy_out(result.dtype, read_shape(result.shape), result.data)
+        return outputs
+
+    @property
+    def report(self) -> Report:
+        """Tiles, memory and recomputation of the last run, or of the last prepared one."""
+        return self._alone(lambda: read_record(Report, lib.fv_plan_report(self._c)))
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Its passes over tiles."""
+        return self._alone(lambda: [read_record(Stage, stage) for stage in listed(lib.fv_plan_stage, self._c)])
+
+    @property
+    def steps(self) -> list[Step]:
+        """Its kernel calls; if it is tiled, those of a middle tile of each stage."""
+        return self._alone(lambda: [read_record(Step, step) for step in listed(lib.fv_plan_step, self._c)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _compile_again, (self._graph, self._settings)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        return f"<Plan ({', '.join(self._inputs)}) -> ({', '.join(self._outputs)}), {settings}>"
+
+
+def _compile_again(graph: Graph, settings: dict[str, Any]) -> Plan:
+    return Plan(graph, **settings)
+
+
+def by_name(given: Any, ports: Mapping[str, object], side: str) -> Mapping[str, Any]:
+    """A mapping whose names have been checked, from one or from the value for the only port."""
+    if type(given) is dict or (type(given) is not np.ndarray and isinstance(given, Mapping)):
+        for name in given:
+            if name not in ports:
+                raise NotFoundError(f"the model has no {side} {name!r}; it has {', '.join(map(repr, ports)) or 'none'}")
+        return given
+    if len(ports) != 1:
+        raise InvalidError(f"give {side}s by name: the model has {', '.join(map(repr, ports)) or 'none'}")
+    return dict.fromkeys(ports, given)

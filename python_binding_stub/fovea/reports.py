@@ -1,0 +1,70 @@
+"""What a plan says about a run. <fovea/plan.h> describes the fields."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._arrays import Shape, read_shape
+from ._library import C, ffi, optional_text
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The shape and type of an array, without its data."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    """The totals of a run."""
+
+    stages: int
+    tiles: int
+    peak_bytes: int  #: of working memory: the largest of the host and the devices
+    disk_bytes: int  #: of temporary files
+    recompute: float  #: arithmetic done, over that of the untiled graph
+    transfers: int
+    weight_bytes: int
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A pass over tiles that computes one tensor."""
+
+    name: str
+    shape: Shape
+    tile: Shape
+    tiles: int
+    nodes: int
+    bytes: int
+    arithmetic: float
+    merges: bool  #: a statistic is merged across the tiles
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kernel call."""
+
+    name: str
+    op: str
+    backend: str
+    kernel: str | None
+    shape: Shape
+    arithmetic: float
+    milliseconds: float  #: with profile=True
+
+
+Record = TypeVar("Record", Report, Stage, Step)
+
+
+def _read_field(value: C) -> Any:
+    if not isinstance(value, ffi.CData):
+        return value
+    return read_shape(value) if ffi.typeof(value).kind == "struct" else optional_text(value)
+
+
+def read_record(kind: type[Record], struct: C) -> Record:
+    return kind(*(_read_field(getattr(struct, field.name)) for field in fields(kind)))
