@@ -57,6 +57,9 @@ def write_chain(path: Path, channels: list[int], axes: int) -> None:
     nodes, weights = [], []
     for i, (before, after) in enumerate(pairwise(channels)):
         values = random.standard_normal((after, before, *[3] * axes)) * (2 / (before * 3**axes)) ** 0.5
+                if before == after:  # near the identity, or a hundred layers would magnify rounding errors in any engine
+            values *= 0.05
+            values[(range(after), range(after), *[1] * axes)] += 1
         weights.append(numpy_helper.from_array(values.astype(np.float32), f"w{i}"))
         nodes.append(helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"sum{i}"], pads=[1] * 2 * axes))
         nodes.append(helper.make_node("Relu", [f"sum{i}"], [f"x{i + 1}"]))

@@ -9,7 +9,8 @@ FV_BEGIN_DECLS
 
 typedef enum fv_precision { FV_FP32, FV_FP16 } fv_precision;
 
-/* Called between tiles with the fraction of the work done. Returning false cancels the run. */
+/* Called with the fraction of the work done: between tiles, every 50 ms between steps, and at the end. Returning false
+ * cancels the run. */
 typedef bool (*fv_progress_fn)(void *user, double done);
 
 enum {

@@ -128,7 +128,8 @@ struct fv_backend {
 
     /* Rewrites an inferred graph of nodes that this backend's kernels accepted, before kernels are chosen for good:
      * fuses them into private operators, or changes layouts. Inputs and outputs keep their order, types and shapes.
-     * The core then folds constants and drops dead nodes. Called for each set of shapes. */
+     * The core then folds constants and drops dead nodes. Called for each set of shapes. Names in this graph are only
+     * labels, and cannot be looked up. */
     fv_status (*rewrite)(void *context, fv_graph *graph);
 
     /* Memory of the device's own: these four, or none for a backend that works on host memory. */

@@ -23,9 +23,8 @@ static fv_tensor *source(fv_graph *graph, const char *type, const char *label, b
     fv_operator *op = NULL;
     fv_node *node = NULL;
     BUILD(graph, fv_operator_create(type, NULL, &op));
-    BUILD(graph, fv_node_create(op, label, &node));
+    BUILD(graph, fv_graph_new_node(graph, op, label, &node));
     fv_status status = fv_tensor_set_name(node->outputs.items[0], named ? label : NULL);
-    if (!status) status = fv_graph_add(graph, node);
     if (!status) status = fv_tensor_declare(node->outputs.items[0], dtype, shape);
     return finish(graph, node, status);
 }
@@ -84,9 +83,8 @@ fv_tensor *fv_output(fv_graph *graph, const char *name, fv_tensor *tensor) {
 /* Takes `op`. */
 static fv_tensor *apply(fv_graph *graph, fv_operator *op, const fv_node *model, int count, fv_tensor *const inputs[]) {
     fv_node *node = NULL;
-    BUILD(graph, fv_node_create(op, model ? model->name : NULL, &node));
-    fv_status status = fv_graph_add(graph, node);
-    if (!status && model) status = fv_node_set_output_count(node, fv_node_output_count(model));
+    BUILD(graph, fv_graph_new_node(graph, op, model ? model->name : NULL, &node));
+    fv_status status = model ? fv_node_set_output_count(node, fv_node_output_count(model)) : FV_OK;
     for (int i = 0; !status && i < count; i++)
         if (inputs[i]) status = fv_node_set_input(node, i, inputs[i]);
     if (!status) status = fv_node_infer(node);
@@ -104,7 +102,7 @@ fv_tensor *fv_apply_like(fv_graph *graph, const fv_node *model, const void *attr
                          fv_tensor *const inputs[]) {
     if (failed(graph)) return NULL;
     fv_operator *op = NULL;
-    BUILD(graph, attrs ? fv_operator_create(model->op->type->name, attrs, &op) : fv_operator_clone(model->op, &op));
+    BUILD(graph, attrs ? fv_operator_create(model->type->name, attrs, &op) : fv_operator_clone(model->op, &op));
     fv_tensor *result = apply(graph, op, model, count, inputs);
     return result ? finish(graph, result->node, fv_node_set_backend(result->node, model->op->backend)) : NULL;
 }

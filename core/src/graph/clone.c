@@ -19,11 +19,11 @@ static fv_status copy_tensor(fv_tensor *copy, const fv_tensor *model, fv_weights
 }
 
 /* With `inferred`, also what inference found, which holds only for a copy that is connected like the model. */
-static fv_status copy_node(const fv_node *model, fv_weights weights, bool inferred, fv_node **copy) {
+static fv_status copy_node(fv_graph *graph, const fv_node *model, fv_weights weights, bool inferred, fv_node **copy) {
     fv_operator *op = NULL;
     *copy = NULL;
     FV_TRY(fv_operator_clone(model->op, &op));
-    FV_TRY(fv_node_create(op, model->name, copy));
+    FV_TRY(graph ? fv_graph_new_node(graph, op, model->name, copy) : fv_node_create(op, model->name, copy));
     fv_status status = fv_node_set_output_count(*copy, fv_node_output_count(model));
     for (size_t i = 0; !status && i < model->outputs.count; i++)
         status = copy_tensor((*copy)->outputs.items[i], model->outputs.items[i], weights, inferred);
@@ -38,12 +38,11 @@ static fv_status copy_node(const fv_node *model, fv_weights weights, bool inferr
 }
 
 fv_status fv_node_clone(const fv_node *node, fv_weights weights, fv_node **copy) {
-    return copy_node(node, weights, false, copy);
+    return copy_node(NULL, node, weights, false, copy);
 }
 
 fv_status fv_node_copy_into(fv_graph *graph, const fv_node *model, fv_weights weights, fv_node **copy) {
-    FV_TRY(copy_node(model, weights, true, copy));
-    return fv_graph_add(graph, *copy);
+    return copy_node(graph, model, weights, true, copy);
 }
 
 static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights weights, fv_tensor *twins[]) {
@@ -58,18 +57,20 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
     for (fv_node *node = graph->first, *twin = copy->first; node; node = node->next, twin = twin->next)
         for (int i = 0; i < fv_node_input_count(node); i++)
             if (fv_node_input(node, i)) FV_TRY(fv_node_link(twin, i, twins[fv_node_input(node, i)->id]));
+    copy->sorted = graph->sorted;
     for (size_t i = 0; i < copy->inputs.count; i++) copy->inputs.items[i] = twins[graph->inputs.items[i]->id];
     VECTOR_EACH (output, &graph->outputs) FV_TRY(fv_graph_add_output(copy, output->name, twins[output->tensor->id]));
     VECTOR_EACH (notice, &graph->notices) FV_TRY(fv_graph_add_notice(copy, "%s", *notice));
     return FV_OK;
 }
 
-fv_status fv_graph_clone(const fv_graph *graph, fv_weights weights, fv_graph **copy) {
+static fv_status clone_graph(const fv_graph *graph, fv_weights weights, bool unlisted, fv_graph **copy) {
     fv_tensor **twins = NULL;
     *copy = NULL;
     FV_TRY(fv_graph_status(graph));
     FV_TRY(fv_new(twins, graph->id_limit));
     fv_status status = fv_new(*copy, 1);
+    if (!status) (*copy)->unlisted = unlisted;
     if (!status) status = fill_clone(*copy, graph, weights, twins);
     free(twins);
     if (status) {
@@ -79,12 +80,19 @@ fv_status fv_graph_clone(const fv_graph *graph, fv_weights weights, fv_graph **c
     return status;
 }
 
+fv_status fv_graph_clone(const fv_graph *graph, fv_weights weights, fv_graph **copy) {
+    return clone_graph(graph, weights, false, copy);
+}
+
+fv_status fv_graph_clone_unlisted(const fv_graph *graph, fv_graph **copy) {
+    return clone_graph(graph, FV_SHARE_WEIGHTS, true, copy);
+}
+
 /* ---- One graph into another ---- */
 
 static fv_status splice_node(fv_graph *graph, const fv_node *node, fv_tensor *twins[]) {
     fv_node *twin = NULL;
-    FV_TRY(fv_node_clone(node, FV_SHARE_WEIGHTS, &twin));
-    FV_TRY(fv_graph_add(graph, twin));
+    FV_TRY(copy_node(graph, node, FV_SHARE_WEIGHTS, false, &twin));
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_node_input(node, i)) FV_TRY(fv_node_link(twin, i, twins[fv_node_input(node, i)->id]));
     VECTOR_EACH (output, &node->outputs) twins[(*output)->id] = fv_node_output(twin, (*output)->port);
@@ -144,6 +152,7 @@ static fv_status export_tensor(fv_tensor *tensor, const char *name, fv_extract *
 static fv_status fill_extract(fv_node *const nodes[], size_t count, fv_extract *extract) {
     bool makes_outputs = false;
     FV_TRY(fv_new(extract->graph, 1));
+    extract->graph->unlisted = extract->graph->sorted = true;
     for (size_t i = 0; i < count; i++) FV_TRY(extract_node(nodes[i], extract));
     for (size_t i = 0; i < count; i++) {
         VECTOR_EACH (output, &nodes[i]->outputs) {

@@ -5,14 +5,14 @@ enum { MOST_NESTING = 64 };
 
 static fv_status allocate_ports(const fv_node *node, fv_expansion *expansion) {
     const fv_input_counts counts = fv_operator_input_counts(node->op);
-    if (!node->op->type->expand) return fv_fail(FV_ERROR_UNSUPPORTED, "it has no simpler form");
+    if (!node->type->expand) return fv_fail(FV_ERROR_UNSUPPORTED, "it has no simpler form");
     FV_TRY(fv_new(expansion->inputs, fv_max(fv_node_input_count(node), counts.data + counts.parameters)));
     return fv_new(expansion->outputs, node->outputs.count);
 }
 
 static fv_status call_hook(const fv_node *node, fv_graph *graph, const fv_expansion *expansion) {
     FV_TRY(fv_graph_status(graph));
-    FV_TRY(node->op->type->expand(node, graph, expansion->inputs, expansion->outputs));
+    FV_TRY(node->type->expand(node, graph, expansion->inputs, expansion->outputs));
     FV_TRY(fv_graph_status(graph));
     for (int i = 0; i < fv_node_output_count(node); i++)
         if (fv_output_used(node, i) && !expansion->outputs[i])
@@ -24,6 +24,7 @@ fv_status fv_expansion_create(const fv_node *node, fv_expansion *expansion) {
     FV_TRY(allocate_ports(node, expansion));
     FV_TRY(fv_new(expansion->graph, 1));
     fv_graph *graph = expansion->graph;
+    graph->unlisted = true;
     graph->nesting = node->graph->nesting + 1;
     FV_REQUIRE(graph->nesting <= MOST_NESTING, "operators are nested more than %d deep", MOST_NESTING);
     for (int i = 0; i < fv_node_input_count(node); i++)
@@ -60,7 +61,7 @@ static fv_status build_beside(const fv_node *node, fv_expansion *expansion) {
     for (fv_node *heir = last->next; heir; heir = heir->next) FV_TRY(inherit(heir, node));
     VECTOR_EACH (output, &node->outputs) { /* so that moving the consumers cannot fail halfway */
         fv_tensor *heir = expansion->outputs[(*output)->port];
-        if (heir) FV_TRY(vector_reserve(&heir->uses, heir->uses.count + (*output)->uses.count));
+        if (heir) FV_TRY(fv_reserve_uses(heir, (*output)->uses.count));
     }
     return FV_OK;
 }

@@ -51,7 +51,7 @@ static fv_status walk_expansion(const fv_node *node, const fv_expansion *expansi
 }
 
 fv_status fv_field_of(const fv_node *node, int output, const fv_region *region, bool clip, fv_region inputs[]) {
-    const fv_operator_type *type = node->op->type;
+    const fv_operator_type *type = node->type;
     fv_status status = FV_OK;
     fv_whole_inputs(node, inputs);
     if (type->field) {

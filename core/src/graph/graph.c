@@ -17,6 +17,7 @@ void fv_graph_destroy(fv_graph *graph) {
     graph->inputs.count = 0;
     fv_graph_truncate(graph, NULL);
     VECTOR_EACH (notice, &graph->notices) free(*notice);
+    fv_pool_free(&graph->node_pool);
     free(graph->notices.items);
     free(graph->inputs.items);
     free(graph->outputs.items);
@@ -142,6 +143,7 @@ fv_status fv_graph_add(fv_graph *graph, fv_node *node) {
         VECTOR_EACH (output, &next->outputs)
             VECTOR_EACH (use, &(*output)->uses) adopt(graph, use->node);
     }
+    if (node->next || node->inputs.count) graph->sorted = false;
     for (fv_node *next = node; next; next = next->next) {
         FV_TRY(fv_node_register(next));
         VECTOR_EACH (output, &next->outputs) FV_TRY(fv_tensor_register(*output));
@@ -191,8 +193,10 @@ fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order) {
 fv_status fv_graph_sort(fv_graph *graph) {
     fv_node_list order = {0};
     FV_TRY(fv_graph_status(graph));
+    if (graph->sorted) return FV_OK;
     const fv_status status = fv_graph_order(graph, &order);
     if (!status) {
+        graph->sorted = true;
         graph->first = graph->last = NULL;
         VECTOR_EACH (node, &order) append(graph, *node);
     }

@@ -36,17 +36,18 @@ struct fv_tensor {
     int port;
     int output_uses;
     int64_t id;
-    char *name; /* NULL: its node's */
     VECTOR(fv_use) uses;
+    fv_use first_uses[2];
+    fv_blob *value;
+    bool constant; /* its value can be computed without running; set by fv_graph_infer() */
 
     fv_dtype dtype, declared_dtype;
     fv_knowledge knowledge;
     fv_shape shape;
     fv_shape *declared_shape;
-    fv_blob *value;
-    bool constant; /* its value can be computed without running; set by fv_graph_infer() */
 
     fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
+    char *name;      /* NULL: its node's */
     UT_hash_handle hh;
 };
 
@@ -55,19 +56,26 @@ typedef struct fv_link {
     size_t use; /* its place in the tensor's `uses` */
 } fv_link;
 
+/* A walk over a large graph is bound by cache misses, so a usual node is one piece of memory, next to its neighbours.
+ */
 struct fv_node {
-    fv_operator *op;
-    char *name;
-    int64_t id;
-    fv_graph *graph;
     fv_node *previous, *next;
+    const fv_operator_type *type; /* its operator's */
+    int64_t id;
     VECTOR(fv_link) inputs;
+    fv_link first_inputs[3];
     fv_tensor_list outputs;
+    fv_tensor *first_outputs[1];
 
     bool inferred;            /* from known shapes, and unchanged since */
     bool cut;                 /* a Slice from fv_cut(), which the executor can do itself */
+    bool pooled;              /* its memory is its graph's */
     struct fv_device *device; /* where a plan has placed it */
+    fv_graph *graph;
+    fv_operator *op;
+    fv_tensor first_output;
 
+    char *name;
     fv_node *queued; /* links a work list that must not allocate */
     UT_hash_handle hh;
 };
@@ -85,6 +93,9 @@ struct fv_graph {
     fv_tensor_list inputs;
     VECTOR(fv_graph_result) outputs;
     VECTOR(char *) notices;
+    fv_pool node_pool;
+    bool sorted;
+    bool unlisted; /* a plan's own copy, whose names are labels: they need not differ, and are in no table */
 
     fv_status status;
     char *error;
@@ -113,10 +124,14 @@ static inline size_t fv_tensor_bytes(const fv_tensor *tensor) {
     return (size_t)fv_shape_count(&tensor->shape) * fv_dtype_size(tensor->dtype);
 }
 
-static inline bool fv_node_has(const fv_node *node, uint64_t flags) { return node->op->type->flags & flags; }
+static inline bool fv_node_has(const fv_node *node, uint64_t flags) { return node->type->flags & flags; }
 static inline bool fv_node_is_producer(const fv_node *node) { return fv_node_is(node, "Producer"); }
 static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
-    return fv_type_input(node->op->type, port)->flags & flags;
+    return fv_type_input(node->type, port)->flags & flags;
+}
+
+static inline fv_status fv_reserve_uses(fv_tensor *tensor, size_t more) {
+    return vector_reserve_beyond(&tensor->uses, tensor->first_uses, tensor->uses.count + more);
 }
 
 void fv_tensor_destroy(fv_tensor *tensor);
@@ -133,8 +148,10 @@ fv_status fv_node_link(fv_node *node, int port, fv_tensor *tensor);
 /* Enters a node in a graph into that graph's table, under a name that is free. */
 fv_status fv_node_register(fv_node *node);
 
-/* Gives the node at least one output for each port of its type, and refuses more than the type allows. */
-fv_status fv_node_fit_outputs(fv_node *node);
+/* fv_node_create() and fv_graph_add() in one. */
+fv_status fv_graph_new_node(fv_graph *graph, fv_operator *op, const char *name, fv_node **node);
+/* Replaces a placeholder by the real operator, if that is registered by now. */
+fv_status fv_node_resolve(fv_node *node);
 /* Refuses missing required inputs. */
 fv_status fv_node_check_connected(const fv_node *node);
 /* Whether every input has a shape, at least that well known, and every static one a value. */
@@ -146,6 +163,8 @@ fv_status fv_node_infer(fv_node *node);
 
 /* The nodes, each after those that it reads. The caller frees the list, also on failure. */
 fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order);
+/* A clone that is `unlisted` and shares the weights. */
+fv_status fv_graph_clone_unlisted(const fv_graph *graph, fv_graph **copy);
 fv_status fv_graph_add_output(fv_graph *graph, const char *name, fv_tensor *tensor);
 /* Points an output at `tensor`, a builder's result. */
 fv_status fv_graph_redirect_output(fv_graph_result *output, fv_tensor *tensor);

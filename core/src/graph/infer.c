@@ -39,7 +39,7 @@ fv_status fv_crop_aligned(const fv_crop *crop) {
 fv_status fv_node_check_connected(const fv_node *node) {
     const int least = fv_operator_input_counts(node->op).least;
     for (int i = 0; i < fv_max(least, fv_node_input_count(node)); i++) {
-        const fv_port *port = fv_type_input(node->op->type, i);
+        const fv_port *port = fv_type_input(node->type, i);
         FV_REQUIRE(port, "it has no input %d", i);
         FV_REQUIRE(fv_node_input(node, i) || port->flags & FV_PORT_OPTIONAL, "input %d (%s) is not connected", i,
                    port->name);
@@ -58,7 +58,7 @@ bool fv_node_ready(const fv_node *node, fv_knowledge least) {
 
 static fv_status check_types(const fv_node *node) {
     for (int i = 0; i < fv_node_input_count(node); i++) {
-        const fv_port *port = fv_type_input(node->op->type, i);
+        const fv_port *port = fv_type_input(node->type, i);
         const fv_dtype dtype = fv_input_dtype(node, i), first = fv_input_dtype(node, 0);
         if (!dtype) continue;
         FV_REQUIRE(!port->types || port->types & FV_TYPE(dtype), "input %d (%s) cannot be %s", i, port->name,
@@ -88,7 +88,7 @@ static fv_status infer(fv_node *node) {
     const bool guessing = !fv_node_ready(node, FV_SHAPE_KNOWN);
     fv_node_forget(node);
     node->graph->guessing = guessing;
-    const fv_status status = node->op->type->infer ? node->op->type->infer(node) : infer_by_expansion(node);
+    const fv_status status = node->type->infer ? node->type->infer(node) : infer_by_expansion(node);
     node->graph->guessing = false;
     if (status) fv_node_forget(node);
     node->inferred = !status && !guessing;
@@ -101,7 +101,7 @@ fv_status fv_node_infer(fv_node *node) {
 }
 
 double fv_node_arithmetic(const fv_node *node) {
-    const fv_operator_type *type = node->op->type;
+    const fv_operator_type *type = node->type;
     if (!node->inferred || !fv_output_shape(node, 0) || node->cut || fv_node_has(node, FV_OP_VIEW)) return 0;
     if (type->arithmetic) return type->arithmetic(node);
     if (type->infer) return (double)fv_shape_count(fv_output_shape(node, 0));

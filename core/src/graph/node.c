@@ -3,11 +3,11 @@
 
 enum { MOST_PORTS = 1 << 20 };
 
-const char *fv_node_name(const fv_node *node) { return node->name ? node->name : node->op->type->name; }
+const char *fv_node_name(const fv_node *node) { return node->name ? node->name : node->type->name; }
 int64_t fv_node_id(const fv_node *node) { return node->id; }
 fv_graph *fv_node_graph(const fv_node *node) { return node->graph; }
 const fv_operator *fv_node_operator(const fv_node *node) { return node->op; }
-const fv_operator_type *fv_node_type(const fv_node *node) { return node->op->type; }
+const fv_operator_type *fv_node_type(const fv_node *node) { return node->type; }
 const void *fv_node_attrs(const fv_node *node) { return node->op->attrs; }
 fv_node *fv_node_next(const fv_node *node) { return node->next; }
 fv_node *fv_node_previous(const fv_node *node) { return node->previous; }
@@ -15,7 +15,7 @@ int fv_node_input_count(const fv_node *node) { return (int)node->inputs.count; }
 int fv_node_output_count(const fv_node *node) { return (int)node->outputs.count; }
 
 bool fv_node_is(const fv_node *node, const char *type) {
-    return node && !fv_node_has(node, FV_OP_UNKNOWN) && !strcmp(node->op->type->name, type);
+    return node && !fv_node_has(node, FV_OP_UNKNOWN) && !strcmp(node->type->name, type);
 }
 
 fv_tensor *fv_node_input(const fv_node *node, int index) {
@@ -32,11 +32,11 @@ static int find_port(const fv_port *ports, const char *name) {
     return -1;
 }
 
-int fv_node_find_input(const fv_node *node, const char *port) { return find_port(node->op->type->inputs, port); }
-int fv_node_find_output(const fv_node *node, const char *port) { return find_port(node->op->type->outputs, port); }
+int fv_node_find_input(const fv_node *node, const char *port) { return find_port(node->type->inputs, port); }
+int fv_node_find_output(const fv_node *node, const char *port) { return find_port(node->type->outputs, port); }
 
 fv_status fv_node_blame(const fv_node *node, fv_status status) {
-    return status ? fv_fail(status, "%s '%s': %s", node->op->type->name, fv_node_name(node), fv_last_error()) : FV_OK;
+    return status ? fv_fail(status, "%s '%s': %s", node->type->name, fv_node_name(node), fv_last_error()) : FV_OK;
 }
 
 fv_tensor *fv_node_parameter(const fv_node *node, int index) {
@@ -57,14 +57,14 @@ int64_t fv_node_parameter_count(const fv_node *node) {
 /* ---- Life ---- */
 
 static fv_status resize_outputs(fv_node *node, size_t count) {
-    FV_TRY(vector_reserve(&node->outputs, count));
+    FV_TRY(vector_reserve_beyond(&node->outputs, node->first_outputs, count));
     while (node->outputs.count > count) {
         fv_tensor_destroy(*vector_last(&node->outputs));
         node->outputs.count--;
     }
     while (node->outputs.count < count) {
-        fv_tensor *tensor = NULL;
-        FV_TRY(fv_new(tensor, 1));
+        fv_tensor *tensor = &node->first_output;
+        if (node->outputs.count) FV_TRY(fv_new(tensor, 1));
         tensor->node = node;
         tensor->port = (int)node->outputs.count;
         if (node->graph) tensor->id = node->graph->id_limit++;
@@ -73,35 +73,19 @@ static fv_status resize_outputs(fv_node *node, size_t count) {
     return FV_OK;
 }
 
-fv_status fv_node_fit_outputs(fv_node *node) {
+/* Takes the type of its operator, with at least one output for each port. */
+static fv_status take_type(fv_node *node) {
     size_t count = node->outputs.count;
-    for (size_t i = 0; node->op->type->outputs[i].name; i++) count = count > i ? count : i + 1;
-    if (!fv_type_output(node->op->type, (int)count - 1))
-        return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it cannot have %zu outputs", count));
+    node->type = node->op->type;
+    for (size_t i = 0; node->type->outputs[i].name; i++) count = count > i ? count : i + 1;
+    FV_REQUIRE(fv_type_output(node->type, (int)count - 1), "it cannot have %zu outputs", count);
     return resize_outputs(node, count);
 }
 
-fv_status fv_node_create(fv_operator *op, const char *name, fv_node **node) {
-    *node = NULL;
-    FV_REQUIRE(op, "a node needs an operator");
-    if (fv_new(*node, 1)) {
-        fv_operator_destroy(op);
-        return FV_ERROR_MEMORY;
-    }
-    (*node)->op = op;
-    if (!fv_set_string(&(*node)->name, name && *name ? name : NULL) && !fv_node_fit_outputs(*node)) return FV_OK;
-    fv_node_destroy(*node);
-    *node = NULL;
-    return FV_ERROR_MEMORY;
-}
-
-fv_status fv_node_set_output_count(fv_node *node, int count) {
-    if (count == fv_node_output_count(node)) return FV_OK;
-    const fv_port *last = count <= MOST_PORTS ? fv_type_output(node->op->type, count - 1) : NULL;
-    if (!last || !(last->flags & FV_PORT_VARIADIC))
-        return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it cannot have %d outputs", count));
-    fv_node_forget(node);
-    return resize_outputs(node, (size_t)count);
+fv_status fv_node_resolve(fv_node *node) {
+    if (!fv_node_has(node, FV_OP_UNKNOWN)) return FV_OK;
+    FV_TRY(fv_node_blame(node, fv_operator_resolve(&node->op)));
+    return fv_node_blame(node, take_type(node));
 }
 
 static void unregister(fv_node *node) {
@@ -122,16 +106,61 @@ static void leave_graph(fv_node *node) {
     }
 }
 
-void fv_node_destroy(fv_node *node) {
-    if (!node) return;
+static void dismantle(fv_node *node) {
     while (node->inputs.count) fv_node_link(node, (int)node->inputs.count - 1, NULL);
     if (node->graph) leave_graph(node);
     resize_outputs(node, 0);
     fv_operator_destroy(node->op);
-    free(node->inputs.items);
-    free(node->outputs.items);
+    vector_free_beyond(&node->inputs, node->first_inputs);
+    vector_free_beyond(&node->outputs, node->first_outputs);
     free(node->name);
-    free(node);
+}
+
+void fv_node_destroy(fv_node *node) {
+    if (!node) return;
+    dismantle(node);
+    node->pooled ? fv_pool_return(&node->graph->node_pool, node) : free(node);
+}
+
+static fv_status create(fv_graph *graph, fv_operator *op, const char *name, fv_node **node) {
+    void *memory = NULL;
+    if (graph ? fv_pool_take(&graph->node_pool, sizeof **node, &memory) : fv_new(*node, 1)) {
+        fv_operator_destroy(op);
+        return FV_ERROR_MEMORY;
+    }
+    if (graph) *node = memory;
+    (*node)->op = op;
+    fv_status status = take_type(*node);
+    if (!status) status = fv_set_string(&(*node)->name, name && *name ? name : NULL);
+    if (!status && graph) status = fv_graph_add(graph, *node);
+    if (!status) {
+        (*node)->pooled = graph;
+        return FV_OK;
+    }
+    dismantle(*node);
+    graph ? fv_pool_return(&graph->node_pool, *node) : free(*node);
+    *node = NULL;
+    return status;
+}
+
+fv_status fv_node_create(fv_operator *op, const char *name, fv_node **node) {
+    *node = NULL;
+    FV_REQUIRE(op, "a node needs an operator");
+    return create(NULL, op, name, node);
+}
+
+fv_status fv_graph_new_node(fv_graph *graph, fv_operator *op, const char *name, fv_node **node) {
+    *node = NULL;
+    return create(graph, op, name, node);
+}
+
+fv_status fv_node_set_output_count(fv_node *node, int count) {
+    if (count == fv_node_output_count(node)) return FV_OK;
+    const fv_port *last = count <= MOST_PORTS ? fv_type_output(node->type, count - 1) : NULL;
+    if (!last || !(last->flags & FV_PORT_VARIADIC))
+        return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it cannot have %d outputs", count));
+    fv_node_forget(node);
+    return resize_outputs(node, (size_t)count);
 }
 
 /* ---- Names ---- */
@@ -144,6 +173,7 @@ fv_status fv_node_register(fv_node *node) {
         free(node->name);
         node->name = numbered;
     }
+    if (graph->unlisted) return FV_OK;
     HASH_ADD_KEYPTR(hh, graph->nodes_by_name, node->name, strlen(node->name), node);
     return node->hh.tbl ? FV_OK : fv_out_of_memory();
 }
@@ -212,7 +242,7 @@ void fv_node_forget(fv_node *node) {
 bool fv_node_depends_on_value(const fv_node *node, int port) {
     VECTOR_EACH (output, &node->outputs)
         if ((*output)->value) return true;
-    return !node->op->type->infer || fv_input_has(node, port, FV_PORT_STATIC);
+    return !node->type->infer || fv_input_has(node, port, FV_PORT_STATIC);
 }
 
 fv_status fv_node_set(fv_node *node, const char *name, const fv_value *value) {
@@ -225,8 +255,12 @@ fv_status fv_node_set_backend(fv_node *node, const char *backend) { return fv_op
 
 fv_status fv_node_link(fv_node *node, int port, fv_tensor *tensor) {
     if (fv_node_input(node, port) == tensor) return FV_OK;
-    FV_TRY(vector_reserve(&node->inputs, (size_t)port + 1));
-    if (tensor) FV_TRY(vector_push(&tensor->uses, (fv_use){node, port}));
+    FV_TRY(vector_reserve_beyond(&node->inputs, node->first_inputs, (size_t)port + 1));
+    if (tensor) {
+        FV_TRY(fv_reserve_uses(tensor, 1));
+        tensor->uses.items[tensor->uses.count++] = (fv_use){node, port};
+        if (node->graph && (node->next || tensor->node == node)) node->graph->sorted = false;
+    }
     fv_link *link = &node->inputs.items[port];
     if (link->tensor) {
         const fv_use moved = link->tensor->uses.items[--link->tensor->uses.count];
@@ -249,7 +283,7 @@ static bool interchangeable(const fv_node *node, int port, const fv_tensor *tens
 }
 
 fv_status fv_node_set_input(fv_node *node, int input, fv_tensor *tensor) {
-    if (input >= MOST_PORTS || !fv_type_input(node->op->type, input))
+    if (input >= MOST_PORTS || !fv_type_input(node->type, input))
         return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it has no input %d", input));
     fv_graph *other = tensor ? tensor->node->graph : NULL;
     if (other && node->graph && other != node->graph)

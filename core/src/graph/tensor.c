@@ -45,7 +45,7 @@ static fv_status check_name_free(const fv_tensor *tensor, const char *name) {
 }
 
 fv_status fv_tensor_register(fv_tensor *tensor) {
-    if (!tensor->name || !tensor->node->graph) return FV_OK;
+    if (!tensor->name || !tensor->node->graph || tensor->node->graph->unlisted) return FV_OK;
     FV_TRY(check_name_free(tensor, tensor->name));
     HASH_ADD_KEYPTR(hh, tensor->node->graph->tensors_by_name, tensor->name, strlen(tensor->name), tensor);
     return tensor->hh.tbl ? FV_OK : fv_out_of_memory();
@@ -152,7 +152,7 @@ fv_status fv_tensor_replace(fv_tensor *tensor, fv_tensor *replacement) {
     FV_REQUIRE(tensor->node->graph == replacement->node->graph, "'%s' and its replacement are in different graphs",
                fv_tensor_name(tensor));
     if (tensor == replacement) return FV_OK;
-    FV_TRY(vector_reserve(&replacement->uses, replacement->uses.count + tensor->uses.count));
+    FV_TRY(fv_reserve_uses(replacement, tensor->uses.count));
     for (size_t i = tensor->uses.count; i-- > 0;) {
         const fv_use use = tensor->uses.items[i];
         if (use.node != replacement->node) FV_TRY(fv_node_set_input(use.node, use.port, replacement));
@@ -175,8 +175,8 @@ void fv_tensor_destroy(fv_tensor *tensor) {
         if (fv_graph_output(graph, i) == tensor) fv_graph_remove_output(graph, i);
     unregister(tensor);
     fv_blob_release(tensor->value);
-    free(tensor->uses.items);
+    vector_free_beyond(&tensor->uses, tensor->first_uses);
     free(tensor->declared_shape);
     free(tensor->name);
-    free(tensor);
+    if (tensor->port) free(tensor);
 }

@@ -32,7 +32,7 @@ fv_status fv_select_kernel(const char *backend, const fv_node *node, const fv_ke
 }
 
 bool fv_node_writes(const fv_node *node, int output) {
-    const bool optional = fv_type_output(node->op->type, output)->flags & FV_PORT_OPTIONAL;
+    const bool optional = fv_type_output(node->type, output)->flags & FV_PORT_OPTIONAL;
     return fv_output_shape(node, output) && (!optional || fv_output_used(node, output));
 }
 
@@ -81,7 +81,7 @@ const fv_kernel *fv_call_kernel(const fv_call *call) { return call->kernel; }
 void *fv_call_context(const fv_call *call) { return call->device->context; }
 void *fv_call_state(const fv_call *call) { return call->state; }
 void *fv_call_recording(const fv_call *call) { return call->recording; }
-const fv_options *fv_call_options(const fv_call *call) { return &call->engine->options; }
+const fv_options *fv_call_options(const fv_call *call) { return &call->engine->nested; }
 
 fv_memory fv_call_input_memory(const fv_call *call, int index) {
     return (size_t)index < call->node->inputs.count ? call->inputs[index] : (fv_memory){0};

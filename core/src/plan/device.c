@@ -6,9 +6,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 4096 };
+enum { MOST_THREADS = 4096, POLL_MS = 50 };
 
 static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a) ? b : a; }
 
@@ -37,6 +38,11 @@ static fv_status check_options(fv_options *options) {
     return FV_OK;
 }
 
+static bool poll_outer(void *engine, double done) {
+    (void)done;
+    return !fv_engine_poll(engine);
+}
+
 fv_status fv_engine_open(fv_engine *engine, const fv_options *options) {
     fv_options given = {.struct_size = sizeof given};
     FV_TRY(fv_copy_sized(&given, sizeof given, options, "the options"));
@@ -45,6 +51,10 @@ fv_status fv_engine_open(fv_engine *engine, const fv_options *options) {
     engine->options.backend = strdup(given.backend ? given.backend : "cpu");
     engine->options.spill_folder = strdup(given.spill_folder ? given.spill_folder : ".");
     if (!engine->options.backend || !engine->options.spill_folder) return fv_out_of_memory();
+    engine->nested = *FV_OPTIONS(.backend = engine->options.backend, .threads = given.threads,
+                                 .precision = given.precision, .flags = given.flags & FV_NO_SPILL,
+                                 .memory = given.memory, .spill_folder = engine->options.spill_folder,
+                                 .progress = given.progress ? poll_outer : NULL, .progress_user = engine);
     engine->host = (fv_device){.home = &engine->host, .limits.alignment = FV_ALIGNMENT};
     engine->host_limit = given.memory ? given.memory : machine_memory() / 4 * 3;
     return fv_engine_find_devices(engine, engine->options.backend, &engine->listed);
@@ -125,9 +135,23 @@ fv_status fv_engine_wait(fv_engine *engine) {
     return status;
 }
 
-fv_status fv_engine_progress(const fv_engine *engine, double done) {
+double fv_now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
+fv_status fv_engine_poll(fv_engine *engine) {
+    const bool due = engine->options.progress && fv_now_ms() - engine->told_at > POLL_MS;
+    return due ? fv_engine_progress(engine, engine->done) : FV_OK;
+}
+
+fv_status fv_engine_progress(fv_engine *engine, double done) {
     const fv_options *options = &engine->options;
-    if (!options->progress || options->progress(options->progress_user, done)) return FV_OK;
+    if (!options->progress) return FV_OK;
+    engine->done = done;
+    engine->told_at = fv_now_ms();
+    if (options->progress(options->progress_user, done)) return FV_OK;
     return fv_fail(FV_ERROR_CANCELLED, "the run was cancelled");
 }
 

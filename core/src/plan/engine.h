@@ -25,6 +25,7 @@ typedef VECTOR(fv_device *) fv_device_list;
 
 typedef struct fv_engine {
     fv_options options;
+    fv_options nested; /* for the plans of subgraphs */
     fv_device host;
     fv_device_list devices; /* all that are open */
     fv_device_list listed;  /* those of the options, in their order */
@@ -33,6 +34,7 @@ typedef struct fv_engine {
     uint64_t arena_moves;  /* rises whenever an arena is reallocated */
     uint64_t weight_bytes; /* packed or uploaded so far */
     bool arena_pinned;
+    double done, told_at; /* the last progress reported, and when */
 } fv_engine;
 
 /* ---- Devices ---- */
@@ -48,7 +50,10 @@ static inline bool fv_is_host(const fv_device *home) { return !home->backend; }
 fv_status fv_device_wait(fv_device *device);
 fv_status fv_engine_wait(fv_engine *engine);
 /* Tells the user's callback, which may cancel the run. */
-fv_status fv_engine_progress(const fv_engine *engine, double done);
+fv_status fv_engine_progress(fv_engine *engine, double done);
+/* Repeats the last report if it was a while ago, so that a long tile or an untiled run can be cancelled too. */
+fv_status fv_engine_poll(fv_engine *engine);
+double fv_now_ms(void);
 /* Frees the weights and folded constants that no program uses. */
 void fv_engine_sweep(fv_engine *engine);
 

@@ -98,7 +98,7 @@ static fv_status compute(fv_engine *engine, fv_tensor *tensor) {
     tensor->value = fv_blob_retain(view ? fv_node_input(node, 0)->value : recall(engine, origin_of(tensor)));
     if (tensor->value) return FV_OK;
     const fv_status status = fv_select_kernel("reference", node, &kernel);
-    if (status) return node->op->type->expand ? compute_by_expansion(engine, tensor) : fv_node_blame(node, status);
+    if (status) return node->type->expand ? compute_by_expansion(engine, tensor) : fv_node_blame(node, status);
     return compute_by_kernel(engine, node, kernel);
 }
 

@@ -1,8 +1,6 @@
 /* Runs a program's steps. */
 #include "plan/program.h"
 
-#include <time.h>
-
 void fv_program_discard_recordings(fv_program *program) {
     VECTOR_EACH (step, &program->steps) {
         const fv_device *device = (*step)->call.device;
@@ -71,21 +69,15 @@ static fv_status run_copy(const fv_program *program, const fv_step *step) {
 
 /* ---- Kernels ---- */
 
-static double now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
-
 static bool profiling(const fv_program *program) { return program->engine->options.flags & FV_PROFILE; }
 
 static fv_status run_call(const fv_program *program, fv_step *step) {
-    const double start = profiling(program) ? now_ms() : 0;
+    const double start = profiling(program) ? fv_now_ms() : 0;
     locate_call(program, step);
     FV_TRY(fv_node_blame(step->call.node, step->call.kernel->run(&step->call)));
     if (!profiling(program)) return FV_OK;
     FV_TRY(fv_device_wait(step->call.device));
-    step->milliseconds += now_ms() - start;
+    step->milliseconds += fv_now_ms() - start;
     step->timed++;
     return FV_OK;
 }
@@ -128,6 +120,7 @@ static fv_status run_group(const fv_program *program, fv_step *const steps[]) {
 
 static fv_status run_steps(const fv_program *program, fv_step *const steps[]) {
     fv_device *device = steps[0]->call.device;
+    FV_TRY(fv_engine_poll(program->engine));
     if (!device) return run_copy(program, steps[0]);
     if (fv_is_host(device->home)) FV_TRY(fv_engine_wait(program->engine));
     device->busy = true;

@@ -34,10 +34,8 @@ static void mark(const fv_node *node, bool constant) {
 }
 
 static fv_status infer_node(fv_engine *engine, fv_node *node) {
-    if (fv_node_has(node, FV_OP_UNKNOWN)) {
-        FV_TRY(fv_node_blame(node, fv_operator_resolve(&node->op)));
-        FV_TRY(fv_node_fit_outputs(node));
-    }
+    if (node->inferred) return FV_OK;
+    FV_TRY(fv_node_resolve(node));
     FV_TRY(fv_node_blame(node, fv_node_check_connected(node)));
     for (int i = 0; i < fv_node_input_count(node); i++) {
         fv_tensor *input = fv_node_input(node, i);
@@ -48,7 +46,7 @@ static fv_status infer_node(fv_engine *engine, fv_node *node) {
 
 /* A constant's expansion must see the values of its inputs, so they are computed first. */
 static fv_status ready_expansion(fv_engine *engine, const fv_node *node) {
-    if (!node->op->type->expand || fv_kernel_at("reference", node->op->type->name, 0)) return FV_OK;
+    if (!node->type->expand || fv_kernel_at("reference", node->type->name, 0)) return FV_OK;
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_node_input(node, i) && !fv_node_input(node, i)->constant && !fv_input_has(node, i, FV_PORT_SHAPE_ONLY))
             return FV_OK;

@@ -24,9 +24,9 @@ static fv_status place_on(fv_engine *engine, fv_node *node, const fv_device_list
         if (status != FV_ERROR_UNSUPPORTED) return status;
         const size_t length = strlen(reasons);
         snprintf(reasons + length, sizeof reasons - length, "%s%s", i ? "; " : "", fv_last_error());
-        if (i + 1 < devices->count && node->op->type->expand && expansion_fits(engine, node, devices->items[i])) break;
+        if (i + 1 < devices->count && node->type->expand && expansion_fits(engine, node, devices->items[i])) break;
     }
-    const fv_status status = node->op->type->expand ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
+    const fv_status status = node->type->expand ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
     *expanded |= !status;
     return status == FV_ERROR_UNSUPPORTED ? fv_node_blame(node, fv_fail(status, "%s", reasons)) : status;
 }

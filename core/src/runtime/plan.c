@@ -35,15 +35,14 @@ static fv_status refuse(const roll *list, fv_status status, const char *what) {
 /* Also inside subgraphs, which the plan owns. */
 static fv_status find_gaps(fv_graph *graph, roll *unknown, roll *unset) {
     FV_EACH_NODE (node, graph) {
-        FV_TRY(fv_node_blame(node, fv_operator_resolve(&node->op)));
-        FV_TRY(fv_node_fit_outputs(node));
-        if (fv_node_has(node, FV_OP_UNKNOWN)) enrol(unknown, node->op->type->domain, node->op->type->name);
+        FV_TRY(fv_node_resolve(node));
+        if (fv_node_has(node, FV_OP_UNKNOWN)) enrol(unknown, node->type->domain, node->type->name);
         if (fv_node_is_producer(node) && !fv_node_output(node, 0)->value)
             enrol(unset, NULL, fv_tensor_name(fv_node_output(node, 0)));
         FV_TRY(find_gaps(node->op->body, unknown, unset));
         for (int i = 0; i < fv_operator_attr_count(node->op); i++) {
             fv_value value;
-            if (node->op->type->attrs[i].type != FV_VALUE_GRAPH) continue;
+            if (node->type->attrs[i].type != FV_VALUE_GRAPH) continue;
             FV_TRY(fv_operator_get(node->op, fv_operator_attr_name(node->op, i), &value));
             FV_TRY(find_gaps((fv_graph *)value.graph, unknown, unset));
         }
@@ -88,7 +87,7 @@ static fv_status try_declared(fv_engine *engine, fv_graph *graph) {
 
 static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options *options) {
     fv_graph *own = NULL, *trial = NULL;
-    FV_TRY(fv_graph_clone(graph, FV_SHARE_WEIGHTS, &own));
+    FV_TRY(fv_graph_clone_unlisted(graph, &own));
     FV_TRY(fv_segment_init(&plan->root, own, 0));
     FV_TRY(fv_new(plan->inputs, own->inputs.count));
     FV_TRY(fv_new(plan->outputs, own->outputs.count));
@@ -98,7 +97,7 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     FV_TRY(check_complete(own));
     FV_TRY(fv_engine_open(&plan->engine, options));
     FV_TRY(open_pinned_devices(&plan->engine, own));
-    FV_TRY(fv_graph_clone(own, FV_SHARE_WEIGHTS, &trial));
+    FV_TRY(fv_graph_clone_unlisted(own, &trial));
     const fv_status status = try_declared(&plan->engine, trial);
     fv_graph_destroy(trial);
     return status;

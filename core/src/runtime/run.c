@@ -203,6 +203,8 @@ static fv_status run(fv_plan *plan, bool dry) {
     plan->runs++;
     plan->trail.count = plan->blocks_used = 0;
     plan->staged = 0;
+    plan->engine.done = 0;
+    if (plan->engine.options.progress) plan->engine.told_at = fv_now_ms();
     for (size_t i = 0; i < plan->root.graph->outputs.count; i++) plan->outputs[i].result.dtype = FV_NO_DTYPE;
     fv_status status = take_inputs(plan);
     for (const fv_segment *segment = &plan->root; segment && !status;) status = run_segment(plan, &segment);

@@ -27,7 +27,7 @@ bool fv_input_is_static(const fv_tensor *input) {
 
 /* A chosen branch, or a body with shapes that depend on values, is better seen from outside. */
 static bool should_inline(const fv_node *node) {
-    if (node->op->type->infer || !node->inferred) return false;
+    if (node->type->infer || !node->inferred) return false;
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_input_has(node, i, FV_PORT_STATIC)) return true;
     VECTOR_EACH (output, &node->outputs)
@@ -178,7 +178,7 @@ static fv_status create_program(fv_plan *plan, fv_variant *variant, const fv_gra
     FV_TRY(fv_new(homes, count));
     for (size_t i = 0; i < count; i++)
         homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(&plan->engine) : &plan->engine.host;
-    fv_status status = fv_graph_clone(graph, FV_SHARE_WEIGHTS, &copy);
+    fv_status status = fv_graph_clone_unlisted(graph, &copy);
     if (!status) status = fv_program_create(&plan->engine, copy, homes, &variant->program);
     free(homes);
     return status;
@@ -218,7 +218,7 @@ static fv_status try_whole(fv_plan *plan, fv_variant *variant, const fv_graph *g
 
 /* Sets `*graph` to NULL if it takes it. */
 static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
-    FV_TRY(fv_graph_clone(variant->segment->graph, FV_SHARE_WEIGHTS, graph));
+    FV_TRY(fv_graph_clone_unlisted(variant->segment->graph, graph));
     FV_TRY(declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
     FV_TRY(fv_specialise(&plan->engine, *graph));

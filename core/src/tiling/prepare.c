@@ -75,7 +75,7 @@ static fv_status respell(fv_graph *graph) {
 /* ---- Expansion ---- */
 
 static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) {
-    const fv_operator_type *type = node->op->type;
+    const fv_operator_type *type = node->type;
     const fv_kernel *kernel = NULL;
     if (!type->expand) return false;
     if (fv_node_has(node, FV_OP_STATISTIC) && fv_reads_widely(engine, node)) return true;

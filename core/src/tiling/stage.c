@@ -3,7 +3,7 @@
 /* ---- The tiler ---- */
 
 static bool is_croppable(const fv_node *node) {
-    const fv_operator_type *type = node->op->type;
+    const fv_operator_type *type = node->type;
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_node_input(node, i) && !fv_input_has(node, i, FV_PORT_STATIC | FV_PORT_VARIADIC) &&
             !fv_shape_count(fv_input_shape(node, i)))
@@ -15,8 +15,8 @@ static bool is_croppable(const fv_node *node) {
 
 static fv_share describe(const fv_engine *engine, fv_node *node, fv_region inputs[]) {
     fv_share share = {.node = node, .croppable = is_croppable(node), .inputs = inputs};
-    if (share.croppable && node->op->type->reduction && fv_reads_widely(engine, node))
-        share.merge = node->op->type->reduction(node, &share.merged_axes);
+    if (share.croppable && node->type->reduction && fv_reads_widely(engine, node))
+        share.merge = node->type->reduction(node, &share.merged_axes);
     if (!share.merge) share.merged_axes = 0;
     const int64_t count = fv_shape_count(share.merge ? fv_input_shape(node, 0) : &fv_node_output(node, 0)->shape);
     share.arithmetic = fv_node_arithmetic(node) / (double)fv_max(count, 1);
@@ -177,7 +177,7 @@ static bool gather_demand(const fv_tiler *tiler, fv_share *share) {
 
 static void find_inputs(fv_share *share, const fv_region *tile) {
     const fv_node *node = share->node;
-    const fv_operator_type *type = node->op->type;
+    const fv_operator_type *type = node->type;
     const fv_shape *shape = &node->outputs.items[0]->shape;
     memset(share->phase, 0, sizeof share->phase);
     fv_whole_inputs(node, share->inputs);

@@ -90,7 +90,7 @@ static fv_status crop_node(const fv_tile_builder *builder, const fv_stage *stage
     const int64_t first_new = builder->graph->id_limit;
     const crop_context context = {
         {node, &share->output, share->inputs, builder->graph, inputs, outputs}, builder, share};
-    FV_TRY((share->croppable ? node->op->type->crop : fv_crop_aligned)(&context.crop));
+    FV_TRY((share->croppable ? node->type->crop : fv_crop_aligned)(&context.crop));
     FV_TRY(fv_graph_status(builder->graph));
     for (fv_node *made = builder->graph->last; node->op->backend && made && made->id >= first_new;
          made = made->previous)
