@@ -15,7 +15,7 @@ static _Atomic uint64_t allocated, most_allocated, bytes_written, bytes_read;
 static float *at(device_address address) { return address.block->data + address.offset / sizeof(float); }
 
 device_block *device_allocate(uint64_t bytes) {
-    const uint64_t total = allocated += bytes;
+    const uint64_t total = atomic_fetch_add(&allocated, bytes) + bytes;
     device_block *block = total <= DEVICE_CAPACITY ? malloc(sizeof *block + bytes) : NULL;
     if (!block) {
         allocated -= bytes;

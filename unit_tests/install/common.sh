@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2034
 # Sourced by each test, whose arguments are the source tree, the build tree and the folder of libraries.
 set -euxo pipefail
 source=$1 build=$2 libdir=$3

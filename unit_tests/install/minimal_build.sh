@@ -1,5 +1,6 @@
 #!/bin/bash
 # The static build needs only libc and libm, and runs in the caller's arena. Unoptimised, to compile quickly.
+# shellcheck source=unit_tests/install/common.sh
 . "$(dirname "$0")/common.sh"
 
 cmake -C "$source/cmake/minimal.cmake" -S "$source" -B build -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_LIBDIR=lib

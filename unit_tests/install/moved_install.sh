@@ -1,5 +1,6 @@
 #!/bin/bash
 # Installs, moves the tree, and builds a plugin and two programs against it.
+# shellcheck source=unit_tests/install/common.sh
 . "$(dirname "$0")/common.sh"
 
 cmake --install "$build" --prefix first

@@ -1,5 +1,6 @@
 #!/bin/bash
 # The .deb and the tarball each hold a tree that works where it is unpacked.
+# shellcheck source=unit_tests/install/common.sh
 . "$(dirname "$0")/common.sh"
 
 cpack --config "$build/CPackConfig.cmake" -B .
