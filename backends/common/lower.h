@@ -61,6 +61,7 @@ typedef struct fused_gemm_attrs {
     size_t struct_size;
     fused_epilogue epilogue;
     int64_t transposed;
+    int64_t widened; /* the result is float32, though A and the residual are float16; only LOWER_TO_HALF sets it */
 } fused_gemm_attrs;
 
 typedef struct fused_attention_attrs {

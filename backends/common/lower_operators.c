@@ -22,11 +22,11 @@ fv_window fused_window(const fv_node *node) {
     return window;
 }
 
-static fv_status set_result(fv_node *node, const fv_shape *shape) {
+static fv_status set_result(fv_node *node, fv_dtype dtype, const fv_shape *shape) {
     const fv_shape *residual = fv_input_shape(node, FUSED_RESIDUAL);
     FV_REQUIRE(!residual || fv_shape_equal(residual, shape), "the residual is %s, but the result is %s",
                fv_shape_text(residual).text, fv_shape_text(shape).text);
-    return fv_set_output(node, 0, fv_input_dtype(node, FUSED_X), shape);
+    return fv_set_output(node, 0, dtype, shape);
 }
 
 static fv_status infer_window(fv_node *node) {
@@ -38,7 +38,7 @@ static fv_status infer_window(fv_node *node) {
                "the window does not fit an input of %s", fv_shape_text(&shape).text);
     for (int64_t i = 0; i < rank; i++) shape.dims[i + 1] = attrs->output.values[i];
     shape.dims[rank + 1] = fused_window(node).output_channels;
-    return set_result(node, &shape);
+    return set_result(node, fv_input_dtype(node, FUSED_X), &shape);
 }
 
 static double window_arithmetic(const fv_node *node) {
@@ -52,13 +52,14 @@ static double window_arithmetic(const fv_node *node) {
 }
 
 static fv_status infer_gemm(fv_node *node) {
-    const bool transposed = ((const fused_gemm_attrs *)fv_node_attrs(node))->transposed;
+    const fused_gemm_attrs *attrs = fv_node_attrs(node);
+    const bool transposed = attrs->transposed;
     const fv_shape *b = fv_input_shape(node, FUSED_WEIGHTS);
     fv_shape shape = *fv_input_shape(node, FUSED_X);
     FV_REQUIRE(shape.rank > 0 && b->rank == 2 && shape.dims[shape.rank - 1] == b->dims[transposed],
                "cannot multiply %s by %s", fv_shape_text(&shape).text, fv_shape_text(b).text);
     shape.dims[shape.rank - 1] = b->dims[!transposed];
-    return set_result(node, &shape);
+    return set_result(node, attrs->widened ? FV_F32 : fv_input_dtype(node, FUSED_X), &shape);
 }
 
 static double gemm_arithmetic(const fv_node *node) {
@@ -82,7 +83,8 @@ static const fv_attr window_attrs[] = {
     FV_ATTR(fused_conv_attrs, pads),    FV_ATTR(fused_conv_attrs, output),
     FV_ATTR(fused_conv_attrs, groups),  FV_ATTR(fused_conv_attrs, count_include_pad),
 };
-static const fv_attr gemm_attrs[] = {EPILOGUE(fused_gemm_attrs), FV_ATTR(fused_gemm_attrs, transposed)};
+static const fv_attr gemm_attrs[] = {EPILOGUE(fused_gemm_attrs), FV_ATTR(fused_gemm_attrs, transposed),
+                                     FV_ATTR(fused_gemm_attrs, widened)};
 static const fv_attr attention_attrs[] = {FV_ATTR(fused_attention_attrs, scale)};
 
 #define OMISSIBLE (FV_PORT_PARAMETER | FV_PORT_OPTIONAL)

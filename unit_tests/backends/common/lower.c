@@ -116,6 +116,12 @@ Test(lower, casts_only_at_the_ends_in_half_precision) {
     cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
 }
 
+Test(lower, lets_a_last_product_write_float32) {
+    fv_tensor *x = start_graph(&g, FV_SHAPE(3, 4));
+    assert_lowers(dense(fv_relu(g, dense(x, 4, 5)), 5, 2), LOWER_TO_HALF, "Cast fused.Gemm*2");
+    cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
+}
+
 Test(lower, leaves_what_the_backend_did_not_ask_for) {
     fv_tensor *x = start_graph(&g, FV_SHAPE(1, 2, 3, 3, 3));
     x = fv_cast(g, fv_conv(g, x, 2, FV_ATTRS(conv, .kernel_shape = FV_INTS(2, 2, 2))), FV_F64);
