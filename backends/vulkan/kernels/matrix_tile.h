@@ -39,19 +39,12 @@ uvec4 load_octet(int index, int count) {
     return uvec4(packFloat2x16(low.xy), packFloat2x16(low.zw), packFloat2x16(high.xy), packFloat2x16(high.zw));
 }
 
-/* Where each of the subgroup's columns of blocks starts in W. Those past the last repeat it. */
-int own_blocks[OWN_ACROSS];
-
-void find_own_blocks(int matrix, int column_tile, int depth) {
+/* Where a column of blocks starts in W, in octets. Those past the last repeat it. */
+#define BLOCK_OCTETS (PRODUCT_EDGE * PRODUCT_EDGE / 8)
+int column_start(int matrix, int column_block, int depth) {
     int count = COLUMNS / PRODUCT_EDGE;
-    int first = (column_tile * ACROSS + MY_ACROSS) * OWN_ACROSS;
-    UNROLL for (int j = 0; j < OWN_ACROSS; j++) own_blocks[j] =
-        (matrix * count + min(first + j, count - 1)) * WEIGHT_BLOCKS(depth);
+    return (matrix * count + min(column_block, count - 1)) * WEIGHT_BLOCKS(depth) * BLOCK_OCTETS;
 }
-
-/* Each block is used by few subgroups, so it goes straight to registers. */
-#define LOAD_WEIGHTS(w, j, block)                                                                                      \
-    LOAD_RIGHT(w, U32X4(W), (own_blocks[j] + (block)) * (PRODUCT_EDGE * PRODUCT_EDGE / 8), 2, BY_COLUMNS)
 
 SUM_MATRIX sums[OWN_DOWN * OWN_ACROSS];
 

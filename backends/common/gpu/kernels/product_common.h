@@ -1,4 +1,4 @@
-/* The slots, constants and geometry of every product kernel. Constants 9 to 14 are each kernel's own. */
+/* The slots, constants and geometry of every product kernel. Constants 9 to 13 are each kernel's own. */
 #include "activation.h"
 #include "product.h"
 #include "quad.h"
@@ -21,7 +21,7 @@ CONSTANT(5, VOLUME);      /* whether the window has a third axis */
 CONSTANT(6, ALIGNED_IN);  /* whether the channels fill whole vectors */
 CONSTANT(7, ALIGNED_OUT); /* whether the filters do */
 CONSTANT(8, SPLIT);       /* whether sums go to PARTIAL, for product_sum to finish */
-CONSTANT(15, RESIDUAL_ORDER);
+CONSTANT(14, RESIDUAL_ORDER);
 
 #define WINDOWED (FORM >= FORM_WINDOW)
 #define COLUMNS (FORM == FORM_SCATTER ? p.filter_pitch * p.z.stride * p.y.stride * p.x.stride : p.filter_pitch)

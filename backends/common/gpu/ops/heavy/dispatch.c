@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* As in kernels/product_common.h. */
-enum { X_TYPE, TYPE, Y_TYPE, ACTIVATION, FORM, VOLUME, ALIGNED_IN, ALIGNED_OUT, SPLIT, TILE, RESIDUAL_ORDER = 15 };
+enum { X_TYPE, TYPE, Y_TYPE, ACTIVATION, FORM, VOLUME, ALIGNED_IN, ALIGNED_OUT, SPLIT, TILE, RESIDUAL_ORDER = 14 };
 enum { SLOT_Y = FUSED_SLOPE + 1, SLOT_PARTIAL };
 enum { SUM_THREADS = 128 };
 
@@ -51,7 +51,7 @@ static gpu_program main_program(const fv_node *node, const product *problem, con
         constants[TILE] = unrolled_edge(problem);
         return program;
     }
-    const int32_t sizes[] = {tile->rows, tile->columns, tile->depth, tile->own_rows, tile->own_columns, tile->stages};
+    const int32_t sizes[] = {tile->rows, tile->columns, tile->depth, tile->own_rows, tile->own_columns};
     memcpy(&constants[TILE], sizes, sizeof sizes);
     if (tiling->splits == 1) return program;
     constants[SPLIT] = constants[ALIGNED_OUT] = 1;

@@ -33,7 +33,6 @@ typedef struct product_tile {
     int32_t threads;
     int32_t rows, columns, depth;
     int32_t own_rows, own_columns;
-    int32_t stages;
 } product_tile;
 
 typedef struct product_tiling {

@@ -5,7 +5,10 @@
 
 enum { DEPTHWISE_THREADS = 128, MOST_SPLITS = 32, VECTOR_BYTES = 16 };
 
-/* Microseconds. A unit holds `resident` workgroups at once, which hide each other's waits but not each other's work. */
+/* Times are microseconds on an H100. Only their proportions matter, and those carry over to other devices. */
+static const double SUM_LAUNCH = 2.2, SUM_ELEMENT = 2e-4;
+
+/* Fitted to the layers of the benchmark models. A unit holds `resident` workgroups at once, which hide each other's waits but not each other's work. */
 typedef struct tile_times {
     int32_t resident;
     float work, wait;         /* for each step along the depth */
@@ -19,14 +22,26 @@ typedef struct candidate {
 } candidate;
 
 static const candidate candidates[] = {
-    {{PRODUCT_PLAIN, 64, 16, 16, 16, 4, 4, 1}, {8, 0.1F, 0.5F, 0.1F, 1}, true},
-    {{PRODUCT_PLAIN, 256, 32, 32, 64, 4, 4, 1}, {2, 0.6F, 0.3F, 0.3F, 1}},
-    {{PRODUCT_PLAIN, 128, 64, 64, 16, 8, 4, 1}, {4, 0.45F, 0.3F, 0.5F, 1}, true},
-    {{PRODUCT_PLAIN, 256, 128, 128, 32, 8, 8, 1}, {1, 2.9F, 0.1F, 2, 1}},
-    {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8, 1}, {2, 0.8F, 0.4F, 1, 1}, true},
-    {{PRODUCT_MATRIX, 128, 32, 32, 128, 32, 16, 1}, {4, 0.3F, 0.5F, 0.2F, 1}},
-    {{PRODUCT_MATRIX, 256, 128, 128, 64, 128, 16, 2}, {2, 0.5F, 0.3F, 2, 1}},
-    {{PRODUCT_MATRIX_PATCH, 128, 128, 64, 32, 128, 16, 1}, {4, 1.5F, 1, 1, 1}},
+    {{PRODUCT_PLAIN, 128, 4, 16, 256, 4, 4}, {2, 0.25F, 0.43F, 0.33F, 0}},
+    {{PRODUCT_PLAIN, 128, 16, 32, 64, 4, 4}, {3, 0.23F, 0.28F, 0.29F, 0}},
+    {{PRODUCT_PLAIN, 256, 16, 32, 128, 4, 4}, {1, 0.73F, 0, 0.95F, 0}},
+    {{PRODUCT_PLAIN, 128, 32, 32, 32, 4, 4}, {5, 0.21F, 0.26F, 0.27F, 0}, true},
+    {{PRODUCT_PLAIN, 256, 32, 32, 64, 4, 4}, {2, 0.56F, 0.06F, 0.54F, 0}},
+    {{PRODUCT_PLAIN, 128, 64, 64, 16, 8, 4}, {8, 0.41F, 0.17F, 0.61F, 0.33F}, true},
+    {{PRODUCT_PLAIN, 128, 128, 32, 16, 8, 4}, {3, 0.36F, 0.26F, 0.06F, 2.24F}},
+    {{PRODUCT_PLAIN, 256, 128, 128, 32, 8, 8}, {2, 3.27F, 0, 0.83F, 3.06F}},
+    {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8}, {2, 0.80F, 1.17F, 1.45F, 0}, true},
+    {{PRODUCT_WINOGRAD, 192, 128, 64, 4, 8, 8}, {2, 0.58F, 1.41F, 1.51F, 0}},
+    {{PRODUCT_MATRIX, 128, 16, 16, 256, 16, 16}, {8, 0.29F, 0.26F, 0.55F, 0}},
+    {{PRODUCT_MATRIX, 128, 32, 32, 128, 32, 16}, {5, 0.29F, 0.29F, 0.70F, 0}},
+    {{PRODUCT_MATRIX, 256, 32, 32, 256, 32, 16}, {1, 0.79F, 0, 1.38F, 0}},
+    {{PRODUCT_MATRIX, 128, 64, 64, 64, 32, 32}, {3, 0.26F, 0.33F, 1.13F, 0}},
+    {{PRODUCT_MATRIX, 128, 128, 32, 32, 64, 16}, {3, 0.12F, 0.49F, 0.47F, 1.27F}},
+    {{PRODUCT_MATRIX, 256, 128, 256, 32, 64, 64}, {1, 0.98F, 0, 4.71F, 0}},
+    {{PRODUCT_MATRIX_PATCH, 128, 64, 32, 64, 64, 16}, {6, 1.06F, 1.32F, 0.68F, 0.56F}},
+    {{PRODUCT_MATRIX_PATCH, 128, 128, 32, 16, 64, 16}, {4, 0.29F, 1.59F, 0.51F, 0.93F}},
+    {{PRODUCT_MATRIX_PATCH, 128, 128, 64, 16, 128, 16}, {2, 0.22F, 1.79F, 0.39F, 2.11F}},
+    {{PRODUCT_MATRIX_PATCH, 128, 128, 64, 32, 128, 16}, {2, 0.56F, 2.42F, 0.85F, 1.84F}},
 };
 
 static bool uses_patches(const product_tile *tile) {
@@ -40,12 +55,12 @@ static int64_t shared_vectors(const product_tile *tile) {
     const int64_t round = (int64_t)tile->threads / 2 * tile->own_columns / columns * (columns / 4 + 2);
     switch (tile->kernel) {
     case PRODUCT_WINOGRAD: return fv_max(depth * 18 * columns / 4, 768) + depth * (6 * (lines + 4) + 1);
-    case PRODUCT_MATRIX: return fv_max(tile->stages * rows * (depth / 8 + 1), round);
+    case PRODUCT_MATRIX: return fv_max((rows + columns) * (depth / 8 + 1), round);
     case PRODUCT_MATRIX_PATCH: return fv_max((lines + 2) * (PRODUCT_EDGE + 2) * (depth / 8 + 1), round);
     default: break;
     }
     const int64_t sums = (int64_t)tile->threads * tile->own_rows * tile->own_columns / 4;
-    return fv_max(tile->stages * (rows * (depth / 4 + 1) + depth * columns / 4), sums > rows * columns / 4 ? sums : 0);
+    return fv_max(depth * ((rows / 4 | 1) + columns / 4), sums > rows * columns / 4 ? sums : 0);
 }
 
 static bool is_dense_3x3(const product *problem) {
@@ -106,7 +121,7 @@ static double estimate(const gpu_device *device, const product *problem, const p
         load * (steps * times->work + times->end_work) + waves * (steps * times->wait + times->end_wait);
     if (tiling->splits == 1) return time;
     const double partials = (double)(tiling->splits * tiling->columns) * problem->params.batches * problem->params.rows;
-    return time + 3.5 + partials / device->units * 2e-4;
+    return time + SUM_LAUNCH + partials / device->units * SUM_ELEMENT;
 }
 
 product_tiling product_choose_tiling(const gpu_device *device, const product *problem) {
