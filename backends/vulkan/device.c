@@ -174,17 +174,25 @@ static void state_limits(vulkan_device *device, fv_device_limits *limits) {
     limits->flops = device->gpu.software ? 5e9 : 2e11 * device->gpu.units;
 }
 
+/* The first family that can do all of `wanted` and nothing of `unwanted`, or `count`. */
+static uint32_t find_family(const VkQueueFamilyProperties families[], uint32_t count, VkQueueFlags wanted,
+                            VkQueueFlags unwanted) {
+    uint32_t i = 0;
+    while (i < count && (families[i].queueFlags & (wanted | unwanted)) != wanted) i++;
+    return i;
+}
+
+/* Queues that do nothing else are the quickest: a run costs some 10 microseconds more on one that can also draw. */
 static fv_status choose_queues(vulkan_device *device) {
     VkQueueFamilyProperties families[MOST_FAMILIES];
     uint32_t count = MOST_FAMILIES;
     vkGetPhysicalDeviceQueueFamilyProperties(device->physical, &count, families);
-    uint32_t compute = 0;
-    while (compute < count && !(families[compute].queueFlags & VK_QUEUE_COMPUTE_BIT)) compute++;
+    uint32_t compute = find_family(families, count, VK_QUEUE_COMPUTE_BIT, VK_QUEUE_GRAPHICS_BIT);
+    if (compute == count) compute = find_family(families, count, VK_QUEUE_COMPUTE_BIT, 0);
     if (compute == count)
         return fv_fail(FV_ERROR_UNSUPPORTED, "the Vulkan device '%s' cannot compute", device->properties.deviceName);
     const VkQueueFlags kinds = ~(VkQueueFlags)(VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT);
-    uint32_t copy = 0;
-    while (copy < count && (families[copy].queueFlags & kinds) != VK_QUEUE_TRANSFER_BIT) copy++;
+    const uint32_t copy = find_family(families, count, VK_QUEUE_TRANSFER_BIT, kinds & ~(VkQueueFlags)VK_QUEUE_TRANSFER_BIT);
 
     device->timestamp_bits = families[compute].timestampValidBits;
     device->lanes[LANE_COMPUTE].family = compute;

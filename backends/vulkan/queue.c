@@ -3,9 +3,12 @@
 #include "backend.h"
 
 #include <string.h>
+#include <time.h>
 
 /* Below this, a hand-over between queues costs more than the copy. */
 enum { SMALL_COPY = 256 << 10 };
+/* Waking a thread takes as long as a small run, so a wait polls this long before it sleeps. */
+enum { POLL_NANOSECONDS = 300000 };
 
 fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lane *lane, VkCommandBuffer *commands) {
     const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = lane->pool,
@@ -41,11 +44,25 @@ void vulkan_close_lanes(vulkan_device *device) {
     }
 }
 
+static int64_t nanoseconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static void poll_ticket(const vulkan_device *device, const vulkan_lane *lane, uint64_t ticket) {
+    const int64_t end = nanoseconds() + POLL_NANOSECONDS;
+    uint64_t reached = 0;
+    while (reached < ticket && nanoseconds() < end)
+        if (vkGetSemaphoreCounterValue(device->handle, lane->finished, &reached) != VK_SUCCESS) return;
+}
+
 /* Waits for the job, and delivers its download. The job is over even if that fails. */
 static VkResult finish_job(const vulkan_device *device, const vulkan_lane *lane, vulkan_job *job) {
     if (!job->ticket) return VK_SUCCESS;
     const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1, &lane->finished,
                                       &job->ticket};
+    if (!device->gpu.software) poll_ticket(device, lane, job->ticket);
     const VkResult result = vkWaitSemaphores(device->handle, &info, UINT64_MAX);
     if (result == VK_SUCCESS && job->target) memcpy(job->target, job->staging->mapped, job->copied.memory.size);
     job->ticket = 0;
@@ -145,32 +162,27 @@ fv_status vulkan_submit(vulkan_device *device, VkCommandBuffer commands, const v
     return submit_job(device, lane, job, commands);
 }
 
-fv_status vulkan_begin_commands(VkCommandBuffer commands, VkCommandBufferUsageFlags usage) {
-    const VkCommandBufferBeginInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, .flags = usage};
+/* A copy is fenced on both sides, so that a run need wait only for the runs before it. */
+static void fence_copy(VkCommandBuffer commands, VkPipelineStageFlags later_stages, VkAccessFlags later_accesses) {
     const VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
-                                     VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
-    VULKAN_TRY(vkBeginCommandBuffer(commands, &info), "record commands");
-    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 1,
-                         &barrier, 0, NULL, 0, NULL);
-    return FV_OK;
+                                     VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | later_accesses};
+    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | later_stages,
+                         0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
 /* Copies between the job's device memory and `host`, from `offset` on. */
 static fv_status submit_copy(vulkan_device *device, vulkan_lane *lane, vulkan_job *job, const vulkan_block *host,
                              uint64_t offset) {
     const VkDescriptorBufferInfo place = vulkan_locate(&job->copied.memory);
-    const VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
-                                     VK_ACCESS_HOST_READ_BIT};
-    FV_TRY(vulkan_begin_commands(job->commands, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT));
-    if (job->copied.written) {
-        vkCmdCopyBuffer(job->commands, host->buffer, place.buffer, 1,
-                        &(VkBufferCopy){offset, place.offset, place.range});
-    } else {
-        vkCmdCopyBuffer(job->commands, place.buffer, host->buffer, 1,
-                        &(VkBufferCopy){place.offset, offset, place.range});
-        vkCmdPipelineBarrier(job->commands, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host,
-                             0, NULL, 0, NULL);
-    }
+    const VkCommandBufferBeginInfo once = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                           .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    VULKAN_TRY(vkBeginCommandBuffer(job->commands, &once), "record a copy");
+    fence_copy(job->commands, 0, 0);
+    if (job->copied.written)
+        vkCmdCopyBuffer(job->commands, host->buffer, place.buffer, 1, &(VkBufferCopy){offset, place.offset, place.range});
+    else
+        vkCmdCopyBuffer(job->commands, place.buffer, host->buffer, 1, &(VkBufferCopy){place.offset, offset, place.range});
+    fence_copy(job->commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     VULKAN_TRY(vkEndCommandBuffer(job->commands), "record a copy");
     job->accesses = &job->copied;
     job->access_count = 1;

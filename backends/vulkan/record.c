@@ -120,7 +120,10 @@ static void stamp_time(vulkan_recording *recording, size_t index) {
 
 static fv_status record_steps(const vulkan_device *device, vulkan_recording *recording, fv_call *const calls[]) {
     FV_TRY(vulkan_allocate_commands(device, &device->lanes[LANE_COMPUTE], &recording->commands));
-    FV_TRY(vulkan_begin_commands(recording->commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT));
+    const VkCommandBufferBeginInfo replayed = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                               .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
+    VULKAN_TRY(vkBeginCommandBuffer(recording->commands, &replayed), "record a run");
+    add_barrier(recording); /* after the previous run */
     if (device->profile && device->timestamp_bits) {
         const VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                             .queryType = VK_QUERY_TYPE_TIMESTAMP, (uint32_t)recording->steps + 1};

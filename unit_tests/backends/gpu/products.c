@@ -93,8 +93,8 @@ Test(products, one_row_split_along_a_long_depth) {
 
 Test(products, large_tiles_with_a_residual_after_the_activation) {
     fv_graph *g = fv_graph_create();
-    fv_tensor *x = input(g, FV_SHAPE(250, 120));
-    fv_tensor *y = fv_gelu(g, fv_matmul(g, x, fv_producer(g, NULL, FV_F32, FV_SHAPE(120, 120))), NULL);
+    fv_tensor *x = input(g, FV_SHAPE(500, 124));
+    fv_tensor *y = fv_gelu(g, fv_matmul(g, x, fv_producer(g, NULL, FV_F32, FV_SHAPE(124, 124))), NULL);
     check(g, fv_add(g, y, x), "product 64x64");
 }
 
