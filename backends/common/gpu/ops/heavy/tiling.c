@@ -8,7 +8,8 @@ enum { DEPTHWISE_THREADS = 128, MOST_SPLITS = 32, VECTOR_BYTES = 16 };
 /* Times are microseconds on an H100. Only their proportions matter, and those carry over to other devices. */
 static const double SUM_LAUNCH = 2.2, SUM_ELEMENT = 2e-4;
 
-/* Fitted to the layers of the benchmark models. A unit holds `resident` workgroups at once, which hide each other's waits but not each other's work. */
+/* Fitted to the layers of the benchmark models. A unit holds `resident` workgroups at once, which hide each other's
+ * waits but not each other's work. */
 typedef struct tile_times {
     int32_t resident;
     float work, wait;         /* for each step along the depth */
@@ -74,8 +75,8 @@ static bool is_dense_3x3(const product *problem) {
 static bool can_run(const gpu_device *device, const product *problem, const product_tile *tile) {
     if (tile->threads > device->most_threads || shared_vectors(tile) * VECTOR_BYTES > device->shared_bytes)
         return false;
-    if (uses_matrices(tile) && !(device->cooperative && problem->type == FV_F16 && problem->params.channels > 0))
-        return false;
+    const bool matrices = device->cooperative && problem->type == FV_F16 && problem->params.channels > 0;
+    if (uses_matrices(tile) != matrices) return false;
     if (tile->kernel == PRODUCT_WINOGRAD && problem->params.channels % tile->depth != 0) return false;
     return !uses_patches(tile) || is_dense_3x3(problem);
 }
