@@ -26,6 +26,7 @@ static void pack_tap(const cpu_isa *isa, const cpu_matrix *matrix, const float *
 
 void cpu_pack_columns(const cpu_isa *isa, const cpu_matrix *matrix, int64_t begin, int64_t end, float *panels) {
     const int64_t *taps = matrix->taps, *strides = matrix->tap_strides;
+    if (!matrix->depth) return;
     for (int64_t column = begin; column < end; column += isa->panel) {
         int64_t columns = cpu_min(isa->panel, end - column), width = cpu_round_up(columns, isa->lanes);
         for (int64_t tap = 0; tap < cpu_volume(taps); tap++, panels += matrix->depth * width) {

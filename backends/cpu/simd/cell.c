@@ -1,6 +1,4 @@
 /* The gates of recurrent layers, with ONNX's default activations. */
-#include "simd/interleave.h"
-
 #include "simd/functions.h"
 
 TEMPLATE vector gate(const cpu_cell *cell, int64_t index, int64_t unit) {

@@ -1,5 +1,3 @@
-#include "simd/interleave.h"
-
 #include "simd/functions.h"
 
 enum { CHUNK = 16 }; /* vectors */

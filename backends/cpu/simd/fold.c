@@ -1,6 +1,4 @@
 /* Reductions, and the softmax that is built on them. */
-#include "simd/interleave.h"
-
 #include "simd/functions.h"
 
 enum {

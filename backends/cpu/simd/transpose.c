@@ -4,18 +4,24 @@
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 typedef float word __attribute__((may_alias));
 
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (int32_t __attribute__((vector_size(16)))){__VA_ARGS__})
+#endif
+
 enum { BAND = 16 }; /* rows read together: they fill whole cache lines of the result */
 
 TEMPLATE void transpose_block(const word *from, int64_t from_stride, word *to, int64_t to_stride) {
     quad in[4], pairs[4];
     UNROLLED for (int i = 0; i < 4; i++) in[i] = *(const quad *)(from + i * from_stride);
     UNROLLED for (int i = 0; i < 2; i++) {
-        pairs[i] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 0, 4, 1, 5);
-        pairs[i + 2] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 2, 6, 3, 7);
+        pairs[i] = SHUFFLE(in[2 * i], in[2 * i + 1], 0, 4, 1, 5);
+        pairs[i + 2] = SHUFFLE(in[2 * i], in[2 * i + 1], 2, 6, 3, 7);
     }
     UNROLLED for (int i = 0; i < 4; i += 2) {
-        *(quad *)(to + i * to_stride) = __builtin_shufflevector(pairs[i], pairs[i + 1], 0, 1, 4, 5);
-        *(quad *)(to + (i + 1) * to_stride) = __builtin_shufflevector(pairs[i], pairs[i + 1], 2, 3, 6, 7);
+        *(quad *)(to + i * to_stride) = SHUFFLE(pairs[i], pairs[i + 1], 0, 1, 4, 5);
+        *(quad *)(to + (i + 1) * to_stride) = SHUFFLE(pairs[i], pairs[i + 1], 2, 3, 6, 7);
     }
 }
 
