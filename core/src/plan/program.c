@@ -86,7 +86,7 @@ static fv_status add_cut(const scope *in, const fv_node *node) {
     int source = 0;
     FV_TRY(fv_node_field(node, 0, &whole, FV_COUNT(boxes), boxes));
     FV_TRY(slot_of(in, input, &source));
-    fv_device *home = slot_at(in->program, source)->home;
+    fv_device *home = node->device->backend->copy ? node->device->home : slot_at(in->program, source)->home;
     if (!fv_is_host(home) && !home->backend->copy) home = &in->program->engine->host;
     FV_TRY(fetch(in, input, home, &source));
     fv_shape bytes = input->shape;
