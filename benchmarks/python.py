@@ -77,28 +77,31 @@ def measure_cluster(name: str, graph: fovea.Graph, size: int, chunk: int, runs: 
             fresh.nodes[-1].name = f"run {time.time()}"  # a new model, so that the workers compile it
             wait(fovea.dask.apply(fresh, source).persist())
 
-        def alone() -> None:
-            graph.compile(threads=2, tile=(chunk, chunk)).run(image)
-
-        pairs = [(seconds_of(alone), seconds_of(distribute)) for _ in range(runs)]
-    one, two = map(statistics.median, zip(*pairs, strict=True))
-    print(f"{name}, {size}x{size} by {chunk}: one process {one:.2f} s, two workers {two:.2f} s, {two / one:.2f}x")
+        ways: list[Callable[[], object]] = [
+            lambda: graph.compile(threads=2).run(image),
+            lambda: graph.compile(threads=2, tile=(chunk, chunk)).run(image),
+            distribute,
+        ]
+        rounds = [[seconds_of(way) for way in ways] for _ in range(runs)]
+    plain, tiled, workers = map(statistics.median, zip(*rounds, strict=True))
+    print(f"{name}, {size}x{size} in chunks of {chunk}: one process {plain:.2f} s, or {tiled:.2f} s in those tiles")
+    print(f"    two workers {workers:.2f} s, {workers / min(plain, tiled):.2f}x the quicker")
 
 
 def main() -> None:
-    models = {"upscaler": (upscaler, 4096), "unet": (unet, 2048)}
+    models = {"upscaler": (upscaler, 3072, 512), "unet": (unet, 1536, 384)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=["call", *models], help="call, upscaler or unet; by default all")
     parser.add_argument("--size", type=int, help="the edge of the image")
-    parser.add_argument("--chunk", type=int, default=512, help="the edge of a chunk, and of one process's tile")
+    parser.add_argument("--chunk", type=int, help="the edge of a chunk, and of one process's tile")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     for part in arguments.parts:
         if part == "call":
             measure_call()
         else:
-            make, size = models[part]
-            measure_cluster(part, make(), arguments.size or size, arguments.chunk, arguments.runs)
+            make, size, chunk = models[part]
+            measure_cluster(part, make(), arguments.size or size, arguments.chunk or chunk, arguments.runs)
 
 
 if __name__ == "__main__":

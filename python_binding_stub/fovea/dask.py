@@ -11,6 +11,7 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
+import math
 import operator
 import pickle
 import sys
@@ -37,6 +38,7 @@ from .reports import Spec
 _WHOLE = 1 << 40  # a tile's extent on an axis that is not cut
 _MOST_CHANNELS = 512
 _MERGE_FAN_IN = 16
+_WORTH_A_TASK = 256 << 10  # bytes that are spared a transfer
 _PLANS_KEPT = 4  # in each process
 
 # ---- On the workers ----
@@ -151,7 +153,8 @@ class _Chunked:
         places, pieces = [], []
         for key, chunk, common in self._overlaps(box):
             piece: Any = TaskRef(key)
-            if 2 * np.prod(box_shape(common)) < np.prod(box_shape(chunk)):
+            unread = math.prod(box_shape(chunk)) - math.prod(box_shape(common))
+            if unread > max(math.prod(box_shape(common)), _WORTH_A_TASK // self.dtype.itemsize):
                 halo = (f"halo-{token}", *key, *itertools.chain(*_spans(common)))
                 tasks[halo] = Task(halo, _cut, piece, _within(common, chunk))
                 piece = TaskRef(halo)

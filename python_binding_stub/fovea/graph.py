@@ -29,7 +29,10 @@ _MODEL = "model.onnx"
 def load(model: FilePath | bytes) -> Graph:
     """Reads an ONNX model from a file, or from the bytes of one."""
     if isinstance(model, bytes):
-        return _restore({_MODEL: model}, {})
+        with tempfile.TemporaryFile() as file:  # in no folder, so the model cannot name other files as its data
+            file.write(model)
+            file.flush()
+            return load(f"/proc/self/fd/{file.fileno()}")
     return Graph._made_by(lib.fv_onnx_load, path_string(model))
 
 

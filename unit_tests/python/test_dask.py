@@ -69,6 +69,14 @@ def test_a_block_reads_only_the_chunks_that_it_needs():
     assert sorted(read) == [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
+def test_only_the_halo_of_a_large_neighbour_travels():
+    graph, image = conv_relu(), noise(1, 3, 400, 400)
+    result = fovea.dask.apply(graph, lazy(image, (1, 3, 200, 200)))
+    halos = [key for key in result.dask if key[0].startswith("halo-")]
+    assert sorted(halo.size for halo in dask.get(dict(result.dask), halos)) == [3] * 4 + [600] * 8
+    assert_close(result.compute(), whole(graph, image))
+
+
 def test_several_inputs_and_outputs():
     graph = fovea.Graph()
     product = graph.input("gain", [3, 1, 1]) * graph.input("x", [1, 3, None, None])

@@ -200,19 +200,22 @@ def long_loop():
 
 def long_chain():
     def build(x):
-        for _ in range(3000):
-            x = x @ x
+        weights = x.graph.constant(noise(1000, 1000))
+        for _ in range(1000):
+            x = x @ weights
         return x
 
     return graph_of(build, [None, None])
 
 
-@pytest.mark.parametrize(("make", "options"), [(long_loop, {})])
+@pytest.mark.parametrize(("make", "options"), [(long_loop, {}), (long_chain, {}), (long_chain, {"tile": (500, 1000)})])
 def test_another_thread_runs_and_ctrl_c_stops_a_run(make, options):
-    plan, x, seen = make().compile(threads=1, **options), np.zeros((1000, 1000), np.float32), [0]
+    plan, x = make().compile(threads=1, **options), np.zeros((1000, 1000), np.float32)
     target = np.ones_like(x)
     plan.prepare(x)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     with pytest.raises(KeyboardInterrupt):
-        plan.run(x, target, progress=seen.append)
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        plan.run(x, target)
+    signal.signal(signal.SIGINT, handler)
     assert target.all()
