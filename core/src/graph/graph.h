@@ -44,7 +44,7 @@ struct fv_tensor {
     fv_dtype dtype, declared_dtype;
     fv_knowledge knowledge;
     fv_shape shape;
-    fv_shape *declared_shape;
+    fv_shape *declared_shape; /* NULL for a producer, whose `shape` serves */
 
     fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
     char *name;      /* NULL: its node's */
@@ -72,10 +72,10 @@ struct fv_node {
     bool pooled;              /* its memory is its graph's */
     struct fv_device *device; /* where a plan has placed it */
     fv_graph *graph;
-    fv_operator *op;
     fv_tensor first_output;
 
-    char *name;
+    fv_operator *op, held_op; /* the first points to the second */
+    char *name, short_name[32];
     fv_node *queued; /* links a work list that must not allocate */
     UT_hash_handle hh;
 };
@@ -108,8 +108,10 @@ struct fv_graph {
 
 uint64_t fv_operator_hash(const fv_operator *op);
 fv_status fv_operator_check_required(const fv_operator *op);
-/* Replaces a placeholder by the real operator, if that is registered by now. */
-fv_status fv_operator_resolve(fv_operator **op);
+/* Sets `real` if the operator is a placeholder for a type that is registered by now. */
+fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real);
+/* Frees what it holds, but not the struct. */
+void fv_operator_release(const fv_operator *op);
 
 /* ---- Tensors and nodes ---- */
 
@@ -125,7 +127,9 @@ static inline size_t fv_tensor_bytes(const fv_tensor *tensor) {
 }
 
 static inline bool fv_node_has(const fv_node *node, uint64_t flags) { return node->type->flags & flags; }
-static inline bool fv_node_is_producer(const fv_node *node) { return fv_node_is(node, "Producer"); }
+static inline bool fv_node_is_producer(const fv_node *node) {
+return fv_node_has(node, FV_OP_SOURCE) && fv_node_is(node, "Producer");
+}
 static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
     return fv_type_input(node->type, port)->flags & flags;
 }

@@ -73,19 +73,38 @@ static fv_status resize_outputs(fv_node *node, size_t count) {
     return FV_OK;
 }
 
-/* Takes the type of its operator, with at least one output for each port. */
-static fv_status take_type(fv_node *node) {
+/* Takes the operator, and gives the node at least one output for each of its ports. */
+static fv_status take_operator(fv_node *node, fv_operator *op) {
     size_t count = node->outputs.count;
-    node->type = node->op->type;
+    node->held_op = *op;
+    node->op = &node->held_op;
+    node->type = op->type;
+    free(op);
     for (size_t i = 0; node->type->outputs[i].name; i++) count = count > i ? count : i + 1;
     FV_REQUIRE(fv_type_output(node->type, (int)count - 1), "it cannot have %zu outputs", count);
     return resize_outputs(node, count);
 }
 
 fv_status fv_node_resolve(fv_node *node) {
-    if (!fv_node_has(node, FV_OP_UNKNOWN)) return FV_OK;
-    FV_TRY(fv_node_blame(node, fv_operator_resolve(&node->op)));
-    return fv_node_blame(node, take_type(node));
+    fv_operator *real = NULL;
+    FV_TRY(fv_node_blame(node, fv_operator_resolve(node->op, &real)));
+    if (!real) return FV_OK;
+    fv_operator_release(node->op);
+    return fv_node_blame(node, take_operator(node, real));
+}
+
+static void drop_name(const fv_node *node) {
+    if (node->name != node->short_name) free(node->name);
+}
+
+static fv_status store_name(fv_node *node, const char *name) {
+    const size_t size = strlen(name) + 1;
+    char *copy = size <= sizeof node->short_name ? node->short_name : malloc(size);
+    if (!copy) return fv_out_of_memory();
+    memmove(copy, name, size);
+    drop_name(node);
+    node->name = copy;
+    return FV_OK;
 }
 
 static void unregister(fv_node *node) {
@@ -110,10 +129,10 @@ static void dismantle(fv_node *node) {
     while (node->inputs.count) fv_node_link(node, (int)node->inputs.count - 1, NULL);
     if (node->graph) leave_graph(node);
     resize_outputs(node, 0);
-    fv_operator_destroy(node->op);
+    fv_operator_release(node->op);
     vector_free_beyond(&node->inputs, node->first_inputs);
     vector_free_beyond(&node->outputs, node->first_outputs);
-    free(node->name);
+drop_name(node);
 }
 
 void fv_node_destroy(fv_node *node) {
@@ -129,9 +148,8 @@ static fv_status create(fv_graph *graph, fv_operator *op, const char *name, fv_n
         return FV_ERROR_MEMORY;
     }
     if (graph) *node = memory;
-    (*node)->op = op;
-    fv_status status = take_type(*node);
-    if (!status) status = fv_set_string(&(*node)->name, name && *name ? name : NULL);
+    fv_status status = take_operator(*node, op);
+if (!status && name && *name) status = store_name(*node, name);
     if (!status && graph) status = fv_graph_add(graph, *node);
     if (!status) {
         (*node)->pooled = graph;
@@ -170,8 +188,9 @@ fv_status fv_node_register(fv_node *node) {
     while (!node->name || fv_graph_find_node(graph, node->name)) {
         char *numbered = NULL;
         FV_TRY(fv_format(&numbered, "%s_%lld", fv_node_name(node), (long long)node->id));
-        free(node->name);
-        node->name = numbered;
+        const fv_status status = store_name(node, numbered);
+free(numbered);
+FV_TRY(status);
     }
     if (graph->unlisted) return FV_OK;
     HASH_ADD_KEYPTR(hh, graph->nodes_by_name, node->name, strlen(node->name), node);
@@ -180,7 +199,7 @@ fv_status fv_node_register(fv_node *node) {
 
 static fv_status rename_node(fv_node *node, const char *name) {
     unregister(node);
-    FV_TRY(fv_set_string(&node->name, name));
+    FV_TRY(store_name(node, name));
     return node->graph ? fv_node_register(node) : FV_OK;
 }
 

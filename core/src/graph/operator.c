@@ -209,21 +209,15 @@ fv_status fv_operator_clone(const fv_operator *op, fv_operator **copy) {
     return finish(copy, take_settings(*copy, op));
 }
 
-fv_status fv_operator_resolve(fv_operator **op) {
-    const fv_operator_type *wanted = (*op)->type;
-    const fv_operator_type *found = wanted->flags & FV_OP_UNKNOWN ? fv_find_operator_type(wanted->name) : NULL;
+fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real) {
+    const fv_operator_type *found = op->type->flags & FV_OP_UNKNOWN ? fv_find_operator_type(op->type->name) : NULL;
     if (!found || found->flags & (FV_OP_PRIVATE | FV_OP_SOURCE)) return FV_OK;
-    if (fv_hash_string(0, found->domain) != fv_hash_string(0, wanted->domain)) return FV_OK;
-    fv_operator *real = NULL;
-    FV_TRY(create(found, NULL, &real));
-    FV_TRY(finish(&real, take_settings(real, *op)));
-    fv_operator_destroy(*op);
-    *op = real;
-    return FV_OK;
+    if (fv_hash_string(0, found->domain) != fv_hash_string(0, op->type->domain)) return FV_OK;
+    FV_TRY(create(found, NULL, real));
+    return finish(real, take_settings(*real, op));
 }
 
-void fv_operator_destroy(fv_operator *op) {
-    if (!op) return;
+void fv_operator_release(const fv_operator *op) {
     for (size_t i = 0; op->attrs && i < op->type->attr_count; i++) {
         const fv_value value = fv_value_load(&op->type->attrs[i], op->attrs);
         fv_value_free(&value);
@@ -239,7 +233,11 @@ void fv_operator_destroy(fv_operator *op) {
     free(op->own);
     free(op->attrs);
     free(op->backend);
-    free(op);
+}
+
+void fv_operator_destroy(fv_operator *op) {
+if (op) fv_operator_release(op);
+free(op);
 }
 
 /* ---- Access by name ---- */

@@ -6,7 +6,9 @@ enum { GUESSED_EXTENT = 256 };
 const char *fv_tensor_name(const fv_tensor *tensor) { return tensor->name ? tensor->name : fv_node_name(tensor->node); }
 int64_t fv_tensor_id(const fv_tensor *tensor) { return tensor->id; }
 fv_dtype fv_tensor_dtype(const fv_tensor *tensor) { return tensor ? tensor->dtype : FV_NO_DTYPE; }
-const fv_shape *fv_tensor_declared_shape(const fv_tensor *tensor) { return tensor->declared_shape; }
+const fv_shape *fv_tensor_declared_shape(const fv_tensor *tensor) {
+return fv_node_is_producer(tensor->node) ? fv_tensor_shape(tensor) : tensor->declared_shape;
+}
 fv_dtype fv_tensor_declared_dtype(const fv_tensor *tensor) { return tensor->declared_dtype; }
 const void *fv_tensor_data(const fv_tensor *tensor) { return tensor && tensor->value ? tensor->value->data : NULL; }
 fv_node *fv_tensor_node(const fv_tensor *tensor) { return tensor ? tensor->node : NULL; }
@@ -83,8 +85,8 @@ fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *s
     FV_REQUIRE(!fv_node_is_producer(tensor->node) || (knowledge == FV_SHAPE_KNOWN && !tensor->value),
                "producer '%s' needs a type and a fixed shape, before it has values", fv_tensor_name(tensor));
     fv_shape *declared = NULL;
-    if (shape) {
-        FV_TRY(fv_new(declared, 1));
+    if (shape && !fv_node_is_producer(tensor->node)) {
+FV_TRY(fv_new(declared, 1));
         *declared = *shape;
     }
     free(tensor->declared_shape);

@@ -32,6 +32,11 @@ fv_status fv_blob_wrap(void *data, size_t bytes, void (*release)(void *), void *
 
 fv_status fv_blob_allocate(size_t bytes, fv_blob **blob) {
     void *data = NULL;
+    if (bytes <= SMALL_BYTES) { /* axes, scalars and the like are many: their values follow the header */
+        *blob = malloc(sizeof **blob + bytes);
+        if (*blob) **blob = (fv_blob){.references = 1, .data = *blob + 1, .bytes = bytes};
+        return *blob ? FV_OK : fv_out_of_memory();
+    }
     FV_TRY(fv_allocate(bytes, &data));
     return create(data, bytes, free, data, blob);
 }
