@@ -1,15 +1,15 @@
 /* Times building, inferring, optimising and planning graphs of 10,000 and 100,000 nodes, and fails if the larger takes
- * more than 12 times as long. Each figure is the least processor time of several runs, each in a new process, so that
- * no run inherits the heap that another has left. */
+ * more than 12 times as long. Each figure is a mean of processor time. The sizes take turns and get equal shares
+ * of the time, so that a noisy machine affects both alike, and each run is a new process with a fresh heap. */
 #include <fovea/fovea.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { BUILD, INFER, OPTIMISE, PLAN, PHASES, RUNS = 3, SMALL = 10000, LARGE = 100000, MOST_RATIO = 12 };
+enum { BUILD, INFER, OPTIMISE, PLAN, PHASES, SMALL = 10000, LARGE = 100000, MOST_RATIO = 12 };
+enum { LARGE_RUNS = 4, SMALL_RUNS = LARGE_RUNS * LARGE / SMALL };
 
 /* A residual block with something for most recipes to do. */
 static fv_tensor *block(fv_graph *graph, fv_tensor *x) {
@@ -36,24 +36,24 @@ static fv_status run_phase(int phase, int64_t nodes, fv_graph *graph, fv_plan **
     return fv_graph_fill(graph, 1);
 }
 
-static fv_status time_phases(int64_t nodes, double least[PHASES]) {
+static fv_status time_phases(int64_t nodes, double totals[PHASES]) {
     fv_graph *graph = fv_graph_create();
     fv_plan *plan = NULL;
     fv_status status = graph ? FV_OK : fv_out_of_memory();
     for (int phase = 0; phase < PHASES && !status; phase++) {
         const clock_t start = clock();
         status = run_phase(phase, nodes, graph, &plan);
-        least[phase] = fmin(least[phase], 1e3 * (double)(clock() - start) / CLOCKS_PER_SEC);
+        totals[phase] += 1e3 * (double)(clock() - start) / CLOCKS_PER_SEC;
     }
     fv_plan_destroy(plan);
     fv_graph_destroy(graph);
     return status;
 }
 
-static bool time_in_child(int64_t nodes, double least[PHASES]) {
+static bool time_in_child(int64_t nodes, double totals[PHASES]) {
     const pid_t child = fork();
     if (child == 0) {
-        const fv_status status = time_phases(nodes, least);
+        const fv_status status = time_phases(nodes, totals);
         if (status) (void)fprintf(stderr, "%s\n", fv_last_error());
         _exit(status != FV_OK);
     }
@@ -61,22 +61,24 @@ static bool time_in_child(int64_t nodes, double least[PHASES]) {
     return child > 0 && waitpid(child, &outcome, 0) == child && outcome == 0;
 }
 
-static double report(int nodes, const double times[PHASES]) {
-    const double total = times[BUILD] + times[INFER] + times[OPTIMISE] + times[PLAN];
-    printf("%8d %9.1f %9.1f %9.1f %9.1f %9.1f\n", nodes, times[BUILD], times[INFER], times[OPTIMISE], times[PLAN],
-           total);
-    return total;
+static double report(int nodes, const double totals[PHASES], int runs) {
+    double sum = 0;
+    printf("%8d", nodes);
+    for (int phase = 0; phase < PHASES; sum += totals[phase++] / runs) printf(" %9.1f", totals[phase] / runs);
+    printf(" %9.1f\n", sum);
+    return sum;
 }
 
 int main(void) {
     double *small = mmap(NULL, sizeof(double[2][PHASES]), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (small == MAP_FAILED || !fv_backend_name(0)) return 1; /* which loads the plugins before any timing */
     double *large = small + PHASES;
-    for (int phase = 0; phase < PHASES; phase++) small[phase] = large[phase] = INFINITY;
-    for (int run = 0; run < RUNS; run++)
-        if (!time_in_child(SMALL, small) || !time_in_child(LARGE, large)) return 1;
+    for (int run = 0; run < SMALL_RUNS; run++) {
+        if (!time_in_child(SMALL, small)) return 1;
+        if (run % (LARGE / SMALL) == 0 && !time_in_child(LARGE, large)) return 1;
+    }
     printf("%8s %9s %9s %9s %9s %9s (ms)\n", "nodes", "build", "infer", "optimise", "plan", "total");
-    const double base = report(SMALL, small), ratio = report(LARGE, large) / base;
+    const double base = report(SMALL, small, SMALL_RUNS), ratio = report(LARGE, large, LARGE_RUNS) / base;
     printf("ratio %.1f, target %d\n", ratio, MOST_RATIO);
     return ratio > MOST_RATIO;
 }

@@ -57,7 +57,7 @@ def write_chain(path: Path, channels: list[int], axes: int) -> None:
     nodes, weights = [], []
     for i, (before, after) in enumerate(pairwise(channels)):
         values = random.standard_normal((after, before, *[3] * axes)) * (2 / (before * 3**axes)) ** 0.5
-                if before == after:  # near the identity, or a hundred layers would magnify rounding errors in any engine
+        if before == after:  # near the identity, or a hundred layers would magnify rounding errors in any engine
             values *= 0.05
             values[(range(after), range(after), *[1] * axes)] += 1
         weights.append(numpy_helper.from_array(values.astype(np.float32), f"w{i}"))
