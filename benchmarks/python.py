@@ -89,7 +89,7 @@ def measure_cluster(name: str, graph: fovea.Graph, size: int, chunk: int, runs: 
 
 
 def main() -> None:
-    models = {"upscaler": (upscaler, 3072, 512), "unet": (unet, 1536, 384)}
+    models = {"upscaler": (upscaler, 3072, 512), "unet": (unet, 1536, 768)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=["call", *models], help="call, upscaler or unet; by default all")
     parser.add_argument("--size", type=int, help="the edge of the image")

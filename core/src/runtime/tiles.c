@@ -116,10 +116,11 @@ fv_status fv_merge_tiles(fv_merge merge, const fv_array *partials, const double 
                "partial results have shape [tiles, %d, elements], not %s", outputs, fv_shape_text(shape).text);
     FV_TRY(fv_new(totals, outputs * shape->dims[2]));
     fv_partial part = {.merge = merge, .dtype = partials->dtype, .count = shape->dims[2]};
-    for (int64_t tile = 0; tile < shape->dims[0]; tile++, part.before += part.weight) {
+    for (int64_t tile = 0; tile < shape->dims[0]; tile++) {
         part.weight = weights[tile];
         point_at_tile(&part, partials, tile);
         fv_merge_partial(&part, totals);
+        part.before += part.weight;
     }
     point_at_tile(&part, partials, 0);
     fv_merge_finish(&part, totals);
