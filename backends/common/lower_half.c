@@ -52,11 +52,22 @@ static fv_tensor *build_halved(fv_graph *graph, const fv_match *match, const low
     return backend_takes(how->backend, built) ? fv_match_replace_outputs(match, ports) : NULL;
 }
 
+/* Whether the tensor comes from elementwise arithmetic that stayed in float32, as that on integers cast to it does. */
+static bool stayed_wide(const fv_tensor *x) {
+    const fv_node *maker = fv_tensor_node(x);
+    return fv_node_type(maker)->flags & FV_OP_ELEMENTWISE && !is_cast(maker, FV_F16, FV_F32);
+}
+
+/* Integers, such as the sums of a quantised product, can be past float16's range until they are scaled. */
 static fv_tensor *halve_node(fv_graph *graph, const fv_match *match, void *how) {
     const fv_node *node = fv_match_last(match);
     bool any = false;
-    for (int i = 0; i < fv_node_input_count(node); i++)
-        any |= becomes_half(node, i) && !fv_tensor_is_constant(fv_node_input(node, i));
+    const bool scales = fv_node_type(node)->flags & FV_OP_ELEMENTWISE || fv_node_is(node, "QuantizeLinear");
+    for (int i = 0; i < fv_node_input_count(node); i++) {
+        if (!becomes_half(node, i) || fv_tensor_is_constant(fv_node_input(node, i))) continue;
+        if (scales && stayed_wide(fv_node_input(node, i))) return NULL;
+        any = true;
+    }
     if (!any || !fv_output_shape(node, 0)) return NULL;
     if (fv_node_is(node, "Cast") && !is_cast(fv_tensor_node(fv_node_input(node, 0)), FV_F16, FV_F32)) return NULL;
     fv_tensor **ports =

@@ -1,17 +1,11 @@
 /* Shapes that reach each path of the GPU product kernels, on the backend that FOVEA_TEST_BACKEND names. */
-#include "support/support.h"
+#include "cases.h"
 
 #include <math.h>
-#include <stdlib.h>
-
-static const char *backend(void) {
-    const char *name = getenv("FOVEA_TEST_BACKEND");
-    return name ? name : "vulkan";
-}
 
 static bool plan_uses(const fv_graph *graph, const char *kernel) {
     fv_plan *plan = NULL;
-    assert_ok(fv_compile(graph, FV_OPTIONS(.backend = backend()), &plan));
+    assert_ok(fv_compile(graph, FV_OPTIONS(.backend = tested_backend()), &plan));
     assert_ok(fv_plan_prepare(plan));
     bool found = false;
     for (int64_t i = 0; fv_plan_step(plan, i); i++) found |= strstr(fv_plan_step(plan, i)->kernel, kernel) != NULL;
@@ -27,11 +21,11 @@ static void check(fv_graph *graph, fv_tensor *y, const char *kernel) {
     assert_ok(fv_graph_status(graph));
     randomize_weights(graph, &seed);
     const bool half = fv_tensor_dtype(y) == FV_F16;
-    assert_matches_reference(graph, FV_OPTIONS(.backend = backend()), half ? 3e-3 : 2e-5);
-    if (strcmp(backend(), "vulkan") == 0) {
+    assert_matches_reference(graph, FV_OPTIONS(.backend = tested_backend()), half ? 3e-3 : 2e-5);
+    if (strcmp(tested_backend(), "vulkan") == 0) {
         const bool lavapipe = strstr(fv_backend_device_name("vulkan", 0), "llvmpipe") != NULL;
         if (lavapipe) cr_assert(plan_uses(graph, kernel), "no step runs '%s'", kernel);
-        if (!lavapipe || half || getenv("FOVEA_TEST_FP16"))
+        if (!lavapipe || half)
             assert_matches_reference(graph, FV_OPTIONS(.backend = "vulkan", .precision = FV_FP16), 5e-3);
     }
     fv_graph_destroy(graph);

@@ -111,6 +111,14 @@ Test(vulkan, times_steps_on_resident_buffers) {
     fv_plan_destroy(plan);
 }
 
+Test(vulkan, fp16_scales_large_integers_before_it_rounds_them) {
+    fv_graph *g = fv_graph_create();
+    fv_tensor *sums = fv_mul(g, fv_input(g, "x", FV_I32, FV_SHAPE(40)), fv_constant_scalar(g, FV_I32, 100000));
+    fv_output(g, "y", fv_mul(g, fv_cast(g, sums, FV_F32), fv_constant_scalar(g, FV_F32, 1e-7)));
+    assert_matches_reference(g, FV_OPTIONS(.backend = "vulkan", .precision = FV_FP16), 1e-6);
+    fv_graph_destroy(g);
+}
+
 Test(vulkan, a_damaged_or_unwritable_cache_does_no_harm) {
     char folder[] = "/tmp/fovea-cache-XXXXXX", path[64];
     cr_assert(mkdtemp(folder));
