@@ -104,22 +104,31 @@ def mobilenet(folder: Path) -> str:
 
 def upscaler(_: Path) -> str:
     model = exported("upscaler") / "model.onnx"
-    whole = fovea("bench", model, "--runs", 9)["median_ms"]
-    tiled = fovea("bench", model, "--runs", 1, "--shape", "1x3x1080x1920", "--memory", "128M")["median_ms"]
-    return f"{tiled:.0f} ms, and {whole:.0f} ms untiled at 480x270: {tiled / 16 / whole:.3f}x the time a pixel"
+    pairs = []
+    for _ in range(3):  # means over equal numbers of pixels, in turns, so that a noisy machine affects both alike
+        whole = fovea("bench", model, "--runs", 16)["resident_ms"]
+        tiled = fovea("bench", model, "--runs", 1, "--shape", "1x3x1080x1920", "--memory", "128M")["resident_ms"]
+        pairs.append((tiled / 16 / whole, tiled, whole))
+    ratio, tiled, whole = sorted(pairs)[1]
+    return f"{tiled:.0f} ms, and {whole:.0f} ms untiled at 480x270: {ratio:.3f}x the time a pixel"
 
 
 def large_image(folder: Path) -> str:
     photograph = np.asarray(Image.open(ROOT / "examples/upscale/astronaut.png"))
-    lines, times = [], []
-    for edge in (5060, 16000):
+    small, large = 5060, 16000
+    for edge in (small, large):
         mosaic = np.pad(photograph, [(0, edge - len(photograph))] * 2 + [(0, 0)], "symmetric")
-        Image.fromarray(mosaic).save(folder / "x.png", compress_level=1)
-        files = ("-i", folder / "x.png", "-o", folder / "y.png")
+        Image.fromarray(mosaic).save(folder / f"{edge}.png", compress_level=1)
+    lines, times = [], []
+    for edge in (small, large, small):
+        files = ("-i", folder / f"{edge}.png", "-o", folder / f"{len(times)}.png")
         report = fovea("run", ROOT / "examples/upscale/upscaler.onnx", *files, "--memory", "256M")
         times.append(report["total_ms"] * 1e6 / edge**2)
-        lines.append(f"\n  {edge}x{edge}: {describe(report)}, {times[-1]:.0f} ns a pixel from PNG to PNG")
-    return f"{times[1] / times[0]:.3f}x the time a pixel" + "".join(lines)
+        lines.append(
+            f"\n  {edge}x{edge}: {describe(report)}, {times[-1]:.0f} ns a pixel from PNG to PNG, "
+            f"{report['run_ms'] * 1e6 / edge**2:.0f} of them in tiles"
+        )
+    return f"{2 * times[1] / (times[0] + times[2]):.3f}x the time a pixel" + "".join(lines)
 
 
 BENCHMARKS: dict[str, Callable[[Path], str]] = {

@@ -4,17 +4,17 @@
 
 /* Rough rates of a small machine, in operations and bytes a second, and overheads in seconds. */
 #define DEFAULT_FLOPS 1e11
-#define TILE_EFFICIENCY 0.5
 #define FLOPS_A_BYTE 6.0 /* of a device's arithmetic over its memory traffic */
 #define NODE_OVERHEAD 1.5e-6
 #define TILE_OVERHEAD 2e-6
 #define DEVICE_TILE_OVERHEAD 5e-5
 
+/* Into or out of a tile, with the change of layout that usually goes with it. */
 static const struct {
     double bytes_a_second, run_overhead;
 } copying[] = {
-    [FV_STORED_IN_MEMORY] = {8e9, 1e-8},
-    [FV_STORED_ON_DISK] = {2e9, 1e-6},
+    [FV_STORED_IN_MEMORY] = {4e9, 1e-8},
+    [FV_STORED_ON_DISK] = {8e8, 1e-6},
     [FV_STORED_IN_OUTPUT] = {4e9, 1e-7}, /* also inputs: either may be a stream */
 };
 
@@ -108,7 +108,7 @@ fv_estimate fv_estimate_stage(fv_tiler *tiler, const fv_stage *stage, const fv_a
     for (size_t i = stage->shares.count; i-- > 0;)
         if (stage->shares.items[i]->active) count_node(&sum, tiler, stage, stage->shares.items[i]);
 
-    const double flops = (device->limits.flops > 0 ? device->limits.flops : DEFAULT_FLOPS) * TILE_EFFICIENCY;
+    const double flops = device->limits.flops > 0 ? device->limits.flops : DEFAULT_FLOPS;
     const double seconds = sum.seconds + (fv_tile_arithmetic(stage) + sum.traffic * FLOPS_A_BYTE) / flops;
     const bool host_computes = on_host || tiler->engine->devices.count > 1;
     const double host = sum.buffers * (1 + fv_overlaps_transfers(tiler->engine)) + (host_computes ? sum.peak : 0);
