@@ -11,11 +11,12 @@
 
 /* Into or out of a tile, with the change of layout that usually goes with it. */
 static const struct {
-    double bytes_a_second, run_overhead;
+    double bytes_a_second[2]; /* read, and written */
+    double run_overhead;
 } copying[] = {
-    [FV_STORED_IN_MEMORY] = {4e9, 1e-8},
-    [FV_STORED_ON_DISK] = {8e8, 1e-6},
-    [FV_STORED_IN_OUTPUT] = {4e9, 1e-7}, /* also inputs: either may be a stream */
+    [FV_STORED_IN_MEMORY] = {{4e9, 4e9}, 1e-8},
+    [FV_STORED_ON_DISK] = {{3e9, 9e8}, 1e-6},
+    [FV_STORED_IN_OUTPUT] = {{4e9, 4e9}, 1e-7}, /* also inputs: either may be a stream */
 };
 
 /* Each slice of the weights is compiled and packed on its own. */
@@ -43,7 +44,7 @@ static double box_bytes(const fv_tensor *tensor, const fv_region *box) {
     return fv_region_empty(box) ? 0 : (double)fv_region_count(box) * (double)fv_dtype_size(tensor->dtype);
 }
 
-static void count_copy(tally *sum, const fv_tensor *tensor, const fv_region *box, fv_storage storage) {
+static void count_copy(tally *sum, const fv_tensor *tensor, const fv_region *box, fv_storage storage, bool written) {
     const double bytes = box_bytes(tensor, box);
     double runs = bytes > 0;
     bool broken = false;
@@ -53,7 +54,7 @@ static void count_copy(tally *sum, const fv_tensor *tensor, const fv_region *box
     }
     sum->buffers += bytes;
     sum->largest = fmax(sum->largest, bytes);
-    sum->seconds += bytes / copying[storage].bytes_a_second + runs * copying[storage].run_overhead;
+    sum->seconds += bytes / copying[storage].bytes_a_second[written] + runs * copying[storage].run_overhead;
 }
 
 static double held_bytes(const fv_tiler *tiler, const fv_stage *stage, const fv_tensor *tensor) {
@@ -99,10 +100,10 @@ fv_estimate fv_estimate_stage(fv_tiler *tiler, const fv_stage *stage, const fv_a
     fv_walk_tile(tiler, stage, &tile);
 
     VECTOR_EACH (source, &stage->sources)
-        count_copy(&sum, *source, &tiler->wanted[(*source)->id], fv_storage_of(*source, allowance));
+        count_copy(&sum, *source, &tiler->wanted[(*source)->id], fv_storage_of(*source, allowance), false);
     VECTOR_EACH (result, &root->node->outputs) {
         const fv_region box = fv_result_box(stage, *result, &tile);
-        if (fv_tensor_is_used(*result)) count_copy(&sum, *result, &box, fv_storage_of(*result, allowance));
+        if (fv_tensor_is_used(*result)) count_copy(&sum, *result, &box, fv_storage_of(*result, allowance), true);
     }
     tiler->visit++;
     for (size_t i = stage->shares.count; i-- > 0;)
