@@ -2,16 +2,25 @@
 
 #include <string.h>
 
-enum { PACKING_WORK = 64, WIDENING_WORK = 3 };
+enum {
+    PACKING_WORK = 64,
+    WIDENING_WORK = 3,
+    MOST_TRANSFORMED_CHANNELS = INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX), /* Winograd gives four times the sum */
+};
 
 static int64_t pixel_count(const cpu_conv *pairs) { return pairs->window.batch * cpu_volume(pairs->window.input); }
 
 cpu_integer_conv cpu_integer_conv_plan(const cpu_machine *machine, cpu_window window, int64_t inputs, int64_t outputs,
-                                       int64_t groups) {
+                                       int64_t groups, bool small) {
     cpu_integer_conv conv = {.channels = inputs / groups};
     conv.pairs = (cpu_conv){
         .window = window, .inputs = groups * cpu_ceil_div(conv.channels, 2), .outputs = outputs, .groups = groups};
-    cpu_conv_direct.plan(machine, &conv.pairs);
+    conv.pairs.sources = 1;
+    conv.pairs.source_channels[0] = conv.pairs.inputs;
+    bool transforms = small && inputs <= MOST_TRANSFORMED_CHANNELS && window.kernel[0] == 1 &&
+                      cpu_conv_winograd2.plan(machine, &conv.pairs);
+    conv.pairs.method = transforms ? &cpu_conv_winograd2 : &cpu_conv_direct;
+    if (!transforms) cpu_conv_direct.plan(machine, &conv.pairs);
     conv.scratch_floats = conv.pairs.scratch_floats + pixel_count(&conv.pairs) * conv.pairs.inputs;
     return conv;
 }
@@ -23,25 +32,49 @@ typedef struct {
     int16_t *packed;
 } packing;
 
+/* Twice Winograd's transform of three taps that are `step` apart, in place. */
+static void transform_taps(int32_t *g, int64_t step) {
+    int32_t first = g[0], middle = g[step], last = g[2 * step];
+    g[0] = 2 * first;
+    g[step] = first + middle + last;
+    g[2 * step] = first - middle + last;
+    g[3 * step] = 2 * last;
+}
+
+/* The positions of the transformed filter are `stride` apart. */
+static void pack_transformed(const uint8_t *taps, bool is_signed, int32_t zero, int16_t *to, int64_t stride) {
+    int32_t g[4 * 4];
+    for (int64_t y = 0; y < 3; y++) {
+        for (int64_t x = 0; x < 3; x++) g[x * 4 + y] = cpu_byte_value(taps[y * 3 + x], is_signed) - zero;
+        transform_taps(g + y, 4);
+    }
+    for (int64_t x = 0; x < 4; x++) {
+        transform_taps(g + x * 4, 1);
+        for (int64_t y = 0; y < 4; y++) to[(x * 4 + y) * stride] = (int16_t)g[x * 4 + y];
+    }
+}
+
 static void pack_filters(const void *context, int64_t begin, int64_t end, int worker) {
     const packing *job = context;
     const cpu_integer_filters filters = *job->filters;
     const cpu_conv *pairs = &job->conv->pairs;
+    const bool direct = pairs->method == &cpu_conv_direct;
     const int64_t taps = cpu_volume(pairs->window.kernel), channels = job->conv->channels;
-    const int64_t depth = pairs->inputs / pairs->groups, columns = pairs->outputs / pairs->groups;
+    const int64_t per_tap = pairs->inputs / pairs->groups, depth = direct ? taps * per_tap : per_tap;
+    const int64_t columns = pairs->outputs / pairs->groups, layer = cpu_panels_size(job->isa, depth, columns);
     (void)worker;
     for (int64_t filter = begin; filter < end; filter++) {
         int64_t column = filter % columns, first = column - column % job->isa->panel;
         int64_t width = cpu_min(job->isa->panel, cpu_round_up(columns - first, job->isa->lanes));
-        int64_t start =
-            filter / columns * cpu_panels_size(job->isa, taps * depth, columns) + first * taps * depth + column - first;
+        int16_t *start = job->packed + 2 * (filter / columns * layer + first * depth + column - first);
         int32_t zero = filters.zeros ? cpu_byte_value(filters.zeros[filter * filters.zero_step], filters.is_signed) : 0;
-        for (int64_t tap = 0; tap < taps; tap++) {
-            const uint8_t *from = filters.data + filter * channels * taps + tap;
-            int16_t *to = job->packed + 2 * (start + tap * depth * width);
-            for (int64_t c = 0; c < channels; c++)
-                to[(c & ~1) * width + (c & 1)] =
-                    (int16_t)(cpu_byte_value(from[c * taps], filters.is_signed) - zero + filters.offset);
+        zero -= filters.offset;
+        for (int64_t c = 0; c < channels; c++) {
+            const uint8_t *from = filters.data + (filter * channels + c) * taps;
+            int16_t *to = start + (c & ~1) * width + (c & 1);
+            if (!direct) pack_transformed(from, filters.is_signed, zero, to, 2 * layer);
+            for (int64_t tap = 0; direct && tap < taps; tap++)
+                to[2 * tap * per_tap * width] = (int16_t)(cpu_byte_value(from[tap], filters.is_signed) - zero);
         }
     }
 }
@@ -79,8 +112,10 @@ void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *co
     cpu_isa isa = *machine->isa;
     cpu_machine of_integers = *machine;
     isa.multiply = isa.multiply_integers;
+    isa.winograd_input = isa.winograd_input_integers;
+    isa.winograd_output = isa.winograd_output_integers;
     of_integers.isa = &isa;
-    cpu_conv_direct.run(
+    conv->pairs.method->run(
         &of_integers, &conv->pairs,
         &(cpu_conv_data){{widened}, data->packed, data->output, data->scratch, {.integers = &data->requantization}});
 }

@@ -1,5 +1,5 @@
 /* Exact convolution of bytes. Both operands are widened to int16 less their zero points, so nothing saturates and
- * padding is zero. A pair of channels then fills one float's place, and the direct method does the rest. */
+ * padding is zero. A pair of channels then fills one float's place, and the float methods do the rest. */
 #pragma once
 
 #include "compute/conv.h"
@@ -30,8 +30,9 @@ typedef struct {
 
 static inline int32_t cpu_byte_value(uint8_t byte, bool is_signed) { return is_signed ? (int8_t)byte : byte; }
 
+/* `small` promises that no operand is over 255 in magnitude. */
 cpu_integer_conv cpu_integer_conv_plan(const cpu_machine *machine, cpu_window window, int64_t inputs, int64_t outputs,
-                                       int64_t groups);
+                                       int64_t groups, bool small);
 void cpu_integer_conv_pack(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_filters *filters,
                            float *packed);
 void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data);

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { CONVERSION_WORK = 8, ADDED_AT_ONCE = 1024 };
 
@@ -61,15 +62,17 @@ static fv_status prepare_conv(fv_call *call) {
     const int64_t *dims = fv_input_shape(node, INTEGER_W)->dims;
     CREATE_STATE(conv_state, state, call);
     state->conv =
-        cpu_integer_conv_plan(cpu_machine_of(call), window_of(node), dims[1] * attrs->groups, dims[0], attrs->groups);
+        cpu_integer_conv_plan(cpu_machine_of(call), window_of(node), dims[1] * attrs->groups, dims[0], attrs->groups,
+                              llabs(attrs->signal_bias) <= INT8_MAX && llabs(attrs->filter_bias) <= INT8_MAX);
+    fv_call_set_label(call, state->conv.pairs.method->packing);
     bool has_zeros = fv_node_input(node, INTEGER_W_ZERO);
     bool constant = fv_input_data(node, INTEGER_W) && (!has_zeros || fv_input_data(node, INTEGER_W_ZERO));
     int64_t packed_floats = state->conv.pairs.packed_floats;
     cpu_reserve_floats(call, scale_floats(&state->conv) + state->conv.scratch_floats + (constant ? 0 : packed_floats));
     if (!constant) return FV_OK;
     fv_text key;
-    snprintf(key.text, sizeof key.text, "pairs %" PRId64 " %" PRId64 " %" PRId64, attrs->groups, attrs->filter_bias,
-             packed_floats);
+    snprintf(key.text, sizeof key.text, "%s pairs %" PRId64 " %" PRId64, state->conv.pairs.method->packing,
+             attrs->groups, attrs->filter_bias);
     return cpu_pack(call, 1U << INTEGER_W | (has_zeros ? 1U << INTEGER_W_ZERO : 0), key.text, packed_floats, fill, NULL,
                     &state->packed);
 }

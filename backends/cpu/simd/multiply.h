@@ -95,7 +95,7 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
         cpu_target target = p->target;
         target.offset = offset;
         target.column += column;
-        if (INTEGERS)
+        if (INTEGERS && target.epilogue->integers)
             finish_slowly(SIMD(requantize), t.sums, rows, parts, rows, end - column, target);
         else
             finish_block(t.sums, rows, parts, rows, end - column, target);

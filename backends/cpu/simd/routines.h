@@ -198,6 +198,9 @@ typedef void cpu_step_cell_routine(const cpu_cell *cell);
  */
 typedef cpu_multiply_routine cpu_multiply_integers_routine;
 typedef cpu_finish_routine cpu_requantize_routine;
+/* Likewise, for an edge of 2. */
+typedef cpu_winograd_input_routine cpu_winograd_input_integers_routine;
+typedef cpu_winograd_output_routine cpu_winograd_output_integers_routine;
 /* To byte - zero. */
 typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, int16_t *y);
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
@@ -206,11 +209,10 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 #define CPU_ROUTINES(X)                                                                                                \
     X(multiply_integers)                                                                                               \
     X(requantize)                                                                                                      \
-    X(widen)                                                                                                           \
-    X(dequantize)                                                                                                      \
-    X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(rescale)          \
-        X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise) X(winograd_input) X(winograd_output)              \
-            X(winograd_filter)
+    X(winograd_input_integers)                                                                                         \
+    X(winograd_output_integers) X(widen) X(dequantize) X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns)     \
+        X(exponentiate) X(softmax_columns) X(rescale) X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise)     \
+            X(winograd_input) X(winograd_output) X(winograd_filter)
 
 typedef struct {
     const char *name;

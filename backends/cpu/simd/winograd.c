@@ -1,5 +1,6 @@
 /* Winograd's transforms. F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) interpolates at 0, +-1/sqrt(2),
  * +-sqrt(2) and infinity, which loses far less precision than the customary +-1 and +-2. */
+#include "simd/winograd.h"
 #include "simd/epilogue.h"
 
 enum { LARGEST = 6 };
@@ -9,10 +10,7 @@ TEMPLATE vector scale_add(float scale, vector x, vector y) { return multiply_add
 
 TEMPLATE void transform_input(int edge, const vector *d, vector *out) {
     if (edge == 2) {
-        out[0] = d[0] - d[2];
-        out[1] = d[1] + d[2];
-        out[2] = d[2] - d[1];
-        out[3] = d[3] - d[1];
+        SMALL_INPUT_TRANSFORM(d, out);
         return;
     }
     vector inner_even = scale_add(-2, d[2], d[4]), inner_odd = scale_add(-2, d[1], d[3]);
@@ -41,12 +39,11 @@ TEMPLATE void transform_filter(int edge, const vector *g, vector *out) {
 }
 
 TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
-    vector inner_even = m[1] + m[2], inner_odd = m[1] - m[2];
     if (edge == 2) {
-        out[0] = m[0] + inner_even;
-        out[1] = inner_odd + m[3];
+        SMALL_OUTPUT_TRANSFORM(m, out);
         return;
     }
+    vector inner_even = m[1] + m[2], inner_odd = m[1] - m[2];
     vector outer_even = m[3] + m[4], outer_odd = m[3] - m[4];
     out[0] = m[0] + inner_even + outer_even;
     out[1] = scale_add(ROOT, outer_odd, inner_odd * HALF_ROOT);
@@ -54,7 +51,6 @@ TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
     out[3] = scale_add(2 * ROOT, outer_odd, scale_add(HALF_ROOT / 2, inner_odd, m[5]));
 }
 
-#define EACH(index, count) UNROLLED for (int index = 0; index < (count); index++)
 /* Kept as a loop: unrolled, its dozens of addresses would be hoisted and spilled. */
 #define LOOP(index, count) _Pragma("GCC unroll 1") for (int64_t index = 0; index < (count); index++)
 
