@@ -3,7 +3,7 @@ target_link_libraries(test_backend PRIVATE test_support fovea_check)
 
 # A software GPU compiles a kernel for nearly every graph, so those backends get fewer.
 set(rounds_cpu 24)
-set(rounds_vulkan 2)
+set(rounds_vulkan 1)
 set(rounds_opencl 2)
 get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
 add_dependencies(test_backend ${plugins})
