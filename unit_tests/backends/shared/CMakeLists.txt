@@ -4,7 +4,7 @@ target_link_libraries(test_backend PRIVATE test_support fovea_check)
 # A software GPU compiles a kernel for nearly every graph, so those backends get fewer.
 set(rounds_cpu 24)
 set(rounds_vulkan 1)
-set(rounds_opencl 2)
+set(rounds_opencl 1)
 get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
 add_dependencies(test_backend ${plugins})
 foreach(plugin ${plugins})
@@ -12,6 +12,8 @@ foreach(plugin ${plugins})
   add_test(NAME backend_${backend} COMMAND test_backend)
   set_tests_properties(backend_${backend} PROPERTIES ENVIRONMENT
     "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};XDG_CACHE_HOME=/dev/null")
+  # Storing a binary in Fovea's cache would make PoCL compile twice, but PoCL needs a folder of its own.
+  set_property(TEST backend_${backend} APPEND PROPERTY ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl)
 endforeach()
 if(TARGET fovea_vulkan)
   fovea_validate_vulkan(backend_vulkan)
