@@ -64,7 +64,10 @@ static bool time_in_child(int64_t nodes, double totals[PHASES]) {
 static double report(int nodes, const double totals[PHASES], int runs) {
     double sum = 0;
     printf("%8d", nodes);
-    for (int phase = 0; phase < PHASES; sum += totals[phase++] / runs) printf(" %9.1f", totals[phase] / runs);
+    for (int phase = 0; phase < PHASES; phase++) {
+        printf(" %9.1f", totals[phase] / runs);
+        sum += totals[phase] / runs;
+    }
     printf(" %9.1f\n", sum);
     return sum;
 }

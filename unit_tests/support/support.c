@@ -72,7 +72,8 @@ void run_graph(const fv_graph *graph, const fv_options *options, const fv_array 
         fv_array late;
         assert_ok(fv_plan_output(plan, fv_graph_output_name(graph, i), &late));
         outputs[i] = new_array(late.dtype, &late.shape);
-        memcpy(outputs[i].data, late.data, (size_t)fv_shape_count(&late.shape) * fv_dtype_size(late.dtype));
+        const fv_region whole = fv_region_whole(&late.shape);
+        fv_region_read(late.data, &late.shape, fv_dtype_size(late.dtype), &whole, outputs[i].data);
     }
     if (report) *report = *fv_plan_report(plan);
     fv_plan_destroy(plan);

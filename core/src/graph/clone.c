@@ -54,7 +54,7 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
             FV_TRY(fv_tensor_set_name(twins[(*output)->id], (*output)->name));
         }
     }
-    for (fv_node *node = graph->first, *twin = copy->first; node; node = node->next, twin = twin->next)
+    for (fv_node *node = graph->first, *twin = copy->first; node && twin; node = node->next, twin = twin->next)
         for (int i = 0; i < fv_node_input_count(node); i++)
             if (fv_node_input(node, i)) FV_TRY(fv_node_link(twin, i, twins[fv_node_input(node, i)->id]));
     copy->sorted = graph->sorted;

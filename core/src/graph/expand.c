@@ -71,8 +71,9 @@ fv_status fv_node_expand(fv_node *node) {
     FV_TRY(fv_graph_status(graph));
     const fv_node *last = graph->last;
     fv_expansion expansion = {0};
-    fv_status status = fv_node_blame(node, build_beside(node, &expansion));
+    fv_status status = build_beside(node, &expansion);
     if (status) {
+        fv_node_blame(node, status);
         fv_graph_clear_status(graph);
         fv_graph_truncate(graph, last);
     }

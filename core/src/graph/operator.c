@@ -236,8 +236,8 @@ void fv_operator_release(const fv_operator *op) {
 }
 
 void fv_operator_destroy(fv_operator *op) {
-if (op) fv_operator_release(op);
-free(op);
+    if (op) fv_operator_release(op);
+    free(op);
 }
 
 /* ---- Access by name ---- */
@@ -315,7 +315,7 @@ fv_status fv_operator_set(fv_operator *op, const char *name, const fv_value *val
     FV_REQUIRE(name && value && fv_value_type_name(value->type), "an attribute needs a name and a typed value");
     const fv_attr *attr = NULL;
     fv_status status = find_attr(op, name, &attr);
-    if (status && op->type->flags & FV_OP_UNKNOWN) status = add_attr(op, name, value->type, &attr);
+    if (status && op->own && !op->body) status = add_attr(op, name, value->type, &attr);
     FV_TRY(status);
     fv_value converted = *value;
     float *floats = NULL;

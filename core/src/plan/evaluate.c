@@ -11,7 +11,7 @@ void fv_sweep_folded(fv_engine *engine) {
     for (fv_folded *entry = engine->folded, *next = NULL; entry; entry = next) {
         next = entry->hh.next;
         if (entry->value->references > 1) continue;
-        HASH_DEL(engine->folded, entry);
+        HASH_DEL(engine->folded, entry); /* NOLINT(clang-analyzer-unix.Malloc): it loses track of the list's head */
         fv_blob_release(entry->value);
         free(entry);
     }

@@ -12,7 +12,8 @@ void fv_program_discard_recordings(fv_program *program) {
 /* Gives the slots their memory, and says whether any that a recording may hold has moved. */
 static bool locate_slots(fv_program *program, uint64_t host_offset) {
     bool moved = !program->bound || program->arena_moves != program->engine->arena_moves;
-    VECTOR_EACH (slot, &program->slots) {
+    for (size_t i = 1; i < program->slots.count; i++) {
+        fv_slot *slot = &program->slots.items[i];
         const fv_memory old = slot->memory;
         const uint64_t bytes = slot->lifetime.bytes;
         if (slot->kind == FV_SLOT_CONSTANT) continue;

@@ -21,7 +21,8 @@ static fv_status add_slot(fv_program *program, fv_device *home, uint64_t bytes, 
 static fv_status add_step(fv_program *program, fv_step **step) {
     FV_TRY(vector_reserve(&program->steps, program->steps.count + 1));
     FV_TRY(fv_new(*step, 1));
-    return vector_push(&program->steps, *step);
+    program->steps.items[program->steps.count++] = *step;
+    return FV_OK;
 }
 
 /* ---- Copies ---- */
@@ -117,8 +118,8 @@ static fv_status add_call(const scope *in, const fv_node *node, const fv_kernel 
     for (int i = 0; i < (int)inputs; i++)
         if (fv_call_reads(&step->call, i))
             FV_TRY(fetch(in, fv_node_input(node, i), node->device->home, &step->slots[i]));
-    vector_remove(&program->steps, position); /* it goes after the transfers that it needs */
-    FV_TRY(vector_push(&program->steps, step));
+    for (size_t i = position; i + 1 < program->steps.count; i++) program->steps.items[i] = program->steps.items[i + 1];
+    *vector_last(&program->steps) = step; /* after the transfers that it needs */
     FV_TRY(vector_push(&program->calls, step));
     FV_TRY(add_outputs(in, node));
     for (size_t i = inputs; i < ports; i++) step->slots[i] = in->slots[node->outputs.items[i - inputs]->id];

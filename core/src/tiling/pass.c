@@ -77,6 +77,7 @@ static uint64_t walk_for_key(const fv_pass *pass, const fv_region *tile) {
 fv_status fv_pass_find_kind(fv_pass *pass, const fv_region *tile, const fv_tile_kind **kind) {
     const uint64_t key = walk_for_key(pass, tile);
     fv_tile_kind *found = NULL;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that clearing a pass empties the table */
     HASH_FIND(hh, pass->kinds, &key, sizeof key, found);
     *kind = found;
     if (found) return FV_OK;
