@@ -87,11 +87,7 @@ fv_status fv_plan_run_tile(fv_plan *plan, int64_t stage, int64_t tile, void *con
     VECTOR_EACH (feed, &kind->feeds) {
         endpoint++->buffer = feed->share ? room : *data++;
         if (!feed->share) continue;
-        if (feed->fill)
-            feed->fill(feed->share->node, &feed->share->output, feed->share->inputs, feed->argument, room);
-        else
-            fv_region_read(feed->tensor->value->data, &feed->tensor->shape, fv_dtype_size(feed->tensor->dtype),
-                           &feed->share->inputs[feed->port], room);
+        fv_fill_feed(feed, room);
         room += fv_align(feed->bytes, FV_ALIGNMENT);
     }
     for (size_t i = 0; i < kind->program->graphs.items[0]->outputs.count; i++) endpoint++->buffer = *data++;

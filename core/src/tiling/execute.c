@@ -20,13 +20,9 @@ typedef struct flight {
 } flight;
 
 static fv_status gather(const runner *r, const fv_feed *feed, void *data) {
-    const fv_share *share = feed->share;
-    if (!share) return fv_binding_read(&r->stores[feed->tensor->id], &r->pass->tiler->wanted[feed->tensor->id], data);
-    if (feed->fill)
-        feed->fill(share->node, &share->output, share->inputs, feed->argument, data);
-    else
-        fv_region_read(feed->tensor->value->data, &feed->tensor->shape, fv_dtype_size(feed->tensor->dtype),
-                       &share->inputs[feed->port], data);
+    if (!feed->share)
+        return fv_binding_read(&r->stores[feed->tensor->id], &r->pass->tiler->wanted[feed->tensor->id], data);
+    fv_fill_feed(feed, data);
     return FV_OK;
 }
 

@@ -12,6 +12,15 @@ void fv_tile_builder_free(fv_tile_builder *builder) {
     free(builder->parts);
 }
 
+void fv_fill_feed(const fv_feed *feed, void *data) {
+    const fv_share *share = feed->share;
+    if (feed->fill)
+        feed->fill(share->node, &share->output, share->inputs, feed->argument, data);
+    else
+        fv_region_read(feed->tensor->value->data, &feed->tensor->shape, fv_dtype_size(feed->tensor->dtype),
+                       &share->inputs[feed->port], data);
+}
+
 static fv_tensor *add_feed(const fv_tile_builder *builder, fv_feed feed, fv_dtype dtype, const fv_shape *shape) {
     fv_tensor *input = fv_input(builder->graph, NULL, dtype, shape);
     if (input) feed.bytes = fv_tensor_bytes(input);

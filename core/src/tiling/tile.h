@@ -16,6 +16,9 @@ typedef struct fv_feed {
 
 typedef VECTOR(fv_feed) fv_feed_list;
 
+/* For a feed that has a share: its values in the tile last walked. */
+void fv_fill_feed(const fv_feed *feed, void *data);
+
 typedef struct fv_tile_builder {
     fv_tiler *tiler;
     fv_graph *graph;
