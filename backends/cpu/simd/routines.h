@@ -206,13 +206,14 @@ typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding enc
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
 typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
 
-#define CPU_ROUTINES(X)                                                                                                \
-    X(multiply_integers)                                                                                               \
-    X(requantize)                                                                                                      \
-    X(winograd_input_integers)                                                                                         \
-    X(winograd_output_integers) X(widen) X(dequantize) X(quantize) X(combine) X(blend) X(fold_row) X(fold_columns)     \
-        X(exponentiate) X(softmax_columns) X(rescale) X(step_cell) X(transpose) X(multiply) X(finish) X(depthwise)     \
-            X(winograd_input) X(winograd_output) X(winograd_filter)
+/* clang-format off */
+#define CPU_ROUTINES(X) \
+    X(multiply) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
+    X(transpose) X(combine) X(blend) X(rescale) X(step_cell) \
+    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
+    X(multiply_integers) X(requantize) X(winograd_input_integers) X(winograd_output_integers) \
+    X(widen) X(dequantize) X(quantize)
+/* clang-format on */
 
 typedef struct {
     const char *name;
