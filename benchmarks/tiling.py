@@ -119,7 +119,8 @@ def large_image(folder: Path) -> str:
     for edge in (small, large):
         mosaic = np.pad(photograph, [(0, edge - len(photograph))] * 2 + [(0, 0)], "symmetric")
         Image.fromarray(mosaic).save(folder / f"{edge}.png", compress_level=1)
-    lines, times = [], []
+    lines: list[str] = []
+    times: list[float] = []
     for edge in (small, large, small):
         files = ("-i", folder / f"{edge}.png", "-o", folder / f"{len(times)}.png")
         report = fovea("run", ROOT / "examples/upscale/upscaler.onnx", *files, "--memory", "256M")

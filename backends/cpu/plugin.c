@@ -6,7 +6,8 @@
 
 enum { SCRATCH_SHARE = 8, MOST_THREADS = 4096 };
 
-static const double CYCLES_A_SECOND = 3e9, MULTIPLY_ADDS_A_CYCLE = 2;
+/* For the tile planner. Small tiles seldom reach the peak of wide vectors, so it is the same for every set. */
+static const double FLOPS_A_THREAD = 6.5e10;
 
 static fv_status open_cpu(const fv_device_request *request, fv_device_limits *limits, void **context) {
     const char *wanted = getenv("FOVEA_CPU_ISA");
@@ -33,7 +34,7 @@ static fv_status open_cpu(const fv_device_request *request, fv_device_limits *li
                              .threads = cpu_pool_size(pool),
                              .cache_floats = cpu_cache_bytes() / (int64_t)sizeof(float),
                              .scratch_floats = (int64_t)(budget / SCRATCH_SHARE / sizeof(float))};
-    limits->flops = 2 * MULTIPLY_ADDS_A_CYCLE * CYCLES_A_SECOND * (double)(isa->lanes * machine->threads);
+    limits->flops = FLOPS_A_THREAD * (double)machine->threads;
     *context = machine;
     return FV_OK;
 }
