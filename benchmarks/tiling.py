@@ -105,7 +105,7 @@ def mobilenet(folder: Path) -> str:
 def upscaler(_: Path) -> str:
     model = exported("upscaler") / "model.onnx"
     pairs = []
-    for _ in range(3):  # means over equal numbers of pixels, in turns, so that a noisy machine affects both alike
+    for _turn in range(3):  # means over equal numbers of pixels, in turns, so that a noisy machine affects both alike
         whole = fovea("bench", model, "--runs", 16)["resident_ms"]
         tiled = fovea("bench", model, "--runs", 1, "--shape", "1x3x1080x1920", "--memory", "128M")["resident_ms"]
         pairs.append((tiled / 16 / whole, tiled, whole))

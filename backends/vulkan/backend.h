@@ -110,7 +110,8 @@ void vulkan_deallocate_pinned(void *context, void *data);
 fv_status vulkan_open_lanes(vulkan_device *device);
 void vulkan_close_lanes(vulkan_device *device);
 fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lane *lane, VkCommandBuffer *commands);
-/* Queues commands, which start with a barrier, on the compute lane. `accesses` is borrowed until they are waited for. */
+/* Queues commands, which start with a barrier, on the compute lane. `accesses` is borrowed until they are waited for.
+ */
 fv_status vulkan_submit(vulkan_device *device, VkCommandBuffer commands, const vulkan_access accesses[], size_t count);
 /* Before freeing what jobs may use. A failure means a lost device, which uses nothing any more. */
 void vulkan_drain(vulkan_device *device);

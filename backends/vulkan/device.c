@@ -192,7 +192,8 @@ static fv_status choose_queues(vulkan_device *device) {
     if (compute == count)
         return fv_fail(FV_ERROR_UNSUPPORTED, "the Vulkan device '%s' cannot compute", device->properties.deviceName);
     const VkQueueFlags kinds = ~(VkQueueFlags)(VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT);
-    const uint32_t copy = find_family(families, count, VK_QUEUE_TRANSFER_BIT, kinds & ~(VkQueueFlags)VK_QUEUE_TRANSFER_BIT);
+    const uint32_t copy =
+        find_family(families, count, VK_QUEUE_TRANSFER_BIT, kinds & ~(VkQueueFlags)VK_QUEUE_TRANSFER_BIT);
 
     device->timestamp_bits = families[compute].timestampValidBits;
     device->lanes[LANE_COMPUTE].family = compute;

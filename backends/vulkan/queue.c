@@ -166,8 +166,8 @@ fv_status vulkan_submit(vulkan_device *device, VkCommandBuffer commands, const v
 static void fence_copy(VkCommandBuffer commands, VkPipelineStageFlags later_stages, VkAccessFlags later_accesses) {
     const VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
                                      VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | later_accesses};
-    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | later_stages,
-                         0, 1, &barrier, 0, NULL, 0, NULL);
+    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | later_stages, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
 /* Copies between the job's device memory and `host`, from `offset` on. */
@@ -179,9 +179,11 @@ static fv_status submit_copy(vulkan_device *device, vulkan_lane *lane, vulkan_jo
     VULKAN_TRY(vkBeginCommandBuffer(job->commands, &once), "record a copy");
     fence_copy(job->commands, 0, 0);
     if (job->copied.written)
-        vkCmdCopyBuffer(job->commands, host->buffer, place.buffer, 1, &(VkBufferCopy){offset, place.offset, place.range});
+        vkCmdCopyBuffer(job->commands, host->buffer, place.buffer, 1,
+                        &(VkBufferCopy){offset, place.offset, place.range});
     else
-        vkCmdCopyBuffer(job->commands, place.buffer, host->buffer, 1, &(VkBufferCopy){place.offset, offset, place.range});
+        vkCmdCopyBuffer(job->commands, place.buffer, host->buffer, 1,
+                        &(VkBufferCopy){place.offset, offset, place.range});
     fence_copy(job->commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     VULKAN_TRY(vkEndCommandBuffer(job->commands), "record a copy");
     job->accesses = &job->copied;

@@ -128,7 +128,7 @@ static inline size_t fv_tensor_bytes(const fv_tensor *tensor) {
 
 static inline bool fv_node_has(const fv_node *node, uint64_t flags) { return node->type->flags & flags; }
 static inline bool fv_node_is_producer(const fv_node *node) {
-return fv_node_has(node, FV_OP_SOURCE) && fv_node_is(node, "Producer");
+    return fv_node_has(node, FV_OP_SOURCE) && fv_node_is(node, "Producer");
 }
 static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
     return fv_type_input(node->type, port)->flags & flags;

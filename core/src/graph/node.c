@@ -132,7 +132,7 @@ static void dismantle(fv_node *node) {
     fv_operator_release(node->op);
     vector_free_beyond(&node->inputs, node->first_inputs);
     vector_free_beyond(&node->outputs, node->first_outputs);
-drop_name(node);
+    drop_name(node);
 }
 
 void fv_node_destroy(fv_node *node) {
@@ -149,7 +149,7 @@ static fv_status create(fv_graph *graph, fv_operator *op, const char *name, fv_n
     }
     if (graph) *node = memory;
     fv_status status = take_operator(*node, op);
-if (!status && name && *name) status = store_name(*node, name);
+    if (!status && name && *name) status = store_name(*node, name);
     if (!status && graph) status = fv_graph_add(graph, *node);
     if (!status) {
         (*node)->pooled = graph;
@@ -189,8 +189,8 @@ fv_status fv_node_register(fv_node *node) {
         char *numbered = NULL;
         FV_TRY(fv_format(&numbered, "%s_%lld", fv_node_name(node), (long long)node->id));
         const fv_status status = store_name(node, numbered);
-free(numbered);
-FV_TRY(status);
+        free(numbered);
+        FV_TRY(status);
     }
     if (graph->unlisted) return FV_OK;
     HASH_ADD_KEYPTR(hh, graph->nodes_by_name, node->name, strlen(node->name), node);

@@ -7,7 +7,7 @@ const char *fv_tensor_name(const fv_tensor *tensor) { return tensor->name ? tens
 int64_t fv_tensor_id(const fv_tensor *tensor) { return tensor->id; }
 fv_dtype fv_tensor_dtype(const fv_tensor *tensor) { return tensor ? tensor->dtype : FV_NO_DTYPE; }
 const fv_shape *fv_tensor_declared_shape(const fv_tensor *tensor) {
-return fv_node_is_producer(tensor->node) ? fv_tensor_shape(tensor) : tensor->declared_shape;
+    return fv_node_is_producer(tensor->node) ? fv_tensor_shape(tensor) : tensor->declared_shape;
 }
 fv_dtype fv_tensor_declared_dtype(const fv_tensor *tensor) { return tensor->declared_dtype; }
 const void *fv_tensor_data(const fv_tensor *tensor) { return tensor && tensor->value ? tensor->value->data : NULL; }
@@ -86,7 +86,7 @@ fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *s
                "producer '%s' needs a type and a fixed shape, before it has values", fv_tensor_name(tensor));
     fv_shape *declared = NULL;
     if (shape && !fv_node_is_producer(tensor->node)) {
-FV_TRY(fv_new(declared, 1));
+        FV_TRY(fv_new(declared, 1));
         *declared = *shape;
     }
     free(tensor->declared_shape);
