@@ -1,6 +1,8 @@
 /* Normalisations, quantisation, recurrent layers and linear models. */
 #include "maker.h"
 
+#include <fovea/geometry.h>
+
 /* An offset in the data catches a variance that is computed as a difference of large sums. */
 static fv_tensor *offset_input(maker *m, const fv_shape *shape) {
     const double middle = m->round % 2 && m->grid == 0 ? 20 : 0;

@@ -19,7 +19,7 @@ static fv_tensor *average(fv_graph *graph, fv_tensor *x, int64_t inputs, int64_t
 
 static fv_status run(fv_graph *graph, fv_plan **plan) {
     const fv_shape *shape = FV_SHAPE(1, 1, EDGE, EDGE);
-    FV_TRY(fv_add_plugin(&fv_plugin_cpu));
+    FV_TRY(fv_plugin_add(&fv_plugin_cpu));
     fv_tensor *features = fv_relu(graph, average(graph, fv_input(graph, "image", FV_F32, shape), 1, 16));
     fv_output(graph, "smooth", average(graph, features, 16, 1));
     FV_TRY(fv_compile(graph, FV_OPTIONS(.arena = arena, .arena_size = sizeof arena, .flags = FV_NO_SPILL), plan));

@@ -15,7 +15,7 @@ INLINE_FUNCTION = re.compile(r"^static inline [^{]*\{(?:[^\n]*\}$|.*?^\})", re.M
 
 def own_declarations(compiler: str, folder: str) -> str:
     """Preprocesses the headers, and leaves out what comes from those of the system."""
-    source = "#include <fovea/fovea.h>\n#include <fovea/tiles.h>\n"
+    source = "#include <fovea/fovea.h>\n#include <fovea/operator_type.h>\n"
     command = [compiler, "-E", "-std=c11", "-D__attribute__(x)=", "-Iinclude", "-"]
     text = subprocess.check_output(command, input=source, text=True, cwd=Path(folder).parent)
     lines, own = [], False

@@ -37,7 +37,7 @@ static bool has_plain_shapes(const fv_node *scores, const fv_node *softmax, cons
     if (q->rank < 3 || q->rank > 4 || k->rank != q->rank || v->rank != q->rank) return false;
     for (int64_t i = 0; i < q->rank - 2; i++)
         if (k->dims[i] != q->dims[i] || v->dims[i] != q->dims[i]) return false;
-    return fv_shape_equal(fv_output_shape(mix, 0), q) && fv_reduced_axis(softmax) == q->rank - 1 &&
+    return fv_shape_equal(fv_output_shape(mix, 0), q) && fv_node_reduced_axis(softmax) == q->rank - 1 &&
            fv_shape_equal(fv_output_shape(softmax, 0), fv_output_shape(scores, 0));
 }
 

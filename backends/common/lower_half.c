@@ -21,7 +21,7 @@ static fv_tensor *halved(fv_graph *graph, fv_tensor *x) {
 
 static bool becomes_half(const fv_node *node, int index) {
     const fv_operator_type *type = fv_node_type(node);
-    const uint32_t flags = fv_type_input(type, index)->flags;
+    const uint32_t flags = fv_operator_type_input(type, index)->flags;
     if (fv_input_dtype(node, index) != FV_F32 || flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY)) return false;
     return !(flags & FV_PORT_PARAMETER) || flags & FV_PORT_LIKE_FIRST || type->flags & FV_OP_ELEMENTWISE ||
            !fv_tensor_is_constant(fv_node_input(node, index));

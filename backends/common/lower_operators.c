@@ -111,7 +111,7 @@ static const fv_operator_type *const types[] = {
 };
 
 fv_status lower_register(fv_registrar *registrar) {
-    if (fv_find_operator_type(types[0]->name)) return FV_OK;
+    if (fv_operator_type_find(types[0]->name)) return FV_OK;
     for (size_t i = 0; i < FV_COUNT(types); i++) FV_TRY(fv_register_operator(registrar, types[i]));
     return FV_OK;
 }

@@ -45,9 +45,13 @@ static void close_cpu(void *context) {
     free(machine);
 }
 
+static bool is_quantized_weight(const fv_node *node) {
+    return fv_node_is(node, "DequantizeLinear") && fv_output_shape(node, 0)->rank;
+}
+
 FV_PLUGIN(registrar) {
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
-                                                     .rewrite = cpu_rewrite, .folded_late = "DequantizeLinear")));
+                                                     .rewrite = cpu_rewrite, .folds_late = is_quantized_weight)));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference")));
     FV_TRY(cpu_register_operators(registrar));
     FV_TRY(reference_register(registrar, "cpu"));

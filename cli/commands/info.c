@@ -16,7 +16,7 @@ static bool is_listed(const fv_node *node) { return !(fv_node_type(node)->flags 
 static bool is_parameter(const fv_tensor *tensor) {
     for (int i = 0, port; i < fv_tensor_consumer_count(tensor); i++) {
         const fv_operator_type *type = fv_node_type(fv_tensor_consumer(tensor, i, &port));
-        const fv_port *described = fv_type_input(type, port);
+        const fv_port *described = fv_operator_type_input(type, port);
         if (!described || !(described->flags & FV_PORT_STATIC)) return true;
     }
     return false;

@@ -5,6 +5,7 @@
 #ifndef CLI_FILE_H
 #define CLI_FILE_H
 
+#include "draft.h"
 #include "program.h"
 
 /* The axes of an image. Its channels are either planes or interleaved samples; the other axis has extent 1. */

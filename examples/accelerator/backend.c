@@ -91,7 +91,7 @@ static fv_status supports_clip(const fv_node *node) {
 static fv_status run_clip(const fv_call *call) {
     double low = 0, high = 0;
     read_bounds(fv_call_node(call), &low, &high);
-    device_clip(input(call, 0), (float)low, (float)high, output(call), fv_call_output_count(call, 0));
+    device_clip(input(call, 0), (float)low, (float)high, output(call), fv_call_output_elements(call, 0));
     return FV_OK;
 }
 
@@ -101,7 +101,7 @@ static fv_status supports_add(const fv_node *node) {
 }
 
 static fv_status run_add(const fv_call *call) {
-    device_add(input(call, 0), input(call, 1), output(call), fv_call_output_count(call, 0));
+    device_add(input(call, 0), input(call, 1), output(call), fv_call_output_elements(call, 0));
     return FV_OK;
 }
 

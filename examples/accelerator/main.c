@@ -11,7 +11,7 @@ static fv_status run(fv_graph *graph, fv_plan **plan) {
     static float image[3 * EDGE * EDGE];
     for (size_t i = 0; i < FV_COUNT(image); i++) image[i] = (float)(i % 251) / 251;
     const fv_shape *shape = FV_SHAPE(1, 3, EDGE, EDGE);
-    FV_TRY(fv_add_plugin(&fv_plugin_entry));
+    FV_TRY(fv_plugin_add(&fv_plugin_entry));
     FV_TRY(mobilenet_build(graph, shape));
     FV_TRY(fv_compile(graph, FV_OPTIONS(.backend = "accelerator,cpu"), plan));
     FV_TRY(fv_plan_bind_input(*plan, "image", FV_DATA(.dtype = FV_F32, .shape = shape, .data = image)));

@@ -19,7 +19,7 @@ def is_public(kind: C) -> bool:
 
 
 def find_type(name: str) -> C:
-    kind = lib.fv_find_operator_type(string(name))
+    kind = lib.fv_operator_type_find(string(name))
     if not is_public(kind):
         raise NotFoundError(f"there is no operator {name!r}; fovea.operators() lists them")
     return kind

@@ -241,7 +241,7 @@ class Graph:
             check(lib.fv_node_set_output_count(model, outputs))
         first = next((x for x in given if isinstance(x, Tensor) and x.graph is self), None)
         with self._build() as graph:
-            tensors = [self._operand(value, lib.fv_type_input(kind, i), first) for i, value in enumerate(given)]
+            tensors = [self._operand(value, lib.fv_operator_type_input(kind, i), first) for i, value in enumerate(given)]
             pointers = [NULL if tensor is None else self._own_tensor(tensor) for tensor in tensors]
             return self._built(lib.fv_apply_like(graph, model, NULL, len(pointers), pointers), name)
 

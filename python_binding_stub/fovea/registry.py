@@ -23,7 +23,7 @@ def operators() -> list[str]:
 
 def load_plugin(path: FilePath) -> None:
     """Registers the backends and operators of a plugin library."""
-    check(lib.fv_load_plugin(path_string(path)))
+    check(lib.fv_plugin_load(path_string(path)))
 
 
 def plugin_problems() -> list[str]:

@@ -8,7 +8,7 @@
 static fv_status short_abs(const fv_call *call) {
     const float *x = fv_call_input(call, 0);
     float *y = fv_call_output(call, 0);
-    for (int64_t i = 0; i < fv_call_output_count(call, 0) - 1; i++) y[i] = fabsf(x[i]);
+    for (int64_t i = 0; i < fv_call_output_elements(call, 0) - 1; i++) y[i] = fabsf(x[i]);
     return FV_OK;
 }
 
@@ -16,7 +16,7 @@ static fv_status short_abs(const fv_call *call) {
 static fv_status school_round(const fv_call *call) {
     const float *x = fv_call_input(call, 0);
     float *y = fv_call_output(call, 0);
-    for (int64_t i = 0; i < fv_call_output_count(call, 0); i++) y[i] = roundf(x[i]);
+    for (int64_t i = 0; i < fv_call_output_elements(call, 0); i++) y[i] = roundf(x[i]);
     return FV_OK;
 }
 
@@ -24,8 +24,8 @@ static fv_status school_round(const fv_call *call) {
 static fv_status long_neg(const fv_call *call) {
     const float *x = fv_call_input(call, 0);
     float *y = fv_call_output(call, 0);
-    for (int64_t i = 0; i < fv_call_output_count(call, 0); i++) y[i] = -x[i];
-    y[fv_call_output_count(call, 0)] = 0;
+    for (int64_t i = 0; i < fv_call_output_elements(call, 0); i++) y[i] = -x[i];
+    y[fv_call_output_elements(call, 0)] = 0;
     return FV_OK;
 }
 
@@ -37,7 +37,7 @@ FV_PLUGIN(registrar) {
 }
 
 static fv_status check_named(const char *backend, const char *name, check_result *result) {
-    assert_ok(fv_add_plugin(&fv_plugin_entry));
+    assert_ok(fv_plugin_add(&fv_plugin_entry));
     int index = 0;
     while (strcmp(check_name(index), name) != 0) index++;
     return check_run(&(check_options){.backend = backend, .rounds = 4}, index, result);

@@ -4,7 +4,7 @@
 static fv_status negate(const fv_call *call) {
     const float *x = fv_call_input(call, 0);
     float *y = fv_call_output(call, 0);
-    for (int64_t i = 0, count = fv_call_output_count(call, 0); i < count; i++) y[i] = -x[i];
+    for (int64_t i = 0, count = fv_call_output_elements(call, 0); i < count; i++) y[i] = -x[i];
     return FV_OK;
 }
 

@@ -41,12 +41,12 @@ static void print_support(const fv_operator_type *type, const char *backend) {
     const fv_kernel *kernel = NULL;
     for (int i = 0; (kernel = fv_kernel_at(backend, type->name, i)); i++)
         types |= kernel->types ? kernel->types : FV_ALL_TYPES;
-    const fv_port *first = fv_type_input(type, 0);
+    const fv_port *first = fv_operator_type_input(type, 0);
     if (first && first->types) types &= first->types;
 
     if (type->flags & FV_OP_VIEW)
         printf(" view");
-    else if (first && first->flags & FV_PORT_SHAPE_ONLY && !fv_type_input(type, 1))
+    else if (first && first->flags & FV_PORT_SHAPE_ONLY && !fv_operator_type_input(type, 1))
         printf(" folded");
     else if (types)
         print_types(types);

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static void link_plugin(void) { assert_ok(fv_add_plugin(&fv_plugin_entry)); }
+static void link_plugin(void) { assert_ok(fv_plugin_add(&fv_plugin_entry)); }
 
 TestSuite(accelerator, .init = link_plugin);
 

@@ -1,3 +1,4 @@
+#include "draft.h"
 #include "formats/support/files.h"
 
 #include <errno.h>

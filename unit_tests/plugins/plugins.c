@@ -14,7 +14,7 @@ static const char *const faults[][2] = {
 
 static void assert_no_trace(void) {
     for (int i = 0; fv_backend_name(i); i++) cr_assert_str_neq(fv_backend_name(i), "faulty");
-    cr_assert_null(fv_find_operator_type("Faulty"));
+    cr_assert_null(fv_operator_type_find("Faulty"));
     cr_assert_null(fv_kernel_at("faulty", "Faulty", 0));
     fv_graph *graph = fv_graph_create();
     fv_output(graph, "y", fv_exp(graph, fv_relu(graph, fv_input(graph, "x", FV_F32, FV_SHAPE(3)))));
@@ -24,10 +24,10 @@ static void assert_no_trace(void) {
 
 Test(plugins, a_faulty_one_is_refused_each_time) {
     for (size_t i = 0; i < 2 * FV_COUNT(faults); i++) {
-        assert_refused(fv_load_plugin(faults[i / 2][0]), faults[i / 2][1]);
+        assert_refused(fv_plugin_load(faults[i / 2][0]), faults[i / 2][1]);
         assert_no_trace();
     }
-    assert_refused(fv_load_plugin(FAULTY "/absent.so"), "No such file");
+    assert_refused(fv_plugin_load(FAULTY "/absent.so"), "No such file");
 }
 
 Test(plugins, faulty_ones_on_the_path_are_listed) {

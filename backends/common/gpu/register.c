@@ -24,7 +24,7 @@ static fv_status check_type(fv_dtype dtype) {
 
 static fv_status supports(const fv_node *node) {
     for (int i = 0; i < fv_node_input_count(node); i++)
-        if (!(fv_type_input(fv_node_type(node), i)->flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY)))
+        if (!(fv_operator_type_input(fv_node_type(node), i)->flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY)))
             FV_TRY(check_type(fv_input_dtype(node, i)));
     for (int i = 0; i < fv_node_output_count(node); i++) FV_TRY(check_type(fv_output_dtype(node, i)));
     const gpu_operator *entry = find_operator(node);

@@ -24,7 +24,7 @@ static void map_piece(const void *context, const cpu_piece *piece) {
 static fv_status map(const fv_call *call, cpu_epilogue function) {
     const cpu_machine *machine = cpu_machine_of(call);
     elementwise_job job = {machine->isa, {fv_call_input(call, 0)}, fv_call_output(call, 0), .function = function};
-    cpu_for_pieces(machine, &(cpu_nest){1, {{fv_call_output_count(call, 0), {1}}}}, INT64_MAX,
+    cpu_for_pieces(machine, &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, INT64_MAX,
                    function.function > CPU_HARD_SWISH ? FUNCTION_WORK : SIMPLE_WORK, map_piece, &job);
     return FV_OK;
 }

@@ -127,7 +127,7 @@ static fv_status convert(const fv_call *call, conversion job, cpu_piece_task *ta
     job.isa = cpu_machine_of(call)->isa;
     job.inputs[0] = fv_call_input(call, 0);
     job.output = fv_call_output(call, 0);
-    cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_count(call, 0), {1}}}}, ADDED_AT_ONCE,
+    cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, ADDED_AT_ONCE,
                    CONVERSION_WORK, task, &job);
     return FV_OK;
 }

@@ -20,7 +20,7 @@ static const bool CENTRES = true, LOGARITHMIC = true;
 
 static fv_status supports_norm(const fv_node *node) {
     const fv_shape *shape = fv_input_shape(node, 0);
-    int64_t axis = fv_reduced_axis(node), length = fv_shape_product(shape, axis, shape->rank);
+    int64_t axis = fv_node_reduced_axis(node), length = fv_shape_product(shape, axis, shape->rank);
     for (int port = 1; port < fv_node_input_count(node); port++) {
         const fv_shape *given = fv_input_shape(node, port);
         REFUSE_UNLESS(
@@ -50,7 +50,7 @@ static void normalize_rows(const void *context, int64_t begin, int64_t end, int 
 static fv_status run_norm(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_shape *shape = fv_input_shape(node, 0);
-    int64_t axis = fv_reduced_axis(node);
+    int64_t axis = fv_node_reduced_axis(node);
     row_job job = {.isa = cpu_machine_of(call)->isa,
                    .input = fv_call_input(call, 0),
                    .weights = cpu_optional_input(call, 1),
@@ -90,7 +90,7 @@ static void softmax_strips(const void *context, int64_t begin, int64_t end, int 
 static fv_status run_softmax(const fv_call *call) {
     const cpu_machine *machine = cpu_machine_of(call);
     const fv_shape *shape = fv_input_shape(fv_call_node(call), 0);
-    int64_t axis = fv_reduced_axis(fv_call_node(call));
+    int64_t axis = fv_node_reduced_axis(fv_call_node(call));
     row_job job = {.isa = machine->isa,
                    .input = fv_call_input(call, 0),
                    .output = fv_call_output(call, 0),

@@ -41,7 +41,7 @@ static fv_status prepare_gemm(fv_call *call) {
 }
 
 static fv_status prepare_matmul(fv_call *call) {
-    fv_product product = fv_product_of(fv_call_node(call));
+    fv_product product = fv_node_product(fv_call_node(call));
     CREATE_STATE(product_state, state, call);
     int64_t strides[FV_MAX_RANK], size = product.rows * product.columns;
     cpu_dense_strides(&product.batch, strides);

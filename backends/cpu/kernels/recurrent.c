@@ -33,7 +33,7 @@ static parameters parameters_of(const layer *l, const float *packed, int64_t dir
 
 static fv_status supports(const fv_node *node) {
     const fv_recurrent_attrs *attrs = fv_node_attrs(node);
-    fv_recurrence r = fv_recurrence_of(node);
+    fv_recurrence r = fv_node_recurrence(node);
     REFUSE_UNLESS(attrs->clip == 0 && !attrs->input_forget && !fv_node_input(node, FV_RNN_PEEPHOLES),
                   "it has unusual gates");
     REFUSE_UNLESS(r.steps && r.batch && r.inputs && r.hidden, "it is empty");
@@ -83,7 +83,7 @@ static fv_status prepare(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_recurrent_attrs *attrs = fv_node_attrs(node);
     CREATE_STATE(layer, l, call);
-    *l = (layer){.machine = cpu_machine_of(call), .r = fv_recurrence_of(node)};
+    *l = (layer){.machine = cpu_machine_of(call), .r = fv_node_recurrence(node)};
     l->kind = l->r.gates == 1              ? CPU_RNN_CELL
               : l->r.gates == 4            ? CPU_LSTM_CELL
               : attrs->linear_before_reset ? CPU_GRU_CELL

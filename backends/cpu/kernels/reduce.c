@@ -33,7 +33,7 @@ typedef struct {
 
 static fv_status describe(const fv_node *node, reduction *r) {
     const fv_shape *shape = fv_input_shape(node, 0);
-    uint32_t reduced = fv_reduced_axes(node);
+    uint32_t reduced = fv_node_reduced_axes(node);
     int64_t *levels[] = {&r->length, &r->kept, &r->rows, &r->outer};
     size_t level = 0;
     r->outer = r->rows = r->kept = r->length = 1;

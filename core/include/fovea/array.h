@@ -1,4 +1,5 @@
-/* Element types, shapes, regions and host arrays: plain values, all dense and row-major. */
+/* Element types, shapes, regions and host arrays: plain values, all dense and row-major.
+ * No function here allocates or keeps anything, and all are thread-safe. */
 #ifndef FOVEA_ARRAY_H
 #define FOVEA_ARRAY_H
 
@@ -34,9 +35,10 @@ typedef enum fv_dtype {
 
 /* Bytes an element, or 0 for a number that names no type. */
 FV_API size_t fv_dtype_size(fv_dtype dtype);
-/* NumPy's name, such as "float32". */
+/* NumPy's name, such as "float32": a static string. */
 FV_API const char *fv_dtype_name(fv_dtype dtype);
 
+/* The bits of an IEEE 754 binary16, rounded to nearest with ties to even. */
 FV_API float fv_half_to_float(uint16_t half);
 FV_API uint16_t fv_half_from_double(double value);
 
@@ -61,9 +63,11 @@ typedef struct fv_shape {
 
 /* The product of the extents of axes [first, last), which must not overflow: it cannot for a tensor's shape. */
 FV_API int64_t fv_shape_product(const fv_shape *shape, int64_t first, int64_t last);
+/* The same of all axes: the number of elements. */
 FV_API int64_t fv_shape_count(const fv_shape *shape);
+/* Whether rank and extents agree. */
 FV_API bool fv_shape_equal(const fv_shape *a, const fv_shape *b);
-/* Refuses a bad type, a bad rank, a negative extent and a size that overflows. */
+/* The size of an array. Refuses a bad type, a bad rank, a negative extent and a size that overflows. */
 FV_API fv_status fv_shape_bytes(const fv_shape *shape, fv_dtype dtype, size_t *bytes);
 
 /* A half-open range, and a box with one on each axis. */
@@ -78,9 +82,8 @@ typedef struct fv_region {
 
 #define FV_REGION(...) (&(const fv_region){FV_COUNT(((fv_span[]){__VA_ARGS__})), {__VA_ARGS__}})
 
+/* The box of all elements; the extents of a box; whether it has no element. */
 FV_API fv_region fv_region_whole(const fv_shape *shape);
-/* A box of no elements. Having no axis to be empty on, a scalar's has rank 1. */
-FV_API fv_region fv_region_none(const fv_shape *shape);
 FV_API fv_shape fv_region_shape(const fv_region *region);
 FV_API bool fv_region_empty(const fv_region *region);
 
@@ -90,10 +93,6 @@ FV_API void fv_region_read(const void *array, const fv_shape *shape, size_t elem
 FV_API void fv_region_write(void *array, const fv_shape *shape, size_t element_size, const fv_region *box,
                             const void *dense);
 
-/* Calls `visit` on each contiguous run of `box`, in order, with element offsets into the array and the dense box. */
-typedef fv_status (*fv_run_visitor)(void *user, int64_t array_offset, int64_t dense_offset, int64_t count);
-FV_API fv_status fv_region_visit(const fv_shape *shape, const fv_region *box, fv_run_visitor visit, void *user);
-
 /* For messages: fv_shape_text(shape).text is "1x3x224x224", and lasts to the end of the full expression. */
 typedef struct fv_text {
     char text[512];
@@ -102,6 +101,7 @@ typedef struct fv_text {
 FV_API fv_text fv_shape_text(const fv_shape *shape);
 FV_API fv_text fv_region_text(const fv_region *region);
 
+/* It does not own `data`. */
 typedef struct fv_array {
     fv_dtype dtype;
     fv_shape shape;

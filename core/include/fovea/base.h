@@ -1,10 +1,18 @@
-/* Status codes, error messages and the conventions that every other header follows.
+/* Status codes and error messages, and the rules that hold for every function whose comment does not say otherwise.
  *
- * - A fallible call returns fv_status and leaves a message for fv_last_error(). The library never prints or exits.
- * - A returned pointer is borrowed from the object that gave it, unless the function is named create, clone or load.
- *   Strings and structs passed in are copied unless a comment says that they are borrowed.
- * - Calls that take an object as const may run concurrently on it; any other call needs the object to itself.
- * - A struct that starts with struct_size may grow at its end. Make it with its macro, which stamps the size. */
+ * Ownership. What a function takes is read or copied before it returns. A pointer that it returns is borrowed from the
+ * object that gave it, until that object changes or is destroyed. An object that it gives through a pointer to a
+ * pointer is the caller's to destroy, and NULL after a failure. A destroy function takes NULL.
+ *
+ * Errors. A function that returns fv_status leaves a message for fv_last_error() when it fails. It "refuses" with
+ * FV_ERROR_INVALID, and may always fail with FV_ERROR_MEMORY. Any other function cannot fail. Pointers must be valid
+ * and not NULL. The library never prints, exits or aborts.
+ *
+ * Threads. Each type says how it may be shared. A function that takes no object is thread-safe.
+ *
+ * Releases. What is declared in these headers stays, in source and in binary. A struct that starts with struct_size may
+ * grow at its end: make it with its macro, which stamps the size. So may a struct that only the library makes. Enums
+ * and sets of flags may gain values. */
 #ifndef FOVEA_BASE_H
 #define FOVEA_BASE_H
 
@@ -60,11 +68,13 @@ typedef enum fv_status {
 #define fv_fail(status, ...) (fv_set_error(__VA_ARGS__), (fv_status)(status))
 #define fv_out_of_memory() fv_fail(FV_ERROR_MEMORY, "out of memory")
 
+/* Sets this thread's message, cut to 4,095 bytes. */
 FV_API void fv_set_error(const char *format, ...) FV_PRINTF(1, 2);
 
 /* The message of this thread's last failure; valid until its next one. */
 FV_API const char *fv_last_error(void);
 
+/* "MAJOR.MINOR.PATCH", a static string. */
 FV_API const char *fv_version(void);
 
 typedef struct fv_tensor fv_tensor;

@@ -1,5 +1,7 @@
-/* Composing, searching and editing graphs. A block is a graph that serves as a part of another: it is copied in, and
- * shares its weights with the copy. */
+/* Composing, searching and editing graphs. A block is a graph that serves as a part of another: it is copied in, shares
+ * its weights with the copy, and stays the caller's.
+ *
+ * Threads: fillers, edits, matching and rewriting need the graph to themselves. Views only read it, until they edit. */
 #ifndef FOVEA_EDIT_H
 #define FOVEA_EDIT_H
 
@@ -8,7 +10,7 @@
 FV_BEGIN_DECLS
 
 /* ---- Composition ----
- * Builders over blocks of one input and one output. */
+ * Builders, as in <fovea/graph.h>, over blocks of one input and one output. They refuse any other block. */
 
 /* The two last arguments of each. */
 #define FV_BLOCKS(...) (int)FV_COUNT(((const fv_graph *[]){__VA_ARGS__})), ((const fv_graph *[]){__VA_ARGS__})
@@ -22,8 +24,9 @@ FV_API fv_tensor *fv_parallel(fv_graph *graph, fv_tensor *x, const char *join, c
 FV_API fv_tensor *fv_residual(fv_graph *graph, fv_tensor *x, int count, const fv_graph *const blocks[]);
 
 /* ---- Fillers ----
- * Each sets the values of a producer. A seed gives the same values on every machine. */
+ * Each sets the values of a producer, and refuses any other tensor. A seed gives the same values on every machine. */
 
+/* Converted as by fv_store_real(). */
 FV_API fv_status fv_fill_constant(fv_tensor *weights, double value);
 /* In [low, high). Integers are rounded down. */
 FV_API fv_status fv_fill_uniform(fv_tensor *weights, double low, double high, uint64_t seed);
@@ -38,9 +41,12 @@ FV_API fv_status fv_graph_fill(fv_graph *graph, uint64_t seed);
 /* Any set of nodes of one graph. It describes the graph as it was when the view was made. */
 typedef struct fv_view fv_view;
 
+/* Borrows the nodes. Refuses an empty set and nodes that are not of one graph. */
 FV_API fv_status fv_view_create(int count, fv_node *const nodes[], fv_view **view);
+/* The nodes stay. */
 FV_API void fv_view_destroy(fv_view *view);
 
+/* Each of these lists gives NULL past its end. */
 FV_API int fv_view_node_count(const fv_view *view);
 FV_API fv_node *fv_view_node(const fv_view *view, int index);
 /* The tensors that the nodes read from outside, in the order of the nodes: first the data, then the weights. */
@@ -51,7 +57,7 @@ FV_API fv_tensor *fv_view_input(const fv_view *view, int index);
 FV_API int fv_view_output_count(const fv_view *view);
 FV_API fv_tensor *fv_view_output(const fv_view *view, int index);
 
-/* A copy of the nodes as a block, with the view's inputs and outputs. */
+/* A copy of the nodes as a new block, with the view's inputs and outputs. */
 FV_API fv_status fv_view_create_block(const fv_view *view, fv_graph **block);
 
 /* ---- Editing ----
@@ -93,7 +99,8 @@ typedef struct fv_predicate {
 } fv_predicate;
 
 /* Finds matches that share no node, preferring optional nodes to be present, and then visits them from first to last.
- * `visit` may edit the nodes of its own match. `predicates` may be NULL. */
+ * `visit` may edit the nodes of its own match. The match is borrowed for that call, whose failure ends the search and
+ * is returned. `predicates` may be NULL. */
 FV_API fv_status fv_graph_match(fv_graph *graph, const char *query, const fv_predicate predicates[],
                                 fv_status (*visit)(const fv_match *match, void *user), void *user);
 
@@ -102,7 +109,7 @@ FV_API fv_node *fv_match_node(const fv_match *match, const char *name);
 FV_API fv_tensor *fv_match_tensor(const fv_match *match, const char *name);
 /* The node that ends the query's first branch. */
 FV_API fv_node *fv_match_last(const fv_match *match);
-/* The matched nodes, each after those that it reads. */
+/* A new view of the matched nodes, each after those that it reads. */
 FV_API fv_status fv_match_create_view(const fv_match *match, fv_view **view);
 
 /* ---- Rewriting ---- */
@@ -116,7 +123,8 @@ typedef struct fv_rule {
 } fv_rule;
 
 /* One pass, first node to last, applying at each the first rule that does not decline; what it builds can be matched
- * by rules at later nodes. Nodes left unread are destroyed. Nodes set to different backends never match together. */
+ * by rules at later nodes. Nodes left unread are destroyed. Nodes set to different backends never match together.
+ * Refuses a bad query, and fails with the error of any builder. */
 FV_API fv_status fv_graph_rewrite(fv_graph *graph, const fv_rule rules[], const fv_predicate predicates[], void *user);
 
 /* For a builder whose last node has several outputs: moves the readers of all but the first, which it returns, to

@@ -1,4 +1,5 @@
-/* Receptive fields: which inputs a part of an output depends on. Shapes must have been inferred. */
+/* Receptive fields: which inputs a part of an output depends on. Shapes must have been inferred.
+ * Threads: these only read the graph, and any number may read a summary. */
 #ifndef FOVEA_FIELD_H
 #define FOVEA_FIELD_H
 
@@ -13,10 +14,11 @@ FV_BEGIN_DECLS
 FV_API fv_status fv_node_field(const fv_node *node, int output, const fv_region *region, int capacity,
                                fv_region inputs[]);
 
-/* The box of `source` that `region` of `target` depends on, across all branches between them. It may be empty. */
+/* The box of `source` that `region` of `target` depends on, across all branches between them. It may be empty.
+ * Refuses a wrong rank, an empty or out-of-range region, tensors of two graphs and shapes that are not inferred. */
 FV_API fv_status fv_receptive_field(const fv_tensor *target, const fv_region *region, const fv_tensor *source,
                                     fv_region *field);
-/* The box of `target` that a change to `region` of `source` can change. It may be empty. */
+/* The box of `target` that a change to `region` of `source` can change. It may be empty. Refuses the same. */
 FV_API fv_status fv_influence(const fv_tensor *source, const fv_region *region, const fv_tensor *target,
                               fv_region *influence);
 
@@ -34,7 +36,10 @@ typedef struct fv_axis_field {
 
 /* The fields of all tensors on one source, found in one pass. Valid until the graph changes. */
 typedef struct fv_field_summary fv_field_summary;
+
+/* Refuses a source without a shape. */
 FV_API fv_status fv_field_summary_create(const fv_tensor *source, fv_field_summary **summary);
+/* Before or after the graph. */
 FV_API void fv_field_summary_destroy(fv_field_summary *summary);
 /* NULL if `target` does not depend on the source, has no shape, or the source has no such axis. */
 FV_API const fv_axis_field *fv_field_summary_get(const fv_field_summary *summary, const fv_tensor *target,

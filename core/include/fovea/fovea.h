@@ -14,5 +14,6 @@
 #include <fovea/plan.h>
 #include <fovea/recipes.h>
 #include <fovea/registry.h>
+#include <fovea/tiles.h>
 
 #endif

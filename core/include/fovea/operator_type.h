@@ -1,9 +1,13 @@
 /* What an operator means, apart from any kernel: ports, attributes, shapes, receptive field and tiling.
- * Hooks report failure with fv_fail(); the core puts the node's type and name before the message. */
+ *
+ * Hooks report failure with fv_fail(); the core puts the node's type and name before the message. They borrow their
+ * arguments for the call, and may be called from several threads at once, on different graphs or for reading one.
+ * The functions here that take a node as const only read its graph; the others change it. */
 #ifndef FOVEA_OPERATOR_TYPE_H
 #define FOVEA_OPERATOR_TYPE_H
 
 #include <fovea/graph.h>
+#include <fovea/tiles.h>
 
 FV_BEGIN_DECLS
 
@@ -26,6 +30,7 @@ typedef struct fv_port {
 
 /* FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"B", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}); it ends with a NULL name. */
 #define FV_PORTS(...) ((const fv_port[]){__VA_ARGS__, {NULL, 0, 0}})
+/* A port may leave out its flags and its types. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 /* ---- Attributes ----
@@ -76,18 +81,6 @@ typedef void (*fv_position_fn)(const fv_node *node, const fv_region *output, con
 FV_API fv_tensor *fv_crop_position_input(const fv_crop *crop, fv_dtype dtype, const fv_shape *shape,
                                          fv_position_fn fill, int64_t argument);
 
-/* How partial results of a reduction combine: y = finish(combine(term(x))). */
-typedef enum fv_merge {
-    FV_MERGE_SUM = 1,
-    FV_MERGE_MEAN,
-    FV_MERGE_MAX,
-    FV_MERGE_MIN,
-    FV_MERGE_PRODUCT,
-    FV_MERGE_ROOT_OF_SQUARES,
-    FV_MERGE_LOG_OF_EXPONENTIALS,
-    FV_MERGE_MOMENTS, /* outputs 0 and 1 are the mean and the variance */
-} fv_merge;
-
 /* ---- The descriptor ---- */
 
 enum {
@@ -96,7 +89,7 @@ enum {
     FV_OP_DYNAMIC = 1 << 2,     /* output shapes are found by running: infer gives types, the kernel allocates */
     FV_OP_PRIVATE = 1 << 3,     /* made by a rewrite: neither listed, imported nor exported */
     FV_OP_SOURCE = 1 << 4,      /* Input and Producer */
-    FV_OP_UNKNOWN = 1 << 5,     /* from fv_operator_create_unknown() */
+    FV_OP_UNKNOWN = 1 << 5,     /* a placeholder, imported before any plugin registered the type */
     FV_OP_STATISTIC = 1 << 6,   /* normalises by statistics over whole axes: tiling expands it to reach them */
 };
 
@@ -154,8 +147,8 @@ struct fv_operator_type {
 #define FV_OPERATOR_TYPE(...) FV_SIZED(fv_operator_type, __VA_ARGS__)
 
 /* The descriptor of the port with that index, repeats included; NULL if there is none. */
-FV_API const fv_port *fv_type_input(const fv_operator_type *type, int index);
-FV_API const fv_port *fv_type_output(const fv_operator_type *type, int index);
+FV_API const fv_port *fv_operator_type_input(const fv_operator_type *type, int index);
+FV_API const fv_port *fv_operator_type_output(const fv_operator_type *type, int index);
 
 /* ---- For hooks and kernels ---- */
 
@@ -165,16 +158,16 @@ FV_API fv_dtype fv_input_dtype(const fv_node *node, int index);
 FV_API const void *fv_input_data(const fv_node *node, int index);
 FV_API const fv_shape *fv_output_shape(const fv_node *node, int index);
 FV_API fv_dtype fv_output_dtype(const fv_node *node, int index);
+/* As fv_tensor_is_used(). */
 FV_API bool fv_output_used(const fv_node *node, int index);
 
-/* Refuses a negative extent and a size that overflows. `shape` is NULL for a dynamic operator. */
+/* In `infer`. Refuses a bad index, a negative extent and a size that overflows. `shape` is NULL for a dynamic operator.
+ */
 FV_API fv_status fv_set_output(fv_node *node, int index, fv_dtype dtype, const fv_shape *shape);
 /* Counts a negative `axis` from the end, and refuses one outside the rank. */
 FV_API fv_status fv_resolve_axis(int64_t axis, int64_t rank, int64_t *resolved);
-/* Widens `shape` so that `other` broadcasts to it, or says why the two do not fit. */
+/* Widens `shape` so that `other` broadcasts to it. Refuses two that do not fit. */
 FV_API fv_status fv_broadcast(fv_shape *shape, const fv_shape *other);
-/* The box of an input of shape `input` that `box` reads when the input is broadcast to `output`. */
-FV_API fv_region fv_broadcast_region(const fv_shape *input, const fv_shape *output, const fv_region *box);
 
 /* Ready-made hooks: output 0 is like input 0; every input broadcasts; the same node serves on the boxes. */
 FV_API fv_status fv_infer_like_input(fv_node *node);
@@ -185,7 +178,8 @@ FV_API fv_status fv_crop_aligned(const fv_crop *crop);
 FV_API fv_status fv_take_outputs(const fv_graph *graph, const fv_tensor *first, int count, fv_tensor *outputs[]);
 /* A builder: `box` of `x`, by a Slice unless that is all of it. */
 FV_API fv_tensor *fv_cut(fv_graph *graph, fv_tensor *x, const fv_region *box);
-/* Replaces a node of an inferred graph by its expansion. A failure leaves the graph as it was. */
+/* Replaces a node of an inferred graph by its expansion, and destroys it. FV_ERROR_UNSUPPORTED if it has none. A
+ * failure leaves the graph as it was. */
 FV_API fv_status fv_node_expand(fv_node *node);
 
 FV_END_DECLS

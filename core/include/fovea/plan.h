@@ -1,5 +1,7 @@
 /* Plans: a graph compiled for backends and options, then bound to data and run, whole or tile by tile.
- * One thread uses a plan at a time. Different plans, also of one graph, run concurrently. */
+ *
+ * Threads: one uses a plan and its buffers at a time, and callbacks come on that thread. Different plans, also of one
+ * graph, run concurrently. A name that is no input or output of the plan gives FV_ERROR_NOT_FOUND. */
 #ifndef FOVEA_PLAN_H
 #define FOVEA_PLAN_H
 
@@ -37,8 +39,10 @@ typedef struct fv_options {
 #define FV_TILE(...) .tile = {FV_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}
 
 /* The plan keeps what it needs: the graph is unchanged, and may be edited or destroyed. `options` may be NULL.
- * Reports a builder's error, all unknown operators, all weights never set and an unknown backend or device. */
+ * Reports a builder's error, an invalid node and all weights never set; FV_ERROR_UNSUPPORTED for unknown operators and
+ * missing kernels; FV_ERROR_NOT_FOUND or FV_ERROR_DEVICE for a backend or a device that is not there. */
 FV_API fv_status fv_compile(const fv_graph *graph, const fv_options *options, fv_plan **plan);
+/* Waits for queued runs first. */
 FV_API void fv_plan_destroy(fv_plan *plan);
 
 /* ---- Data ---- */
@@ -67,18 +71,22 @@ typedef struct fv_data {
 
 /* Bindings last until they are replaced. `name` may be NULL where there is only one. An input bound with just a type
  * and a shape serves for fv_plan_prepare(). An output that is not bound, or bound to NULL, goes to memory that the
- * plan owns, which counts as working memory. */
+ * plan owns, which counts as working memory. Both refuse a buffer that is too small or another plan's, and the first a
+ * type or a rank other than the declared one; the old binding then stays. */
 FV_API fv_status fv_plan_bind_input(fv_plan *plan, const char *name, const fv_data *data);
 FV_API fv_status fv_plan_bind_output(fv_plan *plan, const char *name, const fv_data *data);
 /* Makes runs compute only `region` of one output, which then has that region's shape, reading only its field. Other
- * outputs are not computed. A NULL region undoes it. */
+ * outputs are not computed. A NULL region undoes it. The run refuses a region outside the output. */
 FV_API fv_status fv_plan_select(fv_plan *plan, const char *name, const fv_region *region);
 
 /* Plans for the bound shapes and runs nothing, so that output shapes and the report can be read, and a budget or a
  * disk that is too small is refused early. Inputs not bound count with their declared shapes, and outputs not bound as
- * streamed. A run does this itself. */
+ * streamed. A run does this itself. Refuses shapes that a node does not take. FV_ERROR_MEMORY names the least budget
+ * that would do, FV_ERROR_IO is for the disk, and FV_ERROR_UNSUPPORTED for a missing kernel. */
 FV_API fv_status fv_plan_prepare(fv_plan *plan);
-/* A warm run, on shapes seen before, allocates nothing. */
+/* A warm run, on shapes seen before, allocates nothing. Fails as preparing does, as a stream does, with
+ * FV_ERROR_CANCELLED or FV_ERROR_DEVICE, and refuses an input that is not bound or a value that an operator cannot
+ * take. Outputs may then be partly written; the plan can run again, unless its device is lost. */
 FV_API fv_status fv_plan_run(fv_plan *plan);
 /* fv_plan_run() in two halves: runs may be queued on a device, and bound memory is in use until the wait ends. */
 FV_API fv_status fv_plan_enqueue(fv_plan *plan);
@@ -88,14 +96,16 @@ FV_API fv_status fv_plan_wait(fv_plan *plan);
  * Data that the plan owns lasts until the next run. FV_ERROR_NOT_FOUND also for a shape that only a run can tell. */
 FV_API fv_status fv_plan_output(const fv_plan *plan, const char *name, fv_array *array);
 
-/* On the plan's first device; host memory if that is the cpu. Destroy buffers before their plan. A pinned buffer is
- * host memory that the device copies at full speed: bind what fv_buffer_data() gives as `data`. */
+/* A pinned buffer is host memory that the device copies at full speed: bind what fv_buffer_data() gives as `data`. */
 typedef enum fv_buffer_kind { FV_BUFFER_DEVICE, FV_BUFFER_PINNED } fv_buffer_kind;
+
+/* On the plan's first device; host memory if that is the cpu. FV_ERROR_MEMORY also where the device has no room. */
 FV_API fv_status fv_buffer_create(fv_plan *plan, fv_buffer_kind kind, size_t bytes, fv_buffer **buffer);
+/* Before its plan, which must not run while it is still bound. */
 FV_API void fv_buffer_destroy(fv_buffer *buffer);
 /* NULL for memory that the host cannot address. */
 FV_API void *fv_buffer_data(const fv_buffer *buffer);
-/* Both wait for queued runs and for the copy. */
+/* Both wait for queued runs and for the copy, and refuse more bytes than the buffer has. */
 FV_API fv_status fv_buffer_write(fv_buffer *buffer, const void *source, size_t bytes);
 FV_API fv_status fv_buffer_read(fv_buffer *buffer, void *target, size_t bytes);
 
@@ -134,18 +144,14 @@ typedef struct fv_step_info {
     double milliseconds; /* with FV_PROFILE: the mean over its calls */
 } fv_step_info;
 
+/* All zero before the first run, but for a `recompute` of 1. */
 FV_API const fv_report *fv_plan_report(fv_plan *plan);
+/* In the order in which they run. */
 FV_API const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index);
 FV_API const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index);
-/* The name of the backend on which `node`, of an inferred graph, would run. Fails as compiling would, with the reason
- * of every kernel. Gives NULL for what needs no kernel: inputs, constants and views. */
+/* The name, a static string, of the backend on which `node`, of an inferred graph, would run. Fails as compiling would,
+ * with the reason of every kernel. Gives NULL for what needs no kernel: inputs, constants and views. */
 FV_API fv_status fv_plan_place(fv_plan *plan, const fv_node *node, const char **backend);
-
-/* ---- Tiling as a rewrite ---- */
-
-/* The graph, at its declared input shapes, cut into the tiles that a plan with these options would run: slices,
- * cropped nodes and concatenations, sharing the weights. */
-FV_API fv_status fv_graph_create_tiled(const fv_graph *graph, const fv_options *options, fv_graph **tiled);
 
 FV_END_DECLS
 #endif

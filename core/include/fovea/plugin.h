@@ -1,8 +1,12 @@
 /* For authors of backends, kernels and operators. The least backend is a name and one `run` on host memory.
- * The core owns placement, transfers, liveness and the arena, and calls one device from one thread at a time. */
+ *
+ * The core owns placement, transfers, liveness and the arena. It uses a context, and the calls that belong to it, from
+ * one thread at a time; different contexts, one for each plan, are used concurrently. A call, and all that its
+ * functions return, is borrowed for the hook that it was passed to, unless their comments say otherwise. */
 #ifndef FOVEA_PLUGIN_H
 #define FOVEA_PLUGIN_H
 
+#include <fovea/geometry.h>
 #include <fovea/operator_type.h>
 #include <fovea/plan.h>
 #include <fovea/registry.h>
@@ -43,12 +47,14 @@ typedef struct fv_memory {
     uint64_t offset, size;
 } fv_memory;
 
+/* In any hook. Both last as long as the step. */
 FV_API const fv_node *fv_call_node(const fv_call *call);
 FV_API const fv_kernel *fv_call_kernel(const fv_call *call);
 /* What the backend's `open` gave. */
 FV_API void *fv_call_context(const fv_call *call);
 /* The plan's backends, threads and precision, for a kernel that compiles a subgraph. */
 FV_API const fv_options *fv_call_options(const fv_call *call);
+/* What fv_call_create_state() gave, or NULL. */
 FV_API void *fv_call_state(const fv_call *call);
 
 /* In `run`, on a host backend. Tensors are dense and row-major, and may be the caller's own arrays: count on no more
@@ -56,8 +62,10 @@ FV_API void *fv_call_state(const fv_call *call);
 FV_API const void *fv_call_input(const fv_call *call, int index);
 FV_API void *fv_call_output(const fv_call *call, int index);
 FV_API void *fv_call_scratch(const fv_call *call);
-FV_API int64_t fv_call_output_count(const fv_call *call, int index);
-/* For an FV_OP_DYNAMIC operator, in place of fv_call_output(). */
+/* How many elements an output has. */
+FV_API int64_t fv_call_output_elements(const fv_call *call, int index);
+/* For an FV_OP_DYNAMIC operator, in place of fv_call_output(). The plan owns the memory. Refuses what fv_shape_bytes()
+ * does. */
 FV_API fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype, const fv_shape *shape,
                                          void **data);
 
@@ -66,7 +74,7 @@ FV_API fv_memory fv_call_input_memory(const fv_call *call, int index);
 FV_API fv_memory fv_call_output_memory(const fv_call *call, int index);
 FV_API fv_memory fv_call_scratch_memory(const fv_call *call);
 
-/* In `prepare`: zeroed memory that lasts as long as the step, or NULL when there is none to be had. */
+/* In `prepare`: zeroed memory that lasts as long as the step, which frees it. NULL when out of memory. */
 FV_API void *fv_call_create_state(fv_call *call, size_t bytes);
 /* In `prepare`: working memory in the arena, whose contents last for one `run`. */
 FV_API void fv_call_reserve_scratch(fv_call *call, size_t bytes);
@@ -87,10 +95,11 @@ typedef struct fv_pack {
 
 #define FV_PACK(...) FV_SIZED(fv_pack, __VA_ARGS__)
 
-/* In `prepare`: fills the pack and uploads it, unless another step or tile shape of the plan has done so. */
+/* In `prepare`: fills the pack and uploads it, unless another step or tile shape of the plan has done so. The plan
+ * owns the memory, which lasts as long as the step. Fails as the backend's `allocate` and `upload` do. */
 FV_API fv_status fv_call_pack(fv_call *call, const fv_pack *pack, fv_memory *memory);
 
-/* In `record`: calls the step's kernel, which finds `recording` with fv_call_recording(). */
+/* In `record`: calls the step's kernel, which finds `recording` with fv_call_recording(), and returns its status. */
 FV_API fv_status fv_call_record(fv_call *call, void *recording);
 FV_API void *fv_call_recording(const fv_call *call);
 
@@ -159,9 +168,9 @@ struct fv_backend {
     /* Copies within the device, for the cuts of a tile where it has no Slice. NULL: they pass through the host. */
     fv_status (*copy)(void *context, const fv_memory *target, const fv_memory *source);
 
-    /* An operator that `rewrite` wants to see even on constant inputs, such as DequantizeLinear. When the backend is a
-     * plan's first, such nodes are folded only after the rewrite. */
-    const char *folded_late;
+    /* Whether `rewrite` wants to see the inferred node even on constant inputs, as it may a DequantizeLinear. When the
+     * backend is a plan's first, such nodes are folded only after the rewrite. NULL: none. */
+    bool (*folds_late)(const fv_node *node);
 };
 
 typedef struct fv_backend fv_backend;
@@ -169,10 +178,11 @@ typedef struct fv_backend fv_backend;
 
 /* ---- Registering ---- */
 
+/* Given to a plugin's entry point, and valid until that returns. Entry points run one at a time. */
 typedef struct fv_registrar fv_registrar;
 
-/* The structs are copied; what they point to must live for ever, so define an operator type at file scope. A name in
- * use is refused. A kernel may be for the backend or the operator of any plugin. */
+/* The structs are copied; what they point to must live for ever, so define an operator type at file scope. Refuses a
+ * name in use and a set of hooks that is incomplete. A kernel may be for the backend or the operator of any plugin. */
 FV_API fv_status fv_register_backend(fv_registrar *registrar, const fv_backend *backend);
 FV_API fv_status fv_register_kernel(fv_registrar *registrar, const fv_kernel *kernel);
 FV_API fv_status fv_register_operator(fv_registrar *registrar, const fv_operator_type *type);
@@ -182,19 +192,19 @@ typedef struct fv_plugin {
     fv_status (*load)(fv_registrar *registrar);
 } fv_plugin;
 
-/* Registers a plugin that is linked into the program: all that it has, or nothing. Doing so twice is harmless. */
-FV_API fv_status fv_add_plugin(const fv_plugin *plugin);
+/* As fv_plugin_load(), for a plugin that is linked into the program. `plugin` must live for ever. Thread-safe. */
+FV_API fv_status fv_plugin_add(const fv_plugin *plugin);
 
 /* Starts the definition of a plugin's entry point: FV_PLUGIN(registrar) { ... return FV_OK; }
- * To link several statically, compile each with a FV_PLUGIN_SYMBOL of its own and pass that to fv_add_plugin(). */
+ * To link several statically, compile each with a FV_PLUGIN_SYMBOL of its own and pass that to fv_plugin_add(). */
 #ifndef FV_PLUGIN_SYMBOL
 #define FV_PLUGIN_SYMBOL fv_plugin_entry
 #endif
 FV_API extern const fv_plugin FV_PLUGIN_SYMBOL;
 #define FV_PLUGIN(registrar)                                                                                           \
-    static fv_status fv_plugin_load(fv_registrar *);                                                                   \
-    const fv_plugin FV_PLUGIN_SYMBOL = {FV_REVISION, fv_plugin_load};                                                  \
-    static fv_status fv_plugin_load(fv_registrar *(registrar))
+    static fv_status fv_plugin_body(fv_registrar *);                                                                   \
+    const fv_plugin FV_PLUGIN_SYMBOL = {FV_REVISION, fv_plugin_body};                                                  \
+    static fv_status fv_plugin_body(fv_registrar *(registrar))
 
 FV_END_DECLS
 #endif

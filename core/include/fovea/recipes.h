@@ -1,5 +1,8 @@
 /* Recipes: rewrites that change a graph in place and keep its outputs. They use the shapes that have been inferred,
- * and leave alone what they cannot prove without one. */
+ * and leave alone what they cannot prove without one.
+ *
+ * Each needs the graph to itself, and may destroy any node but an input: find nodes and tensors again afterwards. Each
+ * fails with the graph's kept error, and refuses a cycle or an invalid node. */
 #ifndef FOVEA_RECIPES_H
 #define FOVEA_RECIPES_H
 

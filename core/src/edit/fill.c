@@ -66,7 +66,7 @@ static bool is_factor(const fv_tensor *weights) {
     if (!fv_tensor_consumer_count(weights)) return false;
     int index = 0;
     const fv_node *layer = fv_tensor_consumer(weights, 0, &index);
-    const fv_port *port = fv_type_input(fv_node_type(layer), index);
+    const fv_port *port = fv_operator_type_input(fv_node_type(layer), index);
     return port && (strcasecmp(port->name, "scale") == 0 || strcmp(port->name, "input_var") == 0);
 }
 

@@ -2,14 +2,9 @@
 #ifndef FOVEA_FORMATS_IO_H
 #define FOVEA_FORMATS_IO_H
 
-#include <errno.h>
-#include <fovea/base.h>
-#include <string.h>
+#include "draft.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "arrays are written as they lie in memory");
-
-/* Fails with the reason in errno, as "cannot ACTION 'PATH': REASON". */
-#define fv_fail_io(action, path) fv_fail(FV_ERROR_IO, "cannot %s '%s': %s", action, path, strerror(errno))
 
 /* Refuses anything but a regular file, without waiting on a pipe. */
 fv_status fv_open_regular(const char *path, int *descriptor, uint64_t *size);

@@ -1,6 +1,7 @@
 /* Boxes of an .npy file go straight between the file and the caller's memory: a file of any size costs none. */
 #include "formats/io.h"
 #include "formats/npy_header.h"
+#include "tensor/region.h"
 
 #include <fovea/formats.h>
 #include <inttypes.h>

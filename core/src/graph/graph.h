@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "tensor/blob.h"
+#include "tensor/region.h"
 
 #include <fovea/operator_type.h>
 #include <fovea/registry.h>
@@ -106,6 +107,9 @@ struct fv_graph {
 
 /* ---- Operators ---- */
 
+/* A placeholder that takes any ports and attributes, and becomes the real thing once a plugin registers the type. */
+fv_status fv_operator_create_unknown(const char *domain, const char *type, fv_operator **op);
+bool fv_operator_attr_is_default(const fv_operator *op, int index);
 uint64_t fv_operator_hash(const fv_operator *op);
 fv_status fv_operator_check_required(const fv_operator *op);
 /* Sets `real` if the operator is a placeholder for a type that is registered by now. */
@@ -131,7 +135,7 @@ static inline bool fv_node_is_producer(const fv_node *node) {
     return fv_node_has(node, FV_OP_SOURCE) && fv_node_is(node, "Producer");
 }
 static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
-    return fv_type_input(node->type, port)->flags & flags;
+    return fv_operator_type_input(node->type, port)->flags & flags;
 }
 
 static inline fv_status fv_reserve_uses(fv_tensor *tensor, size_t more) {
@@ -169,6 +173,7 @@ fv_status fv_node_infer(fv_node *node);
 fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order);
 /* A clone that is `unlisted` and shares the weights. */
 fv_status fv_graph_clone_unlisted(const fv_graph *graph, fv_graph **copy);
+fv_status fv_graph_add_notice(fv_graph *graph, const char *format, ...) FV_PRINTF(2, 3);
 fv_status fv_graph_add_output(fv_graph *graph, const char *name, fv_tensor *tensor);
 /* Points an output at `tensor`, a builder's result. */
 fv_status fv_graph_redirect_output(fv_graph_result *output, fv_tensor *tensor);

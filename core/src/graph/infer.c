@@ -39,7 +39,7 @@ fv_status fv_crop_aligned(const fv_crop *crop) {
 fv_status fv_node_check_connected(const fv_node *node) {
     const int least = fv_operator_input_counts(node->op).least;
     for (int i = 0; i < fv_max(least, fv_node_input_count(node)); i++) {
-        const fv_port *port = fv_type_input(node->type, i);
+        const fv_port *port = fv_operator_type_input(node->type, i);
         FV_REQUIRE(port, "it has no input %d", i);
         FV_REQUIRE(fv_node_input(node, i) || port->flags & FV_PORT_OPTIONAL, "input %d (%s) is not connected", i,
                    port->name);
@@ -58,7 +58,7 @@ bool fv_node_ready(const fv_node *node, fv_knowledge least) {
 
 static fv_status check_types(const fv_node *node) {
     for (int i = 0; i < fv_node_input_count(node); i++) {
-        const fv_port *port = fv_type_input(node->type, i);
+        const fv_port *port = fv_operator_type_input(node->type, i);
         const fv_dtype dtype = fv_input_dtype(node, i), first = fv_input_dtype(node, 0);
         if (!dtype) continue;
         FV_REQUIRE(!port->types || port->types & FV_TYPE(dtype), "input %d (%s) cannot be %s", i, port->name,

@@ -81,7 +81,7 @@ static fv_status take_operator(fv_node *node, fv_operator *op) {
     node->type = op->type;
     free(op);
     for (size_t i = 0; node->type->outputs[i].name; i++) count = count > i ? count : i + 1;
-    FV_REQUIRE(fv_type_output(node->type, (int)count - 1), "it cannot have %zu outputs", count);
+    FV_REQUIRE(fv_operator_type_output(node->type, (int)count - 1), "it cannot have %zu outputs", count);
     return resize_outputs(node, count);
 }
 
@@ -174,7 +174,7 @@ fv_status fv_graph_new_node(fv_graph *graph, fv_operator *op, const char *name, 
 
 fv_status fv_node_set_output_count(fv_node *node, int count) {
     if (count == fv_node_output_count(node)) return FV_OK;
-    const fv_port *last = count <= MOST_PORTS ? fv_type_output(node->type, count - 1) : NULL;
+    const fv_port *last = count <= MOST_PORTS ? fv_operator_type_output(node->type, count - 1) : NULL;
     if (!last || !(last->flags & FV_PORT_VARIADIC))
         return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it cannot have %d outputs", count));
     fv_node_forget(node);
@@ -302,7 +302,7 @@ static bool interchangeable(const fv_node *node, int port, const fv_tensor *tens
 }
 
 fv_status fv_node_set_input(fv_node *node, int input, fv_tensor *tensor) {
-    if (input >= MOST_PORTS || !fv_type_input(node->type, input))
+    if (input >= MOST_PORTS || !fv_operator_type_input(node->type, input))
         return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it has no input %d", input));
     fv_graph *other = tensor ? tensor->node->graph : NULL;
     if (other && node->graph && other != node->graph)

@@ -28,8 +28,10 @@ static const fv_port *port_at(const fv_port *ports, int index) {
     return NULL;
 }
 
-const fv_port *fv_type_input(const fv_operator_type *type, int index) { return port_at(type->inputs, index); }
-const fv_port *fv_type_output(const fv_operator_type *type, int index) { return port_at(type->outputs, index); }
+const fv_port *fv_operator_type_input(const fv_operator_type *type, int index) { return port_at(type->inputs, index); }
+const fv_port *fv_operator_type_output(const fv_operator_type *type, int index) {
+    return port_at(type->outputs, index);
+}
 
 fv_input_counts fv_operator_input_counts(const fv_operator *op) {
     fv_input_counts counts = {0};
@@ -135,7 +137,7 @@ static fv_status create(const fv_operator_type *type, const void *attrs, fv_oper
 
 fv_status fv_operator_create(const char *type, const void *attrs, fv_operator **op) {
     *op = NULL;
-    const fv_operator_type *found = fv_find_operator_type(type);
+    const fv_operator_type *found = fv_operator_type_find(type);
     if (!found) return fv_fail(FV_ERROR_NOT_FOUND, "unknown operator '%s'", type ? type : "");
     return create(found, attrs, op);
 }
@@ -188,7 +190,7 @@ static fv_status describe_body(fv_operator *op, const fv_graph *body) {
 
 fv_status fv_operator_create_meta(const char *name, const fv_graph *body, fv_operator **op) {
     *op = NULL;
-    FV_REQUIRE(!fv_find_operator_type(name), "a meta-operator cannot take the name of the operator '%s'", name);
+    FV_REQUIRE(!fv_operator_type_find(name), "a meta-operator cannot take the name of the operator '%s'", name);
     FV_TRY(finish(op, create_own(NULL, name, op)));
     return finish(op, describe_body(*op, body));
 }
@@ -210,7 +212,7 @@ fv_status fv_operator_clone(const fv_operator *op, fv_operator **copy) {
 }
 
 fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real) {
-    const fv_operator_type *found = op->type->flags & FV_OP_UNKNOWN ? fv_find_operator_type(op->type->name) : NULL;
+    const fv_operator_type *found = op->type->flags & FV_OP_UNKNOWN ? fv_operator_type_find(op->type->name) : NULL;
     if (!found || found->flags & (FV_OP_PRIVATE | FV_OP_SOURCE)) return FV_OK;
     if (fv_hash_string(0, found->domain) != fv_hash_string(0, op->type->domain)) return FV_OK;
     FV_TRY(create(found, NULL, real));

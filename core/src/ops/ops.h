@@ -2,6 +2,9 @@
 #ifndef FOVEA_OPS_H
 #define FOVEA_OPS_H
 
+#include "tensor/region.h"
+
+#include <fovea/geometry.h>
 #include <fovea/operator_type.h>
 
 /* OPERATORS(name, {.name = "Relu", ...}, {...}) */

@@ -32,7 +32,7 @@ fv_status fv_select_kernel(const char *backend, const fv_node *node, const fv_ke
 }
 
 bool fv_node_writes(const fv_node *node, int output) {
-    const bool optional = fv_type_output(node->type, output)->flags & FV_PORT_OPTIONAL;
+    const bool optional = fv_operator_type_output(node->type, output)->flags & FV_PORT_OPTIONAL;
     return fv_output_shape(node, output) && (!optional || fv_output_used(node, output));
 }
 
@@ -96,7 +96,7 @@ const void *fv_call_input(const fv_call *call, int index) { return fv_call_input
 void *fv_call_output(const fv_call *call, int index) { return fv_call_output_memory(call, index).buffer; }
 void *fv_call_scratch(const fv_call *call) { return call->scratch.buffer; }
 
-int64_t fv_call_output_count(const fv_call *call, int index) {
+int64_t fv_call_output_elements(const fv_call *call, int index) {
     const fv_shape *shape = fv_output_shape(call->node, index);
     return shape ? fv_shape_count(shape) : 0;
 }

@@ -25,8 +25,8 @@ static bool is_constant(const fv_node *node, bool with_shapes) {
 }
 
 static bool awaits_rewrite(const fv_engine *engine, const fv_node *node) {
-    const char *type = engine ? fv_engine_first(engine)->backend->folded_late : NULL;
-    return type && !node->graph->rewritten && fv_node_is(node, type) && fv_output_shape(node, 0)->rank;
+    const fv_backend *backend = engine ? fv_engine_first(engine)->backend : NULL;
+    return backend && backend->folds_late && !node->graph->rewritten && backend->folds_late(node);
 }
 
 static void mark(const fv_node *node, bool constant) {

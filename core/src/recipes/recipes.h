@@ -3,6 +3,7 @@
 #define FOVEA_RECIPES_SHARED_H
 
 #include <fovea/fovea.h>
+#include <fovea/geometry.h>
 #include <fovea/operator_type.h>
 
 /* fv_graph_rewrite() with the rules listed in place. */

@@ -32,9 +32,9 @@ fv_status fv_recognize_gelu(fv_graph *graph) {
 /* The first of the trailing axes over which the node takes its mean, keeping them; -1 if it does something else. */
 static int64_t first_trailing_axis(const fv_node *mean) {
     const fv_shape *shape = fv_input_shape(mean, 0), *result = fv_output_shape(mean, 0);
-    if (!shape || !result || result->rank != shape->rank || !fv_reduced_axes(mean)) return -1;
-    const int64_t axis = fv_reduced_axis(mean);
-    return fv_reduced_axes(mean) == (1U << (unsigned)shape->rank) - (1U << (unsigned)axis) ? axis : -1;
+    if (!shape || !result || result->rank != shape->rank || !fv_node_reduced_axes(mean)) return -1;
+    const int64_t axis = fv_node_reduced_axis(mean);
+    return fv_node_reduced_axes(mean) == (1U << (unsigned)shape->rank) - (1U << (unsigned)axis) ? axis : -1;
 }
 
 static fv_shape trailing_shape(const fv_shape *shape, int64_t axis) {

@@ -65,7 +65,7 @@ typedef struct move {
 static bool follows_order(const fv_node *node, int port) {
     const uint32_t fixed = FV_PORT_STATIC | FV_PORT_SHAPE_ONLY | (is_elementwise(node) ? 0 : FV_PORT_PARAMETER);
     const fv_tensor *input = fv_node_input(node, port);
-    return input && !(fv_type_input(fv_node_type(node), port)->flags & fixed) && size_of(input) != 1;
+    return input && !(fv_operator_type_input(fv_node_type(node), port)->flags & fixed) && size_of(input) != 1;
 }
 
 static bool is_transposed(const fv_tensor *tensor) { return fv_node_is(fv_tensor_node(tensor), "Transpose"); }
@@ -137,7 +137,7 @@ static fv_tensor *moved_input(fv_graph *graph, const move *m, int port) {
 
 /* A reduction that drops its axes leaves the others in an order of their own. */
 static fv_tensor *move_reduction(fv_graph *graph, const move *m) {
-    const uint32_t reduced = fv_reduced_axes(m->node);
+    const uint32_t reduced = fv_node_reduced_axes(m->node);
     int64_t axes[FV_MAX_RANK], place[FV_MAX_RANK], back[FV_MAX_RANK], count = 0, kept = 0;
     for (int64_t i = 0; i < m->rank; i++) {
         place[i] = i - count;

@@ -20,12 +20,12 @@ static fv_status load(const char *path) {
     void *library = dlopen(resolved, RTLD_NOW | RTLD_LOCAL);
     if (!library) return fv_fail(FV_ERROR_INVALID, "%s", dlerror());
     const fv_plugin *plugin = dlsym(library, "fv_plugin_entry");
-    if (plugin) return fv_add_plugin(plugin);
+    if (plugin) return fv_plugin_add(plugin);
     dlclose(library);
     return fv_fail(FV_ERROR_INVALID, "it is not a Fovea plugin: it has no FV_PLUGIN entry point");
 }
 
-fv_status fv_load_plugin(const char *path) {
+fv_status fv_plugin_load(const char *path) {
     FV_REQUIRE(path, "the plugin's path is missing");
     const fv_status status = load(path);
     return status ? fv_fail(status, "plugin '%s' did not load: %s", path, fv_last_error()) : FV_OK;
@@ -46,7 +46,7 @@ static void load_folder(const char *folder, const char *pattern) {
     for (int i = 0; i < count; i++) {
         char *path = NULL;
         if (!fnmatch(pattern, files[i]->d_name, FNM_PERIOD) &&
-            (fv_format(&path, "%s/%s", folder, files[i]->d_name) || fv_load_plugin(path)))
+            (fv_format(&path, "%s/%s", folder, files[i]->d_name) || fv_plugin_load(path)))
             keep_problem();
         free(path);
         free(files[i]);
@@ -81,8 +81,8 @@ const char *fv_plugin_problem(int index) {
 
 #else
 
-fv_status fv_load_plugin(const char *path) {
-    return fv_fail(FV_ERROR_UNSUPPORTED, "a static build cannot load '%s': link it and call fv_add_plugin()", path);
+fv_status fv_plugin_load(const char *path) {
+    return fv_fail(FV_ERROR_UNSUPPORTED, "a static build cannot load '%s': link it and call fv_plugin_add()", path);
 }
 
 void fv_search_plugins(void) {}

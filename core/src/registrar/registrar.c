@@ -42,7 +42,7 @@ void fv_registrar_lock(void) {
     take_mutex();
     if (filled) return;
     filled = true;
-    if (fv_add_plugin(&fv_builtin_operators))
+    if (fv_plugin_add(&fv_builtin_operators))
         filled = false; /* out of memory: the next call tries again */
     else
         fv_search_plugins();
@@ -118,7 +118,7 @@ static fv_status add_plugin(const fv_plugin *plugin) {
     return status;
 }
 
-fv_status fv_add_plugin(const fv_plugin *plugin) {
+fv_status fv_plugin_add(const fv_plugin *plugin) {
     FV_REQUIRE(plugin, "the plugin is missing");
     if (plugin->revision > FV_REVISION)
         return fv_fail(FV_ERROR_UNSUPPORTED, "it needs the newer interface version %d, and this Fovea has %d",
@@ -180,7 +180,7 @@ fv_status fv_register_kernel(fv_registrar *registrar, const fv_kernel *kernel) {
     return add(registrar, &kernels, key, position, &copy, sizeof copy);
 }
 
-const fv_operator_type *fv_find_operator_type(const char *name) { return look_up(&operators, name, 0); }
+const fv_operator_type *fv_operator_type_find(const char *name) { return look_up(&operators, name, 0); }
 
 const fv_operator_type *fv_operator_type_at(int index) { return item_at(&operators, index); }
 

@@ -1,6 +1,8 @@
 /* Tiling as a rewrite. */
 #include "runtime/plan.h"
 
+#include <fovea/tiles.h>
+
 static fv_status fix_shapes(fv_engine *engine, fv_graph *graph) {
     VECTOR_EACH (input, &graph->inputs)
         FV_REQUIRE(fv_tensor_shape(*input), "a tiled graph needs fixed shapes, and input '%s' is %s",

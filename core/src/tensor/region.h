@@ -6,6 +6,8 @@
 
 static inline int64_t fv_span_length(fv_span span) { return span.end - span.begin; }
 
+/* A box of no elements. Having no axis to be empty on, a scalar's has rank 1. */
+fv_region fv_region_none(const fv_shape *shape);
 int64_t fv_region_count(const fv_region *region);
 bool fv_region_is_whole(const fv_region *region, const fv_shape *shape);
 bool fv_region_overlap(const fv_region *a, const fv_region *b);
@@ -17,5 +19,12 @@ void fv_region_include(fv_region *region, const fv_region *other);
 fv_region fv_region_within(const fv_region *inner, const fv_region *outer);
 /* Refuses a wrong rank and an empty or out-of-range box. */
 fv_status fv_region_check(const fv_region *region, const fv_shape *shape);
+
+/* The box of an input of shape `input` that `box` reads when the input is broadcast to `output`. */
+fv_region fv_broadcast_region(const fv_shape *input, const fv_shape *output, const fv_region *box);
+
+/* Calls `visit` on each contiguous run of `box`, in order, with element offsets into the array and the dense box. */
+typedef fv_status (*fv_run_visitor)(void *user, int64_t array_offset, int64_t dense_offset, int64_t count);
+fv_status fv_region_visit(const fv_shape *shape, const fv_region *box, fv_run_visitor visit, void *user);
 
 #endif

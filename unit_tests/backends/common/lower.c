@@ -14,7 +14,7 @@ static void assert_lowers(fv_tensor *y, uint32_t flags, const char *want) {
     fv_output(g, "y", y);
     finish_weights(g);
     assert_matches_reference(g, NULL, 1e-4);
-    assert_ok(fv_add_plugin(&fv_plugin_entry));
+    assert_ok(fv_plugin_add(&fv_plugin_entry));
     assert_ok(fv_remove_dead_nodes(g));
     assert_ok(lower_graph(g, &(lowering){.types = FV_TYPE(FV_F32), .flags = flags, .most_spatial_axes = 2}));
     assert_census(g, want);

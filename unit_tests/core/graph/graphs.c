@@ -125,21 +125,3 @@ Test(graphs, depth_takes_no_stack) {
     free(result.data);
     fv_graph_destroy(g);
 }
-
-Test(graphs, unknown_operators_are_all_listed_at_once) {
-    fv_graph *g = fv_graph_create();
-    fv_plan *plan = NULL;
-    fv_tensor *y = fv_input(g, "x", FV_F32, FV_SHAPE(2));
-    for (int i = 0; i < 3; i++) {
-        fv_operator *op = NULL;
-        fv_node *node = NULL;
-        assert_ok(fv_operator_create_unknown("org.example", i == 1 ? "Relu" : "Warp", &op));
-        assert_ok(fv_node_create(op, NULL, &node));
-        assert_ok(fv_node_set_input(node, 0, y));
-        y = fv_node_output(node, 0);
-    }
-    fv_output(g, "y", y);
-    assert_ok(fv_graph_infer(g));
-    assert_refused(fv_compile(g, NULL, &plan), "unknown operators: org.example.Warp, org.example.Relu");
-    fv_graph_destroy(g);
-}

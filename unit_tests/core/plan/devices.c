@@ -97,7 +97,7 @@ static fv_graph *g;
 
 static void set_up(void) {
     static const fv_plugin plugin = {FV_REVISION, load};
-    assert_ok(fv_add_plugin(&plugin));
+    assert_ok(fv_plugin_add(&plugin));
     g = fv_graph_create();
 }
 

@@ -111,6 +111,15 @@ Test(import, keeps_unknown_operators_through_an_export) {
     fv_graph_destroy(graph);
 }
 
+Test(import, lists_all_unknown_operators_at_once) {
+    fv_graph *graph = load(X_TO_Y NODE("Warp", "'x'", "a", "domain: 'org.example'") NODE(
+        "Relu", "'a'", "b", "domain: 'org.example'") NODE("Warp", "'b'", "y", "domain: 'org.example'"));
+    fv_plan *plan = NULL;
+    assert_ok(fv_graph_infer(graph));
+    assert_refused(fv_compile(graph, NULL, &plan), "unknown operators: org.example.Warp, org.example.Relu");
+    fv_graph_destroy(graph);
+}
+
 Test(import, gives_scores_and_indices_for_maps_and_strings) {
     fv_graph *graph = load("inputs { name: 'x' " VECTOR_TYPE " } outputs { name: 'label' type { tensor { dtype: 8 } } }"
                            "outputs { name: 'maps' type { sequence: '' } }"

@@ -193,7 +193,7 @@ static fv_status supports_byte_product(const fv_node *node) {
 
 /* A convolution of one tap, with a sample and a matrix of filters for each product. */
 static fv_status prepare_byte_product(fv_call *call) {
-    const fv_product product = fv_product_of(fv_call_node(call));
+    const fv_product product = fv_node_product(fv_call_node(call));
     const fv_window window = {.rank = 1, .axes = {{product.rows, product.rows, 1, 1, 1}}};
     byte_convolution c = {{0, 2, product.batch, .positions = product.rows, product.a_row, 1, product.a_depth},
                           {1, 3, product.batch, .positions = product.columns, product.b_column, 1, product.b_depth},
@@ -210,7 +210,7 @@ static fv_status prepare_byte_product(fv_call *call) {
 
 static fv_status prepare_wide_product(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fv_product product = fv_product_of(node);
+    const fv_product product = fv_node_product(node);
     gpu_walk walk = {0};
     for (int64_t i = 0; i < product.batch.rank; i++)
         gpu_walk_append(&walk, (walk_axis){product.batch.dims[i], {product.a_batch[i], product.b_batch[i]}});

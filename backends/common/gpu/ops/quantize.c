@@ -8,7 +8,7 @@
 static fv_status prepare(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_quantize_attrs *attrs = fv_node_attrs(node);
-    const fv_quantization layout = fv_quantization_of(node);
+    const fv_quantization layout = fv_node_quantization(node);
     const quantize_params params = {
         .count = (int)fv_shape_count(fv_output_shape(node, 0)),
         .extent = (int)layout.extent,

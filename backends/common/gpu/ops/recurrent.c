@@ -95,7 +95,7 @@ static const fv_operator_type recurrence = {
 };
 
 fv_status gpu_register_recurrence(fv_registrar *registrar) {
-    return fv_find_operator_type(recurrence.name) ? FV_OK : fv_register_operator(registrar, &recurrence);
+    return fv_operator_type_find(recurrence.name) ? FV_OK : fv_register_operator(registrar, &recurrence);
 }
 
 /* ---- The rewrite ---- */
@@ -125,7 +125,7 @@ static int64_t cell_of(const fv_recurrence *r, const fv_recurrent_attrs *attrs) 
 
 static fv_status split(fv_graph *graph, fv_node *node) {
     const fv_recurrent_attrs *attrs = fv_node_attrs(node);
-    const fv_recurrence r = fv_recurrence_of(node);
+    const fv_recurrence r = fv_node_recurrence(node);
     int64_t kinds[FUNCTIONS];
     float alphas[FUNCTIONS];
     float betas[FUNCTIONS];

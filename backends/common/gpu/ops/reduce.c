@@ -92,7 +92,8 @@ static fv_status prepare_reduction(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const unsigned variant = (unsigned)gpu_variant(call);
     const bool finds = variant & FINDS_INDEX;
-    partial rest = {*fv_input_shape(node, 0), fv_reduced_axes(node), fv_input_dtype(node, 0), GPU_INPUT(0), GPU_NONE};
+    partial rest = {*fv_input_shape(node, 0), fv_node_reduced_axes(node), fv_input_dtype(node, 0), GPU_INPUT(0),
+                    GPU_NONE};
     const bool exact = finds || !(FV_TYPE(rest.dtype) & GPU_REAL_TYPES || variant & ROOT_OF_SQUARES);
     const gpu_program program =
         exact ? (gpu_program){"reduce_exact", GPU_THREADS} : (gpu_program){"reduce", GPU_THREADS};
@@ -126,14 +127,14 @@ static fv_status check_line(int64_t extent, int64_t inner) {
 
 static fv_status supports_softmax(const fv_node *node) {
     const fv_shape *x = fv_input_shape(node, 0);
-    const int64_t axis = fv_reduced_axis(node);
+    const int64_t axis = fv_node_reduced_axis(node);
     return check_line(x->dims[axis], fv_shape_product(x, axis + 1, x->rank));
 }
 
 static fv_status prepare_softmax(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_shape *x = fv_input_shape(node, 0);
-    const int64_t axis = fv_reduced_axis(node);
+    const int64_t axis = fv_node_reduced_axis(node);
     const softmax_params params = {
         describe_lines(call, fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank), 1),
         fv_input_dtype(node, 0), gpu_variant(call)};
@@ -151,7 +152,7 @@ static int64_t normalized_extent(const fv_node *node) {
     const fv_shape *x = fv_input_shape(node, 0);
     if (fv_node_is(node, "GroupNormalization"))
         return fv_shape_product(x, 1, x->rank) / ((const fv_norm_attrs *)fv_node_attrs(node))->num_groups;
-    return fv_shape_product(x, is_by_channel(node) ? 2 : fv_reduced_axis(node), x->rank);
+    return fv_shape_product(x, is_by_channel(node) ? 2 : fv_node_reduced_axis(node), x->rank);
 }
 
 static fv_status describe_affine(const fv_node *node, int port, affine_params *affine) {

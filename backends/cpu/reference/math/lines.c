@@ -126,7 +126,7 @@ static void top_k(const line *work) {
 static fv_status prepare(fv_call *call) {
     const line_operator *how = fv_call_kernel(call)->data;
     const fv_node *node = fv_call_node(call);
-    const double length = (double)fv_input_shape(node, 0)->dims[fv_reduced_axis(node)];
+    const double length = (double)fv_input_shape(node, 0)->dims[fv_node_reduced_axis(node)];
     if (how->indices_port < 0) fv_call_allow_in_place(call, 0);
     return lanes_reserve(call, how->indices_port > 0 ? 2 * length : length + 1);
 }
@@ -135,7 +135,7 @@ static fv_status run(const fv_call *call) {
     const line_operator *how = fv_call_kernel(call)->data;
     const fv_node *node = fv_call_node(call);
     const fv_shape *shape = fv_input_shape(node, 0);
-    const int64_t axis = fv_reduced_axis(node);
+    const int64_t axis = fv_node_reduced_axis(node);
     const int64_t outer = fv_shape_product(shape, 0, axis);
     const int64_t inner = fv_shape_product(shape, axis + 1, shape->rank);
     lane *scratch = fv_call_scratch(call);
@@ -143,7 +143,7 @@ static fv_status run(const fv_call *call) {
         .attrs = fv_node_attrs(node),
         .kind = lane_kind_of(fv_input_dtype(node, 0)),
         .length = shape->dims[axis],
-        .kept = fv_call_output_count(call, 0) / (outer * inner),
+        .kept = fv_call_output_elements(call, 0) / (outer * inner),
         .values = scratch,
         .indices = scratch + shape->dims[axis],
     };

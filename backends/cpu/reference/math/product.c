@@ -62,12 +62,12 @@ static void multiply(const matrices *work, int64_t a_start, int64_t b_start, int
 }
 
 static fv_status prepare(fv_call *call) {
-    return lanes_reserve(call, (PANEL + 1) * (double)fv_product_of(fv_call_node(call)).depth + 1);
+    return lanes_reserve(call, (PANEL + 1) * (double)fv_node_product(fv_call_node(call)).depth + 1);
 }
 
 static fv_status run_product(const fv_call *call, const fv_gemm_attrs *gemm) {
     const fv_node *node = fv_call_node(call);
-    matrices work = {call, fv_product_of(node), lane_kind_of(fv_input_dtype(node, 0)), gemm};
+    matrices work = {call, fv_node_product(node), lane_kind_of(fv_input_dtype(node, 0)), gemm};
     work.panel = fv_call_scratch(call);
     work.row = work.panel + PANEL * work.sizes.depth;
     if (fv_node_input(node, GEMM_C))

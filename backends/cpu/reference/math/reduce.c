@@ -65,8 +65,8 @@ static walk walk_axes(const fv_shape *shape, uint32_t mask, int64_t longest) {
 static fv_status run(const fv_call *call) {
     const reducer *how = fv_call_kernel(call)->data;
     const fv_node *node = fv_call_node(call);
-    walk results = walk_axes(fv_input_shape(node, 0), ~fv_reduced_axes(node), 1);
-    walk terms = walk_axes(fv_input_shape(node, 0), fv_reduced_axes(node), LANES);
+    walk results = walk_axes(fv_input_shape(node, 0), ~fv_node_reduced_axes(node), 1);
+    walk terms = walk_axes(fv_input_shape(node, 0), fv_node_reduced_axes(node), LANES);
     strand source = strand_of_input(call, 0, 0, terms.steps[0]);
     strand target = strand_of_output(call, 0, 0, 1);
     const lane_kind kind = lane_kind_of(source.dtype);

@@ -43,7 +43,7 @@ static void convert_part(const fv_call *call, conversion convert, walk path, int
 
 /* Without blocks the whole tensor is one part; with them, each block of the axis is. */
 static fv_status run(const fv_call *call, conversion convert) {
-    const fv_quantization layout = fv_quantization_of(fv_call_node(call));
+    const fv_quantization layout = fv_node_quantization(fv_call_node(call));
     const int64_t length = layout.block == 1 ? layout.extent : fv_min(layout.block, layout.extent);
     const int64_t x_strides[] = {layout.extent * layout.inner, layout.inner, 1};
     const int64_t scale_strides[] = {layout.outer_step, layout.block == 1 ? layout.block_step : 0, layout.inner_step};

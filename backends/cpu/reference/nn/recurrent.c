@@ -163,7 +163,7 @@ static void load_direction(pass *work) {
 }
 
 static fv_status prepare(fv_call *call) {
-    const fv_recurrence sizes = fv_recurrence_of(fv_call_node(call));
+    const fv_recurrence sizes = fv_node_recurrence(fv_call_node(call));
     const double rows = (double)(sizes.gates * sizes.hidden);
     const double weights = rows * (double)(sizes.inputs + sizes.hidden + 2) + CELL_GATE * (double)sizes.hidden;
     return lanes_reserve(call, weights + (double)(sizes.inputs + 2 * sizes.hidden) + rows);
@@ -172,7 +172,7 @@ static fv_status prepare(fv_call *call) {
 static fv_status run(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const int32_t *lengths = strand_of_input(call, FV_RNN_LENGTHS, 0, 1).data;
-    pass work = {call, fv_node_attrs(node), fv_recurrence_of(node)};
+    pass work = {call, fv_node_attrs(node), fv_node_recurrence(node)};
     for (; work.direction < work.sizes.directions; work.direction++) {
         load_direction(&work);
         for (int64_t sample = 0; sample < work.sizes.batch; sample++) {

@@ -5,7 +5,7 @@ static fv_status shape(const fv_call *call) {
     const fv_shape *input = fv_input_shape(fv_call_node(call), 0);
     const int64_t start = ((const fv_shape_attrs *)fv_node_attrs(fv_call_node(call)))->start;
     const int64_t *first = &input->dims[fv_max(input_axis(fv_call_node(call), start), 0)];
-    memcpy(fv_call_output(call, 0), first, (size_t)fv_call_output_count(call, 0) * sizeof *first);
+    memcpy(fv_call_output(call, 0), first, (size_t)fv_call_output_elements(call, 0) * sizeof *first);
     return FV_OK;
 }
 
@@ -16,7 +16,7 @@ static fv_status size(const fv_call *call) {
 
 static fv_status constant_of_shape(const fv_call *call) {
     const fv_array *value = ((const fv_constant_of_shape_attrs *)fv_node_attrs(fv_call_node(call)))->value;
-    reference_fill(fv_call_output(call, 0), fv_call_output_count(call, 0), element_size(call),
+    reference_fill(fv_call_output(call, 0), fv_call_output_elements(call, 0), element_size(call),
                    value ? value->data : NULL);
     return FV_OK;
 }
@@ -26,7 +26,7 @@ static fv_status range(const fv_call *call) {
     const fv_dtype dtype = fv_output_dtype(node, 0);
     const void *start = fv_input_data(node, 0), *delta = fv_input_data(node, 2);
     void *output = fv_call_output(call, 0);
-    for (int64_t i = 0, count = fv_call_output_count(call, 0); i < count; i++) {
+    for (int64_t i = 0, count = fv_call_output_elements(call, 0); i < count; i++) {
         if (FV_TYPE(dtype) & FV_FLOAT_TYPES) {
             write_real(output, dtype, i, read_real(start, dtype, 0) + (double)i * read_real(delta, dtype, 0));
         } else {

@@ -107,7 +107,7 @@ static fv_status lp_pool(const fv_call *call) { return pool(call, norm_row); }
 
 /* Indices count in the output, whatever its shape: they come from pooling a tensor of that shape. */
 static fv_status max_unpool(const fv_call *call) {
-    const int64_t *indices = fv_call_input(call, 1), limit = fv_call_output_count(call, 0);
+    const int64_t *indices = fv_call_input(call, 1), limit = fv_call_output_elements(call, 0);
     const size_t size = element_size(call);
     const char *input = fv_call_input(call, 0);
     char *output = fv_call_output(call, 0);

@@ -120,7 +120,7 @@ static fv_status resize(const fv_call *call) {
     if (job->depth) {
         resize_axis(job, job->levels, input, fv_call_output(call, 0));
     } else {
-        store(job, input, fv_call_output(call, 0), fv_call_output_count(call, 0));
+        store(job, input, fv_call_output(call, 0), fv_call_output_elements(call, 0));
     }
     return FV_OK;
 }

@@ -1,5 +1,6 @@
 /* Attributes and builders of the operators that hold subgraphs. A body reads only its inputs: what it needs from
- * outside comes as the last `captures` inputs of both the node and the body. */
+ * outside comes as the last `captures` inputs of both the node and the body.
+ * Each function is a builder, whose ownership, errors and thread safety <fovea/graph.h> gives. */
 #ifndef FOVEA_OPS_FLOW_H
 #define FOVEA_OPS_FLOW_H
 

@@ -1,5 +1,7 @@
 /* Attributes and builders of elementwise operators, reductions and matrix products. Names and meanings are ONNX's.
- * `attrs` may be NULL for the defaults, and an optional input NULL. fv_apply() makes an operator without a builder. */
+ * fv_apply() makes an operator that has no builder.
+ * Unless it says otherwise, each function is a builder, whose ownership, errors and thread safety <fovea/graph.h>
+ * gives. `attrs` may be NULL for the defaults, and an optional input NULL. */
 #ifndef FOVEA_OPS_MATH_H
 #define FOVEA_OPS_MATH_H
 
@@ -111,9 +113,6 @@ FV_API fv_tensor *fv_prelu(fv_graph *graph, fv_tensor *x, fv_tensor *slope);
 FV_API fv_tensor *fv_clip(fv_graph *graph, fv_tensor *x, fv_tensor *min, fv_tensor *max);
 FV_API fv_tensor *fv_where(fv_graph *graph, fv_tensor *condition, fv_tensor *x, fv_tensor *y);
 
-/* For kernels: the step in `input`, in elements, along each axis of the `output` to which it broadcasts. */
-FV_API void fv_broadcast_strides(const fv_shape *input, const fv_shape *output, int64_t strides[]);
-
 /* ---- Reductions, and other work along an axis ---- */
 
 typedef struct fv_reduce_attrs {
@@ -158,11 +157,6 @@ FV_API fv_tensor *fv_arg_min(fv_graph *graph, fv_tensor *x, const fv_arg_attrs *
 FV_API fv_tensor *fv_softmax(fv_graph *graph, fv_tensor *x, const fv_softmax_attrs *attrs);
 FV_API fv_tensor *fv_log_softmax(fv_graph *graph, fv_tensor *x, const fv_softmax_attrs *attrs);
 
-/* For kernels, on an inferred node. The first gives a bit for each axis of input 0 that an operator of this section
- * or a normalisation by statistics works along. The second gives the lowest of them: the attribute `axis`, resolved. */
-FV_API uint32_t fv_reduced_axes(const fv_node *node);
-FV_API int64_t fv_reduced_axis(const fv_node *node);
-
 /* ---- Matrix products ---- */
 
 typedef struct fv_gemm_attrs {
@@ -182,17 +176,6 @@ FV_API fv_tensor *fv_matmul(fv_graph *graph, fv_tensor *a, fv_tensor *b);
 FV_API fv_tensor *fv_gemm(fv_graph *graph, fv_tensor *a, fv_tensor *b, fv_tensor *c, const fv_gemm_attrs *attrs);
 /* fv_einsum(graph, "ij,jk->ik", FV_INPUTS(a, b)) */
 FV_API fv_tensor *fv_einsum(fv_graph *graph, const char *equation, int count, fv_tensor *const inputs[]);
-
-/* For kernels: an inferred MatMul, Gemm, MatMulInteger or QLinearMatMul as dense [rows, columns] products over `depth`,
- * one for each element of `batch`. A vector counts as one row on the left and one column on the right. */
-typedef struct fv_product {
-    int64_t rows, columns, depth;
-    int64_t a_row, a_depth, b_depth, b_column; /* steps within a matrix, in elements */
-    fv_shape batch;
-    int64_t a_batch[FV_MAX_RANK], b_batch[FV_MAX_RANK]; /* steps along `batch`, 0 where broadcast */
-} fv_product;
-
-FV_API fv_product fv_product_of(const fv_node *node);
 
 FV_END_DECLS
 #endif

@@ -1,5 +1,7 @@
 /* Attributes and builders of normalisations, quantisation, recurrent layers, attention and linear models. Names and
- * meanings are ONNX's. `attrs` may be NULL for the defaults, and an optional input NULL. */
+ * meanings are ONNX's.
+ * Unless it says otherwise, each function is a builder, whose ownership, errors and thread safety <fovea/graph.h>
+ * gives. `attrs` may be NULL for the defaults, and an optional input NULL. */
 #ifndef FOVEA_OPS_NN_H
 #define FOVEA_OPS_NN_H
 
@@ -79,22 +81,10 @@ FV_API fv_tensor *fv_quantize_linear(fv_graph *graph, fv_tensor *x, fv_tensor *s
 FV_API fv_tensor *fv_dequantize_linear(fv_graph *graph, fv_tensor *x, fv_tensor *scale, fv_tensor *zero_point,
                                        const fv_quantize_attrs *attrs);
 
-/* For kernels, on either of them, inferred: x is [outer, extent, inner], and its element (o, e, i) has the scale and
- * the zero point at o * outer_step + e / block * block_step + i * inner_step. */
-typedef struct fv_quantization {
-    int64_t outer, extent, inner;
-    int64_t block;
-    int64_t outer_step, block_step, inner_step;
-} fv_quantization;
-
-FV_API fv_quantization fv_quantization_of(const fv_node *node);
-
 /* ---- LSTM, GRU and RNN ---- */
 
 /* Steps past a sample's length give zeros, and so do the last states of a sample of length 0. */
 enum { FV_FORWARD, FV_REVERSE, FV_BIDIRECTIONAL };
-/* Their input ports. */
-enum { FV_RNN_X, FV_RNN_W, FV_RNN_R, FV_RNN_B, FV_RNN_LENGTHS, FV_RNN_INITIAL_H, FV_RNN_INITIAL_C, FV_RNN_PEEPHOLES };
 
 typedef struct fv_recurrent_attrs {
     size_t struct_size;
@@ -114,38 +104,6 @@ typedef struct fv_recurrent_attrs {
 FV_API fv_tensor *fv_lstm(fv_graph *graph, fv_tensor *x, const fv_recurrent_attrs *attrs);
 FV_API fv_tensor *fv_gru(fv_graph *graph, fv_tensor *x, const fv_recurrent_attrs *attrs);
 FV_API fv_tensor *fv_rnn(fv_graph *graph, fv_tensor *x, const fv_recurrent_attrs *attrs);
-
-typedef enum fv_gate_kind {
-    FV_GATE_RELU,
-    FV_GATE_TANH,
-    FV_GATE_SIGMOID,
-    FV_GATE_AFFINE,
-    FV_GATE_LEAKY_RELU,
-    FV_GATE_THRESHOLDED_RELU,
-    FV_GATE_SCALED_TANH,
-    FV_GATE_HARD_SIGMOID,
-    FV_GATE_ELU,
-    FV_GATE_SOFTSIGN,
-    FV_GATE_SOFTPLUS,
-} fv_gate_kind;
-
-typedef struct fv_gate_function {
-    fv_gate_kind kind;
-    float alpha, beta;
-} fv_gate_function;
-
-/* For kernels: an inferred recurrent node, with its defaults and its layout resolved. */
-typedef struct fv_recurrence {
-    int64_t steps, batch, inputs, hidden, directions;
-    int64_t gates; /* 4 for LSTM (i, o, f, c), 3 for GRU (z, r, h), 1 for RNN */
-    /* Steps in elements, in X, in Y, and in the initial and last states. */
-    int64_t x_step, x_sample;
-    int64_t y_step, y_direction, y_sample;
-    int64_t state_direction, state_sample;
-    fv_gate_function functions[2][3]; /* f, g and h of each direction */
-} fv_recurrence;
-
-FV_API fv_recurrence fv_recurrence_of(const fv_node *node);
 
 /* ---- Attention ---- */
 

@@ -1,4 +1,6 @@
-/* Attributes and builders of the operators that move, select or make elements without arithmetic. */
+/* Attributes and builders of the operators that move, select or make elements without arithmetic.
+ * Unless it says otherwise, each function is a builder, whose ownership, errors and thread safety <fovea/graph.h>
+ * gives. `attrs` may be NULL for the defaults, and an optional input NULL. */
 #ifndef FOVEA_OPS_SHAPE_H
 #define FOVEA_OPS_SHAPE_H
 
@@ -43,17 +45,6 @@ typedef struct fv_transpose_attrs {
     fv_ints perm;
 } fv_transpose_attrs;
 #define fv_transpose_defaults
-
-/* For an inferred Transpose: output axis i is input axis order[i]. */
-FV_API void fv_node_permutation(const fv_node *node, int64_t order[]);
-
-/* Output element i, below `count`, is input element start + i * step. */
-typedef struct fv_slice_axis {
-    int64_t start, step, count;
-} fv_slice_axis;
-
-/* Fills one entry for each axis of an inferred Slice, whose inputs are data, starts, ends, [axes], [steps]. */
-FV_API void fv_node_slice(const fv_node *node, fv_slice_axis axes[]);
 
 typedef struct fv_concat_attrs {
     size_t struct_size;

@@ -1,4 +1,6 @@
-/* Attributes and builders of the operators that slide over spatial axes. `attrs` may be NULL for the defaults. */
+/* Attributes and builders of the operators that slide over spatial axes.
+ * Unless it says otherwise, each function is a builder, whose ownership, errors and thread safety <fovea/graph.h>
+ * gives. `attrs` may be NULL for the defaults, and an optional input NULL. */
 #ifndef FOVEA_OPS_SPATIAL_H
 #define FOVEA_OPS_SPATIAL_H
 
@@ -20,23 +22,6 @@ enum { FV_OIHW, FV_OHWI };
     size_t struct_size;                                                                                                \
     int64_t auto_pad;                                                                                                  \
     fv_ints kernel_shape, strides, dilations, pads
-
-/* The geometry of a convolution or a pool, with auto_pad, ceil_mode, output_shape and defaults resolved. */
-typedef struct fv_window_axis {
-    int64_t input, output, kernel, stride, dilation;
-    int64_t pad_begin, pad_end; /* as declared: without the overhang of ceil_mode */
-} fv_window_axis;
-
-typedef struct fv_window {
-    int64_t rank; /* spatial axes */
-    int64_t batch, input_channels, output_channels, groups;
-    fv_window_axis axes[FV_MAX_RANK - 2];
-} fv_window;
-
-/* For an inferred node of any convolution or pool. Tap k of output o reads input o * stride - pad_begin + k * dilation.
- * In ConvTranspose and MaxUnpool input and output swap those roles, and pad_end is what the output lacks of the full
- * result: output_padding and output_shape can make it negative. */
-FV_API fv_window fv_node_window(const fv_node *node);
 
 /* ---- Convolutions ---- */
 
@@ -73,7 +58,7 @@ typedef struct fv_fixed_point_conv_attrs {
 } fv_fixed_point_conv_attrs;
 #define fv_fixed_point_conv_defaults .group = 1,
 
-/* round(2^bit_shift * real_scale). Refuses a result outside int32. */
+/* round(2^bit_shift * real_scale). Refuses a result outside int32. No builder, and thread-safe. */
 FV_API fv_status fv_fixed_point_scale(double real_scale, int64_t bit_shift, int64_t *scale);
 
 /* Layers, which need `kernel_shape`: they add the producers "NAME.weight" and "NAME.bias", to be set later. */
@@ -133,23 +118,6 @@ typedef struct fv_resize_attrs {
 } fv_resize_attrs;
 #define fv_resize_defaults .cubic_coeff_a = -0.75F,
 
-/* Resize is separable: on each axis, an output element is a weighted sum of `taps` input elements. */
-typedef struct fv_resize_axis {
-    const fv_resize_attrs *attrs;
-    int64_t input, output, taps;
-    double scale, roi_begin, roi_end;
-    bool unchanged; /* output i is input i */
-} fv_resize_axis;
-
-/* A blend of integers is floor(sum + FV_RESIZE_ROUNDING), saturated: ties go up, whatever the order of the sum. */
-#define FV_RESIZE_ROUNDING (0.5 + 1.0 / 1048576)
-
-/* For any axis of an inferred Resize. */
-FV_API fv_resize_axis fv_node_resize_axis(const fv_node *node, int64_t axis);
-/* Fills `taps` indices, all inside the input, and their weights. Returns false where the output element is
- * extrapolation_value instead, which only FV_TF_CROP_AND_RESIZE does. */
-FV_API bool fv_resize_taps(const fv_resize_axis *axis, int64_t position, int64_t indices[], double weights[]);
-
 /* A scale for each axis, or for each of `attrs->axes`. */
 FV_API fv_tensor *fv_resize(fv_graph *graph, fv_tensor *x, const fv_floats *scales, const fv_resize_attrs *attrs);
 
@@ -162,16 +130,6 @@ typedef struct fv_pad_attrs {
     int64_t mode;
 } fv_pad_attrs;
 #define fv_pad_defaults
-
-/* Negative pads crop first; what is left is then padded. */
-typedef struct fv_pad_axis {
-    int64_t mode, input, before, after;
-} fv_pad_axis;
-
-/* Fills one entry for each axis of an inferred Pad. */
-FV_API void fv_node_pads(const fv_node *node, fv_pad_axis axes[]);
-/* The input index that an output position copies, or -1 for the constant. */
-FV_API int64_t fv_pad_source(const fv_pad_axis *axis, int64_t position);
 
 /* `pads` holds the beginning of every axis, then the ends. The constant is 0. */
 FV_API fv_tensor *fv_pad(fv_graph *graph, fv_tensor *x, const fv_ints *pads, const fv_pad_attrs *attrs);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "formats/onnx/probe.h"
 #include "formats/onnx/tensor.h"
+#include "graph/graph.h"
 
 #include <fovea/operator_type.h>
 

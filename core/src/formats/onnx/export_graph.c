@@ -243,7 +243,7 @@ static int listed_inputs(const fv_node *node) {
 }
 
 static bool is_omitted(const fv_node *node, int output) {
-    const uint32_t flags = fv_type_output(fv_node_type(node), output)->flags;
+    const uint32_t flags = fv_operator_type_output(fv_node_type(node), output)->flags;
     return output > 0 && (flags & (FV_PORT_OPTIONAL | FV_PORT_VARIADIC)) == FV_PORT_OPTIONAL &&
            !fv_output_used(node, output);
 }

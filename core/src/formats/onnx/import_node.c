@@ -19,7 +19,7 @@ static int64_t opset_of(const fv_onnx_scope *scope, const char *domain) {
 
 /* NULL unless the registered operator of that name is the one that the file means. */
 static const fv_operator_type *registered_type(const fv_onnx_node *node) {
-    const fv_operator_type *type = fv_find_operator_type(node->type);
+    const fv_operator_type *type = fv_operator_type_find(node->type);
     if (!type || type->flags & (FV_OP_PRIVATE | FV_OP_SOURCE)) return NULL;
     return strcmp(plain_domain(type->domain), node->domain) == 0 ? type : NULL;
 }

@@ -2,6 +2,8 @@
 #ifndef FOVEA_ONNX_MESSAGE_H
 #define FOVEA_ONNX_MESSAGE_H
 
+#include "draft.h"
+
 #include <fovea/formats.h>
 #include <onnx.pb-c.h>
 

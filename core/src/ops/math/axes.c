@@ -55,18 +55,18 @@ fv_shape fv_reduced_shape(const fv_shape *shape, uint32_t mask, bool keep) {
     return reduced;
 }
 
-uint32_t fv_reduced_axes(const fv_node *node) {
+uint32_t fv_node_reduced_axes(const fv_node *node) {
     const fv_along *along = fv_node_type(node)->family;
     return along->axes(node);
 }
 
-int64_t fv_reduced_axis(const fv_node *node) {
-    const uint32_t axes = fv_reduced_axes(node);
+int64_t fv_node_reduced_axis(const fv_node *node) {
+    const uint32_t axes = fv_node_reduced_axes(node);
     return axes ? __builtin_ctz(axes) : 0;
 }
 
 int64_t fv_reduced_count(const fv_node *node) {
-    const fv_shape reduced = fv_reduced_shape(fv_input_shape(node, 0), ~fv_reduced_axes(node), false);
+    const fv_shape reduced = fv_reduced_shape(fv_input_shape(node, 0), ~fv_node_reduced_axes(node), false);
     return fv_shape_count(&reduced);
 }
 
@@ -77,7 +77,7 @@ fv_status fv_infer_along_axis(fv_node *node) {
 }
 
 void fv_field_along(const fv_node *node, const fv_region *output, fv_region inputs[]) {
-    const uint32_t axes = fv_reduced_axes(node);
+    const uint32_t axes = fv_node_reduced_axes(node);
     const int64_t rank = fv_input_shape(node, 0)->rank;
     const bool kept = fv_output_shape(node, 0)->rank == rank;
     for (int64_t axis = 0, from = 0; axis < rank; axis++) {
@@ -91,7 +91,7 @@ void fv_field_along(const fv_node *node, const fv_region *output, fv_region inpu
 /* NOLINTNEXTLINE(readability-non-const-parameter): the hook's signature */
 void fv_cover_along(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
     (void)phase;
-    const uint32_t axes = fv_reduced_axes(node);
+    const uint32_t axes = fv_node_reduced_axes(node);
     const fv_shape *shape = fv_output_shape(node, 0);
     for (int64_t axis = 0; axis < shape->rank; axis++)
         if (axes & AXIS_BIT(axis)) output->spans[axis] = (fv_span){0, shape->dims[axis]};
@@ -103,7 +103,7 @@ fv_status fv_permute_axis(const fv_node *node, const int64_t order[], fv_graph *
     const int64_t rank = fv_input_shape(node, 0)->rank;
     if (fv_output_shape(node, 0)->rank != rank) return fv_fail(FV_ERROR_UNSUPPORTED, "the result drops an axis");
 
-    const int64_t axis = __builtin_ctz(fv_axes_permuted(fv_reduced_axes(node), order, rank));
+    const int64_t axis = __builtin_ctz(fv_axes_permuted(fv_node_reduced_axes(node), order, rank));
     union {
         fv_arg_attrs arg;
         fv_softmax_attrs softmax;

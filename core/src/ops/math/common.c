@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
-static const char *port_name(const fv_node *node, int input) { return fv_type_input(fv_node_type(node), input)->name; }
+static const char *port_name(const fv_node *node, int input) {
+    return fv_operator_type_input(fv_node_type(node), input)->name;
+}
 
 fv_status fv_check_broadcasts_to(const fv_node *node, int input, const fv_shape *shape) {
     const fv_shape *own = fv_input_shape(node, input);

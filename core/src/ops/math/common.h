@@ -3,9 +3,6 @@
 #define FOVEA_OPS_MATH_COMMON_H
 
 #include "ops/ops.h"
-#include <fovea/ops/math.h>
-#include <fovea/ops/nn.h>
-#include <fovea/ops/shape.h>
 
 #define ML_DOMAIN "ai.onnx.ml"
 #define ELEMENTWISE .flags = FV_OP_ELEMENTWISE, .field = fv_field_elementwise, .crop = fv_crop_aligned
@@ -21,7 +18,7 @@ fv_status fv_check_dtype_attr(const char *name, int64_t value, uint32_t types);
 
 /* ---- Operators that work along some axes of input 0 ---- */
 
-/* Their `family`, behind fv_reduced_axes(). */
+/* Their `family`, behind fv_node_reduced_axes(). */
 typedef struct fv_along {
     uint32_t (*axes)(const fv_node *node);
     fv_merge merge; /* of a reduction */

@@ -34,7 +34,7 @@ static double softmax_arithmetic(const fv_node *node) { return 5 * fv_arithmetic
 
 static fv_status expand_softmax(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     const fv_dtype dtype = fv_input_dtype(node, 0);
-    const uint32_t axis = fv_reduced_axes(node);
+    const uint32_t axis = fv_node_reduced_axes(node);
     fv_tensor *x = fv_as(graph, inputs[0], fv_sum_dtype(dtype));
     fv_tensor *lowered = fv_sub(graph, x, fv_reduce_over(graph, "ReduceMax", x, axis, true));
     fv_tensor *terms = fv_exp(graph, lowered);
@@ -87,7 +87,7 @@ static fv_status infer_cum_sum(fv_node *node) {
 
 static void cum_sum_field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     const fv_cum_sum_attrs *attrs = fv_node_attrs(node);
-    const int64_t axis = fv_reduced_axis(node);
+    const int64_t axis = fv_node_reduced_axis(node);
     fv_field_along(node, output, inputs);
     if (attrs->reverse)
         inputs[0].spans[axis].begin = output->spans[axis].begin + attrs->exclusive;

@@ -83,7 +83,7 @@ static void batch_steps(const factor *side, const fv_shape *batch, int64_t steps
     for (int64_t axis = 0; axis < batch->rank; axis++) steps[axis] *= matrix;
 }
 
-fv_product fv_product_of(const fv_node *node) {
+fv_product fv_node_product(const fv_node *node) {
     const factor a = left_of(node);
     const factor b = right_of(node);
     fv_product product = {
@@ -114,13 +114,13 @@ static void factor_field(const factor *side, const fv_shape *batch, const fv_reg
 static void field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     const factor a = left_of(node);
     const factor b = right_of(node);
-    const fv_shape batch = fv_product_of(node).batch;
+    const fv_shape batch = fv_node_product(node).batch;
     factor_field(&a, &batch, output, batch.rank, &inputs[0]);
     factor_field(&b, &batch, output, output->rank - 1, &inputs[operands_of(node)->b]);
 }
 
 static double arithmetic(const fv_node *node) {
-    return 2 * (double)fv_product_of(node).depth * (double)fv_shape_count(fv_output_shape(node, 0));
+    return 2 * (double)fv_node_product(node).depth * (double)fv_shape_count(fv_output_shape(node, 0));
 }
 
 static fv_status infer_matmul(fv_node *node) {
@@ -180,7 +180,7 @@ static fv_shape parameter_shape(const fv_node *node, int port, const factor *sid
 
 static fv_status check_parameter(const fv_node *node, int port, const factor *side, fv_dtype dtype) {
     if (!port || !fv_node_input(node, port)) return FV_OK;
-    const char *name = fv_type_input(fv_node_type(node), port)->name;
+    const char *name = fv_operator_type_input(fv_node_type(node), port)->name;
     FV_REQUIRE(fv_input_dtype(node, port) == dtype, "%s is %s, but must be %s", name,
                fv_dtype_name(fv_input_dtype(node, port)), fv_dtype_name(dtype));
     const fv_shape own = parameter_shape(node, port, side);
@@ -210,7 +210,8 @@ static fv_status infer_integer(fv_node *node) { return set_integer_output(node, 
 static fv_status infer_quantized(fv_node *node) {
     for (int port = Y_SCALE; port <= Y_ZERO; port++)
         FV_REQUIRE(fv_shape_count(fv_input_shape(node, port)) == 1, "%s has shape %s, but must be one number",
-                   fv_type_input(fv_node_type(node), port)->name, fv_shape_text(fv_input_shape(node, port)).text);
+                   fv_operator_type_input(fv_node_type(node), port)->name,
+                   fv_shape_text(fv_input_shape(node, port)).text);
     return set_integer_output(node, fv_input_dtype(node, Y_ZERO));
 }
 
@@ -266,7 +267,7 @@ static fv_status expand_quantized(const fv_node *node, fv_graph *graph, fv_tenso
     fv_tensor *scale = fv_div(graph, fv_mul(graph, a_scale, b_scale), y_scale);
 
     /* The scales broadcast to matrices, so a vector's missing axis is put back for a while. */
-    const fv_product product = fv_product_of(node);
+    const fv_product product = fv_node_product(node);
     fv_shape matrices = product.batch;
     matrices.dims[matrices.rank++] = product.rows;
     matrices.dims[matrices.rank++] = product.columns;

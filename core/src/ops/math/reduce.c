@@ -42,13 +42,13 @@ static fv_dtype partial_dtype(const fv_node *node) {
 }
 
 static fv_merge reduction(const fv_node *node, uint32_t *axes) {
-    *axes = fv_reduced_axes(node);
+    *axes = fv_node_reduced_axes(node);
     return partial_dtype(node) == fv_input_dtype(node, 0) ? merge_of(node) : 0;
 }
 
 static fv_tensor *reduce_like(const fv_node *node, const char *type, fv_graph *graph, fv_tensor *x) {
     const fv_reduce_attrs *attrs = fv_node_attrs(node);
-    return fv_reduce_over(graph, type, x, fv_reduced_axes(node), attrs->keepdims);
+    return fv_reduce_over(graph, type, x, fv_node_reduced_axes(node), attrs->keepdims);
 }
 
 static fv_status expand_wider(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
@@ -78,7 +78,7 @@ static fv_status permute(const fv_node *node, const int64_t order[], fv_graph *g
                          fv_tensor *outputs[]) {
     const int64_t rank = fv_input_shape(node, 0)->rank;
     if (fv_output_shape(node, 0)->rank != rank) return fv_fail(FV_ERROR_UNSUPPORTED, "the result drops axes");
-    const uint32_t mask = fv_axes_permuted(fv_reduced_axes(node), order, rank);
+    const uint32_t mask = fv_axes_permuted(fv_node_reduced_axes(node), order, rank);
     outputs[0] = fv_reduce_over(graph, fv_node_type(node)->name, inputs[0], mask, true);
     return fv_graph_status(graph);
 }

@@ -31,7 +31,7 @@ static const fv_attr rotary[] = {
 
 /* The input's shape as [batch, heads, sequence, size]. */
 static fv_status shape_by_head(const fv_node *node, int port, int64_t heads, fv_shape *shape) {
-    const char *name = fv_type_input(fv_node_type(node), port)->name;
+    const char *name = fv_operator_type_input(fv_node_type(node), port)->name;
     const fv_shape *own = fv_input_shape(node, port);
     *shape = *own;
     if (own->rank == 4) return FV_OK;

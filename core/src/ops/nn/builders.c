@@ -1,3 +1,4 @@
+#include "graph/layer.h"
 #include "recurrent.h"
 
 #include <inttypes.h>

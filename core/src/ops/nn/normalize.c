@@ -52,7 +52,7 @@ static fv_tensor *inverse_deviation(fv_graph *graph, fv_tensor *variance, float 
 
 /* The mean of the squares of x over the node's axes. */
 static fv_tensor *mean_square(const fv_node *node, fv_graph *graph, fv_tensor *x) {
-    fv_tensor *norm = fv_reduce_over(graph, "ReduceL2", x, fv_reduced_axes(node), true);
+    fv_tensor *norm = fv_reduce_over(graph, "ReduceL2", x, fv_node_reduced_axes(node), true);
     fv_tensor *root = fv_with_scalar(graph, "Mul", norm, 1 / sqrt((double)fv_reduced_count(node)));
     return fv_mul(graph, root, root);
 }
@@ -89,20 +89,20 @@ static fv_status infer_moments(fv_node *node) {
 }
 
 static fv_status expand_moments(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
-    outputs[0] = fv_reduce_over(graph, "ReduceMean", inputs[X], fv_reduced_axes(node), true);
+    outputs[0] = fv_reduce_over(graph, "ReduceMean", inputs[X], fv_node_reduced_axes(node), true);
     outputs[1] = mean_square(node, graph, fv_sub(graph, inputs[X], outputs[0]));
     return fv_graph_status(graph);
 }
 
 static fv_merge merge_moments(const fv_node *node, uint32_t *axes) {
-    *axes = fv_reduced_axes(node);
+    *axes = fv_node_reduced_axes(node);
     return FV_MERGE_MOMENTS;
 }
 
 static fv_status permute_listed(const fv_node *node, const int64_t order[], fv_graph *graph, fv_tensor *const inputs[],
                                 fv_tensor *outputs[]) {
     int64_t storage[FV_MAX_RANK];
-    const uint32_t mask = fv_axes_permuted(fv_reduced_axes(node), order, fv_input_shape(node, X)->rank);
+    const uint32_t mask = fv_axes_permuted(fv_node_reduced_axes(node), order, fv_input_shape(node, X)->rank);
     fv_tensor *first = fv_apply_like(graph, node, FV_ATTRS(moments, .axes = fv_axes_list(mask, storage)), 1, inputs);
     return fv_take_outputs(graph, first, fv_node_output_count(node), outputs);
 }
@@ -120,7 +120,7 @@ static fv_status expand_mean_variance(const fv_node *node, fv_graph *graph, fv_t
     const double epsilon = 1e-9; /* ONNX fixes it, and adds it to the deviation */
     const fv_dtype dtype = fv_input_dtype(node, X);
     fv_tensor *x = fv_as(graph, inputs[X], fv_sum_dtype(dtype));
-    const statistics found = statistics_of(graph, x, fv_reduced_axes(node));
+    const statistics found = statistics_of(graph, x, fv_node_reduced_axes(node));
     fv_tensor *deviation = fv_with_scalar(graph, "Add", fv_sqrt(graph, found.variance), epsilon);
     outputs[0] = fv_as(graph, fv_div(graph, fv_sub(graph, x, found.mean), deviation), dtype);
     return fv_graph_status(graph);

@@ -68,11 +68,11 @@ static fv_status infer_dequantize(fv_node *node) {
     return fv_set_output(node, 0, dtype, fv_input_shape(node, X));
 }
 
-fv_quantization fv_quantization_of(const fv_node *node) {
+fv_quantization fv_node_quantization(const fv_node *node) {
     const fv_shape *x = fv_input_shape(node, X);
     if (per_tensor(node)) return (fv_quantization){.outer = 1, .extent = 1, .inner = fv_shape_count(x), .block = 1};
 
-    const int64_t axis = fv_reduced_axis(node);
+    const int64_t axis = fv_node_reduced_axis(node);
     fv_quantization layout = {fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank),
                               .block = 1, .block_step = 1};
     const int64_t block = block_of(node);
@@ -92,7 +92,7 @@ static fv_span blocks_of(fv_span span, int64_t block) {
 static void field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     inputs[X] = *output;
     if (per_tensor(node)) return;
-    const int64_t axis = fv_reduced_axis(node);
+    const int64_t axis = fv_node_reduced_axis(node);
     fv_region box = {1, {output->spans[axis]}};
     const int64_t block = block_of(node);
     if (block) {
@@ -108,7 +108,7 @@ static void cover(const fv_node *node, fv_region *output, fv_region inputs[], in
     (void)phase;
     const int64_t block = block_of(node);
     if (block) {
-        fv_span *span = &output->spans[fv_reduced_axis(node)];
+        fv_span *span = &output->spans[fv_node_reduced_axis(node)];
         span->begin = blocks_of(*span, block).begin * block;
     }
     field(node, output, inputs);
@@ -119,7 +119,7 @@ static fv_status permute(const fv_node *node, const int64_t order[], fv_graph *g
     if (block_of(node)) return fv_fail(FV_ERROR_UNSUPPORTED, "blocks keep the order of their axes");
     fv_quantize_attrs attrs = *(const fv_quantize_attrs *)fv_node_attrs(node);
     if (!per_tensor(node))
-        attrs.axis = __builtin_ctz(fv_axes_permuted(fv_reduced_axes(node), order, fv_input_shape(node, X)->rank));
+        attrs.axis = __builtin_ctz(fv_axes_permuted(fv_node_reduced_axes(node), order, fv_input_shape(node, X)->rank));
     outputs[0] = fv_apply_like(graph, node, &attrs, fv_node_input_count(node), inputs);
     return fv_graph_status(graph);
 }

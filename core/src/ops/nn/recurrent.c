@@ -99,7 +99,7 @@ static fv_recurrence sizes_of(const fv_node *node) {
     };
 }
 
-fv_recurrence fv_recurrence_of(const fv_node *node) {
+fv_recurrence fv_node_recurrence(const fv_node *node) {
     const bool batch_first = ((const fv_recurrent_attrs *)fv_node_attrs(node))->layout;
     fv_recurrence sizes = sizes_of(node);
     (void)resolve_functions(node, &sizes); /* inference has checked them */
@@ -166,7 +166,7 @@ static void field(const fv_node *node, const fv_region *output, fv_region inputs
     if (attrs->direction == FV_FORWARD) inputs[FV_RNN_X].spans[time_axis].end = steps.end;
     if (attrs->direction == FV_REVERSE) inputs[FV_RNN_X].spans[time_axis].begin = steps.begin;
     for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_node_input(node, i) && !(fv_type_input(fv_node_type(node), i)->flags & FV_PORT_PARAMETER))
+        if (fv_node_input(node, i) && !(fv_operator_type_input(fv_node_type(node), i)->flags & FV_PORT_PARAMETER))
             inputs[i].spans[i == FV_RNN_LENGTHS ? 0 : batch_axis] = samples;
 }
 

@@ -22,7 +22,7 @@ static fv_status expand_lp_norm(const fv_node *node, fv_graph *graph, fv_tensor 
     const fv_lp_norm_attrs *attrs = fv_node_attrs(node);
     const fv_dtype dtype = fv_input_dtype(node, 0);
     fv_tensor *x = fv_as(graph, inputs[0], fv_sum_dtype(dtype));
-    fv_tensor *y = divide_by_norm(graph, x, fv_reduced_axis(node), attrs->p == 1 ? FV_NORM_L1 : FV_NORM_L2);
+    fv_tensor *y = divide_by_norm(graph, x, fv_node_reduced_axis(node), attrs->p == 1 ? FV_NORM_L1 : FV_NORM_L2);
     outputs[0] = fv_as(graph, y, dtype);
     return fv_graph_status(graph);
 }

@@ -185,7 +185,7 @@ static fv_tensor *assemble(const pass *work, int port, int64_t count, fv_tensor 
 }
 
 fv_status fv_unroll(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
-    pass work = {graph, node, inputs, fv_node_attrs(node), fv_recurrence_of(node)};
+    pass work = {graph, node, inputs, fv_node_attrs(node), fv_node_recurrence(node)};
     const fv_recurrence *sizes = &work.sizes;
     if (sizes->steps > MOST_STEPS)
         return fv_fail(FV_ERROR_UNSUPPORTED, "the sequence has %" PRId64 " steps, but at most %d are unrolled",

@@ -7,7 +7,8 @@ fv_status fv_static_list(const fv_node *node, int port, int_list *list) {
     const int64_t count = fv_shape_count(shape);
     FV_REQUIRE(shape->rank <= 1 && count <= (int64_t)FV_COUNT(list->values),
                "'%s' must be a list of at most %zu numbers, but its shape is %s",
-               fv_type_input(fv_node_type(node), port)->name, FV_COUNT(list->values), fv_shape_text(shape).text);
+               fv_operator_type_input(fv_node_type(node), port)->name, FV_COUNT(list->values),
+               fv_shape_text(shape).text);
     for (; list->count < count; list->count++)
         list->values[list->count] = fv_load_integer(fv_input_data(node, port), fv_input_dtype(node, port), list->count);
     return FV_OK;
@@ -50,7 +51,7 @@ fv_status fv_axes_or_all(const int64_t *values, int64_t count, int64_t rank, int
 fv_status fv_require_single(const fv_node *node, int port) {
     const fv_shape *shape = fv_input_shape(node, port);
     FV_REQUIRE(!shape || fv_shape_count(shape) == 1, "'%s' must be one number, but its shape is %s",
-               fv_type_input(fv_node_type(node), port)->name, fv_shape_text(shape).text);
+               fv_operator_type_input(fv_node_type(node), port)->name, fv_shape_text(shape).text);
     return FV_OK;
 }
 

@@ -3,7 +3,6 @@
 #define FOVEA_OPS_SHAPE_COMMON_H
 
 #include "ops/ops.h"
-#include <fovea/ops/shape.h>
 
 #define INDEX_TYPES (FV_TYPE(FV_I32) | FV_TYPE(FV_I64))
 

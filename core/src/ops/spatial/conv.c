@@ -51,7 +51,7 @@ static fv_status check_per_filter(const fv_node *node, int port, const fv_window
     const fv_shape *shape = fv_input_shape(node, port);
     if (!shape || (may_be_shared && fv_shape_count(shape) == 1)) return FV_OK;
     FV_REQUIRE(fv_shape_equal(shape, FV_SHAPE(window->output_channels)), "'%s' is %s, but there are %lld filters",
-               fv_type_input(fv_node_type(node), port)->name, fv_shape_text(shape).text,
+               fv_operator_type_input(fv_node_type(node), port)->name, fv_shape_text(shape).text,
                (long long)window->output_channels);
     return FV_OK;
 }

@@ -1,4 +1,5 @@
 /* Builders of convolutions. Layers size their weights from the input's channels. */
+#include "graph/layer.h"
 #include "window.h"
 
 static fv_tensor *refuse(fv_graph *graph, const char *type, const char *reason) {

@@ -3,7 +3,6 @@
 #define FOVEA_OPS_SPATIAL_RESAMPLE_H
 
 #include "ops/shape/common.h"
-#include <fovea/ops/spatial.h>
 
 enum { RESIZE_X, RESIZE_ROI, RESIZE_SCALES, RESIZE_SIZES };
 

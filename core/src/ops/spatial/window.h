@@ -3,7 +3,6 @@
 #define FOVEA_OPS_SPATIAL_WINDOW_H
 
 #include "ops/shape/common.h"
-#include <fovea/ops/spatial.h>
 
 /* What decides a node's geometry, whatever its type's struct of attributes. */
 typedef struct window_form {

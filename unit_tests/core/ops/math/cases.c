@@ -25,7 +25,7 @@ static built build(const node_case *given) {
         count = i + 1;
         fv_array array = *given->inputs[i];
         if (!array.data) array.data = made.owned[i] = random_array(&seed, array.dtype, &array.shape).data;
-        if (fv_type_input(fv_operator_type_of(op), i)->flags & FV_PORT_STATIC) {
+        if (fv_operator_type_input(fv_operator_type_of(op), i)->flags & FV_PORT_STATIC) {
             ports[i] = fv_constant(made.graph, NULL, &array);
         } else {
             made.inputs[fv_graph_input_count(made.graph)] = array;

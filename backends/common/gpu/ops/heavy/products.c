@@ -172,7 +172,7 @@ static int merge_batch_axes(const fv_product *shape, product_axis merged[FV_MAX_
 }
 
 static fv_status supports_mat_mul(const fv_node *node) {
-    const fv_product shape = fv_product_of(node);
+    const fv_product shape = fv_node_product(node);
     product_axis merged[FV_MAX_RANK];
     const int count = merge_batch_axes(&shape, merged);
     if (count <= AXES || (count == AXES + 1 && merged[0].taps == 1)) return FV_OK;
@@ -181,7 +181,7 @@ static fv_status supports_mat_mul(const fv_node *node) {
 
 static fv_status prepare_mat_mul(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fv_product shape = fv_product_of(node);
+    const fv_product shape = fv_node_product(node);
     product problem = plain_product(node, &(fused_epilogue){0}, shape.depth, shape.columns);
     product_axis merged[FV_MAX_RANK];
     const int count = merge_batch_axes(&shape, merged);

@@ -1,9 +1,8 @@
 /* A draft has no name while it is written, so a killed process leaves nothing. Committing gives it a passing name in
  * the target's folder and renames that, since only rename() replaces a file in one step. */
-#include "formats/io.h"
+#include "draft.h"
 
 #include <fcntl.h>
-#include <fovea/formats.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
