@@ -45,6 +45,12 @@ fv_status fv_node_copy_into(fv_graph *graph, const fv_node *model, fv_weights we
     return copy_node(graph, model, weights, true, copy);
 }
 
+static fv_status link_like(fv_node *twin, const fv_node *model, fv_tensor *const twins[]) {
+    for (int i = 0; i < fv_node_input_count(model); i++)
+        if (fv_node_input(model, i)) FV_TRY(fv_node_link(twin, i, twins[fv_node_input(model, i)->id]));
+    return FV_OK;
+}
+
 static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights weights, fv_tensor *twins[]) {
     FV_EACH_NODE (node, graph) {
         fv_node *twin = NULL;
@@ -53,10 +59,11 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
             twins[(*output)->id] = fv_node_output(twin, (*output)->port);
             FV_TRY(fv_tensor_set_name(twins[(*output)->id], (*output)->name));
         }
+        if (graph->sorted) FV_TRY(link_like(twin, node, twins));
     }
-    for (fv_node *node = graph->first, *twin = copy->first; node && twin; node = node->next, twin = twin->next)
-        for (int i = 0; i < fv_node_input_count(node); i++)
-            if (fv_node_input(node, i)) FV_TRY(fv_node_link(twin, i, twins[fv_node_input(node, i)->id]));
+    for (fv_node *node = graph->first, *twin = copy->first; !graph->sorted && twin;
+         node = node->next, twin = twin->next)
+        FV_TRY(link_like(twin, node, twins));
     copy->sorted = graph->sorted;
     for (size_t i = 0; i < copy->inputs.count; i++) copy->inputs.items[i] = twins[graph->inputs.items[i]->id];
     VECTOR_EACH (output, &graph->outputs) FV_TRY(fv_graph_add_output(copy, output->name, twins[output->tensor->id]));
@@ -93,8 +100,7 @@ fv_status fv_graph_clone_unlisted(const fv_graph *graph, fv_graph **copy) {
 static fv_status splice_node(fv_graph *graph, const fv_node *node, fv_tensor *twins[]) {
     fv_node *twin = NULL;
     FV_TRY(copy_node(graph, node, FV_SHARE_WEIGHTS, false, &twin));
-    for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_node_input(node, i)) FV_TRY(fv_node_link(twin, i, twins[fv_node_input(node, i)->id]));
+    FV_TRY(link_like(twin, node, twins));
     VECTOR_EACH (output, &node->outputs) twins[(*output)->id] = fv_node_output(twin, (*output)->port);
     return fv_node_infer(twin);
 }

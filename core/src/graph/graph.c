@@ -15,6 +15,8 @@ void fv_graph_destroy(fv_graph *graph) {
     if (!graph) return;
     while (graph->outputs.count) fv_graph_remove_output(graph, (int)graph->outputs.count - 1);
     graph->inputs.count = 0;
+    fv_names_free(&graph->node_names);
+    fv_names_free(&graph->tensor_names);
     fv_graph_truncate(graph, NULL);
     VECTOR_EACH (notice, &graph->notices) free(*notice);
     fv_pool_free(&graph->node_pool);
@@ -101,18 +103,16 @@ void fv_graph_remove_output(fv_graph *graph, int index) {
 }
 
 fv_node *fv_graph_find_node(const fv_graph *graph, const char *name) {
-    fv_node *node = NULL;
-    if (graph && name) HASH_FIND_STR(graph->nodes_by_name, name, node);
-    return node;
+    char **found = graph ? fv_names_find(&graph->node_names, name) : NULL;
+    return FV_NAMED(fv_node, found);
 }
 
 fv_tensor *fv_graph_find_tensor(const fv_graph *graph, const char *name) {
     if (!graph || !name) return NULL;
     VECTOR_EACH (output, &graph->outputs)
         if (!strcmp(output->name, name)) return output->tensor;
-    fv_tensor *tensor = NULL;
-    HASH_FIND_STR(graph->tensors_by_name, name, tensor);
-    return tensor ? tensor : fv_node_output(fv_graph_find_node(graph, name), 0);
+    char **found = fv_names_find(&graph->tensor_names, name);
+    return found ? FV_NAMED(fv_tensor, found) : fv_node_output(fv_graph_find_node(graph, name), 0);
 }
 
 static void append(fv_graph *graph, fv_node *node) {

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/names.h"
 #include "tensor/blob.h"
 #include "tensor/region.h"
 
@@ -49,7 +50,6 @@ struct fv_tensor {
 
     fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
     char *name;      /* NULL: its node's */
-    UT_hash_handle hh;
 };
 
 typedef struct fv_link {
@@ -78,7 +78,6 @@ struct fv_node {
     fv_operator *op, held_op; /* the first points to the second */
     char *name, short_name[32];
     fv_node *queued; /* links a work list that must not allocate */
-    UT_hash_handle hh;
 };
 
 typedef struct fv_graph_result {
@@ -89,8 +88,7 @@ typedef struct fv_graph_result {
 struct fv_graph {
     fv_node *first, *last;
     int64_t node_count, id_limit;
-    fv_node *nodes_by_name;
-    fv_tensor *tensors_by_name;
+    fv_names node_names, tensor_names;
     fv_tensor_list inputs;
     VECTOR(fv_graph_result) outputs;
     VECTOR(char *) notices;

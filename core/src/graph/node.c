@@ -108,8 +108,7 @@ static fv_status store_name(fv_node *node, const char *name) {
 }
 
 static void unregister(fv_node *node) {
-    if (node->hh.tbl) HASH_DEL(node->graph->nodes_by_name, node);
-    node->hh.tbl = NULL;
+    if (node->graph) fv_names_remove(&node->graph->node_names, &node->name);
 }
 
 static void leave_graph(fv_node *node) {
@@ -192,9 +191,7 @@ fv_status fv_node_register(fv_node *node) {
         free(numbered);
         FV_TRY(status);
     }
-    if (graph->unlisted) return FV_OK;
-    HASH_ADD_KEYPTR(hh, graph->nodes_by_name, node->name, strlen(node->name), node);
-    return node->hh.tbl ? FV_OK : fv_out_of_memory();
+    return graph->unlisted ? FV_OK : fv_names_add(&graph->node_names, &node->name);
 }
 
 static fv_status rename_node(fv_node *node, const char *name) {

@@ -35,22 +35,19 @@ uint64_t fv_hash_tensor(uint64_t hash, const fv_tensor *tensor) {
 }
 
 static void unregister(fv_tensor *tensor) {
-    if (tensor->hh.tbl) HASH_DEL(tensor->node->graph->tensors_by_name, tensor);
-    tensor->hh.tbl = NULL;
+    if (tensor->node->graph) fv_names_remove(&tensor->node->graph->tensor_names, &tensor->name);
 }
 
 static fv_status check_name_free(const fv_tensor *tensor, const char *name) {
-    fv_tensor *holder = NULL;
-    if (name && tensor->node->graph) HASH_FIND_STR(tensor->node->graph->tensors_by_name, name, holder);
-    FV_REQUIRE(!holder || holder == tensor, "two tensors are named '%s'", name);
+    char **holder = tensor->node->graph ? fv_names_find(&tensor->node->graph->tensor_names, name) : NULL;
+    FV_REQUIRE(!holder || holder == &tensor->name, "two tensors are named '%s'", name);
     return FV_OK;
 }
 
 fv_status fv_tensor_register(fv_tensor *tensor) {
     if (!tensor->name || !tensor->node->graph || tensor->node->graph->unlisted) return FV_OK;
     FV_TRY(check_name_free(tensor, tensor->name));
-    HASH_ADD_KEYPTR(hh, tensor->node->graph->tensors_by_name, tensor->name, strlen(tensor->name), tensor);
-    return tensor->hh.tbl ? FV_OK : fv_out_of_memory();
+    return fv_names_add(&tensor->node->graph->tensor_names, &tensor->name);
 }
 
 fv_status fv_tensor_set_name(fv_tensor *tensor, const char *name) {

@@ -55,15 +55,18 @@ static fv_status ready_expansion(fv_engine *engine, const fv_node *node) {
     return FV_OK;
 }
 
-fv_status fv_infer(fv_engine *engine, fv_graph *graph) {
+static fv_status infer_and_mark(fv_engine *engine, fv_graph *graph, bool *any_to_fold) {
     FV_TRY(fv_graph_sort(graph));
     FV_EACH_NODE (node, graph) {
         FV_TRY(infer_node(engine, node));
         FV_TRY(ready_expansion(engine, node));
         mark(node, is_constant(node, true) && !awaits_rewrite(engine, node));
+        *any_to_fold |= fv_node_output(node, 0)->constant && !fv_node_has(node, FV_OP_SOURCE);
     }
     return FV_OK;
 }
+
+fv_status fv_infer(fv_engine *engine, fv_graph *graph) { return infer_and_mark(engine, graph, &(bool){false}); }
 
 fv_status fv_graph_infer(fv_graph *graph) { return fv_infer(NULL, graph); }
 
@@ -106,8 +109,10 @@ static fv_status replace_by_producer(fv_engine *engine, fv_tensor *tensor) {
 }
 
 fv_status fv_fold(fv_engine *engine, fv_graph *graph, bool with_shapes) {
+    bool any_to_fold = false;
     FV_TRY(fv_remove_dead_nodes(graph));
-    FV_TRY(fv_infer(engine, graph));
+    FV_TRY(infer_and_mark(engine, graph, &any_to_fold));
+    if (!any_to_fold) return FV_OK;
     if (!with_shapes)
         FV_EACH_NODE (node, graph) mark(node, fv_node_output(node, 0)->constant && is_constant(node, false));
     FV_TRY(unmark_swollen(graph));
