@@ -10,7 +10,8 @@ if(NOT JANSSON_FOUND OR NOT core_sources MATCHES "formats/onnx/")
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c data/*.c text/*.c)
-add_executable(fovea_cli ${sources} formats/file.c formats/npy.c formats/pb.c ../common/draft.c)
+add_executable(fovea_cli ${sources} formats/file.c formats/npy.c formats/pb.c formats/pixels.c
+               ../common/draft.c)
 set_target_properties(fovea_cli PROPERTIES OUTPUT_NAME fovea)
 target_include_directories(fovea_cli PRIVATE . ../common)
 target_link_libraries(fovea_cli PRIVATE fovea fovea_check PkgConfig::JANSSON m)

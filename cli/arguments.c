@@ -29,7 +29,7 @@ static const option_row rows[] = {
     {TAKES_BACKEND | TAKES_CHECKS, 0, "threads", "N", INTO(threads, count), "default: as the CPU affinity allows"},
     {TAKES_BACKEND | TAKES_CHECKS, 0, "precision", "fp32|fp16", INTO(precision, precision), "of float32 arithmetic"},
     {TAKES_CHECKS, 0, "rounds", "N", INTO(rounds, count), "graphs for each check (default 8)"},
-    {TAKES_CHECKS, 0, "seed", "N", INTO(seed, count), "chooses other graphs"},
+    {TAKES_CHECKS, 0, "seed", "N", INTO(seed, natural), "chooses other graphs (default 0)"},
     {TAKES_CHECKS, 0, "only", "TEXT", INTO(only, text), "just the checks with this in their names"},
     {TAKES_TILING, 0, "tile", "256x256", INTO(tile, extents), "the largest tile, on the first output's last axes"},
     {TAKES_TILING, 0, "memory", "64M", INTO(memory, bytes), "the budget for working memory"},
@@ -76,6 +76,11 @@ static void describe_options(unsigned groups, char *letters, struct option *opti
     }
 }
 
+/* getopt_long() also takes the start of a name, which a later option could make ambiguous. */
+static bool is_abbreviated(const char *word, const option_row *row) {
+    return strncmp(word, "--", 2) == 0 && strncmp(word + 2, row->name, strlen(row->name)) != 0;
+}
+
 /* After the first operand, further ones continue the list of files before them: -i a=a.npy b=b.npy. */
 static fv_status take_operand(arguments *parsed, const char *text, const option_row *previous) {
     if (!parsed->operand) {
@@ -104,7 +109,7 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
         }
         FV_REQUIRE(code != ':', "%s needs a value", argv[at]);
         row = find_row(code, groups);
-        FV_REQUIRE(row, "%s has no option %s", argv[0], argv[at]);
+        FV_REQUIRE(row && !is_abbreviated(argv[at], row), "%s has no option %s", argv[0], argv[at]);
         FV_REQUIRE(row->parse(optarg, (char *)parsed + row->offset) == FV_OK, "--%s needs %s, not '%s'", row->name,
                    fv_last_error(), optarg);
     }

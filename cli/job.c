@@ -5,6 +5,8 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+enum { CAUTIOUS_MEGABYTES = 512 };
+
 static bool contradicts(const fv_shape *shape, const fv_shape *declared) {
     if (!declared) return false;
     for (int64_t axis = 0; axis < declared->rank; axis++)
@@ -12,13 +14,25 @@ static bool contradicts(const fv_shape *shape, const fv_shape *declared) {
     return shape->rank != declared->rank;
 }
 
+/* A small file must not take the machine's memory unasked. */
+static fv_status limit_dense_image(job *work, const data_file *file) {
+    if (work->args->memory || !file_is_dense(file)) return FV_OK;
+    work->dense_image = file->path;
+    work->policy.budget = (uint64_t)CAUTIOUS_MEGABYTES << 20;
+    const uint64_t bytes = file_bytes(file) + file->decoder_bytes;
+    if (bytes <= work->policy.budget) return FV_OK;
+    return fv_fail(FV_ERROR_MEMORY, "its %s would decode to %s: give --memory if that is expected",
+                   bytes_text(file->source_bytes).text, bytes_text(bytes).text);
+}
+
 /* A shape in the model is a hint, but one on the command line is a demand. */
 static fv_status open_input(job *work, job_input *input, const char *path, bool has_shape_option) {
     view *seen = &input->view;
     const fv_text name = name_text(fv_tensor_name(input->tensor));
     input->has_file = true;
-    const fv_status status = file_open(&seen->file, path);
+    const fv_status status = file_open(&seen->file, path, &work->policy);
     if (status != FV_OK) return fv_fail(status, "input '%s': %s", name.text, fv_last_error());
+    FV_TRY(about(path, limit_dense_image(work, &seen->file)));
     FV_TRY(about(path, fit_input(seen, input->tensor, work->args)));
 
     const fv_shape *declared = fv_tensor_declared_shape(input->tensor);
@@ -49,14 +63,18 @@ static char *folder_of(const char *path) {
     return folder;
 }
 
-/* Whether two paths, which need not exist, are one entry of one folder. */
+static bool same_file(const char *a, const char *b) {
+    struct stat facts_a, facts_b;
+    return stat(a, &facts_a) == 0 && stat(b, &facts_b) == 0 && facts_a.st_dev == facts_b.st_dev &&
+           facts_a.st_ino == facts_b.st_ino;
+}
+
+/* Whether two paths lead to one file, or would once it exists. */
 static bool same_place(const char *a, const char *b) {
     const char *name_a = strrchr(a, '/'), *name_b = strrchr(b, '/');
-    if (strcmp(name_a ? name_a + 1 : a, name_b ? name_b + 1 : b) != 0) return false;
+    if (strcmp(name_a ? name_a + 1 : a, name_b ? name_b + 1 : b) != 0) return same_file(a, b);
     char *folder_a = folder_of(a), *folder_b = folder_of(b);
-    struct stat facts_a, facts_b;
-    const bool same = stat(folder_a, &facts_a) == 0 && stat(folder_b, &facts_b) == 0 &&
-                      facts_a.st_dev == facts_b.st_dev && facts_a.st_ino == facts_b.st_ino;
+    const bool same = same_file(a, b) || same_file(folder_a, folder_b);
     free(folder_a);
     free(folder_b);
     return same;
@@ -75,6 +93,7 @@ static fv_status name_outputs(job *work, const char *paths[]) {
         if (!paths[i]) continue;
         for (int earlier = 0; earlier < i; earlier++)
             FV_REQUIRE(!paths[earlier] || !same_place(paths[earlier], paths[i]), "two outputs go to %s", paths[i]);
+        FV_REQUIRE(!same_file(paths[i], work->args->operand), "the output %s is the model", paths[i]);
         output->has_file = true;
         FV_TRY(file_name(&output->view.file, paths[i]));
         output->view.file.tensor_name = output->name;
@@ -101,8 +120,9 @@ static fv_status attach_files(job *work) {
     work->inputs = allocate(inputs, sizeof *work->inputs);
     work->outputs = allocate(outputs, sizeof *work->outputs);
     const char **texts = allocate(2 * inputs + outputs, sizeof *texts);
-    fv_status status = open_inputs(work, texts, texts + inputs);
-    if (status == FV_OK) status = name_outputs(work, texts + 2 * inputs);
+    fv_status status = name_outputs(work, texts + 2 * inputs);
+    if (status == FV_OK) status = choose_spill_folder(work);
+    if (status == FV_OK) status = open_inputs(work, texts, texts + inputs);
     free(texts);
     return status;
 }
@@ -113,8 +133,7 @@ fv_status job_open(job *work, const arguments *args) {
     work->input_count = fv_graph_input_count(work->graph);
     FV_TRY(attach_files(work));
     if (args->argmax.wanted) FV_TRY(job_append_argmax(work));
-    if (args->pad.rank && args->outputs.count) FV_TRY(job_measure_padding(work));
-    return choose_spill_folder(work);
+    return args->pad.rank && args->outputs.count ? job_measure_padding(work) : FV_OK;
 }
 
 static bool show_progress(void *user, double done) {
@@ -125,6 +144,7 @@ static bool show_progress(void *user, double done) {
 
 fv_status job_compile(job *work) {
     fv_options options = plan_options(work->args);
+    options.memory = work->policy.budget;
     options.spill_folder = work->spill_folder;
     options.progress = show_progress;
     return work->plan ? FV_OK : fv_compile(work->graph, &options, &work->plan);
@@ -140,7 +160,7 @@ fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
     return file_check_policy(&output->view.file, &work->policy);
 }
 
-fv_status job_prepare(job *work) {
+static fv_status bind_and_plan(job *work) {
     FV_TRY(job_compile(work));
     for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++) {
         if (!input->has_file) continue;
@@ -159,6 +179,13 @@ fv_status job_prepare(job *work) {
     return FV_OK;
 }
 
+fv_status job_prepare(job *work) {
+    const fv_status status = bind_and_plan(work);
+    if (work->dense_image && (status == FV_OK ? fv_plan_report(work->plan)->tiles > 1 : status == FV_ERROR_MEMORY))
+        notice("%s is far larger decoded than stored, so taking --memory %dM", work->dense_image, CAUTIOUS_MEGABYTES);
+    return status;
+}
+
 fv_status job_load_inputs(job *work) {
     for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++)
         if (input->has_file) FV_TRY(file_load(&input->view.file, &work->policy));
@@ -175,8 +202,8 @@ uint64_t job_disk_bytes(const job *work) {
 }
 
 void job_close(job *work) {
-    if (work->plan) fv_plan_destroy(work->plan);
-    if (work->graph) fv_graph_destroy(work->graph);
+    fv_plan_destroy(work->plan);
+    fv_graph_destroy(work->graph);
     for (int i = 0; i < work->input_count; i++) view_close(&work->inputs[i].view);
     for (int i = 0; i < work->output_count; i++) {
         view_close(&work->outputs[i].view);

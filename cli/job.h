@@ -30,6 +30,7 @@ typedef struct job {
     bool channels_last;
     char *spill_folder;
     store_policy policy;
+    const char *dense_image; /* the path of the input, if any, that gave the policy a budget unasked */
 } job;
 
 /* Loads the model, reads the headers of the input files and declares their shapes. If any output is given a file, the

@@ -20,30 +20,55 @@ fv_text port_names(const fv_graph *graph, port_side side) {
     return names;
 }
 
-/* The port with the longest name that, with '=', starts the item; or -1. */
-static int find_port(const fv_graph *graph, port_side side, const char *item) {
+/* Where `end` follows the name at the start of the text, or NULL. The name may be spelt as the command prints it. */
+static const char *skip_name(const char *text, const char *name, char end) {
+    char *in_json = spell(name, KEEP_CONTROLS), *in_lists = spell(name, ONE_LINE);
+    const char *const spellings[] = {name, in_json, in_lists}, *rest = NULL;
+    for (size_t i = 0; i < FV_COUNT(spellings) && !rest; i++) {
+        const size_t length = strlen(spellings[i]);
+        if (strncmp(text, spellings[i], length) == 0 && text[length] == end) rest = text + length;
+    }
+    free(in_json);
+    free(in_lists);
+    return rest;
+}
+
+/* The port with the longest name that, with '=', starts the item, and what follows that; or -1 and all of the item. */
+static int find_port(const fv_graph *graph, port_side side, const char *item, const char **value) {
     int found = -1;
-    size_t longest = 0;
+    *value = item;
     for (int i = 0; i < port_count(graph, side); i++) {
-        const char *name = port_name(graph, side, i);
-        const size_t length = strlen(name);
-        if ((found >= 0 && length <= longest) || strncmp(item, name, length) != 0 || item[length] != '=') continue;
+        const char *name = port_name(graph, side, i), *equals = skip_name(item, name, '=');
+        if (!equals || equals + 1 < *value || (equals + 1 == *value && strncmp(item, name, strlen(name)) != 0))
+            continue;
         found = i;
-        longest = length;
+        *value = equals + 1;
     }
     return found;
+}
+
+const fv_tensor *find_tensor(const fv_graph *graph, const char *name) {
+    if (fv_graph_find_tensor(graph, name)) return fv_graph_find_tensor(graph, name);
+    for (int i = 0; i < fv_graph_output_count(graph); i++)
+        if (skip_name(name, fv_graph_output_name(graph, i), '\0')) return fv_graph_output(graph, i);
+    FV_EACH_NODE (node, graph) {
+        if (skip_name(name, fv_node_name(node), '\0')) return fv_node_output(node, 0);
+        for (int i = 0; i < fv_node_output_count(node); i++)
+            if (skip_name(name, fv_tensor_name(fv_node_output(node, i)), '\0')) return fv_node_output(node, i);
+    }
+    return NULL;
 }
 
 fv_status assign_to_ports(const fv_graph *graph, port_side side, const text_list *items, const char *values[]) {
     const char *kind = side == INPUTS ? "input" : "output";
     for (int i = 0; i < items->count; i++) {
-        const char *item = items->items[i];
-        const int named = find_port(graph, side, item), port = named < 0 ? 0 : named;
+        const char *item = items->items[i], *value;
+        const int named = find_port(graph, side, item, &value), port = named < 0 ? 0 : named;
         FV_REQUIRE(named >= 0 || port_count(graph, side) == 1,
                    "'%s' does not start with NAME= for an %s; the model has %s", item, kind,
                    port_names(graph, side).text);
         FV_REQUIRE(!values[port], "the %s '%s' is given twice", kind, port_name(graph, side, port));
-        values[port] = named < 0 ? item : item + strlen(port_name(graph, side, port)) + 1;
+        values[port] = value;
     }
     return FV_OK;
 }

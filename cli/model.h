@@ -13,6 +13,8 @@ typedef enum port_side { INPUTS, OUTPUTS } port_side;
 fv_text port_names(const fv_graph *graph, port_side side);
 /* Gives each of the "[NAME=]VALUE" items to its port: `values` has a NULL for each port, and those named are filled. */
 fv_status assign_to_ports(const fv_graph *graph, port_side side, const text_list *items, const char *values[]);
+/* As fv_graph_find_tensor(), but the name may be spelt as the command prints it. */
+const fv_tensor *find_tensor(const fv_graph *graph, const char *name);
 
 bool is_dynamic(const fv_shape *shape);
 

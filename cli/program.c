@@ -1,10 +1,11 @@
 #include "program.h"
+#include "text/text.h"
 
 #include <stdarg.h>
 #include <time.h>
 
 static _Noreturn void exit_without_memory(void) {
-    notice("out of memory");
+    fputs("fovea: out of memory\n", stderr);
     exit(EXIT_FAILURE);
 }
 
@@ -14,23 +15,28 @@ void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-char *format_text(const char *format, ...) {
+FV_PRINTF(1, 0) static char *format_values(const char *format, va_list values) {
     char *text;
+    if (vasprintf(&text, format, values) < 0) exit_without_memory();
+    return text;
+}
+
+char *format_text(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    const int length = vasprintf(&text, format, values);
+    char *text = format_values(format, values);
     va_end(values);
-    if (length < 0) exit_without_memory();
     return text;
 }
 
 void notice(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    fputs("fovea: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
+    char *text = format_values(format, values), *spelt = spell(text, KEEP_NEWLINES);
     va_end(values);
+    fprintf(stderr, "fovea: %s\n", spelt);
+    free(spelt);
+    free(text);
 }
 
 fv_status about(const char *subject, fv_status status) {

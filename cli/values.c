@@ -60,6 +60,11 @@ fv_status parse_count(const char *text, void *target) {
     return FV_OK;
 }
 
+fv_status parse_natural(const char *text, void *target) {
+    FV_REQUIRE(take_natural(&text, target) && !*text, "a whole number");
+    return FV_OK;
+}
+
 fv_status parse_bytes(const char *text, void *target) {
     double size;
     const bool is_number = take_real(&text, &size);

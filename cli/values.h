@@ -11,6 +11,7 @@ value_parser parse_text;        /* const char * */
 value_parser parse_item;        /* text_list, which grows */
 value_parser parse_named_shape; /* text_list, which grows by a checked [NAME=]SHAPE */
 value_parser parse_count;       /* int64_t, positive */
+value_parser parse_natural;     /* int64_t, 0 or more */
 value_parser parse_bytes;       /* uint64_t */
 value_parser parse_shape;       /* fv_shape */
 value_parser parse_extents;     /* fv_shape, positive */

@@ -40,6 +40,9 @@ static fv_status bind_slot(const bench *self, const slot *port, void *data, fv_b
 /* Pinned memory is scarce, so the large arrays of tiled runs do without. */
 static fv_status bind_host_memory(const bench *self, slot *port) {
     FV_TRY(fv_shape_bytes(&port->array.shape, port->array.dtype, &port->bytes));
+    if (self->work.dense_image && port->bytes > self->work.policy.budget)
+        return fv_fail(FV_ERROR_MEMORY, "timing %s would hold '%s', of %s, in memory: give --memory to allow that",
+                       self->work.dense_image, port->name, bytes_text(port->bytes).text);
     if (!asks_for_tiles(self->work.args) && port->bytes)
         FV_TRY(fv_buffer_create(self->work.plan, FV_BUFFER_PINNED, port->bytes, &port->pinned));
     port->array.data = port->pinned ? fv_buffer_data(port->pinned) : allocate(port->bytes, 1);
@@ -164,7 +167,7 @@ static void put_profile(json_t *steps, fv_plan *plan) {
         append(steps, json_pack("{so,so,so,so,so,so,so}", "name", json_of_text(step->name), "op",
                                 json_of_text(step->op), "backend", json_of_text(step->backend), "kernel",
                                 json_of_text(step->kernel), "shape", json_of_shape(&step->shape), "arithmetic",
-                                json_of_real(step->arithmetic), "ms", json_of_real(step->milliseconds)));
+                                json_of_real(step->arithmetic), "milliseconds", json_of_real(step->milliseconds)));
 }
 
 static void print_profile(fv_plan *plan) {
@@ -190,7 +193,7 @@ static fv_status measure(bench *self, const arguments *args, json_t *result) {
     FV_TRY(time_host_runs(self));
     put_plan(result, &self->work);
     const fv_text plan = plan_text(&self->work);
-    if (args->profile) put_profile(put_array(result, "profile"), self->work.plan);
+    if (args->profile) put_profile(put_array(result, "steps"), self->work.plan);
     if (args->profile && !args->json) print_profile(self->work.plan);
     FV_TRY(time_resident_runs(self));
 
@@ -212,7 +215,7 @@ fv_status command_bench(const arguments *args, json_t *result) {
     const fv_status status = measure(&self, args, result);
     for (int i = 0; i < self.slot_count; i++) {
         const slot *port = &self.slots[i];
-        if (port->resident) fv_buffer_destroy(port->resident);
+        fv_buffer_destroy(port->resident);
         if (port->pinned)
             fv_buffer_destroy(port->pinned);
         else

@@ -6,18 +6,17 @@
 static const char *const backend_colours[] = {"#dbeafe", "#dcfce7", "#fef3c7", "#ede9fe", "#cffafe"};
 static const char *const plain_colour = "#f3f4f6", *const refused_colour = "#fecaca";
 
-/* One line of a quoted label. Graphviz also reads HTML entities there, and wants valid UTF-8. */
+/* One line of a quoted label. Graphviz also reads HTML entities there. */
 static void print_line(const char *prefix, const char *text) {
     if (!*text) return;
-    json_t *valid = json_of_text(name_text(text).text);
+    const fv_text spelt = name_text(text);
     fputs(prefix, stdout);
-    for (const char *at = json_string_value(valid); *at; at++) {
+    for (const char *at = spelt.text; *at; at++) {
         if (*at == '"' || *at == '\\') putchar('\\');
         putchar(*at);
         if (*at == '&') fputs("amp;", stdout);
     }
     fputs("\\n", stdout);
-    json_decref(valid);
 }
 
 static const char *colour_of(const char *backend) {

@@ -30,8 +30,8 @@ static fv_status require_shape(const fv_graph *graph, named_tensor target) {
                    *unknown.text ? "the model has the unknown operators" : "it depends on the data", unknown.text);
 }
 
-static fv_status find_tensor(const fv_graph *graph, const char *name, port_side side, named_tensor *found) {
-    *found = (named_tensor){name, fv_graph_find_tensor(graph, name)};
+static fv_status require_tensor(const fv_graph *graph, const char *name, port_side side, named_tensor *found) {
+    *found = (named_tensor){name, find_tensor(graph, name)};
     FV_REQUIRE(found->tensor, "the model has no tensor '%s'; its %s are %s", name,
                side == INPUTS ? "inputs" : "outputs", port_names(graph, side).text);
     return FV_OK;
@@ -74,10 +74,10 @@ static fv_status query_forward(const fv_graph *graph, named_tensor source, named
 
 static json_t *json_of_axis(const fv_axis_field *field) {
     if (field->global)
-        return json_pack("{sI,so}", "size", (json_int_t)field->size, "global",
+        return json_pack("{sI,so}", "size", (json_int_t)field->size, "made_global_by",
                          json_of_text(fv_node_name(field->global)));
     if (field->axis < 0) return json_null();
-    return json_pack("{sI,sn,sI,so,sI,s[II],sI}", "size", (json_int_t)field->size, "global", "output_axis",
+    return json_pack("{sI,sn,sI,so,sI,s[II],sI}", "size", (json_int_t)field->size, "made_global_by", "output_axis",
                      (json_int_t)field->axis, "stride", json_of_real(field->stride), "offset",
                      (json_int_t)field->offset, "halo", (json_int_t)field->halo_before, (json_int_t)field->halo_after,
                      "alignment", (json_int_t)field->alignment);
@@ -134,8 +134,8 @@ static fv_status query(fv_graph *graph, const arguments *args, json_t *result) {
     FV_TRY(settle_shapes(graph, args->region.rank ? ASSUME_BATCH : ASSUME_ALL));
     FV_REQUIRE(fv_graph_output_count(graph), "the model has no output");
     named_tensor source = {0}, target = output_at(graph, 0);
-    if (args->from_input) FV_TRY(find_tensor(graph, args->from_input, INPUTS, &source));
-    if (args->output_name) FV_TRY(find_tensor(graph, args->output_name, OUTPUTS, &target));
+    if (args->from_input) FV_TRY(require_tensor(graph, args->from_input, INPUTS, &source));
+    if (args->output_name) FV_TRY(require_tensor(graph, args->output_name, OUTPUTS, &target));
     FV_TRY(require_shape(graph, target));
     if (args->region.rank)
         return source.tensor ? query_forward(graph, source, target, args, result)
@@ -153,6 +153,6 @@ fv_status command_field(const arguments *args, json_t *result) {
     fv_graph *graph = NULL;
     fv_status status = model_load(args, &graph);
     if (status == FV_OK) status = query(graph, args, result);
-    if (graph) fv_graph_destroy(graph);
+    fv_graph_destroy(graph);
     return status;
 }

@@ -41,7 +41,7 @@ static const char *type_text(const fv_tensor *tensor) {
 }
 
 static json_t *json_of_port(const char *name, const fv_tensor *tensor) {
-    return json_pack("{so,ss,so}", "name", json_of_text(name), "type", type_text(tensor), "shape",
+    return json_pack("{so,ss,so}", "name", json_of_text(name), "dtype", type_text(tensor), "shape",
                      json_of_shape(known_shape(tensor)));
 }
 
@@ -52,7 +52,7 @@ static json_t *json_of_node(const fv_node *node, const spatial_fields *fields) {
     put(entry, "op", json_of_text(fv_node_type(node)->name));
     put(entry, "known", json_boolean(!(fv_node_type(node)->flags & FV_OP_UNKNOWN)));
     put(entry, "shape", json_of_shape(known_shape(output)));
-    put(entry, "attributes", json_of_text(attributes_text(node).text));
+    put(entry, "attributes", json_of_attributes(fv_node_operator(node)));
     put(entry, "parameters", json_integer(fv_node_parameter_count(node)));
     put(entry, "arithmetic", json_of_real(fv_node_arithmetic(node)));
     put(entry, "field", json_of_field(fields, output));
@@ -72,6 +72,12 @@ static void put_graph(json_t *result, const job *work, const spatial_fields *fie
     const totals sum = add_up(work->graph);
     put(result, "parameters", json_integer(sum.parameters));
     put(result, "arithmetic", json_of_real(sum.arithmetic));
+}
+
+static fv_text attributes_text(const fv_node *node) {
+    fv_text phrase = {""};
+    fv_operator_print(fv_node_operator(node), phrase.text, sizeof phrase.text);
+    return phrase;
 }
 
 static void print_nodes(const fv_graph *graph, const spatial_fields *fields) {
@@ -111,12 +117,12 @@ static void print_graph(const job *work, const spatial_fields *fields) {
            amount_text((double)sum.parameters).text, amount_text(sum.arithmetic).text);
 }
 
-static void put_stages(json_t *plan, const job *work) {
-    put_plan(plan, work);
-    json_t *passes = put_array(plan, "passes");
+static void put_stages(json_t *result, const job *work) {
+    put_plan(put_object(result, "plan"), work);
+    json_t *stages = put_array(result, "stages");
     const fv_stage_info *stage;
     for (int64_t i = 0; (stage = fv_plan_stage(work->plan, i)); i++)
-        append(passes, json_pack("{so,so,so,sI,sI,sI,so,ss,sb}", "name", json_of_text(stage->name), "shape",
+        append(stages, json_pack("{so,so,so,sI,sI,sI,so,ss,sb}", "name", json_of_text(stage->name), "shape",
                                  json_of_shape(&stage->shape), "tile", json_of_shape(&stage->tile), "tiles",
                                  (json_int_t)stage->tiles, "nodes", (json_int_t)stage->nodes, "bytes",
                                  (json_int_t)stage->bytes, "arithmetic", json_of_real(stage->arithmetic), "storage",
@@ -169,12 +175,12 @@ static fv_status describe(job *work, json_t *result) {
         print_dot(work, &fields);
     } else if (args->json) {
         put_graph(result, work, &fields);
-        if (plans) put_stages(put_object(result, "plan"), work);
+        if (plans) put_stages(result, work);
     } else {
         print_graph(work, &fields);
         if (plans) print_stages(work);
     }
-    spatial_fields_destroy(&fields);
+    fv_field_summary_destroy(fields.summary);
     return FV_OK;
 }
 

@@ -50,10 +50,6 @@ fv_status spatial_fields_create(const job *work, spatial_fields *fields) {
     return FV_OK;
 }
 
-void spatial_fields_destroy(spatial_fields *fields) {
-    if (fields->summary) fv_field_summary_destroy(fields->summary);
-}
-
 fv_text field_text(const spatial_fields *fields, const fv_tensor *tensor) {
     fv_text phrase = {""};
     int global_axes = 0;
@@ -82,10 +78,4 @@ json_t *json_of_field(const spatial_fields *fields, const fv_tensor *tensor) {
 const fv_shape *known_shape(const fv_tensor *tensor) {
     if (!tensor) return NULL;
     return fv_tensor_shape(tensor) ? fv_tensor_shape(tensor) : fv_tensor_declared_shape(tensor);
-}
-
-fv_text attributes_text(const fv_node *node) {
-    fv_text phrase = {""};
-    if (!fv_node_is(node, "Input")) fv_operator_print(fv_node_operator(node), phrase.text, sizeof phrase.text);
-    return phrase;
 }

@@ -12,19 +12,17 @@ fv_text plan_text(const job *work);
 
 /* The fields of a graph's tensors on the spatial axes of its first input that has a shape. */
 typedef struct spatial_fields {
-    fv_field_summary *summary; /* NULL if no input has one */
+    fv_field_summary *summary; /* to destroy; NULL if no input has one */
     int first_axis, axis_count;
 } spatial_fields;
 
 fv_status spatial_fields_create(const job *work, spatial_fields *fields);
-void spatial_fields_destroy(spatial_fields *fields);
 /* "7x7", "global", or "" for a tensor that does not depend on the input. */
 fv_text field_text(const spatial_fields *fields, const fv_tensor *tensor);
 json_t *json_of_field(const spatial_fields *fields, const fv_tensor *tensor);
 
 /* The inferred shape, or else the declared one; NULL if there is neither. */
 const fv_shape *known_shape(const fv_tensor *tensor);
-fv_text attributes_text(const fv_node *node);
 
 /* The graph for Graphviz. */
 void print_dot(const job *work, const spatial_fields *fields);

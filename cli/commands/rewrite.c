@@ -22,7 +22,7 @@ static fv_status rewrite_and_save(fv_graph **graph, rewrite_fn *rewrite, const a
     FV_TRY(fv_onnx_save(*graph, args->outputs.items[0]));
     const int64_t after = count_operators(*graph);
     put(result, "nodes_before", json_integer(before));
-    put(result, "nodes", json_integer(after));
+    put(result, "nodes_after", json_integer(after));
     if (!args->json) notice("wrote %s: %" PRId64 " nodes, from %" PRId64, args->outputs.items[0], after, before);
     return FV_OK;
 }
@@ -30,7 +30,7 @@ static fv_status rewrite_and_save(fv_graph **graph, rewrite_fn *rewrite, const a
 static fv_status rewrite_file(rewrite_fn *rewrite, const arguments *args, json_t *result) {
     fv_graph *graph = NULL;
     const fv_status status = rewrite_and_save(&graph, rewrite, args, result);
-    if (graph) fv_graph_destroy(graph);
+    fv_graph_destroy(graph);
     return status;
 }
 

@@ -3,11 +3,15 @@
 #include "text/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* What an image's store, or a decoder, may hold in memory outside the budget. */
 enum { SMALL_BYTES = 4 << 20 };
+/* Photographs compress less than this. */
+enum { DENSE_RATIO = 32, LEAST_DENSE_BYTES = 1 << 20 };
 
 #ifdef FOVEA_PNG
 #define PNG_FORMAT (&png_format)
@@ -56,33 +60,63 @@ static const known_format *find_by_signature(const char start[4]) {
     return NULL;
 }
 
-static fv_status adopt_format(data_file *file, const char *path, const known_format *known) {
-    if (!known->format)
-        return fv_fail(FV_ERROR_UNSUPPORTED, "%s: Fovea was built without the %s library", path, known->name);
-    *file = (data_file){.path = path, .format = known->format};
-    return FV_OK;
+static fv_status adopt_format(data_file *file, const known_format *known) {
+    file->format = known->format;
+    if (known->format) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "%s: Fovea was built without the %s library", file->path, known->name);
 }
 
-static fv_status read_start(const char *path, char *start, size_t size) {
+/* Tiles read their boxes in any order, so a pipe is first emptied into a file that has no name. */
+static fv_status copy_pipe(data_file *file, const store_policy *policy) {
+    FV_REQUIRE(policy->folder, "%s is a pipe, and --no-spill forbids a copy of it", file->path);
+    char *nameless = format_text("%s/pipe", policy->folder);
+    const fv_status status = fv_draft_create(nameless, &file->draft);
+    free(nameless);
+    FV_TRY(status);
+    const int copy = fv_draft_descriptor(file->draft), pipe = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (pipe < 0) return fv_fail_io("open", file->path);
+    char bytes[1 << 16];
+    ssize_t count = 0, written = 0;
+    while (written >= 0 && (count = read(pipe, bytes, sizeof bytes)) > 0)
+        for (ssize_t done = 0; done < count && written >= 0; done += written)
+            written = write(copy, bytes + done, (size_t)(count - done));
+    const fv_status copied = count < 0 || written < 0 ? fv_fail_io("copy the pipe", file->path) : FV_OK;
+    close(pipe);
+    file->source = format_text("/proc/self/fd/%d", copy);
+    return copied;
+}
+
+static fv_status find_source(data_file *file, const store_policy *policy) {
     struct stat facts;
-    const bool exists = stat(path, &facts) == 0;
-    FV_REQUIRE(!exists || S_ISREG(facts.st_mode), "%s is not a regular file", path);
-    FILE *stream = fopen(path, "rb");
-    if (!stream) return fv_fail(FV_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
-    const size_t length = fread(start, 1, size, stream);
-    fclose(stream);
-    FV_REQUIRE(length, "%s is empty", path);
+    if (stat(file->path, &facts) != 0) return fv_fail_io("open", file->path);
+    if (S_ISFIFO(facts.st_mode)) return copy_pipe(file, policy);
+    FV_REQUIRE(S_ISREG(facts.st_mode), "%s is not a regular file", file->path);
+    file->source = format_text("%s", file->path);
     return FV_OK;
 }
 
-fv_status file_open(data_file *file, const char *path) {
-    char start[32] = "";
-    FV_TRY(read_start(path, start, sizeof start - 1));
-    FV_REQUIRE(!strstr(start, "git-lfs"), "%s is a Git LFS pointer: fetch the file with 'git lfs pull'", path);
+static fv_status read_signature(data_file *file, char start[4]) {
+    FILE *stream = fopen(file->source, "rb");
+    if (!stream) return fv_fail_io("open", file->path);
+    struct stat facts;
+    if (fread(start, 1, 4, stream) && fstat(fileno(stream), &facts) == 0) file->source_bytes = (uint64_t)facts.st_size;
+    fclose(stream);
+    FV_REQUIRE(file->source_bytes, "%s is empty", file->path);
+    return FV_OK;
+}
+
+fv_status file_open(data_file *file, const char *path, const store_policy *policy) {
+    *file = (data_file){.path = path};
+    char start[4] = "";
+    FV_TRY(find_source(file, policy));
+    FV_TRY(read_signature(file, start));
     const known_format *known = find_by_signature(start), *named = find_by_extension(path);
     if (!known && named && !named->signature_length) known = named;
-    FV_REQUIRE(known, "%s is not a .npy, .pb, PNG, JPEG or TIFF file", path);
-    FV_TRY(adopt_format(file, path, known));
+    if (!known) {
+        (void)npy_format.open(file); /* the library's refusal says what the file is, where it can tell */
+        return fv_fail(FV_ERROR_INVALID, "%s; an input is a .npy, .pb, PNG, JPEG or TIFF file", fv_last_error());
+    }
+    FV_TRY(adopt_format(file, known));
     if (!file->format->is_image) return file->format->open(file);
     FV_TRY(about(path, file->format->open(file)));
     size_t bytes;
@@ -90,9 +124,10 @@ fv_status file_open(data_file *file, const char *path) {
 }
 
 fv_status file_name(data_file *file, const char *path) {
+    *file = (data_file){.path = path};
     const known_format *known = find_by_extension(path);
     FV_REQUIRE(known, "%s: the name of an output must end in .npy, .pb, .png or .tif", path);
-    FV_TRY(adopt_format(file, path, known));
+    FV_TRY(adopt_format(file, known));
     FV_REQUIRE(file->format->types, "%s: %s is read but not written; use .png or .tif", path, known->name);
     struct stat facts;
     FV_REQUIRE(stat(path, &facts) != 0 || S_ISREG(facts.st_mode), "%s is not a regular file", path);
@@ -101,6 +136,11 @@ fv_status file_name(data_file *file, const char *path) {
 
 uint64_t file_bytes(const data_file *file) {
     return (uint64_t)fv_shape_count(&file->shape) * fv_dtype_size(file->dtype);
+}
+
+bool file_is_dense(const data_file *file) {
+    const uint64_t bytes = file_bytes(file) + file->decoder_bytes;
+    return file->format->is_image && bytes > LEAST_DENSE_BYTES && bytes / DENSE_RATIO > file->source_bytes;
 }
 
 static bool is_large_image(const data_file *file) { return file->format->is_image && file_bytes(file) > SMALL_BYTES; }
@@ -115,9 +155,12 @@ fv_status file_check_policy(const data_file *file, const store_policy *policy) {
         return fv_fail(FV_ERROR_MEMORY,
                        "%s: under --memory its %s of samples need a temporary file; allow one, or use .npy", file->path,
                        bytes_text(file_bytes(file)).text);
+    if (file->format == &pb_format && !file->source && file_bytes(file) > policy->budget + SMALL_BYTES)
+        return fv_fail(FV_ERROR_MEMORY, "%s would be held in memory, and its %s are over the budget; use .npy",
+                       file->path, bytes_text(file_bytes(file)).text);
     if (file->decoder_bytes > policy->budget + SMALL_BYTES)
-        return fv_fail(FV_ERROR_MEMORY, "%s cannot be decoded by rows, and needs --memory %" PRIu64 "M or more",
-                       file->path, (file->decoder_bytes >> 20) + 1);
+        return fv_fail(FV_ERROR_MEMORY, "%s needs --memory %" PRIu64 "M or more to be decoded", file->path,
+                       (file->decoder_bytes >> 20) + 1);
     return FV_OK;
 }
 
@@ -175,9 +218,10 @@ fv_status file_write(const data_file *file, const fv_region *box, void *dense) {
 
 void file_close(data_file *file) {
     free(file->memory);
-    if (file->npy) fv_npy_close(file->npy);
-    if (file->draft) fv_draft_destroy(file->draft);
-    file->memory = NULL;
+    free(file->source);
+    fv_npy_close(file->npy);
+    fv_draft_destroy(file->draft);
+    file->memory = file->source = NULL;
     file->npy = NULL;
     file->draft = NULL;
 }

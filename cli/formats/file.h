@@ -14,17 +14,19 @@ enum { IMAGE_PLANE, IMAGE_PAGE, IMAGE_ROW, IMAGE_COLUMN, IMAGE_SAMPLE, IMAGE_RAN
 typedef struct file_format file_format;
 
 typedef struct data_file {
-    const char *path;
+    const char *path; /* as the user gave it */
+    char *source;     /* of an input: what to open, which for a pipe is a copy */
+    uint64_t source_bytes;
     const char *tensor_name; /* for formats that record one */
     const file_format *format;
     fv_dtype dtype;
     fv_shape shape;
     int orientation;        /* of an image, as in Exif: 2 to 8 say how it is mirrored and turned */
-    uint64_t decoder_bytes; /* memory that decoding needs, beyond a few rows */
+    uint64_t decoder_bytes; /* memory that decoding needs */
 
     void *memory; /* the store is one of these two */
     fv_npy *npy;
-    fv_draft *draft;
+    fv_draft *draft; /* of an output, or the copy of a pipe */
 } data_file;
 
 struct file_format {
@@ -48,8 +50,9 @@ typedef struct store_policy {
     uint64_t budget;    /* 0 for none */
 } store_policy;
 
-/* Reading: open finds the format, by content, with the type and shape; load makes the data readable. */
-fv_status file_open(data_file *file, const char *path);
+/* Reading: open finds the format, by content, with the type and shape; load makes the data readable. Close the file
+ * even after a failure. */
+fv_status file_open(data_file *file, const char *path, const store_policy *policy);
 fv_status file_load(data_file *file, const store_policy *policy);
 
 /* Writing: name finds the format, by extension; the caller sets the type and shape; create claims the space; encode
@@ -64,6 +67,8 @@ fv_status file_write(const data_file *file, const fv_region *box, void *dense);
 void file_close(data_file *file);
 
 uint64_t file_bytes(const data_file *file);
+/* Whether it is an image that is much larger decoded than stored, as are blank ones and those whose headers lie. */
+bool file_is_dense(const data_file *file);
 /* The size of its temporary file, if it needs one. */
 uint64_t file_disk_bytes(const data_file *file, const store_policy *policy);
 /* Refuses a file that loading or creating could not keep within the policy. */

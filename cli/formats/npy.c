@@ -3,7 +3,7 @@
 
 static fv_status open_npy(data_file *file) {
     fv_array header;
-    FV_TRY(fv_npy_open(file->path, &header, &file->npy));
+    FV_TRY(fv_npy_open(file->source, &header, &file->npy));
     file->dtype = header.dtype;
     file->shape = header.shape;
     return FV_OK;

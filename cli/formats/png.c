@@ -1,5 +1,6 @@
 /* PNG, through libpng, which reports errors by longjmp(). */
 #include "file.h"
+#include "pixels.h"
 #include "text/progress.h"
 
 #include <errno.h>
@@ -20,8 +21,12 @@ static void on_error(png_structp png, png_const_charp message) {
     png_longjmp(png, 1);
 }
 
-/* Warnings are about chunks that do not hold pixels. */
-static void on_warning(png_structp png, png_const_charp message) { (void)png, (void)message; }
+/* Most warnings are about chunks that hold no pixels, or that libpng reads correctly all the same. */
+static void on_warning(png_structp png, png_const_charp message) {
+    static const char *const damage[] = {"tRNS: CRC error", "IDAT: incorrect data check"};
+    for (size_t i = 0; i < FV_COUNT(damage); i++)
+        if (strcmp(message, damage[i]) == 0) png_error(png, message);
+}
 
 static void read_bytes(png_structp png, png_bytep bytes, size_t count) {
     FILE *stream = png_get_io_ptr(png);
@@ -33,11 +38,12 @@ static void write_bytes(png_structp png, png_bytep bytes, size_t count) {
     if (fwrite(bytes, 1, count, png_get_io_ptr(png)) != count) png_error(png, strerror(errno));
 }
 
+/* All that changes before a longjmp() lies in the caller's `self`, so nothing need be volatile. */
 static fv_status guarded(codec *self, fv_status (*step)(codec *)) {
     self->info = self->png ? png_create_info_struct(self->png) : NULL;
     if (!self->info) return fv_out_of_memory();
     if (setjmp(png_jmpbuf(self->png))) return FV_ERROR_IO;
-    png_set_user_limits(self->png, (png_uint_32)png_format.longest_side, (png_uint_32)png_format.longest_side);
+    png_set_user_limits(self->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* the format's; libpng's are a million */
     return step(self);
 }
 
@@ -45,30 +51,40 @@ static void use_host_byte_order(png_structp png) {
     if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) png_set_swap(png);
 }
 
-/* Palettes, transparent colours and depths below 8 are expanded. Returns the number of interlace passes. */
-static int read_header(const codec *self) {
+/* Of the optional chunks only transparency and Exif are read: libpng would unpack and keep gigabytes of comments. */
+static void read_header(const codec *self) {
     png_set_read_fn(self->png, self->stream, read_bytes);
+    png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(self->png, self->info);
-    png_set_expand(self->png);
-    use_host_byte_order(self->png);
-    const int passes = png_set_interlace_handling(self->png);
-    png_read_update_info(self->png, self->info);
-    return passes;
 }
 
+/* Palettes, transparent colours and depths below 8 will be expanded. Asking libpng for the outcome would make it
+ * allocate its rows, whose size has not been checked yet. */
 static fv_status describe(codec *self) {
+    data_file *file = self->file;
     read_header(self);
-    self->file->dtype = png_get_bit_depth(self->png, self->info) == 16 ? FV_U16 : FV_U8;
-    self->file->shape =
+    const int colour = png_get_color_type(self->png, self->info);
+    const bool has_alpha = (colour & PNG_COLOR_MASK_ALPHA) || png_get_valid(self->png, self->info, PNG_INFO_tRNS);
+    file->dtype = png_get_bit_depth(self->png, self->info) == 16 ? FV_U16 : FV_U8;
+    file->shape =
         image_shape(1, png_get_image_height(self->png, self->info), png_get_image_width(self->png, self->info),
-                    png_get_channels(self->png, self->info));
+                    (colour & PNG_COLOR_MASK_COLOR ? 3 : 1) + has_alpha);
+    file->decoder_bytes = 3 * image_row_bytes(file); /* libpng's two rows, and ours */
+    png_bytep exif = NULL;
+    png_uint_32 exif_size = 0;
+    if (png_get_eXIf_1(self->png, self->info, &exif_size, &exif)) file->orientation = exif_orientation(exif, exif_size);
     return FV_OK;
 }
 
 /* Each interlace pass adds its pixels to the rows in the store. */
 static fv_status read_rows(codec *self) {
     const data_file *file = self->file;
-    const int passes = read_header(self);
+    read_header(self);
+    png_set_expand(self->png);
+    use_host_byte_order(self->png);
+    const int passes = png_set_interlace_handling(self->png);
+    png_read_update_info(self->png, self->info);
     const int64_t height = file->shape.dims[IMAGE_ROW];
     FV_REQUIRE(png_get_rowbytes(self->png, self->info) == image_row_bytes(file), "the file changed while it was read");
     self->row = allocate(image_row_bytes(file), 1);
@@ -86,7 +102,7 @@ static fv_status read_rows(codec *self) {
 }
 
 static fv_status with_reader(data_file *file, fv_status (*step)(codec *)) {
-    codec self = {.file = file, .stream = fopen(file->path, "rb")};
+    codec self = {.file = file, .stream = fopen(file->source, "rb")};
     if (!self.stream) return fv_fail(FV_ERROR_IO, "%s", strerror(errno));
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
     const fv_status status = guarded(&self, step);
@@ -141,7 +157,7 @@ const file_format png_format = {
     .types = FV_TYPE(FV_U8) | FV_TYPE(FV_U16),
     .most_channels = 4,
     .most_pages = 1,
-    .longest_side = 1000000, /* what libpng reads by default */
+    .longest_side = PNG_UINT_31_MAX,
     .open = open_png,
     .decode = decode_png,
     .encode = encode_png,

@@ -53,23 +53,46 @@ void tiff_release_pages(const tiff_stream *stream) {
     if (stream->mapping) madvise(stream->mapping, stream->size, MADV_DONTNEED);
 }
 
-/* libtiff's handler is global, so its last message is too. */
+/* libtiff's handlers are global, so what they find is too. */
 static char message[256];
+static bool lost_pixels;
 
-static void keep_message(const char *module, const char *format, va_list values) {
-    (void)module;
+static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+/* These codecs report damage, often as a mere warning, and then make up the pixels and succeed. */
+static bool is_lenient_codec(const char *module) {
+    static const char *const modules[] = {"JPEGLib", "Fax3Decode", "Fax4Decode", "PackBitsDecode"};
+    for (size_t i = 0; module && i < FV_COUNT(modules); i++)
+        if (starts_with(module, modules[i])) return true;
+    return false;
+}
+
+FV_PRINTF(2, 0) static void on_error(const char *module, const char *format, va_list values) {
+    if (lost_pixels) return;
     vsnprintf(message, sizeof message, format, values);
+    lost_pixels = is_lenient_codec(module);
+}
+
+/* An image whose palette cannot be read would be taken as grey. */
+FV_PRINTF(2, 0) static void on_warning(const char *module, const char *format, va_list values) {
+    char text[sizeof message];
+    vsnprintf(text, sizeof text, format, values);
+    const bool lost_palette = starts_with(text, "IO error") && strcasestr(text, "ColorMap");
+    if (lost_pixels || !(is_lenient_codec(module) || lost_palette || starts_with(text, "Improper JPEG"))) return;
+    memcpy(message, text, sizeof message);
+    lost_pixels = true;
 }
 
 fv_status tiff_check(const tiff_stream *stream, bool succeeded) {
     if (stream->write_error) return fv_fail(FV_ERROR_IO, "%s", strerror(stream->write_error));
-    return succeeded ? FV_OK : fv_fail(FV_ERROR_IO, "damaged or unsupported TIFF (%s)", message);
+    return succeeded && !lost_pixels ? FV_OK : fv_fail(FV_ERROR_IO, "damaged or unsupported TIFF (%s)", message);
 }
 
 fv_status tiff_open(tiff_stream *stream, int descriptor, const char *mode) {
-    TIFFSetErrorHandler(keep_message);
-    TIFFSetWarningHandler(NULL);
+    TIFFSetErrorHandler(on_error);
+    TIFFSetWarningHandler(on_warning);
     snprintf(message, sizeof message, "no reason is given");
+    lost_pixels = false;
     *stream = (tiff_stream){.descriptor = descriptor};
     stream->tiff = TIFFClientOpen("TIFF", mode, stream, read_bytes, write_bytes, seek, keep_open, size_of, map, unmap);
     return tiff_check(stream, stream->tiff != NULL);

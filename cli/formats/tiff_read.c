@@ -1,4 +1,5 @@
 /* TIFF input: strips or tiles, interleaved or planar, with each page a slice of a volume. */
+#include "pixels.h"
 #include "text/progress.h"
 #include "tiff_stream.h"
 
@@ -7,14 +8,18 @@
 #include <unistd.h>
 
 enum { RELEASE_BYTES = 4 << 20 };
+/* The most that a codec keeps for each pixel of a row: the fax codecs' lists of runs. */
+enum { CODEC_BYTES_A_COLUMN = 16 };
 
 /* How a page is stored, and what it becomes. */
 typedef struct page_layout {
     uint32_t width, height, block_width, block_height; /* a block is a tile, or one row of a strip */
     uint16_t bits, samples, photometric, orientation;
-    bool planar;
+    bool planar, premultiplied;
     const uint16_t *palette[3];
-    uint64_t block_bytes, decoder_bytes;
+    int palette_shift;
+    uint64_t block_bytes, pixel_bytes; /* of a block: as stored, and as converted */
+    uint64_t decoder_bytes;
     fv_dtype dtype;
     fv_shape shape;
 } page_layout;
@@ -51,9 +56,24 @@ static fv_status find_type(TIFF *tiff, page_layout *layout) {
                    format);
 }
 
+/* A palette should have 16 bits a colour, but some programs write 8. */
+static int find_palette_shift(const page_layout *layout) {
+    for (size_t i = 0; i < (size_t)3 << layout->bits; i++)
+        if (layout->palette[i % 3][i / 3] > UINT8_MAX) return 8;
+    return 0;
+}
+
+static bool is_premultiplied(TIFF *tiff, const page_layout *layout) {
+    uint16_t count = 0, *kinds = NULL;
+    return layout->samples > 1 && TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count == 1 &&
+           kinds[0] == EXTRASAMPLE_ASSOCALPHA;
+}
+
 static fv_status find_colours(TIFF *tiff, page_layout *layout) {
     const bool is_jpeg = short_field(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_JPEG;
     const bool is_short = layout->dtype == FV_U8 || layout->dtype == FV_U16;
+    layout->premultiplied = is_short && is_premultiplied(tiff, layout);
+    FV_REQUIRE(!layout->premultiplied || !layout->planar, "premultiplied alpha in separate planes is not supported");
     switch (layout->photometric) {
     case PHOTOMETRIC_MINISBLACK:
     case PHOTOMETRIC_RGB: return FV_OK;
@@ -63,7 +83,13 @@ static fv_status find_colours(TIFF *tiff, page_layout *layout) {
             is_short && layout->samples == 1 &&
                 TIFFGetField(tiff, TIFFTAG_COLORMAP, &layout->palette[0], &layout->palette[1], &layout->palette[2]),
             "the palette is missing or not supported");
+        layout->palette_shift = find_palette_shift(layout);
         layout->dtype = FV_U8;
+        return FV_OK;
+    case PHOTOMETRIC_SEPARATED:
+        FV_REQUIRE(is_short && layout->samples == 4 && !layout->planar && !layout->premultiplied &&
+                       short_field(tiff, TIFFTAG_INKSET, INKSET_CMYK) == INKSET_CMYK,
+                   "of inks, only interleaved CMYK without alpha is supported: save the image as RGB");
         return FV_OK;
     case PHOTOMETRIC_YCBCR:
         FV_REQUIRE(is_jpeg && !layout->planar && TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB),
@@ -73,6 +99,34 @@ static fv_status find_colours(TIFF *tiff, page_layout *layout) {
         return fv_fail(FV_ERROR_UNSUPPORTED, "TIFF colour space %d is not supported: save the image as RGB or grey",
                        layout->photometric);
     }
+}
+
+/* Other codecs than these unpack a whole strip to give a row of it. */
+static bool decodes_by_rows(TIFF *tiff) {
+    static const uint16_t codecs[] = {COMPRESSION_NONE,          COMPRESSION_CCITTRLE, COMPRESSION_CCITTFAX3,
+                                      COMPRESSION_CCITTFAX4,     COMPRESSION_LZW,      COMPRESSION_JPEG,
+                                      COMPRESSION_ADOBE_DEFLATE, COMPRESSION_DEFLATE,  COMPRESSION_PACKBITS,
+                                      COMPRESSION_LZMA,          COMPRESSION_ZSTD};
+    for (size_t i = 0; i < FV_COUNT(codecs); i++)
+        if (short_field(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) == codecs[i]) return true;
+    return false;
+}
+
+static fv_status measure_blocks(const tiff_stream *stream, page_layout *layout) {
+    TIFF *tiff = stream->tiff;
+    const bool tiled = TIFFIsTiled(tiff);
+    layout->block_width = tiled ? long_field(tiff, TIFFTAG_TILEWIDTH) : layout->width;
+    layout->block_height = tiled ? long_field(tiff, TIFFTAG_TILELENGTH) : 1;
+    layout->block_bytes = tiled ? TIFFTileSize64(tiff) : TIFFScanlineSize64(tiff);
+    FV_TRY(tiff_check(stream, layout->width && layout->height && layout->block_bytes));
+    FV_REQUIRE(layout->block_bytes < INT32_MAX, "a %s of over 2 GiB is not supported", tiled ? "tile" : "row");
+    const int64_t channels = fv_max(layout->shape.dims[IMAGE_SAMPLE], layout->planar ? 1 : layout->samples);
+    layout->pixel_bytes =
+        (uint64_t)layout->block_width * layout->block_height * (uint64_t)channels * fv_dtype_size(layout->dtype);
+    const uint64_t unpacked = tiled || decodes_by_rows(tiff) ? layout->block_bytes : TIFFStripSize64(tiff);
+    layout->decoder_bytes =
+        layout->block_bytes + layout->pixel_bytes + unpacked + (uint64_t)CODEC_BYTES_A_COLUMN * layout->block_width;
+    return FV_OK;
 }
 
 static fv_status read_layout(const tiff_stream *stream, page_layout *layout) {
@@ -90,19 +144,9 @@ static fv_status read_layout(const tiff_stream *stream, page_layout *layout) {
     FV_TRY(find_type(tiff, layout));
     FV_TRY(find_colours(tiff, layout));
     layout->shape = image_shape(1, layout->height, layout->width, 1);
-    layout->shape.dims[layout->planar ? IMAGE_PLANE : IMAGE_SAMPLE] = layout->palette[0] ? 3 : layout->samples;
-
-    const bool tiled = TIFFIsTiled(tiff);
-    layout->block_width = tiled ? long_field(tiff, TIFFTAG_TILEWIDTH) : layout->width;
-    layout->block_height = tiled ? long_field(tiff, TIFFTAG_TILELENGTH) : 1;
-    layout->block_bytes = tiled ? TIFFTileSize64(tiff) : TIFFScanlineSize64(tiff);
-    FV_TRY(
-        tiff_check(stream, layout->width && layout->height && layout->block_bytes && layout->block_bytes < INT32_MAX));
-    /* The block, its compressed form, and what it converts to. */
-    layout->decoder_bytes = 2 * layout->block_bytes + (uint64_t)layout->block_width * layout->block_height *
-                                                          (uint64_t)layout->shape.dims[IMAGE_SAMPLE] *
-                                                          fv_dtype_size(layout->dtype);
-    return FV_OK;
+    const bool becomes_rgb = layout->palette[0] || layout->photometric == PHOTOMETRIC_SEPARATED;
+    layout->shape.dims[layout->planar ? IMAGE_PLANE : IMAGE_SAMPLE] = becomes_rgb ? 3 : layout->samples;
+    return measure_blocks(stream, layout);
 }
 
 /* Thumbnails, masks and the smaller levels of a pyramid are not pages. */
@@ -158,7 +202,7 @@ static void convert_row(const page_layout *layout, int64_t plane, const uint8_t 
     const bool inverts = layout->photometric == PHOTOMETRIC_MINISWHITE && plane == 0;
     if (layout->palette[0]) {
         for (size_t i = 0; i < 3 * count; i++)
-            pixels[i] = (uint8_t)(layout->palette[i % 3][sample_at(row, i / 3, layout->bits)] >> 8);
+            pixels[i] = (uint8_t)(layout->palette[i % 3][sample_at(row, i / 3, layout->bits)] >> layout->palette_shift);
     } else if (inverts || layout->bits != 8 * size) {
         const uint64_t stored_white = (1U << layout->bits) - 1, white = (1U << 8 * size) - 1;
         for (size_t i = 0; i < count; i++) {
@@ -169,6 +213,9 @@ static void convert_row(const page_layout *layout, int64_t plane, const uint8_t 
     } else {
         memcpy(pixels, row, count * size);
     }
+    const int64_t columns = (int64_t)(count / interleaved);
+    if (layout->photometric == PHOTOMETRIC_SEPARATED) cmyk_to_rgb(pixels, layout->dtype, columns, false);
+    if (layout->premultiplied) divide_by_alpha(pixels, layout->dtype, columns, layout->samples);
 }
 
 static fv_status read_block(reader *self, int64_t plane, int64_t top, int64_t left) {
@@ -205,7 +252,7 @@ static fv_status read_page(reader *self) {
     free(self->block);
     free(self->pixels);
     self->block = allocate(layout->block_bytes, 1);
-    self->pixels = allocate(layout->decoder_bytes - 2 * layout->block_bytes, 1);
+    self->pixels = allocate(layout->pixel_bytes, 1);
     for (int64_t plane = 0; plane < layout->shape.dims[IMAGE_PLANE]; plane++)
         for (int64_t top = 0; top < layout->height; top += layout->block_height)
             for (int64_t left = 0; left < layout->width; left += layout->block_width)
@@ -214,7 +261,7 @@ static fv_status read_page(reader *self) {
 }
 
 static fv_status with_reader(data_file *file, fv_status (*visit)(reader *)) {
-    const int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    const int descriptor = open(file->source, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return fv_fail(FV_ERROR_IO, "%s", strerror(errno));
     reader self = {.file = file};
     fv_status status = tiff_open(&self.stream, descriptor, "r");

@@ -17,7 +17,7 @@ typedef struct tiff_stream {
 /* `mode` is TIFFOpen()'s. Close the stream even after a failure. */
 fv_status tiff_open(tiff_stream *stream, int descriptor, const char *mode);
 void tiff_close(tiff_stream *stream);
-/* Fails with libtiff's message unless a call of its `succeeded`. */
+/* Fails with libtiff's message unless a call of its `succeeded`, and none has reported lost pixels. */
 fv_status tiff_check(const tiff_stream *stream, bool succeeded);
 /* libtiff would copy a whole strip to decode a row of it, and a strip can be the whole image. So it reads from a
  * mapping instead, whose pages this drops from resident memory. */

@@ -1,4 +1,5 @@
 #include "json.h"
+#include "text.h"
 
 #include <math.h>
 
@@ -13,15 +14,9 @@ void print_json(const json_t *value) {
 
 json_t *json_of_text(const char *text) {
     if (!text) return json_null();
-    json_t *string = json_string(text);
-    if (string) return string;
-    char *converted = allocate(strlen(text) + 1, 2), *end = converted;
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-        if (*byte >= 0x80) *end++ = (char)(0xC0 | *byte >> 6);
-        *end++ = (char)(*byte >= 0x80 ? *byte & 0xBF : *byte);
-    }
-    string = json_string(converted);
-    free(converted);
+    char *spelt = spell(text, KEEP_CONTROLS);
+    json_t *string = json_string(spelt);
+    free(spelt);
     return string;
 }
 
@@ -42,6 +37,45 @@ json_t *json_of_region(const fv_region *region) {
 }
 
 json_t *json_of_real(double value) { return isfinite(value) ? json_real(value) : json_null(); }
+
+static json_t *json_of_value(const fv_value *value) {
+    json_t *list = NULL;
+    switch (value->type) {
+    case FV_VALUE_INT: return value->integer == FV_ABSENT ? json_null() : json_integer(value->integer);
+    case FV_VALUE_FLOAT: return json_of_real(value->real);
+    case FV_VALUE_STRING: return json_of_text(value->string);
+    case FV_VALUE_INTS:
+        list = json_array();
+        for (int64_t i = 0; i < value->ints.count; i++) append(list, json_integer(value->ints.values[i]));
+        return list;
+    case FV_VALUE_FLOATS:
+        list = json_array();
+        for (int64_t i = 0; i < value->floats.count; i++) append(list, json_of_real(value->floats.values[i]));
+        return list;
+    case FV_VALUE_STRINGS:
+        list = json_array();
+        for (int64_t i = 0; i < value->strings.count; i++) append(list, json_of_text(value->strings.values[i]));
+        return list;
+    case FV_VALUE_ARRAY:
+        if (!value->array) break;
+        return json_pack("{ss,so}", "dtype", fv_dtype_name(value->array->dtype), "shape",
+                         json_of_shape(&value->array->shape));
+    case FV_VALUE_GRAPH:
+        if (!value->graph) break;
+        return json_pack("{sI}", "nodes", (json_int_t)fv_graph_node_count(value->graph));
+    }
+    return json_null();
+}
+
+json_t *json_of_attributes(const fv_operator *op) {
+    json_t *attributes = json_object();
+    for (int i = 0; i < fv_operator_attr_count(op); i++) {
+        const char *name = fv_operator_attr_name(op, i);
+        fv_value value;
+        put(attributes, name, fv_operator_get(op, name, &value) == FV_OK ? json_of_value(&value) : json_null());
+    }
+    return attributes;
+}
 
 void put(json_t *object, const char *key, json_t *value) {
     json_t *valid_key = json_of_text(key);

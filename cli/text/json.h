@@ -9,7 +9,7 @@
 void start_json(void);
 void print_json(const json_t *value);
 
-/* Null for NULL. Text that is not UTF-8 is taken as Latin-1. */
+/* Null for NULL. Jansson takes only UTF-8, so other bytes are spelt out. */
 json_t *json_of_text(const char *text);
 /* Null for NULL, and for a dynamic extent. */
 json_t *json_of_shape(const fv_shape *shape);
@@ -17,6 +17,8 @@ json_t *json_of_shape(const fv_shape *shape);
 json_t *json_of_region(const fv_region *region);
 /* Null if not finite. */
 json_t *json_of_real(double value);
+/* All of them, by name. Of an array or a graph, only the size. */
+json_t *json_of_attributes(const fv_operator *op);
 
 /* Both take over `value`. */
 void put(json_t *object, const char *key, json_t *value);

@@ -55,15 +55,40 @@ fv_text shape_text(const fv_shape *shape) {
     return phrase;
 }
 
+/* The bytes in the character that starts the text, or 0 if that is not UTF-8 by RFC 3629. */
+static int character_length(const unsigned char *text) {
+    static const uint32_t least[] = {[2] = 0x80, 0x800, 0x10000};
+    if (*text < 0x80) return 1;
+    const int length = *text < 0xC0 || *text >= 0xF8 ? 0 : 2 + (*text >= 0xE0) + (*text >= 0xF0);
+    uint32_t code = *text & 0x7FU >> length;
+    for (int i = 1; i < length; i++) {
+        if ((text[i] & 0xC0) != 0x80) return 0;
+        code = code << 6 | (text[i] & 0x3F);
+    }
+    return code < least[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? 0 : length;
+}
+
+char *spell(const char *text, spelling how) {
+    char *spelt = allocate(strlen(text) + 1, strlen("\\xNN")), *end = spelt;
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        const int length = character_length(at);
+        if (!length || (iscntrl(*at) && how != KEEP_CONTROLS && (how == ONE_LINE || *at != '\n'))) {
+            end += snprintf(end, sizeof "\\xNN", "\\x%02x", *at++);
+        } else {
+            end = mempcpy(end, at, (size_t)length);
+            at += length;
+        }
+    }
+    return spelt;
+}
+
 fv_text name_text(const char *name) {
     fv_text phrase = {""};
-    size_t length = 0;
-    for (const unsigned char *byte = (const unsigned char *)name; *byte && length + 5 < sizeof phrase.text; byte++) {
-        if (iscntrl(*byte))
-            length += (size_t)snprintf(phrase.text + length, 5, "\\x%02x", *byte);
-        else
-            phrase.text[length++] = (char)*byte;
-    }
+    char *spelt = spell(name, ONE_LINE);
+    int length = (int)strnlen(spelt, sizeof phrase.text - sizeof "...");
+    while ((spelt[length] & 0xC0) == 0x80) length--;
+    extend(&phrase, "%.*s%s", length, spelt, spelt[length] ? "..." : "");
+    free(spelt);
     return phrase;
 }
 

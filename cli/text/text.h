@@ -13,7 +13,13 @@ fv_text amount_text(double amount);
 fv_text duration_text(double milliseconds);
 /* "1x3x?x?", "scalar", or "?" for NULL. */
 fv_text shape_text(const fv_shape *shape);
-/* A name from a file, with control characters spelt out so that it stays on its line. */
+
+/* Names are any bytes. Those that are not UTF-8 are always written as \xNN, and so are the control characters that a
+ * spelling does not keep. */
+typedef enum spelling { KEEP_CONTROLS, KEEP_NEWLINES, ONE_LINE } spelling;
+/* A new string, to free(). */
+char *spell(const char *text, spelling how);
+/* On one line, and ending in "..." if it does not fit. */
 fv_text name_text(const char *name);
 
 enum { MOST_COLUMNS = 10 };

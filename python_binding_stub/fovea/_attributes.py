@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from . import graph as graphs
+from . import _graph
 from ._arrays import copy_out, dtype_code, new_array, read_shape
+from ._errors import InvalidError, NotFoundError
 from ._library import NULL, C, check, create, ffi, lib, optional_text, string, text
-from .errors import InvalidError, NotFoundError
 
 ABSENT = -(2**63)
 
@@ -64,7 +64,7 @@ def _typed_value(value: Any, takes_array: bool) -> tuple[str, str, C]:
         return "STRING", "string", ffi.new("char[]", string(value))
     if isinstance(value, np.dtype | type):
         return "INT", "integer", dtype_code(value)
-    if isinstance(value, graphs.Graph):
+    if isinstance(value, _graph.Graph):
         return "GRAPH", "graph", value.clone()._c
     if isinstance(value, list | tuple | range):
         return _list_value(list(value))
@@ -118,7 +118,7 @@ def _read_value(value: C) -> Any:
         case lib.FV_VALUE_ARRAY if value.array:
             return copy_out(value.array.dtype, read_shape(value.array.shape), value.array.data)
         case lib.FV_VALUE_GRAPH if value.graph:
-            return graphs.Graph._made_by(lib.fv_graph_clone, value.graph, lib.FV_SHARE_WEIGHTS)
+            return _graph.Graph._made_by(lib.fv_graph_clone, value.graph, lib.FV_SHARE_WEIGHTS)
     return None
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from . import errors
+from . import _errors
 
 C: TypeAlias = Any  # a pointer or a struct of cffi's
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -18,13 +18,13 @@ ffi: Any = import_module("._declarations", __package__).ffi
 lib: Any = ffi.dlopen(str(NATIVE / "libfovea.so"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
 NULL: C = ffi.NULL
 
-_ERRORS: dict[int, type[errors.Error]] = {
-    lib.FV_ERROR_INVALID: errors.InvalidError,
-    lib.FV_ERROR_UNSUPPORTED: errors.UnsupportedError,
-    lib.FV_ERROR_NOT_FOUND: errors.NotFoundError,
-    lib.FV_ERROR_MEMORY: errors.OutOfMemoryError,
-    lib.FV_ERROR_IO: errors.FileError,
-    lib.FV_ERROR_DEVICE: errors.DeviceError,
+_ERRORS: dict[int, type[_errors.Error]] = {
+    lib.FV_ERROR_INVALID: _errors.InvalidError,
+    lib.FV_ERROR_UNSUPPORTED: _errors.UnsupportedError,
+    lib.FV_ERROR_NOT_FOUND: _errors.NotFoundError,
+    lib.FV_ERROR_MEMORY: _errors.OutOfMemoryError,
+    lib.FV_ERROR_IO: _errors.FileError,
+    lib.FV_ERROR_DEVICE: _errors.DeviceError,
 }
 
 _raised = threading.local()
@@ -42,7 +42,7 @@ def callback(kind: C, function: Callable[..., object], failure: int) -> C:
 def check(status: int) -> None:
     if status:
         message = ffi.string(lib.fv_last_error()).decode(errors="replace")
-        raise vars(_raised).pop("exception", None) or _ERRORS.get(status, errors.Error)(message)
+        raise vars(_raised).pop("exception", None) or _ERRORS.get(status, _errors.Error)(message)
 
 
 def create(kind: str, function: Callable[..., int], *arguments: object) -> C:
@@ -56,7 +56,7 @@ def string(value: str) -> bytes:
     if not isinstance(value, str):
         raise TypeError(f"expected a string, not {type(value).__name__}")
     if "\0" in value:
-        raise errors.InvalidError(f"{value!r} holds a null character")
+        raise _errors.InvalidError(f"{value!r} holds a null character")
     return value.encode(errors="surrogateescape")
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arrays import DTYPES, Array, Box, box_shape, dense, new_array, read_box
+from ._errors import InvalidError
 from ._library import NULL, check, ffi, lib, optional_text
-from .errors import InvalidError
-from .plan import Plan
-from .reports import Spec
+from ._plan import Plan
+from ._reports import Spec
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 outputs = fovea.backend.prepare(model).run([array])
 
 Keywords go to `Graph.compile`, so backend="vulkan" chooses a GPU. The only ONNX device is "CPU", where the data is.
+Calls raise as `fovea.load`, `Graph.compile` and `Plan.run` do, and threads that share a prepared model take turns.
 """
 
 from collections.abc import Mapping
@@ -12,25 +13,27 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from .errors import InvalidError, UnsupportedError
-from .graph import load
-from .plan import Options, Plan
+from ._errors import InvalidError, UnsupportedError
+from ._graph import load
+from ._plan import Options, Plan
+
+__all__ = ["Backend", "Representation", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
 class Representation(base.BackendRep):
     """A prepared model."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self._plan = plan
         self._outputs = base.namedtupledict("Outputs", plan.outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes inputs in order or by name, and returns outputs that can be read either way."""
         if isinstance(inputs, list | tuple):
-            if len(inputs) != len(self.plan.inputs):
-                raise InvalidError(f"the model takes the inputs {self.plan.inputs}, but {len(inputs)} are given")
-            inputs = dict(zip(self.plan.inputs, inputs, strict=True))
-        return self._outputs(*self.plan.run(inputs, **kwargs).values())
+            if len(inputs) != len(self._plan.inputs):
+                raise InvalidError(f"the model takes the inputs {self._plan.inputs}, but {len(inputs)} are given")
+            inputs = dict(zip(self._plan.inputs, inputs, strict=True))
+        return self._outputs(*self._plan.run(inputs, **kwargs).values())
 
 
 class Backend(base.Backend):

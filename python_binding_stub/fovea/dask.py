@@ -29,11 +29,14 @@ from dask.tokenize import tokenize
 
 from . import _tiles
 from ._arrays import Array, Box, Shape, box_shape
+from ._errors import DeviceError, InvalidError
+from ._fitting import Fitted, fit
+from ._graph import Graph
+from ._plan import Plan, by_name
+from ._reports import Spec
 from ._tiles import Part, Tile
-from .errors import DeviceError, InvalidError
-from .graph import Graph
-from .plan import Plan, by_name
-from .reports import Spec
+
+__all__ = ["apply", "apply_all"]
 
 _WHOLE = 1 << 40  # a tile's extent on an axis that is not cut
 _MOST_CHANNELS = 512
@@ -225,6 +228,12 @@ class _Builder:
 # ---- Planning ----
 
 
+def _as_input(graph: Graph, name: str, value: Any) -> Any:
+    array, declared = da.asarray(value), graph.inputs[name]
+    fitted = fit(name, array, declared.dtype, declared.shape)
+    return fitted.convert(array) if isinstance(fitted, Fitted) else array
+
+
 def _with_leading_input(graph: Graph, name: str, outputs: Sequence[str]) -> Graph:
     """A tile is measured on the first output, so an input there makes it follow that input's chunks."""
     tensors = graph.outputs
@@ -269,10 +278,13 @@ def apply_all(
         backend: As for `Graph.compile`. The client needs it too.
         threads: For each process. By default a Dask worker's threads, and outside a cluster all cores.
         precision: As for `Graph.compile`.
+
+    It raises at once as `Graph.compile` and `Plan.prepare` do, and UnsupportedError for shapes that depend on values.
+    The tasks of one process share a plan, and take turns.
     """
     graph = graph.clone()
     names = list(graph.outputs if outputs is None else by_name(dict.fromkeys(outputs), graph.outputs, "output"))
-    arrays = {name: da.asarray(x) for name, x in by_name(inputs, graph.inputs, "input").items()}
+    arrays = {name: _as_input(graph, name, x) for name, x in by_name(inputs, graph.inputs, "input").items()}
     if any(np.isnan(x.size) for x in arrays.values()):
         raise InvalidError("the sizes of the chunks must be known: call compute_chunk_sizes()")
     if not arrays:

@@ -1,6 +1,7 @@
 """Builders that also add their weights, as NAME.weight, NAME.bias and so on, sized from their input.
 
 Other keywords are the operator's attributes. Set the weights through `Graph.weights`, or with `Graph.fill`.
+Each locks and raises as `Graph.apply` does.
 """
 
 from collections.abc import Mapping
@@ -8,7 +9,22 @@ from typing import Any
 
 from ._attributes import new_node
 from ._library import C, lib
-from .nodes import Tensor
+from ._nodes import Tensor
+
+__all__ = [
+    "batch_norm",
+    "conv",
+    "conv_depthwise",
+    "conv_transpose",
+    "fc",
+    "group_norm",
+    "gru",
+    "instance_norm",
+    "layer_norm",
+    "lstm",
+    "rms_norm",
+    "rnn",
+]
 
 
 def _layer(builder: C, x: Tensor, name: str | None, *arguments: object) -> Tensor:

@@ -2,13 +2,17 @@
 
 y = fovea.ops.Conv(x, weights, pads=[1, 1, 1, 1])
 
-Each is `Graph.apply` on the graph of its inputs, and help() on one lists its ports and attributes.
+Each is `Graph.apply` on the graph of its inputs, and help() on one lists its ports and attributes. A name
+that is no operator raises AttributeError.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from . import _attributes, _library, errors, nodes, registry
+from . import _attributes, _library
+from ._errors import NotFoundError
+from ._nodes import Tensor
+from ._registry import operators
 
 
 def _describe(name: str) -> str:
@@ -24,16 +28,16 @@ def _describe(name: str) -> str:
     return "\n".join(lines)
 
 
-def __getattr__(type_name: str) -> Callable[..., nodes.Tensor]:
-    def build(*inputs: Any, **keywords: Any) -> nodes.Tensor:
+def __getattr__(type_name: str) -> Callable[..., Tensor]:
+    def build(*inputs: Any, **keywords: Any) -> Tensor:
         for value in (*inputs, *keywords.values()):
-            if isinstance(value, nodes.Tensor):
+            if isinstance(value, Tensor):
                 return value.graph.apply(type_name, *inputs, **keywords)
         raise TypeError(f"{type_name} needs a Tensor among its inputs; without one, use Graph.apply()")
 
     try:
         build.__doc__ = _describe(type_name)
-    except errors.NotFoundError as error:
+    except NotFoundError as error:
         raise AttributeError(str(error)) from None
     build.__name__ = build.__qualname__ = type_name
     globals()[type_name] = build
@@ -41,4 +45,4 @@ def __getattr__(type_name: str) -> Callable[..., nodes.Tensor]:
 
 
 def __dir__() -> list[str]:
-    return registry.operators()
+    return operators()

@@ -1,9 +1,29 @@
-"""Rewrites that change a graph in place and keep its outputs. `optimize` applies all that keep its inputs free."""
+"""Rewrites that change a graph in place and keep its outputs. `optimize` applies all that keep its inputs free.
+
+Each holds the graph's lock, raises as `Graph.infer` does, and may remove any node but an input.
+"""
 
 from collections.abc import Callable
 
+from ._graph import Graph
 from ._library import check, lib
-from .graph import Graph
+
+__all__ = [
+    "cancel_transposes",
+    "expand_meta_operators",
+    "fold_batch_norm",
+    "fold_constants",
+    "fold_pad",
+    "fold_shapes",
+    "fuse_matmul_add",
+    "merge_common_subexpressions",
+    "merge_reshapes",
+    "optimize",
+    "recognize_gelu",
+    "recognize_layer_norm",
+    "remove_dead_nodes",
+    "remove_identities",
+]
 
 
 def _recipe(name: str, doc: str) -> Callable[[Graph], None]:

@@ -22,6 +22,13 @@ def call(*args, code=0, **options):
     return done
 
 
+def measured(*args, code=0):
+    """The finished command, and the most bytes that it had resident."""
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", FOVEA, *args], capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    return done, int(done.stderr.split()[-1]) << 10
+
+
 def report(*args):
     return json.loads(call(*args, "--json").stdout)
 

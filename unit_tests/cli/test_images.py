@@ -1,39 +1,11 @@
 """fovea run, on images. A model that copies its input shows what was read."""
 
-import struct
-import zlib
-from pathlib import Path
-
 import numpy as np
 import pytest
 import tifffile
 from driver import UPSCALE, assert_close, call, identity, noise, pixels, run, saved
+from pictures import HEIGHT, WIDTH, picture, planes, retag, save_interlaced_png
 from PIL import Image, ImageOps
-
-HEIGHT, WIDTH = 37, 45
-ADAM7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
-
-
-def planes(image):
-    """An image as a model sees it."""
-    values = np.atleast_3d(image)
-    return values.transpose(2, 0, 1)[None] / np.iinfo(values.dtype).max
-
-
-def picture(mode="RGB"):
-    image = Image.fromarray(pixels(HEIGHT, WIDTH, 4))
-    return image if mode == "RGBA" else image.convert(mode) if mode == "LA" else image.convert("RGB").convert(mode)
-
-
-def save_interlaced_png(path, rgb):
-    def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    passes = [rgb[y::down, x::across].astype(rgb.dtype.newbyteorder(">")) for y, x, down, across in ADAM7]
-    rows = b"".join(b"\0" + row.tobytes() for rows in passes if rows.size for row in rows)
-    header = struct.pack(">IIBBBBB", rgb.shape[1], rgb.shape[0], 8 * rgb.itemsize, 2, 0, 0, 1)
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows, 0)) + chunk(b"IEND", b"")
-    Path(path).write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
@@ -53,8 +25,21 @@ def test_rgb_converts_to_the_channels_of_the_model(channels, mode):
 @pytest.mark.parametrize("size", [(HEIGHT, WIDTH), (1, 1), (3, 2), (900, 801)])
 def test_interlaced_png_of_16_bits(size):
     rgb = pixels(*size, 3, dtype=np.uint16)
-    save_interlaced_png("x.png", rgb)
-    assert_close(run(identity(), "x.png"), planes(rgb))
+    assert_close(run(identity(), save_interlaced_png(rgb)), planes(rgb))
+
+
+@pytest.mark.parametrize(("mode", "clear"), [("P", bytes(range(200))), ("L", 100), ("RGB", (0, 0, 0)), ("1", 0)])
+def test_transparent_colours_of_a_png_become_alpha(mode, clear):
+    picture(mode).save("x.png", transparency=clear)
+    assert_close(run(identity([1, 4, "h", "w"]), "x.png"), planes(Image.open("x.png").convert("RGBA")))
+
+
+@pytest.mark.parametrize("size", [(1, 1_000_001), (1_000_001, 1)])
+def test_a_png_may_be_longer_than_libpng_allows_by_default(size):
+    grey = pixels(*size)
+    Image.fromarray(grey).save("x.png", compress_level=0)
+    call("run", identity([1, 1, "h", "w"], np.uint8), "-i", "x.png", "-o", "y.png")
+    assert np.array_equal(Image.open("y.png"), grey)
 
 
 @pytest.mark.parametrize(("mode", "progressive"), [("RGB", False), ("RGB", True), ("L", False), ("CMYK", False)])
@@ -65,12 +50,50 @@ def test_jpeg(mode, progressive):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_photographs_are_turned_upright(orientation):
+@pytest.mark.parametrize("path", ["x.jpg", "x.png", "x.tif"])
+def test_photographs_are_turned_upright(orientation, path):
     exif = Image.Exif()
     exif[0x112] = orientation
-    picture().save("x.jpg", exif=exif)
-    want = planes(ImageOps.exif_transpose(Image.open("x.jpg")))
-    np.testing.assert_allclose(run(identity(), "x.jpg", "--tile", "16x16", "--pad", "16"), want, atol=2.5 / 255)
+    picture().save(path, exif=exif)
+    want = planes(ImageOps.exif_transpose(Image.open(path)))
+    np.testing.assert_allclose(run(identity(), path, "--tile", "16x16", "--pad", "16"), want, atol=2.5 / 255)
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [("RGB", "tiff_lzw"), ("RGB", "packbits"), ("RGB", "jpeg"), ("YCbCr", "jpeg"), ("1", "group4"), ("CMYK", "raw")],
+)
+def test_tiff_codecs_and_colours(mode, compression):
+    image = Image.frombytes(mode, (WIDTH, HEIGHT), pixels(HEIGHT, WIDTH, 4).tobytes())
+    image.save("x.tif", compression=compression)
+    want = planes(Image.open("x.tif").convert("RGB"))
+    np.testing.assert_allclose(run(identity(), "x.tif"), want, atol=(2.5 if compression == "jpeg" else 1.01) / 255)
+
+
+def test_tiled_cmyk_of_16_bits():
+    inks = pixels(HEIGHT, WIDTH, 4, dtype=np.uint16)
+    tifffile.imwrite("x.tif", inks, photometric="separated", tile=(16, 32))
+    assert_close(run(identity(), "x.tif"), (1 - planes(inks)[:, :3]) * (1 - planes(inks)[:, 3:]))
+
+
+def test_premultiplied_alpha_is_undone():
+    rgba = pixels(HEIGHT, WIDTH, 4, dtype=np.uint16) | np.uint16([0, 0, 0, 0x8000])
+    stored = np.dstack([(rgba[..., :3] * (rgba[..., 3:] / 65535)).round().astype(np.uint16), rgba[..., 3]])
+    tifffile.imwrite("x.tif", stored, photometric="rgb", extrasamples=["assocalpha"])
+    np.testing.assert_allclose(run(identity([1, 4, "h", "w"]), "x.tif"), planes(rgba), atol=1.01 / 65535)
+
+
+def test_a_tiff_palette_of_8_bits():
+    picture("P").save("x.tif")
+    retag("x.tif", ColorMap=[value >> 8 for value in Image.open("x.tif").tag_v2[320]])
+    assert_close(run(identity(), "x.tif"), planes(picture("P").convert("RGB")))
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint32, np.float16, np.float64])
+def test_measurements_in_a_tiff_keep_their_values(dtype):
+    values = (pixels(HEIGHT, WIDTH) * (1 if dtype == np.uint32 else -1.5)).astype(dtype)
+    tifffile.imwrite("x.tif", values, byteorder=">")
+    assert_close(run(identity([1, 1, "h", "w"]), "x.tif"), values[None, None].astype(np.float32))
 
 
 @pytest.mark.parametrize("planar", [False, True])

@@ -15,7 +15,7 @@ def test_info_lists_nodes():
     first, _, last = result["nodes"]
     assert (first["op"], first["shape"], first["parameters"]) == ("Conv", [1, 8, 20, 30], 216)
     assert first["arithmetic"] == 2 * 216 * 20 * 30
-    assert "pads=[1,1,1,1]" in first["attributes"]
+    assert (first["attributes"]["pads"], first["attributes"]["auto_pad"]) == ([1, 1, 1, 1], "NOTSET")
     assert (first["field"], last["field"]) == ([3, 3], [5, 5])
     assert result["parameters"] == 216 + 360
     assert "receptive field 5x5" in call("info", "model.onnx").stdout
@@ -32,26 +32,27 @@ def test_info_lists_unknown_operators():
     model = save_model([node("Relu", "x", "a"), node("Foo", "a", "y", level=3)], {"x": SHAPE})
     relu, foo = report("info", model)["nodes"]
     assert (relu["shape"], foo["shape"], foo["known"]) == (SHAPE, None, False)
-    assert "level=3" in foo["attributes"]
+    assert foo["attributes"] == {"level": 3}
     assert "no backend" in call("info", model, "--dot").stdout
 
 
 def test_info_shows_the_plan_that_run_follows():
     options = [convolutions(), "-i", saved(noise(1, 3, 200, 300)), "--memory", "256K"]
-    plan, ran = report("info", *options)["plan"], report("run", *options, "-o", "y.npy")
-    assert plan["tiles"] == ran["tiles"] == sum(stage["tiles"] for stage in plan["passes"]) > 1
+    told, ran = report("info", *options), report("run", *options, "-o", "y.npy")
+    plan = told["plan"]
+    assert plan["tiles"] == ran["tiles"] == sum(stage["tiles"] for stage in told["stages"]) > 1
     assert plan["peak_bytes"] == ran["peak_bytes"] <= 256 << 10
     assert "Goes to" in call("info", *options).stdout
 
 
-def test_names_stay_text_in_json_and_dot():
-    name = 'a"b\\N<c>&amp;=é'
-    model = save_model([helper.make_node("Relu", [name], ["y"], name + "\n")], {name: SHAPE})
-    assert report("info", model)["nodes"][0]["name"] == name + "\n"
-    assert list(report("field", model, "--region", "0:1,0:1,0:1,0:1")["inputs"]) == [name]
+def test_a_long_name_is_whole_in_json_and_cut_between_characters_elsewhere():
+    name = "a" + "é" * 20000
+    model = save_model([helper.make_node("Relu", ["x"], ["y"], name)], {"x": SHAPE})
+    assert report("info", model)["nodes"][0]["name"] == name
+    assert "éé... " in call("info", model).stdout
     graph = call("info", model, "--dot").stdout
     picture = subprocess.run(["dot", "-Tsvg"], input=graph.encode(), capture_output=True, check=True).stdout
-    assert {name, name + "\\x0a", "field 1x1", "on cpu"} <= set(ElementTree.fromstring(picture).itertext())
+    assert {name[:254] + "...", "field 1x1"} <= set(ElementTree.fromstring(picture).itertext())
 
 
 def test_field_backward_and_forward():
@@ -71,14 +72,14 @@ def test_field_summary():
     rows = report("field", convolutions())["axes"]["x"][2]
     assert (rows["size"], rows["stride"], rows["offset"], rows["halo"], rows["alignment"]) == (5, 1, -2, [2, 2], 1)
     model = save_model([node("GlobalAveragePool", "x", "squeeze"), node("Mul", "x squeeze", "y")], {"x": SHAPE})
-    assert report("field", model)["axes"]["x"][3]["global"] == "squeeze"
+    assert report("field", model)["axes"]["x"][3]["made_global_by"] == "squeeze"
     assert "GlobalAveragePool 'squeeze'" in call("field", model).stdout
 
 
 def test_bench():
     result = report("bench", convolutions(SHAPE), "--runs", "3", "--profile")
     assert min(result[key] for key in ("median_ms", "resident_ms", "load_ms")) > 0
-    assert len(result["profile"]) == result["placement"]["cpu"]
+    assert len(result["steps"]) == result["placement"]["cpu"]
     assert "Median" in call("bench", "model.onnx", "-i", saved(noise(*SHAPE)), "--tile", "8x8", "--profile").stdout
 
 
@@ -99,7 +100,7 @@ def test_optimize_folds_batch_norm_in_place_and_keeps_dynamic_shapes():
     nodes = [node("Conv", "x w", "a"), node("BatchNormalization", "a p p p p", "b"), node("Identity", "b", "y")]
     model = save_model(nodes, {"x": [1, 3, "h", "w"]}, weights={"w": noise(4, 3, 3, 3), "p": abs(noise(4))})
     want = expected(model, noise(*SHAPE))
-    assert report("optimize", model, "-o", model) == {"nodes_before": 3, "nodes": 1}
+    assert report("optimize", model, "-o", model) == {"nodes_before": 3, "nodes_after": 1}
     assert_close(expected(model, noise(*SHAPE)), want)
 
 
@@ -109,6 +110,6 @@ def test_optimize_folds_shapes_only_when_given_one():
         {"x": ["n"]},
         weights={"one": noise(1)},
     )
-    assert report("optimize", model, "-o", "any.onnx")["nodes"] == 3
-    assert report("optimize", model, "-o", "four.onnx", "--shape", "4")["nodes"] == 1
+    assert report("optimize", model, "-o", "any.onnx")["nodes_after"] == 3
+    assert report("optimize", model, "-o", "four.onnx", "--shape", "4")["nodes_after"] == 1
     assert_close(expected("four.onnx", noise(4)), expected("any.onnx", noise(4)))

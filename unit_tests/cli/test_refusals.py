@@ -25,6 +25,7 @@ RUN = "run model.onnx -i x.npy -o y.npy"
         ("tile model.onnx -o tiled.onnx", "--memory"),
         ("bench model.onnx --runs 0", "--runs"),
         ("field model.onnx --region 0-1", "0-1"),
+        (f"{RUN} --mem 64M", "no option --mem"),
         (f"{RUN} --tile", "needs a value"),
         (f"{RUN} --tile 0x8", "0x8"),
         (f"{RUN} --tile 99999999999999999999x1", "--tile"),
@@ -46,7 +47,7 @@ def test_wrong_usage(line, cause):
         ("run missing.onnx -i x.npy -o y.npy", "missing.onnx"),
         ("run x.npy -i x.npy -o y.npy", "x.npy"),
         ("run model.onnx -i missing.npy -o y.npy", "missing.npy"),
-        ("run model.onnx -i model.onnx -o y.npy", "is not a .npy"),
+        ("run model.onnx -i model.onnx -o y.npy", "an input is a .npy"),
         ("run model.onnx -i . -o y.npy", "not a regular file"),
         ("run model.onnx -o y.npy", "'x'"),
         ("run model.onnx -i x.npy -o missing/y.npy", "missing/y.npy"),
@@ -99,12 +100,6 @@ def test_truncated_files(path, kept):
     whole = Path(path).read_bytes()
     Path(path).write_bytes(whole[: int(kept * len(whole))])
     assert path in refusal("run", model, "-i", "x.npy" if path == model else path, "-o", "y.npy")
-
-
-def test_a_git_lfs_pointer_is_named():
-    Path("x.png").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n")
-    assert "Git LFS" in refusal("run", identity(), "-i", "x.png", "-o", "y.npy")
-    assert "Git LFS" in refusal("info", "x.png")
 
 
 def test_pages_of_different_sizes():

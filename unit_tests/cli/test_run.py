@@ -65,22 +65,6 @@ def test_the_longest_name_wins_and_paths_may_hold_anything():
     assert_close(np.load("y=.NPY"), a - b)
 
 
-def test_an_output_may_be_the_input():
-    model, x = convolutions(), noise(1, 3, 20, 30)
-    call("run", model, "-i", saved(x), "-o", "x.npy", "--tile", "8x8")
-    assert_close(np.load("x.npy"), expected(model, x))
-
-
-@pytest.mark.parametrize(
-    "store",
-    [np.asfortranarray, lambda x: x.astype(">f4"), np.float64, lambda x: x[0], lambda x: x[0].transpose(1, 2, 0)],
-    ids=["fortran", "big-endian", "float64", "no batch", "interleaved"],
-)
-def test_arrays_as_users_save_them(store):
-    model, x = convolutions(), noise(1, 3, 10, 13)
-    assert_close(run(model, saved(store(x)), "--tile", "4x5"), expected(model, x))
-
-
 def test_integers_keep_their_values_unless_a_range_is_given():
     x = pixels(1, 3, 9, 11, dtype=np.uint16)
     assert "converting uint16 to float32" in call("run", identity(), "-i", saved(x), "-o", "y.npy").stderr

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from driver import FOVEA, UPSCALE, folder_contents, identity, node, pixels, refusal, report, save_model
+from driver import FOVEA, UPSCALE, folder_contents, identity, measured, node, pixels, refusal, report, save_model
 from PIL import Image
 
 
@@ -25,11 +25,10 @@ def test_no_image_is_held_whole(source, target):
         Image.fromarray(rgb).save(source, compress_level=0)
     else:
         tifffile.imwrite(source, rgb, compression="zlib", compressionargs={"level": 0}, rowsperstrip=len(rgb))
-    command = [FOVEA, "run", negation(), "-i", source, "-o", target, "--memory", "2M", "--output-type", "uint8"]
-    subprocess.run(["/usr/bin/time", "-f", "%M", "-o", "kilobytes", *command], check=True)
-    assert int(Path("kilobytes").read_text()) << 10 < 34 << 20 < rgb.nbytes
+    _, resident = measured("run", negation(), "-i", source, "-o", target, "--memory", "2M", "--output-type", "uint8")
+    assert resident < 34 << 20 < rgb.nbytes
     assert np.array_equal(Image.open(target), 255 - rgb)
-    assert {path.name for path in Path().iterdir()} == {"model.onnx", "kilobytes", source, target}
+    assert {path.name for path in Path().iterdir()} == {"model.onnx", source, target}
 
 
 def test_info_counts_the_disk_that_images_need():
@@ -42,6 +41,11 @@ def test_info_counts_the_disk_that_images_need():
 def test_a_large_image_is_refused_without_a_place_to_spill():
     Image.new("RGB", (2000, 1000)).save("x.png")
     assert "temporary file" in refusal("run", identity(), "-i", "x.png", "-o", "y.npy", "--memory", "1M", "--no-spill")
+
+
+def test_a_pb_output_over_the_budget_is_refused():
+    Image.new("RGB", (1000, 1000)).save("x.png")
+    assert "use .npy" in refusal("run", identity(), "-i", "x.png", "-o", "y.pb", "--memory", "1M")
 
 
 def test_a_progressive_jpeg_over_the_budget_is_refused_with_the_least_that_would_do():

@@ -5,19 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const backends[] = {"cpu", "vulkan", "opencl"};
-
 static const char introduction[] =
     "# Operators\n\n"
     "<!-- Generated: cmake --build build --target update_operator_reference -->\n\n"
     "Names, ports and attributes are those of ONNX's newest opset; [formats.md](formats.md) says how older ones are\n"
-    "read. A backend's column gives the element types of the first input that it has kernels for:\n\n"
-    "- *floats* are f16, f32 and f64, *integers* are signed or unsigned of 8 to 64 bits, and *all* adds bool.\n"
-    "- *expanded*: the operator is rebuilt from simpler ones, and runs where those do.\n"
-    "- *view*: it moves no data, so it needs no kernel.\n"
-    "- *folded*: it reads only a shape, so it is computed when the plan is made.\n\n"
-    "A kernel may still refuse a node, and then says why. *Tiled* tells whether a part of the output can be computed\n"
-    "from a part of the input; see [tiling.md](tiling.md). Optional ports are in brackets.\n\n";
+    "read. Optional ports are in brackets. *Tiled* tells whether a part of the output can be computed from a part of\n"
+    "the input; see [tiling.md](tiling.md). The columns *cpu* and *GPU*, which is Vulkan and OpenCL, give the element\n"
+    "types of the first input that there are kernels for. A kernel may still refuse a node, and then says why.\n\n"
+    "| Word | Meaning |\n|---|---|\n"
+    "| floats, integers, all | f16, f32 and f64; signed or unsigned of 8 to 64 bits; both and bool |\n"
+    "| usual | f16, f32, i8, i32, i64 and u8 |\n"
+    "| expanded | The operator is rebuilt from simpler ones, and runs where those do |\n"
+    "| view | It moves no data, so it needs no kernel |\n"
+    "| folded | It reads only a shape, so it is computed when the plan is made |\n\n"
+    "| Operator | cpu | GPU | Tiled | Meaning and ports | Attributes and their defaults |\n"
+    "|---|---|---|---|---|---|\n";
+
+enum {
+    USUAL_TYPES =
+        FV_TYPE(FV_F16) | FV_TYPE(FV_F32) | FV_TYPE(FV_I8) | FV_TYPE(FV_I32) | FV_TYPE(FV_I64) | FV_TYPE(FV_U8),
+};
 
 static void print_types(uint64_t types) {
     static const struct {
@@ -29,6 +36,10 @@ static void print_types(uint64_t types) {
         {FV_TYPE(FV_I32), "i32"}, {FV_TYPE(FV_I64), "i64"},       {FV_TYPE(FV_U8), "u8"},     {FV_TYPE(FV_U16), "u16"},
         {FV_TYPE(FV_U32), "u32"}, {FV_TYPE(FV_U64), "u64"},       {FV_TYPE(FV_BOOL), "bool"},
     };
+    if ((types & ~(uint64_t)FV_TYPE(FV_BOOL)) == USUAL_TYPES) {
+        printf(" usual");
+        types &= FV_TYPE(FV_BOOL);
+    }
     for (size_t i = 0; i < FV_COUNT(sets); i++) {
         if ((types & sets[i].types) != sets[i].types) continue;
         printf(" %s", sets[i].name);
@@ -36,20 +47,23 @@ static void print_types(uint64_t types) {
     }
 }
 
-static void print_support(const fv_operator_type *type, const char *backend) {
+static uint64_t kernel_types(const fv_operator_type *type, const char *backend) {
     uint64_t types = 0;
     const fv_kernel *kernel = NULL;
     for (int i = 0; (kernel = fv_kernel_at(backend, type->name, i)); i++)
         types |= kernel->types ? kernel->types : FV_ALL_TYPES;
     const fv_port *first = fv_operator_type_input(type, 0);
-    if (first && first->types) types &= first->types;
+    return first && first->types ? types & first->types : types;
+}
 
+static void print_support(const fv_operator_type *type, const char *backend) {
+    const fv_port *first = fv_operator_type_input(type, 0);
     if (type->flags & FV_OP_VIEW)
         printf(" view");
     else if (first && first->flags & FV_PORT_SHAPE_ONLY && !fv_operator_type_input(type, 1))
         printf(" folded");
-    else if (types)
-        print_types(types);
+    else if (kernel_types(type, backend))
+        print_types(kernel_types(type, backend));
     else
         printf(type->expand ? " expanded" : " no");
     printf(" |");
@@ -78,26 +92,42 @@ static void print_default(const fv_operator *op, const fv_attr *attr) {
     if (value.type == FV_VALUE_STRING && value.string) printf(" = %s", value.string);
 }
 
-static fv_status print_details(const fv_operator_type *type) {
-    printf("\n### %s\n\n%s", type->name, type->doc ? type->doc : type->name);
+/* A bar would end the cell. */
+static void print_text(const char *text) {
+    for (; *text; text++) printf("%s%c", *text == '|' ? "\\" : "", *text);
+}
+
+static fv_status print_attributes(const fv_operator_type *type) {
+    fv_operator *op = NULL;
+    FV_TRY(fv_operator_create(type->name, NULL, &op));
+    for (const fv_attr *attr = type->attrs; attr && attr < type->attrs + type->attr_count; attr++) {
+        printf("%s`%s`", attr == type->attrs ? " " : "<br>", attr->name);
+        print_default(op, attr);
+        if (attr->doc) printf(": ");
+        if (attr->doc) print_text(attr->doc);
+        for (int i = 0; attr->choices && attr->choices[i]; i++) printf("%s%s", i ? ", " : " (", attr->choices[i]);
+        if (attr->choices) putchar(')');
+    }
+    fv_operator_destroy(op);
+    puts(" |");
+    return FV_OK;
+}
+
+static fv_status print_row(const fv_operator_type *type) {
+    FV_REQUIRE(kernel_types(type, "vulkan") == kernel_types(type, "opencl"),
+               "Vulkan and OpenCL differ on %s, so each needs a column", type->name);
+    printf("| %s |", type->name);
+    print_support(type, "cpu");
+    print_support(type, "vulkan");
+    printf(" %s | ", tiling_of(type));
+    print_text(type->doc ? type->doc : type->name);
     if (type->domain) printf(" (domain `%s`)", type->domain);
     printf(": `");
     print_ports(type->inputs);
     printf("` to `");
     print_ports(type->outputs);
-    printf("`.\n%s", type->attr_count ? "\n" : "");
-
-    fv_operator *op = NULL;
-    FV_TRY(fv_operator_create(type->name, NULL, &op));
-    for (const fv_attr *attr = type->attrs; attr && attr < type->attrs + type->attr_count; attr++) {
-        printf("- `%s`", attr->name);
-        print_default(op, attr);
-        if (attr->doc) printf(": %s", attr->doc);
-        for (int i = 0; attr->choices && attr->choices[i]; i++) printf("%s%s", i ? ", " : " (", attr->choices[i]);
-        printf(attr->choices ? ")\n" : "\n");
-    }
-    fv_operator_destroy(op);
-    return FV_OK;
+    printf("` |");
+    return print_attributes(type);
 }
 
 /* The public operator that follows `previous` by name, or the first. */
@@ -112,17 +142,9 @@ static const fv_operator_type *next_type(const fv_operator_type *previous) {
 }
 
 int main(void) {
-    printf("%s| Operator |", introduction);
-    for (size_t i = 0; i < FV_COUNT(backends); i++) printf(" %s |", backends[i]);
-    printf(" Tiled |\n|---|---|---|---|---|\n");
+    fputs(introduction, stdout);
     for (const fv_operator_type *type = next_type(NULL); type; type = next_type(type)) {
-        printf("| %s |", type->name);
-        for (size_t i = 0; i < FV_COUNT(backends); i++) print_support(type, backends[i]);
-        printf(" %s |\n", tiling_of(type));
-    }
-    printf("\n## Ports and attributes\n");
-    for (const fv_operator_type *type = next_type(NULL); type; type = next_type(type)) {
-        if (print_details(type) == FV_OK) continue;
+        if (print_row(type) == FV_OK) continue;
         fprintf(stderr, "%s\n", fv_last_error());
         return EXIT_FAILURE;
     }

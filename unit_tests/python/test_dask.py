@@ -94,8 +94,8 @@ def test_several_inputs_and_outputs():
 
 
 def test_refusals_come_before_any_work():
-    with pytest.raises(ValueError, match="takes float32, not float64"):
-        fovea.dask.apply(conv_relu(), lazy().astype(float))
+    with pytest.raises(ValueError, match="takes float32, not uint8"):
+        fovea.dask.apply(conv_relu(), lazy().astype(np.uint8))
     with pytest.raises(NotImplementedError, match="depend on values"):
         fovea.dask.apply(graph_of(ops.NonZero), lazy())
 

@@ -171,7 +171,7 @@ def test_receptive_fields():
     assert x.influence(np.s_[..., 8, 8], y) == np.s_[0:1, 0:4, 3:6, 3:6]
     assert y.node.receptive_field(np.s_[0, 1, 0, 0])[1:] == [np.s_[1:2, 0:4, 0:3, 0:3], (slice(1, 2),)]
     rows = y.field_summary(x)[2]
-    assert (rows.axis, rows.size, rows.stride, rows.offset, rows.halo) == (2, 5, 2, -2, (2, 1))
+    assert (rows.output_axis, rows.size, rows.stride, rows.offset, rows.halo) == (2, 5, 2, -2, (2, 1))
     pooled = ops.GlobalAveragePool(y)
     assert pooled.field_summary(x)[2].made_global_by == pooled.node
     assert_close(whole(graph.tiled(tile=(8, 8)), noise(1, 3, 32, 32)), whole(graph, noise(1, 3, 32, 32)))

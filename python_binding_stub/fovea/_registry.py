@@ -10,7 +10,10 @@ def backends() -> list[str]:
 
 
 def devices(backend: str) -> list[str]:
-    """Asks the backend's driver for its devices; the first is the default."""
+    """Asks the backend's driver for its devices; the first is the default.
+
+    Raises NotFoundError for an unknown backend, and DeviceError if it has no driver.
+    """
     count = ffi.new("int *")
     check(lib.fv_backend_device_count(string(backend), count))
     return [text(name) for name in listed(lib.fv_backend_device_name, string(backend))]
@@ -22,7 +25,11 @@ def operators() -> list[str]:
 
 
 def load_plugin(path: FilePath) -> None:
-    """Registers the backends and operators of a plugin library."""
+    """Registers the backends and operators of a plugin library, or nothing. Loading one twice is harmless.
+
+    Raises FileError for a missing file, InvalidError for one that is no plugin or takes a name in use, and
+    UnsupportedError for one that needs a newer Fovea.
+    """
     check(lib.fv_plugin_load(path_string(path)))
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ._arrays import Shape, read_shape
-from ._library import C, ffi, optional_text
+from ._library import C, ffi, lib, optional_text
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Stage:
     nodes: int
     bytes: int
     arithmetic: float
+    storage: str  #: where the tensor goes: "memory", "disk" or "output"
     merges: bool  #: a statistic is merged across the tiles
 
 
@@ -58,13 +59,16 @@ class Step:
 
 
 Record = TypeVar("Record", Report, Stage, Step)
+_STORAGE = {lib.FV_STORED_IN_MEMORY: "memory", lib.FV_STORED_ON_DISK: "disk", lib.FV_STORED_IN_OUTPUT: "output"}
 
 
-def _read_field(value: C) -> Any:
+def _read_field(name: str, value: C) -> Any:
+    if name == "storage":
+        return _STORAGE[value]
     if not isinstance(value, ffi.CData):
         return value
     return read_shape(value) if ffi.typeof(value).kind == "struct" else optional_text(value)
 
 
 def read_record(kind: type[Record], struct: C) -> Record:
-    return kind(*(_read_field(getattr(struct, field.name)) for field in fields(kind)))
+    return kind(*(_read_field(field.name, getattr(struct, field.name)) for field in fields(kind)))

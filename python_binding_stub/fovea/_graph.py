@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _arrays, _attributes, _library
+from ._errors import Error, InvalidError, NotFoundError, OutOfMemoryError
 from ._library import NULL, C, FilePath, check, create, ffi, lib, listed, optional_string, path_string, string, text
-from .errors import InvalidError, NotFoundError, OutOfMemoryError
-from .nodes import Node, Tensor, each_node
-from .plan import Options, Plan, new_options
+from ._nodes import Node, Tensor, each_node
+from ._plan import Options, Plan, new_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,14 +26,22 @@ if TYPE_CHECKING:
 _MODEL = "model.onnx"
 
 
-def load(model: FilePath | bytes) -> Graph:
-    """Reads an ONNX model from a file, or from the bytes of one."""
-    if isinstance(model, bytes):
-        with tempfile.TemporaryFile() as file:  # in no folder, so the model cannot name other files as its data
-            file.write(model)
-            file.flush()
-            return load(f"/proc/self/fd/{file.fileno()}")
-    return Graph._made_by(lib.fv_onnx_load, path_string(model))
+def load(model: FilePath | bytes | bytearray | memoryview) -> Graph:
+    """Reads an ONNX model from a file, or from the bytes of one. `Graph.notices` says what that changed.
+
+    Raises FileError if the file cannot be read, InvalidError if it is damaged or of another kind, and UnsupportedError
+    for a part of ONNX that Fovea lacks. An unknown operator is refused only by `Graph.compile`.
+    """
+    if not isinstance(model, bytes | bytearray | memoryview):
+        return Graph._made_by(lib.fv_onnx_load, path_string(model))
+    with tempfile.TemporaryFile() as file:  # in no folder, so the model cannot name other files as its data
+        file.write(model)
+        file.flush()
+        path = f"/proc/self/fd/{file.fileno()}"
+        try:
+            return load(path)
+        except Error as error:
+            raise type(error)(str(error).replace(f"'{path}'", "the bytes given")) from None
 
 
 def _restore(files: Mapping[str, bytes], backends: Mapping[str, str]) -> Graph:
@@ -56,7 +64,11 @@ class Match:
 
 
 class Graph:
-    """Nodes and their connections. Threads may share one. It copies with `copy`, and pickles as its ONNX model."""
+    """Nodes and their connections. It copies with `copy`, and pickles as its ONNX model.
+
+    Threads may share a graph: each call on it, or on its nodes and tensors, holds its lock. A builder that raises adds
+    nothing. A node or a tensor of another graph raises InvalidError.
+    """
 
     def __init__(self) -> None:
         pointer = lib.fv_graph_create()
@@ -164,17 +176,20 @@ class Graph:
         )
 
     def node(self, name: str) -> Node:
-        """The node of that name."""
+        """The node of that name. Raises NotFoundError."""
         with self._lock:
             return Node(self, self._named(lib.fv_graph_find_node, "node", name))
 
     def tensor(self, name: str) -> Tensor:
-        """Finds a tensor by an output's name, its own, or that of the node that makes it."""
+        """Finds a tensor by an output's name, its own, or that of the node that makes it. Raises NotFoundError."""
         with self._lock:
             return Tensor(self, self._named(lib.fv_graph_find_tensor, "tensor", name))
 
     def infer(self, shapes: Mapping[str, Sequence[int | None]] | None = None) -> None:
-        """Declares the shapes of the named inputs, and works out every type and shape that follows."""
+        """Declares the shapes of the named inputs, and works out every type and shape that follows.
+
+        Raises NotFoundError for a name that is no input, and InvalidError for the first node that refuses its inputs.
+        """
         with self._lock:
             inputs = self.inputs
             for name, shape in (shapes or {}).items():
@@ -184,7 +199,10 @@ class Graph:
             self._infer_once()
 
     def match(self, query: str) -> list[Match]:
-        """The matches of a query such as "Conv#conv->Relu", which share no node. <fovea/edit.h> has the syntax."""
+        """The matches of a query such as "Conv#conv->Relu", which share no node. <fovea/edit.h> has the syntax.
+
+        Raises InvalidError for a bad query, with the column of the fault.
+        """
         encoded, names = string(query), re.findall(r"[#$](\w+)", query)
         matches = []
 
@@ -233,6 +251,8 @@ class Graph:
 
         Keywords are the operator's attributes, or the names of its input ports. An input that is not a Tensor becomes
         a constant, and None omits one. `outputs` is their number, for an operator such as Split.
+
+        Raises NotFoundError for an unknown operator or keyword, and InvalidError for what the operator refuses.
         """
         kind = _attributes.find_type(type_name)
         given = _attributes.take_inputs(kind, inputs, keywords)
@@ -241,7 +261,9 @@ class Graph:
             check(lib.fv_node_set_output_count(model, outputs))
         first = next((x for x in given if isinstance(x, Tensor) and x.graph is self), None)
         with self._build() as graph:
-            tensors = [self._operand(value, lib.fv_operator_type_input(kind, i), first) for i, value in enumerate(given)]
+            tensors = [
+                self._operand(value, lib.fv_operator_type_input(kind, i), first) for i, value in enumerate(given)
+            ]
             pointers = [NULL if tensor is None else self._own_tensor(tensor) for tensor in tensors]
             return self._built(lib.fv_apply_like(graph, model, NULL, len(pointers), pointers), name)
 
@@ -269,7 +291,7 @@ class Graph:
     # ---- Editing ----
 
     def remove_output(self, name: str) -> None:
-        """Stops a tensor from being an output. Its node stays."""
+        """Stops a tensor from being an output. Its node stays. Raises NotFoundError."""
         with self._edit() as graph:
             names = list(self.outputs)
             if name not in names:
@@ -286,7 +308,7 @@ class Graph:
             return Graph._made_by(lib.fv_view_create_block, self._view(chosen))
 
     def replace(self, nodes: Iterable[Node], block: Graph) -> None:
-        """Puts another graph in place of some nodes. If it does not fit, this one stays as it was."""
+        """Puts another graph in place of some nodes. If it does not fit, InvalidError leaves this one as it was."""
         chosen, copy = list(nodes), self._snapshot(block)
         with self._edit():
             check(lib.fv_view_replace(self._view(chosen), copy))
@@ -305,18 +327,22 @@ class Graph:
             return Graph._made_by(lib.fv_graph_clone, self._c, lib.FV_SHARE_WEIGHTS)
 
     def save(self, path: FilePath) -> None:
-        """Writes an ONNX model, whole or not at all."""
+        """Writes an ONNX model, whole or not at all. Raises FileError, or InvalidError for weights that are unset."""
         encoded = path_string(path)
         with self._lock:
             check(lib.fv_graph_sort(self._c))
             check(lib.fv_onnx_save(self._c, encoded))
 
     def compile(self, backend: str = "cpu", **options: Unpack[Options]) -> Plan:
-        """A plan of the graph as it is now, for "NAME[:DEVICE][,NAME...]". See `fovea.plan.Options`."""
+        """A plan of the graph as it is now, for "NAME[:DEVICE][,NAME...]". `Options` lists the keywords.
+
+        Raises NotFoundError for an unknown backend, DeviceError for a missing device, UnsupportedError for a node that
+        no listed backend runs, and InvalidError for weights that are unset.
+        """
         return Plan(self, backend, **options)
 
     def tiled(self, backend: str = "cpu", **options: Unpack[Options]) -> Graph:
-        """The graph, at its declared shapes, cut into the tiles that such a plan would run."""
+        """The graph, at its declared shapes, cut into the tiles that such a plan would run. Raises as it would."""
         return Graph._made_by(lib.fv_graph_create_tiled, self._snapshot(self), new_options(backend, **options))
 
     def __copy__(self) -> Graph:

@@ -30,3 +30,7 @@ class FileError(Error, OSError):
 
 class DeviceError(Error, RuntimeError):
     """A device or its driver failed."""
+
+
+class ConversionWarning(UserWarning):
+    """An input was converted to the type or the axes that the model takes."""

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _arrays, _attributes
 from ._arrays import Array, Box, Index, Shape
+from ._errors import InvalidError, NotFoundError
 from ._library import NULL, C, check, create, ffi, lib, optional_string, optional_text, string, text
-from .errors import InvalidError, NotFoundError
 
 if TYPE_CHECKING:
-    from .graph import Graph
+    from ._graph import Graph
 
 
 def each_node(graph: C) -> Iterator[C]:
@@ -31,7 +31,10 @@ def _box_or_none(region: C) -> Box | None:
 
 
 class Node:
-    """An operator in a graph. It keeps the graph alive, and raises NotFoundError once it has been removed."""
+    """An operator in a graph, which only the graph makes. It keeps the graph alive and shares its lock.
+
+    Once the node has been removed, each use raises NotFoundError.
+    """
 
     def __init__(self, graph: Graph, pointer: C) -> None:
         self._graph = graph
@@ -112,7 +115,7 @@ class Node:
             return _attributes.read_attributes(node)
 
     def set(self, /, **attributes: Any) -> None:
-        """Changes attributes, one after another."""
+        """Changes attributes, one after another. Raises NotFoundError for a name, InvalidError for a value."""
         with self._read() as node:
             arrays = _attributes.array_attributes(lib.fv_node_type(node))
         values = {name: _attributes.new_value(name, value, name in arrays) for name, value in attributes.items()}
@@ -121,7 +124,7 @@ class Node:
                 check(lib.fv_node_set(node, string(name), value))
 
     def connect(self, port: int | str, tensor: Tensor | None) -> None:
-        """Makes an input port, given by number or name, read `tensor`, or nothing."""
+        """Makes an input port, given by number or name, read `tensor`, or nothing. Raises NotFoundError for a name."""
         with self._edit() as node:
             index = _attributes.input_index(lib.fv_node_type(node), port)
             check(lib.fv_node_set_input(node, index, NULL if tensor is None else self._graph._own_tensor(tensor)))
@@ -165,9 +168,9 @@ class Node:
 
 @dataclass(frozen=True)
 class AxisField:
-    """Away from the borders, element j on `axis` reads `size` elements of a source from about j * stride + offset."""
+    """Away from borders, element j on `output_axis` reads `size` source elements from about j * stride + offset."""
 
-    axis: int | None  #: None if the field is global, or nothing is read
+    output_axis: int | None  #: None if the field is global, or nothing is read
     size: int
     stride: float
     offset: int
@@ -184,7 +187,11 @@ def _arithmetic(type_name: str, reflected: bool = False) -> Callable[[Tensor, Te
 
 
 class Tensor:
-    """An output of a node. The operators + - * / and @ add nodes to its graph."""
+    """An output of a node, which only the graph makes. The operators + - * / and @ add nodes to that graph.
+
+    It shares the graph's lock, and raises NotFoundError once its node has been removed. Asking for a type, a shape or a
+    field infers the graph, and so may raise as `Graph.infer` does. A field needs fixed shapes, or raises InvalidError.
+    """
 
     __array_ufunc__ = None  # so that `array * tensor` comes here
     __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", reflected=True)

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
 import numpy as np
 
 from ._arrays import DTYPES, Index, copy_out, new_region, new_shape, read_shape
-from ._bindings import Port, as_input, check_target, new_data
+from ._bindings import InputPort, Port, check_target, new_data
+from ._errors import Error, InvalidError, NotFoundError
 from ._library import NULL, C, FilePath, callback, check, create, ffi, lib, listed, path_string, string
-from .errors import Error, InvalidError, NotFoundError
-from .reports import Report, Spec, Stage, Step, read_record
+from ._reports import Report, Spec, Stage, Step, read_record
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .graph import Graph
+    from ._graph import Graph
 
 Result = TypeVar("Result")
 
@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     profile: bool  #: time each step, for `Plan.steps`
 
 
-class ProgressBar(Protocol):
+class _ProgressBar(Protocol):
     """The part of tqdm that a run uses."""
 
     total: Any
@@ -76,7 +76,7 @@ def new_options(backend: str, **given: Unpack[Options]) -> C:
     return ffi.gc(options, lambda _: strings)
 
 
-def _follow(bar: ProgressBar) -> Callable[[float], None]:
+def _follow(bar: _ProgressBar) -> Callable[[float], None]:
     bar.total = bar.total or 100
     shown = 0
 
@@ -110,13 +110,17 @@ _IN_MEMORY = new_data(data=ffi.cast("void *", 64))
 
 
 class Plan:
-    """A compiled graph, from `Graph.compile`. It takes inputs of any extents. Threads that share one take turns."""
+    """A compiled graph, which only `Graph.compile` makes. It takes inputs of any extents, and can be pickled.
+
+    Threads that share a plan take turns, and different plans run in parallel. Using a plan from inside its own run, as
+    from a progress function, raises Error.
+    """
 
     def __init__(self, graph: Graph, backend: str = "cpu", **options: Unpack[Options]) -> None:
         self._graph = graph.clone()
         self._settings = {"backend": backend, **options}
-        self._inputs = {name: Port(name, x.dtype, written=False) for name, x in self._graph.inputs.items()}
-        self._outputs = {name: Port(name, None, written=True) for name in self._graph.outputs}
+        self._inputs = {name: InputPort(name, x.dtype, x.shape) for name, x in self._graph.inputs.items()}
+        self._outputs = {name: Port(name) for name in self._graph.outputs}
         self._result: C = ffi.new("fv_array *")
         self._selected = False
         self._lock = threading.RLock()
@@ -152,7 +156,7 @@ class Plan:
         inputs: Any,
         out: Any = None,
         *,
-        progress: Callable[[float], object] | ProgressBar | None = None,
+        progress: Callable[[float], object] | _ProgressBar | None = None,
         region: Index | None = None,
         output: str | None = None,
     ) -> dict[str, Any]:
@@ -161,10 +165,21 @@ class Plan:
         Args:
             inputs: Arrays by name, or just the array if the model has one input. A dense NumPy array is not copied.
                 Anything else with a shape, a dtype and slicing, such as a Zarr or HDF5 array, is read tile by tile.
+                With a ConversionWarning, reals change precision, integers widen, and a missing batch axis is added.
             out: Where outputs go, given in the same way. The others go to new NumPy arrays.
             progress: A tqdm bar, or a function of the fraction that is done. Raising from it stops the run.
             region: Computes only these slices of one output, reading only their receptive field.
             output: The name of that output, if there are several.
+
+        Raises:
+            NotFoundError: A name is not the model's.
+            InvalidError: An input is missing or does not fit, or an array in `out` does not fit or overlaps another.
+            OutOfMemoryError: The budget is too small; the message gives the least that would do.
+            UnsupportedError: No listed backend has a kernel for a node at these shapes.
+            FileError: The temporary files cannot be written.
+            DeviceError: The device failed.
+
+        What `progress` or an array's slicing raises passes through. After a failure, `out` may be partly written.
         """
         return self._alone(self._run, inputs, out, progress, region, output)
 
@@ -172,7 +187,7 @@ class Plan:
         """Plans a run without making it, so that `report` can be read and a budget that is too small is refused.
 
         Inputs are as for run(), or tuples that give just their shapes. Returns the shape and type of each output, or
-        None where only a run can tell.
+        None where only a run can tell. Raises as run() does.
         """
         return self._alone(self._prepare, inputs, lib.fv_plan_prepare)
 
@@ -181,9 +196,7 @@ class Plan:
         for name, port in self._inputs.items():
             if name not in inputs:
                 raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
-            array = inputs[name]
-            if type(array) is not np.ndarray:
-                array = as_input(array, port.declared)
+            array = port.take(inputs[name])
             arrays.append(array)
             anchors.append(port.point_at(array))
             check(lib.fv_plan_bind_input(self._c, port.c_name, port.data))
@@ -207,7 +220,7 @@ class Plan:
         given = dict(by_name(inputs, self._inputs, "input"))
         for name, value in given.items():
             if isinstance(value, tuple):
-                given[name] = Spec(value, self._inputs[name].declared or np.dtype(np.float32))
+                given[name] = Spec(value, self._inputs[name].dtype or np.dtype(np.float32))
         anchors: list[C] = []
         self._select(None, None, self._bind_inputs(given, anchors))
         for port in self._outputs.values():
@@ -271,12 +284,12 @@ class Plan:
 
     @property
     def stages(self) -> list[Stage]:
-        """Its passes over tiles."""
+        """The passes over tiles of that same run, in order."""
         return self._alone(lambda: [read_record(Stage, stage) for stage in listed(lib.fv_plan_stage, self._c)])
 
     @property
     def steps(self) -> list[Step]:
-        """Its kernel calls; if it is tiled, those of a middle tile of each stage."""
+        """The kernel calls of that same run; if it is tiled, those of a middle tile of each stage."""
         return self._alone(lambda: [read_record(Step, step) for step in listed(lib.fv_plan_step, self._c)])
 
     def __reduce__(self) -> tuple[Any, ...]:
