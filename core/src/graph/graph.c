@@ -127,6 +127,8 @@ static void adopt(fv_graph *graph, fv_node *node) {
     node->graph = graph;
     node->id = graph->id_limit++;
     VECTOR_EACH (output, &node->outputs) (*output)->id = graph->id_limit++;
+    node->behind = (uintptr_t)node - FV_LOOKAHEAD * sizeof *node;
+    node->ahead = (uintptr_t)node + FV_LOOKAHEAD * sizeof *node;
     graph->node_count++;
     append(graph, node);
 }
@@ -184,7 +186,7 @@ fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order) {
     FV_TRY(vector_reserve(order, (size_t)graph->node_count));
     FV_TRY(fv_new(visits, graph->id_limit));
     fv_status status = FV_OK;
-    for (fv_node *node = graph->first; node && !status; node = node->next)
+    for (fv_node *node = graph->first; node && !status; node = fv_node_next(node))
         if (visits[node->id].state == UNSEEN) status = order_from(node, visits, order);
     free(visits);
     return status;
@@ -198,7 +200,12 @@ fv_status fv_graph_sort(fv_graph *graph) {
     if (!status) {
         graph->sorted = true;
         graph->first = graph->last = NULL;
-        VECTOR_EACH (node, &order) append(graph, *node);
+        for (size_t i = 0; i < order.count; i++) {
+            append(graph, order.items[i]);
+            if (i < FV_LOOKAHEAD) continue;
+            order.items[i]->behind = (uintptr_t)order.items[i - FV_LOOKAHEAD];
+            order.items[i - FV_LOOKAHEAD]->ahead = (uintptr_t)order.items[i];
+        }
     }
     free(order.items);
     return status;
@@ -206,8 +213,7 @@ fv_status fv_graph_sort(fv_graph *graph) {
 
 fv_status fv_remove_dead_nodes(fv_graph *graph) {
     FV_TRY(fv_graph_sort(graph));
-    for (fv_node *node = graph->last, *previous = NULL; node; node = previous) {
-        previous = node->previous;
+    EACH_NODE_BACKWARDS (node, graph) {
         bool used = fv_node_is(node, "Input");
         VECTOR_EACH (output, &node->outputs) used |= fv_tensor_is_used(*output);
         if (!used) fv_node_destroy(node);

@@ -57,10 +57,13 @@ typedef struct fv_link {
     size_t use; /* its place in the tensor's `uses` */
 } fv_link;
 
-/* A walk over a large graph is bound by cache misses, so a usual node is one piece of memory, next to its neighbours.
- */
+enum { FV_LOOKAHEAD = 8 };
+
+/* A walk over a large graph is bound by cache misses. So a usual node is one piece of memory, next to its neighbours,
+ * with what walks read at its start, and each step fetches the node that is FV_LOOKAHEAD steps away. */
 struct fv_node {
     fv_node *previous, *next;
+    uintptr_t behind, ahead;      /* guesses at where those nodes lie, only ever prefetched */
     const fv_operator_type *type; /* its operator's */
     int64_t id;
     VECTOR(fv_link) inputs;
@@ -102,6 +105,11 @@ struct fv_graph {
     bool rewritten; /* by its backend */
     int nesting;    /* of expansions that led to this graph */
 };
+
+/* The body may destroy `node`, and add nodes, which are not visited. */
+#define EACH_NODE_BACKWARDS(node, graph)                                                                               \
+    for (fv_node * (node) = (graph)->last, *before_it = NULL; (node) && (before_it = fv_node_previous(node), true);    \
+         (node) = before_it)
 
 /* ---- Operators ---- */
 

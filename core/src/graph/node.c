@@ -9,10 +9,24 @@ fv_graph *fv_node_graph(const fv_node *node) { return node->graph; }
 const fv_operator *fv_node_operator(const fv_node *node) { return node->op; }
 const fv_operator_type *fv_node_type(const fv_node *node) { return node->type; }
 const void *fv_node_attrs(const fv_node *node) { return node->op->attrs; }
-fv_node *fv_node_next(const fv_node *node) { return node->next; }
-fv_node *fv_node_previous(const fv_node *node) { return node->previous; }
+
 int fv_node_input_count(const fv_node *node) { return (int)node->inputs.count; }
 int fv_node_output_count(const fv_node *node) { return (int)node->outputs.count; }
+
+static void prefetch(uintptr_t node) {
+    for (size_t offset = 0; offset <= offsetof(fv_node, first_output.shape) + FV_ALIGNMENT; offset += FV_ALIGNMENT)
+        __builtin_prefetch((const void *)(node + offset)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+fv_node *fv_node_next(const fv_node *node) {
+    prefetch(node->ahead);
+    return node->next;
+}
+
+fv_node *fv_node_previous(const fv_node *node) {
+    prefetch(node->behind);
+    return node->previous;
+}
 
 bool fv_node_is(const fv_node *node, const char *type) {
     return node && !fv_node_has(node, FV_OP_UNKNOWN) && !strcmp(node->type->name, type);

@@ -58,8 +58,7 @@ fv_status fv_place(fv_engine *engine, fv_graph *graph, fv_device *only) {
         FV_TRY(fv_fold(engine, graph, true));
         expanded = false;
         /* Backwards, since expansions join the end of the list and are folded before they are placed. */
-        for (fv_node *node = graph->last, *previous = NULL; node; node = previous) {
-            previous = node->previous;
+        EACH_NODE_BACKWARDS (node, graph) {
             if (needs_kernel(node)) FV_TRY(place_node(engine, node, only, &expanded));
         }
     }

@@ -195,7 +195,7 @@ static fv_status add_part(const scope *in, const fv_node_list *nodes) {
 static fv_status add_parts(const scope *in, const fv_graph *graph) {
     fv_node_list part = {0};
     fv_status status = FV_OK;
-    for (fv_node *node = graph->first; node && !status; node = node->next) {
+    for (fv_node *node = graph->first; node && !status; node = fv_node_next(node)) {
         if (fv_node_has(node, FV_OP_SOURCE)) continue;
         if (part.count && part.items[0]->device != node->device) {
             status = add_part(in, &part);

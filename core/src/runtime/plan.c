@@ -61,7 +61,7 @@ static fv_status check_complete(fv_graph *graph) {
 static fv_status open_pinned_devices(fv_engine *engine, const fv_graph *graph) {
     fv_device_list devices = {0};
     fv_status status = FV_OK;
-    for (const fv_node *node = graph->first; node && !status; node = node->next, devices.count = 0)
+    for (const fv_node *node = graph->first; node && !status; node = fv_node_next(node), devices.count = 0)
         if (node->op->backend)
             status = fv_node_blame(node, fv_engine_find_devices(engine, node->op->backend, &devices));
     free(devices.items);
@@ -71,8 +71,7 @@ static fv_status open_pinned_devices(fv_engine *engine, const fv_graph *graph) {
 /* Tries the declared shapes, as far as they go, so that an invalid node or a missing kernel is reported at once. */
 static fv_status try_declared(fv_engine *engine, fv_graph *graph) {
     FV_TRY(fv_specialise(engine, graph));
-    for (fv_node *node = graph->last, *previous = NULL; node; node = previous) {
-        previous = node->previous;
+    EACH_NODE_BACKWARDS (node, graph) {
         if (!node->inferred && !fv_node_has(node, FV_OP_SOURCE)) {
             VECTOR_EACH (link, &node->inputs)
                 if (fv_tensor_shape(link->tensor)) FV_TRY(fv_graph_add_output(graph, "", link->tensor));

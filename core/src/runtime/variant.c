@@ -39,8 +39,7 @@ fv_status fv_specialise(fv_engine *engine, fv_graph *graph) {
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool inlined = false;
         FV_TRY(fv_fold(engine, graph, true));
-        for (fv_node *node = graph->last, *previous = NULL; node; node = previous) {
-            previous = node->previous;
+        EACH_NODE_BACKWARDS (node, graph) {
             if (!should_inline(node)) continue;
             FV_TRY(fv_node_expand(node));
             inlined = true;
@@ -171,53 +170,61 @@ static uint64_t staged_bytes(const fv_plan *plan, const fv_variant *variant, boo
     return bytes;
 }
 
-static fv_status create_program(fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
-    const size_t count = graph->inputs.count + graph->outputs.count;
+/* Takes the graph. */
+static fv_status create_program(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+    const size_t count = (*graph)->inputs.count + (*graph)->outputs.count;
     fv_device **homes = NULL;
-    fv_graph *copy = NULL;
     FV_TRY(fv_new(homes, count));
     for (size_t i = 0; i < count; i++)
         homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(&plan->engine) : &plan->engine.host;
-    fv_status status = fv_graph_clone_unlisted(graph, &copy);
-    if (!status) status = fv_program_create(&plan->engine, copy, homes, &variant->program);
+    const fv_status status = fv_program_create(&plan->engine, *graph, homes, &variant->program);
+    *graph = NULL;
     free(homes);
     return status;
 }
 
-static bool program_fits(const fv_plan *plan, const fv_variant *variant) {
-    const fv_engine *engine = &plan->engine;
-    if (fv_program_device_pressure(variant->program) > 1) return false;
-    return plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host) <= engine->host_limit;
-}
-
-static bool has_dynamic_node(const fv_graph *graph) {
+static bool is_tileable(const fv_graph *graph) {
     FV_EACH_NODE (node, graph)
-        if (fv_node_has(node, FV_OP_DYNAMIC)) return true;
-    return false;
+        if (fv_node_has(node, FV_OP_DYNAMIC)) return false;
+    return graph->outputs.count;
 }
 
-/* Leaves the variant without a program if the graph has to be tiled. */
-static fv_status try_whole(fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
+/* Takes the graph, and leaves the variant without a program if that does not fit. */
+static fv_status try_whole(fv_plan *plan, fv_variant *variant, fv_graph **graph, bool tileable) {
     const fv_engine *engine = &plan->engine;
-    const uint64_t largest = fv_graph_largest_tensor(graph);
-    const bool untileable = has_dynamic_node(graph) || !graph->outputs.count;
-    const bool asked = engine->options.tile.rank || (plan->selected != FV_NOT_AN_OUTPUT && !variant->rest.graph);
-    /* Fusion can spare the largest tensor, but seldom by this much. */
-    if (!untileable && (asked || largest > fv_tensor_limit(engine) || largest / 2 > engine->host_limit)) return FV_OK;
     variant->staged = staged_bytes(plan, variant, false);
     FV_TRY(create_program(plan, variant, graph));
-    if (program_fits(plan, variant)) return FV_OK;
     const uint64_t needed = plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host);
+    if (needed <= engine->host_limit && fv_program_device_pressure(variant->program) <= 1) return FV_OK;
     fv_program_destroy(variant->program);
     variant->program = NULL;
-    if (!untileable) return FV_OK;
+    if (tileable) return FV_OK;
     return fv_fail(FV_ERROR_MEMORY,
                    "the memory budget is too small: shapes that depend on values need at least %" PRIu64 " bytes",
                    needed);
 }
 
+/* Takes the graph. */
+static fv_status tile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+    const fv_shape *most = &plan->engine.options.tile, *first = &variant->results->shape;
+    FV_REQUIRE(variant->destinations[0] != 0 || most->rank <= first->rank,
+               "tile %s has more axes than the first output, %s", fv_shape_text(most).text, fv_shape_text(first).text);
+    fv_graph *taken = *graph;
+    *graph = NULL;
+    variant->staged = staged_bytes(plan, variant, true);
+    return fv_schedule_create(&plan->engine, taken, plan->staged + variant->staged, &variant->schedule);
+}
+
+static bool calls_for_tiles(const fv_plan *plan, const fv_variant *variant, const fv_graph *graph) {
+    const fv_engine *engine = &plan->engine;
+    if (engine->options.tile.rank || (plan->selected != FV_NOT_AN_OUTPUT && !variant->rest.graph)) return true;
+    const uint64_t largest = fv_graph_largest_tensor(graph);
+    /* Fusion can spare the largest tensor, but seldom by this much. */
+    return largest > fv_tensor_limit(engine) || largest / 2 > engine->host_limit;
+}
+
 /* Sets `*graph` to NULL if it takes it. */
-static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+static fv_status compile(fv_plan *plan, fv_variant *variant, bool too_large, fv_graph **graph) {
     FV_TRY(fv_graph_clone_unlisted(variant->segment->graph, graph));
     FV_TRY(declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
@@ -226,28 +233,27 @@ static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
     if (plan->selected != FV_NOT_AN_OUTPUT && variant->result_count) FV_TRY(cut_selection(plan, *graph));
     FV_TRY(describe_results(plan, variant, *graph));
     variant->arithmetic = fv_graph_arithmetic(*graph);
-    FV_TRY(try_whole(plan, variant, *graph));
-    if (variant->program) return FV_OK;
-    const fv_shape *tile = &plan->engine.options.tile, *first = &variant->results->shape;
-    FV_REQUIRE(variant->destinations[0] != 0 || tile->rank <= first->rank,
-               "tile %s has more axes than the first output, %s", fv_shape_text(tile).text, fv_shape_text(first).text);
-    fv_graph *taken = *graph;
-    *graph = NULL;
-    variant->staged = staged_bytes(plan, variant, true);
-    return fv_schedule_create(&plan->engine, taken, plan->staged + variant->staged, &variant->schedule);
+    const bool tileable = is_tileable(*graph);
+    if (tileable && (too_large || calls_for_tiles(plan, variant, *graph))) return tile(plan, variant, graph);
+    return try_whole(plan, variant, graph, tileable);
 }
 
-fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+static fv_status attempt(fv_plan *plan, const fv_segment *segment, bool too_large, fv_variant **variant) {
     fv_graph *graph = NULL;
     FV_TRY(fv_new(*variant, 1));
     (*variant)->segment = segment;
-    const fv_status status = compile(plan, *variant, &graph);
+    const fv_status status = compile(plan, *variant, too_large, &graph);
     fv_graph_destroy(graph);
-    if (status) {
+    if (status || !((*variant)->program || (*variant)->schedule)) {
         fv_variant_destroy(*variant);
         *variant = NULL;
     }
     return status;
+}
+
+fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+    FV_TRY(attempt(plan, segment, false, variant));
+    return *variant ? FV_OK : attempt(plan, segment, true, variant);
 }
 
 void fv_variant_destroy(fv_variant *variant) {

@@ -89,8 +89,7 @@ static fv_status expand_all(fv_engine *engine, fv_graph *graph) {
         bool expanded = false;
         FV_TRY(respell(graph));
         FV_TRY(fv_fold(engine, graph, true));
-        for (fv_node *node = graph->last, *previous = NULL; node; node = previous) {
-            previous = node->previous;
+        EACH_NODE_BACKWARDS (node, graph) {
             const fv_status status = tiles_better_expanded(engine, node) ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
             if (status && status != FV_ERROR_UNSUPPORTED) return status;
             expanded |= !status;
