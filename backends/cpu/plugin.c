@@ -21,19 +21,20 @@ static fv_status open_cpu(const fv_device_request *request, fv_device_limits *li
     REFUSE_UNLESS(request->precision == FV_FP32, "the cpu backend computes in fp32 only");
     FV_REQUIRE(request->threads <= MOST_THREADS, "%d threads are too many: the most is %d", (int)request->threads,
                MOST_THREADS);
-    cpu_machine *machine = malloc(sizeof *machine);
-    if (!machine) return fv_out_of_memory();
     cpu_pool *pool = cpu_pool_create(request->threads);
-    if (!pool) {
-        free(machine);
-        return fv_fail(FV_ERROR_MEMORY, "cannot start the cpu backend's threads: ask for fewer");
+    if (!pool) return fv_fail(FV_ERROR_MEMORY, "cannot start the cpu backend's threads: ask for fewer");
+    cpu_machine *machine = calloc(1, sizeof *machine + (size_t)cpu_pool_size(pool) * sizeof(cpu_trail));
+    if (!machine) {
+        cpu_pool_destroy(pool);
+        return fv_out_of_memory();
     }
     uint64_t budget = request->memory ? request->memory : UINT64_MAX;
     *machine = (cpu_machine){.isa = isa,
                              .pool = pool,
                              .threads = cpu_pool_size(pool),
                              .cache_floats = cpu_cache_bytes() / (int64_t)sizeof(float),
-                             .scratch_floats = (int64_t)(budget / SCRATCH_SHARE / sizeof(float))};
+                             .scratch_floats = (int64_t)(budget / SCRATCH_SHARE / sizeof(float)),
+                             .trails = (cpu_trail *)(machine + 1)};
     limits->flops = FLOPS_A_THREAD * (double)machine->threads;
     *context = machine;
     return FV_OK;

@@ -38,7 +38,7 @@ struct cpu_conv {
     /* The rest is set by cpu_conv_plan. */
     const cpu_conv_method *method;
     int64_t packed_floats, scratch_floats;
-    int64_t batch_size; /* pixels or tiles that a worker takes at once */
+    int64_t batch_size; /* pixels, rows or tiles that a worker takes at once */
     bool cooperative;   /* whether all workers share one batch */
 };
 
@@ -48,4 +48,5 @@ void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv);
 /* Whether it is a matrix product on the input as it lies. */
 bool cpu_conv_is_product(const cpu_conv *conv);
 
-extern const cpu_conv_method cpu_conv_depthwise, cpu_conv_winograd4, cpu_conv_winograd2, cpu_conv_direct;
+extern const cpu_conv_method cpu_conv_planar, cpu_conv_depthwise, cpu_conv_winograd4, cpu_conv_winograd2,
+    cpu_conv_narrow, cpu_conv_direct;

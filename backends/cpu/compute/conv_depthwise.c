@@ -1,4 +1,4 @@
-/* Convolution with one filter for each channel. */
+/* Convolution with one filter for each channel, or with groups of a few channels, which are nearly the same. */
 #include "compute/conv.h"
 
 #include <string.h>
@@ -23,23 +23,28 @@ static int64_t worker_floats(const cpu_window *w) {
     return cpu_round_up(taps.lines * taps.span * CPU_POINTER_FLOATS, CPU_LINE_FLOATS);
 }
 
+static int64_t group_size(const cpu_conv *conv) { return conv->inputs / conv->groups; }
+
 static int64_t weight_floats(const cpu_isa *isa, const cpu_conv *conv) {
-    return cpu_panels_size(isa, cpu_volume(conv->window.kernel), conv->outputs);
+    return cpu_panels_size(isa, cpu_volume(conv->window.kernel) * group_size(conv), conv->outputs);
 }
 
 static bool plan(const cpu_machine *machine, cpu_conv *conv) {
-    if (conv->transposed || conv->groups != conv->inputs || conv->groups != conv->outputs) return false;
+    const int64_t group = group_size(conv), lanes = machine->isa->lanes;
+    if (conv->transposed || conv->inputs != conv->outputs) return false;
+    const bool mixes = conv->groups > 1 && cpu_depthwise_mixes(group_taps(&conv->window).width, group, lanes);
+    if (group > 1 && !mixes) return false;
     conv->packed_floats = weight_floats(machine->isa, conv) + conv->inputs;
     conv->scratch_floats = machine->threads * worker_floats(&conv->window);
     return true;
 }
 
 static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
-    int64_t taps = cpu_volume(conv->window.kernel), lanes = machine->isa->lanes;
+    const int64_t depth = cpu_volume(conv->window.kernel) * group_size(conv), lanes = machine->isa->lanes;
     memset(packed, 0, (size_t)conv->packed_floats * sizeof *packed);
     for (int64_t channel = 0; channel < conv->outputs; channel += lanes) {
-        machine->isa->transpose(weights + channel * taps, taps, packed + channel * taps, lanes,
-                                cpu_min(lanes, conv->outputs - channel), taps);
+        machine->isa->transpose(weights + channel * depth, depth, packed + channel * depth, lanes,
+                                cpu_min(lanes, conv->outputs - channel), depth);
     }
 }
 
@@ -51,13 +56,16 @@ typedef struct {
     const float *zeros;
 } depthwise_job;
 
-static void list_inputs(const depthwise_job *job, cpu_line line, int64_t x, const float **inputs) {
+/* Whether any padding that they include is at the end of their rows. */
+static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, const float **inputs) {
     const cpu_window *w = &job->conv->window;
     const int64_t channels = job->conv->inputs, span = job->taps.span, step = job->taps.width > 1 ? 1 : w->stride[2];
     const float *input = job->data->sources[0], *zeros = job->zeros;
+    bool inside = x * w->stride[2] >= w->pad[2];
     for (int64_t z = 0; z < w->kernel[0]; z++) {
         for (int64_t y = 0; y < w->kernel[1]; y++) {
             int64_t start = cpu_input_line(w, line, z, y), width = start < 0 ? 0 : w->input[2];
+            inside &= start >= 0;
             for (int64_t tap = 0; tap < job->taps.per_row; tap++) {
                 int64_t at = cpu_tap_position(w, 2, x, tap);
                 for (int64_t i = 0; i < span; i++, at += step)
@@ -65,6 +73,7 @@ static void list_inputs(const depthwise_job *job, cpu_line line, int64_t x, cons
             }
         }
     }
+    return inside;
 }
 
 static void convolve_lines(const void *context, int64_t begin, int64_t end, int worker) {
@@ -75,6 +84,7 @@ static void convolve_lines(const void *context, int64_t begin, int64_t end, int 
     cpu_depthwise_run run = {
         .channels = channels,
         .lines = job->taps.lines,
+        .group = group_size(job->conv),
         .width = job->taps.width,
         .step = job->taps.step,
         .inputs = inputs,
@@ -84,10 +94,13 @@ static void convolve_lines(const void *context, int64_t begin, int64_t end, int 
     while (begin < end) {
         int64_t index = begin / per_line, x = begin % per_line * CPU_DEPTHWISE_PIXELS;
         cpu_line line = cpu_line_at(w, index);
-        for (; x < w->output[2] && begin < end; x += CPU_DEPTHWISE_PIXELS, begin++) {
+        /* Away from the padding, one list serves the rest of a line. */
+        for (bool listed = false; x < w->output[2] && begin < end; x += CPU_DEPTHWISE_PIXELS, begin++) {
             run.pixels = cpu_min(CPU_DEPTHWISE_PIXELS, w->output[2] - x);
             run.target.offset = (index * w->output[2] + x) * channels;
-            list_inputs(job, line, x, inputs);
+            listed = listed && cpu_tap_position(w, 2, x + CPU_DEPTHWISE_PIXELS - 1, w->kernel[2] - 1) < w->input[2];
+            run.shift = listed ? run.shift + CPU_DEPTHWISE_PIXELS * w->stride[2] * channels : 0;
+            if (!listed) listed = list_inputs(job, line, x, inputs);
             job->isa->depthwise(&run);
         }
     }

@@ -1,4 +1,5 @@
 /* Convolution as a product whose left rows are lists of pointers into the input, with padding pointing at zeros.
+ * An input with few channels is copied into whole rows instead, its runs being too short to be worth a pointer.
  * A transposed convolution is one such product for each phase of its stride. */
 #include "compute/conv.h"
 #include "compute/gemm.h"
@@ -67,17 +68,14 @@ static int64_t layer_size(const cpu_isa *isa, const cpu_conv *conv) {
     return cpu_panels_size(isa, most_depth(conv), conv->outputs / conv->groups);
 }
 
-/* With few channels, a whole row of taps is read as one run, and copied only where it crosses the border. */
-static bool joins_taps(const cpu_conv *conv) {
+static bool copies_rows(const cpu_conv *conv) {
     return conv->inputs < NARROW_CHANNELS && conv->groups == 1 && !conv->transposed && conv->window.kernel[2] > 1 &&
            conv->window.dilation[2] == 1;
 }
 
 static int64_t run_length(const cpu_conv *conv) {
-    return conv->inputs / conv->groups * (joins_taps(conv) ? conv->window.kernel[2] : 1);
+    return copies_rows(conv) ? most_depth(conv) : conv->inputs / conv->groups;
 }
-
-static int64_t zero_floats(const cpu_conv *conv) { return run_length(conv) * conv->groups; }
 
 /* How many narrow groups share one list of pointers, which would cost more than one's arithmetic. */
 static int64_t bundle_size(const cpu_isa *isa, const cpu_conv *conv) {
@@ -97,9 +95,7 @@ bool cpu_conv_is_product(const cpu_conv *conv) {
 }
 
 static int64_t scratch_per_pixel(const cpu_conv *conv) {
-    int64_t taps = most_taps(conv);
-    return joins_taps(conv) ? taps / conv->window.kernel[2] * CPU_POINTER_FLOATS + taps * conv->inputs
-                            : taps * CPU_POINTER_FLOATS;
+    return most_taps(conv) * (copies_rows(conv) ? conv->inputs : CPU_POINTER_FLOATS);
 }
 
 static int64_t worker_floats(const cpu_conv *conv) {
@@ -111,8 +107,30 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     int64_t pixels = conv->window.batch * cpu_volume(conv->window.output);
     conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
     conv->scratch_floats = cpu_conv_is_product(conv) ? 0 : machine->threads * worker_floats(conv);
-    conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + zero_floats(conv);
+    conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + conv->inputs;
     return true;
+}
+
+/* Where the outputs would leave much of a vector idle, and the inputs would not. */
+static bool plan_narrow(const cpu_machine *machine, cpu_conv *conv) {
+    const int64_t lanes = machine->isa->lanes;
+    if (conv->outputs / conv->groups > lanes * 3 / 4 || run_length(conv) < lanes) return false;
+    plan(machine, conv);
+    conv->scratch_floats = machine->threads * worker_floats(conv); /* even a plain product goes through pointers */
+    return true;
+}
+
+/* With `one_run`, the taps of a column lie together. */
+static void pack_for_dot(const cpu_matrix *matrix, bool one_run, float *packed) {
+    const int64_t tap_step = one_run ? 1 : matrix->columns, column_step = one_run ? cpu_volume(matrix->taps) : 1;
+    for (int64_t tap = 0; tap < cpu_volume(matrix->taps); tap++) {
+        const float *from = matrix->data + cpu_tap_offset(matrix, tap);
+        for (int64_t column = 0; column < matrix->columns; column++) {
+            for (int64_t k = 0; k < matrix->depth; k++)
+                packed[(tap * tap_step + column * column_step) * matrix->depth + k] =
+                    from[column * matrix->column_stride + k * matrix->depth_stride];
+        }
+    }
 }
 
 static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
@@ -128,72 +146,87 @@ static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *
             matrix.taps[axis] = p.window.kernel[axis];
             matrix.tap_strides[axis] = p.tap_step[axis] * stride;
         }
-        cpu_pack_matrix(machine, &matrix, packed);
+        if (conv->method == &cpu_conv_narrow)
+            pack_for_dot(&matrix, copies_rows(conv), packed);
+        else
+            cpu_pack_matrix(machine, &matrix, packed);
         packed += layer_size(machine->isa, conv);
     }
-    memset(packed, 0, (size_t)zero_floats(conv) * sizeof *packed);
+    memset(packed, 0, (size_t)conv->inputs * sizeof *packed);
 }
 
 typedef struct {
-    const cpu_isa *isa;
+    const cpu_machine *machine;
     const cpu_conv *conv;
     const cpu_conv_data *data;
     cpu_blocks blocks;
     int64_t worker_floats, bundle;
 } direct_job;
 
-/* The left rows of a product, as they are being listed. */
+/* The left rows of a product, as they are being gathered. */
 typedef struct {
     const cpu_window *window;
     const float *input, *zeros;
-    int64_t channels;
-    int64_t joined;   /* taps in a run */
-    int64_t per_line; /* runs in a row of taps */
-    int64_t taps;     /* runs for an output */
-    const float **runs;
-    float *copies;
-} listing;
+    int64_t channels, taps;
+    bool copies; /* `rows` is [pixels][taps][channels] floats, rather than [pixels][taps] pointers */
+    void *rows;
+} gathering;
 
-static const float *copy_border_run(listing *list, const float *line, int64_t x) {
-    float *copy = list->copies;
-    for (int64_t end = x + list->joined; x < end; x++) {
-        const float *pixel = cpu_inside(x, list->window->input[2]) ? line + x * list->channels : list->zeros;
-        for (int64_t channel = 0; channel < list->channels; channel++) *list->copies++ = pixel[channel];
-    }
-    return copy;
+/* What one row of taps reads for `count` neighbouring outputs. */
+typedef struct {
+    const float *line; /* NULL in the padding */
+    int64_t x, count;
+    int64_t place; /* of the first output's first tap, among those of all rows */
+} stretch;
+
+static const float *pixel_at(const gathering *g, const float *line, int64_t x) {
+    return line && cpu_inside(x, g->window->input[2]) ? line + x * g->channels : g->zeros;
 }
 
-/* Lists one run for each of `count` outputs, the first of which starts at `x` in `line`. */
-static void list_run(listing *list, const float **runs, const float *line, int64_t x, int64_t count) {
-    const int64_t starts = cpu_max(0, list->window->input[2] - list->joined + 1), stride = list->window->stride[2];
-    const int64_t channels = list->channels, taps = list->taps;
-    for (int64_t i = 0; i < count; i++, x += stride) {
-        if (line && cpu_inside(x, starts))
-            runs[i * taps] = line + x * channels;
-        else
-            runs[i * taps] = line && list->joined > 1 ? copy_border_run(list, line, x) : list->zeros;
+static void point_at(gathering g, stretch s) {
+    const cpu_window *w = g.window;
+    for (int64_t tap = 0, stride = w->stride[2]; tap < w->kernel[2]; tap++) {
+        const float **runs = (const float **)g.rows + s.place + tap;
+        for (int64_t i = 0, x = cpu_tap_position(w, 2, s.x, tap); i < s.count; i++, x += stride)
+            runs[i * g.taps] = pixel_at(&g, s.line, x);
     }
 }
 
-static void list_pixels(listing *list, int64_t pixel, int64_t count) {
-    const cpu_window *w = list->window;
-    for (int64_t done = 0, length = 0; done < count; done += length) {
-        cpu_line line = cpu_line_at(w, (pixel + done) / w->output[2]);
-        int64_t x = (pixel + done) % w->output[2];
-        const float **runs = list->runs + done * list->taps;
-        length = cpu_min(count - done, w->output[2] - x);
+static void copy_taps(gathering g, stretch s) {
+    const cpu_window *w = g.window;
+    const int64_t bytes = g.channels * (int64_t)sizeof(float), last = w->input[2] - w->kernel[2];
+    for (int64_t i = 0, count = 0; i < s.count; i += count) {
+        const int64_t x = cpu_tap_position(w, 2, s.x + i, 0);
+        float *to = (float *)g.rows + (s.place + i * g.taps) * g.channels;
+        if (s.line && x >= 0 && x <= last) {
+            count = cpu_min(s.count - i, (last - x) / w->stride[2] + 1);
+            cpu_copy_blocks(s.line + x * g.channels, w->stride[2] * bytes, to, g.taps * bytes, count,
+                            w->kernel[2] * bytes);
+            continue;
+        }
+        count = s.line ? 1 : s.count;
+        for (int64_t tap = 0; tap < w->kernel[2]; tap++)
+            cpu_copy_blocks(pixel_at(&g, s.line, x + tap), 0, to + tap * g.channels, g.taps * bytes, count, bytes);
+    }
+}
+
+static void gather_rows(const gathering *g, int64_t pixel, int64_t count) {
+    const cpu_window *w = g->window;
+    for (int64_t done = 0; done < count;) {
+        const cpu_line line = cpu_line_at(w, (pixel + done) / w->output[2]);
+        stretch s = {.x = (pixel + done) % w->output[2], .place = done * g->taps};
+        s.count = cpu_min(count - done, w->output[2] - s.x);
         for (int64_t z = 0; z < w->kernel[0]; z++) {
-            for (int64_t y = 0; y < w->kernel[1]; y++) {
+            for (int64_t y = 0; y < w->kernel[1]; y++, s.place += w->kernel[2]) {
                 int64_t start = cpu_input_line(w, line, z, y);
-                const float *from = start < 0 ? NULL : list->input + start * list->channels;
-                for (int64_t tap = 0; tap < list->per_line; tap++)
-                    list_run(list, runs++, from, cpu_tap_position(w, 2, x, tap), length);
+                s.line = start < 0 ? NULL : g->input + start * g->channels;
+                (g->copies ? copy_taps : point_at)(*g, s);
             }
         }
+        done += s.count;
     }
 }
 
-/* Where pixel number `pixel` of a phase lies in the whole output. */
 static int64_t output_pixel(const cpu_conv *conv, const phase *p, int64_t pixel) {
     if (!conv->transposed) return pixel;
     const int64_t *extents = conv->window.output;
@@ -210,7 +243,7 @@ static void multiply_bundle(const direct_job *job, cpu_product *product, const f
         product->panels = panels + group * (job->blocks.layer_size / job->bundle);
         product->target.column = column + group * job->blocks.columns;
         product->target.offset = pixel * job->conv->outputs + product->target.column;
-        job->isa->multiply(product);
+        (job->conv->method == &cpu_conv_narrow ? job->machine->isa->dot : job->machine->isa->multiply)(product);
     }
 }
 
@@ -222,33 +255,32 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     phase p = phase_at(conv, block.layer * job->bundle / conv->groups);
     const cpu_window *w = &p.window;
     int64_t group = block.layer * job->bundle % conv->groups, column = group * job->blocks.columns + block.column;
-    int64_t joined = joins_taps(conv) ? w->kernel[2] : 1;
-    listing list = {
+    const gathering left = {
         .window = w,
         .input = data->sources[0] + group * (conv->inputs / conv->groups),
         .zeros = data->packed + job->blocks.layers * job->blocks.layer_size,
         .channels = conv->inputs,
-        .joined = joined,
-        .per_line = w->kernel[2] / joined,
-        .taps = cpu_volume(w->kernel) / joined,
-        .runs = (const float **)(data->scratch + worker * job->worker_floats),
+        .taps = cpu_volume(w->kernel),
+        .copies = copies_rows(conv),
+        .rows = data->scratch + worker * job->worker_floats,
     };
     cpu_product product = {
         .columns = block.columns,
         .depth = run_length(conv),
-        .taps = list.taps,
-        .runs = list.runs,
+        .taps = left.copies ? 1 : left.taps,
+        .left = left.rows,
+        .left_stride = run_length(conv),
+        .runs = left.copies ? NULL : left.rows,
         .target = {data->output, 0, column, conv->outputs * p.step[2], &data->epilogue},
-        .next_panels = cpu_next_panels(&job->blocks, block, data->packed),
+        .next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, data->packed, worker),
     };
     const float *panels =
-        data->packed + block.layer * job->blocks.layer_size + block.column * list.taps * product.depth;
+        data->packed + block.layer * job->blocks.layer_size + block.column * product.taps * product.depth;
     int64_t end = cpu_min(block.row + block.rows, w->batch * cpu_volume(w->output));
     for (int64_t pixel = block.row; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, conv->batch_size));
         if (conv->transposed) product.rows = cpu_min(product.rows, w->output[2] - pixel % w->output[2]);
-        list.copies = (float *)(list.runs + product.rows * list.taps);
-        list_pixels(&list, pixel, product.rows);
+        gather_rows(&left, pixel, product.rows);
         multiply_bundle(job, &product, panels, output_pixel(conv, &p, pixel), column);
     }
 }
@@ -258,7 +290,7 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     int64_t rows = w->batch;
     for (int axis = 0; axis < CPU_AXES; axis++)
         rows *= cpu_ceil_div(w->output[axis], conv->transposed ? w->stride[axis] : 1);
-    if (cpu_conv_is_product(conv)) {
+    if (cpu_conv_is_product(conv) && conv->method == &cpu_conv_direct) {
         cpu_gemm_run(machine, &(cpu_gemm){rows, conv->outputs, conv->inputs, data->sources[0], data->packed,
                                           data->output, .epilogue = data->epilogue});
         return;
@@ -267,7 +299,8 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups / bundle, rows,
                                        conv->outputs / conv->groups, most_depth(conv) * bundle, INT64_MAX);
     cpu_pool_run(machine->pool, blocks.count, convolve_block,
-                 &(direct_job){machine->isa, conv, data, blocks, worker_floats(conv), bundle});
+                 &(direct_job){machine, conv, data, blocks, worker_floats(conv), bundle});
 }
 
+const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, false};
 const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, false};

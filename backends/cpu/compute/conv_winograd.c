@@ -162,9 +162,8 @@ static void transform_inputs(const void *context, int64_t begin, int64_t end, in
 }
 
 /* Returns what is left of `data`. */
-static cpu_lookahead multiply_block(const batch *b, int64_t index, cpu_lookahead data) {
+static cpu_lookahead multiply_block(const batch *b, cpu_block block, cpu_lookahead panels, cpu_lookahead data) {
     static const cpu_epilogue nothing;
-    cpu_block block = cpu_block_at(&b->blocks, index);
     int64_t start = block.layer * b->stride + block.row * b->g.width;
     if (block.row >= b->tiles) return data;
     cpu_product product = {
@@ -176,7 +175,7 @@ static cpu_lookahead multiply_block(const batch *b, int64_t index, cpu_lookahead
         .left_stride = b->g.width,
         .panels = b->data->packed + block.layer * b->g.weight_size + block.column * b->g.depth,
         .target = {b->sums, start + block.column, block.column, b->g.width, &nothing},
-        .next_panels = cpu_next_panels(&b->blocks, block, b->data->packed),
+        .next_panels = panels,
         .next_data = data,
     };
     b->machine->isa->multiply(&product);
@@ -184,8 +183,9 @@ static cpu_lookahead multiply_block(const batch *b, int64_t index, cpu_lookahead
 }
 
 static void multiply_shared_block(const void *context, int64_t index, int worker) {
-    (void)worker;
-    multiply_block(context, index, (cpu_lookahead){0});
+    const batch *b = context;
+    multiply_block(b, cpu_block_at(&b->blocks, index),
+                   cpu_panels_ahead(b->machine, &b->blocks, index, b->data->packed, worker), (cpu_lookahead){0});
 }
 
 static void transform_outputs(const void *context, int64_t begin, int64_t end, int worker) {
@@ -194,7 +194,6 @@ static void transform_outputs(const void *context, int64_t begin, int64_t end, i
     (void)worker;
     for (int64_t i = begin; i < end; i++) {
         corner at = corner_of(b, b->first + i);
-
         b->machine->isa->winograd_output(
             &(cpu_winograd_tile){b->g.edge, channels, b->sums + i * b->g.width, b->stride},
             cpu_min(b->g.edge, extents[1] - at.line.y), cpu_min(b->g.edge, extents[2] - at.x), extents[2] * channels,
@@ -243,8 +242,9 @@ static void convolve_batch(const void *context, int64_t index, int worker) {
     int count = list_input_spans(&b, b.first + b.tiles, spans);
     count += list_output_spans(&b, spans + count);
     spans[count] = (cpu_lookahead){0};
-    for (int64_t block = 0, span = 0; block < b.blocks.count; block++) {
-        spans[span] = multiply_block(&b, block, spans[span]);
+    for (int64_t i = 0, span = 0; i < b.blocks.count; i++) {
+        const cpu_block block = cpu_block_at(&b.blocks, i);
+        spans[span] = multiply_block(&b, block, cpu_next_panels(&b.blocks, block, b.data->packed), spans[span]);
         if (span < count && spans[span].next >= spans[span].end) span++;
     }
     transform_outputs(&b, 0, b.tiles, worker);

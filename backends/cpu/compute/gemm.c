@@ -36,7 +36,8 @@ static void multiply_block(const void *context, int64_t index, int worker) {
     };
     if (gemm->panels) {
         product.panels = gemm->panels + block.column * gemm->depth;
-        product.next_panels = cpu_next_panels(&job->blocks, block, gemm->panels);
+        product.next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, gemm->panels, worker);
+
     } else {
         float *panels = gemm->scratch + worker * worker_floats(isa, &job->blocks);
         cpu_matrix right = gemm->right;
@@ -44,9 +45,6 @@ static void multiply_block(const void *context, int64_t index, int worker) {
         cpu_pack_columns(isa, &right, block.column, block.column + block.columns, panels);
         product.panels = panels;
     }
-    if (block.column == 0 && block.rows * gemm->depth <= job->machine->cache_floats)
-        product.next_data = (cpu_lookahead){product.left + cpu_min(CPU_TILE_ROWS, block.rows) * gemm->depth,
-                                            product.left + block.rows * gemm->depth};
     isa->multiply(&product);
 }
 

@@ -70,19 +70,30 @@ typedef struct {
     char *to;
 } copy_job;
 
-/* Steps are in bytes. A short block is one move, where a call of memcpy() would cost many. */
-static void copy_blocks(const char *from, int64_t from_step, char *to, int64_t to_step, int64_t count, int64_t bytes) {
-#define COPY_EACH(size)                                                                                                \
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, size)
-    switch (bytes) {
-    case 1: COPY_EACH(1); break;
-    case 2: COPY_EACH(2); break;
-    case 4: COPY_EACH(4); break;
-    case 8: COPY_EACH(8); break;
-    case 12: COPY_EACH(12); break;
-    case 16: COPY_EACH(16); break;
-    default: COPY_EACH((size_t)bytes);
-    }
+/* A short block is a few moves, of which the last may overlap, where a call of memcpy() would cost many. */
+void cpu_copy_blocks(const void *source, int64_t from_step, void *result, int64_t to_step, int64_t count,
+                     int64_t bytes) {
+    const char *from = source;
+    char *to = result;
+#define MOVE(offset, size) memcpy(to + i * to_step + (offset), from + i * from_step + (offset), size)
+#define EACH_BLOCK(...)                                                                                                \
+    for (int64_t i = 0; i < count; i++) __VA_ARGS__
+    if (bytes == 1)
+        EACH_BLOCK(MOVE(0, 1));
+    else if (bytes == 2)
+        EACH_BLOCK(MOVE(0, 2));
+    else if (bytes == 4)
+        EACH_BLOCK(MOVE(0, 4));
+    else if (bytes < 8 || bytes > 96)
+        EACH_BLOCK(MOVE(0, (size_t)bytes));
+    else if (bytes <= 16)
+        EACH_BLOCK(MOVE(0, 8), MOVE(bytes - 8, 8));
+    else if (bytes <= 32)
+        EACH_BLOCK(MOVE(0, 16), MOVE(bytes - 16, 16));
+    else if (bytes <= 48)
+        EACH_BLOCK(MOVE(0, 32), MOVE(bytes - 16, 16));
+    else
+        EACH_BLOCK(MOVE(0, 48), MOVE(bytes - 48, 48));
 }
 
 static void copy_piece(const void *context, const cpu_piece *piece) {
@@ -92,7 +103,7 @@ static void copy_piece(const void *context, const cpu_piece *piece) {
     char *to = job->to + piece->offsets[0] * size;
     cpu_loop rows = piece->rows, columns = piece->columns;
     if (columns.strides[0] == 1 && columns.strides[1] == 1) {
-        copy_blocks(from, rows.strides[1] * size, to, rows.strides[0] * size, rows.extent, columns.extent * size);
+        cpu_copy_blocks(from, rows.strides[1] * size, to, rows.strides[0] * size, rows.extent, columns.extent * size);
         return;
     }
     if (size == sizeof(float) && columns.strides[0] == 1 && rows.strides[1] == 1) {
@@ -103,8 +114,8 @@ static void copy_piece(const void *context, const cpu_piece *piece) {
     cpu_loop inner = rows.extent > columns.extent ? rows : columns,
              outer = rows.extent > columns.extent ? columns : rows;
     for (int64_t i = 0; i < outer.extent; i++) {
-        copy_blocks(from + i * outer.strides[1] * size, inner.strides[1] * size, to + i * outer.strides[0] * size,
-                    inner.strides[0] * size, inner.extent, size);
+        cpu_copy_blocks(from + i * outer.strides[1] * size, inner.strides[1] * size, to + i * outer.strides[0] * size,
+                        inner.strides[0] * size, inner.extent, size);
     }
 }
 

@@ -33,5 +33,9 @@ typedef void cpu_piece_task(const void *context, const cpu_piece *piece);
 void cpu_for_pieces(const cpu_machine *machine, const cpu_nest *nest, int64_t most_columns, int64_t work,
                     cpu_piece_task *task, const void *context);
 
+/* Copies `count` blocks of `bytes` on the calling thread. Steps are in bytes too. */
+void cpu_copy_blocks(const void *source, int64_t from_step, void *result, int64_t to_step, int64_t count,
+                     int64_t bytes);
+
 /* Copies operand 1 to operand 0, in elements of `size` bytes: 1, 2, 4 or 8. */
 void cpu_copy(const cpu_machine *machine, const cpu_nest *nest, size_t size, const void *from, void *to);

@@ -25,13 +25,11 @@ static void pack_tap(const cpu_isa *isa, const cpu_matrix *matrix, const float *
 }
 
 void cpu_pack_columns(const cpu_isa *isa, const cpu_matrix *matrix, int64_t begin, int64_t end, float *panels) {
-    const int64_t *taps = matrix->taps, *strides = matrix->tap_strides;
     if (!matrix->depth) return;
     for (int64_t column = begin; column < end; column += isa->panel) {
         int64_t columns = cpu_min(isa->panel, end - column), width = cpu_round_up(columns, isa->lanes);
-        for (int64_t tap = 0; tap < cpu_volume(taps); tap++, panels += matrix->depth * width) {
-            int64_t offset = tap / taps[2] / taps[1] * strides[0] + tap / taps[2] % taps[1] * strides[1] +
-                             tap % taps[2] * strides[2];
+        for (int64_t tap = 0; tap < cpu_volume(matrix->taps); tap++, panels += matrix->depth * width) {
+            int64_t offset = cpu_tap_offset(matrix, tap);
             pack_tap(isa, matrix, matrix->data + column * matrix->column_stride + offset, columns, width, panels);
         }
     }
@@ -72,12 +70,15 @@ cpu_blocks cpu_cut_blocks(const cpu_machine *machine, int64_t layers, int64_t ro
     cpu_blocks blocks = {.layers = layers, .rows = rows, .columns = columns, .depth = depth, .panel = panel};
     blocks.layer_size = cpu_panels_size(machine->isa, depth, columns);
     /* The panels in use and those being fetched share the cache with rows that pass through it. */
-    int64_t fitting = cpu_min(most_floats, machine->cache_floats / 4) / (panel * cpu_max(1, depth));
+    if (rows > 1 || most_floats < INT64_MAX) most_floats = cpu_min(most_floats, machine->cache_floats / 4);
+    int64_t fitting = cpu_min(panels, most_floats / (panel * cpu_max(1, depth)));
     blocks.across = cpu_ceil_div(panels, cpu_max(1, fitting));
     blocks.down = cpu_max(1, cpu_ceil_div(rows, MOST_BLOCK_ROWS));
 
     double work = (double)layers * (double)cpu_max(rows, CPU_TILE_ROWS) * (double)columns * (double)depth;
     int64_t wanted = cpu_ceil_div(cpu_task_count(machine, work), cpu_max(1, layers));
+    /* A single row reuses nothing, and reads fastest from many panels side by side. */
+    if (rows == 1) wanted = cpu_min(wanted, 2 * machine->threads);
     int64_t threads = cpu_min(wanted, layers < machine->threads ? machine->threads : 1);
     /* Threads that divide the rows each read all the panels, but keep their part of the image from layer to layer.
      * Threads that divide the columns must pass their results to each other, which is dearer, value for value. */
@@ -121,7 +122,25 @@ cpu_lookahead cpu_next_panels(const cpu_blocks *blocks, cpu_block block, const f
     int64_t size = blocks->across > 1 ? blocks->most_columns * blocks->depth : blocks->layer_size;
     int64_t next =
         block.layer * blocks->layer_size + (end < blocks->columns ? end * blocks->depth : blocks->layer_size);
-    if (size >= total) return (cpu_lookahead){0};
+    if (size >= total || blocks->rows == 1) return (cpu_lookahead){0};
     if (next == total) next = 0;
     return (cpu_lookahead){panels + next, panels + cpu_min(next + size, total)};
+}
+
+static cpu_lookahead *successor(cpu_trail *trail, const float *panels) {
+    return &trail->successors[(uint64_t)(uintptr_t)panels * 0x9E3779B97F4A7C15U >> (64 - CPU_TRAIL_BITS)];
+}
+
+cpu_lookahead cpu_panels_ahead(const cpu_machine *machine, const cpu_blocks *blocks, int64_t index, const float *panels,
+                               int worker) {
+    const cpu_block block = cpu_block_at(blocks, index);
+    if (!machine->trails) return cpu_next_panels(blocks, block, panels);
+    cpu_trail *trail = &machine->trails[worker];
+    if (trail->panels != panels) {
+        const float *first = panels + block.layer * blocks->layer_size + block.column * blocks->depth;
+        *successor(trail, trail->panels) = (cpu_lookahead){first, first + block.columns * blocks->depth};
+        trail->panels = panels;
+    }
+    const bool ends_share = (index + 1) * machine->threads % blocks->count < machine->threads;
+    return ends_share && blocks->rows > 1 ? *successor(trail, panels) : cpu_next_panels(blocks, block, panels);
 }

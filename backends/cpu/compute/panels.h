@@ -17,6 +17,11 @@ static inline cpu_matrix cpu_plain_matrix(const float *data, int64_t depth, int6
     return (cpu_matrix){data, columns, column_stride, depth, depth_stride, {1, 1, 1}, {0}};
 }
 
+static inline int64_t cpu_tap_offset(const cpu_matrix *matrix, int64_t tap) {
+    const int64_t *taps = matrix->taps, *strides = matrix->tap_strides;
+    return tap / taps[2] / taps[1] * strides[0] + tap / taps[2] % taps[1] * strides[1] + tap % taps[2] * strides[2];
+}
+
 static inline int64_t cpu_panels_size(const cpu_isa *isa, int64_t depth, int64_t columns) {
     return depth * cpu_round_up(columns, isa->lanes);
 }
@@ -45,3 +50,6 @@ cpu_block cpu_block_at(const cpu_blocks *blocks, int64_t index);
 
 /* The panels of the block after `block`, where those of all layers lie one after another. */
 cpu_lookahead cpu_next_panels(const cpu_blocks *blocks, cpu_block block, const float *panels);
+/* The same for a task of the pool. After a worker's last block come the panels that it went on to the time before. */
+cpu_lookahead cpu_panels_ahead(const cpu_machine *machine, const cpu_blocks *blocks, int64_t index, const float *panels,
+                               int worker);

@@ -8,7 +8,8 @@ typedef struct {
 } bookmark;
 
 static cpu_machine alone(const cpu_machine *machine) {
-    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, machine->scratch_floats / machine->threads};
+    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, machine->scratch_floats / machine->threads,
+                         NULL};
 }
 
 static int64_t row_floats(const cpu_conv *conv) { return conv->window.output[2] * conv->outputs; }
@@ -23,7 +24,8 @@ bool cpu_separable_plan(const cpu_machine *machine, cpu_separable *chain) {
         if (!stage->outputs) continue;
         if (stage->window.input[0] != 1 || stage->window.output[0] != 1) return false;
         cpu_conv_plan(&worker, stage);
-        if (stage->method != (stage == filter ? &cpu_conv_depthwise : &cpu_conv_direct)) return false;
+        const cpu_conv_method *method = stage->method == &cpu_conv_narrow ? &cpu_conv_direct : stage->method;
+        if (method != (stage == filter ? &cpu_conv_depthwise : &cpu_conv_direct)) return false;
         own = cpu_max(own, stage->scratch_floats);
     }
     if (!w->output[2]) return false;

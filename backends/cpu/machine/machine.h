@@ -4,12 +4,22 @@
 #include "machine/pool.h"
 #include "simd/routines.h"
 
+enum { CPU_TRAIL_BITS = 8 };
+
+/* The order in which one worker has met packed weights, so that a layer can fetch the next one's. They may have been
+ * freed since, or share a slot with others: the addresses are only ever prefetched. */
+typedef struct {
+    const float *panels; /* the latest */
+    cpu_lookahead successors[1 << CPU_TRAIL_BITS];
+} cpu_trail;
+
 typedef struct {
     const cpu_isa *isa;
     cpu_pool *pool;
     int64_t threads;
     int64_t cache_floats;   /* in the second-level cache of one core */
     int64_t scratch_floats; /* that one step should stay under, all workers together */
+    cpu_trail *trails;      /* one for each worker, or NULL */
 } cpu_machine;
 
 /* The best instruction set that this processor has, or the one called `name`: NULL if that cannot run here. */

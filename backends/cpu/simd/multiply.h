@@ -3,9 +3,10 @@
 #include "simd/epilogue.h"
 
 enum {
-    STEPS = 4,                   /* of depth, in one turn of the loop */
-    FETCHES = LANES > 8 ? 4 : 2, /* of the next panels, in one turn */
-    LONE_PARTS = 8,              /* a single row needs this many sums in flight to hide the latency of each */
+    STEPS = 4,                                   /* of depth, in one turn of the loop */
+    FETCHES = LANES > 8 ? 4 : 2,                 /* of the next panels, in one turn */
+    WIDEST_PACE = FETCHES / 2 * CPU_LINE_FLOATS, /* floats of them in one turn of a plain product */
+    LONE_PARTS = 8, /* a single row needs this many sums in flight to hide the latency of each */
 };
 
 /* The sums of a tile, and where its next operands lie. */
@@ -69,6 +70,12 @@ TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t st
     }
 }
 
+TEMPLATE void prefetch_target(cpu_target target, int rows, int parts) {
+    const float *residual = target.epilogue->residual;
+    if (!INTEGERS) prefetch_block(target.base + target.offset, rows, parts, target.stride, true);
+    if (residual) prefetch_block(residual + target.offset, rows, parts, target.stride, false);
+}
+
 /* Computes `rows` rows from `first`, in tiles `parts` vectors wide, from `column` up to `end`. */
 TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first, int64_t column, int64_t end) {
     tile t = {.panel_size = PANEL * p->taps * p->depth};
@@ -76,10 +83,10 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
         UNROLLED for (int row = 0; row < rows; row++) t.left[row] = p->left + (first + row) * p->left_stride;
     }
     for (; column < end; column += (int64_t)parts * LANES) {
-        int64_t offset = p->target.offset + first * p->target.stride + column;
-        if (!INTEGERS) prefetch_block(p->target.base + offset, rows, parts, p->target.stride, true);
-        if (p->target.epilogue->residual)
-            prefetch_block(p->target.epilogue->residual + offset, rows, parts, p->target.stride, false);
+        cpu_target target = p->target;
+        target.offset += first * target.stride + column;
+        target.column += column;
+        prefetch_target(target, rows, parts);
         t.right = p->panels + column * p->taps * p->depth;
         EACH_SUM(row, part) t.sums[row * parts + part] = (vector){0};
         for (int64_t tap = 0; tap < p->taps; tap++) {
@@ -92,9 +99,6 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
             }
             add_run(&t, rows, parts, p);
         }
-        cpu_target target = p->target;
-        target.offset = offset;
-        target.column += column;
         if (INTEGERS && target.epilogue->integers)
             finish_slowly(SIMD(requantize), t.sums, rows, parts, rows, end - column, target);
         else
@@ -102,13 +106,46 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
     }
 }
 
+/* The same for the commonest product, whose tiles may be too shallow to pay for all that setting out. */
+TEMPLATE void multiply_plain_tiles(cpu_product *p, int rows, int parts, int64_t first, int64_t column, int64_t end) {
+    const int64_t depth = p->depth, width = (int64_t)parts * LANES;
+    const int64_t pace = p->next_panels.next < p->next_panels.end ? cpu_min(p->pace * FETCHES, WIDEST_PACE) : 0;
+    const float *ahead = pace ? p->next_panels.next : p->panels;
+    tile t = {.right = p->panels + column * depth};
+    cpu_target target = p->target;
+    target.offset += first * target.stride + column;
+    target.column += column;
+    UNROLLED for (int row = 0; row < rows; row++) t.left[row] = p->left + (first + row) * p->left_stride;
+    for (; column < end; column += width) {
+        prefetch_target(target, rows, parts);
+        EACH_SUM(row, part) t.sums[row * parts + part] = (vector){0};
+        int64_t k = 0;
+        for (; k < (depth & -STEPS); k += STEPS, ahead += pace) {
+            UNROLLED for (int i = 0; i < WIDEST_PACE; i += CPU_LINE_FLOATS) __builtin_prefetch(ahead + i, 0, 2);
+            UNROLLED for (int step = 0; step < STEPS; step++) add_outer_product(&t, rows, parts, k + step);
+        }
+        _Pragma("GCC unroll 1") for (; k < depth; k++) add_outer_product(&t, rows, parts, k);
+        finish_block(t.sums, rows, parts, rows, end - column, target);
+        target.offset = step_by(target.offset, width);
+        target.column += width;
+    }
+    if (pace) p->next_panels.next = ahead;
+}
+
 typedef void tiles_routine(cpu_product *p, int64_t first, int64_t column, int64_t end);
 
+/* Each form is a function of its own, so that it has all the registers. */
 #define DEFINE_TILES(rows, parts)                                                                                      \
     static void tiles_##rows##_##parts(cpu_product *p, int64_t first, int64_t column, int64_t end) {                   \
         multiply_tiles(p, rows, parts, first, column, end);                                                            \
+    }                                                                                                                  \
+    static void plain_tiles_##rows##_##parts(cpu_product *p, int64_t first, int64_t column, int64_t end) {             \
+        if (INTEGERS || (rows) < CPU_TILE_ROWS - 1)                                                                    \
+            tiles_##rows##_##parts(p, first, column, end);                                                             \
+        else                                                                                                           \
+            multiply_plain_tiles(p, rows, parts, first, column, end);                                                  \
     }
-#define LIST_TILES(rows, parts) [(rows)-1][(parts)-1] = tiles_##rows##_##parts,
+#define LIST_TILES(rows, parts) [(rows)-1][(parts)-1] = {tiles_##rows##_##parts, plain_tiles_##rows##_##parts},
 #define EACH_HEIGHT(X, parts) X(1, parts) X(2, parts) X(3, parts) X(4, parts) X(5, parts) X(6, parts)
 #if PANEL_VECTORS == 2
 #define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
@@ -117,7 +154,10 @@ typedef void tiles_routine(cpu_product *p, int64_t first, int64_t column, int64_
 #endif
 
 EACH_SHAPE(DEFINE_TILES)
-DEFINE_TILES(1, LONE_PARTS)
+
+__attribute__((noinline)) static void lone_tiles(cpu_product *p, int64_t end) {
+    multiply_tiles(p, 1, LONE_PARTS, 0, 0, end);
+}
 
 /* The last rows are shared out evenly: a tile of few rows would wait on its own sums. */
 static int64_t next_height(int64_t rows) {
@@ -134,18 +174,20 @@ static int64_t even_pace(const cpu_product *p) {
 }
 
 void MULTIPLY(cpu_product *product) {
-    static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS] = {EACH_SHAPE(LIST_TILES)};
+    static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS][2] = {EACH_SHAPE(LIST_TILES)};
     int64_t columns = product->columns, begin = 0;
     int64_t last_parts = cpu_ceil_div(columns, LANES) % PANEL_VECTORS;
     int64_t whole = last_parts ? columns - columns % PANEL : columns;
+    /* With few rows a product waits for its panels, and needs the faster fetching of the general form. */
+    const bool plain = !product->runs && !product->next_data.next && product->rows / CPU_TILE_ROWS >= 3;
     product->pace = even_pace(product);
     if (product->rows == 1) {
         begin = whole - whole % ((int64_t)LONE_PARTS * LANES);
-        tiles_1_LONE_PARTS(product, 0, 0, begin);
+        lone_tiles(product, begin);
     }
     for (int64_t row = 0, height = 0; row < product->rows; row += height) {
         height = next_height(product->rows - row);
-        shapes[height - 1][PANEL_VECTORS - 1](product, row, begin, whole);
-        if (last_parts) shapes[height - 1][last_parts - 1](product, row, whole, columns);
+        shapes[height - 1][PANEL_VECTORS - 1][plain](product, row, begin, whole);
+        if (last_parts) shapes[height - 1][last_parts - 1][plain](product, row, whole, columns);
     }
 }

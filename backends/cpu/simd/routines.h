@@ -99,14 +99,21 @@ typedef struct {
  * taps, and a line reads (CPU_DEPTHWISE_PIXELS - 1) * `step` + `width` pixels. */
 typedef struct {
     int64_t pixels, channels, lines;
+    int64_t group;              /* channels that each output reads: 1, or as cpu_depthwise_mixes allows */
     int width, step;            /* as cpu_depthwise_slides allows, or both 1 */
     const float *const *inputs; /* [lines][pixels that a line reads] */
-    const float *weights;       /* [channels / lanes][lines][width][lanes] */
+    int64_t shift;              /* added to each of those */
+    const float *weights;       /* [channels / lanes][group][lines][width][lanes] */
     cpu_target target;
 } cpu_depthwise_run;
 
 static inline bool cpu_depthwise_slides(int64_t width, int64_t step) {
     return (step <= 2 && (width == 3 || width == 5)) || (step == 1 && width == 7);
+}
+
+/* Narrow groups slide too, if they lie evenly in the vectors. */
+static inline bool cpu_depthwise_mixes(int64_t width, int64_t group, int64_t lanes) {
+    return width == 3 && group >= 4 && lanes % group == 0;
 }
 
 /* One tile of Winograd's F(edge x edge, 3 x 3), for an edge of 2 or 4, in the transformed domain. */
@@ -157,6 +164,8 @@ typedef struct {
 } cpu_cell;
 
 typedef void cpu_multiply_routine(cpu_product *product);
+/* For at most `lanes` columns. The right matrix is [taps][columns][depth]. */
+typedef cpu_multiply_routine cpu_dot_routine;
 /* Sends `rows` by `columns` sums through the target's epilogue. They may already lie in the target. */
 typedef void cpu_finish_routine(const float *sums, int64_t stride, int64_t rows, int64_t columns,
                                 const cpu_target *target);
@@ -208,7 +217,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 
 /* clang-format off */
 #define CPU_ROUTINES(X) \
-    X(multiply) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
+    X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(rescale) X(step_cell) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
     X(multiply_integers) X(requantize) X(winograd_input_integers) X(winograd_output_integers) \

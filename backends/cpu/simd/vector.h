@@ -83,6 +83,17 @@ TEMPLATE integers lane_numbers(void) {
     return numbers;
 }
 
+/* Lane i takes lane `from[i]`, which on AVX2 must be in the same half. */
+TEMPLATE vector permute(vector value, integers from) {
+#if defined(CPU_ISA_AVX512)
+    return _mm512_permutexvar_ps((__m512i)from, value);
+#elif defined(CPU_ISA_AVX2)
+    return _mm256_permutevar_ps(value, (__m256i)from);
+#else
+    return (vector){value[from[0]], value[from[1]], value[from[2]], value[from[3]]};
+#endif
+}
+
 /* a * b + c */
 TEMPLATE vector multiply_add(vector a, vector b, vector c) {
 #if defined(X86)

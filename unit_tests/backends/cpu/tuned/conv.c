@@ -74,7 +74,7 @@ Test(tuned_conv, transposed) {
 Test(tuned_conv, depthwise) {
     for (int round = 0; round < 36; round++) {
         int64_t axes = round % 3 + 1;
-        geometry w = random_geometry(axes, between(2, 40));
+        geometry w = random_geometry(axes, between(9, 40));
         if (round % 2) { /* the widths and strides that have code of their own */
             w.kernel[axes - 1] = 3 + 2 * (round / 6 % 3);
             w.strides[axes - 1] = 1 + round / 18;
@@ -83,6 +83,47 @@ Test(tuned_conv, depthwise) {
         }
         check(with_epilogue(fv_conv_depthwise(g, input(&w.shape), FV_ATTRS(conv_depthwise, WINDOW(w, axes))), round),
               "depthwise");
+    }
+}
+
+Test(tuned_conv, groups_of_a_few_channels) {
+    for (int round = 0; round < 12; round++) {
+        int64_t axes = round % 3 + 1, groups = between(3, 5), channels = groups * (round % 4 < 3 ? 4 : 8);
+        geometry w = random_geometry(axes, channels);
+        w.kernel[axes - 1] = 3;
+        w.strides[axes - 1] = 1 + round % 2;
+        w.dilations[axes - 1] = 1;
+        w.shape.dims[axes + 1] = between(3, 20);
+        fv_tensor *y = fv_conv(g, input(&w.shape), channels, FV_ATTRS(conv, WINDOW(w, axes), .group = groups));
+        check(with_epilogue(y, round), channels == 4 * groups ? "depthwise" : "fused.Conv");
+    }
+}
+
+Test(tuned_conv, few_outputs) {
+    for (int round = 0; round < 27; round++) {
+        int64_t axes = round % 3 + 1, groups = round % 4 ? 1 : 2, outputs = groups * between(1, round < 18 ? 3 : 12);
+        geometry w = random_geometry(axes, groups * between(16, 40));
+        fv_tensor *x = input(&w.shape);
+        fv_tensor *y =
+            round % 2 ? fv_conv_transpose(g, x, outputs, FV_ATTRS(conv_transpose, WINDOW(w, axes), .group = groups))
+                      : fv_conv(g, x, outputs, FV_ATTRS(conv, WINDOW(w, axes), .group = groups));
+        check(with_epilogue(y, round), round < 18 ? "narrow" : "fused.Conv");
+    }
+    check(fv_conv(g, input(FV_SHAPE(2, 19, 9, 13)), 1, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))), "narrow");
+    check(fv_conv(g, input(FV_SHAPE(1, 9, 9, 13)), 3, FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3))), "narrow");
+}
+
+Test(tuned_conv, few_channels) {
+    for (int round = 0; round < 27; round++) {
+        int64_t axes = round % 3 + 1, groups = round % 4 ? 1 : between(2, 3);
+        geometry w = random_geometry(axes, groups * between(1, 7 / groups));
+        if (axes == 3) w.kernel[0] = 1, w.pads[0] = w.pads[3] = 0;
+        for (int64_t i = 0; i < axes; i++) w.strides[i] = between(1, w.kernel[i]);
+        w.shape.dims[axes + 1] += w.strides[axes - 1] * between(16, 160);
+        if (axes == 2) w.shape.dims[2] += between(0, 20);
+        fv_tensor *y = fv_conv(g, input(&w.shape), groups * between(1, 3 / groups),
+                               FV_ATTRS(conv, WINDOW(w, axes), .group = groups));
+        check(with_epilogue(y, round), "planar");
     }
 }
 
