@@ -25,7 +25,7 @@ fv_status fv_engine_create_buffer(fv_engine *engine, fv_buffer_kind kind, size_t
 void fv_buffer_destroy(fv_buffer *buffer) {
     if (!buffer) return;
     const fv_device *device = fv_engine_first(buffer->engine);
-    fv_engine_wait(buffer->engine);
+    fv_engine_settle(buffer->engine);
     buffer->engine->arena_moves++; /* a recording may hold the handle, and a new buffer may get the same one */
     if (buffer->handle)
         device->backend->deallocate(device->context, buffer->handle);

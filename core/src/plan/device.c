@@ -132,7 +132,15 @@ fv_status fv_engine_wait(fv_engine *engine) {
         const fv_status waited = fv_device_wait(*device);
         if (!status) status = waited;
     }
+    if (engine->unreported) status = fv_fail(engine->unreported, "%s", engine->unreported_message.text);
+    engine->unreported = FV_OK;
     return status;
+}
+
+void fv_engine_settle(fv_engine *engine) {
+    engine->unreported = fv_engine_wait(engine);
+    if (engine->unreported)
+        (void)snprintf(engine->unreported_message.text, sizeof engine->unreported_message.text, "%s", fv_last_error());
 }
 
 double fv_now_ms(void) {

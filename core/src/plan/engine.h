@@ -35,6 +35,8 @@ typedef struct fv_engine {
     uint64_t weight_bytes; /* packed or uploaded so far */
     bool arena_pinned;
     double done, told_at; /* the last progress reported, and when */
+    fv_status unreported; /* for the next wait, with its message */
+    fv_text unreported_message;
 } fv_engine;
 
 /* ---- Devices ---- */
@@ -49,6 +51,8 @@ static inline bool fv_is_host(const fv_device *home) { return !home->backend; }
 
 fv_status fv_device_wait(fv_device *device);
 fv_status fv_engine_wait(fv_engine *engine);
+/* Waits where no failure can be returned, and leaves any to the next fv_engine_wait(). */
+void fv_engine_settle(fv_engine *engine);
 /* Tells the user's callback, which may cancel the run. */
 fv_status fv_engine_progress(fv_engine *engine, double done);
 /* Repeats the last report if it was a while ago, so that a long tile or an untiled run can be cancelled too. */
