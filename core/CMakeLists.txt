@@ -16,8 +16,13 @@ target_compile_definitions(fovea PRIVATE FOVEA_VERSION="${PROJECT_VERSION}" FOVE
 target_link_libraries(fovea PRIVATE m $<$<BOOL:${FOVEA_THREADS}>:Threads::Threads>)
 if(BUILD_SHARED_LIBS)
   target_link_libraries(fovea PRIVATE ${CMAKE_DL_LIBS})
-  target_link_options(fovea PRIVATE LINKER:-Bsymbolic-functions)
+  target_link_options(fovea PRIVATE LINKER:-Bsymbolic-functions,--no-undefined-version
+                                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/fovea.map)
+  set_target_properties(fovea PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/fovea.map)
+endif()
+if(FOVEA_TESTS)
+  target_compile_options(fovea PRIVATE -g) # for abidiff
 endif()
 if(FOVEA_ONNX)
-  include(src/formats/onnx/onnx.cmake OPTIONAL)
+  include(src/formats/onnx/onnx.cmake)
 endif()

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import cffi
 
+HEADERS = "#include <fovea/fovea.h>\n#include <fovea/operator_type.h>\n"
 INLINE_FUNCTION = re.compile(r"^static inline [^{]*\{(?:[^\n]*\}$|.*?^\})", re.MULTILINE | re.DOTALL)
 
 
-def own_declarations(compiler: str, folder: str) -> str:
-    """Preprocesses the headers, and leaves out what comes from those of the system."""
-    source = "#include <fovea/fovea.h>\n#include <fovea/operator_type.h>\n"
+def own_declarations(compiler: str, folder: str, source: str) -> str:
+    """Preprocesses the headers that `source` includes, and leaves out what comes from those of the system."""
     command = [compiler, "-E", "-std=c11", "-D__attribute__(x)=", "-Iinclude", "-"]
     text = subprocess.check_output(command, input=source, text=True, cwd=Path(folder).parent)
     lines, own = [], False
@@ -29,7 +29,7 @@ def own_declarations(compiler: str, folder: str) -> str:
 
 def main(compiler: str, folder: str, module: str) -> None:
     builder = cffi.FFI()
-    builder.cdef(own_declarations(compiler, folder))
+    builder.cdef(own_declarations(compiler, folder, HEADERS))
     builder.set_source("fovea._declarations", None)
     Path(module).unlink(missing_ok=True)  # cffi would leave an equal file with its old date
     builder.emit_python_code(module)

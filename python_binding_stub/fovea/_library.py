@@ -15,7 +15,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 NATIVE = Path(__file__).parent / "native"
 ffi: Any = import_module("._declarations", __package__).ffi
-lib: Any = ffi.dlopen(str(NATIVE / "libfovea.so"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+lib: Any = ffi.dlopen(str(NATIVE / "libfovea.so.1"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
 NULL: C = ffi.NULL
 
 _ERRORS: dict[int, type[_errors.Error]] = {

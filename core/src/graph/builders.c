@@ -1,5 +1,5 @@
 /* Builders: each adds a node and returns a tensor, and the graph keeps the first error. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 #include "graph/layer.h"
 
 #define BUILD(graph, call)                                                                                             \

@@ -1,5 +1,5 @@
 /* Copies of nodes, of graphs, and of parts of graphs. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 static fv_status copy_tensor(fv_tensor *copy, const fv_tensor *model, fv_weights weights, bool inferred) {
     const bool source = fv_node_has(model->node, FV_OP_SOURCE);

@@ -1,5 +1,5 @@
 /* A node in terms of simpler ones, in a graph of its own or in its place. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 enum { MOST_NESTING = 64 };
 

@@ -2,7 +2,7 @@
 #ifndef FOVEA_NODE_FIELD_H
 #define FOVEA_NODE_FIELD_H
 
-#include "graph/graph.h"
+#include "graph/internal.h"
 #include "tensor/region.h"
 
 /* Every connected input whole, and the others empty: what hooks start from. */

@@ -1,5 +1,5 @@
 /* Graphs: membership, inputs and outputs, the kept error, and order. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 #include <fovea/recipes.h>
 #include <stdarg.h>

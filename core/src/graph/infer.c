@@ -1,5 +1,5 @@
 /* Types and shapes of one node, and what operators' hooks use to find them. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 const fv_shape *fv_input_shape(const fv_node *node, int index) { return fv_tensor_shape(fv_node_input(node, index)); }
 fv_dtype fv_input_dtype(const fv_node *node, int index) { return fv_tensor_dtype(fv_node_input(node, index)); }

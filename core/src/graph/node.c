@@ -1,5 +1,5 @@
 /* Nodes: their life, names and connections. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 enum { MOST_PORTS = 1 << 20 };
 

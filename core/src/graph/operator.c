@@ -1,5 +1,5 @@
 /* Operators: one table of attributes drives copying, checks, access by name and printing. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 #include "graph/value.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* Tensors: names, declared types and the values of producers. */
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 enum { GUESSED_EXTENT = 256 };
 

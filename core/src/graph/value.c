@@ -1,6 +1,6 @@
 #include "graph/value.h"
 
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

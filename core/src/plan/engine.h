@@ -2,7 +2,7 @@
 #ifndef FOVEA_ENGINE_H
 #define FOVEA_ENGINE_H
 
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 #include <fovea/plugin.h>
 

@@ -1,5 +1,5 @@
 /* Compiling a graph, and binding data to the plan. */
-#include "runtime/plan.h"
+#include "runtime/internal.h"
 
 #include <fovea/recipes.h>
 

@@ -1,5 +1,5 @@
 /* What a plan's last run did. */
-#include "runtime/plan.h"
+#include "runtime/internal.h"
 
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 

@@ -1,5 +1,5 @@
 /* Runs a plan: finds or compiles the variant of each segment in turn, and passes data from one to the next. */
-#include "runtime/plan.h"
+#include "runtime/internal.h"
 
 enum { MOST_VARIANTS = 32, MOST_SEGMENTS = 4096 };
 

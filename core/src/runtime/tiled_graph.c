@@ -1,5 +1,5 @@
 /* Tiling as a rewrite. */
-#include "runtime/plan.h"
+#include "runtime/internal.h"
 
 #include <fovea/tiles.h>
 

@@ -1,5 +1,5 @@
 /* Single tiles of a prepared plan, on memory that the caller keeps. */
-#include "runtime/plan.h"
+#include "runtime/internal.h"
 #include "tiling/merge.h"
 
 #include <fovea/tiles.h>

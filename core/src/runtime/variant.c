@@ -1,5 +1,5 @@
 /* Compiles a segment for the shapes, and where it matters the values, of its inputs. */
-#include "runtime/plan.h"
+#include "runtime/internal.h"
 #include "tensor/region.h"
 
 #include <fovea/recipes.h>

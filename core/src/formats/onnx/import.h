@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "formats/onnx/probe.h"
 #include "formats/onnx/tensor.h"
-#include "graph/graph.h"
+#include "graph/internal.h"
 
 #include <fovea/operator_type.h>
 #include <fovea/registry.h>
