@@ -9,6 +9,15 @@ bool lower_accepts(const lowering *how, const fv_node *node) {
     return true;
 }
 
+fv_tensor *lower_move_channels(fv_graph *graph, fv_tensor *x, bool to_last) {
+    if (!fv_tensor_shape(x)) return NULL;
+    const int64_t rank = fv_tensor_shape(x)->rank;
+    int64_t order[FV_MAX_RANK] = {0};
+    for (int64_t i = 1; i < rank; i++) order[i] = to_last ? i + 1 : i - 1;
+    order[to_last ? rank - 1 : 1] = to_last ? 1 : rank - 1;
+    return fv_transpose(graph, x, &(fv_ints){rank, order});
+}
+
 fv_status lower_graph(fv_graph *graph, const lowering *how) {
     FV_TRY(fv_remove_identities(graph));
     FV_TRY(fv_fold_pad(graph));

@@ -77,6 +77,7 @@ enum {
     LOWER_TO_HALF = 1 << 1,   /* float32 activations become float16, with Casts at the graph's ends; constants read
                                * by elementwise operators follow, and those of parameter ports stay float32 unless the
                                * port   must have the type of input 0, as LayerNormalization's do */
+    LOWER_AFFINE = 1 << 2, /* a factor and a term for each channel, which no layer can take, become a depthwise Conv */
 };
 
 typedef struct lowering {
@@ -85,6 +86,9 @@ typedef struct lowering {
     int64_t most_spatial_axes; /* windows with more are left alone */
     const char *backend;       /* if set, LOWER_TO_HALF leaves in float32 what its kernels refuse in float16 */
 } lowering;
+
+/* A builder: moves the second axis to the end, or the last to second place. */
+fv_tensor *lower_move_channels(fv_graph *graph, fv_tensor *x, bool to_last);
 
 /* From a plugin's entry point. Registers the private operators unless another plugin has. */
 fv_status lower_register(fv_registrar *registrar);

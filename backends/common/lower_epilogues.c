@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LEAST_AFFINE_CHANNELS = 8 };
+
 /* A fused layer, taken apart to be built again. */
 typedef struct layer {
     const fv_node *node;
@@ -34,10 +36,10 @@ static fv_tensor *close_layer(fv_graph *graph, const layer *l) {
 static bool is_activated(const layer *l) { return l->attrs.gemm.epilogue.activation != ACTIVATION_NONE; }
 
 /* A constant that varies only along the channels, as a list of one value for each; otherwise NULL. */
-static fv_tensor *per_channel(fv_graph *graph, const layer *l, fv_tensor *operand) {
+static fv_tensor *per_channel(fv_graph *graph, const fv_shape *result, fv_tensor *operand) {
     const fv_shape *shape = fv_tensor_shape(operand);
-    const int64_t channels = l->result->dims[l->result->rank - 1], count = fv_shape_count(shape);
-    if (shape->rank > l->result->rank || (count != 1 && (count != channels || shape->dims[shape->rank - 1] != count)))
+    const int64_t channels = result->dims[result->rank - 1], count = fv_shape_count(shape);
+    if (shape->rank > result->rank || (count != 1 && (count != channels || shape->dims[shape->rank - 1] != count)))
         return NULL;
     if (!fv_tensor_is_constant(operand)) return NULL;
     fv_tensor *list = fv_reshaped(graph, operand, FV_SHAPE(count));
@@ -48,7 +50,7 @@ static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *user)
     (void)user;
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l)) return NULL;
-    fv_tensor *term = per_channel(graph, &l, fv_match_tensor(match, "term")), **bias = &l.inputs[FUSED_BIAS];
+    fv_tensor *term = per_channel(graph, l.result, fv_match_tensor(match, "term")), **bias = &l.inputs[FUSED_BIAS];
     if (!term) return NULL;
     if (fv_node_is(fv_match_last(match), "Sub")) term = fv_neg(graph, term);
     *bias = *bias ? fv_add(graph, *bias, term) : term;
@@ -69,7 +71,7 @@ static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *use
     fv_tensor **weights = &l.inputs[FUSED_WEIGHTS], **bias = &l.inputs[FUSED_BIAS];
     const int64_t axis = channel_axis(&l);
     if (axis < 0 || fv_tensor_dtype(*weights) == FV_F16 || !fv_tensor_is_constant(*weights)) return NULL;
-    fv_tensor *factor = per_channel(graph, &l, fv_match_tensor(match, "factor"));
+    fv_tensor *factor = per_channel(graph, l.result, fv_match_tensor(match, "factor"));
     if (!factor) return NULL;
     fv_shape along = *fv_tensor_shape(*weights);
     for (int64_t i = 0; i < along.rank; i++) along.dims[i] = i == axis ? along.dims[i] : 1;
@@ -88,6 +90,27 @@ static fv_tensor *merge_residual(fv_graph *graph, const fv_match *match, void *u
     l.inputs[FUSED_RESIDUAL] = residual;
     l.attrs.gemm.epilogue.residual_last = is_activated(&l);
     return close_layer(graph, &l);
+}
+
+/* As batch normalisation is where it comes before its convolution. As a layer, it takes the activation too. */
+static fv_tensor *make_affine_layer(fv_graph *graph, const fv_match *match, void *user) {
+    static const int64_t ones[] = {1, 1}, zeros[4];
+    const lowering *how = user;
+    const fv_node *sum = fv_match_last(match);
+    fv_tensor *x = fv_match_tensor(match, "x"), *factor = fv_match_tensor(match, "factor");
+    if (!(how->flags & LOWER_AFFINE) || !lower_accepts(how, sum)) return NULL;
+    const fv_shape *shape = fv_output_shape(sum, 0);
+    if (shape->rank != 4 || !fv_shape_equal(shape, fv_tensor_shape(x))) return NULL;
+    const int64_t channels = shape->dims[3];
+    if (channels < LEAST_AFFINE_CHANNELS || fv_shape_count(fv_tensor_shape(factor)) != channels) return NULL;
+    fv_tensor *filters = per_channel(graph, shape, factor),
+              *bias = per_channel(graph, shape, fv_match_tensor(match, "term"));
+    if (!filters || !bias) return NULL;
+    const fused_conv_attrs *attrs =
+        FV_ATTRS(fused_conv, .kernel = {2, ones}, .strides = {2, ones}, .dilations = {2, ones}, .pads = {4, zeros},
+                 .output = {2, shape->dims + 1}, .groups = channels);
+    return fv_apply(graph, "fused.Conv", attrs,
+                    FV_INPUTS(x, fv_reshape(graph, filters, FV_SHAPE(channels, 1, 1, 1)), bias));
 }
 
 /* A Reshape of just the rows of a product goes before it, so that what follows can be merged. */
@@ -147,7 +170,7 @@ static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void 
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || !keeps_shape(match)) return NULL;
     l.attrs.gemm.epilogue = activation_of(fv_match_last(match));
     if (l.attrs.gemm.epilogue.activation == ACTIVATION_PRELU) {
-        l.inputs[FUSED_SLOPE] = per_channel(graph, &l, fv_node_input(fv_match_last(match), 1));
+        l.inputs[FUSED_SLOPE] = per_channel(graph, l.result, fv_node_input(fv_match_last(match), 1));
         if (!l.inputs[FUSED_SLOPE]) return NULL;
     }
     return is_activated(&l) ? close_layer(graph, &l) : NULL;
@@ -188,6 +211,7 @@ fv_status lower_epilogues(fv_graph *graph, const lowering *how) {
         {"Add[known]{$x, $term}", merge_bias},
         {"Sub[known]($x, $term)", merge_bias},
         {"Add[known]{$x, $term}", merge_residual},
+        {"Add[known]{Mul{$x, $factor}, $term}", make_affine_layer},
         {"Mul[known]{$x, $factor}", merge_factor},
         {"Div[known]($x, $factor)", merge_factor},
         {"Mul{$x, Sigmoid(Mul{$x, $alpha}?)}", merge_swish},

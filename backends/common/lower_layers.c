@@ -7,16 +7,6 @@ typedef struct progress {
     bool windows, products; /* whether the pass has made any yet */
 } progress;
 
-/* Moves the second axis to the end, or the last to second place. */
-static fv_tensor *move_channels(fv_graph *graph, fv_tensor *x, bool to_last) {
-    if (!fv_tensor_shape(x)) return NULL;
-    const int64_t rank = fv_tensor_shape(x)->rank;
-    int64_t order[FV_MAX_RANK] = {0};
-    for (int64_t i = 1; i < rank; i++) order[i] = to_last ? i + 1 : i - 1;
-    order[to_last ? rank - 1 : 1] = to_last ? 1 : rank - 1;
-    return fv_transpose(graph, x, &(fv_ints){rank, order});
-}
-
 static const char *fused_type(const fv_node *node) {
     if (fv_node_is(node, "MaxPool")) return "fused.MaxPool";
     if (fv_node_is(node, "AveragePool")) return "fused.AveragePool";
@@ -44,17 +34,29 @@ static fv_tensor *apply_window(fv_graph *graph, const fv_node *node, fv_tensor *
     return fv_apply(graph, fused_type(node), attrs, FV_INPUTS(x, weights, fv_node_input(node, FUSED_BIAS)));
 }
 
+/* Kernels keep tables by tap and by phase of a transposed stride, and a few attributes can ask for any number. */
+static bool has_modest_tables(const fv_node *node, const fv_window *window) {
+    enum { MOST_TAPS = 1 << 24, MOST_PHASES = 1 << 16 };
+    double taps = 1, phases = 1;
+    for (int64_t i = 0; i < window->rank; i++) {
+        taps *= (double)window->axes[i].kernel;
+        phases *= (double)window->axes[i].stride;
+    }
+    return taps <= MOST_TAPS && (phases <= MOST_PHASES || !fv_node_is(node, "ConvTranspose"));
+}
+
 static fv_tensor *lower_window(fv_graph *graph, const fv_match *match, void *user) {
     progress *state = user;
     const fv_node *node = fv_match_last(match);
     if (!lower_accepts(state->how, node) || fv_output_used(node, 1)) return NULL;
-    if (fv_node_window(node).rank > state->how->most_spatial_axes) return NULL;
+    const fv_window window = fv_node_window(node);
+    if (window.rank > state->how->most_spatial_axes || !has_modest_tables(node, &window)) return NULL;
     const fv_conv_attrs *conv = fv_node_is(node, "Conv") ? fv_node_attrs(node) : FV_ATTRS(conv);
     fv_tensor *x = fv_node_input(node, 0), *weights = fv_node_input(node, 1);
-    if (conv->filter_layout == FV_OHWI) weights = move_channels(graph, weights, false);
+    if (conv->filter_layout == FV_OHWI) weights = lower_move_channels(graph, weights, false);
     state->windows = true;
     if (conv->layout == FV_NHWC) return apply_window(graph, node, x, weights);
-    return move_channels(graph, apply_window(graph, node, move_channels(graph, x, true), weights), false);
+    return lower_move_channels(graph, apply_window(graph, node, lower_move_channels(graph, x, true), weights), false);
 }
 
 static fv_tensor *apply_product(fv_graph *graph, fv_tensor *a, fv_tensor *b, bool transposed) {
@@ -144,8 +146,8 @@ static bool follows_layers(const fv_node *node, void *user) {
 /* A pair of Transposes at one end of a shuffle: one cancels outside it, and the other merges into it. The Reshape keeps
  * them from cancelling each other. */
 static fv_tensor *keep_channels_last(fv_graph *graph, fv_tensor *y) {
-    fv_tensor *last = move_channels(graph, y, true);
-    return last ? move_channels(graph, fv_reshape(graph, last, fv_tensor_shape(last)), false) : NULL;
+    fv_tensor *last = lower_move_channels(graph, y, true);
+    return last ? lower_move_channels(graph, fv_reshape(graph, last, fv_tensor_shape(last)), false) : NULL;
 }
 
 static fv_tensor *lower_blocks(fv_graph *graph, const fv_match *match, void *user) {

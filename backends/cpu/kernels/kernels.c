@@ -1,5 +1,9 @@
 #include "kernels/kernels.h"
 
+#include "compute/loops.h"
+
+_Static_assert((int)CPU_MOST_LOOPS >= FV_MAX_RANK, "a nest has a loop for each axis");
+
 enum { TUNED_PRIORITY = 10 };
 
 #define FAMILY(name) extern const fv_kernel cpu_##name##_kernels[];

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -114,11 +115,19 @@ static void start_threads(cpu_pool *pool) {
     pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     atomic_store(&pool->helping, 0);
     atomic_store(&pool->sleeping, 0);
+    /* The helpers inherit this mask, so signals go to the program's own threads, but for faults and a profiler's. */
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGPROF);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
         member *helper = &pool->members[pool->started];
         helper->pool = pool;
-        if (pthread_create(&helper->thread, NULL, help, helper)) return;
+        if (pthread_create(&helper->thread, NULL, help, helper)) break;
     }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static int allowed_processors(void) {

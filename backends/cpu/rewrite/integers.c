@@ -32,14 +32,6 @@ static bool has_plain_encodings(const integer_conv *conv, int64_t columns) {
            count_of(conv->inputs[INTEGER_W]);
 }
 
-/* Moves axis 1 to the end, or back. */
-static fv_tensor *move_channels(fv_graph *graph, fv_tensor *x, int64_t rank, bool to_end) {
-    int64_t order[FV_MAX_RANK] = {0};
-    for (int64_t axis = 1; axis < rank; axis++)
-        order[axis] = to_end ? axis % (rank - 1) + 1 : (axis + rank - 3) % (rank - 1) + 1;
-    return fv_transpose(graph, x, &(fv_ints){rank, order});
-}
-
 static fv_tensor *apply(const fv_node *model, integer_conv *conv) {
     conv->attrs.struct_size = sizeof conv->attrs;
     return cpu_apply_for(model, &cpu_integer_conv_type, &conv->attrs, INTEGER_PORTS, conv->inputs);
@@ -64,8 +56,8 @@ static fv_tensor *build_conv(const fv_node *model, integer_conv conv, bool chann
     conv.attrs.output = (fv_ints){rank, output};
     conv.attrs.groups = window.groups;
     if (channels_last) return apply(model, &conv);
-    conv.inputs[INTEGER_X] = move_channels(graph, conv.inputs[INTEGER_X], rank + 2, true);
-    return move_channels(graph, apply(model, &conv), rank + 2, false);
+    conv.inputs[INTEGER_X] = lower_move_channels(graph, conv.inputs[INTEGER_X], true);
+    return lower_move_channels(graph, apply(model, &conv), false);
 }
 
 static bool is_plain_product(const integer_conv *conv, bool transposed) {
@@ -103,7 +95,7 @@ static fv_tensor *from_fixed_point(const fv_node *node) {
         signal * filter * (double)fv_shape_product(filters, 1, filters->rank) > INT32_MAX)
         return NULL;
     integer_conv conv = take_inputs(node, (const int[]){INTEGER_X, INTEGER_W, INTEGER_BIAS});
-    conv.inputs[INTEGER_W] = move_channels(fv_node_graph(node), conv.inputs[INTEGER_W], filters->rank, false);
+    conv.inputs[INTEGER_W] = lower_move_channels(fv_node_graph(node), conv.inputs[INTEGER_W], false);
     conv.attrs = (integer_conv_attrs){.dtype = FV_I8,
                                       .fixed_point = true,
                                       .signal_bias = attrs->signal_bias,

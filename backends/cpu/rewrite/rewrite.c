@@ -47,6 +47,7 @@ fv_status cpu_register_operators(fv_registrar *registrar) {
 
 fv_status cpu_rewrite(void *context, fv_graph *graph) {
     FV_TRY(cpu_rewrite_integers(graph));
-    FV_TRY(lower_graph(graph, &(lowering){.types = FLOATS, .flags = LOWER_ATTENTION, .most_spatial_axes = CPU_AXES}));
+    FV_TRY(lower_graph(
+        graph, &(lowering){.types = FLOATS, .flags = LOWER_ATTENTION | LOWER_AFFINE, .most_spatial_axes = CPU_AXES}));
     return cpu_rewrite_groups(context, graph);
 }

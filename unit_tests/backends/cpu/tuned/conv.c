@@ -1,5 +1,7 @@
 #include "tuned.h"
 
+#include <stdlib.h>
+
 TUNED_SUITE(tuned_conv);
 
 enum { ACTIVATIONS = 9 };
@@ -168,6 +170,13 @@ Test(tuned_conv, separable_blocks) {
     }
 }
 
+Test(tuned_conv, scaling_before_a_convolution_is_one_step) {
+    const fv_conv_attrs *pointwise = FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1));
+    fv_tensor *x = fv_relu(g, fv_conv(g, input(FV_SHAPE(2, 3, 5, 9)), 21, pointwise));
+    x = fv_add(g, weights(FV_SHAPE(21, 1, 1)), fv_mul(g, x, weights(FV_SHAPE(21, 1, 1))));
+    check(fv_conv(g, fv_relu(g, x), 20, pointwise), "depthwise");
+}
+
 Test(tuned_conv, computed_weights) {
     check(fv_conv_with(g, input(FV_SHAPE(1, 9, 10, 11)), input(FV_SHAPE(12, 9, 3, 3)), input(FV_SHAPE(12)), NULL),
           "winograd");
@@ -179,6 +188,18 @@ Test(tuned_conv, a_residual_that_is_also_the_input_is_not_overwritten) {
         fv_relu(g, fv_conv(g, input(FV_SHAPE(1, 3, 9, 9)), 80, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))));
     fv_tensor *y = fv_add(g, x, fv_conv(g, x, 80, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))));
     check(fv_conv(g, y, 2, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))), "direct");
+}
+
+Test(tuned_conv, a_vast_stride_needs_no_table_of_its_phases) {
+    float value = 3;
+    fv_array x = {FV_F32, {5, {1, 1, 1, 1, 1}}, &value}, y;
+    fv_tensor *filter = fv_expand(g, fv_constant_scalar(g, FV_F32, 2), &x.shape);
+    fv_output(g, "y",
+              fv_conv_transpose_with(g, input(&x.shape), filter, NULL,
+                                     FV_ATTRS(conv_transpose, .strides = FV_INTS(1 << 30, 1 << 30, 1 << 30))));
+    run_graph(g, FV_OPTIONS(.backend = "cpu"), &x, &y, NULL);
+    cr_assert(fv_shape_count(&y.shape) == 1 && *(float *)y.data == 6);
+    free(y.data);
 }
 
 Test(tuned_conv, pools) {

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,6 +55,25 @@ Test(tuned_threads, a_plan_survives_fork) {
         _exit(!same);
     }
     cr_assert(expected && waitpid(child, &status, 0) == child && status == 0);
+    destroy_network(plan);
+}
+
+Test(tuned_threads, signals_are_left_to_the_program) {
+    fv_plan *plan = compile_network(3);
+    sigset_t awaited;
+    int received = 0;
+    cr_assert(run_and_hash(plan));
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGUSR1);
+    pid_t child = fork(); /* the test's own process has other threads */
+    if (child == 0) {
+        run_and_hash(plan);
+        pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+        kill(getpid(), SIGUSR1);
+        _exit(sigwait(&awaited, &received));
+    }
+    int status = 0;
+    cr_assert(waitpid(child, &status, 0) == child && status == 0);
     destroy_network(plan);
 }
 
