@@ -61,7 +61,8 @@ typedef struct fused_gemm_attrs {
     size_t struct_size;
     fused_epilogue epilogue;
     int64_t transposed;
-    int64_t widened; /* the result is float32, though A and the residual are float16; only LOWER_TO_HALF sets it */
+    int64_t widened;  /* the result is float32, though A and the residual are float16; only LOWER_TO_HALF sets it */
+    int64_t narrowed; /* A is float32, but may be rounded and counts as float16; likewise */
 } fused_gemm_attrs;
 
 typedef struct fused_attention_attrs {

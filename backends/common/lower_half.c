@@ -78,20 +78,36 @@ static fv_tensor *halve_node(fv_graph *graph, const fv_match *match, void *how) 
     return result;
 }
 
+static fv_tensor *rebuild_product(fv_graph *graph, const fv_node *product, const fused_gemm_attrs *attrs,
+                                  fv_tensor *a) {
+    fv_tensor *inputs[FUSED_SLOPE + 1] = {a};
+    for (int i = FUSED_WEIGHTS; i <= FUSED_SLOPE; i++) inputs[i] = fv_node_input(product, i);
+    return fv_apply_like(graph, product, attrs, FUSED_SLOPE + 1, inputs);
+}
+
+/* A residual must have the type of A. */
+static fv_tensor *narrow_product(fv_graph *graph, const fv_match *match, void *user) {
+    (void)user;
+    const fv_node *product = fv_match_last(match), *cast = fv_match_node(match, "cast");
+    if (!is_cast(cast, FV_F32, FV_F16) || fv_node_input(product, FUSED_RESIDUAL)) return NULL;
+    fused_gemm_attrs attrs = *(const fused_gemm_attrs *)fv_node_attrs(product);
+    attrs.narrowed = true;
+    return rebuild_product(graph, product, &attrs, fv_node_input(cast, 0));
+}
+
 static fv_tensor *widen_product(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     const fv_node *product = fv_match_node(match, "product");
     if (!is_cast(fv_match_last(match), FV_F16, FV_F32)) return NULL;
     fused_gemm_attrs attrs = *(const fused_gemm_attrs *)fv_node_attrs(product);
-    fv_tensor *inputs[FUSED_SLOPE + 1];
-    for (int i = 0; i <= FUSED_SLOPE; i++) inputs[i] = fv_node_input(product, i);
     attrs.widened = true;
-    return fv_apply_like(graph, product, &attrs, FUSED_SLOPE + 1, inputs);
+    return rebuild_product(graph, product, &attrs, fv_node_input(product, FUSED_X));
 }
 
 fv_status lower_to_half(fv_graph *graph, const lowering *how) {
     static const fv_rule rules[] = {{".", halve_node}, {NULL, NULL}};
-    static const fv_rule endings[] = {{"Cast(fused.Gemm#product)", widen_product}, {NULL, NULL}};
+    static const fv_rule endings[] = {
+        {"fused.Gemm(Cast#cast)", narrow_product}, {"Cast(fused.Gemm#product)", widen_product}, {NULL, NULL}};
     FV_TRY(fv_graph_rewrite(graph, rules, NULL, (void *)how));
     return fv_graph_rewrite(graph, endings, NULL, NULL);
 }

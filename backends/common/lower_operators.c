@@ -59,7 +59,8 @@ static fv_status infer_gemm(fv_node *node) {
     FV_REQUIRE(shape.rank > 0 && b->rank == 2 && shape.dims[shape.rank - 1] == b->dims[transposed],
                "cannot multiply %s by %s", fv_shape_text(&shape).text, fv_shape_text(b).text);
     shape.dims[shape.rank - 1] = b->dims[!transposed];
-    return set_result(node, attrs->widened ? FV_F32 : fv_input_dtype(node, FUSED_X), &shape);
+    const fv_dtype dtype = attrs->narrowed ? FV_F16 : fv_input_dtype(node, FUSED_X);
+    return set_result(node, attrs->widened ? FV_F32 : dtype, &shape);
 }
 
 static double gemm_arithmetic(const fv_node *node) {
@@ -84,7 +85,7 @@ static const fv_attr window_attrs[] = {
     FV_ATTR(fused_conv_attrs, groups),  FV_ATTR(fused_conv_attrs, count_include_pad),
 };
 static const fv_attr gemm_attrs[] = {EPILOGUE(fused_gemm_attrs), FV_ATTR(fused_gemm_attrs, transposed),
-                                     FV_ATTR(fused_gemm_attrs, widened)};
+                                     FV_ATTR(fused_gemm_attrs, widened), FV_ATTR(fused_gemm_attrs, narrowed)};
 static const fv_attr attention_attrs[] = {FV_ATTR(fused_attention_attrs, scale)};
 
 #define OMISSIBLE (FV_PORT_PARAMETER | FV_PORT_OPTIONAL)

@@ -12,6 +12,7 @@ add_custom_command(
   DEPENDS embed.cmake prelude.cl ${kernels} ${headers}
   VERBATIM)
 
-fovea_plugin(opencl device.c memory.c plugin.c program.c queue.c recording.c sources.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+fovea_plugin(opencl ${sources} sources.c)
 target_include_directories(fovea_opencl PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fovea_opencl PRIVATE fovea_gpu OpenCL::OpenCL $<TARGET_NAME_IF_EXISTS:Threads::Threads>)

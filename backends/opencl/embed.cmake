@@ -30,7 +30,7 @@ endfunction()
 
 quote(${CMAKE_CURRENT_LIST_DIR}/prelude.cl prelude)
 quote(${CMAKE_CURRENT_LIST_DIR}/../common/gpu/kernels/dialect.h dialect)
-set(code "#include \"opencl.h\"\nconst char opencl_prelude[] = ${prelude} ${dialect};\n")
+set(code "#include \"backend.h\"\nconst char opencl_prelude[] = ${prelude} ${dialect};\n")
 string(APPEND code "const opencl_source opencl_sources[] = {\n")
 foreach(path ${KERNELS})
   cmake_path(GET path STEM name)

@@ -41,12 +41,12 @@
         union { \
             kernel_params params; \
             int words[32]; \
-        }; \
+        } padded; \
     } kernel_arguments; \
     __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) \
     void run(PASTE_EXPANDED(SLOTS_, INPUT_SLOTS), const kernel_arguments given) { \
         __local kernel_shared memory; \
-        kernel_body(given.params, &memory, slot_0 + given.offsets[0], slot_1 + given.offsets[1], \
+        kernel_body(given.padded.params, &memory, slot_0 + given.offsets[0], slot_1 + given.offsets[1], \
                     slot_2 + given.offsets[2], slot_3 + given.offsets[3], slot_4 + given.offsets[4], \
                     slot_5 + given.offsets[5], slot_6 + given.offsets[6], slot_7 + given.offsets[7]); \
     } \
@@ -77,6 +77,7 @@ typedef uint4 uvec4;
 
 #define VIEW(type, slot) ((__global type *)PASTE(slot_, slot))
 #define F32(slot) VIEW(float, slot)
+#define COHERENT_F32(slot) F32(slot)
 #define F32X2(slot) VIEW(float2, slot)
 #define F32X4(slot) VIEW(float4, slot)
 #define I32(slot) VIEW(int, slot)

@@ -1,131 +1,150 @@
-/* Three queues that behave as one in order, and the tickets by which the core waits for them. */
-#include "opencl.h"
+/* A queue for each lane, and the tickets by which the core waits for them. */
+#include "backend.h"
 
-fv_status opencl_queues_open(opencl_context *context) {
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
+fv_status opencl_open_lanes(opencl_device *device) {
+    for (int lane = 0; lane < GPU_LANES; lane++) {
         const cl_command_queue_properties properties =
-            context->profile && lane == LANE_COMPUTE ? CL_QUEUE_PROFILING_ENABLE : 0;
+            device->gpu.profile && lane == GPU_COMPUTE_LANE ? CL_QUEUE_PROFILING_ENABLE : 0;
         cl_int error = CL_SUCCESS;
-        context->queues.lanes[lane] = clCreateCommandQueue(context->context, context->device->id, properties, &error);
-        FV_TRY(opencl_check(error, "create a command queue"));
+        device->queues[lane] = clCreateCommandQueue(device->context, device->listed->id, properties, &error);
+        OPENCL_TRY(error, "create a command queue");
     }
     return FV_OK;
 }
 
-/* ---- Order ---- */
-
-static bool conflicts_with(const opencl_access *access, const opencl_work *work) {
-    const opencl_access *others = work->accesses ? work->accesses : &work->access;
-    const fv_memory *a = &access->memory;
-    for (size_t i = 0; i < (work->accesses ? work->count : 1); i++) {
-        const fv_memory *b = &others[i].memory;
-        if ((access->written || others[i].written) && a->buffer == b->buffer && a->offset < b->offset + b->size &&
-            b->offset < a->offset + a->size)
-            return true;
-    }
-    return false;
+static void drain(const opencl_device *device) {
+    for (int lane = 0; lane < GPU_LANES && device->queues[lane]; lane++) clFinish(device->queues[lane]);
 }
 
-/* Of two works on different lanes, at least one is a transfer. */
-static bool conflict(const opencl_work *a, const opencl_work *b) {
-    return a->accesses ? conflicts_with(&b->access, a) : conflicts_with(&a->access, b);
+/* After a command has failed, OpenCL promises nothing more of its context, so later plans get a new one. */
+static fv_status lose(opencl_device *device, cl_int error) {
+    device->failure = error;
+    drain(device);
+    opencl_retire_context(device->listed, device->context);
+    return fv_fail(FV_ERROR_DEVICE, "OpenCL could not finish a run: the device was lost (error %d); compile a new plan",
+                   error);
 }
 
-/* What `follower` gets from now on waits for what `leader` has so far. */
-static fv_status follow(cl_command_queue follower, cl_command_queue leader) {
-    cl_event done = NULL;
-    FV_TRY(opencl_check(clEnqueueMarkerWithWaitList(leader, 0, NULL, &done), "order two queues"));
-    cl_int error = clFlush(leader);
-    if (error == CL_SUCCESS) error = clEnqueueBarrierWithWaitList(follower, 1, &done, NULL);
-    clReleaseEvent(done);
-    return opencl_check(error, "order two queues");
-}
-
-static fv_status join_lanes(opencl_queues *queues) {
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        for (int other = 0; other < LANE_COUNT; other++)
-            if (other != lane) FV_TRY(follow(queues->lanes[lane], queues->lanes[other]));
-    queues->pending_count = 0;
+fv_status opencl_take_queue(opencl_device *device, gpu_lane lane, cl_command_queue *queue) {
+    if (device->failure) return lose(device, device->failure);
+    device->unmarked[lane] = true;
+    *queue = device->queues[lane];
     return FV_OK;
 }
 
-fv_status opencl_order(opencl_queues *queues, opencl_work work) {
-    if (queues->pending_count == MOST_PENDING) FV_TRY(join_lanes(queues));
-    bool followed[LANE_COUNT] = {false};
-    followed[work.lane] = true;
-    for (size_t i = 0; i < queues->pending_count; i++) {
-        const opencl_work *earlier = &queues->pending[i];
-        if (followed[earlier->lane] || !conflict(&work, earlier)) continue;
-        FV_TRY(follow(queues->lanes[work.lane], queues->lanes[earlier->lane]));
-        followed[earlier->lane] = true;
-    }
-    work.ticket = queues->issued + 1;
-    queues->pending[queues->pending_count++] = work;
-    queues->unmarked[work.lane] = true;
-    return FV_OK;
+/* ---- Transfers and copies ---- */
+
+/* The event lists of a command that may use a relay. */
+typedef struct ordering {
+    cl_uint count;
+    cl_event earlier, own;
+} ordering;
+
+static ordering order_after(const gpu_relay *relay) {
+    cl_event earlier = relay ? relay->last_use.event : NULL;
+    return (ordering){earlier != NULL, earlier};
+}
+
+#define EVENTS(order, relay) (order).count, (order).count ? &(order).earlier : NULL, (relay) ? &(order).own : NULL
+
+/* Another queue may wait only for a command that has been flushed. */
+static fv_status pass_relay(gpu_relay *relay, const ordering *order, cl_command_queue queue) {
+    if (!relay) return FV_OK;
+    if (order->earlier) clReleaseEvent(order->earlier);
+    relay->last_use.event = order->own;
+    return opencl_check(clFlush(queue), "submit work");
+}
+
+fv_status opencl_transfer(gpu_device *gpu, const gpu_transfer *transfer) {
+    const fv_memory *memory = &transfer->memory;
+    ordering order = order_after(transfer->relay);
+    cl_command_queue queue = NULL;
+    FV_TRY(opencl_take_queue((opencl_device *)gpu, transfer->lane, &queue));
+    if (transfer->upload)
+        OPENCL_TRY(clEnqueueWriteBuffer(queue, memory->buffer, CL_FALSE, memory->offset, memory->size, transfer->host,
+                                        EVENTS(order, transfer->relay)),
+                   "copy to the device");
+    else
+        OPENCL_TRY(clEnqueueReadBuffer(queue, memory->buffer, CL_FALSE, memory->offset, memory->size, transfer->host,
+                                       EVENTS(order, transfer->relay)),
+                   "copy from the device");
+    return pass_relay(transfer->relay, &order, queue);
+}
+
+fv_status opencl_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay) {
+    ordering order = order_after(relay);
+    cl_command_queue queue = NULL;
+    FV_TRY(opencl_take_queue((opencl_device *)gpu, GPU_COMPUTE_LANE, &queue));
+    OPENCL_TRY(clEnqueueCopyBuffer(queue, source->buffer, target->buffer, source->offset, target->offset, source->size,
+                                   EVENTS(order, relay)),
+               "copy within the device");
+    return pass_relay(relay, &order, queue);
 }
 
 /* ---- Tickets ---- */
 
-static fv_status finish(opencl_queues *queues, uint64_t ticket) {
-    cl_int error = CL_SUCCESS;
-    while (queues->finished < ticket) {
-        cl_event *events = queues->marks[++queues->finished % MOST_MARKS];
-        for (int lane = 0; lane < LANE_COUNT; lane++) {
+static fv_status finish(opencl_device *device, uint64_t ticket) {
+    cl_int error = device->failure;
+    while (device->finished < ticket) {
+        cl_event *events = device->marks[++device->finished % MOST_MARKS];
+        for (int lane = 0; lane < GPU_LANES; lane++) {
             if (!events[lane]) continue;
-            const cl_int outcome = clWaitForEvents(1, &events[lane]);
-            if (error == CL_SUCCESS) error = outcome;
+            if (error == CL_SUCCESS) error = clWaitForEvents(1, &events[lane]);
             clReleaseEvent(events[lane]);
             events[lane] = NULL;
         }
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < queues->pending_count; i++)
-        if (queues->pending[i].ticket > ticket) queues->pending[kept++] = queues->pending[i];
-    queues->pending_count = kept;
-    return opencl_check(error, "finish the device's work");
+    if (device->finished == device->issued) device->gpu.running = false;
+    return error == CL_SUCCESS ? FV_OK : lose(device, error);
+}
+
+static cl_int mark_lane(opencl_device *device, int lane, cl_event *mark) {
+    cl_event event = NULL;
+    const cl_int error = clEnqueueMarkerWithWaitList(device->queues[lane], 0, NULL, &event);
+    if (error != CL_SUCCESS) return error;
+    *mark = event;
+    device->unmarked[lane] = false;
+    return clFlush(device->queues[lane]);
 }
 
 fv_status opencl_mark(void *context, uint64_t *ticket) {
-    opencl_queues *queues = &((opencl_context *)context)->queues;
-    if (queues->issued - queues->finished == MOST_MARKS) FV_TRY(finish(queues, queues->finished + 1));
-    *ticket = ++queues->issued;
-    for (int lane = 0; lane < LANE_COUNT; lane++) {
-        if (!queues->unmarked[lane]) continue;
-        queues->unmarked[lane] = false;
-        cl_event *event = &queues->marks[*ticket % MOST_MARKS][lane];
-        FV_TRY(opencl_check(clEnqueueMarkerWithWaitList(queues->lanes[lane], 0, NULL, event), "submit work"));
-        FV_TRY(opencl_check(clFlush(queues->lanes[lane]), "submit work"));
-    }
-    return FV_OK;
+    opencl_device *device = context;
+    if (device->issued - device->finished == MOST_MARKS) FV_TRY(finish(device, device->finished + 1));
+    *ticket = ++device->issued;
+    cl_int error = CL_SUCCESS;
+    for (int lane = 0; lane < GPU_LANES && error == CL_SUCCESS; lane++)
+        if (device->unmarked[lane]) error = mark_lane(device, lane, &device->marks[*ticket % MOST_MARKS][lane]);
+    if (error != CL_SUCCESS) drain(device); /* no wait will follow, and the host's memory may then be freed */
+    return opencl_check(error, "submit work");
 }
 
 /* The read queues behind any later kernels, so that it never races with them. */
-static fv_status take_fault(opencl_context *context) {
-    cl_command_queue queue = context->queues.lanes[LANE_COMPUTE];
-    cl_mem fault = context->gpu.fault.buffer;
+static fv_status take_fault(opencl_device *device) {
+    cl_command_queue queue = device->queues[GPU_COMPUTE_LANE];
+    cl_mem fault = device->gpu.fault.buffer;
     const cl_int none = 0;
     cl_int code = 0;
-    context->queues.suspect = 0;
-    FV_TRY(opencl_check(clEnqueueReadBuffer(queue, fault, CL_TRUE, 0, sizeof code, &code, 0, NULL, NULL),
-                        "copy from the device"));
+    OPENCL_TRY(clEnqueueReadBuffer(queue, fault, CL_TRUE, 0, sizeof code, &code, 0, NULL, NULL),
+               "copy from the device");
+    device->suspect = 0;
     if (code == 0) return FV_OK;
-    FV_TRY(opencl_check(clEnqueueWriteBuffer(queue, fault, CL_TRUE, 0, sizeof none, &none, 0, NULL, NULL),
-                        "copy to the device"));
+    OPENCL_TRY(clEnqueueWriteBuffer(queue, fault, CL_TRUE, 0, sizeof none, &none, 0, NULL, NULL), "copy to the device");
     return gpu_fault(code);
 }
 
 fv_status opencl_wait(void *context, uint64_t ticket) {
-    opencl_queues *queues = &((opencl_context *)context)->queues;
-    FV_TRY(finish(queues, ticket));
-    return queues->suspect && queues->suspect <= ticket ? take_fault(context) : FV_OK;
+    opencl_device *device = context;
+    FV_TRY(finish(device, ticket));
+    return device->suspect && device->suspect <= ticket ? take_fault(device) : FV_OK;
 }
 
-void opencl_queues_close(opencl_context *context) {
-    opencl_queues *queues = &context->queues;
-    (void)finish(queues, queues->issued);
-    for (int lane = 0; lane < LANE_COUNT && queues->lanes[lane]; lane++) {
-        clFinish(queues->lanes[lane]);
-        clReleaseCommandQueue(queues->lanes[lane]);
+void opencl_close_lanes(opencl_device *device) {
+    drain(device);
+    for (int lane = 0; lane < GPU_LANES && device->queues[lane]; lane++) {
+        for (int i = 0; i < MOST_MARKS; i++)
+            if (device->marks[i][lane]) clReleaseEvent(device->marks[i][lane]);
+        clReleaseCommandQueue(device->queues[lane]);
     }
+    for (int i = 0; i < GPU_RELAYS; i++)
+        if (device->gpu.relays[i].last_use.event) clReleaseEvent(device->gpu.relays[i].last_use.event);
 }

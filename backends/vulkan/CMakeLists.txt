@@ -7,17 +7,6 @@ endif()
 set(spirv ${CMAKE_CURRENT_BINARY_DIR}/spirv)
 set(glslc ${Vulkan_GLSLC_EXECUTABLE} -fshader-stage=compute --target-env=vulkan1.2)
 
-# The portable cooperative matrices need both a compiler and headers that know them.
-file(WRITE ${spirv}/probe.comp "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
-execute_process(COMMAND ${glslc} ${spirv}/probe.comp -o ${spirv}/probe.spv RESULT_VARIABLE probe_failed ERROR_QUIET)
-file(STRINGS ${Vulkan_INCLUDE_DIR}/vulkan/vulkan_core.h declared REGEX "define VK_KHR_cooperative_matrix ")
-if(declared AND NOT probe_failed)
-  set(matrices KHR)
-else()
-  set(matrices NV)
-endif()
-message(STATUS "Vulkan: fp16 products use VK_${matrices}_cooperative_matrix")
-
 get_property(kernels GLOBAL PROPERTY FOVEA_GPU_KERNELS)
 file(GLOB own_kernels CONFIGURE_DEPENDS kernels/*.kernel)
 foreach(kernel ${kernels} ${own_kernels})
@@ -26,7 +15,7 @@ foreach(kernel ${kernels} ${own_kernels})
        CONTENT "#version 460\n#include \"prelude.glsl\"\n#include \"dialect.h\"\n#include \"${name}.kernel\"\n")
   add_custom_command(
     OUTPUT ${spirv}/${name}.inc
-    COMMAND ${glslc} -DCOOPERATIVE_${matrices} -I${CMAKE_CURRENT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}/kernels
+    COMMAND ${glslc} -I${CMAKE_CURRENT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}/kernels
             -I${PROJECT_SOURCE_DIR}/backends/common/gpu/kernels -mfmt=c -MD -MF ${spirv}/${name}.d
             ${spirv}/${name}.comp -o ${spirv}/${name}.inc
     DEPENDS ${spirv}/${name}.comp
@@ -40,9 +29,9 @@ endforeach()
 file(CONFIGURE OUTPUT ${spirv}/shaders.c
      CONTENT "#include \"backend.h\"\n${arrays}const vulkan_shader vulkan_shaders[] = {\n${table}    {NULL}};\n")
 
-fovea_plugin(vulkan device.c instance.c memory.c pipeline.c plugin.c queue.c record.c ${spirv}/shaders.c ${compiled})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+fovea_plugin(vulkan ${sources} ${spirv}/shaders.c ${compiled})
 target_include_directories(fovea_vulkan PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(fovea_vulkan PRIVATE COOPERATIVE_${matrices})
 target_link_libraries(fovea_vulkan PRIVATE fovea_gpu Vulkan::Vulkan)
 
 # Runs a test under the validation layer, with its synchronisation checks, and fails it on any report.

@@ -6,15 +6,23 @@
 
 #include <vulkan/vulkan.h>
 
+GPU_DECLARE_HOOKS(vulkan);
+
 /* ---- instance.c ---- */
 
 /* Turns a result into a status, with a message that completes "could not ...". */
 fv_status vulkan_check(VkResult result, const char *action);
 #define VULKAN_TRY(call, action) FV_TRY(vulkan_check((call), (action)))
+/* For a call that makes a handle, of which it may leave anything if it fails. */
+#define VULKAN_CREATE(call, handle, action)                                                                            \
+    do {                                                                                                               \
+        const VkResult outcome = (call);                                                                               \
+        if (outcome != VK_SUCCESS) (handle) = VK_NULL_HANDLE;                                                          \
+        VULKAN_TRY(outcome, action);                                                                                   \
+    } while (0)
 
-fv_status vulkan_device_count(int *count);
-const char *vulkan_device_name(int device);
-fv_status vulkan_physical_device(int device, VkPhysicalDevice *physical);
+/* `index` is below what vulkan_device_count() gave. */
+VkPhysicalDevice vulkan_physical_device(int index);
 PFN_vkVoidFunction vulkan_extension_function(const char *name);
 
 /* ---- The device ---- */
@@ -35,31 +43,24 @@ typedef struct vulkan_buffer {
     uint64_t offset;
 } vulkan_buffer;
 
-typedef struct vulkan_access {
-    fv_memory memory;
-    bool written;
-} vulkan_access;
-
-/* Large copies have queues of their own, where the device has them, so that they overlap the runs. */
-enum { LANE_COMPUTE, LANE_UPLOAD, LANE_DOWNLOAD, LANES };
 enum { LANE_DEPTH = 8 };
 
 /* A submission, which is in flight while its ticket is not 0. */
 typedef struct vulkan_job {
     uint64_t ticket;
-    const vulkan_access *accesses;
-    size_t access_count;
+    uint64_t number;          /* in its lane, from 1 */
     VkCommandBuffer commands; /* of a copy */
-    vulkan_access copied;
     vulkan_block *staging;
     void *target; /* of a download that waits in `staging` */
+    uint64_t target_bytes;
 } vulkan_job;
 
+/* Lanes share a queue where the device has none that only copies. */
 typedef struct vulkan_lane {
     uint32_t family, index;
     VkQueue queue;
     VkCommandPool pool;
-    VkSemaphore finished; /* a timeline of tickets */
+    VkSemaphore finished; /* a timeline of its jobs' numbers */
     vulkan_job jobs[LANE_DEPTH];
     uint64_t submitted;
 } vulkan_lane;
@@ -68,8 +69,8 @@ typedef struct vulkan_device {
     gpu_device gpu;
     VkPhysicalDevice physical;
     VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
     VkDevice handle;
-    bool profile;
     uint32_t timestamp_bits;
 
     VkDescriptorSetLayout set_layout;
@@ -79,47 +80,67 @@ typedef struct vulkan_device {
     vulkan_block *pinned;
     vulkan_buffer fault; /* in host memory */
     void *placeholder;   /* the buffer in empty slots */
-    uint64_t alignment, largest_block, staging_bytes;
+    uint64_t largest_block, staging_bytes;
+    uint32_t blocks;
 
-    vulkan_lane lanes[LANES];
+    vulkan_lane lanes[GPU_LANES];
     uint64_t ticket; /* of the latest job */
+    bool lost;       /* then no job is in flight, and none is taken */
 } vulkan_device;
 
-/* ---- device.c ---- */
+/* ---- matrices.c ---- */
 
-fv_status vulkan_open(const fv_device_request *request, fv_device_limits *limits, void **context);
-void vulkan_close(void *context);
+#define MATRIX_EXTENSION "VK_KHR_cooperative_matrix"
+enum { MATRIX_FEATURES = 1000506000, MATRIX_SUBGROUP = 32 };
+
+/* VkPhysicalDeviceCooperativeMatrixFeaturesKHR */
+typedef struct matrix_features {
+    VkStructureType type;
+    void *next;
+    VkBool32 enabled, robust;
+} matrix_features;
+
+/* Whether a device that has the extension multiplies the matrices of kernels/matrix.h. */
+fv_status vulkan_has_half_product(VkPhysicalDevice physical, bool *found);
+/* Completes the types of a shader's matrices, and says whether it has any. */
+bool vulkan_link_matrices(uint32_t code[], size_t words);
+
+/* ---- inspect.c ---- */
+
+typedef struct vulkan_features {
+    VkPhysicalDeviceFeatures2 core;
+    VkPhysicalDeviceVulkan11Features v11;
+    VkPhysicalDeviceVulkan12Features v12;
+    VkPhysicalDeviceVulkan13Features v13;
+    matrix_features matrices;
+} vulkan_features;
+
+/* All off, in a chain from `core`, which holds the last two only for matrices. */
+void vulkan_chain_features(vulkan_features *features, bool with_matrices);
+/* Describes `physical` in the rest of the device and in `limits`, or refuses it. */
+fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits);
 
 /* ---- memory.c ---- */
 
+/* The best of the `allowed` types, which are a buffer's. */
+uint32_t vulkan_memory_type(const vulkan_device *device, uint32_t allowed, bool on_host);
 fv_status vulkan_create_block(vulkan_device *device, uint64_t bytes, bool on_host, vulkan_block **block);
 void vulkan_release_block(vulkan_device *device, vulkan_block *block);
 /* The pinned block that holds all those bytes, or NULL. */
 const vulkan_block *vulkan_find_pinned(const vulkan_device *device, const void *data, uint64_t bytes);
 VkDescriptorBufferInfo vulkan_locate(const fv_memory *memory);
-/* Whether `access` must be ordered against any of `others`. */
-bool vulkan_conflicts(const vulkan_access *access, const vulkan_access others[], size_t count);
-
-fv_status vulkan_allocate(void *context, uint64_t bytes, void **buffer);
-void vulkan_deallocate(void *context, void *buffer);
-fv_status vulkan_allocate_pinned(void *context, uint64_t bytes, void **data);
-void vulkan_deallocate_pinned(void *context, void *data);
 
 /* ---- queue.c ---- */
 
 fv_status vulkan_open_lanes(vulkan_device *device);
 void vulkan_close_lanes(vulkan_device *device);
 fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lane *lane, VkCommandBuffer *commands);
-/* Queues commands, which start with a barrier, on the compute lane. `accesses` is borrowed until they are waited for.
- */
-fv_status vulkan_submit(vulkan_device *device, VkCommandBuffer commands, const vulkan_access accesses[], size_t count);
-/* Before freeing what jobs may use. A failure means a lost device, which uses nothing any more. */
+/* The job that the lane will submit next, once the last that had its place is over. */
+fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job);
+/* Submits that job, with commands that start with a barrier. `relay` may be NULL. */
+fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay);
+/* Before freeing what jobs may use. The next wait reports a failure. */
 void vulkan_drain(vulkan_device *device);
-
-fv_status vulkan_upload(void *context, const fv_memory *target, const void *source);
-fv_status vulkan_download(void *context, const fv_memory *source, void *target);
-fv_status vulkan_mark(void *context, uint64_t *ticket);
-fv_status vulkan_wait(void *context, uint64_t ticket);
 
 /* ---- pipeline.c ---- */
 
@@ -132,15 +153,5 @@ typedef struct vulkan_shader {
 extern const vulkan_shader vulkan_shaders[];
 
 fv_status vulkan_create_layouts(vulkan_device *device);
-fv_status vulkan_build(gpu_device *gpu, const gpu_program *program, void **pipeline);
-void vulkan_destroy_pipeline(gpu_device *gpu, void *pipeline);
-
-/* ---- record.c ---- */
-
-fv_status vulkan_launch(gpu_device *gpu, void *recording, const gpu_launch *launch);
-fv_status vulkan_record(void *context, fv_call *const calls[], size_t count, void **recording);
-fv_status vulkan_replay(void *context, void *recording);
-void vulkan_discard(void *context, void *recording);
-fv_status vulkan_timings(void *context, void *recording, double milliseconds[]);
 
 #endif

@@ -25,8 +25,10 @@ fv_status vulkan_check(VkResult result, const char *action) {
     case VK_ERROR_OUT_OF_HOST_MEMORY:
         return fv_fail(FV_ERROR_MEMORY, "Vulkan could not %s: out of host memory", action);
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
-    case VK_ERROR_TOO_MANY_OBJECTS:
         return fv_fail(FV_ERROR_MEMORY, "Vulkan could not %s: out of device memory", action);
+    case VK_ERROR_TOO_MANY_OBJECTS:
+        return fv_fail(FV_ERROR_MEMORY, "Vulkan could not %s: the driver allows no more of them", action);
+    case VK_ERROR_MEMORY_MAP_FAILED: return fv_fail(FV_ERROR_MEMORY, "Vulkan could not %s: out of addresses", action);
     case VK_ERROR_DEVICE_LOST:
         return fv_fail(FV_ERROR_DEVICE, "Vulkan could not %s: the device was lost; compile a new plan", action);
     case VK_ERROR_INCOMPATIBLE_DRIVER:
@@ -72,18 +74,11 @@ fv_status vulkan_device_count(int *count) {
     return vulkan_check(loader.result, "list its devices");
 }
 
-const char *vulkan_device_name(int device) {
+const char *vulkan_device_name(int index) {
     pthread_once(&loader.once, start_loader);
-    return device >= 0 && device < loader.count ? loader.devices[device].name : NULL;
+    return index >= 0 && index < loader.count ? loader.devices[index].name : NULL;
 }
 
-fv_status vulkan_physical_device(int device, VkPhysicalDevice *physical) {
-    int count = 0;
-    FV_TRY(vulkan_device_count(&count));
-    if (device < 0 || device >= count)
-        return fv_fail(FV_ERROR_NOT_FOUND, "there is no Vulkan device %d: the drivers list %d", device, count);
-    *physical = loader.devices[device].physical;
-    return FV_OK;
-}
+VkPhysicalDevice vulkan_physical_device(int index) { return loader.devices[index].physical; }
 
 PFN_vkVoidFunction vulkan_extension_function(const char *name) { return vkGetInstanceProcAddr(loader.instance, name); }

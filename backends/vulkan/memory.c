@@ -8,23 +8,35 @@ enum { SHARED_BLOCK_BYTES = 16 << 20, LARGEST_SHARER = SHARED_BLOCK_BYTES / 8 };
 
 /* The first of the `allowed` types with those properties, or -1. */
 static int find_memory_type(const vulkan_device *device, uint32_t allowed, VkMemoryPropertyFlags wanted) {
-    VkPhysicalDeviceMemoryProperties memory;
-    vkGetPhysicalDeviceMemoryProperties(device->physical, &memory);
-    for (uint32_t i = 0; i < memory.memoryTypeCount; i++)
-        if ((allowed >> i & 1) && (memory.memoryTypes[i].propertyFlags & wanted) == wanted) return (int)i;
+    for (uint32_t i = 0; i < device->memory.memoryTypeCount; i++)
+        if ((allowed >> i & 1) && (device->memory.memoryTypes[i].propertyFlags & wanted) == wanted) return (int)i;
     return -1;
 }
 
 /* Vulkan promises every buffer a device-local type and a coherent one. Reading uncached memory is slow. */
-static uint32_t choose_memory_type(const vulkan_device *device, uint32_t allowed, bool on_host) {
+uint32_t vulkan_memory_type(const vulkan_device *device, uint32_t allowed, bool on_host) {
     const VkMemoryPropertyFlags coherent = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     if (!on_host) return (uint32_t)find_memory_type(device, allowed, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
     const int cached = find_memory_type(device, allowed, coherent | VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
     return (uint32_t)(cached >= 0 ? cached : find_memory_type(device, allowed, coherent));
 }
 
-static fv_status fill_block(const vulkan_device *device, bool on_host, vulkan_block *block) {
-    const uint32_t families[] = {device->lanes[LANE_COMPUTE].family, device->lanes[LANE_UPLOAD].family};
+/* A driver need not refuse what is past its limits. */
+static fv_status allocate_memory(vulkan_device *device, const VkMemoryRequirements *needs, bool on_host,
+                                 VkDeviceMemory *memory) {
+    const uint32_t type = vulkan_memory_type(device, needs->memoryTypeBits, on_host);
+    const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, .allocationSize = needs->size, type};
+    if (needs->size > device->memory.memoryHeaps[device->memory.memoryTypes[type].heapIndex].size)
+        return vulkan_check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocate a buffer");
+    if (device->blocks == device->properties.limits.maxMemoryAllocationCount)
+        return vulkan_check(VK_ERROR_TOO_MANY_OBJECTS, "allocate a buffer");
+    VULKAN_CREATE(vkAllocateMemory(device->handle, &info, NULL, memory), *memory, "allocate a buffer");
+    device->blocks++;
+    return FV_OK;
+}
+
+static fv_status fill_block(vulkan_device *device, bool on_host, vulkan_block *block) {
+    const uint32_t families[] = {device->lanes[GPU_COMPUTE_LANE].family, device->lanes[GPU_UPLOAD_LANE].family};
     const VkBufferCreateInfo info = {
         VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
         .size = block->size,
@@ -34,28 +46,24 @@ static fv_status fill_block(const vulkan_device *device, bool on_host, vulkan_bl
         .queueFamilyIndexCount = FV_COUNT(families),
         .pQueueFamilyIndices = families,
     };
-    VULKAN_TRY(vkCreateBuffer(device->handle, &info, NULL, &block->buffer), "create a buffer");
+    VULKAN_CREATE(vkCreateBuffer(device->handle, &info, NULL, &block->buffer), block->buffer, "create a buffer");
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device->handle, block->buffer, &needs);
-    const VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, .allocationSize = needs.size,
-                                             choose_memory_type(device, needs.memoryTypeBits, on_host)};
-    VkDeviceMemory memory = VK_NULL_HANDLE;
-    VULKAN_TRY(vkAllocateMemory(device->handle, &allocation, NULL, &memory), "allocate a buffer");
-    block->memory = memory;
-    VULKAN_TRY(vkBindBufferMemory(device->handle, block->buffer, memory, 0), "bind a buffer");
+    FV_TRY(allocate_memory(device, &needs, on_host, &block->memory));
+    VULKAN_TRY(vkBindBufferMemory(device->handle, block->buffer, block->memory, 0), "bind a buffer");
     if (!on_host) return FV_OK;
-    return vulkan_check(vkMapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&block->mapped),
+    return vulkan_check(vkMapMemory(device->handle, block->memory, 0, VK_WHOLE_SIZE, 0, (void **)&block->mapped),
                         "map a buffer");
 }
 
-static uint64_t padded_size(const vulkan_device *device, uint64_t bytes) {
-    return bytes ? (bytes + device->alignment - 1) & ~(device->alignment - 1) : device->alignment;
+static uint64_t padded_size(uint64_t bytes) {
+    return bytes ? (bytes + GPU_ALIGNMENT - 1) & -(uint64_t)GPU_ALIGNMENT : GPU_ALIGNMENT;
 }
 
 fv_status vulkan_create_block(vulkan_device *device, uint64_t bytes, bool on_host, vulkan_block **block) {
     vulkan_block *made = calloc(1, sizeof *made);
     if (!made) return fv_out_of_memory();
-    *made = (vulkan_block){.size = padded_size(device, bytes), .holders = 1};
+    *made = (vulkan_block){.size = padded_size(bytes), .holders = 1};
     const fv_status status = bytes > device->largest_block
                                  ? vulkan_check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocate so large a buffer")
                                  : fill_block(device, on_host, made);
@@ -70,6 +78,7 @@ fv_status vulkan_create_block(vulkan_device *device, uint64_t bytes, bool on_hos
 void vulkan_release_block(vulkan_device *device, vulkan_block *block) {
     if (!block || --block->holders > 0) return;
     vkDestroyBuffer(device->handle, block->buffer, NULL);
+    device->blocks -= block->memory != VK_NULL_HANDLE;
     vkFreeMemory(device->handle, block->memory, NULL);
     free(block);
 }
@@ -92,7 +101,7 @@ fv_status vulkan_allocate(void *context, uint64_t bytes, void **buffer) {
     vulkan_buffer *made = calloc(1, sizeof *made);
     if (!made) return fv_out_of_memory();
     const fv_status status = bytes > LARGEST_SHARER ? vulkan_create_block(device, bytes, false, &made->block)
-                                                    : cut_from_open_block(device, padded_size(device, bytes), made);
+                                                    : cut_from_open_block(device, padded_size(bytes), made);
     if (status != FV_OK) free(made);
     *buffer = status == FV_OK ? made : NULL;
     return status;
@@ -137,15 +146,4 @@ const vulkan_block *vulkan_find_pinned(const vulkan_device *device, const void *
 VkDescriptorBufferInfo vulkan_locate(const fv_memory *memory) {
     const vulkan_buffer *buffer = memory->buffer;
     return (VkDescriptorBufferInfo){buffer->block->buffer, buffer->offset + memory->offset, memory->size};
-}
-
-bool vulkan_conflicts(const vulkan_access *access, const vulkan_access others[], size_t count) {
-    const fv_memory *mine = &access->memory;
-    for (size_t i = 0; i < count; i++) {
-        const fv_memory *theirs = &others[i].memory;
-        if (mine->buffer == theirs->buffer && (access->written || others[i].written) &&
-            mine->offset < theirs->offset + theirs->size && theirs->offset < mine->offset + mine->size)
-            return true;
-    }
-    return false;
 }

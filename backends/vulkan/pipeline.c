@@ -10,18 +10,20 @@ fv_status vulkan_create_layouts(vulkan_device *device) {
         slots[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT};
     const VkDescriptorSetLayoutCreateInfo set = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                                  .bindingCount = GPU_BUFFERS, slots};
-    VULKAN_TRY(vkCreateDescriptorSetLayout(device->handle, &set, NULL, &device->set_layout), "create a layout");
+    VULKAN_CREATE(vkCreateDescriptorSetLayout(device->handle, &set, NULL, &device->set_layout), device->set_layout,
+                  "create a layout");
     const VkPushConstantRange params = {VK_SHADER_STAGE_COMPUTE_BIT, 0, GPU_PARAMS_BYTES};
     const VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, .setLayoutCount = 1,
                                                &device->set_layout, .pushConstantRangeCount = 1, &params};
-    return vulkan_check(vkCreatePipelineLayout(device->handle, &layout, NULL, &device->pipeline_layout),
-                        "create a layout");
+    VULKAN_CREATE(vkCreatePipelineLayout(device->handle, &layout, NULL, &device->pipeline_layout),
+                  device->pipeline_layout, "create a layout");
+    return FV_OK;
 }
 
 static uint64_t cache_key(const vulkan_device *device, const vulkan_shader *shader, const gpu_program *program) {
     const VkPhysicalDeviceProperties *properties = &device->properties;
     const uint32_t identity[] = {properties->vendorID, properties->deviceID, properties->driverVersion,
-                                 (uint32_t)device->gpu.subgroup, (uint32_t)program->threads};
+                                 (uint32_t)program->threads};
     uint64_t key = gpu_hash(0, identity, sizeof identity);
     key = gpu_hash(key, properties->pipelineCacheUUID, VK_UUID_SIZE);
     key = gpu_hash(key, program->constants, sizeof program->constants);
@@ -50,10 +52,27 @@ static void store_cache(const vulkan_device *device, uint64_t key, VkPipelineCac
     free(data);
 }
 
+typedef struct loaded_shader {
+    VkShaderModule module;
+    bool has_matrices;
+} loaded_shader;
+
+static fv_status load_shader(const vulkan_device *device, const vulkan_shader *shader, loaded_shader *loaded) {
+    uint32_t *code = malloc(shader->bytes);
+    if (!code) return fv_out_of_memory();
+    memcpy(code, shader->code, shader->bytes);
+    loaded->has_matrices = vulkan_link_matrices(code, shader->bytes / sizeof *code);
+    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = shader->bytes,
+                                           code};
+    const VkResult result = vkCreateShaderModule(device->handle, &info, NULL, &loaded->module);
+    free(code);
+    return vulkan_check(result, "load a shader");
+}
+
 /* Constant i has the id i; prelude.glsl has this one for the number of threads. */
 enum { THREADS_ID = 100 };
 
-static VkResult specialise(const vulkan_device *device, VkShaderModule module, const gpu_program *program,
+static VkResult specialise(const vulkan_device *device, const loaded_shader *shader, const gpu_program *program,
                            VkPipelineCache cache, VkPipeline *pipeline) {
     VkSpecializationMapEntry entries[GPU_CONSTANTS + 1];
     for (uint32_t i = 0; i < GPU_CONSTANTS; i++)
@@ -62,13 +81,12 @@ static VkResult specialise(const vulkan_device *device, VkShaderModule module, c
     const VkSpecializationInfo constants = {FV_COUNT(entries), entries, sizeof *program, program};
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup = {
         VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-        .requiredSubgroupSize = (uint32_t)device->gpu.subgroup};
-    const bool whole_subgroups = device->gpu.subgroup && program->threads % device->gpu.subgroup == 0;
+        .requiredSubgroupSize = MATRIX_SUBGROUP};
     const VkComputePipelineCreateInfo info = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, whole_subgroups ? &subgroup : NULL,
-                  whole_subgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
-                  VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &constants},
+        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, shader->has_matrices ? &subgroup : NULL,
+                  shader->has_matrices ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
+                  VK_SHADER_STAGE_COMPUTE_BIT, shader->module, "main", &constants},
         .layout = device->pipeline_layout,
     };
     return vkCreateComputePipelines(device->handle, cache, 1, &info, NULL, pipeline);
@@ -76,17 +94,15 @@ static VkResult specialise(const vulkan_device *device, VkShaderModule module, c
 
 static fv_status compile(const vulkan_device *device, const vulkan_shader *shader, const gpu_program *program,
                          VkPipeline *pipeline) {
-    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = shader->bytes,
-                                           shader->code};
-    VkShaderModule module = VK_NULL_HANDLE;
-    VULKAN_TRY(vkCreateShaderModule(device->handle, &info, NULL, &module), "load a shader");
+    loaded_shader loaded;
+    FV_TRY(load_shader(device, shader, &loaded));
     const uint64_t key = cache_key(device, shader, program);
     bool found = false;
     VkPipelineCache cache = load_cache(device, key, &found);
-    const VkResult result = specialise(device, module, program, cache, pipeline);
+    const VkResult result = specialise(device, &loaded, program, cache, pipeline);
     if (result == VK_SUCCESS && !found) store_cache(device, key, cache);
     vkDestroyPipelineCache(device->handle, cache, NULL);
-    vkDestroyShaderModule(device->handle, module, NULL);
+    vkDestroyShaderModule(device->handle, loaded.module, NULL);
     return vulkan_check(result, "compile a kernel");
 }
 

@@ -7,6 +7,8 @@
 
 /* RoundingModeRTE for 16 bits: without it a driver may truncate. */
 spirv_execution_mode(capabilities = [4467], 4462, 16);
+/* SignedZeroInfNanPreserve: without it a driver may assume that every number is finite. */
+spirv_execution_mode(capabilities = [4466], 4461, 32);
 
 /* The host sets every constant; these values only let arrays be declared. */
 layout(local_size_x_id = 100) in;
@@ -30,7 +32,7 @@ layout(constant_id = 100) const int THREADS = 64;
     VIEW(slot, access, i32, int) VIEW(slot, access, i32x4, ivec4) VIEW(slot, access, u32, uint) \
     VIEW(slot, access, u32x4, uvec4) VIEW(slot, access, i64, int64_t) VIEW(slot, access, i8, int8_t) \
     VIEW(slot, access, u8, uint8_t) VIEW(slot, access, u16, uint16_t) VIEW(slot, access, f16, float16_t) \
-    VIEW(slot, access, f16x4, f16vec4)
+    VIEW(slot, access, f16x4, f16vec4) VIEW(slot, access coherent, coherent_f32, float)
 
 /* By the value of INPUT_SLOTS, which is left as it is in a kernel that does not define it. */
 #define READ readonly restrict
@@ -47,6 +49,7 @@ layout(constant_id = 100) const int THREADS = 64;
 #define PASTE(view, slot) view##slot
 #define PASTE_EXPANDED(a, b) PASTE(a, b)
 #define F32(slot) PASTE(f32_, slot)
+#define COHERENT_F32(slot) PASTE(coherent_f32_, slot)
 #define F32X2(slot) PASTE(f32x2_, slot)
 #define F32X4(slot) PASTE(f32x4_, slot)
 #define I32(slot) PASTE(i32_, slot)

@@ -1,12 +1,9 @@
-/* Runs and copies take effect in the order given, though they go to three lanes: jobs of one lane follow each other,
- * and a job waits for those of the other lanes whose memory it shares. */
+/* Jobs on their lanes, and the tickets by which the core waits for them. */
 #include "backend.h"
 
 #include <string.h>
 #include <time.h>
 
-/* Below this, a hand-over between queues costs more than the copy. */
-enum { SMALL_COPY = 256 << 10 };
 /* Waking a thread takes as long as a small run, so a wait polls this long before it sleeps. */
 enum { POLL_NANOSECONDS = 300000 };
 
@@ -23,21 +20,22 @@ static fv_status open_lane(const vulkan_device *device, vulkan_lane *lane) {
                                                 .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
     const VkSemaphoreCreateInfo semaphore = {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &timeline};
     vkGetDeviceQueue(device->handle, lane->family, lane->index, &lane->queue);
-    VULKAN_TRY(vkCreateCommandPool(device->handle, &pool, NULL, &lane->pool), "create a command pool");
-    VULKAN_TRY(vkCreateSemaphore(device->handle, &semaphore, NULL, &lane->finished), "create a semaphore");
+    VULKAN_CREATE(vkCreateCommandPool(device->handle, &pool, NULL, &lane->pool), lane->pool, "create a command pool");
+    VULKAN_CREATE(vkCreateSemaphore(device->handle, &semaphore, NULL, &lane->finished), lane->finished,
+                  "create a semaphore");
     for (int i = 0; i < LANE_DEPTH; i++) FV_TRY(vulkan_allocate_commands(device, lane, &lane->jobs[i].commands));
     return FV_OK;
 }
 
 fv_status vulkan_open_lanes(vulkan_device *device) {
-    for (int i = 0; i < LANES; i++) FV_TRY(open_lane(device, &device->lanes[i]));
+    for (int i = 0; i < GPU_LANES; i++) FV_TRY(open_lane(device, &device->lanes[i]));
     return FV_OK;
 }
 
 void vulkan_close_lanes(vulkan_device *device) {
     vulkan_drain(device);
     vkDeviceWaitIdle(device->handle);
-    for (vulkan_lane *lane = device->lanes; lane < device->lanes + LANES; lane++) {
+    for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++) {
         for (int i = 0; i < LANE_DEPTH; i++) vulkan_release_block(device, lane->jobs[i].staging);
         vkDestroySemaphore(device->handle, lane->finished, NULL);
         vkDestroyCommandPool(device->handle, lane->pool, NULL);
@@ -50,48 +48,54 @@ static int64_t nanoseconds(void) {
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static void poll_ticket(const vulkan_device *device, const vulkan_lane *lane, uint64_t ticket) {
-    const int64_t end = nanoseconds() + POLL_NANOSECONDS;
-    uint64_t reached = 0;
-    while (reached < ticket && nanoseconds() < end)
-        if (vkGetSemaphoreCounterValue(device->handle, lane->finished, &reached) != VK_SUCCESS) return;
-}
-
-/* Waits for the job, and delivers its download. The job is over even if that fails. */
-static VkResult finish_job(const vulkan_device *device, const vulkan_lane *lane, vulkan_job *job) {
-    if (!job->ticket) return VK_SUCCESS;
+/* On a lost device a wait may return as if all were well, so the semaphore's value has the last word. */
+static bool await_job(const vulkan_device *device, const vulkan_lane *lane, const vulkan_job *job) {
     const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1, &lane->finished,
-                                      &job->ticket};
-    if (!device->gpu.software) poll_ticket(device, lane, job->ticket);
-    const VkResult result = vkWaitSemaphores(device->handle, &info, UINT64_MAX);
-    if (result == VK_SUCCESS && job->target) memcpy(job->target, job->staging->mapped, job->copied.memory.size);
-    job->ticket = 0;
-    job->target = NULL;
-    return result;
+                                      &job->number};
+    const int64_t end = nanoseconds() + (device->gpu.software ? 0 : POLL_NANOSECONDS);
+    uint64_t reached = 0;
+    bool slept = false;
+    while (reached < job->number && !slept) {
+        slept = nanoseconds() >= end;
+        if (slept && vkWaitSemaphores(device->handle, &info, UINT64_MAX) != VK_SUCCESS) return false;
+        if (vkGetSemaphoreCounterValue(device->handle, lane->finished, &reached) != VK_SUCCESS) return false;
+    }
+    return reached >= job->number;
 }
 
-/* The job with the lowest ticket up to `last`, or NULL. */
-static vulkan_job *oldest_job(vulkan_device *device, uint64_t last, const vulkan_lane **its_lane) {
-    vulkan_job *oldest = NULL;
-    for (vulkan_lane *lane = device->lanes; lane < device->lanes + LANES; lane++)
+/* A wait can also fail for want of memory, with the work still going on. */
+static void lose(vulkan_device *device) {
+    device->lost = true;
+    vkDeviceWaitIdle(device->handle);
+}
+
+static fv_status check_lost(const vulkan_device *device) {
+    return vulkan_check(device->lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS, "finish a run");
+}
+
+/* The latest job, or else the oldest, of those in flight with tickets up to `last`; NULL if there is none. */
+static vulkan_job *find_job(vulkan_device *device, uint64_t last, bool latest, const vulkan_lane **its_lane) {
+    vulkan_job *found = NULL;
+    for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++)
         for (vulkan_job *job = lane->jobs; job < lane->jobs + LANE_DEPTH; job++)
-            if (job->ticket && job->ticket <= (oldest ? oldest->ticket : last)) {
-                oldest = job;
+            if (job->ticket && job->ticket <= last && (!found || (job->ticket > found->ticket) == latest)) {
+                found = job;
                 *its_lane = lane;
             }
-    return oldest;
+    return found;
 }
 
 /* In order, since downloads may share their targets. */
-static VkResult finish_jobs(vulkan_device *device, uint64_t last) {
-    VkResult first_failure = VK_SUCCESS;
+static void finish_jobs(vulkan_device *device, uint64_t last) {
     const vulkan_lane *lane = NULL;
-    for (vulkan_job *job = oldest_job(device, last, &lane); job; job = oldest_job(device, last, &lane)) {
-        const VkResult result = finish_job(device, lane, job);
-        if (first_failure == VK_SUCCESS) first_failure = result;
+    for (vulkan_job *job = find_job(device, last, false, &lane); job; job = find_job(device, last, false, &lane)) {
+        if (!device->lost && !await_job(device, lane, job)) lose(device);
+        if (!device->lost && job->target) memcpy(job->target, job->staging->mapped, job->target_bytes);
+        job->ticket = 0;
     }
-    return first_failure;
 }
+
+void vulkan_drain(vulkan_device *device) { finish_jobs(device, device->ticket); }
 
 fv_status vulkan_mark(void *context, uint64_t *ticket) {
     *ticket = ((vulkan_device *)context)->ticket;
@@ -100,7 +104,9 @@ fv_status vulkan_mark(void *context, uint64_t *ticket) {
 
 fv_status vulkan_wait(void *context, uint64_t ticket) {
     vulkan_device *device = context;
-    VULKAN_TRY(finish_jobs(device, ticket), "finish a run");
+    finish_jobs(device, ticket);
+    if (ticket == device->ticket) device->gpu.running = false;
+    FV_TRY(check_lost(device));
     volatile int32_t *fault = (volatile int32_t *)device->fault.block->mapped;
     const int32_t code = *fault;
     if (code == 0) return FV_OK;
@@ -109,127 +115,36 @@ fv_status vulkan_wait(void *context, uint64_t ticket) {
     return gpu_fault(code);
 }
 
-void vulkan_drain(vulkan_device *device) { (void)finish_jobs(device, device->ticket); }
+static vulkan_job *next_job(vulkan_lane *lane) { return &lane->jobs[lane->submitted % LANE_DEPTH]; }
 
-static fv_status take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job) {
-    *job = &lane->jobs[lane->submitted % LANE_DEPTH];
-    VULKAN_TRY(finish_jobs(device, (*job)->ticket), "finish a run");
+fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job) {
+    *job = next_job(lane);
+    finish_jobs(device, (*job)->ticket);
     (*job)->target = NULL;
-    return FV_OK;
+    return check_lost(device);
 }
 
-/* The ticket of the latest job in `lane` that `job` must follow, or 0. One of any two such jobs is a single copy. */
-static uint64_t latest_conflict(const vulkan_lane *lane, const vulkan_job *job) {
-    uint64_t latest = 0;
-    for (const vulkan_job *other = lane->jobs; other < lane->jobs + LANE_DEPTH; other++)
-        for (size_t i = 0; i < job->access_count && other->ticket > latest; i++)
-            if (vulkan_conflicts(&job->accesses[i], other->accesses, other->access_count)) latest = other->ticket;
-    return latest;
-}
-
-static fv_status submit_job(vulkan_device *device, vulkan_lane *lane, vulkan_job *job, VkCommandBuffer commands) {
-    VkSemaphore semaphores[LANES];
-    VkPipelineStageFlags stages[LANES];
-    uint64_t tickets[LANES];
-    uint32_t waits = 0;
-    for (const vulkan_lane *other = device->lanes; other < device->lanes + LANES; other++) {
-        tickets[waits] = other == lane ? 0 : latest_conflict(other, job);
-        semaphores[waits] = other->finished;
-        stages[waits] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-        waits += tickets[waits] != 0;
-    }
-    const uint64_t ticket = device->ticket + 1;
+fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay) {
+    /* Jobs are finished in order, so the relay's last is either the latest up to its ticket, or over. */
+    const vulkan_lane *other = lane;
+    const vulkan_job *earlier = relay ? find_job(device, relay->last_use.ticket, true, &other) : NULL;
+    const uint32_t waits = other != lane;
+    const uint64_t awaited = earlier ? earlier->number : 0, number = lane->submitted + 1;
+    const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
     const VkTimelineSemaphoreSubmitInfo values = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                                  .waitSemaphoreValueCount = waits, tickets,
-                                                  .signalSemaphoreValueCount = 1, &ticket};
+                                                  .waitSemaphoreValueCount = waits, &awaited,
+                                                  .signalSemaphoreValueCount = 1, &number};
     const VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO,       &values,
-                               .waitSemaphoreCount = waits,         .pWaitSemaphores = semaphores,
-                               .pWaitDstStageMask = stages,         .commandBufferCount = 1,
+                               .waitSemaphoreCount = waits,         .pWaitSemaphores = &other->finished,
+                               .pWaitDstStageMask = &stages,        .commandBufferCount = 1,
                                .pCommandBuffers = &commands,        .signalSemaphoreCount = 1,
                                .pSignalSemaphores = &lane->finished};
-    VULKAN_TRY(vkQueueSubmit(lane->queue, 1, &info, VK_NULL_HANDLE), "submit work");
-    job->ticket = device->ticket = ticket;
-    lane->submitted++;
+    const VkResult result = vkQueueSubmit(lane->queue, 1, &info, VK_NULL_HANDLE);
+    if (result == VK_ERROR_DEVICE_LOST) lose(device);
+    VULKAN_TRY(result, "submit work");
+    vulkan_job *job = next_job(lane);
+    job->ticket = ++device->ticket;
+    job->number = ++lane->submitted;
+    if (relay) relay->last_use.ticket = job->ticket;
     return FV_OK;
-}
-
-fv_status vulkan_submit(vulkan_device *device, VkCommandBuffer commands, const vulkan_access accesses[], size_t count) {
-    vulkan_lane *lane = &device->lanes[LANE_COMPUTE];
-    vulkan_job *job = NULL;
-    FV_TRY(take_job(device, lane, &job));
-    job->accesses = accesses;
-    job->access_count = count;
-    return submit_job(device, lane, job, commands);
-}
-
-/* A copy is fenced on both sides, so that a run need wait only for the runs before it. */
-static void fence_copy(VkCommandBuffer commands, VkPipelineStageFlags later_stages, VkAccessFlags later_accesses) {
-    const VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
-                                     VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | later_accesses};
-    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                         VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | later_stages, 0, 1, &barrier, 0, NULL, 0, NULL);
-}
-
-/* Copies between the job's device memory and `host`, from `offset` on. */
-static fv_status submit_copy(vulkan_device *device, vulkan_lane *lane, vulkan_job *job, const vulkan_block *host,
-                             uint64_t offset) {
-    const VkDescriptorBufferInfo place = vulkan_locate(&job->copied.memory);
-    const VkCommandBufferBeginInfo once = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                           .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-    VULKAN_TRY(vkBeginCommandBuffer(job->commands, &once), "record a copy");
-    fence_copy(job->commands, 0, 0);
-    if (job->copied.written)
-        vkCmdCopyBuffer(job->commands, host->buffer, place.buffer, 1,
-                        &(VkBufferCopy){offset, place.offset, place.range});
-    else
-        vkCmdCopyBuffer(job->commands, place.buffer, host->buffer, 1,
-                        &(VkBufferCopy){place.offset, offset, place.range});
-    fence_copy(job->commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-    VULKAN_TRY(vkEndCommandBuffer(job->commands), "record a copy");
-    job->accesses = &job->copied;
-    job->access_count = 1;
-    return submit_job(device, lane, job, job->commands);
-}
-
-/* Gives the job staging memory for its copy; the first size is often the only one. */
-static fv_status reserve_staging(vulkan_device *device, vulkan_job *job) {
-    const uint64_t bytes = job->copied.memory.size;
-    if (job->staging && job->staging->size >= bytes) return FV_OK;
-    const uint64_t size = job->staging ? device->staging_bytes : bytes;
-    vulkan_release_block(device, job->staging);
-    job->staging = NULL;
-    return vulkan_create_block(device, size, true, &job->staging);
-}
-
-static fv_status copy_piece(vulkan_device *device, vulkan_lane *lane, const vulkan_access *piece, char *host) {
-    vulkan_job *job = NULL;
-    FV_TRY(take_job(device, lane, &job));
-    job->copied = *piece;
-    const vulkan_block *pinned = vulkan_find_pinned(device, host, piece->memory.size);
-    if (pinned) return submit_copy(device, lane, job, pinned, (uint64_t)(host - pinned->mapped));
-    FV_TRY(reserve_staging(device, job));
-    if (piece->written) memcpy(job->staging->mapped, host, piece->memory.size);
-    job->target = piece->written ? NULL : host;
-    return submit_copy(device, lane, job, job->staging, 0);
-}
-
-/* Ordinary host memory passes through staging in pieces, the host copying one while the device copies another. */
-static fv_status copy(vulkan_device *device, const fv_memory *memory, char *host, bool upload) {
-    const int large_lane = upload ? LANE_UPLOAD : LANE_DOWNLOAD;
-    vulkan_lane *lane = &device->lanes[memory->size < SMALL_COPY ? LANE_COMPUTE : large_lane];
-    const uint64_t step = vulkan_find_pinned(device, host, memory->size) ? memory->size : device->staging_bytes;
-    for (uint64_t done = 0; done < memory->size; done += step) {
-        const uint64_t bytes = memory->size - done < step ? memory->size - done : step;
-        const vulkan_access piece = {{memory->buffer, memory->offset + done, bytes}, upload};
-        FV_TRY(copy_piece(device, lane, &piece, host + done));
-    }
-    return FV_OK;
-}
-
-fv_status vulkan_upload(void *context, const fv_memory *target, const void *source) {
-    return copy(context, target, (char *)source, true);
-}
-
-fv_status vulkan_download(void *context, const fv_memory *source, void *target) {
-    return copy(context, source, target, false);
 }

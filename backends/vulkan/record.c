@@ -3,7 +3,12 @@
 
 #include <stdlib.h>
 
-enum { SETS_PER_POOL = 128, LONGEST_WINDOW = 512 };
+enum { SETS_PER_POOL = 128, MOST_OPEN = 32 * GPU_BUFFERS };
+
+typedef struct slot_access {
+    fv_memory memory;
+    bool written;
+} slot_access;
 
 typedef struct descriptor_pool {
     VkDescriptorPool handle;
@@ -16,9 +21,8 @@ typedef struct vulkan_recording {
     descriptor_pool *pools;
     VkQueryPool timestamps; /* one before the steps, and one after each */
     size_t steps;
-    vulkan_access *accesses;
-    size_t access_count, access_capacity;
-    size_t window; /* the first access since the last barrier */
+    slot_access open[MOST_OPEN]; /* since the last barrier */
+    int open_count;
     const void *bound_pipeline;
     bool may_fault;
 } vulkan_recording;
@@ -31,10 +35,12 @@ static fv_status add_pool(const vulkan_device *device, vulkan_recording *recordi
     if (!pool) return fv_out_of_memory();
     pool->next = recording->pools;
     recording->pools = pool;
-    return vulkan_check(vkCreateDescriptorPool(device->handle, &info, NULL, &pool->handle), "create descriptors");
+    VULKAN_CREATE(vkCreateDescriptorPool(device->handle, &info, NULL, &pool->handle), pool->handle,
+                  "create descriptors");
+    return FV_OK;
 }
 
-static fv_status bind_buffers(const vulkan_device *device, vulkan_recording *recording, const vulkan_access slots[]) {
+static fv_status bind_buffers(const vulkan_device *device, vulkan_recording *recording, const slot_access slots[]) {
     if (!recording->pools || recording->pools->taken == SETS_PER_POOL) FV_TRY(add_pool(device, recording));
     const VkDescriptorSetAllocateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                               .descriptorPool = recording->pools->handle, 1, &device->set_layout};
@@ -58,37 +64,33 @@ static void add_barrier(vulkan_recording *recording) {
                                      VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
     vkCmdPipelineBarrier(recording->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
                          VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, NULL, 0, NULL);
-    recording->window = recording->access_count;
+    recording->open_count = 0;
 }
 
-static fv_status order_accesses(vulkan_recording *recording, const vulkan_access slots[]) {
-    if (recording->access_count + GPU_BUFFERS > recording->access_capacity) {
-        const size_t capacity = 2 * recording->access_capacity + GPU_BUFFERS;
-        vulkan_access *grown = reallocarray(recording->accesses, capacity, sizeof *grown);
-        if (!grown) return fv_out_of_memory();
-        recording->accesses = grown;
-        recording->access_capacity = capacity;
-    }
-    const size_t open = recording->access_count - recording->window;
-    bool conflict = open > LONGEST_WINDOW;
-    for (int i = 0; i < GPU_BUFFERS && !conflict; i++)
-        conflict = vulkan_conflicts(&slots[i], recording->accesses + recording->window, open);
+static bool conflicts(const slot_access *a, const slot_access *b) {
+    return a->memory.buffer == b->memory.buffer && (a->written || b->written) &&
+           a->memory.offset < b->memory.offset + b->memory.size && b->memory.offset < a->memory.offset + a->memory.size;
+}
+
+static void order_accesses(vulkan_recording *recording, const slot_access slots[]) {
+    bool conflict = recording->open_count == MOST_OPEN;
+    for (int i = 0; i < GPU_BUFFERS; i++)
+        for (int j = 0; j < recording->open_count && !conflict; j++)
+            conflict = conflicts(&slots[i], &recording->open[j]);
     if (conflict) add_barrier(recording);
-    for (int i = 0; i < GPU_BUFFERS; i++) recording->accesses[recording->access_count++] = slots[i];
-    return FV_OK;
+    for (int i = 0; i < GPU_BUFFERS; i++) recording->open[recording->open_count++] = slots[i];
 }
 
 /* Tensors start at aligned offsets, so a range can be widened to whole vectors without reaching a neighbour. */
-static fv_status resolve_slots(const vulkan_device *device, const gpu_launch *launch, vulkan_access slots[]) {
+static fv_status resolve_slots(const vulkan_device *device, const gpu_launch *launch, slot_access slots[]) {
     for (int i = 0; i < GPU_BUFFERS; i++) {
         fv_memory memory = launch->buffers[i];
-        if (!memory.buffer || !memory.size)
-            memory = (fv_memory){device->placeholder, (uint64_t)i * device->alignment, 1};
+        if (!memory.buffer || !memory.size) memory = (fv_memory){device->placeholder, (uint64_t)i * GPU_ALIGNMENT, 1};
         memory.size = (memory.size + 15) / 16 * 16;
         if (memory.size > device->properties.limits.maxStorageBufferRange)
             return fv_fail(FV_ERROR_MEMORY, "a buffer of %zu bytes is past the Vulkan device's binding range of %u",
                            (size_t)memory.size, device->properties.limits.maxStorageBufferRange);
-        slots[i] = (vulkan_access){memory, launch->written >> i & 1};
+        slots[i] = (slot_access){memory, launch->written >> i & 1};
     }
     return FV_OK;
 }
@@ -96,9 +98,9 @@ static fv_status resolve_slots(const vulkan_device *device, const gpu_launch *la
 fv_status vulkan_launch(gpu_device *gpu, void *recording, const gpu_launch *launch) {
     const vulkan_device *device = (vulkan_device *)gpu;
     vulkan_recording *into = recording;
-    vulkan_access slots[GPU_BUFFERS];
+    slot_access slots[GPU_BUFFERS];
     FV_TRY(resolve_slots(device, launch, slots));
-    FV_TRY(order_accesses(into, slots));
+    order_accesses(into, slots);
     for (int i = 0; i < GPU_BUFFERS; i++) into->may_fault |= slots[i].memory.buffer == &device->fault;
     if (into->bound_pipeline != launch->pipeline)
         vkCmdBindPipeline(into->commands, VK_PIPELINE_BIND_POINT_COMPUTE, *(VkPipeline *)launch->pipeline);
@@ -119,15 +121,16 @@ static void stamp_time(vulkan_recording *recording, size_t index) {
 }
 
 static fv_status record_steps(const vulkan_device *device, vulkan_recording *recording, fv_call *const calls[]) {
-    FV_TRY(vulkan_allocate_commands(device, &device->lanes[LANE_COMPUTE], &recording->commands));
+    FV_TRY(vulkan_allocate_commands(device, &device->lanes[GPU_COMPUTE_LANE], &recording->commands));
     const VkCommandBufferBeginInfo replayed = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                                .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
     VULKAN_TRY(vkBeginCommandBuffer(recording->commands, &replayed), "record a run");
     add_barrier(recording); /* after the previous run */
-    if (device->profile && device->timestamp_bits) {
+    if (device->gpu.profile && device->timestamp_bits) {
         const VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                             .queryType = VK_QUERY_TYPE_TIMESTAMP, (uint32_t)recording->steps + 1};
-        VULKAN_TRY(vkCreateQueryPool(device->handle, &info, NULL, &recording->timestamps), "create timestamps");
+        VULKAN_CREATE(vkCreateQueryPool(device->handle, &info, NULL, &recording->timestamps), recording->timestamps,
+                      "create timestamps");
         vkCmdResetQueryPool(recording->commands, recording->timestamps, 0, info.queryCount);
     }
     stamp_time(recording, 0);
@@ -154,15 +157,19 @@ fv_status vulkan_record(void *context, fv_call *const calls[], size_t count, voi
 }
 
 fv_status vulkan_replay(void *context, void *recording) {
-    const vulkan_recording *run = recording;
-    return vulkan_submit(context, run->commands, run->accesses, run->access_count);
+    vulkan_device *device = context;
+    vulkan_lane *lane = &device->lanes[GPU_COMPUTE_LANE];
+    vulkan_job *job = NULL;
+    FV_TRY(vulkan_take_job(device, lane, &job));
+    device->gpu.running = true;
+    return vulkan_submit(device, lane, ((vulkan_recording *)recording)->commands, NULL);
 }
 
 void vulkan_discard(void *context, void *recording) {
     vulkan_device *device = context;
     vulkan_recording *run = recording;
     vulkan_drain(device);
-    vkFreeCommandBuffers(device->handle, device->lanes[LANE_COMPUTE].pool, 1, &run->commands);
+    vkFreeCommandBuffers(device->handle, device->lanes[GPU_COMPUTE_LANE].pool, 1, &run->commands);
     vkDestroyQueryPool(device->handle, run->timestamps, NULL);
     while (run->pools) {
         descriptor_pool *pool = run->pools;
@@ -170,7 +177,6 @@ void vulkan_discard(void *context, void *recording) {
         vkDestroyDescriptorPool(device->handle, pool->handle, NULL);
         free(pool);
     }
-    free(run->accesses);
     free(run);
 }
 

@@ -2,6 +2,7 @@
  * never hands half of one, or a damaged one, to a driver. */
 #include "gpu.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -19,9 +20,9 @@ uint64_t gpu_hash(uint64_t key, const void *data, size_t bytes) {
 }
 
 static bool entry_path(const char *backend, uint64_t key, const char *suffix, char path[PATH_MAX]) {
-    const char *cache = getenv("XDG_CACHE_HOME");
+    const char *cache = secure_getenv("XDG_CACHE_HOME");
     const bool given = cache && cache[0] == '/';
-    const char *root = given ? cache : getenv("HOME");
+    const char *root = given ? cache : secure_getenv("HOME");
     if (!root || root[0] != '/') return false;
     return snprintf(path, PATH_MAX, "%s%s/fovea/%s-%016" PRIx64 "%s", root, given ? "" : "/.cache", backend, key,
                     suffix) < PATH_MAX;
@@ -65,7 +66,7 @@ void gpu_cache_store(const char *backend, uint64_t key, const void *data, size_t
     char path[PATH_MAX];
     char temporary[PATH_MAX];
     if (!entry_path(backend, key, "", path) || !entry_path(backend, key, ".XXXXXX", temporary)) return;
-    const int file = gpu_cache_writable() ? mkstemp(temporary) : -1;
+    const int file = gpu_cache_writable() ? mkostemp(temporary, O_CLOEXEC) : -1;
     if (file < 0) return;
     const uint64_t checksum = gpu_hash(key, data, bytes);
     const bool written =

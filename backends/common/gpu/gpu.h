@@ -5,7 +5,11 @@
 
 #include <fovea/plugin.h>
 
-enum { GPU_CONSTANTS = 16, GPU_BUFFERS = 8, GPU_PARAMS_BYTES = 128 };
+enum { GPU_CONSTANTS = 16, GPU_BUFFERS = 8, GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
+/* No workgroup has more threads, and every device must hold one that has so many. */
+enum { GPU_THREADS = 256, GPU_LEAST_SHARED_BYTES = 16 << 10 };
+/* Of the offsets in buffers: the most that Vulkan may ask for. */
+enum { GPU_ALIGNMENT = 256 };
 
 /* Kernels index with 32 bits, so no backend states a larger `largest_tensor`. */
 #define GPU_LARGEST_TENSOR ((uint64_t)1 << 30)
@@ -16,7 +20,8 @@ enum { GPU_CONSTANTS = 16, GPU_BUFFERS = 8, GPU_PARAMS_BYTES = 128 };
 
 /* ---- What a backend implements ---- */
 
-/* A kernel, specialised. Each distinct one is compiled at run time, so pass shapes as parameters instead. */
+/* A kernel, specialised by numbers alone: no text of a model reaches a compiler. Each distinct one is compiled at run
+ * time, so pass shapes as parameters instead. */
 typedef struct gpu_program {
     char kernel[28]; /* NAME, for NAME.kernel */
     int32_t threads; /* of a workgroup, which has one axis */
@@ -32,37 +37,101 @@ typedef struct gpu_launch {
     const void *params;             /* GPU_PARAMS_BYTES, zero past the kernel's struct */
 } gpu_launch;
 
+/* The work of one lane takes effect in order. Runs, and all else that touches the core's buffers, use the first. */
+typedef enum gpu_lane { GPU_COMPUTE_LANE, GPU_UPLOAD_LANE, GPU_DOWNLOAD_LANE, GPU_LANES } gpu_lane;
+
+/* A buffer by which data changes lanes. Work on it waits for its last use, and becomes that. */
+typedef struct gpu_relay {
+    void *buffer;
+    uint64_t size;
+    union {
+        uint64_t ticket;
+        void *event;
+    } last_use; /* the backend's to set; zero at first */
+} gpu_relay;
+
+typedef struct gpu_transfer {
+    gpu_lane lane;
+    fv_memory memory; /* not empty */
+    void *host;
+    bool upload;
+    gpu_relay *relay; /* that holds `memory`; NULL on the compute lane */
+} gpu_transfer;
+
 typedef struct gpu_device gpu_device;
 
 typedef struct gpu_driver {
     fv_status (*build)(gpu_device *device, const gpu_program *program, void **pipeline);
-    void (*destroy)(gpu_device *device, void *pipeline);
+    void (*destroy_pipeline)(gpu_device *device, void *pipeline);
     /* Within the backend's `record`. A launch sees all that earlier ones wrote. */
     fv_status (*launch)(gpu_device *device, void *recording, const gpu_launch *launch);
+    /* As in fv_backend, but queued work may still use a buffer that is freed. */
+    fv_status (*allocate)(void *context, uint64_t bytes, void **buffer);
+    void (*deallocate)(void *context, void *buffer);
+    fv_status (*transfer)(gpu_device *device, const gpu_transfer *transfer);
+    /* On the compute lane. `relay` holds one of the two ends, or is NULL. */
+    fv_status (*copy)(gpu_device *device, const fv_memory *target, const fv_memory *source, gpu_relay *relay);
 } gpu_driver;
 
-/* The first member of a backend's context, filled by its `open`. */
+/* The first member of a backend's context. */
 struct gpu_device {
+    /* Filled by the backend's `open`. */
     const gpu_driver *driver;
     fv_precision precision;
-    int32_t units;        /* multiprocessors, or an estimate */
-    int32_t most_threads; /* of a workgroup; at least 256 */
-    int32_t shared_bytes; /* of a workgroup; at least 16 KiB */
-    int32_t subgroup;     /* the width of the subgroups that kernels may use; 0 for none */
-    uint32_t most_groups; /* on each axis of a grid; at least 65535 */
-    bool software;        /* it runs on the host's cores, where compiling costs more than a poor tile shape */
-    bool cooperative;     /* it has cooperative matrices */
-    fv_memory fault;      /* an int, 0 until a kernel meets bad data; `wait` then clears it and returns gpu_fault() */
+    bool profile;
+    bool software;          /* it runs on the host's cores, where compiling costs more than a poor tile shape */
+    bool cooperative;       /* it has cooperative matrices */
+    int32_t units;          /* multiprocessors, or an estimate */
+    uint32_t most_groups;   /* on each axis of a grid; at least 65535 */
+    int64_t shared_bytes;   /* of a workgroup; at least GPU_LEAST_SHARED_BYTES */
+    uint64_t largest_relay; /* from gpu_largest_relay() */
+    fv_memory fault;        /* an int, 0 until a kernel meets bad data; `wait` then clears it and returns gpu_fault() */
+
+    bool running; /* set by its `replay`, and cleared when all work has been waited for */
+
+    /* This library's. */
+    bool streaming; /* the last upload came while a run was queued */
+    gpu_relay relays[GPU_RELAYS];
+    unsigned relayed[2]; /* downloads and uploads so far */
     struct gpu_built *built;
 };
 
-/* From a plugin's entry point: every operator, for a backend that has `record`. */
-fv_status gpu_register(fv_registrar *registrar, const char *backend);
-/* The backend's `rewrite`. */
-fv_status gpu_rewrite(void *context, fv_graph *graph);
+/* A backend NAME defines these, for fv_backend and gpu_driver. */
+#define GPU_DECLARE_HOOKS(name)                                                                                        \
+    fv_status name##_device_count(int *count);                                                                         \
+    const char *name##_device_name(int index);                                                                         \
+    fv_status name##_open(const fv_device_request *request, fv_device_limits *limits, void **context);                 \
+    void name##_close(void *context);                                                                                  \
+    fv_status name##_allocate(void *context, uint64_t bytes, void **buffer);                                           \
+    void name##_deallocate(void *context, void *buffer);                                                               \
+    fv_status name##_allocate_pinned(void *context, uint64_t bytes, void **data);                                      \
+    void name##_deallocate_pinned(void *context, void *data);                                                          \
+    fv_status name##_mark(void *context, uint64_t *ticket);                                                            \
+    fv_status name##_wait(void *context, uint64_t ticket);                                                             \
+    fv_status name##_record(void *context, fv_call *const calls[], size_t count, void **recording);                    \
+    fv_status name##_replay(void *context, void *recording);                                                           \
+    void name##_discard(void *context, void *recording);                                                               \
+    fv_status name##_timings(void *context, void *recording, double milliseconds[]);                                   \
+    fv_status name##_build(gpu_device *gpu, const gpu_program *program, void **pipeline);                              \
+    void name##_destroy_pipeline(gpu_device *gpu, void *pipeline);                                                     \
+    fv_status name##_launch(gpu_device *gpu, void *recording, const gpu_launch *launch);                               \
+    fv_status name##_transfer(gpu_device *gpu, const gpu_transfer *transfer);                                          \
+    fv_status name##_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay)
+
+#define GPU_BACKEND(backend)                                                                                           \
+    FV_BACKEND(.name = #backend, .device_count = backend##_device_count, .device_name = backend##_device_name,         \
+               .open = backend##_open, .close = backend##_close, .allocate = backend##_allocate,                       \
+               .deallocate = backend##_deallocate, .allocate_pinned = backend##_allocate_pinned,                       \
+               .deallocate_pinned = backend##_deallocate_pinned, .mark = backend##_mark, .wait = backend##_wait,       \
+               .record = backend##_record, .replay = backend##_replay, .discard = backend##_discard,                   \
+               .timings = backend##_timings)
+
+/* From a plugin's entry point: registers the backend, with the hooks that it leaves out and with every operator. */
+fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend);
+uint64_t gpu_largest_relay(const fv_device_request *request, const fv_device_limits *limits);
 /* The failure for a value of gpu_device.fault. */
 fv_status gpu_fault(int32_t code);
-/* From `close`: destroys the pipelines. */
+/* From `close`: destroys the pipelines and the relays. */
 void gpu_release(gpu_device *device);
 
 /* ---- The cache on disk ----
@@ -91,7 +160,7 @@ typedef struct gpu_operator {
 #include "ops/list.h"
 #undef GPU_TABLE
 
-/* A buffer of a dispatch, named before it has an address. Offsets are in bytes, and multiples of 256. */
+/* A buffer of a dispatch, named before it has an address. Offsets are in bytes, and multiples of GPU_ALIGNMENT. */
 typedef struct gpu_buffer {
     enum { GPU_UNUSED, GPU_FROM_INPUT, GPU_FROM_OUTPUT, GPU_FROM_SCRATCH, GPU_FROM_PACK, GPU_FROM_FAULT } source;
     int index;
@@ -130,8 +199,10 @@ int32_t gpu_variant(const fv_call *call);
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch);
 /* A new part of the step's scratch, readable and writable. */
 fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer);
+/* Constants that the host made, shared by every step that makes the same. */
+fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer);
 /* Names the variant for profiles. */
-fv_status gpu_label(fv_call *call, const char *format, ...) FV_PRINTF(2, 3);
+void gpu_label(fv_call *call, const char *format, ...) FV_PRINTF(2, 3);
 /* At least `groups` workgroups, folded to fit any device. The kernel reads FLAT_GROUP, and ignores the excess. */
 gpu_grid gpu_flat_grid(int64_t groups);
 

@@ -1,7 +1,8 @@
 /* Turns the tables of operators into a backend's kernels. */
+#include "internal.h"
 #include "lower.h"
 #include "ops/recurrent.h"
-#include "step.h"
+#include "ops/sliding.h"
 
 static const gpu_operator *const tables[] = {
 #define GPU_TABLE(name) gpu_##name##_operators,
@@ -31,24 +32,35 @@ static fv_status supports(const fv_node *node) {
     return entry && entry->supports ? entry->supports(node) : FV_OK;
 }
 
-fv_status gpu_register(fv_registrar *registrar, const char *backend) {
-    FV_TRY(lower_register(registrar));
-    FV_TRY(gpu_register_recurrence(registrar));
-    for (size_t i = 0; tables[i]; i++)
-        for (const gpu_operator *entry = tables[i]; entry->op; entry++)
-            FV_TRY(
-                fv_register_kernel(registrar, FV_KERNEL(.backend = backend, .op = entry->op,
-                                                        .types = entry->types ? entry->types : GPU_TYPES, .data = entry,
-                                                        .supports = supports, .prepare = gpu_step_prepare,
-                                                        .run = gpu_step_record, .release = gpu_step_release)));
-    return FV_OK;
-}
-
-fv_status gpu_rewrite(void *context, fv_graph *graph) {
+static fv_status rewrite(void *context, fv_graph *graph) {
     const gpu_device *device = context;
     const lowering how = {.types = GPU_REAL_TYPES,
                           .flags = LOWER_ATTENTION | (device->precision == FV_FP16 ? LOWER_TO_HALF : 0),
-                          .most_spatial_axes = 3};
+                          .most_spatial_axes = SLIDING_AXES};
     FV_TRY(gpu_split_recurrent(graph));
     return lower_graph(graph, &how);
+}
+
+static fv_status register_table(fv_registrar *registrar, const char *backend, const gpu_operator *table) {
+    for (const gpu_operator *entry = table; entry->op; entry++) {
+        const fv_kernel *kernel =
+            FV_KERNEL(.backend = backend, .op = entry->op, .types = entry->types ? entry->types : GPU_TYPES,
+                      .data = entry, .supports = supports, .prepare = gpu_step_prepare, .run = gpu_step_record,
+                      .release = gpu_step_release);
+        FV_TRY(fv_register_kernel(registrar, kernel));
+    }
+    return FV_OK;
+}
+
+fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
+    fv_backend whole = *backend;
+    whole.rewrite = rewrite;
+    whole.upload = gpu_upload;
+    whole.download = gpu_download;
+    whole.copy = gpu_copy_memory;
+    FV_TRY(fv_register_backend(registrar, &whole));
+    FV_TRY(lower_register(registrar));
+    FV_TRY(gpu_register_recurrence(registrar));
+    for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));
+    return FV_OK;
 }

@@ -1,8 +1,9 @@
 /* Steps: the dispatches that an operator prepared, and their recording. */
-#include "step.h"
+#include "internal.h"
 
 #include "kernels/dialect.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,8 +11,6 @@
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
-
-enum { SCRATCH_ALIGNMENT = 256 };
 
 typedef struct gpu_built {
     gpu_program program;
@@ -59,20 +58,39 @@ fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch) {
 
 fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer) {
     gpu_step *step = fv_call_state(call);
-    const uint64_t size = (uint64_t)fv_ceil_div(fv_max(bytes, 1), SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
+    const uint64_t size = (uint64_t)fv_ceil_div(fv_max(bytes, 1), GPU_ALIGNMENT) * GPU_ALIGNMENT;
     *buffer = (gpu_buffer){GPU_FROM_SCRATCH, .memory = {.offset = step->scratch_bytes, .size = size}, .written = true};
     if (__builtin_add_overflow(step->scratch_bytes, size, &step->scratch_bytes)) return fv_out_of_memory();
     return FV_OK;
 }
 
-fv_status gpu_label(fv_call *call, const char *format, ...) {
+typedef struct table_content {
+    const void *data;
+    size_t bytes;
+} table_content;
+
+static void fill_table(const fv_call *call, void *user, void *packed) {
+    (void)call;
+    const table_content *content = user;
+    memcpy(packed, content->data, content->bytes);
+}
+
+fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer) {
+    char key[64];
+    (void)snprintf(key, sizeof key, "table %zu %" PRIx64, bytes, gpu_hash(0, data, bytes));
+    table_content content = {data, bytes};
+    *buffer = (gpu_buffer){.source = GPU_FROM_PACK};
+    return fv_call_pack(call, FV_PACK(.key = key, .bytes = bytes, .fill = fill_table, .user = &content),
+                        &buffer->memory);
+}
+
+void gpu_label(fv_call *call, const char *format, ...) {
     gpu_step *step = fv_call_state(call);
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(step->label, sizeof step->label, format, arguments);
     va_end(arguments);
     fv_call_set_label(call, step->label);
-    return FV_OK;
 }
 
 static bool has_work(const fv_node *node) {
@@ -118,16 +136,17 @@ static fv_status find_pipeline(gpu_device *device, const gpu_program *program, v
         if (built->hh.tbl) return FV_OK;
     }
     free(built);
-    device->driver->destroy(device, *pipeline);
+    device->driver->destroy_pipeline(device, *pipeline);
     return fv_out_of_memory();
 }
 
 void gpu_release(gpu_device *device) {
+    gpu_release_relays(device);
     gpu_built *built = device->built;
     HASH_CLEAR(hh, device->built);
     while (built) {
         gpu_built *next = built->hh.next;
-        device->driver->destroy(device, built->pipeline);
+        device->driver->destroy_pipeline(device, built->pipeline);
         free(built);
         built = next;
     }

@@ -1,32 +1,41 @@
-/* Cooperative 16x16 matrices, in the KHR or the NV spelling: float16 operands and float32 sums. Memory is addressed in
- * uvec4, which hold eight operands or four sums. */
+/* Cooperative 16x16 matrices of SPV_KHR_cooperative_matrix: float16 operands and float32 sums. Memory is addressed in
+ * uvec4, which hold eight operands or four sums.
+ *
+ * They are declared by their numbers, since the glslc of Debian 12 knows only NVIDIA's older extension. That one does
+ * not tell a left operand from a right one, so the driver transposes the right one again for every product. */
+#pragma use_vulkan_memory_model
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 
-#ifdef COOPERATIVE_KHR
-#extension GL_KHR_cooperative_matrix : require
-#define LEFT_MATRIX coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA>
-#define RIGHT_MATRIX coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB>
-#define SUM_MATRIX coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
-#define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
-#define BY_COLUMNS gl_CooperativeMatrixLayoutColumnMajor
-#define LOAD_LEFT coopMatLoad
-#define LOAD_RIGHT coopMatLoad
-#define STORE_SUMS coopMatStore
-#define MULTIPLY_ADD coopMatMulAdd
-#else
-#extension GL_NV_cooperative_matrix : require
-#define LEFT_MATRIX fcoopmatNV<16, gl_ScopeSubgroup, 16, 16>
-#define RIGHT_MATRIX LEFT_MATRIX
-#define SUM_MATRIX fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>
-#define BY_ROWS false
-#define BY_COLUMNS true
-#define LOAD_LEFT coopMatLoadNV
-#define LOAD_RIGHT coopMatLoadNV
-#define STORE_SUMS coopMatStoreNV
-#define MULTIPLY_ADD coopMatMulAddNV
-#endif
+/* That compiler cannot make a type an operand, so the width stands for it until vulkan_link_matrices() runs.
+ * Constants with names become operands by reference, as the others must be. */
+const int MATRIX_EDGE = 16, USE_LEFT = 0, USE_RIGHT = 1, USE_SUMS = 2;
+#define MATRIX(width, use)                                                                                             \
+    spirv_type(extensions = ["SPV_KHR_cooperative_matrix"], capabilities = [6022], id = 4456, width, gl_ScopeSubgroup, \
+               MATRIX_EDGE, MATRIX_EDGE, use)
+#define LEFT_MATRIX MATRIX(16, USE_LEFT)
+#define RIGHT_MATRIX MATRIX(16, USE_RIGHT)
+#define SUM_MATRIX MATRIX(32, USE_SUMS)
 
-#define ZERO_SUMS SUM_MATRIX(0.0f)
+#define OP_CONSTRUCT spirv_instruction(id = 80)
+#define OP_LOAD spirv_instruction(id = 4457)
+#define OP_STORE spirv_instruction(id = 4458)
+#define OP_MULTIPLY_ADD spirv_instruction(id = 4459)
+#define FIRST spirv_by_reference uvec4 first
+#define SHARING spirv_literal int access, int scope
+
+OP_CONSTRUCT SUM_MATRIX equal_sums(float value);
+OP_LOAD LEFT_MATRIX load_left(FIRST, int order, int pitch, SHARING);
+OP_LOAD RIGHT_MATRIX load_right(FIRST, int order, int pitch, SHARING);
+OP_LOAD RIGHT_MATRIX load_right_from_buffer(FIRST, int order, int pitch);
+OP_STORE void store_sums(FIRST, SUM_MATRIX sums, int order, int pitch, SHARING);
+OP_MULTIPLY_ADD SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums);
+
+#define BY_ROWS 0
+#define BY_COLUMNS 1
+/* For SHARING: NonPrivatePointer, with MakePointerVisible or MakePointerAvailable. */
+#define FROM_WORKGROUP 0x30, gl_ScopeWorkgroup
+#define TO_WORKGROUP 0x28, gl_ScopeWorkgroup
+
 #define SUBGROUP int(gl_SubgroupID)

@@ -29,7 +29,7 @@ void finish_tile(assignment part, column_quad quad) {
     UNROLL for (int i = 0; i < OWN_DOWN; i++) {
         BARRIER();
         UNROLL for (int j = 0; j < OWN_ACROSS; j++)
-            STORE_SUMS(sums[i * OWN_ACROSS + j], tile, at + j * 4, SUM_PITCH, BY_ROWS);
+            store_sums(tile[at + j * 4], sums[i * OWN_ACROSS + j], BY_ROWS, SUM_PITCH, TO_WORKGROUP);
         finish_round(part, quad, i);
     }
 }

@@ -31,12 +31,19 @@ CONSTANT(13, OWN_COLUMNS);
 
 PARAMS(product_params);
 
-/* Eight channels from `index` on, of which `count` exist, as float16. */
+uvec4 pack_octet(vec4 low, vec4 high) {
+    return uvec4(packFloat2x16(f16vec2(low.xy)), packFloat2x16(f16vec2(low.zw)), packFloat2x16(f16vec2(high.xy)),
+                 packFloat2x16(f16vec2(high.zw)));
+}
+
+/* Of the eight channels from `index` on, of which `count` exist, the first four or the last. */
+vec4 load_low(int index, int count) { return LOAD_QUAD(X, X_TYPE, ALIGNED_IN, index, count); }
+vec4 load_high(int index, int count) { return load_low(index + 4, ALIGNED_IN != 0 ? count : count - 4); }
+
+/* All eight, as float16. */
 uvec4 load_octet(int index, int count) {
     if (X_TYPE == TYPE_F16 && ALIGNED_IN != 0) return count > 0 ? U32X4(X)[index >> 3] : uvec4(0);
-    f16vec4 low = f16vec4(LOAD_QUAD(X, X_TYPE, ALIGNED_IN, index, count));
-    f16vec4 high = f16vec4(LOAD_QUAD(X, X_TYPE, ALIGNED_IN, index + 4, count - 4));
-    return uvec4(packFloat2x16(low.xy), packFloat2x16(low.zw), packFloat2x16(high.xy), packFloat2x16(high.zw));
+    return pack_octet(load_low(index, count), load_high(index, count));
 }
 
 /* Where a column of blocks starts in W, in octets. Those past the last repeat it. */
@@ -48,4 +55,4 @@ int column_start(int matrix, int column_block, int depth) {
 
 SUM_MATRIX sums[OWN_DOWN * OWN_ACROSS];
 
-void clear_sums() { UNROLL for (int i = 0; i < OWN_DOWN * OWN_ACROSS; i++) sums[i] = ZERO_SUMS; }
+void clear_sums() { UNROLL for (int i = 0; i < OWN_DOWN * OWN_ACROSS; i++) sums[i] = equal_sums(0.0f); }

@@ -116,9 +116,9 @@ Test(lower, casts_only_at_the_ends_in_half_precision) {
     cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
 }
 
-Test(lower, lets_a_last_product_write_float32) {
+Test(lower, lets_the_outer_products_read_and_write_float32) {
     fv_tensor *x = start_graph(&g, FV_SHAPE(3, 4));
-    assert_lowers(dense(fv_relu(g, dense(x, 4, 5)), 5, 2), LOWER_TO_HALF, "Cast fused.Gemm*2");
+    assert_lowers(dense(fv_relu(g, dense(x, 4, 5)), 5, 2), LOWER_TO_HALF, "fused.Gemm*2");
     cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
 }
 

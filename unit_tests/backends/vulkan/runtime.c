@@ -119,6 +119,15 @@ Test(vulkan, fp16_scales_large_integers_before_it_rounds_them) {
     fv_graph_destroy(g);
 }
 
+Test(vulkan, fp16_products_read_and_write_float32) {
+    uint64_t seed = 7;
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(70, 45));
+    fv_output(g, "y", fv_matmul(g, x, random_constant(g, &seed, FV_F32, FV_SHAPE(45, 38))));
+    assert_matches_reference(g, FV_OPTIONS(.backend = "vulkan", .precision = FV_FP16), 2e-3);
+    fv_graph_destroy(g);
+}
+
 Test(vulkan, a_damaged_or_unwritable_cache_does_no_harm) {
     char folder[] = "/tmp/fovea-cache-XXXXXX", path[64];
     cr_assert(mkdtemp(folder));

@@ -24,7 +24,8 @@
  *              LOAD_F16(slot, i) STORE_F16(slot, i, x) LOAD_F16X4(slot, i) STORE_F16X4(slot, i, x), as float and vec4;
  *              stores round to nearest even.
  * Position     THREAD GROUP_X GROUP_Y GROUP_Z GROUPS_X, all int
- * Control      BARRIER() for LOCAL; BUFFER_BARRIER() for buffers too, within the workgroup; UNROLL before a `for`
+ * Control      BARRIER() for LOCAL; BUFFER_BARRIER() also for what the workgroup shares through COHERENT_F32(slot)[i];
+ *              UNROLL before a `for`
  * Arithmetic   fabs rint rsqrt MULHI(uint, uint), and the common fma min max clamp floor ceil sqrt exp exp2 log log2
  *              pow sin cos dot isnan isinf, whose arguments all have one type; FAST_EXP(x) FAST_DIVIDE(a, b).
  *              Optionally DOT_BYTES(a, b, sum), which adds the products of the four signed bytes of two ints.

@@ -94,7 +94,7 @@ static fv_status add_convolution(fv_call *call, byte_convolution *c) {
     const int64_t tiles = fv_ceil_div(params->rows, INTEGER_TILE) * fv_ceil_div(params->filters, INTEGER_TILE);
     const gpu_program program =
         tiled ? (gpu_program){"integer_tiled", GPU_THREADS} : (gpu_program){"integer_direct", GPU_THREADS};
-    FV_TRY(gpu_label(call, "%s", program.kernel));
+    gpu_label(call, "%s", program.kernel);
     return gpu_add(
         call,
         GPU_DISPATCH(
@@ -227,7 +227,7 @@ static fv_status prepare_wide_product(fv_call *call) {
 
 const gpu_operator gpu_integer_operators[] = {
     {"ConvInteger", GPU_BYTE_TYPES, prepare_conv_integer, gpu_supports_window},
-    {"FixedPointConv", GPU_BYTE_TYPES, prepare_fixed_point},
+    {"FixedPointConv", GPU_BYTE_TYPES, prepare_fixed_point, gpu_supports_window},
     {"MatMul", FV_TYPE(FV_I32) | FV_TYPE(FV_I64), prepare_wide_product},
     {"MatMulInteger", GPU_BYTE_TYPES, prepare_byte_product, supports_byte_product},
     {"QLinearConv", GPU_BYTE_TYPES, prepare_linear_conv, gpu_supports_window},

@@ -185,7 +185,8 @@ static gpu_program choose_program(const fv_node *node, const recurrent_params *p
     return (gpu_program){"recurrent",
                          GPU_THREADS,
                          {samples, fv_input_dtype(node, PROJECTIONS), fv_input_dtype(node, WEIGHTS),
-                          fv_input_dtype(node, BIAS), plain ? params->cell : 0, plain ? params->lanes : 0}};
+                          fv_input_dtype(node, BIAS), plain ? params->cell : 0, plain ? params->lanes : 0,
+                          params->phases > 1}};
 }
 
 /* A small layer stays in one workgroup for many steps. A large one spreads over the device, a launch to a phase. */

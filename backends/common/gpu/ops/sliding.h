@@ -1,4 +1,4 @@
-/* Windows as the pool and integer kernels take them. */
+/* Windows as the kernels take them. */
 #ifndef FOVEA_GPU_OPS_SLIDING_H
 #define FOVEA_GPU_OPS_SLIDING_H
 

@@ -3,8 +3,6 @@
 #include "kernels/copy.h"
 
 #include <fovea/ops/math.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { LEAST_TRANSPOSED = 12 };
@@ -115,26 +113,4 @@ fv_status gpu_copy(fv_call *call, gpu_walk walk, fv_dtype dtype, gpu_buffer sour
     const int axis = params.unit <= (int)sizeof(uint32_t) ? find_transposed_axis(&walk) : -1;
     if (axis >= 0) return add_transpose(call, walk, axis, params.unit, source, target);
     return gpu_add_walk(call, &walk, 1, GPU_DISPATCH({"copy", GPU_THREADS}, {source, target}, GPU_PARAMS(params)));
-}
-
-/* ---- Tables ---- */
-
-typedef struct table_content {
-    const void *data;
-    size_t bytes;
-} table_content;
-
-static void fill_table(const fv_call *call, void *user, void *packed) {
-    (void)call;
-    const table_content *content = user;
-    memcpy(packed, content->data, content->bytes);
-}
-
-fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer) {
-    char key[64];
-    (void)snprintf(key, sizeof key, "table %zu %" PRIx64, bytes, gpu_hash(0, data, bytes));
-    table_content content = {data, bytes};
-    *buffer = (gpu_buffer){.source = GPU_FROM_PACK};
-    return fv_call_pack(call, FV_PACK(.key = key, .bytes = bytes, .fill = fill_table, .user = &content),
-                        &buffer->memory);
 }

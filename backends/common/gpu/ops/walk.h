@@ -5,7 +5,7 @@
 #include "gpu.h"
 #include "kernels/dialect.h"
 
-enum { GPU_THREADS = 256, GPU_WIDEST_UNIT = 16, WALK_OPERANDS = 3 };
+enum { GPU_WIDEST_UNIT = 16, WALK_OPERANDS = 3 };
 
 typedef struct walk_axis {
     int64_t extent;
@@ -34,8 +34,6 @@ static inline gpu_grid gpu_thread_grid(int64_t count) { return gpu_flat_grid(fv_
 fv_status gpu_copy(fv_call *call, gpu_walk walk, fv_dtype dtype, gpu_buffer source, gpu_buffer target);
 /* Casts a dense array; from FV_NO_DTYPE, it writes zeros. */
 fv_status gpu_convert(fv_call *call, int64_t count, gpu_buffer source, fv_dtype from, gpu_buffer target, fv_dtype to);
-/* Constants that the host made, shared by every step that makes the same. */
-fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer);
 
 typedef struct gpu_gathering {
     const fv_shape *shape;

@@ -1,7 +1,7 @@
-/* Convolutions and matrix products: products.c describes a node as a product, tiling.c chooses a kernel for it,
+/* Convolutions and matrix products: describe.c describes a node as a product, tiling.c chooses a kernel for it,
  * weights.c arranges its weights to suit, and dispatch.c puts the three together. */
-#ifndef FOVEA_COMMON_GPU_HEAVY_H
-#define FOVEA_COMMON_GPU_HEAVY_H
+#ifndef FOVEA_GPU_OPS_PRODUCT_H
+#define FOVEA_GPU_OPS_PRODUCT_H
 
 #include "gpu.h"
 #include "kernels/dialect.h"
@@ -13,6 +13,7 @@ typedef struct product {
     int32_t form; /* FORM_... */
     bool depthwise;
     fv_dtype type;
+    bool narrows; /* X is float32, though `type` is float16 */
     fused_epilogue epilogue;
     product_params params;
     weights_params weights;

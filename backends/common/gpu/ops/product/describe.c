@@ -1,9 +1,10 @@
 /* Describes convolutions, Gemm and MatMul as the one product that the kernels compute. */
-#include "heavy.h"
+#include "ops/sliding.h"
+#include "product.h"
 
 #include <fovea/ops/math.h>
 
-enum { AXES = 3 };
+enum { AXES = SLIDING_AXES };
 
 static product_axis *axis_of(product *problem, int64_t index) {
     product_axis *const axes[AXES] = {&problem->params.z, &problem->params.y, &problem->params.x};
@@ -50,21 +51,6 @@ static product plain_product(const fv_node *node, const fused_epilogue *epilogue
 }
 
 /* ---- Convolutions ---- */
-
-static fv_status supports_window(const fv_node *node) {
-    const fv_window window = fv_node_window(node);
-    const bool empty = !fv_shape_count(fv_input_shape(node, FUSED_X));
-    if (empty && fv_shape_count(fv_output_shape(node, 0)))
-        return fv_fail(FV_ERROR_UNSUPPORTED, "the GPU backends do not convolve an empty input into a result");
-    if (window.rank > AXES)
-        return fv_fail(FV_ERROR_UNSUPPORTED, "the GPU backends convolve over at most %d axes", AXES);
-    const int64_t limit = (int64_t)GPU_LARGEST_TENSOR;
-    for (const fv_window_axis *axis = window.axes; axis < window.axes + window.rank; axis++)
-        if (axis->stride > limit || axis->dilation > limit / axis->kernel || axis->pad_begin > limit ||
-            axis->pad_begin < -limit)
-            return fv_fail(FV_ERROR_UNSUPPORTED, "the window reaches past the GPU backends' 32-bit indices");
-    return FV_OK;
-}
 
 static product windowed_product(const fv_node *node, const fv_window *window, int64_t groups) {
     const fused_conv_attrs *attrs = fv_node_attrs(node);
@@ -144,6 +130,10 @@ static fv_status prepare_gemm(fv_call *call) {
     const fv_shape *y = fv_output_shape(node, 0);
     product problem = plain_product(node, &attrs->epilogue, a->dims[a->rank - 1], y->dims[y->rank - 1]);
     problem.params.rows = (int)fv_shape_product(y, 0, y->rank - 1);
+    if (attrs->narrowed) {
+        problem.type = FV_F16;
+        problem.narrows = true;
+    }
     if (attrs->transposed) {
         problem.weights.channel_stride = 1;
         problem.weights.filter_stride = problem.weights.channels;
@@ -197,10 +187,10 @@ static fv_status prepare_mat_mul(fv_call *call) {
     return product_dispatch(call, &problem);
 }
 
-const gpu_operator gpu_products_operators[] = {
-    {"Conv", GPU_REAL_TYPES, NULL, supports_window},
-    {"ConvDepthWise", GPU_REAL_TYPES, NULL, supports_window},
-    {"ConvTranspose", GPU_REAL_TYPES, NULL, supports_window},
+const gpu_operator gpu_product_operators[] = {
+    {"Conv", GPU_REAL_TYPES, NULL, gpu_supports_window},
+    {"ConvDepthWise", GPU_REAL_TYPES, NULL, gpu_supports_window},
+    {"ConvTranspose", GPU_REAL_TYPES, NULL, gpu_supports_window},
     {"MatMul", GPU_REAL_TYPES, prepare_mat_mul, supports_mat_mul},
     {"fused.Conv", GPU_REAL_TYPES, prepare_conv},
     {"fused.ConvTranspose", GPU_REAL_TYPES, prepare_conv_transpose},

@@ -1,5 +1,5 @@
 /* A recording holds a kernel object for each launch, with its arguments set, so that a replay only enqueues. */
-#include "opencl.h"
+#include "backend.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +19,6 @@ typedef struct recorded_launch {
 
 typedef struct opencl_recording {
     recorded_launch *launches;
-    opencl_access *accesses; /* GPU_BUFFERS for each launch */
     size_t count, capacity;
     size_t steps;
     bool may_fault;
@@ -31,9 +30,6 @@ static fv_status make_room(opencl_recording *recording) {
     recorded_launch *launches = reallocarray(recording->launches, capacity, sizeof *launches);
     if (!launches) return fv_out_of_memory();
     recording->launches = launches;
-    opencl_access *accesses = reallocarray(recording->accesses, capacity, GPU_BUFFERS * sizeof *accesses);
-    if (!accesses) return fv_out_of_memory();
-    recording->accesses = accesses;
     recording->capacity = capacity;
     return FV_OK;
 }
@@ -44,7 +40,7 @@ static fv_status set_arguments(cl_kernel kernel, const gpu_launch *launch) {
     for (cl_uint slot = 0; slot < GPU_BUFFERS; slot++) {
         cl_mem buffer = launch->buffers[slot].buffer;
         arguments.offsets[slot] = launch->buffers[slot].offset;
-        FV_TRY(opencl_check(clSetKernelArg(kernel, slot, sizeof(cl_mem), &buffer), "bind a buffer"));
+        OPENCL_TRY(clSetKernelArg(kernel, slot, sizeof(cl_mem), &buffer), "bind a buffer");
     }
     return opencl_check(clSetKernelArg(kernel, GPU_BUFFERS, sizeof arguments, &arguments), "set kernel parameters");
 }
@@ -54,19 +50,14 @@ fv_status opencl_launch(gpu_device *gpu, void *recording, const gpu_launch *laun
     FV_TRY(make_room(self));
     cl_int error = CL_SUCCESS;
     cl_kernel kernel = clCreateKernel(launch->pipeline, "run", &error);
-    FV_TRY(opencl_check(error, "create a kernel"));
+    OPENCL_TRY(error, "create a kernel");
 
-    for (unsigned slot = 0; slot < GPU_BUFFERS; slot++) {
-        const fv_memory *memory = &launch->buffers[slot];
-        self->accesses[self->count * GPU_BUFFERS + slot] = (opencl_access){*memory, launch->written >> slot & 1U};
-        self->may_fault |= memory->buffer == gpu->fault.buffer;
-    }
+    for (int slot = 0; slot < GPU_BUFFERS; slot++) self->may_fault |= launch->buffers[slot].buffer == gpu->fault.buffer;
     recorded_launch *recorded = &self->launches[self->count++];
     *recorded = (recorded_launch){.kernel = kernel, .step = self->steps};
-    FV_TRY(opencl_check(clGetKernelWorkGroupInfo(kernel, ((opencl_context *)gpu)->device->id,
-                                                 CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof recorded->local,
-                                                 recorded->local, NULL),
-                        "read a kernel's workgroup size"));
+    OPENCL_TRY(clGetKernelWorkGroupInfo(kernel, ((opencl_device *)gpu)->listed->id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                                        sizeof recorded->local, recorded->local, NULL),
+               "read a kernel's workgroup size");
     for (int axis = 0; axis < 3; axis++) recorded->global[axis] = launch->grid[axis] * recorded->local[axis];
     return set_arguments(kernel, launch);
 }
@@ -79,7 +70,6 @@ void opencl_discard(void *context, void *recording) {
         clReleaseKernel(self->launches[i].kernel);
     }
     free(self->launches);
-    free(self->accesses);
     free(self);
 }
 
@@ -94,19 +84,18 @@ fv_status opencl_record(void *context, fv_call *const calls[], size_t count, voi
 }
 
 fv_status opencl_replay(void *context, void *recording) {
-    opencl_context *owner = context;
-    opencl_queues *queues = &owner->queues;
+    opencl_device *device = context;
     opencl_recording *self = recording;
-    if (self->count == 0) return FV_OK;
-    FV_TRY(opencl_order(queues,
-                        (opencl_work){LANE_COMPUTE, .accesses = self->accesses, .count = self->count * GPU_BUFFERS}));
-    if (self->may_fault) queues->suspect = queues->issued + 1;
+    cl_command_queue queue = NULL;
+    FV_TRY(opencl_take_queue(device, GPU_COMPUTE_LANE, &queue));
+    device->gpu.running = true;
+    if (self->may_fault) device->suspect = device->issued + 1;
     for (recorded_launch *launch = self->launches; launch < self->launches + self->count; launch++) {
         if (launch->event) clReleaseEvent(launch->event);
         launch->event = NULL;
-        FV_TRY(opencl_check(clEnqueueNDRangeKernel(queues->lanes[LANE_COMPUTE], launch->kernel, 3, NULL, launch->global,
-                                                   launch->local, 0, NULL, owner->profile ? &launch->event : NULL),
-                            "launch a kernel"));
+        OPENCL_TRY(clEnqueueNDRangeKernel(queue, launch->kernel, 3, NULL, launch->global, launch->local, 0, NULL,
+                                          device->gpu.profile ? &launch->event : NULL),
+                   "launch a kernel");
     }
     return FV_OK;
 }

@@ -1,5 +1,5 @@
 /* Chooses a product's kernel, tile and split from its shape and the device, by a model of their times. */
-#include "heavy.h"
+#include "product.h"
 
 #include <math.h>
 
@@ -19,20 +19,24 @@ typedef struct tile_times {
 typedef struct candidate {
     product_tile tile;
     tile_times times;
-    bool on_software; /* few are, since there each costs seconds to compile */
+    enum {
+        FOR_GPUS,
+        FOR_ANY_DEVICE, /* few are, since on software each costs seconds to compile */
+        FOR_NARROWING,  /* where X takes twice the bytes, a wider tile reads it less often */
+    } purpose;
 } candidate;
 
 static const candidate candidates[] = {
     {{PRODUCT_PLAIN, 128, 4, 16, 256, 4, 4}, {2, 0.38F, 0.27F, 0.34F, 0}},
     {{PRODUCT_PLAIN, 128, 16, 32, 64, 4, 4}, {3, 0.30F, 0.24F, 0.28F, 0}},
     {{PRODUCT_PLAIN, 256, 16, 32, 128, 4, 4}, {1, 0.82F, 0, 0.97F, 0}},
-    {{PRODUCT_PLAIN, 128, 32, 32, 32, 4, 4}, {5, 0.24F, 0.27F, 0.29F, 0}, true},
+    {{PRODUCT_PLAIN, 128, 32, 32, 32, 4, 4}, {5, 0.24F, 0.27F, 0.29F, 0}, FOR_ANY_DEVICE},
     {{PRODUCT_PLAIN, 256, 32, 32, 64, 4, 4}, {1, 0.68F, 0, 0.57F, 0}},
-    {{PRODUCT_PLAIN, 128, 64, 64, 16, 8, 4}, {8, 0.46F, 0.15F, 0.64F, 0.25F}, true},
+    {{PRODUCT_PLAIN, 128, 64, 64, 16, 8, 4}, {8, 0.46F, 0.15F, 0.64F, 0.25F}, FOR_ANY_DEVICE},
     {{PRODUCT_PLAIN, 128, 128, 4, 32, 4, 4}, {2, 0.23F, 0.29F, 0.59F, 0}},
     {{PRODUCT_PLAIN, 128, 128, 32, 16, 8, 4}, {8, 0.44F, 0.17F, 0.88F, 0.24F}},
     {{PRODUCT_PLAIN, 256, 128, 128, 32, 8, 8}, {2, 2.94F, 0, 1.85F, 1.63F}},
-    {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8}, {2, 0.80F, 1.17F, 1.45F, 0}, true},
+    {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8}, {2, 0.80F, 1.17F, 1.45F, 0}, FOR_ANY_DEVICE},
     {{PRODUCT_WINOGRAD, 192, 128, 64, 4, 8, 8}, {2, 0.58F, 1.41F, 1.51F, 0}},
     {{PRODUCT_MATRIX, 128, 16, 16, 256, 16, 16}, {8, 0.29F, 0.26F, 0.55F, 0}},
     {{PRODUCT_MATRIX, 128, 32, 32, 128, 32, 16}, {5, 0.29F, 0.29F, 0.70F, 0}},
@@ -40,6 +44,7 @@ static const candidate candidates[] = {
     {{PRODUCT_MATRIX, 128, 64, 64, 64, 32, 32}, {3, 0.26F, 0.33F, 1.13F, 0}},
     {{PRODUCT_MATRIX, 128, 128, 32, 32, 64, 16}, {3, 0.12F, 0.49F, 0.47F, 1.27F}},
     {{PRODUCT_MATRIX, 128, 128, 128, 32, 64, 64}, {2, 0.33F, 0.38F, 1.18F, 2.34F}},
+    {{PRODUCT_MATRIX, 256, 128, 256, 32, 64, 64}, {1, 0.96F, 0, 6.5F, 0}, FOR_NARROWING},
     {{PRODUCT_MATRIX_PATCH, 128, 64, 32, 64, 64, 16}, {6, 1.06F, 1.32F, 0.68F, 0.56F}},
     {{PRODUCT_MATRIX_PATCH, 128, 128, 32, 16, 64, 16}, {4, 0.29F, 1.59F, 0.51F, 0.93F}},
     {{PRODUCT_MATRIX_PATCH, 128, 128, 64, 16, 128, 16}, {2, 0.22F, 1.79F, 0.39F, 2.11F}},
@@ -72,9 +77,11 @@ static bool is_dense_3x3(const product *problem) {
            p->y.stride == 1 && p->x.stride == 1 && p->y.dilation == 1 && p->x.dilation == 1;
 }
 
-static bool can_run(const gpu_device *device, const product *problem, const product_tile *tile) {
-    if (tile->threads > device->most_threads || shared_vectors(tile) * VECTOR_BYTES > device->shared_bytes)
-        return false;
+static bool can_run(const gpu_device *device, const product *problem, const candidate *option) {
+    const product_tile *tile = &option->tile;
+    if (device->software && option->purpose != FOR_ANY_DEVICE) return false;
+    if (option->purpose == FOR_NARROWING && !problem->narrows) return false;
+    if (shared_vectors(tile) * VECTOR_BYTES > device->shared_bytes) return false;
     const bool matrices = device->cooperative && problem->type == FV_F16 && problem->params.channels > 0;
     if (uses_matrices(tile) != matrices) return false;
     if (tile->kernel == PRODUCT_WINOGRAD && problem->params.channels % tile->depth != 0) return false;
@@ -131,7 +138,7 @@ product_tiling product_choose_tiling(const gpu_device *device, const product *pr
     product_tiling best = {0};
     double least = INFINITY;
     for (const candidate *option = candidates; option < candidates + FV_COUNT(candidates); option++) {
-        if (!can_run(device, problem, &option->tile) || (device->software && !option->on_software)) continue;
+        if (!can_run(device, problem, option)) continue;
         for (int64_t splits = 1; splits <= MOST_SPLITS; splits++) {
             const product_tiling tiling = lay_out(problem, &option->tile, splits);
             if (splits > 1 && tiling.tiles * splits > 4 * (int64_t)device->units) break;

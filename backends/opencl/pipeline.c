@@ -1,7 +1,6 @@
 /* Programs, built from the embedded sources or taken from the cache on disk. */
-#include "opencl.h"
+#include "backend.h"
 
-#include <CL/cl_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,16 +13,10 @@ static const char *find_source(const char *name) {
     return source->text;
 }
 
-static int nvidia_capability(cl_device_id device) {
-    if (!opencl_device_extension(device, "cl_nv_device_attribute_query")) return 0;
-    return (int)(10 * opencl_device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
-                 opencl_device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
-}
-
 /* Warnings are off because some drivers print them. */
-static void write_options(cl_device_id device, const gpu_program *program, char options[OPTIONS_BYTES]) {
+static void write_options(const opencl_listed *device, const gpu_program *program, char options[OPTIONS_BYTES]) {
     int length = snprintf(options, OPTIONS_BYTES, "-cl-std=CL1.2 -w -DNVIDIA_CAPABILITY=%d -DTHREADS=%d",
-                          nvidia_capability(device), program->threads);
+                          device->nvidia_capability, program->threads);
     for (int i = 0; i < GPU_CONSTANTS; i++)
         length += snprintf(options + length, OPTIONS_BYTES - length, " -DCONSTANT_%d=%d", i, program->constants[i]);
 }
@@ -42,15 +35,15 @@ static uint64_t cache_key(cl_device_id device, const char *source, const char *o
 }
 
 /* NULL unless the cache has the program and the driver accepts it. */
-static cl_program load_cached(const opencl_context *context, uint64_t key, const char *options) {
-    const cl_device_id *device = &context->device->id;
+static cl_program load_cached(const opencl_device *device, uint64_t key, const char *options) {
+    const cl_device_id *id = &device->listed->id;
     size_t bytes = 0;
     unsigned char *binary = gpu_cache_load("opencl", key, &bytes);
     if (!binary) return NULL;
     cl_program program =
-        clCreateProgramWithBinary(context->context, 1, device, &bytes, (const unsigned char **)&binary, NULL, NULL);
+        clCreateProgramWithBinary(device->context, 1, id, &bytes, (const unsigned char **)&binary, NULL, NULL);
     free(binary);
-    if (!program || clBuildProgram(program, 1, device, options, NULL, NULL) == CL_SUCCESS) return program;
+    if (!program || clBuildProgram(program, 1, id, options, NULL, NULL) == CL_SUCCESS) return program;
     clReleaseProgram(program);
     return NULL;
 }
@@ -66,47 +59,48 @@ static void store_cached(cl_program program, uint64_t key) {
     free(binary);
 }
 
-static fv_status report_build(cl_program program, const opencl_device *device, const char *kernel, cl_int error) {
+static fv_status report_build(cl_program program, const opencl_listed *device, const char *kernel) {
     size_t bytes = 0;
     (void)clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
     char *log = calloc(bytes + 1, 1);
     if (!log) return fv_out_of_memory();
     (void)clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
-    fv_set_error("kernel '%s' does not build on '%s' (OpenCL error %d):\n%s", kernel, device->name, error, log);
+    fv_set_error("kernel '%s' does not build on '%s':\n%s", kernel, device->name, log);
     free(log);
     return FV_ERROR_DEVICE;
 }
 
-static fv_status compile(const opencl_context *context, const char *kernel, const char *options, cl_program *program) {
+static fv_status compile(const opencl_device *device, const char *kernel, const char *options, cl_program *program) {
     const char *parts[] = {opencl_prelude, find_source(kernel)};
     cl_int error = CL_SUCCESS;
-    *program = clCreateProgramWithSource(context->context, FV_COUNT(parts), parts, NULL, &error);
-    FV_TRY(opencl_check(error, "create a program"));
-    error = clBuildProgram(*program, 1, &context->device->id, options, NULL, NULL);
+    *program = clCreateProgramWithSource(device->context, FV_COUNT(parts), parts, NULL, &error);
+    OPENCL_TRY(error, "create a program");
+    error = clBuildProgram(*program, 1, &device->listed->id, options, NULL, NULL);
     if (error == CL_SUCCESS) return FV_OK;
-    const fv_status status = report_build(*program, context->device, kernel, error);
+    const fv_status status = error == CL_BUILD_PROGRAM_FAILURE ? report_build(*program, device->listed, kernel)
+                                                               : opencl_check(error, "compile a kernel");
     clReleaseProgram(*program);
     return status;
 }
 
 fv_status opencl_build(gpu_device *gpu, const gpu_program *program, void **pipeline) {
-    const opencl_context *context = (const opencl_context *)gpu;
+    const opencl_device *device = (const opencl_device *)gpu;
     const char *source = find_source(program->kernel);
     if (!source) return fv_fail(FV_ERROR_NOT_FOUND, "there is no OpenCL kernel '%s'", program->kernel);
     char options[OPTIONS_BYTES];
-    write_options(context->device->id, program, options);
+    write_options(device->listed, program, options);
 
-    const uint64_t key = cache_key(context->device->id, source, options);
-    cl_program built = load_cached(context, key, options);
+    const uint64_t key = cache_key(device->listed->id, source, options);
+    cl_program built = load_cached(device, key, options);
     if (!built) {
-        FV_TRY(compile(context, program->kernel, options, &built));
+        FV_TRY(compile(device, program->kernel, options, &built));
         store_cached(built, key);
     }
     *pipeline = built;
     return FV_OK;
 }
 
-void opencl_destroy_program(gpu_device *gpu, void *pipeline) {
+void opencl_destroy_pipeline(gpu_device *gpu, void *pipeline) {
     (void)gpu;
     clReleaseProgram(pipeline);
 }

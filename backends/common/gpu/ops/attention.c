@@ -1,4 +1,7 @@
-#include "heavy.h"
+/* Fused attention. */
+#include "gpu.h"
+#include "kernels/dialect.h"
+#include "lower.h"
 
 #include "kernels/attention.h"
 

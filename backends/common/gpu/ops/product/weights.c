@@ -1,10 +1,10 @@
 /* Arranges a product's weights for its kernel: once on the host if they are constant, otherwise on each run. */
-#include "heavy.h"
+#include "product.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { PACK_THREADS = 256, FILTER_BLOCK = 16, WINOGRAD_POINTS = 6, WINOGRAD_TAPS = 3 };
+enum { FILTER_BLOCK = 16, WINOGRAD_POINTS = 6, WINOGRAD_TAPS = 3 };
 
 typedef struct arrangement {
     weights_params source;
@@ -97,9 +97,9 @@ static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weigh
 
 static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffer *weights) {
     FV_TRY(gpu_scratch(call, how->count * (int64_t)fv_dtype_size(how->type), weights));
-    const gpu_program program = {"product_pack", PACK_THREADS, {how->data_type, how->type, how->in_blocks}};
+    const gpu_program program = {"product_pack", GPU_THREADS, {how->data_type, how->type, how->in_blocks}};
     FV_TRY(gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(FUSED_WEIGHTS), *weights},
-                                      gpu_flat_grid(fv_ceil_div(how->count, PACK_THREADS)), GPU_PARAMS(how->source))));
+                                      gpu_flat_grid(fv_ceil_div(how->count, GPU_THREADS)), GPU_PARAMS(how->source))));
     weights->written = false;
     return FV_OK;
 }

@@ -1,5 +1,5 @@
 /* The dispatches of a product: perhaps one for its weights, the kernel, and the sum of its splits if it has any. */
-#include "heavy.h"
+#include "product.h"
 
 #include <string.h>
 
@@ -81,19 +81,22 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
     return gpu_add(call, &sum);
 }
 
-static fv_status label(fv_call *call, const product_tiling *tiling) {
+static void label(fv_call *call, const product_tiling *tiling) {
     const product_tile *tile = &tiling->tile;
     const char *name = kernel_names[tile->kernel];
-    if (tile->kernel == PRODUCT_DEPTHWISE) return gpu_label(call, "%s", name);
-    if (tiling->splits == 1) return gpu_label(call, "%s %dx%dx%d", name, tile->rows, tile->columns, tile->depth);
-    return gpu_label(call, "%s %dx%dx%d split %d", name, tile->rows, tile->columns, tile->depth, (int)tiling->splits);
+    if (tile->kernel == PRODUCT_DEPTHWISE)
+        gpu_label(call, "%s", name);
+    else if (tiling->splits == 1)
+        gpu_label(call, "%s %dx%dx%d", name, tile->rows, tile->columns, tile->depth);
+    else
+        gpu_label(call, "%s %dx%dx%d split %d", name, tile->rows, tile->columns, tile->depth, (int)tiling->splits);
 }
 
 fv_status product_dispatch(fv_call *call, const product *problem) {
     const product_tiling tiling = product_choose_tiling(gpu_device_of(call), problem);
     gpu_buffer weights;
     FV_TRY(product_arrange_weights(call, problem, &tiling, &weights));
-    FV_TRY(label(call, &tiling));
+    label(call, &tiling);
 
     product_params params = problem->params;
     params.channel_pitch = tiling.channel_pitch;

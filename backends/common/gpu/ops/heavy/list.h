@@ -1,2 +1,0 @@
-GPU_TABLE(attention)
-GPU_TABLE(products)

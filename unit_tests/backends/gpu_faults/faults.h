@@ -1,0 +1,23 @@
+/* Stands between a backend and its libraries, to fail one call. */
+#ifndef TEST_GPU_FAULTS_H
+#define TEST_GPU_FAULTS_H
+
+#include "support/support.h"
+
+typedef enum fault { HOST_MEMORY, DEVICE_MEMORY, DEVICE_LOSS } fault;
+
+/* Counts a call that can meet that fault, and says whether it does. */
+bool strikes(fault kind);
+/* Counts the blocks and the driver's objects that the backend holds. */
+extern long held;
+
+fv_backend tested_backend(void);
+
+/* Starts the function that the backend calls in place of `name`. The build finds these at the start of a line. */
+#define WRAP(result, name, parameters)                                                                                 \
+    result __real_##name parameters;                                                                                   \
+    result __wrap_##name parameters;                                                                                   \
+    result __wrap_##name parameters
+#define REAL(name) __real_##name
+
+#endif
