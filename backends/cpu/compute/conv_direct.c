@@ -161,6 +161,7 @@ typedef struct {
     const cpu_conv_data *data;
     cpu_blocks blocks;
     int64_t worker_floats, bundle;
+    const float *zeros;
 } direct_job;
 
 /* The left rows of a product, as they are being gathered. */
@@ -240,6 +241,7 @@ static void multiply_bundle(const direct_job *job, cpu_product *product, const f
                             int64_t column) {
     for (int64_t group = 0; group < job->bundle; group++) {
         product->run_offset = group * product->depth;
+        product->zeros = job->zeros + product->run_offset;
         product->panels = panels + group * (job->blocks.layer_size / job->bundle);
         product->target.column = column + group * job->blocks.columns;
         product->target.offset = pixel * job->conv->outputs + product->target.column;
@@ -258,7 +260,7 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     const gathering left = {
         .window = w,
         .input = data->sources[0] + group * (conv->inputs / conv->groups),
-        .zeros = data->packed + job->blocks.layers * job->blocks.layer_size,
+        .zeros = job->zeros,
         .channels = conv->inputs,
         .taps = cpu_volume(w->kernel),
         .copies = copies_rows(conv),
@@ -299,7 +301,8 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups / bundle, rows,
                                        conv->outputs / conv->groups, most_depth(conv) * bundle, INT64_MAX);
     cpu_pool_run(machine->pool, blocks.count, convolve_block,
-                 &(direct_job){machine, conv, data, blocks, worker_floats(conv), bundle});
+                 &(direct_job){machine, conv, data, blocks, worker_floats(conv), bundle,
+                               data->packed + blocks.layers * blocks.layer_size});
 }
 
 const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, false};

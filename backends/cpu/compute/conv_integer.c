@@ -6,7 +6,10 @@ enum {
     PACKING_WORK = 64,
     WIDENING_WORK = 3,
     MOST_TRANSFORMED_CHANNELS = INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX), /* Winograd gives four times the sum */
+    MOST_FLOAT_TAPS = (1 << 24) / (UINT8_MAX * UINT8_MAX),
 };
+
+static bool in_floats(const cpu_integer_conv *conv) { return conv->pairs.method == &cpu_conv_depthwise; }
 
 static int64_t pixel_count(const cpu_conv *pairs) { return pairs->window.batch * cpu_volume(pairs->window.input); }
 
@@ -19,8 +22,10 @@ cpu_integer_conv cpu_integer_conv_plan(const cpu_machine *machine, cpu_window wi
     conv.pairs.source_channels[0] = conv.pairs.inputs;
     bool transforms = small && inputs <= MOST_TRANSFORMED_CHANNELS && window.kernel[0] == 1 &&
                       cpu_conv_winograd2.plan(machine, &conv.pairs);
-    conv.pairs.method = transforms ? &cpu_conv_winograd2 : &cpu_conv_direct;
-    if (!transforms) cpu_conv_direct.plan(machine, &conv.pairs);
+    bool slides = small && inputs == groups && cpu_volume(window.kernel) <= MOST_FLOAT_TAPS &&
+                  cpu_conv_depthwise.plan(machine, &conv.pairs);
+    conv.pairs.method = slides ? &cpu_conv_depthwise : transforms ? &cpu_conv_winograd2 : &cpu_conv_direct;
+    if (conv.pairs.method == &cpu_conv_direct) cpu_conv_direct.plan(machine, &conv.pairs);
     conv.scratch_floats = conv.pairs.scratch_floats + pixel_count(&conv.pairs) * conv.pairs.inputs;
     return conv;
 }
@@ -29,7 +34,7 @@ typedef struct {
     const cpu_isa *isa;
     const cpu_integer_conv *conv;
     const cpu_integer_filters *filters;
-    int16_t *packed;
+    float *packed;
 } packing;
 
 /* Twice Winograd's transform of three taps that are `step` apart, in place. */
@@ -54,6 +59,24 @@ static void pack_transformed(const uint8_t *taps, bool is_signed, int32_t zero, 
     }
 }
 
+static int32_t zero_of(const cpu_integer_filters *filters, int64_t filter) {
+    return (filters->zeros ? cpu_byte_value(filters->zeros[filter * filters->zero_step], filters->is_signed) : 0) -
+           filters->offset;
+}
+
+static void pack_depthwise(const void *context, int64_t begin, int64_t end, int worker) {
+    const packing *job = context;
+    const cpu_integer_filters *filters = job->filters;
+    const int64_t taps = cpu_volume(job->conv->pairs.window.kernel), lanes = job->isa->lanes;
+    (void)worker;
+    for (int64_t filter = begin; filter < end; filter++) {
+        float *to = job->packed + (filter - filter % lanes) * taps + filter % lanes;
+        for (int64_t tap = 0; tap < taps; tap++)
+            to[tap * lanes] = (float)(cpu_byte_value(filters->data[filter * taps + tap], filters->is_signed) -
+                                      zero_of(filters, filter));
+    }
+}
+
 static void pack_filters(const void *context, int64_t begin, int64_t end, int worker) {
     const packing *job = context;
     const cpu_integer_filters filters = *job->filters;
@@ -66,9 +89,8 @@ static void pack_filters(const void *context, int64_t begin, int64_t end, int wo
     for (int64_t filter = begin; filter < end; filter++) {
         int64_t column = filter % columns, first = column - column % job->isa->panel;
         int64_t width = cpu_min(job->isa->panel, cpu_round_up(columns - first, job->isa->lanes));
-        int16_t *start = job->packed + 2 * (filter / columns * layer + first * depth + column - first);
-        int32_t zero = filters.zeros ? cpu_byte_value(filters.zeros[filter * filters.zero_step], filters.is_signed) : 0;
-        zero -= filters.offset;
+        int16_t *start = (int16_t *)job->packed + 2 * (filter / columns * layer + first * depth + column - first);
+        const int32_t zero = zero_of(&filters, filter);
         for (int64_t c = 0; c < channels; c++) {
             const uint8_t *from = filters.data + (filter * channels + c) * taps;
             int16_t *to = start + (c & ~1) * width + (c & 1);
@@ -83,14 +105,14 @@ void cpu_integer_conv_pack(const cpu_machine *machine, const cpu_integer_conv *c
                            float *packed) {
     memset(packed, 0, (size_t)conv->pairs.packed_floats * sizeof *packed);
     cpu_for_ranges(machine, conv->pairs.outputs, conv->channels * cpu_volume(conv->pairs.window.kernel) * PACKING_WORK,
-                   pack_filters, &(packing){machine->isa, conv, filters, (int16_t *)packed});
+                   in_floats(conv) ? pack_depthwise : pack_filters, &(packing){machine->isa, conv, filters, packed});
 }
 
 typedef struct {
     const cpu_isa *isa;
     const cpu_integer_data *data;
     int64_t channels;
-    int16_t *widened;
+    float *widened;
 } widening;
 
 /* A run is the channels of one group of one pixel. An odd one gains a zero. */
@@ -99,16 +121,25 @@ static void widen_runs(const void *context, int64_t begin, int64_t end, int work
     const int64_t length = job->channels, together = length % 2 ? 1 : end - begin;
     (void)worker;
     for (int64_t run = begin; run < end; run += together) {
-        int16_t *to = job->widened + run * (length + length % 2);
+        int16_t *to = (int16_t *)job->widened + run * (length + length % 2);
         job->isa->widen(job->data->input + run * length, together * length, job->data->encoding, to);
         if (length % 2) to[length] = 0;
     }
 }
 
+static void widen_to_floats(const void *context, int64_t begin, int64_t end, int worker) {
+    const widening *job = context;
+    cpu_encoding unscaled = job->data->encoding;
+    unscaled.scale = 1;
+    (void)worker;
+    job->isa->dequantize(job->data->input + begin, end - begin, unscaled, job->widened + begin);
+}
+
 void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data) {
     float *widened = data->scratch + conv->pairs.scratch_floats;
-    cpu_for_ranges(machine, pixel_count(&conv->pairs) * conv->pairs.groups, conv->channels * WIDENING_WORK, widen_runs,
-                   &(widening){machine->isa, data, conv->channels, (int16_t *)widened});
+    cpu_for_ranges(machine, pixel_count(&conv->pairs) * conv->pairs.groups, conv->channels * WIDENING_WORK,
+                   in_floats(conv) ? widen_to_floats : widen_runs,
+                   &(widening){machine->isa, data, conv->channels, widened});
     cpu_isa isa = *machine->isa;
     cpu_machine of_integers = *machine;
     isa.multiply = isa.multiply_integers;

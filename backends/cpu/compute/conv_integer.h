@@ -1,5 +1,6 @@
 /* Exact convolution of bytes. Both operands are widened to int16 less their zero points, so nothing saturates and
- * padding is zero. A pair of channels then fills one float's place, and the float methods do the rest. */
+ * padding is zero. A pair of channels then fills one float's place, and the float methods do the rest.
+ * A depthwise convolution has no pairs, and is widened to floats, in which its few terms add up exactly. */
 #pragma once
 
 #include "compute/conv.h"

@@ -5,10 +5,11 @@
 
 #include <string.h>
 
-enum { MOST_INPUTS = 7, STRIP = 128, BAND = 16, TAP_WORK = 3, PIXEL_WORK = 40 };
+enum { MOST_INPUTS = 7, WIDEST_STRIP = 128, STRIP_UNIT = 32, BAND = 16, TAP_WORK = 3, PIXEL_WORK = 40 };
 
 /* The sizes of a block, and where the parts of a worker's scratch begin. */
 typedef struct {
+    int64_t strip;               /* outputs in one of its rows */
     int64_t planes, rows, width; /* of the split input, which is [rows][planes][width] */
     int64_t terms;               /* of one output */
     int64_t split, pixels, sums, floats;
@@ -16,13 +17,15 @@ typedef struct {
 
 static layout lay_out(const cpu_conv *conv) {
     const cpu_window *w = &conv->window;
-    layout l = {.planes = conv->inputs * w->stride[2],
+    const int64_t strip = cpu_min(WIDEST_STRIP, cpu_round_up(w->output[2], STRIP_UNIT));
+    layout l = {.strip = strip,
+                .planes = conv->inputs * w->stride[2],
                 .rows = (conv->batch_size - 1) * w->stride[1] + (w->kernel[1] - 1) * w->dilation[1] + 1,
-                .width = STRIP + (w->kernel[2] - 1) * w->dilation[2] / w->stride[2],
+                .width = strip + (w->kernel[2] - 1) * w->dilation[2] / w->stride[2],
                 .terms = conv->inputs / conv->groups * cpu_volume(w->kernel)};
     l.sums = cpu_round_up(l.terms * CPU_POINTER_FLOATS, CPU_LINE_FLOATS);
-    l.pixels = l.sums + conv->outputs * STRIP;
-    l.split = l.pixels + cpu_round_up(cpu_max(conv->outputs * STRIP, l.planes * l.width), CPU_LINE_FLOATS);
+    l.pixels = l.sums + conv->outputs * strip;
+    l.split = l.pixels + cpu_round_up(cpu_max(conv->outputs * strip, l.planes * l.width), CPU_LINE_FLOATS);
     l.floats = l.split + cpu_round_up(l.rows * l.planes * l.width, CPU_LINE_FLOATS);
     return l;
 }
@@ -33,7 +36,7 @@ static bool applies(const cpu_isa *isa, const cpu_conv *conv) {
         if (w->stride[axis] > w->kernel[axis] || w->dilation[axis] > BAND) return false; /* most would go unread */
     }
     return !conv->transposed && w->kernel[0] == 1 && conv->inputs <= MOST_INPUTS &&
-           conv->outputs <= cpu_max(3, isa->lanes / 2) && w->output[2] >= isa->lanes;
+           conv->outputs <= isa->lanes * 3 / 4 && w->output[2] >= isa->lanes;
 }
 
 static bool plan(const cpu_machine *machine, cpu_conv *conv) {
@@ -101,9 +104,10 @@ static void convolve_row(const planar_job *job, int64_t row, int64_t count, int6
     const float *top = scratch + l->split + row * conv->window.stride[1] * l->planes * l->width;
     for (int64_t i = 0; i < outputs; i++) {
         if (i % per_group == 0) list_terms(job, top + i / per_group * (conv->inputs / conv->groups) * l->width, terms);
-        job->isa->blend(terms, job->data->packed + i * l->terms, l->terms, count, scratch + l->sums + i * STRIP);
+        job->isa->blend(terms, job->data->packed + i * l->terms, l->terms, cpu_round_up(count, STRIP_UNIT),
+                        scratch + l->sums + i * l->strip);
     }
-    job->isa->transpose(scratch + l->sums, STRIP, scratch + l->pixels, outputs, outputs, count);
+    job->isa->transpose(scratch + l->sums, l->strip, scratch + l->pixels, outputs, outputs, count);
     job->isa->finish(scratch + l->pixels, outputs, count, outputs,
                      &(cpu_target){job->data->output, pixel * outputs, 0, outputs, &job->data->epilogue});
 }
@@ -112,16 +116,16 @@ static void convolve_blocks(const void *context, int64_t begin, int64_t end, int
     const planar_job *job = context;
     const cpu_window *w = &job->conv->window;
     const int64_t band = job->conv->batch_size, height = w->output[1], width = w->output[2];
-    const int64_t down = cpu_ceil_div(height, band), across = cpu_ceil_div(width, STRIP);
+    const int64_t down = cpu_ceil_div(height, band), across = cpu_ceil_div(width, job->l.strip);
     float *scratch = job->data->scratch + worker * job->l.floats;
     for (int64_t block = begin; block < end; block++) {
-        const int64_t x = block % across * STRIP, y = block / across % down * band;
+        const int64_t x = block % across * job->l.strip, y = block / across % down * band;
         const int64_t first = block / across / down * height + y, rows = cpu_min(band, height - y);
         const cpu_line line = cpu_line_at(w, first);
         for (int64_t row = 0; row < job->l.rows - (band - rows) * w->stride[1]; row++)
             split_row(job, line, x, row, scratch);
         for (int64_t row = 0; row < rows; row++)
-            convolve_row(job, row, cpu_min(STRIP, width - x), (first + row) * width + x, scratch);
+            convolve_row(job, row, cpu_min(job->l.strip, width - x), (first + row) * width + x, scratch);
     }
 }
 
@@ -129,8 +133,9 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     const cpu_window *w = &conv->window;
     const planar_job job = {machine->isa, conv, data, lay_out(conv)};
     const int64_t bands = w->batch * w->output[0] * cpu_ceil_div(w->output[1], conv->batch_size);
-    cpu_for_ranges(machine, bands * cpu_ceil_div(w->output[2], STRIP),
-                   conv->batch_size * STRIP * (conv->packed_floats * TAP_WORK + PIXEL_WORK), convolve_blocks, &job);
+    cpu_for_ranges(machine, bands * cpu_ceil_div(w->output[2], job.l.strip),
+                   conv->batch_size * job.l.strip * (conv->packed_floats * TAP_WORK + PIXEL_WORK), convolve_blocks,
+                   &job);
 }
 
 const cpu_conv_method cpu_conv_planar = {"planar", plan, pack, run, false};

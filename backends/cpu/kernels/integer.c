@@ -180,6 +180,23 @@ static fv_status run_dequantize(const fv_call *call) {
                    dequantize_piece);
 }
 
+static void cast_piece(const void *context, const cpu_piece *piece) {
+    const conversion *job = context;
+    const int64_t at = piece->offsets[0];
+    job->isa->cast_integers((const int32_t *)job->inputs[0] + at, piece->columns.extent, (float *)job->output + at);
+}
+
+static fv_status run_cast(const fv_call *call) {
+    const fv_dtype dtype = fv_input_dtype(fv_call_node(call), 0);
+    return convert(call, (conversion){.encodings = {{1, 0, dtype == FV_I8}}},
+                   dtype == FV_I32 ? cast_piece : dequantize_piece);
+}
+
+static fv_status supports_cast(const fv_node *node) {
+    REFUSE_UNLESS(fv_output_dtype(node, 0) == FV_F32, "it is not to float32");
+    return FV_OK;
+}
+
 #define BYTES (FV_TYPE(FV_U8) | FV_TYPE(FV_I8))
 
 static fv_status supports_conversion(const fv_node *node) {
@@ -194,5 +211,6 @@ CPU_KERNELS(integer, {.op = "cpu.IntegerConv", .prepare = prepare_conv, .run = r
             {.op = "MatMulInteger", .supports = cpu_rewrites_product},
             {.op = "QLinearMatMul", .supports = cpu_rewrites_product},
             {.op = "cpu.IntegerAdd", .prepare = cpu_prepare_in_place, .run = run_add},
+            {.op = "Cast", .types = BYTES | FV_TYPE(FV_I32), .supports = supports_cast, .run = run_cast},
             {.op = "QuantizeLinear", .supports = supports_conversion, .run = run_quantize},
             {.op = "DequantizeLinear", .supports = supports_conversion, .run = run_dequantize});

@@ -1,12 +1,15 @@
 /* Resize of up to three neighbouring axes. What follows them are the channels, of which there may be one. */
 #include "kernels/kernels.h"
 
-enum { STRIP = 64, BAND = 32, MOST_TAPS = 8, MOST_PIXELS = 64, TAP_WORK = 6, PIXEL_WORK = 100 };
+#include <string.h>
+
+enum { STRIP = 128, MOST_LINES = 64, MOST_TAPS = 8, MOST_PIXELS = 64, TAP_WORK = 6, PIXEL_WORK = 100 };
 
 typedef struct {
     const cpu_isa *isa;
     fv_resize_axis axes[CPU_AXES];
     int64_t images, channels;
+    int64_t band; /* lines in a block */
     const float *input;
     float *output;
 } resizing;
@@ -62,7 +65,14 @@ typedef struct {
     int64_t count;
     const float *starts[MOST_PIXELS];
     float weights[MOST_PIXELS];
+    int64_t slots[MOST_PIXELS]; /* different for different rows, and the same for one while lines go on reading it */
 } rows;
+
+/* With one channel, input rows are resized across first, and kept for the lines that follow. */
+typedef struct {
+    const float *starts[MOST_PIXELS];
+    float values[MOST_PIXELS][STRIP];
+} row_cache;
 
 static void list_rows(const resizing *resize, int64_t line, rows *list) {
     const fv_resize_axis *axes = resize->axes;
@@ -73,6 +83,7 @@ static void list_rows(const resizing *resize, int64_t line, rows *list) {
         for (int64_t y = 0; y < down.count; y++) {
             int64_t row = (image * axes[0].input + deep.indices[z]) * axes[1].input + down.indices[y];
             list->starts[list->count] = resize->input + row * axes[2].input * resize->channels;
+            list->slots[list->count] = z * down.count + down.indices[y] % down.count;
             list->weights[list->count++] = deep.weights[z] * down.weights[y];
         }
     }
@@ -91,31 +102,41 @@ static void resize_pixel(const resizing *resize, const rows *from, const taps *a
     resize->isa->blend(pixels, weights, count, resize->channels, output);
 }
 
-/* Inlined with a constant `count` of taps across. */
-static inline __attribute__((always_inline)) void resize_values(const rows *from, const taps *across, int64_t count,
+/* Inlined with a constant `count` of taps. */
+static inline __attribute__((always_inline)) void resize_values(const float *input, const taps *across, int64_t count,
                                                                 int64_t columns, float *output) {
-    for (int64_t row = 0; row < from->count; row++) {
-        const float *input = from->starts[row], weight = from->weights[row];
-        for (int64_t x = 0; x < columns; x++) {
-            float sum = input[across[x].indices[0]] * across[x].weights[0];
-            _Pragma("GCC unroll 4") for (int64_t i = 1; i < count; i++) sum +=
-                input[across[x].indices[i]] * across[x].weights[i];
-            output[x] = row ? output[x] + sum * weight : sum * weight;
-        }
+    for (int64_t x = 0; x < columns; x++) {
+        float sum = input[across[x].indices[0]] * across[x].weights[0];
+        _Pragma("GCC unroll 4") for (int64_t i = 1; i < count; i++) sum +=
+            input[across[x].indices[i]] * across[x].weights[i];
+        output[x] = sum;
     }
 }
 
-static void resize_strip(const resizing *resize, const rows *from, const taps *across, int64_t columns, float *output) {
+static void resize_across(const float *input, const taps *across, int64_t columns, float *output) {
+    switch (across->count) {
+    case 1: resize_values(input, across, 1, columns, output); break;
+    case 2: resize_values(input, across, 2, columns, output); break;
+    case 4: resize_values(input, across, 4, columns, output); break;
+    default: resize_values(input, across, across->count, columns, output);
+    }
+}
+
+static void resize_strip(const resizing *resize, const rows *from, const taps *across, int64_t columns,
+                         row_cache *cache, float *output) {
     if (resize->channels > 1) {
         for (int64_t x = 0; x < columns; x++) resize_pixel(resize, from, &across[x], output + x * resize->channels);
         return;
     }
-    switch (across->count) {
-    case 1: resize_values(from, across, 1, columns, output); break;
-    case 2: resize_values(from, across, 2, columns, output); break;
-    case 4: resize_values(from, across, 4, columns, output); break;
-    default: resize_values(from, across, across->count, columns, output);
+    const float *resized[MOST_PIXELS];
+    for (int64_t row = 0; row < from->count; row++) {
+        const int64_t slot = from->slots[row];
+        if (cache->starts[slot] != from->starts[row])
+            resize_across(from->starts[row], across, columns, cache->values[slot]);
+        cache->starts[slot] = from->starts[row];
+        resized[row] = cache->values[slot];
     }
+    resize->isa->blend(resized, from->weights, from->count, columns, output);
 }
 
 static int64_t line_count(const resizing *resize) {
@@ -128,14 +149,17 @@ static void resize_blocks(const void *context, int64_t begin, int64_t end, int w
     const int64_t width = resize->axes[2].output, strips = cpu_ceil_div(width, STRIP);
     taps across[STRIP];
     rows from;
+    row_cache cache;
     (void)worker;
     for (int64_t block = begin; block < end; block++) {
-        int64_t left = block % strips * STRIP, columns = cpu_min(STRIP, width - left), top = block / strips * BAND;
+        int64_t left = block % strips * STRIP, columns = cpu_min(STRIP, width - left),
+                top = block / strips * resize->band;
         for (int64_t x = 0; x < columns; x++) across[x] = taps_at(&resize->axes[2], left + x);
-        for (int64_t line = top; line < cpu_min(top + BAND, line_count(resize)); line++) {
+        memset(cache.starts, 0, sizeof cache.starts);
+        for (int64_t line = top; line < cpu_min(top + resize->band, line_count(resize)); line++) {
             float *output = resize->output + (line * width + left) * resize->channels;
             list_rows(resize, line, &from);
-            resize_strip(resize, &from, across, columns, output);
+            resize_strip(resize, &from, across, columns, &cache, output);
         }
     }
 }
@@ -144,11 +168,13 @@ static fv_status run(const fv_call *call) {
     resizing resize = *(const resizing *)fv_call_state(call);
     resize.input = fv_call_input(call, 0);
     resize.output = fv_call_output(call, 0);
-    int64_t width = resize.axes[2].output,
-            blocks = cpu_ceil_div(line_count(&resize), BAND) * cpu_ceil_div(width, STRIP);
+    const cpu_machine *machine = cpu_machine_of(call);
+    const int64_t width = resize.axes[2].output, strips = cpu_ceil_div(width, STRIP);
+    resize.band = cpu_min(MOST_LINES, line_count(&resize) * strips / (2 * machine->threads) + 1);
     int64_t work =
         resize.axes[0].taps * resize.axes[1].taps * resize.axes[2].taps * resize.channels * TAP_WORK + PIXEL_WORK;
-    cpu_for_ranges(cpu_machine_of(call), blocks, BAND * cpu_min(width, STRIP) * work, resize_blocks, &resize);
+    cpu_for_ranges(machine, cpu_ceil_div(line_count(&resize), resize.band) * strips,
+                   resize.band * cpu_min(width, STRIP) * work, resize_blocks, &resize);
     return FV_OK;
 }
 

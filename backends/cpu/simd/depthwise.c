@@ -38,7 +38,13 @@ TEMPLATE void slide_channels(const cpu_depthwise_run *run, int width, int step, 
     cpu_target target = run->target;
     target.offset += channel;
     target.column += channel;
-    finish_block(sums, PIXELS, 1, run->pixels, count, target);
+    if (mix == OWN_CHANNELS && target.epilogue->integers) {
+        UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) sums[pixel] =
+            (vector) __builtin_convertvector(sums[pixel], integers);
+        finish_slowly(SIMD(requantize), sums, PIXELS, 1, run->pixels, count, target);
+    } else {
+        finish_block(sums, PIXELS, 1, run->pixels, count, target);
+    }
 }
 
 TEMPLATE void slide(const cpu_depthwise_run *shared, int width, int step, mixing mix) {

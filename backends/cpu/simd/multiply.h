@@ -76,6 +76,13 @@ TEMPLATE void prefetch_target(cpu_target target, int rows, int parts) {
     if (residual) prefetch_block(residual + target.offset, rows, parts, target.stride, false);
 }
 
+TEMPLATE bool is_padding(const tile *t, int rows, const cpu_product *p) {
+    UNROLLED for (int row = 0; row < rows; row++) {
+        if (__builtin_expect(t->left[row] != p->zeros, 1)) return false;
+    }
+    return true;
+}
+
 /* Computes `rows` rows from `first`, in tiles `parts` vectors wide, from `column` up to `end`. */
 TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first, int64_t column, int64_t end) {
     tile t = {.panel_size = PANEL * p->taps * p->depth};
@@ -95,6 +102,10 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
                 UNROLLED for (int row = 0; row < rows; row++) {
                     t.left[row] = p->runs[at] + p->run_offset;
                     at = step_by(at, p->taps);
+                }
+                if (is_padding(&t, rows, p)) {
+                    t.right += p->depth * cpu_min(parts, PANEL_VECTORS) * LANES;
+                    continue;
                 }
             }
             add_run(&t, rows, parts, p);

@@ -34,6 +34,13 @@ void SIMD(dequantize)(const uint8_t *x, int64_t count, cpu_encoding encoding, fl
     for (; i < count; i++) y[i] = (float)((x[i] ^ flip) - zero) * encoding.scale;
 }
 
+void SIMD(cast_integers)(const int32_t *x, int64_t count, float *y) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const integers value = (integers)load_some((const float *)x + i, count - i);
+        store_some(y + i, __builtin_convertvector(value, vector), count - i);
+    }
+}
+
 void SIMD(quantize)(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y) {
     const int32_t low = -flip_of(encoding);
     for (int64_t i = 0; i < count; i += LANES) {
@@ -49,27 +56,41 @@ static uint8_t rescale_fixed_point(const cpu_requantization *how, int32_t sum, i
     return (uint8_t)(cpu_min(cpu_max(rounded, how->low - how->zero), how->high - how->zero) + how->zero);
 }
 
+TEMPLATE void scale_column(const float *sums, int64_t stride, int64_t rows, int64_t count, cpu_target target) {
+    const cpu_requantization *how = target.epilogue->integers;
+    const words bias = how->bias ? (words)load_some((const float *)how->bias + target.column, count) : (words){0};
+    const vector scale = load_some(how->scales + target.column, count);
+    const int32_t zero = (int32_t)how->zero, low = how->low, high = how->high;
+    uint8_t *bytes = (uint8_t *)target.base + target.offset;
+    for (int64_t row = 0; row < rows; row++, sums += stride, bytes += target.stride) {
+        vector value = __builtin_convertvector((integers)((words)load(sums) + bias), vector);
+        store_some_bytes(bytes, round_to_byte(value * scale, zero, low, high), count);
+    }
+}
+
+/* Apart, so that the usual case does not pay for its registers. */
+__attribute__((noinline)) static void finish_other_column(const float *sums, int64_t stride, int64_t rows,
+                                                          int64_t count, cpu_target target) {
+    const cpu_requantization *how = target.epilogue->integers;
+    if (how->scales) {
+        scale_column(sums, stride, rows, count, target);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++, sums += stride, target.offset += target.stride) {
+        const integers sum = (integers)load(sums);
+        if (!how->fixed_point) store_some(target.base + target.offset, (vector)sum, count);
+        for (int lane = 0; how->fixed_point && lane < count; lane++)
+            ((uint8_t *)target.base)[target.offset + lane] = rescale_fixed_point(how, sum[lane], target.column + lane);
+    }
+}
+
 void SIMD(requantize)(const float *sums, int64_t stride, int64_t rows, int64_t columns, const cpu_target *target) {
-    const cpu_requantization how = *target->epilogue->integers;
-    const int64_t step = target->stride;
     for (int64_t i = 0; i < columns; i += LANES) {
-        int64_t count = columns - i, column = target->column + i, at = target->offset + i;
-        uint8_t *bytes = (uint8_t *)target->base + at;
-        if (how.scales) {
-            words bias = how.bias ? (words)load_some((const float *)how.bias + column, count) : (words){0};
-            vector scale = load_some(how.scales + column, count);
-            for (int64_t row = 0; row < rows; row++) {
-                vector value = __builtin_convertvector((integers)((words)load(sums + row * stride + i) + bias), vector);
-                store_some_bytes(bytes + row * step, round_to_byte(value * scale, (int32_t)how.zero, how.low, how.high),
-                                 count);
-            }
-            continue;
-        }
-        for (int64_t row = 0; row < rows; row++) {
-            integers sum = (integers)load(sums + row * stride + i);
-            if (!how.fixed_point) store_some(target->base + at + row * step, (vector)sum, count);
-            for (int lane = 0; how.fixed_point && lane < cpu_min(count, LANES); lane++)
-                bytes[row * step + lane] = rescale_fixed_point(&how, sum[lane], column + lane);
-        }
+        const cpu_target part = {target->base, target->offset + i, target->column + i, target->stride,
+                                 target->epilogue};
+        if (part.epilogue->integers->scales && i + LANES <= columns)
+            scale_column(sums + i, stride, rows, LANES, part);
+        else
+            finish_other_column(sums + i, stride, rows, cpu_min(columns - i, LANES), part);
     }
 }

@@ -63,7 +63,7 @@ typedef struct {
     cpu_function function;
     float alpha, beta;
     bool residual_last;                 /* added after the function instead */
-    const cpu_requantization *integers; /* in a product of integers, in place of all the above */
+    const cpu_requantization *integers; /* where the sums are integers, in place of all the above */
 } cpu_epilogue;
 
 /* A place in a matrix of results. The epilogue's arrays are indexed from `base` and from column 0. */
@@ -89,6 +89,7 @@ typedef struct {
     int64_t left_stride;
     const float *const *runs; /* otherwise: [rows][taps] */
     int64_t run_offset;       /* added to each of those */
+    const float *zeros;       /* what they then are in the padding, which is skipped */
     const float *panels;
     cpu_target target;
     cpu_lookahead next_panels, next_data; /* advanced by the call */
@@ -213,6 +214,7 @@ typedef cpu_winograd_output_routine cpu_winograd_output_integers_routine;
 /* To byte - zero. */
 typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, int16_t *y);
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
+typedef void cpu_cast_integers_routine(const int32_t *x, int64_t count, float *y);
 typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
 
 /* clang-format off */
@@ -221,7 +223,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
     X(transpose) X(combine) X(blend) X(rescale) X(step_cell) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
     X(multiply_integers) X(requantize) X(winograd_input_integers) X(winograd_output_integers) \
-    X(widen) X(dequantize) X(quantize)
+    X(widen) X(dequantize) X(cast_integers) X(quantize)
 /* clang-format on */
 
 typedef struct {

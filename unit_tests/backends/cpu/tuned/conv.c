@@ -63,6 +63,15 @@ Test(tuned_conv, any_window) {
     }
 }
 
+Test(tuned_conv, dilation_past_the_image) {
+    for (int64_t groups = 1; groups <= 2; groups++) {
+        check(fv_conv(g, input(FV_SHAPE(1, 17 * groups, 9, 15)), 26 * groups,
+                      FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .dilations = FV_INTS(7, 12),
+                               .pads = FV_INTS(7, 12, 7, 12), .group = groups)),
+              "direct");
+    }
+}
+
 Test(tuned_conv, transposed) {
     for (int round = 0; round < 30; round++) {
         int64_t axes = round % 3 + 1, groups = round % 4 ? 1 : 2;

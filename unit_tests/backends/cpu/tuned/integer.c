@@ -63,6 +63,28 @@ Test(tuned_integer, winograd_is_exact) {
     }
 }
 
+Test(tuned_integer, depthwise_is_exact) {
+    for (int round = 0; round < 8; round++) {
+        int64_t channels = between(2, 40), edge = round % 4 * 2 + 1;
+        fv_dtype x_type = byte_type(round), w_type = byte_type(round / 2);
+        fv_tensor *x = input_of(x_type, FV_SHAPE(2, channels, 7, between(7, 30))), *x_zero = bytes(x_type, FV_SCALAR);
+        fv_tensor *w = bytes(w_type, FV_SHAPE(channels, 1, edge, edge)), *w_zero = bytes(w_type, FV_SHAPE(channels));
+        const fv_conv_attrs *attrs =
+            FV_ATTRS(conv, .group = channels, .strides = FV_INTS(1, between(1, 2)), .pads = FV_INTS(1, 1, 0, 2));
+        check_within(round < 4 ? fv_apply(g, "ConvInteger", attrs, FV_INPUTS(x, w, x_zero, w_zero))
+                               : fv_apply(g, "QLinearConv", attrs,
+                                          FV_INPUTS(x, scalar(0.03125), x_zero, w, scales(channels, 0.03125F), w_zero,
+                                                    scalar(1), x_zero)),
+                     "depthwise", 0);
+    }
+}
+
+Test(tuned_integer, casts_to_float) {
+    static const fv_dtype types[] = {FV_U8, FV_I8, FV_I32};
+    for (size_t i = 0; i < FV_COUNT(types); i++)
+        check_within(fv_cast(g, input_of(types[i], FV_SHAPE(3, 701)), FV_F32), "Cast", 0);
+}
+
 Test(tuned_integer, products) {
     for (int round = 0; round < 8; round++) {
         fv_dtype a_type = byte_type(round), b_type = byte_type(round / 2);
