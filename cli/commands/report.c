@@ -45,7 +45,11 @@ fv_status spatial_fields_create(const job *work, spatial_fields *fields) {
         if (!shape || shape->rank < 3) continue;
         fields->first_axis = has_channels_last(shape, work->args) ? 1 : 2;
         fields->axis_count = (int)shape->rank - 2;
-        return fv_field_summary_create(work->inputs[i].tensor, &fields->summary);
+        const fv_status status = fv_field_summary_create(work->inputs[i].tensor, &fields->summary);
+        if (status != FV_ERROR_UNSUPPORTED) return status;
+        notice("receptive fields are not shown: %s", fv_last_error());
+        *fields = (spatial_fields){0};
+        break;
     }
     return FV_OK;
 }

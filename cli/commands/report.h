@@ -12,7 +12,7 @@ fv_text plan_text(const job *work);
 
 /* The fields of a graph's tensors on the spatial axes of its first input that has a shape. */
 typedef struct spatial_fields {
-    fv_field_summary *summary; /* to destroy; NULL if no input has one */
+    fv_field_summary *summary; /* to destroy; NULL if no input has one, or the graph is past the limits */
     int first_axis, axis_count;
 } spatial_fields;
 

@@ -84,8 +84,6 @@ static channel_mix mix_colours(int64_t channel, int64_t wanted, int64_t stored, 
     return (channel_mix){1, {channel}, {1}, 0};
 }
 
-static bool is_pixel_type(fv_dtype dtype) { return dtype == FV_U8 || dtype == FV_U16; }
-
 /* Only images of 8 and 16 bits are scaled unasked. */
 static value_range range_for(const view *seen, const arguments *args) {
     if (args->range.kind != RANGE_DEFAULT) return args->range;

@@ -50,7 +50,7 @@ static void fit_array_axes(view *seen, const output_facts *facts) {
 /* Unasked, only reals and truth values that go into an image of 8 or 16 bits are scaled. */
 static value_range range_for(const view *seen, const arguments *args) {
     if (args->output_range.kind != RANGE_DEFAULT) return args->output_range;
-    const bool to_pixels = seen->file.format->is_image && (seen->file.dtype == FV_U8 || seen->file.dtype == FV_U16);
+    const bool to_pixels = seen->file.format->is_image && is_pixel_type(seen->file.dtype);
     if (!to_pixels || !(is_real(seen->dtype) || seen->dtype == FV_BOOL)) return (value_range){.kind = RANGE_RAW};
     return is_real(seen->dtype) && args->range.kind != RANGE_DEFAULT ? args->range : (value_range){RANGE_GIVEN, 0, 1};
 }

@@ -59,7 +59,8 @@ static fv_status copy_integers(line source, line target, int64_t count) {
 
 fv_status convert_line(line source, int64_t channel_stride, const channel_mix *mix, line target, int64_t count) {
     const bool copies = mix->terms == 1 && mix->weights[0] == 1 && mix->offset == 0;
-    if (copies && !is_real(source.dtype) && !is_real(target.dtype))
+    const bool pixels_fit = is_pixel_type(source.dtype) && white_of(source.dtype) <= white_of(target.dtype);
+    if (copies && !pixels_fit && !is_real(source.dtype) && !is_real(target.dtype))
         return copy_integers(moved(source, mix->channels[0] * channel_stride), target, count);
 
     double values[BATCH];

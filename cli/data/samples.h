@@ -24,6 +24,7 @@ typedef struct channel_mix {
 fv_status convert_line(line source, int64_t channel_stride, const channel_mix *mix, line target, int64_t count);
 
 static inline bool is_real(fv_dtype dtype) { return FV_TYPE(dtype) & FV_FLOAT_TYPES; }
+static inline bool is_pixel_type(fv_dtype dtype) { return dtype == FV_U8 || dtype == FV_U16; }
 /* The largest value of an integer type, or 1 for a real one. */
 double white_of(fv_dtype dtype);
 

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ToyPlugin LANGUAGES C)
 if(NOT TARGET Fovea::fovea)
-  find_package(Fovea 0.1 REQUIRED)
+  find_package(Fovea 1.0 REQUIRED)
 endif()
 
 add_library(toy MODULE toy.c box_blur.c)

@@ -41,7 +41,7 @@ def load(model: FilePath | bytes | bytearray | memoryview) -> Graph:
         try:
             return load(path)
         except Error as error:
-            raise type(error)(str(error).replace(f"'{path}'", "the bytes given")) from None
+            raise type(error)(str(error).replace(f"'{path}'", "the model given as bytes")) from None
 
 
 def _restore(files: Mapping[str, bytes], backends: Mapping[str, str]) -> Graph:
@@ -336,8 +336,8 @@ class Graph:
     def compile(self, backend: str = "cpu", **options: Unpack[Options]) -> Plan:
         """A plan of the graph as it is now, for "NAME[:DEVICE][,NAME...]". `Options` lists the keywords.
 
-        Raises NotFoundError for an unknown backend, DeviceError for a missing device, UnsupportedError for a node that
-        no listed backend runs, and InvalidError for weights that are unset.
+        Raises NotFoundError for an unknown backend or device, DeviceError for a missing driver, UnsupportedError for a
+        node that no listed backend runs, and InvalidError for weights that are unset.
         """
         return Plan(self, backend, **options)
 

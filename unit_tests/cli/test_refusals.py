@@ -112,6 +112,8 @@ def test_values_that_would_be_lost():
     model = identity([2], np.int32)
     assert "float32" in refusal("run", model, "-i", saved(noise(2)), "-o", "y.npy")
     assert "4294967296" in refusal("run", model, "-i", saved(np.int64([1, 2**32])), "-o", "y.npy")
+    assert "200" in refusal("run", identity([2], np.int8), "-i", saved(np.uint8([1, 200])), "-o", "y.npy")
+    model = identity([2], np.int32)
     assert "300" in refusal("run", model, "-i", saved(np.int32([1, 300])), "-o", "y.npy", "--output-type", "uint8")
 
 

@@ -69,3 +69,10 @@ def test_the_headline_is_the_ratio_of_the_measured_times(backend, peer):
     ours, theirs = (next(i for i, column in enumerate(columns) if column.startswith(name)) for name in ("Fovea", peer))
     measured = [times[WORKLOADS[title]] for title in titles]
     assert claimed == [f"{float(row[theirs]) / float(row[ours]):.1f}" for row in measured]
+
+
+@pytest.mark.parametrize("run", ["MobileNetV2", "16,000 x 16,000"])
+def test_the_headline_budgets_are_the_measured_ones(run):
+    size, unit = re.search(rf"{run} [a-z' ]+ (\d+) ([KM])iB", text_of("README.md")).groups()
+    _, rows = first_table("docs/performance.md", "Memory budgets")
+    assert [row[0] for label, row in rows.items() if run in label] == [size + unit]

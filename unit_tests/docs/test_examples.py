@@ -106,7 +106,7 @@ def test_examples(page, home, tmp_path, monkeypatch):
     if fragments := [code for code in c_blocks if not FILE_NAME.match(code)]:
         run_fragments("\n".join(fragments))
     if program := [code for language, code in blocks if language == "python"]:
-        execute(sys.executable, "-B", "-c", "\n".join(["array = __import__('numpy').load('x.npy')", *program]))
+        execute(sys.executable, "-B", "-c", "\n".join(program))
     for (language, code), (following, shown) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
         if language == "sh":
             printed = execute("bash", "-e", "-o", "pipefail", "-c", code)

@@ -70,7 +70,7 @@ def test_a_file_of_another_kind_is_named(tmp_path):
         archive.writestr("model/data.pkl", pickle.dumps({}))
     with pytest.raises(fovea.InvalidError, match=r"model\.pt.*PyTorch checkpoint"):
         fovea.load(tmp_path / "model.pt")
-    with pytest.raises(fovea.InvalidError, match=r"^the bytes given.*Git LFS"):
+    with pytest.raises(fovea.InvalidError, match=r"^the model given as bytes.*Git LFS"):
         fovea.load(b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n")
 
 
