@@ -33,6 +33,10 @@
 
 /* Grids are never folded here, and PoCL miscompiles a kernel that may return before a barrier. */
 #define IS_EXCESS_GROUP(condition) false
+/* PoCL 5 likewise miscompiles a loop with barriers that some workgroups may skip. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define LOOP_IS_ENTERED(condition) __builtin_assume(condition)
+#endif
 
 #define KERNEL \
     FUNCTION void kernel_body(CONTEXT); \

@@ -57,6 +57,10 @@ typedef unsigned int uint;
 #ifndef IS_EXCESS_GROUP
 #define IS_EXCESS_GROUP(condition) (condition) /* wraps the only test on which a kernel may return before a barrier */
 #endif
+#ifndef LOOP_IS_ENTERED
+#define LOOP_IS_ENTERED(condition)                                                                                     \
+    (condition) /* a promise about a loop with barriers, whose bounds vary by workgroup */
+#endif
 #define FLAT_THREAD (FLAT_GROUP * THREADS + THREAD)
 
 /* A value that the host may fix with a constant, giving it plus one, or leave to a parameter, giving 0. */

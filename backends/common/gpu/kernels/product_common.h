@@ -72,5 +72,6 @@ FUNCTION assignment assign(product_params whole, int group, int row_tiles, int c
     part.begin = part.split * whole.share;
     part.end = min(part.begin + whole.share, whole.depth);
     part.idle = IS_EXCESS_GROUP(SPLIT != 0 ? part.begin >= whole.depth : part.batch >= whole.batches);
+    if (SPLIT != 0 && !part.idle) LOOP_IS_ENTERED(part.begin < part.end);
     return part;
 }
