@@ -34,7 +34,7 @@ static void describe(opencl_device *device, fv_device_limits *limits) {
     /* The driver and the display keep some of the memory. */
     limits->capacity = opencl_number(id, CL_DEVICE_GLOBAL_MEM_SIZE) / 8 * 7;
     limits->largest_buffer = opencl_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-    limits->largest_tensor = GPU_LARGEST_TENSOR;
+    limits->largest_tensor = limits->largest_buffer < GPU_LARGEST_TENSOR ? limits->largest_buffer : GPU_LARGEST_TENSOR;
     limits->alignment = GPU_ALIGNMENT;
 
     const int gpu_lanes = device->listed->nvidia_capability ? NVIDIA_LANES : OTHER_GPU_LANES;
@@ -50,7 +50,7 @@ static fv_status start(opencl_device *device, const fv_device_request *request, 
     const char *missing = missing_feature(device->listed, request->precision);
     if (missing) return fv_fail(FV_ERROR_UNSUPPORTED, "the OpenCL device '%s' lacks %s", device->listed->name, missing);
     describe(device, limits);
-    device->gpu.largest_relay = gpu_largest_relay(request, limits);
+    gpu_set_limits(&device->gpu, request, limits);
     FV_TRY(opencl_share_context(device->listed, &device->context));
     FV_TRY(opencl_open_lanes(device));
 

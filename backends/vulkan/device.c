@@ -73,7 +73,7 @@ static fv_status start(vulkan_device *device, const fv_device_request *request, 
     device->gpu = (gpu_device){&driver, request->precision, request->profile};
     device->physical = vulkan_physical_device(request->device);
     FV_TRY(vulkan_inspect(device, limits));
-    device->gpu.largest_relay = gpu_largest_relay(request, limits);
+    gpu_set_limits(&device->gpu, request, limits);
     device->staging_bytes = staging_bytes(request->memory);
     FV_TRY(choose_queues(device));
     FV_TRY(create_device(device));

@@ -79,17 +79,17 @@ struct gpu_device {
     const gpu_driver *driver;
     fv_precision precision;
     bool profile;
-    bool software;          /* it runs on the host's cores, where compiling costs more than a poor tile shape */
-    bool cooperative;       /* it has cooperative matrices */
-    int32_t units;          /* multiprocessors, or an estimate */
-    uint32_t most_groups;   /* on each axis of a grid; at least 65535 */
-    int64_t shared_bytes;   /* of a workgroup; at least GPU_LEAST_SHARED_BYTES */
-    uint64_t largest_relay; /* from gpu_largest_relay() */
-    fv_memory fault;        /* an int, 0 until a kernel meets bad data; `wait` then clears it and returns gpu_fault() */
+    bool software;        /* it runs on the host's cores, where compiling costs more than a poor tile shape */
+    bool cooperative;     /* it has cooperative matrices */
+    int32_t units;        /* multiprocessors, or an estimate */
+    uint32_t most_groups; /* on each axis of a grid; at least 65535 */
+    int64_t shared_bytes; /* of a workgroup; at least GPU_LEAST_SHARED_BYTES */
+    fv_memory fault;      /* an int, 0 until a kernel meets bad data; `wait` then clears it and returns gpu_fault() */
 
     bool running; /* set by its `replay`, and cleared when all work has been waited for */
 
     /* This library's. */
+    uint64_t largest_tensor, largest_relay;
     bool streaming; /* the last upload came while a run was queued */
     gpu_relay relays[GPU_RELAYS];
     unsigned relayed[2]; /* downloads and uploads so far */
@@ -128,7 +128,8 @@ struct gpu_device {
 
 /* From a plugin's entry point: registers the backend, with the hooks that it leaves out and with every operator. */
 fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend);
-uint64_t gpu_largest_relay(const fv_device_request *request, const fv_device_limits *limits);
+/* From `open`, once the limits are known. */
+void gpu_set_limits(gpu_device *device, const fv_device_request *request, const fv_device_limits *limits);
 /* The failure for a value of gpu_device.fault. */
 fv_status gpu_fault(int32_t code);
 /* From `close`: destroys the pipelines and the relays. */

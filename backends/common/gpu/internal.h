@@ -4,6 +4,10 @@
 
 #include "gpu.h"
 
+/* ---- oversize.c: a part of `rewrite` ---- */
+
+fv_status gpu_split_oversize(gpu_device *device, fv_graph *graph);
+
 /* ---- step.c: the functions of every kernel, whose `data` is its gpu_operator ---- */
 
 fv_status gpu_step_prepare(fv_call *call);

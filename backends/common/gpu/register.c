@@ -33,11 +33,12 @@ static fv_status supports(const fv_node *node) {
 }
 
 static fv_status rewrite(void *context, fv_graph *graph) {
-    const gpu_device *device = context;
+    gpu_device *device = context;
     const lowering how = {.types = GPU_REAL_TYPES,
                           .flags = LOWER_ATTENTION | (device->precision == FV_FP16 ? LOWER_TO_HALF : 0),
                           .most_spatial_axes = SLIDING_AXES};
     FV_TRY(gpu_split_recurrent(graph));
+    FV_TRY(gpu_split_oversize(device, graph));
     return lower_graph(graph, &how);
 }
 

@@ -37,17 +37,20 @@ WRAP(void, free, (void *block)) {
 static fv_graph *graph;
 static float x[RUNS][COUNT], y[RUNS][COUNT];
 
-/* The plugin beside the library has the backend's own name. */
 static fv_status add_backend(fv_registrar *registrar) {
     fv_backend backend = tested_backend();
     backend.name = "faulty";
     return gpu_register(registrar, &backend);
 }
 
-/* The names would break any source into which they were written. */
-static void set_up(void) {
+void add_faulty_backend(void) {
     static const fv_plugin plugin = {FV_REVISION, add_backend};
     assert_ok(fv_plugin_add(&plugin));
+}
+
+/* The names would break any source into which they were written. */
+static void set_up(void) {
+    add_faulty_backend();
     graph = fv_graph_create();
     fv_tensor *input = fv_input(graph, "\"*/\n#error x", FV_F32, FV_SHAPE(COUNT));
     fv_output(graph, "y", fv_named(graph, "-D%s\n#error y", fv_slice(graph, input, 0, COUNT - 1, INT64_MIN, -1)));

@@ -12,6 +12,8 @@ bool strikes(fault kind);
 extern long held;
 
 fv_backend tested_backend(void);
+/* Registers it as "faulty", since the plugin beside the library has its own name. */
+void add_faulty_backend(void);
 
 /* Starts the function that the backend calls in place of `name`. The build finds these at the start of a line. */
 #define WRAP(result, name, parameters)                                                                                 \

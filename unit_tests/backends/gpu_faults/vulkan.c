@@ -40,6 +40,27 @@ WRAP(VkResult, vkGetSemaphoreCounterValue, (VkDevice device, VkSemaphore semapho
     return strikes(DEVICE_LOSS) ? VK_ERROR_DEVICE_LOST : REAL(vkGetSemaphoreCounterValue)(device, semaphore, value);
 }
 
+static uint32_t binding_range; /* that the device states; 0 for its own */
+
+WRAP(void, vkGetPhysicalDeviceProperties, (VkPhysicalDevice physical, VkPhysicalDeviceProperties *properties)) {
+    REAL(vkGetPhysicalDeviceProperties)(physical, properties);
+    if (binding_range) properties->limits.maxStorageBufferRange = binding_range;
+}
+
+Test(limits, weights_past_the_binding_range_still_run, .init = add_faulty_backend) {
+    uint64_t seed = 3;
+    fv_graph *g = fv_graph_create();
+    fv_tensor *rows = fv_abs(g, fv_input(g, "rows", FV_I32, FV_SHAPE(3)));
+    fv_tensor *y = fv_gather(g, random_constant(g, &seed, FV_F32, FV_SHAPE(300, 100)), rows, 0);
+    y = fv_matmul(g, y, random_constant(g, &seed, FV_F32, FV_SHAPE(100, 211)));
+    y = fv_gemm(g, y, random_constant(g, &seed, FV_F32, FV_SHAPE(150, 211)),
+                random_constant(g, &seed, FV_F32, FV_SHAPE(150)), FV_ATTRS(gemm, .transB = 1));
+    fv_output(g, "y", y);
+    binding_range = 64 << 10;
+    assert_matches_reference(g, FV_OPTIONS(.backend = "faulty"), 1e-5);
+    fv_graph_destroy(g);
+}
+
 /* No device in CI has cooperative matrices, so this is what shows that the compiler declares their types in order. */
 Test(shaders, matrices_are_of_float_types_declared_before_them) {
     enum { OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456 };
