@@ -22,6 +22,7 @@ typedef struct candidate {
     enum {
         FOR_GPUS,
         FOR_ANY_DEVICE, /* few are, since on software each costs seconds to compile */
+        FOR_SOFTWARE,   /* where an idle column costs as much as a busy one */
         FOR_NARROWING,  /* where X takes twice the bytes, a wider tile reads it less often */
     } purpose;
 } candidate;
@@ -36,6 +37,7 @@ static const candidate candidates[] = {
     {{PRODUCT_PLAIN, 128, 128, 4, 32, 4, 4}, {2, 0.23F, 0.29F, 0.59F, 0}},
     {{PRODUCT_PLAIN, 128, 128, 32, 16, 8, 4}, {8, 0.44F, 0.17F, 0.88F, 0.24F}},
     {{PRODUCT_PLAIN, 256, 128, 128, 32, 8, 8}, {2, 2.94F, 0, 1.85F, 1.63F}},
+    {{PRODUCT_PLAIN, 64, 256, 8, 8, 4, 8}, {8, 0.10F, 0.10F, 0.40F, 0}, FOR_SOFTWARE},
     {{PRODUCT_WINOGRAD, 192, 256, 32, 4, 8, 8}, {2, 0.80F, 1.17F, 1.45F, 0}, FOR_ANY_DEVICE},
     {{PRODUCT_WINOGRAD, 192, 128, 64, 4, 8, 8}, {2, 0.58F, 1.41F, 1.51F, 0}},
     {{PRODUCT_MATRIX, 128, 16, 16, 256, 16, 16}, {8, 0.29F, 0.26F, 0.55F, 0}},
@@ -79,7 +81,8 @@ static bool is_dense_3x3(const product *problem) {
 
 static bool can_run(const gpu_device *device, const product *problem, const candidate *option) {
     const product_tile *tile = &option->tile;
-    if (device->software && option->purpose != FOR_ANY_DEVICE) return false;
+    if (option->purpose != FOR_ANY_DEVICE && device->software != (option->purpose == FOR_SOFTWARE)) return false;
+    if (option->purpose == FOR_SOFTWARE && problem->params.filters > 2 * tile->columns) return false;
     if (option->purpose == FOR_NARROWING && !problem->narrows) return false;
     if (shared_vectors(tile) * VECTOR_BYTES > device->shared_bytes) return false;
     const bool matrices = device->cooperative && problem->type == FV_F16 && problem->params.channels > 0;
