@@ -13,8 +13,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 ENGINES = {"fovea": "Fovea", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "ncnn": "ncnn"}
 MODELS = [
-    *("upscaler", "unet", "unet_3d", "resnet50", "resnet50_int8", "mobilenet_v2", "efficientnet_b0", "convnext_tiny"),
-    *("encoder", "lstm", "gemm"),
+    *("upscaler", "unet", "unet_3d", "resnet50", "resnet50_int8", "mobilenet_v2", "mobilenet_v2_int8"),
+    *("resnext50", "regnet_y_400mf", "densenet121", "efficientnet_b0", "convnext_tiny", "encoder", "lstm", "gemm"),
 ]
 TITLES = {"median_ms": "A warm run, ms", "load_ms": "File to first result, ms", "peak_mib": "Peak memory, MiB"}
 # Of the largest output. In int8, one tie rounded the other way grows to a few of the output's 255 steps.

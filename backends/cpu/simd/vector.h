@@ -141,6 +141,7 @@ TEMPLATE vector load_some(const float *from, int64_t count) {
 #if defined(CPU_ISA_AVX512)
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 #elif defined(CPU_ISA_AVX2)
+    __builtin_prefetch(from); /* without it, a stream of masked loads is slow on AMD's cores */
     return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < (int32_t)count));
 #else
     return (vector){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
