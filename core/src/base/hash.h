@@ -28,4 +28,15 @@ static inline uint64_t fv_hash_string(uint64_t hash, const char *text) {
     return fv_hash_bytes(hash, text, text ? strlen(text) : 0);
 }
 
+/* Empties a table, and gives each of its entries to `release`. */
+#define HASH_FREE_ALL(table, release)                                                                                  \
+    do {                                                                                                               \
+        __typeof__(table) entry = (table);                                                                             \
+        HASH_CLEAR(hh, table);                                                                                         \
+        for (__typeof__(table) next = NULL; entry; entry = next) {                                                     \
+            next = entry->hh.next;                                                                                     \
+            (release)(entry);                                                                                          \
+        }                                                                                                              \
+    } while (0)
+
 #endif

@@ -72,9 +72,12 @@ fv_status fv_graph_match(fv_graph *graph, const char *query, const fv_predicate 
     if (!matches.taken) return fv_out_of_memory();
 
     /* Backwards, so that a match takes its optional last nodes before a shorter one can claim the rest. */
-    search state = {.user = user, .taken = matches.taken, .accept = keep, .by = &matches};
-    for (fv_node *node = fv_graph_last(graph); node && !matches.status; node = fv_node_previous(node))
-        pattern_search(&state, &parsed, node);
+    search state = {
+        .user = user, .taken = matches.taken, .accept = keep, .by = &matches, .steps_left = pattern_steps(graph)};
+    for (fv_node *node = fv_graph_last(graph); node && !matches.status; node = fv_node_previous(node)) {
+        const fv_status status = pattern_search(&state, &parsed, node, &(bool){false});
+        if (status) matches.status = status;
+    }
     free(matches.taken);
 
     while (matches.first) {

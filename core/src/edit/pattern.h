@@ -52,13 +52,16 @@ typedef struct search {
     bool (*accept)(const fv_match *match, void *by); /* returns false to hear of the next way to match */
     void *by;
     int ports[MOST_TERMS][MOST_OPERANDS];
+    int64_t steps_left; /* the search gives up below 0 */
 } search;
 
 /* The pattern borrows the query and the predicates. */
 fv_status pattern_parse(const char *query, const fv_predicate predicates[], pattern *parsed);
 /* The index of the term with that name, or -1. */
 int pattern_find(const pattern *parsed, word name);
-/* Whether a match that ends at `last` was accepted. The search starts with no node matched, and is left so. */
-bool pattern_search(search *state, const pattern *parsed, fv_node *last);
+/* What a search of the graph for one pattern may spend. */
+int64_t pattern_steps(const fv_graph *graph);
+/* Says whether a match that ends at `last` was accepted. The search starts with no node matched, and is left so. */
+fv_status pattern_search(search *state, const pattern *parsed, fv_node *last, bool *accepted);
 
 #endif

@@ -18,7 +18,7 @@ typedef struct parser {
 } parser;
 
 static fv_status fault(const parser *p, const char *place, const char *problem) {
-    return fv_fail(FV_ERROR_INVALID, "column %td of the query '%s': %s", place - p->query + 1, p->query, problem);
+    return fv_fail(FV_ERROR_INVALID, "column %td of the query '%.1000s': %s", place - p->query + 1, p->query, problem);
 }
 
 static char peek(parser *p) {

@@ -102,13 +102,16 @@ static fv_status commit(const rewriter *r, fv_node *old) {
 static fv_status rewrite_nodes(fv_graph *graph, const fv_rule rules[], const pattern patterns[], void *user) {
     rewriter r = {.graph = graph, .user = user};
     search state = {.user = user, .accept = build, .by = &r};
+    for (const fv_rule *rule = rules; rule->query; rule++) state.steps_left += pattern_steps(graph);
     fv_node *next = fv_graph_first(graph);
     for (int64_t left = fv_graph_node_count(graph); left > 0; left--) {
         fv_node *node = next;
         next = fv_node_next(node);
         if (fv_node_type(node)->flags & FV_OP_SOURCE || !node_is_read(node)) continue;
         for (r.rule = rules; r.rule->query; r.rule++) {
-            if (!pattern_search(&state, &patterns[r.rule - rules], node)) continue;
+            bool accepted = false;
+            FV_TRY(pattern_search(&state, &patterns[r.rule - rules], node, &accepted));
+            if (!accepted) continue;
             FV_TRY(fv_graph_status(graph));
             FV_TRY(commit(&r, node));
             break;

@@ -5,6 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+/* A query can have exponentially many ways to match. */
+enum { FIRST_STEPS = 1 << 22, STEPS_A_NODE = 1 << 10 };
+
 /* What is left to match: the operands of a term from `operand` on, then `next`; after them all, the ends from `end`. */
 typedef struct goal {
     int term, operand, end;
@@ -70,6 +73,7 @@ static bool finish(const search *s) {
 
 static bool try_node(search *s, int index, fv_node *node, const goal *rest) {
     const term *wanted = term_at(s, index);
+    if (--s->steps_left < 0) return false;
     if (s->match.nodes[index]) return s->match.nodes[index] == node && solve(s, rest);
     if (wanted->types.length && !has_type(wanted->types, fv_node_type(node)->name)) return false;
     if ((s->taken && s->taken[fv_node_id(node)]) || is_matched(s, node) || !passes_tests(s, wanted, node)) return false;
@@ -92,6 +96,7 @@ static bool try_input(search *s, int index, fv_node *reader, int port, const goa
     const fv_tensor *tensor = fv_node_input(reader, port);
     fv_match *match = &s->match;
     if (wanted->kind == TERM_NODE) return try_node(s, index, fv_tensor_node(tensor), rest);
+    if (--s->steps_left < 0) return false;
     if (match->nodes[index]) return fv_node_input(match->nodes[index], match->ports[index]) == tensor && solve(s, rest);
     if (wanted->kind == TERM_NUMBER && !is_number(tensor, wanted->number)) return false;
     if (!passes_tests(s, wanted, fv_tensor_node(tensor))) return false;
@@ -126,7 +131,7 @@ static bool solve_operand(search *s, const goal *todo) {
 
 /* Tries as term `index` each node up to `depth` steps after `tensor`. */
 static bool try_readers(search *s, int index, const fv_tensor *tensor, int depth, const goal *rest) {
-    for (int i = 0; depth > 0 && i < fv_tensor_consumer_count(tensor); i++) {
+    for (int i = 0; depth > 0 && s->steps_left >= 0 && i < fv_tensor_consumer_count(tensor); i++) {
         fv_node *reader = fv_tensor_consumer(tensor, i, NULL);
         if (try_node(s, index, reader, rest)) return true;
         for (int port = 0; port < fv_node_output_count(reader); port++)
@@ -167,12 +172,17 @@ static bool solve_end(search *s, int end) {
 }
 
 static bool solve(search *s, const goal *todo) {
+    if (--s->steps_left < 0) return false;
     while (todo->term >= 0 && todo->operand == term_at(s, todo->term)->operand_count) todo = todo->next;
     return todo->term < 0 ? solve_end(s, todo->end) : solve_operand(s, todo);
 }
 
-bool pattern_search(search *state, const pattern *parsed, fv_node *last) {
+int64_t pattern_steps(const fv_graph *graph) { return FIRST_STEPS + STEPS_A_NODE * fv_graph_node_count(graph); }
+
+fv_status pattern_search(search *state, const pattern *parsed, fv_node *last, bool *accepted) {
     state->match.pattern = parsed;
     state->match.last = last;
-    return solve_end(state, 0);
+    *accepted = solve_end(state, 0);
+    FV_REQUIRE(*accepted || state->steps_left >= 0, "the query has more ways to match than the limit allows to try");
+    return FV_OK;
 }

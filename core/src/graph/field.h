@@ -2,7 +2,7 @@
 #ifndef FOVEA_NODE_FIELD_H
 #define FOVEA_NODE_FIELD_H
 
-#include "graph/internal.h"
+#include "graph/effort.h"
 #include "tensor/region.h"
 
 /* Every connected input whole, and the others empty: what hooks start from. */
@@ -16,5 +16,10 @@ fv_status fv_field_of(const fv_node *node, int output, const fv_region *region, 
 fv_status fv_propagate_back(const fv_node_list *order, bool clip, fv_region boxes[]);
 /* An empty box for each tensor of the graph. */
 fv_status fv_new_boxes(const fv_graph *graph, fv_region **boxes);
+
+/* What one fv_field_of() counts for, in a question that asks many. */
+static inline fv_status fv_spend_on_field(const fv_node *node) {
+    return fv_effort_spend(FV_STEPS, (double)node->inputs.count + (double)node->outputs.count / 8);
+}
 
 #endif

@@ -20,6 +20,7 @@ struct fv_operator {
     char *backend;
     struct fv_own_type *own; /* the type of a meta-operator or a placeholder, which no registrar holds */
     fv_graph *body;
+    int64_t opset; /* of a placeholder from a file: the version of its domain there */
 };
 
 typedef enum fv_knowledge {
@@ -101,9 +102,10 @@ struct fv_graph {
 
     fv_status status;
     char *error;
-    bool guessing;  /* guessed shapes count as known, while a hook infers from them */
-    bool rewritten; /* by its backend */
-    int nesting;    /* of expansions that led to this graph */
+    bool guessing;    /* guessed shapes count as known, while a hook infers from them */
+    bool rewritten;   /* by its backend */
+    int64_t expanded; /* nodes that expansions in place have added */
+    int nesting;      /* of expansions that led to this graph */
 };
 
 /* The body may destroy `node`, and add nodes, which are not visited. */
@@ -112,6 +114,12 @@ struct fv_graph {
          (node) = before_it)
 
 /* ---- Operators ---- */
+
+/* A flag for a type whose outputs each read a part of their own, which `field` cannot say. Its family is this. */
+#define FV_OP_FIELD_BY_OUTPUT ((uint64_t)1 << 63)
+typedef struct fv_field_by_output {
+    void (*field)(const fv_node *node, int output, const fv_region *region, fv_region inputs[]);
+} fv_field_by_output;
 
 /* A placeholder that takes any ports and attributes, and becomes the real thing once a plugin registers the type. */
 fv_status fv_operator_create_unknown(const char *domain, const char *type, fv_operator **op);

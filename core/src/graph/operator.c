@@ -201,6 +201,7 @@ static fv_status take_settings(fv_operator *target, const fv_operator *source) {
         const fv_value value = fv_value_load(&source->type->attrs[i], source->attrs);
         FV_TRY(fv_operator_set(target, source->type->attrs[i].name, &value));
     }
+    target->opset = source->opset;
     return fv_operator_set_backend(target, source->backend);
 }
 

@@ -1,4 +1,5 @@
 /* Computes constant tensors with the reference kernels, and remembers them by how they were made. */
+#include "graph/effort.h"
 #include "plan/engine.h"
 
 typedef struct fv_folded {
@@ -47,7 +48,14 @@ static uint64_t origin_of(const fv_tensor *tensor) {
 static fv_status call_kernel(fv_call *call, fv_blob *values[]) {
     const fv_node *node = call->node;
     const bool idle = fv_node_writes_nothing(node);
-    if (!idle) FV_TRY(fv_call_prepare(call));
+    for (int i = 0; i < fv_node_output_count(node); i++)
+        if (fv_node_writes(node, i))
+            FV_TRY(fv_effort_spend(FV_FOLDED_BYTES, (double)fv_tensor_bytes(fv_node_output(node, i))));
+    if (!idle) {
+        FV_TRY(fv_effort_spend(FV_FOLDED_OPERATIONS, fv_node_arithmetic(node)));
+        FV_TRY(fv_call_prepare(call));
+        FV_TRY(fv_effort_spend(FV_FOLDED_BYTES, (double)call->scratch.size));
+    }
     for (int i = 0; i < fv_node_output_count(node); i++) {
         if (!fv_node_writes(node, i)) continue;
         FV_TRY(fv_blob_allocate(fv_tensor_bytes(fv_node_output(node, i)), &values[i]));
@@ -68,6 +76,7 @@ static fv_status compute_by_kernel(fv_engine *engine, fv_node *node, const fv_ke
         if (value && !status && !(*output)->value) {
             const uint64_t origin = origin_of(*output);
             fv_blob_identify(value, origin);
+            value->computed = true;
             (*output)->value = fv_blob_retain(value);
             status = remember(engine, origin, value);
         }

@@ -1,10 +1,22 @@
 /* Inference over a whole graph, and the folding of what turns out constant. */
+#include "graph/effort.h"
 #include "plan/engine.h"
 
 #include <fovea/recipes.h>
 
 /* A constant is left to the run if it is over this size and this many times larger than what it is made from. */
 enum { SMALL_CONSTANT = 1 << 20, MOST_GROWTH = 4 };
+
+/* So is a node with this much arithmetic, and this much for each byte that it touches: tuned kernels do that better. */
+enum { LITTLE_ARITHMETIC = 1 << 24, MOST_INTENSITY = 32 };
+
+static bool is_laborious(const fv_node *node) {
+    const double arithmetic = node->type->arithmetic ? fv_node_arithmetic(node) : 0;
+    if (arithmetic <= LITTLE_ARITHMETIC) return false;
+    double bytes = (double)fv_tensor_bytes(fv_node_output(node, 0));
+    VECTOR_EACH (link, &node->inputs) bytes += link->tensor ? (double)fv_tensor_bytes(link->tensor) : 0;
+    return arithmetic > MOST_INTENSITY * bytes;
+}
 
 static bool is_constant(const fv_node *node, bool with_shapes) {
     if (fv_node_has(node, FV_OP_SOURCE)) return fv_node_output(node, 0)->value;
@@ -13,6 +25,7 @@ static bool is_constant(const fv_node *node, bool with_shapes) {
         const fv_tensor *input = fv_node_input(node, i);
         if (input && !input->constant && !(with_shapes && fv_input_has(node, i, FV_PORT_SHAPE_ONLY))) return false;
     }
+    if (is_laborious(node)) return false;
     const fv_kernel *kernel = NULL;
     if (fv_node_has(node, FV_OP_VIEW) || !fv_select_kernel("reference", node, &kernel)) return true;
     /* Private operators and those of plugins may expand to what has no reference kernel. */
@@ -61,12 +74,16 @@ static fv_status infer_and_mark(fv_engine *engine, fv_graph *graph, bool *any_to
         FV_TRY(infer_node(engine, node));
         FV_TRY(ready_expansion(engine, node));
         mark(node, is_constant(node, true) && !awaits_rewrite(engine, node));
+        FV_TRY(fv_effort_spend(FV_STEPS, 0)); /* an expansion may have failed for that reason alone */
         *any_to_fold |= fv_node_output(node, 0)->constant && !fv_node_has(node, FV_OP_SOURCE);
     }
     return FV_OK;
 }
 
-fv_status fv_infer(fv_engine *engine, fv_graph *graph) { return infer_and_mark(engine, graph, &(bool){false}); }
+fv_status fv_infer(fv_engine *engine, fv_graph *graph) {
+    fv_effort_begin(graph, FV_INFERRING);
+    return fv_effort_end(infer_and_mark(engine, graph, &(bool){false}));
+}
 
 fv_status fv_graph_infer(fv_graph *graph) { return fv_infer(NULL, graph); }
 
@@ -108,7 +125,7 @@ static fv_status replace_by_producer(fv_engine *engine, fv_tensor *tensor) {
     return fv_tensor_replace(tensor, producer);
 }
 
-fv_status fv_fold(fv_engine *engine, fv_graph *graph, bool with_shapes) {
+static fv_status fold(fv_engine *engine, fv_graph *graph, bool with_shapes) {
     bool any_to_fold = false;
     FV_TRY(fv_remove_dead_nodes(graph));
     FV_TRY(infer_and_mark(engine, graph, &any_to_fold));
@@ -122,6 +139,11 @@ fv_status fv_fold(fv_engine *engine, fv_graph *graph, bool with_shapes) {
             if ((*output)->constant && read_by_run(*output, 0)) FV_TRY(replace_by_producer(engine, *output));
     }
     return fv_remove_dead_nodes(graph);
+}
+
+fv_status fv_fold(fv_engine *engine, fv_graph *graph, bool with_shapes) {
+    fv_effort_begin(graph, FV_PLANNING);
+    return fv_effort_end(fold(engine, graph, with_shapes));
 }
 
 fv_status fv_fold_constants(fv_graph *graph) { return fv_fold(NULL, graph, false); }

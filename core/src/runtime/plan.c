@@ -1,4 +1,5 @@
 /* Compiling a graph, and binding data to the plan. */
+#include "graph/effort.h"
 #include "runtime/internal.h"
 
 #include <fovea/recipes.h>
@@ -97,7 +98,8 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     FV_TRY(fv_engine_open(&plan->engine, options));
     FV_TRY(open_pinned_devices(&plan->engine, own));
     FV_TRY(fv_graph_clone_unlisted(own, &trial));
-    const fv_status status = try_declared(&plan->engine, trial);
+    fv_effort_begin(own, FV_PLANNING);
+    const fv_status status = fv_effort_end(try_declared(&plan->engine, trial));
     fv_graph_destroy(trial);
     return status;
 }

@@ -1,4 +1,5 @@
 /* Compiles a segment for the shapes, and where it matters the values, of its inputs. */
+#include "graph/effort.h"
 #include "runtime/internal.h"
 #include "tensor/region.h"
 
@@ -242,7 +243,8 @@ static fv_status attempt(fv_plan *plan, const fv_segment *segment, bool too_larg
     fv_graph *graph = NULL;
     FV_TRY(fv_new(*variant, 1));
     (*variant)->segment = segment;
-    const fv_status status = compile(plan, *variant, too_large, &graph);
+    fv_effort_begin(segment->graph, FV_PLANNING);
+    const fv_status status = fv_effort_end(compile(plan, *variant, too_large, &graph));
     fv_graph_destroy(graph);
     if (status || !((*variant)->program || (*variant)->schedule)) {
         fv_variant_destroy(*variant);

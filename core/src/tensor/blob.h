@@ -10,6 +10,7 @@ typedef struct fv_blob {
     void *data;
     size_t bytes;
     uint64_t identity; /* equal identities mean equal bytes, so what is derived from a blob can be found again */
+    bool computed;     /* by folding, rather than given */
     void (*release)(void *);
     void *user;
 } fv_blob;

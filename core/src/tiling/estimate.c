@@ -20,7 +20,7 @@ static const struct {
 };
 
 /* Each slice of the weights is compiled and packed on its own. */
-enum { MOST_WEIGHT_SLICES = 8 };
+enum { MOST_WEIGHT_SLICES = 8, MOST_SLICES = 1 << 16 };
 enum { MOST_IMPROVEMENTS = 16 };
 
 fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance) {
@@ -151,8 +151,8 @@ void fv_choose_least_tile(fv_tiler *tiler, fv_stage *stage) {
         fv_region slab = whole;
         slab.spans[axis].end = 1;
         const bool slices = stage->tile.dims[axis] > 1 && !sliced_anyway && tile_slices_weights(tiler, stage, &slab);
-        stage->tile.dims[axis] =
-            fv_min(stage->tile.dims[axis], slices ? fv_ceil_div(stage->domain.dims[axis], MOST_WEIGHT_SLICES) : 1);
+        stage->tile.dims[axis] = fv_min(stage->tile.dims[axis], fv_ceil_div(fv_max(stage->domain.dims[axis], 1),
+                                                                            slices ? MOST_WEIGHT_SLICES : MOST_SLICES));
     }
 }
 

@@ -1,13 +1,15 @@
 /* Finds the kinds of tile in a stage, and compiles and measures them. */
 #include "tiling/pass.h"
 
+#include "graph/effort.h"
 #include "tiling/estimate.h"
 #include "tiling/merge.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_KINDS = 1 << 16, MOST_WALKS = 1 << 20 };
+enum { MOST_KINDS = 1 << 16, MOST_WALKS = 1 << 20, MOST_IN_A_ROW = 1 << 20 };
+enum { NODES_A_PROGRAM = 128 }; /* what compiling one costs, whatever its size */
 
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
@@ -84,6 +86,7 @@ fv_status fv_pass_find_kind(fv_pass *pass, const fv_region *tile, const fv_tile_
     if (HASH_COUNT(pass->kinds) == MOST_KINDS)
         return fv_fail(FV_ERROR_UNSUPPORTED, "tiles of %s come in over %d shapes: use larger ones",
                        fv_shape_text(&pass->stage->tile).text, MOST_KINDS);
+    FV_TRY(fv_effort_spend(FV_STEPS, FV_STEPS_A_NODE * (NODES_A_PROGRAM + (double)pass->stage->shares.count)));
     FV_TRY(fv_new(found, 1));
     found->key = key;
     const fv_status status = compile_kind(pass, tile, found);
@@ -113,12 +116,15 @@ typedef VECTOR(sample) samples;
 
 static fv_status sample_axis(const fv_pass *pass, int64_t axis, bool all, samples *found) {
     int64_t index[FV_MAX_RANK];
+    FV_REQUIRE(fv_tiles_on(pass->stage, axis) <= MOST_IN_A_ROW, "tiles of %s lie over %d in a row: use larger ones",
+               fv_shape_text(&pass->stage->tile).text, MOST_IN_A_ROW);
     fv_middle_tile(pass->stage, index);
     for (index[axis] = 0; index[axis] < fv_tiles_on(pass->stage, axis); index[axis]++) {
         const fv_region tile = fv_tile_box(pass->stage, index);
         const uint64_t key = all ? 0 : walk_for_key(pass, &tile);
         size_t i = all ? 0 : found->count;
         while (i && found->items[i - 1].key != key) i--;
+        if (!all) FV_TRY(fv_effort_spend(FV_STEPS, (double)(found->count - i) / 4));
         if (i) found->items[i - 1].count++;
         if (!i) FV_TRY(vector_push(found, (sample){key, index[axis], 1}));
     }

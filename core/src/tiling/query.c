@@ -25,7 +25,8 @@ static fv_status query(const fv_tensor *start, const fv_region *region, const fv
     FV_TRY(fv_new_boxes(start->node->graph, &boxes));
     boxes[start->id] = *region;
     fv_status status = fv_graph_order(start->node->graph, &order);
-    if (!status) status = propagate(&order, boxes);
+    fv_effort_begin(start->node->graph, FV_INFERRING);
+    status = fv_effort_end(status ? status : propagate(&order, boxes));
     if (!status) *result = fv_region_empty(&boxes[end->id]) ? fv_region_none(&end->shape) : boxes[end->id];
     free(order.items);
     free(boxes);
@@ -54,6 +55,7 @@ typedef struct search {
 
 static bool reads_change(search *in, const fv_region *box) {
     const fv_node *node = in->output->node;
+    if (!in->status) in->status = fv_spend_on_field(node);
     if (!in->status) in->status = fv_field_of(node, in->output->port, box, true, in->inputs);
     for (int i = 0; !in->status && i < fv_node_input_count(node); i++)
         if (fv_node_input(node, i) && fv_region_overlap(&in->inputs[i], &in->boxes[fv_node_input(node, i)->id]))

@@ -54,6 +54,7 @@ static fv_span read_at(probe *p, int64_t axis, int64_t position, bool spread) {
     fv_region box = fv_region_whole(&p->output->shape);
     for (int64_t other = 0; other < box.rank && !spread; other++) box.spans[other].end = 1;
     if (axis < box.rank) box.spans[axis] = (fv_span){position, position + 1};
+    if (!p->status) p->status = fv_spend_on_field(p->output->node);
     if (!p->status) p->status = fv_field_of(p->output->node, p->output->port, &box, false, p->inputs);
     const fv_region *read = &p->inputs[p->input];
     return !p->status && p->input_axis < read->rank ? read->spans[p->input_axis] : (fv_span){0, 0};
@@ -159,7 +160,7 @@ static fv_status start_reaches(const fv_field_summary *summary, const fv_tensor 
 static fv_status summarise_output(const fv_field_summary *summary, const fv_tensor *source, probe *p) {
     const fv_node *node = p->output->node;
     reach *const *after = &summary->reaches[p->output->id];
-    for (p->input = 0; p->input < fv_node_input_count(node); p->input++) {
+    for (p->input = 0; !p->status && p->input < fv_node_input_count(node); p->input++) {
         const fv_tensor *input = fv_node_input(node, p->input);
         if (!input || !summary->reaches[input->id] || fv_input_has(node, p->input, FV_PORT_SHAPE_ONLY)) continue;
         if (!*after) FV_TRY(start_reaches(summary, p->output));
@@ -205,7 +206,8 @@ fv_status fv_field_summary_create(const fv_tensor *source, fv_field_summary **su
     FV_REQUIRE(source && source->node->graph, "a summary of fields needs a tensor of a graph");
     FV_REQUIRE(fv_tensor_shape(source), "the shape of '%s' is not inferred", fv_tensor_name(source));
     FV_TRY(fv_new(*summary, 1));
-    const fv_status status = summarise(*summary, source, &order);
+    fv_effort_begin(source->node->graph, FV_INFERRING);
+    const fv_status status = fv_effort_end(summarise(*summary, source, &order));
     free(order.items);
     if (status) {
         fv_field_summary_destroy(*summary);

@@ -133,7 +133,8 @@ static fv_status affine_grid(const fv_call *call) {
 
 /* ---- RoiAlign ---- */
 
-enum { MOST_SAMPLES = 1 << 20 };
+/* On an axis, a region has at most this many samples for each pixel of the image and each bin. */
+enum { MOST_DENSITY = 32 };
 
 /* A region's bins on one axis. */
 typedef struct bins {
@@ -151,7 +152,9 @@ static fv_status bins_of(const fv_call *call, int64_t region, int64_t axis, bins
     const double size =
         (half_pixel ? end - start : fmax(end - start, 1)) / (double)fv_output_shape(node, 0)->dims[axis];
     const double samples = attrs->sampling_ratio > 0 ? (double)attrs->sampling_ratio : ceilf((float)size);
-    FV_REQUIRE(isfinite(end - start) && samples <= MOST_SAMPLES, "region %lld is too large to sample, or not finite",
+    const double count = (double)fv_output_shape(node, 0)->dims[axis];
+    const double most = MOST_DENSITY * ((double)fv_input_shape(node, 0)->dims[axis] + count);
+    FV_REQUIRE(isfinite(end - start) && samples * count <= most, "region %lld is too large to sample, or not finite",
                (long long)region);
     *result =
         (bins){fv_input_shape(node, 0)->dims[axis], (int64_t)fmax(samples, 0), half_pixel ? start - 0.5 : start, size};

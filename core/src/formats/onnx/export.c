@@ -87,9 +87,14 @@ static fv_status require_version(fv_onnx_export *export, const char *domain, int
 
 fv_status fv_onnx_require_opset(fv_onnx_export *export, const fv_node *node) {
     const char *domain = fv_node_type(node)->domain;
-    if (!domain) return require_version(export, "", standard_opset(node));
-    return require_version(export, domain,
-                           strcmp(domain, "ai.onnx.ml") == 0 ? fv_max(ML_OPSET, standard_opset(node)) : 1);
+    const int64_t read = node->op->opset;
+    /* Of the standard operators that stay placeholders, this one alone has lost an attribute. */
+    if (!domain && read && read < 20 && strcmp(node->type->name, "DFT") == 0)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "DFT '%s' of opset %" PRId64 " would mean something else in opset %d",
+                       fv_node_name(node), read, OLDEST_OPSET);
+    if (!domain) return require_version(export, "", fv_max(read, standard_opset(node)));
+    const int64_t least = strcmp(domain, "ai.onnx.ml") == 0 ? fv_max(ML_OPSET, standard_opset(node)) : 1;
+    return require_version(export, domain, fv_max(read, least));
 }
 
 static int64_t format_version(int64_t opset) { return opset <= 22 ? 10 : fv_min(opset - 12, 13); }

@@ -165,6 +165,10 @@ static fv_status encode_subgraph(job *work, const fv_graph *body, const Onnx__No
     return FV_OK;
 }
 
+static ProtobufCBinaryData bytes_of(const char *text) {
+    return (ProtobufCBinaryData){text ? strlen(text) : 0, (uint8_t *)text};
+}
+
 static fv_status encode_attribute(job *work, const fv_value *value, const Onnx__Node *node, int captures,
                                   Onnx__Attribute *message) {
     message->has_type = true;
@@ -181,7 +185,8 @@ static fv_status encode_attribute(job *work, const fv_value *value, const Onnx__
         break;
     case FV_VALUE_STRING:
         message->type = ONNX__ATTRIBUTE__TYPE__STRING;
-        message->text = (char *)value->string;
+        message->has_text = true;
+        message->text = bytes_of(value->string);
         break;
     case FV_VALUE_INTS:
         message->type = ONNX__ATTRIBUTE__TYPE__INTS;
@@ -196,7 +201,8 @@ static fv_status encode_attribute(job *work, const fv_value *value, const Onnx__
     case FV_VALUE_STRINGS:
         message->type = ONNX__ATTRIBUTE__TYPE__STRINGS;
         message->n_strings = (size_t)value->strings.count;
-        message->strings = (char **)value->strings.values;
+        FV_TRY(fv_onnx_new(work->export, message->strings, message->n_strings));
+        for (size_t i = 0; i < message->n_strings; i++) message->strings[i] = bytes_of(value->strings.values[i]);
         break;
     case FV_VALUE_ARRAY:
         message->type = ONNX__ATTRIBUTE__TYPE__TENSOR;

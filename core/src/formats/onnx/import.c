@@ -62,7 +62,7 @@ static fv_status import_initializers(fv_onnx_scope *scope, const Onnx__Graph *me
         if (initializer->dtype == FV_ONNX_STRING && label_lists_left-- > 0 && is_label_list(message, initializer))
             FV_TRY(index_labels(scope->import, initializer, &array));
         else
-            FV_TRY(fv_onnx_decode_tensor(initializer, true, scope->import->path, &array));
+            FV_TRY(fv_onnx_decode_tensor(initializer, true, &scope->import->files, &array));
         fv_tensor *tensor = NULL;
         FV_TRY(fv_onnx_produce(scope->target->graph, initializer->name, &array, &tensor));
         FV_TRY(fv_onnx_define(scope, initializer->name, tensor));
@@ -117,6 +117,7 @@ static fv_status import_inputs(fv_onnx_scope *scope, const Onnx__Graph *message)
         if (status != FV_OK) return fv_fail(status, "input '%s': %s", value->name, fv_last_error());
     }
     scope->formal_inputs = fv_graph_input_count(scope->target->graph);
+    FV_REQUIRE(scope->formal_inputs <= FV_ONNX_PORT_LIMIT, "the graph has more than %d inputs", FV_ONNX_PORT_LIMIT);
     return FV_OK;
 }
 
@@ -130,6 +131,7 @@ static fv_status declare_output(fv_tensor *tensor, const Onnx__Type *type) {
 
 static fv_status import_outputs(fv_onnx_scope *scope, const Onnx__Graph *message) {
     fv_graph *graph = scope->target->graph;
+    FV_REQUIRE(message->n_outputs <= FV_ONNX_PORT_LIMIT, "the graph has more than %d outputs", FV_ONNX_PORT_LIMIT);
     for (size_t i = 0; i < message->n_outputs; i++) {
         const Onnx__Value *value = message->outputs[i];
         fv_tensor *tensor = NULL;
@@ -185,9 +187,10 @@ fv_status fv_onnx_load(const char *path, fv_graph **graph) {
     *graph = NULL;
     void *model = NULL;
     FV_TRY(fv_onnx_read(path, &onnx__model__descriptor, "an ONNX model", &model));
-    fv_onnx_import import = {.path = path, .root = fv_graph_create()};
+    fv_onnx_import import = {.files.path = path, .root = fv_graph_create()};
     const fv_status status = import.root ? import_model(&import, model) : fv_out_of_memory();
     fv_onnx_forget_functions(&import);
+    fv_onnx_forget_files(&import.files);
     fv_onnx_free(model);
     if (status != FV_OK) {
         fv_graph_destroy(import.root);

@@ -1,5 +1,5 @@
 /* The importer's parts: import.c reads models and graphs, import_names.c resolves names, import_node.c makes nodes,
- * import_function.c inlines functions and import_translate.c gives old operators their present meaning. */
+ * import_function.c inlines functions and translate.h leads to what rewrites operators on the way. */
 #ifndef FOVEA_ONNX_IMPORT_H
 #define FOVEA_ONNX_IMPORT_H
 
@@ -17,10 +17,10 @@ typedef struct fv_onnx_name fv_onnx_name;
 typedef struct fv_onnx_node fv_onnx_node;
 
 typedef struct fv_onnx_import {
-    const char *path;
+    fv_onnx_files files;
     fv_graph *root; /* takes the notices */
     fv_onnx_function *functions;
-    uint64_t inlined_bytes;
+    uint64_t inlined_bytes, node_count;
     bool has_indexed_labels;
     bool has_named_node; /* in the message of a failure */
 } fv_onnx_import;
@@ -49,11 +49,14 @@ typedef struct fv_onnx_attribute {
     fv_value value;
     fv_array array; /* owned, as is `graph`; a reference to the caller's attribute has neither */
     fv_graph *graph;
+    char **strings;    /* owned, with their text in the same block */
     int formal_inputs; /* of `graph` */
 } fv_onnx_attribute;
 
 /* Room for the inputs and the attributes that translations add. */
 enum { FV_ONNX_SPARE = 4 };
+/* Inputs, and outputs, of a node or a graph: some work is quadratic in them. */
+enum { FV_ONNX_PORT_LIMIT = 1 << 14 };
 
 /* A node on its way from the file to the graph. */
 struct fv_onnx_node {
@@ -111,7 +114,7 @@ fv_status fv_onnx_inline(fv_onnx_node *call, const Onnx__Function *function);
 /* Counts what a function adds to the graph against the limit. */
 fv_status fv_onnx_charge(fv_onnx_import *import, uint64_t bytes);
 
-/* ---- import_translate.c ---- */
+/* ---- translate.c and translate_softmax.c ---- */
 
 fv_status fv_onnx_translate(fv_onnx_node *node);
 fv_status fv_onnx_translate_flattening(const fv_onnx_target *target);

@@ -47,14 +47,7 @@ fv_status fv_onnx_index_functions(fv_onnx_import *import, const Onnx__Model *mod
     return FV_OK;
 }
 
-void fv_onnx_forget_functions(fv_onnx_import *import) {
-    fv_onnx_function *function = import->functions;
-    HASH_CLEAR(hh, import->functions);
-    for (fv_onnx_function *next = NULL; function; function = next) {
-        next = function->hh.next;
-        free_function(function);
-    }
-}
+void fv_onnx_forget_functions(fv_onnx_import *import) { HASH_FREE_ALL(import->functions, free_function); }
 
 fv_status fv_onnx_find_function(const fv_onnx_import *import, const Onnx__Node *node, const Onnx__Function **function) {
     *function = NULL;

@@ -37,14 +37,7 @@ static fv_status find_or_add(fv_onnx_name **names, const char *text, fv_onnx_nam
     return FV_OK;
 }
 
-void fv_onnx_forget(fv_onnx_name **names) {
-    fv_onnx_name *name = *names;
-    HASH_CLEAR(hh, *names);
-    for (fv_onnx_name *next = NULL; name; name = next) {
-        next = name->hh.next;
-        free(name);
-    }
-}
+void fv_onnx_forget(fv_onnx_name **names) { HASH_FREE_ALL(*names, free); }
 
 fv_status fv_onnx_announce(fv_onnx_scope *scope, const char *name) {
     fv_onnx_name *entry = NULL;

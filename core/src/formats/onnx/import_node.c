@@ -7,6 +7,7 @@
 
 /* Both are searched for each node. */
 enum { ATTRIBUTE_LIMIT = 256, OPSET_LIMIT = 256 };
+enum { NODE_LIMIT = 1 << 21 };
 
 static const char *plain_domain(const char *domain) { return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain; }
 
@@ -14,7 +15,8 @@ static int64_t opset_of(const fv_onnx_scope *scope, const char *domain) {
     for (size_t i = 0; i < scope->opset_count; i++)
         if (strcmp(plain_domain(scope->opsets[i]->domain), domain) == 0) return scope->opsets[i]->version;
     /* The first versions of the format had no list. */
-    return scope->opset_count == 0 ? 1 : FV_ONNX_NEWEST_OPSET;
+    if (scope->opset_count == 0) return 1;
+    return *domain ? 1 : FV_ONNX_NEWEST_OPSET;
 }
 
 /* NULL unless the registered operator of that name is the one that the file means. */
@@ -37,7 +39,7 @@ static Onnx__Attribute__Type attribute_type(const Onnx__Attribute *message) {
     if (message->type != ONNX__ATTRIBUTE__TYPE__UNSET) return message->type;
     if (message->has_real) return ONNX__ATTRIBUTE__TYPE__FLOAT;
     if (message->has_integer) return ONNX__ATTRIBUTE__TYPE__INT;
-    if (message->text) return ONNX__ATTRIBUTE__TYPE__STRING;
+    if (message->has_text) return ONNX__ATTRIBUTE__TYPE__STRING;
     if (message->tensor) return ONNX__ATTRIBUTE__TYPE__TENSOR;
     if (message->has_graph) return ONNX__ATTRIBUTE__TYPE__GRAPH;
     if (message->n_floats) return ONNX__ATTRIBUTE__TYPE__FLOATS;
@@ -59,13 +61,34 @@ static fv_status decode_graph(fv_onnx_node *node, const ProtobufCBinaryData *byt
     return status;
 }
 
+/* ONNX keeps an attribute's strings as bytes, with no end mark. */
+static fv_status decode_strings(const fv_onnx_node *node, size_t count, const ProtobufCBinaryData texts[],
+                                fv_onnx_attribute *attribute) {
+    size_t bytes = count * (sizeof(char *) + 1);
+    for (size_t i = 0; i < count; i++) bytes += texts[i].len;
+    attribute->strings = (char **)calloc(bytes + 1, 1);
+    if (!attribute->strings) return fv_out_of_memory();
+    char *next = (char *)(attribute->strings + count);
+    bool cut = false;
+    for (size_t i = 0; i < count; next += texts[i++].len + 1) {
+        attribute->strings[i] = texts[i].len ? memcpy(next, texts[i].data, texts[i].len) : next;
+        cut |= strlen(next) < texts[i].len;
+    }
+    if (!cut) return FV_OK;
+    return fv_graph_add_notice(node->scope->import->root, "attribute '%.80s' of %.80s is read up to its first NUL byte",
+                               attribute->name, node->type);
+}
+
 static fv_status decode_value(fv_onnx_node *node, const Onnx__Attribute *message, bool read_once,
                               fv_onnx_attribute *attribute) {
     fv_value *value = &attribute->value;
     switch (attribute_type(message)) {
     case ONNX__ATTRIBUTE__TYPE__FLOAT: *value = *FV_VALUE(FLOAT, .real = message->real); break;
     case ONNX__ATTRIBUTE__TYPE__INT: *value = *FV_VALUE(INT, .integer = message->integer); break;
-    case ONNX__ATTRIBUTE__TYPE__STRING: *value = *FV_VALUE(STRING, .string = message->text ? message->text : ""); break;
+    case ONNX__ATTRIBUTE__TYPE__STRING:
+        FV_TRY(decode_strings(node, 1, &message->text, attribute));
+        *value = *FV_VALUE(STRING, .string = attribute->strings[0]);
+        break;
     case ONNX__ATTRIBUTE__TYPE__FLOATS:
         *value = *FV_VALUE(FLOATS, .floats = {(int64_t)message->n_floats, message->floats});
         break;
@@ -73,12 +96,13 @@ static fv_status decode_value(fv_onnx_node *node, const Onnx__Attribute *message
         *value = *FV_VALUE(INTS, .ints = {(int64_t)message->n_ints, message->ints});
         break;
     case ONNX__ATTRIBUTE__TYPE__STRINGS:
-        *value = *FV_VALUE(STRINGS, .strings = {(int64_t)message->n_strings, (const char *const *)message->strings});
+        FV_TRY(decode_strings(node, message->n_strings, message->strings, attribute));
+        *value = *FV_VALUE(STRINGS, .strings = {(int64_t)message->n_strings, (const char *const *)attribute->strings});
         break;
     case ONNX__ATTRIBUTE__TYPE__TENSOR:
         FV_REQUIRE(message->tensor, "it holds no tensor");
         *value = *FV_VALUE(ARRAY, .array = &attribute->array);
-        return fv_onnx_decode_tensor(message->tensor, read_once, node->scope->import->path, &attribute->array);
+        return fv_onnx_decode_tensor(message->tensor, read_once, &node->scope->import->files, &attribute->array);
     case ONNX__ATTRIBUTE__TYPE__GRAPH: return decode_graph(node, &message->graph, attribute);
     default: return fv_fail(FV_ERROR_UNSUPPORTED, "sparse tensors, types and lists of tensors are not supported");
     }
@@ -167,6 +191,7 @@ fv_status fv_onnx_build(fv_onnx_node *node) {
     fv_operator *op = NULL;
     FV_TRY(registered_type(node) ? fv_operator_create(node->type, NULL, &op)
                                  : fv_operator_create_unknown(*node->domain ? node->domain : NULL, node->type, &op));
+    if (op->type->flags & FV_OP_UNKNOWN) op->opset = node->opset;
     fv_status status = set_attributes(node, op);
     if (status != FV_OK) {
         fv_operator_destroy(op);
@@ -199,6 +224,11 @@ static fv_status make_node(fv_onnx_node *node) {
     const Onnx__Node *message = node->message;
     FV_REQUIRE(*node->type, "it names no operator");
     FV_REQUIRE(node->output_count > 0, "it has no output");
+    FV_REQUIRE(fv_max(node->input_count, node->output_count) <= FV_ONNX_PORT_LIMIT,
+               "it has more than %d inputs or outputs", FV_ONNX_PORT_LIMIT);
+    if (strcmp(node->domain, "ai.fovea") == 0 && node->opset > FV_ONNX_OWN_OPSET)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "version %lld of the domain ai.fovea is from a later release of Fovea",
+                       (long long)node->opset);
     const Onnx__Function *function = NULL;
     if (!registered_type(node)) FV_TRY(fv_onnx_find_function(node->scope->import, message, &function));
     const size_t attribute_count = message->n_attributes + (function ? function->n_defaults : 0);
@@ -221,6 +251,7 @@ static fv_status make_node(fv_onnx_node *node) {
 static void release(fv_onnx_node *node) {
     for (int i = 0; i < node->attribute_count; i++) {
         free(node->attributes[i].array.data);
+        free((void *)node->attributes[i].strings);
         fv_graph_destroy(node->attributes[i].graph);
     }
     free(node->attributes);
@@ -263,6 +294,8 @@ fv_status fv_onnx_import_nodes(fv_onnx_scope *scope, size_t count, Onnx__Node *c
     FV_REQUIRE(scope->depth <= FV_ONNX_DEPTH_LIMIT, "subgraphs and functions are nested more than %d deep",
                FV_ONNX_DEPTH_LIMIT);
     FV_REQUIRE(scope->opset_count <= OPSET_LIMIT, "it imports more than %d opsets", OPSET_LIMIT);
+    scope->import->node_count += count;
+    FV_REQUIRE(scope->import->node_count <= NODE_LIMIT, "the model has more than %d nodes", NODE_LIMIT);
     for (size_t i = 0; i < count; i++)
         for (size_t port = 0; port < messages[i]->n_outputs; port++)
             FV_TRY(fv_onnx_announce(scope, messages[i]->outputs[port]));

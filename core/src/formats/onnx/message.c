@@ -115,10 +115,11 @@ static void append(ProtobufCBuffer *base, size_t size, const uint8_t *data) {
 }
 
 fv_status fv_onnx_write(const ProtobufCMessage *message, fv_draft *draft, const char *path) {
-    FV_REQUIRE(protobuf_c_message_get_packed_size(message) <= FV_ONNX_MESSAGE_LIMIT,
-               "cannot write '%s': an ONNX file holds 2 GiB at most", path);
+    const size_t size = protobuf_c_message_get_packed_size(message);
+    FV_REQUIRE(size <= FV_ONNX_MESSAGE_LIMIT, "cannot write '%s': an ONNX file holds 2 GiB at most", path);
     writer out = {.base = {append}, .descriptor = fv_draft_descriptor(draft), .path = path};
     protobuf_c_message_pack_to_buffer(message, &out.base);
     emit(&out, out.buffer, out.gathered);
-    return out.status;
+    /* Before version 1.4, protobuf-c buffers nested messages, and drops them in silence if it cannot. */
+    return out.status == FV_OK && out.written != size ? fv_out_of_memory() : out.status;
 }

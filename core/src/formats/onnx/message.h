@@ -11,6 +11,7 @@ enum {
     FV_ONNX_MESSAGE_LIMIT = INT32_MAX, /* bytes: protobuf's own limit */
     FV_ONNX_DEPTH_LIMIT = 32,          /* of subgraphs and function calls together */
     FV_ONNX_NEWEST_OPSET = 27,
+    FV_ONNX_OWN_OPSET = 1, /* of the domain ai.fovea */
 };
 
 /* Each part of the message comes from malloc(), so a caller may take a `bytes` field and leave NULL in its place.

@@ -1,4 +1,4 @@
-pkg_check_modules(PROTOBUF_C IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(PROTOBUF_C IMPORTED_TARGET GLOBAL libprotobuf-c)
 find_program(PROTOC_C protoc-c)
 if(NOT PROTOBUF_C_FOUND OR NOT PROTOC_C)
   fovea_missing("ONNX import and export" "protobuf-c and its compiler")

@@ -3,10 +3,7 @@
 #include "base/memory.h"
 #include "formats/io.h"
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 fv_status fv_onnx_check_dtype(int64_t dtype) {
     static const char *const names[] = {
@@ -29,80 +26,6 @@ fv_status fv_onnx_check_dtype(int64_t dtype) {
     if (named && !names[dtype]) return FV_OK;
     if (named) return fv_fail(FV_ERROR_UNSUPPORTED, "the element type %s is not supported", names[dtype]);
     return fv_fail(FV_ERROR_INVALID, "%" PRId64 " is not an element type", dtype);
-}
-
-/* ---- External data ---- */
-
-static const char *external_entry(const Onnx__Tensor *tensor, const char *key) {
-    for (size_t i = 0; i < tensor->n_external; i++)
-        if (strcmp(tensor->external[i]->key, key) == 0) return tensor->external[i]->value;
-    return NULL;
-}
-
-/* Leaves `number` alone if there is no such entry. */
-static fv_status external_number(const Onnx__Tensor *tensor, const char *key, uint64_t *number) {
-    const char *text = external_entry(tensor, key);
-    if (!text) return FV_OK;
-    FV_REQUIRE(*text && strspn(text, "0123456789") == strlen(text), "its external %s '%s' is not a number", key, text);
-    *number = strtoull(text, NULL, 10);
-    return FV_OK;
-}
-
-/* With the final slash. */
-static size_t folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash - path) + 1 : 0;
-}
-
-static fv_status resolve_beside(const char *path, const char *name, char resolved[PATH_MAX]) {
-    char joined[PATH_MAX];
-    const int length = snprintf(joined, sizeof joined, "%.*s%s", (int)folder_length(path), path, name);
-    FV_REQUIRE(length >= 0 && length < PATH_MAX, "the path of its external data is too long");
-    return realpath(joined, resolved) ? FV_OK : fv_fail_io("open the external data", joined);
-}
-
-static bool is_inside(const char *file, const char *folder, size_t length) {
-    if (length > 0 && folder[length - 1] == '/') length--;
-    return strncmp(file, folder, length) == 0 && file[length] == '/';
-}
-
-/* A model that is itself a link has two folders: download caches link a model and its data into one store. */
-static fv_status locate_external(const char *path, const char *location, char file[PATH_MAX]) {
-    FV_REQUIRE(location, "its external data has no location");
-    FV_REQUIRE(location[0] != '/', "its external data '%s' lies outside the model's folder", location);
-    char folder[PATH_MAX], model[PATH_MAX];
-    FV_TRY(resolve_beside(path, location, file));
-    FV_TRY(resolve_beside(path, ".", folder));
-    FV_TRY(resolve_beside(path, path + folder_length(path), model));
-    FV_REQUIRE(is_inside(file, folder, strlen(folder)) || is_inside(file, model, folder_length(model)),
-               "its external data '%s' lies outside the model's folder", location);
-    return FV_OK;
-}
-
-static fv_status read_range(int descriptor, uint64_t size, const char *file, uint64_t offset, size_t bytes,
-                            fv_array *array) {
-    char start[32] = {0};
-    FV_TRY(fv_read_at(descriptor, file, start, (size_t)fv_min(sizeof start, (int64_t)size), 0));
-    if (offset > size || bytes > size - offset) {
-        const char *kind = fv_recognize_file(start, sizeof start);
-        return fv_fail(FV_ERROR_INVALID, "its external data '%s' is %s", file, kind ? kind : "truncated");
-    }
-    FV_TRY(fv_allocate(bytes, &array->data));
-    return fv_read_at(descriptor, file, array->data, bytes, offset);
-}
-
-static fv_status read_external(const Onnx__Tensor *tensor, const char *path, size_t bytes, fv_array *array) {
-    uint64_t offset = 0, length = bytes, size = 0;
-    FV_TRY(external_number(tensor, "offset", &offset));
-    FV_TRY(external_number(tensor, "length", &length));
-    FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
-    char file[PATH_MAX];
-    FV_TRY(locate_external(path, external_entry(tensor, "location"), file));
-    int descriptor = -1;
-    FV_TRY(fv_open_regular(file, &descriptor, &size));
-    const fv_status status = read_range(descriptor, size, file, offset, bytes, array);
-    close(descriptor);
-    return status;
 }
 
 /* ---- Data in the message ---- */
@@ -148,7 +71,7 @@ static fv_status read_list(const Onnx__Tensor *tensor, size_t bytes, fv_array *a
     return FV_OK;
 }
 
-static fv_status decode(Onnx__Tensor *tensor, bool take, const char *path, fv_array *array) {
+static fv_status decode(Onnx__Tensor *tensor, bool take, fv_onnx_files *files, fv_array *array) {
     FV_TRY(fv_onnx_check_dtype(tensor->dtype));
     FV_REQUIRE(tensor->n_dims <= FV_MAX_RANK, "it has %zu axes, but the limit is %d", tensor->n_dims, FV_MAX_RANK);
     array->dtype = (fv_dtype)tensor->dtype;
@@ -158,16 +81,16 @@ static fv_status decode(Onnx__Tensor *tensor, bool take, const char *path, fv_ar
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &bytes));
 
     if (tensor->location == ONNX__TENSOR__LOCATION__EXTERNAL)
-        FV_TRY(read_external(tensor, path, bytes, array));
+        FV_TRY(fv_onnx_read_external(tensor, files, bytes, &array->data));
     else
         FV_TRY(tensor->raw.len ? read_raw(tensor, take, bytes, array) : read_list(tensor, bytes, array));
     if (array->dtype == FV_BOOL) fv_normalize_bools(array->data, bytes);
     return FV_OK;
 }
 
-fv_status fv_onnx_decode_tensor(Onnx__Tensor *tensor, bool take, const char *path, fv_array *array) {
+fv_status fv_onnx_decode_tensor(Onnx__Tensor *tensor, bool take, fv_onnx_files *files, fv_array *array) {
     *array = (fv_array){0};
-    const fv_status status = decode(tensor, take, path, array);
+    const fv_status status = decode(tensor, take, files, array);
     if (status == FV_OK) return FV_OK;
     free(array->data);
     array->data = NULL;
@@ -193,7 +116,9 @@ fv_status fv_onnx_load_array(const char *path, fv_array *array) {
     *array = (fv_array){0};
     void *tensor = NULL;
     FV_TRY(fv_onnx_read(path, &onnx__tensor__descriptor, "an ONNX tensor", &tensor));
-    const fv_status status = fv_onnx_decode_tensor(tensor, true, path, array);
+    fv_onnx_files files = {.path = path};
+    const fv_status status = fv_onnx_decode_tensor(tensor, true, &files, array);
+    fv_onnx_forget_files(&files);
     fv_onnx_free(tensor);
     return status == FV_OK ? FV_OK : fv_fail(status, "'%s': %s", path, fv_last_error());
 }

@@ -1,12 +1,15 @@
 /* Einsum. Operands are reduced to the labels that matter and then contracted in pairs, each pair by one MatMul. */
 #include "common.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Labels are A to Z, a to z, and then the axes of an ellipsis, aligned at their end. A set of them fits 64 bits. */
 enum { CAPITALS = 26, LETTERS = 2 * CAPITALS, LABELS = LETTERS + FV_MAX_RANK, ANY_RANK = -1 };
+enum { MOST_OPERANDS = 256 }; /* choosing the pairs is quadratic in them */
 
 typedef uint64_t label_set;
 
@@ -157,7 +160,7 @@ static fv_shape shape_of(const equation *whole, const term *operand) {
 static double volume(const equation *whole, label_set set) {
     double count = 1;
     for (int label = 0; label < LABELS; label++)
-        if (set & just(label)) count *= (double)whole->extents[label];
+        if (set & just(label)) count = fmin(count * (double)whole->extents[label], FLT_MAX);
     return count;
 }
 
@@ -170,8 +173,10 @@ static int64_t axis_of(const term *operand, int label) {
 
 static fv_status infer(fv_node *node) {
     equation whole;
+    FV_REQUIRE(fv_node_input_count(node) <= MOST_OPERANDS, "it has %d operands, but the limit is %d",
+               fv_node_input_count(node), MOST_OPERANDS);
     if (read_equation(node, &whole) != FV_OK)
-        return fv_fail(FV_ERROR_INVALID, "equation '%s': %s", text_of(node), fv_last_error());
+        return fv_fail(FV_ERROR_INVALID, "equation '%.200s': %s", text_of(node), fv_last_error());
     const fv_shape shape = shape_of(&whole, &whole.output);
     return fv_set_output(node, 0, fv_input_dtype(node, 0), &shape);
 }
@@ -338,6 +343,12 @@ static int best_partner(const contraction *work) {
 static fv_status contract_all(contraction *work, const fv_node *node, fv_tensor *const inputs[], fv_tensor **output) {
     const char *cursor = text_of(node);
     FV_TRY(read_equation(node, &work->whole));
+    /* A sum of nothing, whose partial results could still have any size. */
+    if (volume(&work->whole, ~(label_set)0) == 0) {
+        fv_tensor *zero = fv_constant_scalar(work->graph, fv_input_dtype(node, 0), 0);
+        *output = fv_expand(work->graph, zero, fv_output_shape(node, 0));
+        return fv_graph_status(work->graph);
+    }
     for (int i = 0; i < work->count; i++) {
         FV_TRY(read_operand(node, i, &cursor, &work->operands[i]));
         simplify(work, &work->operands[i], inputs[i], fv_input_shape(node, i));

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_STEPS = 1 << 14 };
+enum { MOST_STEPS = 1 << 13 };
 enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CELL_GATE };
 enum { UPDATE_GATE, RESET_GATE, HIDDEN_GATE };
 

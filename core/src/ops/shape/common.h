@@ -43,7 +43,19 @@ static inline int64_t absolute_axis(int64_t axis, int64_t rank) { return axis < 
 static inline int64_t clamp(int64_t value, int64_t least, int64_t most) { return fv_min(fv_max(value, least), most); }
 static inline int64_t span_length(fv_span span) { return span.end - span.begin; }
 static inline fv_span span_shifted(fv_span span, int64_t by) { return (fv_span){span.begin + by, span.end + by}; }
-static inline fv_span span_scaled(fv_span span, int64_t by) { return (fv_span){span.begin * by, span.end * by}; }
+
+/* For positions, which can lie far past a tensor when the core measures strides: it saturates, and leaves room to add.
+ */
+static inline int64_t scaled(int64_t position, int64_t by) {
+    const int64_t farthest = (int64_t)1 << 60;
+    int64_t product = 0;
+    if (__builtin_mul_overflow(position, by, &product)) return (position < 0) == (by < 0) ? farthest : -farthest;
+    return clamp(product, -farthest, farthest);
+}
+
+static inline fv_span span_scaled(fv_span span, int64_t by) {
+    return (fv_span){scaled(span.begin, by), scaled(span.end, by)};
+}
 
 /* The blocks of `size` elements that a span touches. */
 static inline fv_span span_blocks(fv_span span, int64_t size) {

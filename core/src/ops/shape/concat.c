@@ -1,5 +1,6 @@
 /* Concat, and Split which undoes it. */
 #include "common.h"
+#include "graph/internal.h"
 
 #include <stdlib.h>
 
@@ -94,6 +95,14 @@ static fv_status infer_split(fv_node *node) {
     return FV_OK;
 }
 
+static void field_split(const fv_node *node, int output, const fv_region *region, fv_region inputs[]) {
+    const int64_t axis = split_axis(node);
+    int64_t start = 0;
+    for (int i = 0; i < output; i++) start += fv_output_shape(node, i)->dims[axis];
+    inputs[0] = *region;
+    inputs[0].spans[axis] = span_shifted(region->spans[axis], start);
+}
+
 static fv_status slice_parts(const fv_node *node, int64_t axis, fv_graph *graph, fv_tensor *x, fv_tensor *outputs[]) {
     int64_t start = 0;
     for (int i = 0, count = fv_node_output_count(node); i < count; i++) {
@@ -131,7 +140,9 @@ OPERATORS(concat,
     {.name = "Split", .doc = "Cuts a tensor into parts along an axis",
      .inputs = FV_PORTS({"input"}, {"split", FV_PORT_STATIC | FV_PORT_OPTIONAL}),
      .outputs = FV_PORTS({"outputs", FV_PORT_VARIADIC}),
-     FV_ATTR_TABLE(split_attrs, split), .infer = infer_split, .expand = expand_split, .permute = permute_split});
+     FV_ATTR_TABLE(split_attrs, split), .flags = FV_OP_FIELD_BY_OUTPUT,
+     .family = &(const fv_field_by_output){field_split},
+     .infer = infer_split, .expand = expand_split, .permute = permute_split});
 /* clang-format on */
 
 fv_tensor *fv_concat(fv_graph *graph, int64_t axis, int count, fv_tensor *const inputs[]) {

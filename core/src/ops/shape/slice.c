@@ -48,8 +48,8 @@ static void field(const fv_node *node, const fv_region *output, fv_region inputs
     fv_slice_axis slice[FV_MAX_RANK] = {0};
     fv_node_slice(node, slice);
     for (int64_t i = 0; i < output->rank; i++) {
-        const int64_t first = slice[i].start + output->spans[i].begin * slice[i].step;
-        const int64_t last = slice[i].start + (output->spans[i].end - 1) * slice[i].step;
+        const int64_t first = slice[i].start + scaled(output->spans[i].begin, slice[i].step);
+        const int64_t last = slice[i].start + scaled(output->spans[i].end - 1, slice[i].step);
         inputs[DATA].spans[i] = (fv_span){fv_min(first, last), fv_max(first, last) + 1};
     }
 }

@@ -112,8 +112,8 @@ static bool next_runs(axis_run *a, axis_run *b) {
 static fv_span flat_span(const axis_run *run, const fv_region *box) {
     int64_t first = 0, last = 0;
     for (int64_t i = run->first; i < run->last; i++) {
-        first = first * run->shape->dims[i] + box->spans[i].begin;
-        last = last * run->shape->dims[i] + box->spans[i].end - 1;
+        first = scaled(first, run->shape->dims[i]) + box->spans[i].begin;
+        last = scaled(last, run->shape->dims[i]) + box->spans[i].end - 1;
     }
     return (fv_span){first, last + 1};
 }

@@ -36,9 +36,9 @@ static void field_to_space(const fv_node *node, const fv_region *output, fv_regi
     const fv_span columns = span_within_block(output->spans[COLUMNS], block), channels = output->spans[CHANNELS];
     const int64_t place_stride = attrs->mode == FV_CRD ? 1 : fv_output_shape(node, 0)->dims[CHANNELS];
     const int64_t channel_stride = attrs->mode == FV_CRD ? block * block : 1;
-    const int64_t first = (rows.begin * block + columns.begin) * place_stride + channels.begin * channel_stride;
+    const int64_t first = (rows.begin * block + columns.begin) * place_stride + scaled(channels.begin, channel_stride);
     const int64_t last =
-        ((rows.end - 1) * block + columns.end - 1) * place_stride + (channels.end - 1) * channel_stride;
+        ((rows.end - 1) * block + columns.end - 1) * place_stride + scaled(channels.end - 1, channel_stride);
     inputs[0].spans[BATCH] = output->spans[BATCH];
     inputs[0].spans[CHANNELS] = (fv_span){first, last + 1};
     for (int axis = ROWS; axis < RANK; axis++) inputs[0].spans[axis] = span_blocks(output->spans[axis], block);
@@ -93,8 +93,8 @@ static void field_to_depth(const fv_node *node, const fv_region *output, fv_regi
     inputs[0].spans[BATCH] = output->spans[BATCH];
     inputs[0].spans[CHANNELS] = span_within_block(output->spans[CHANNELS], channels);
     for (int axis = ROWS; axis < RANK; axis++)
-        inputs[0].spans[axis] = (fv_span){output->spans[axis].begin * block + in_block[axis - ROWS].begin,
-                                          (output->spans[axis].end - 1) * block + in_block[axis - ROWS].end};
+        inputs[0].spans[axis] = (fv_span){scaled(output->spans[axis].begin, block) + in_block[axis - ROWS].begin,
+                                          scaled(output->spans[axis].end - 1, block) + in_block[axis - ROWS].end};
 }
 
 static void cover_to_depth(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {

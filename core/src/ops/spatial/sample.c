@@ -1,6 +1,7 @@
 /* Operators that sample an image at given coordinates, and the suppression of overlapping boxes. */
 #include "ops/shape/common.h"
 #include <fovea/ops/spatial.h>
+#include <math.h>
 
 /* ---- GridSample and AffineGrid ---- */
 
@@ -21,6 +22,13 @@ static void field_grid_sample(const fv_node *node, const fv_region *output, fv_r
     inputs[IMAGE].spans[0] = inputs[GRID].spans[0] = output->spans[0];
     inputs[IMAGE].spans[1] = output->spans[1];
     for (int64_t i = 2; i < output->rank; i++) inputs[GRID].spans[i - 1] = output->spans[i];
+}
+
+static double arithmetic_grid_sample(const fv_node *node) {
+    const fv_shape *y = fv_output_shape(node, 0);
+    const int64_t mode = ((const fv_grid_sample_attrs *)fv_node_attrs(node))->mode;
+    const double taps = mode == FV_CUBIC ? 4 : mode == FV_LINEAR ? 2 : 1;
+    return 2 * pow(taps, (double)(y->rank - 2)) * (double)fv_shape_count(y);
 }
 
 static fv_status infer_affine_grid(fv_node *node) {
@@ -51,6 +59,15 @@ static fv_status infer_roi_align(fv_node *node) {
                fv_shape_text(indices).text);
     return fv_set_output(node, 0, fv_input_dtype(node, IMAGE),
                          FV_SHAPE(rois->dims[0], x->dims[1], attrs->output_height, attrs->output_width));
+}
+
+/* Where the regions decide the number of samples, each is taken to be as large as the image. */
+static double arithmetic_roi_align(const fv_node *node) {
+    const double ratio = (double)((const fv_roi_align_attrs *)fv_node_attrs(node))->sampling_ratio;
+    const fv_shape *x = fv_input_shape(node, IMAGE), *y = fv_output_shape(node, 0);
+    const double bins = (double)fv_shape_product(y, 2, 4);
+    const double samples = ratio > 0 ? ratio * ratio * bins : fmax((double)fv_shape_product(x, 2, 4), bins);
+    return 8 * samples * (double)fv_shape_product(y, 0, 2);
 }
 
 static void field_roi_align(const fv_node *node, const fv_region *output, fv_region inputs[]) {
@@ -108,14 +125,16 @@ OPERATORS(sample,
     {.name = "GridSample", .doc = "Interpolates the input at each point of a grid",
      .inputs = FV_PORTS({"X"}, {"grid", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"Y"}),
      FV_ATTR_TABLE(grid_sample_attrs, grid_sample),
-     .infer = infer_grid_sample, .field = field_grid_sample, .crop = fv_crop_aligned},
+     .infer = infer_grid_sample, .field = field_grid_sample, .crop = fv_crop_aligned,
+     .arithmetic = arithmetic_grid_sample},
     {.name = "AffineGrid", .doc = "The grid with which GridSample applies affine maps",
      .inputs = FV_PORTS({"theta", 0, FV_FLOAT_TYPES}, {"size", FV_PORT_STATIC, INDEX_TYPES}),
      .outputs = FV_PORTS({"grid"}), FV_ATTR_TABLE(affine_grid_attrs, affine_grid), .infer = infer_affine_grid},
     {.name = "RoiAlign", .doc = "Pools each region of interest into a fixed number of bins",
      .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"rois", FV_PORT_LIKE_FIRST}, {"batch_indices", 0, FV_TYPE(FV_I64)}),
      .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(roi_align_attrs, roi_align),
-     .infer = infer_roi_align, .field = field_roi_align, .cover = cover_roi_align, .crop = fv_crop_aligned},
+     .infer = infer_roi_align, .field = field_roi_align, .cover = cover_roi_align, .crop = fv_crop_aligned,
+     .arithmetic = arithmetic_roi_align},
     {.name = "NonMaxSuppression", .doc = "The boxes that overlap no better one",
      .inputs = FV_PORTS({"boxes", 0, FV_TYPE(FV_F32)}, {"scores", FV_PORT_LIKE_FIRST},
                         {"max_output_boxes_per_class", FV_PORT_OPTIONAL, FV_TYPE(FV_I64)},

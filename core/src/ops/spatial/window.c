@@ -1,11 +1,14 @@
 #include "window.h"
 
+/* The field of a longer kernel is its whole sweep, which is found without a look at each tap. */
+enum { MOST_TAPS_FOLLOWED = 1024 };
+
 static int64_t dilated_kernel(const fv_window_axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
 
 /* The stretch that the windows at `positions` sweep, padding included. */
 static fv_span sweep(const fv_window_axis *axis, fv_span positions) {
-    return (fv_span){positions.begin * axis->stride - axis->pad_begin,
-                     (positions.end - 1) * axis->stride - axis->pad_begin + dilated_kernel(axis)};
+    return (fv_span){scaled(positions.begin, axis->stride) - axis->pad_begin,
+                     scaled(positions.end - 1, axis->stride) - axis->pad_begin + dilated_kernel(axis)};
 }
 
 /* ---- Shapes ---- */
@@ -173,7 +176,8 @@ static fv_span meeting(const fv_window_axis *axis, fv_span targets) {
 /* Strides and dilations can step over a border, so the first tap inside need not read the first element. */
 static fv_span forward_field(const fv_window_axis *axis, fv_span output) {
     const fv_span swept = sweep(axis, output);
-    if (span_inside(swept, axis->input) || !span_inside(output, axis->output)) return swept;
+    if (span_inside(swept, axis->input) || !span_inside(output, axis->output) || axis->kernel > MOST_TAPS_FOLLOWED)
+        return swept;
     fv_span hull = {0, 0};
     for (int64_t tap = 0; tap < axis->kernel; tap++) {
         const fv_span inside = landing(axis, tap, output, (fv_span){0, axis->input});
@@ -185,7 +189,8 @@ static fv_span forward_field(const fv_window_axis *axis, fv_span output) {
 }
 
 static fv_span transposed_field(const fv_window_axis *axis, fv_span output) {
-    if (axis->dilation == 1 || !span_inside(output, axis->output)) return meeting(axis, output);
+    if (axis->dilation == 1 || !span_inside(output, axis->output) || axis->kernel > MOST_TAPS_FOLLOWED)
+        return meeting(axis, output);
     fv_span hull = {0, 0};
     for (int64_t tap = 0; tap < axis->kernel; tap++) {
         const fv_span sources = landing(axis, tap, (fv_span){0, axis->input}, output);

@@ -1,5 +1,5 @@
 /* Graphs built in C. Each is also left in BUILT_FOLDER, with its data, for onnx.checker and ONNX Runtime. */
-#include "formats/support/files.h"
+#include "core/formats/support/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>

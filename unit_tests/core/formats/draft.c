@@ -1,5 +1,5 @@
 #include "draft.h"
-#include "formats/support/files.h"
+#include "core/formats/support/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,6 @@
-/* Files as exporters really write them, and as nobody should. What old opsets mean is tested in ../../conformance. */
-#include "formats/support/files.h"
+/* Files as exporters really write them, and as nobody should. What old opsets mean is tested in unit_tests/conformance.
+ */
+#include "models.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,35 +8,6 @@
 #include <unistd.h>
 
 SUITE_IN_FOLDER(import);
-
-#define VECTOR_TYPE "type { tensor { dtype: 1 shape { extents { value: 2 } } } }"
-#define X_TO_Y " inputs { name: 'x' " VECTOR_TYPE " } outputs { name: 'y' " VECTOR_TYPE " } "
-#define NODE(type, inputs, output, rest)                                                                               \
-    " nodes { type: '" type "' inputs: [" inputs "] outputs: '" output "' " rest " } "
-
-static FILE *start_model(const char *path) {
-    char command[4096];
-    snprintf(command, sizeof command, "'%s' --proto_path='%s' --encode=onnx.Model text.proto > '%s'", PROTOC,
-             SCHEMA_FOLDER, path);
-    FILE *text = popen(command, "w"); /* NOLINT(cert-env33-c): a fixed command */
-    cr_assert(text);
-    fputs("ir_version: 8 opsets { version: 17 } opsets { domain: 'unused.domain' version: 3 } ", text);
-    return text;
-}
-
-static void write_model(const char *path, const char *graph, const char *rest) {
-    FILE *text = start_model(path);
-    fprintf(text, "graph { %s } %s", graph, rest);
-    cr_assert(pclose(text) == 0);
-}
-
-static fv_status try_loading(const char *path) {
-    fv_graph *graph = NULL;
-    const fv_status status = fv_onnx_load(path, &graph);
-    cr_assert((status == FV_OK) == (graph != NULL));
-    fv_graph_destroy(graph);
-    return status;
-}
 
 static fv_status try_graph(const char *graph) {
     write_model("m.onnx", graph, "");
@@ -159,9 +131,10 @@ Test(import, reads_external_weights_only_from_the_models_folder) {
     assert_gives(graph, PAIR(9, 22));
 
     const char *const cases[][3] = {
-        {"../model2/w.bin", "0", "outside"}, {"link.bin", "0", "outside"},        {absolute, "0", "outside"},
-        {"sub/w.bin", "8", "truncated"},     {"sub/w.bin", "-4", "not a number"}, {"lost.bin", "0", "lost.bin"},
-        {"sub", "0", "not a regular file"},
+        {"../model2/w.bin", "0", "outside"}, {"link.bin", "0", "outside"},
+        {absolute, "0", "outside"},          {"sub/w.bin", "8", "truncated"},
+        {"sub/w.bin", "-4", "not a number"}, {"lost.bin", "0", "lost.bin"},
+        {"sub", "0", "not a regular file"},  {"sub/w.bin", "99999999999999999999999", "truncated"},
     };
     for (size_t i = 0; i < FV_COUNT(cases); i++) {
         write_external(cases[i][0], cases[i][1]);
@@ -182,6 +155,8 @@ Test(import, says_what_a_wrong_file_is) {
         {"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 102146359\n", "Git LFS pointer"},
         {"PK\3\4archive/data.pkl", "PyTorch checkpoint"},
         {"\x80\2\x8a\x0al\xfc\x9c", "PyTorch checkpoint"},
+        {"version_{\"weight\":", "safetensors"},
+        {"\x89HDF\r\n", "Keras"},
         {"", "empty"},
     };
     for (size_t i = 0; i < FV_COUNT(cases); i++) {
@@ -218,28 +193,27 @@ Test(import, names_the_fault_in_a_graph) {
     for (size_t i = 0; i < FV_COUNT(cases); i++) assert_refused(try_graph(cases[i][0]), cases[i][1]);
 }
 
-Test(import, limits_nesting) {
-    FILE *text = start_model("m.onnx");
-    fputs("graph {" X_TO_Y, text);
-    for (int i = 0; i < 33; i++) fputs("nodes { type: 'Nest' outputs: 'y' attributes { name: 'body' graph {", text);
-    for (int i = 0; i < 33; i++) fputs("} } }", text);
-    fputs("}", text);
-    cr_assert(pclose(text) == 0);
-    assert_refused(try_loading("m.onnx"), "more than 32 deep");
+Test(import, keeps_the_opset_of_an_unknown_domain) {
+    char bytes[512];
+    fv_graph *graph = load(X_TO_Y NODE("Warp", "'x'", "y", "domain: 'unused.domain'"));
+    assert_ok(fv_onnx_save(graph, "again.onnx"));
+    fv_graph_destroy(graph);
+    const char entry[] = "unused.domain\x10\x03";
+    cr_assert(memmem(bytes, read_file("again.onnx", bytes, sizeof bytes), entry, strlen(entry)));
 
-    write_model("m.onnx", X_TO_Y NODE("F", "'x'", "y", ""),
-                "functions { name: 'F' inputs: 'a' outputs: 'b' " NODE("F", "'a'", "b", "") "}");
-    assert_refused(try_loading("m.onnx"), "more than 32 deep");
+    graph = load(X_TO_Y NODE("DFT", "'x'", "y", ""));
+    assert_refused(fv_onnx_save(graph, "again.onnx"), "of opset 17 would mean something else");
+    fv_graph_destroy(graph);
 }
 
-Test(import, limits_the_growth_of_functions) {
-    FILE *text = start_model("m.onnx");
-    fputs("graph {" X_TO_Y NODE("F30", "'x'", "y", "") "} functions { name: 'F0' inputs: 'a' outputs: 'a' }", text);
-    for (int i = 1; i <= 30; i++)
-        fprintf(text,
-                "functions { name: 'F%d' inputs: 'a' outputs: 'c'" NODE("F%d", "'a'", "b", "")
-                    NODE("F%d", "'b'", "c", "") "}",
-                i, i - 1, i - 1);
-    cr_assert(pclose(text) == 0);
-    assert_refused(try_loading("m.onnx"), "limit of 256 MiB");
+Test(import, refuses_its_own_operators_from_a_later_release) {
+    write_model("m.onnx", X_TO_Y NODE("FixedPointConv", "'x', 'x'", "y", "domain: 'ai.fovea'"),
+                "opsets { domain: 'ai.fovea' version: 2 }");
+    assert_refused(try_loading("m.onnx"), "later release");
+}
+
+Test(import, tells_of_a_string_that_holds_nul) {
+    fv_graph *graph = load(X_TO_Y NODE("Warp", "'x'", "y", "attributes { name: 'table' text: 'a\\0b' }"));
+    cr_assert(strstr(fv_graph_notice(graph, 0), "'table' of Warp is read up to its first NUL"));
+    fv_graph_destroy(graph);
 }

@@ -1,4 +1,4 @@
-#include "formats/support/files.h"
+#include "core/formats/support/files.h"
 
 #include <dirent.h>
 #include <ftw.h>

@@ -1,7 +1,7 @@
 /* Inside Fovea an operator has the meaning of ONNX's newest opset. The table at the end lists each older meaning and
  * the function that rewrites it. Shapes are not known yet, so whatever depends on one is built as shape arithmetic,
  * which a plan folds. */
-#include "formats/onnx/import.h"
+#include "formats/onnx/translate.h"
 
 #include <fovea/ops/flow.h>
 #include <fovea/ops/math.h>
@@ -10,55 +10,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* ---- Editing a node ---- */
-
-static void drop(fv_onnx_node *node, const char *name) {
-    fv_onnx_attribute *attribute = fv_onnx_find_attribute(node, name);
-    if (attribute) attribute->name = NULL;
-}
-
-/* Leaves `value` as it is, with the type that is wanted, if the node has no such attribute. */
-static fv_status get(const fv_onnx_node *node, const char *name, fv_value *value) {
-    const fv_onnx_attribute *attribute = fv_onnx_find_attribute(node, name);
-    if (!attribute) return FV_OK;
-    FV_REQUIRE(attribute->value.type == value->type, "attribute '%s' has the wrong type", name);
-    *value = attribute->value;
-    return FV_OK;
-}
-
-static fv_status take(fv_onnx_node *node, const char *name, fv_value *value) {
-    FV_TRY(get(node, name, value));
-    drop(node, name);
-    return FV_OK;
-}
-
-static void put(fv_onnx_node *node, const char *name, const fv_value *value) {
-    drop(node, name);
-    node->attributes[node->attribute_count++] = (fv_onnx_attribute){.name = name, .value = *value};
-}
-
-static void put_default(fv_onnx_node *node, const char *name, const fv_value *value) {
-    if (!fv_onnx_find_attribute(node, name)) put(node, name, value);
-}
-
-static void rename_attribute(fv_onnx_node *node, const char *old, const char *name) {
-    fv_onnx_attribute *attribute = fv_onnx_find_attribute(node, old);
-    if (attribute) attribute->name = name;
-}
-
-static void set_input(fv_onnx_node *node, int port, fv_tensor *tensor) {
-    node->inputs[port] = tensor;
-    node->input_count = (int)fv_max(node->input_count, port + 1);
-}
-
 static fv_tensor *integer(fv_graph *graph, int64_t value) {
     return fv_constant(graph, NULL, FV_ARRAY(FV_I64, FV_SCALAR, &value));
 }
 
-static fv_tensor *shape_of(fv_graph *graph, fv_tensor *x) { return fv_apply(graph, "Shape", NULL, FV_INPUTS(x)); }
-
 static fv_tensor *rank_of(fv_graph *graph, fv_tensor *x) {
-    return fv_apply(graph, "Size", NULL, FV_INPUTS(shape_of(graph, x)));
+    return fv_apply(graph, "Size", NULL, FV_INPUTS(fv_apply(graph, "Shape", NULL, FV_INPUTS(x))));
 }
 
 static fv_tensor *real_like(fv_graph *graph, float value, fv_tensor *model) {
@@ -212,50 +169,6 @@ static fv_status group_normalization(fv_onnx_node *node) {
     return FV_OK;
 }
 
-/* Softmax and its kin worked on all the axes from `axis` on. That is usually just the last, but ranks are not known
- * until the graph is complete. */
-static fv_status flattening(fv_onnx_node *node) {
-    fv_value axis = {.type = FV_VALUE_INT, .integer = 1};
-    FV_TRY(get(node, "axis", &axis));
-    put(node, "axis", &axis);
-    FV_TRY(fv_onnx_build(node));
-    return axis.integer == -1 ? FV_OK : vector_push(&node->scope->target->flattening, fv_tensor_node(node->outputs[0]));
-}
-
-static int64_t axis_of(const fv_node *node) { return ((const fv_softmax_attrs *)fv_node_attrs(node))->axis; }
-
-static fv_status flatten_around(fv_graph *graph, fv_node *node) {
-    fv_tensor *x = fv_node_input(node, 0), *y = fv_node_output(node, 0);
-    FV_TRY(fv_node_set_input(node, 0, fv_flatten(graph, x, axis_of(node))));
-    FV_TRY(fv_node_set(node, "axis", FV_VALUE(INT, .integer = -1)));
-    fv_tensor *restored =
-        fv_apply(graph, "Reshape", FV_ATTRS(reshape, .allowzero = 1), FV_INPUTS(y, shape_of(graph, x)));
-    FV_TRY(fv_graph_status(graph));
-    FV_TRY(fv_tensor_replace(y, restored));
-    FV_TRY(fv_tensor_declare(restored, fv_tensor_declared_dtype(y), fv_tensor_declared_shape(y)));
-    FV_TRY(fv_tensor_declare(y, FV_NO_DTYPE, NULL));
-
-    char *name = NULL;
-    FV_TRY(fv_set_string(&name, fv_tensor_name(y)));
-    fv_status status = fv_tensor_set_name(y, NULL);
-    if (status == FV_OK) status = fv_only_memory(fv_tensor_set_name(restored, name));
-    free(name);
-    return status;
-}
-
-fv_status fv_onnx_translate_flattening(const fv_onnx_target *target) {
-    if (target->flattening.count == 0) return FV_OK;
-    fv_onnx_probe probe;
-    fv_status status = fv_onnx_probe_create(target->graph, 0, &probe);
-    for (size_t i = 0; status == FV_OK && i < target->flattening.count; i++) {
-        fv_node *node = target->flattening.items[i];
-        const fv_shape *shape = fv_input_shape(probe.twins[fv_node_id(node)], 0);
-        if (!shape || axis_of(node) != shape->rank - 1) status = flatten_around(target->graph, node);
-    }
-    fv_onnx_probe_free(&probe);
-    return status;
-}
-
 /* ---- Resizing ---- */
 
 static bool only_enlarges(const fv_tensor *scales) {
@@ -340,82 +253,9 @@ static fv_status scan(fv_onnx_node *node) {
     return status;
 }
 
-/* ---- Operators that have another form inside, whatever the opset ---- */
-
-static fv_status constant(fv_onnx_node *node) {
-    FV_REQUIRE(node->attribute_count == 1, "it needs exactly one value");
-    fv_onnx_attribute *attribute = &node->attributes[0];
-    if (attribute->array.data) return fv_onnx_produce(node->graph, NULL, &attribute->array, &node->outputs[0]);
-    fv_value *value = &attribute->value;
-    fv_array array;
-    switch (value->type) {
-    case FV_VALUE_ARRAY: array = *value->array; break;
-    case FV_VALUE_INT: array = *FV_ARRAY(FV_I64, FV_SCALAR, &value->integer); break;
-    case FV_VALUE_FLOAT: array = *FV_ARRAY(FV_F32, FV_SCALAR, &value->real); break;
-    case FV_VALUE_INTS: array = *FV_ARRAY(FV_I64, FV_SHAPE(value->ints.count), value->ints.values); break;
-    case FV_VALUE_FLOATS: array = *FV_ARRAY(FV_F32, FV_SHAPE(value->floats.count), value->floats.values); break;
-    default: return fv_onnx_check_dtype(FV_ONNX_STRING);
-    }
-    node->outputs[0] = fv_constant(node->graph, NULL, &array);
-    return FV_OK;
-}
-
-static fv_status conv(fv_onnx_node *node) {
-    fv_value groups = {.type = FV_VALUE_INT, .integer = 1};
-    FV_TRY(get(node, "group", &groups));
-    const fv_shape *filters =
-        node->inputs[1] && fv_tensor_data(node->inputs[1]) ? fv_tensor_shape(node->inputs[1]) : NULL;
-    if (groups.integer <= 1 || !filters || filters->rank < 3 || filters->dims[1] != 1) return FV_OK;
-    if (filters->dims[0] % groups.integer != 0) return FV_OK;
-    node->domain = "ai.fovea";
-    node->type = "ConvDepthWise";
-    rename_attribute(node, "group", "channels");
-    put(node, "multiplier", FV_VALUE(INT, .integer = filters->dims[0] / groups.integer));
-    return FV_OK;
-}
-
-static fv_status pass_through(fv_onnx_node *node) {
-    FV_REQUIRE(node->inputs[0], "it has no input");
-    node->outputs[0] = node->inputs[0];
-    return FV_OK;
-}
-
-static fv_status zip_map(fv_onnx_node *node) {
-    FV_TRY(fv_graph_add_notice(node->scope->import->root,
-                               "'%s' is a matrix with a column for each label, in place of ZipMap's list of maps",
-                               node->message->outputs[0]));
-    return pass_through(node);
-}
-
-static fv_status classifier(fv_onnx_node *node) {
-    fv_value labels = {.type = FV_VALUE_STRINGS};
-    FV_TRY(take(node, "classlabels_strings", &labels));
-    if (labels.strings.count == 0) return FV_OK;
-    FV_TRY(fv_onnx_notice_labels(node->scope->import, node->message->outputs[0], &labels.strings));
-    int64_t *indices = NULL;
-    FV_TRY(fv_new(indices, labels.strings.count));
-    for (int64_t i = 0; i < labels.strings.count; i++) indices[i] = i;
-    put(node, "classlabels_ints", FV_VALUE(INTS, .ints = {labels.strings.count, indices}));
-    node->attributes[node->attribute_count - 1].array.data = indices;
-    return FV_OK;
-}
-
-static fv_status cast(fv_onnx_node *node) {
-    fv_value to = {.type = FV_VALUE_INT};
-    FV_TRY(get(node, "to", &to));
-    if (to.integer == FV_ONNX_STRING && node->scope->import->has_indexed_labels) return pass_through(node);
-    return fv_onnx_check_dtype(to.integer);
-}
-
 /* ---- The table ---- */
 
-enum { ALWAYS = 0 };
-
-static const struct {
-    int64_t before; /* the opset that ended the old meaning */
-    fv_status (*translate)(fv_onnx_node *node);
-    const char *types, *domain;
-} translations[] = {
+const fv_onnx_translation fv_onnx_upgrades[] = {
     {4, concat, "Concat"},
     {5, reshape, "Reshape"},
     {6, refuse, "Cast Tile"},
@@ -430,7 +270,7 @@ static const struct {
     {11, resize, "Resize"},
     {12, drop_hints, "Dropout"},
     {13, axes, "ReduceSum Squeeze Unsqueeze"},
-    {13, flattening, "Hardmax LogSoftmax Softmax"},
+    {13, fv_onnx_defer_flattening, "Hardmax LogSoftmax Softmax"},
     {13, split, "Split"},
     {14, batch_normalization, "BatchNormalization"},
     {16, roi_align, "RoiAlign"},
@@ -438,33 +278,7 @@ static const struct {
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare"},
     {20, drop_bi, "GridSample"},
     {21, group_normalization, "GroupNormalization"},
-    {ALWAYS, cast, "Cast"},
-    {ALWAYS, constant, "Constant"},
-    {ALWAYS, conv, "Conv"},
     {ALWAYS, scatter, "Scatter"},
     {ALWAYS, upsample, "Upsample"},
-    {ALWAYS, classifier, "LinearClassifier", "ai.onnx.ml"},
-    {ALWAYS, zip_map, "ZipMap", "ai.onnx.ml"},
+    {0},
 };
-
-static bool has_word(const char *words, const char *word) {
-    const size_t length = strlen(word);
-    for (const char *next = words; *next; next += strspn(next, " ")) {
-        const size_t span = strcspn(next, " ");
-        if (span == length && strncmp(next, word, length) == 0) return true;
-        next += span;
-    }
-    return false;
-}
-
-fv_status fv_onnx_translate(fv_onnx_node *node) {
-    if (!*node->domain) drop(node, "consumed_inputs");
-    for (size_t i = 0; i < FV_COUNT(translations); i++) {
-        if (translations[i].before != ALWAYS && node->opset >= translations[i].before) continue;
-        if (strcmp(node->domain, translations[i].domain ? translations[i].domain : "") != 0) continue;
-        if (!has_word(translations[i].types, node->type)) continue;
-        FV_TRY(translations[i].translate(node));
-        break;
-    }
-    return fv_graph_status(node->graph);
-}

@@ -1,0 +1,40 @@
+# With FOVEA_FUZZ, which scripts/fuzz sets, libFuzzer drives each target. Otherwise a test replays its cases,
+# through the command in the further arguments if there is one.
+function(fuzz_target name)
+  add_executable(fuzz_${name} ${name}.c fuzz.c)
+  target_link_libraries(fuzz_${name} PRIVATE fovea m)
+  add_dependencies(fuzz_${name} fovea_cpu)
+  if(FOVEA_FUZZ)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${name} PRIVATE replay.c)
+    add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/replay.sh $<TARGET_FILE:fuzz_${name}>
+                                       ${CMAKE_CURRENT_SOURCE_DIR}/cases/${name}.txt ${ARGN})
+    set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 120)
+  endif()
+endfunction()
+
+fuzz_target(einsum)
+fuzz_target(npy)
+fuzz_target(query)
+
+if(FOVEA_ONNX AND PROTOC_C)
+  fuzz_target(onnx ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/core/src/formats/onnx --encode=onnx.Model onnx.proto)
+  set(generated ${PROJECT_BINARY_DIR}/core/generated)
+  add_library(onnx_mutator OBJECT onnx_mutator.c ${generated}/onnx.pb-c.c)
+  set_source_files_properties(${generated}/onnx.pb-c.c PROPERTIES GENERATED ON)
+  add_dependencies(onnx_mutator fovea)
+  target_include_directories(onnx_mutator SYSTEM PRIVATE ${generated})
+  target_link_libraries(onnx_mutator PUBLIC fovea PkgConfig::PROTOBUF_C)
+  if(FOVEA_FUZZ)
+    target_compile_options(onnx_mutator PRIVATE -fno-sanitize=all)
+    target_link_libraries(fuzz_onnx PRIVATE onnx_mutator)
+  endif()
+endif()
+
+# Instrumented, the tuned routines take minutes to compile. They see no file, only shapes that have been checked.
+foreach(set portable avx2 avx512 neon)
+  if(FOVEA_FUZZ AND TARGET cpu_${set})
+    target_compile_options(cpu_${set} PRIVATE -O0 -fno-sanitize=all)
+  endif()
+endforeach()

@@ -1,0 +1,80 @@
+/* An ONNX model through all that `fovea info`, `field` and planning do, and through a run if that is cheap. */
+#include "fuzz.h"
+
+#include <fovea/operator_type.h>
+
+enum { ASSUMED_EXTENT = 12, MOST_TO_RUN = 1 << 16 };
+
+static void settle(fv_tensor *input) {
+    if (!fv_tensor_declared_shape(input)) return;
+    fv_shape shape = *fv_tensor_declared_shape(input);
+    for (int64_t axis = 0; axis < shape.rank; axis++)
+        if (shape.dims[axis] == FV_DYNAMIC) shape.dims[axis] = axis ? ASSUMED_EXTENT : 1;
+    fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape);
+}
+
+/* Returns whether the graph's work is known, and little. */
+static bool describe(const fv_graph *graph) {
+    double work = 0;
+    FV_EACH_NODE (node, graph) {
+        char attributes[256];
+        fv_operator_print(fv_node_operator(node), attributes, sizeof attributes);
+        work += fv_node_arithmetic(node) + (double)fv_node_parameter_count(node);
+        for (int i = 0; i < fv_node_output_count(node); i++) {
+            const fv_shape *shape = fv_output_shape(node, i);
+            if (shape) work += (double)fv_shape_count(shape);
+            if (!shape && (i == 0 || fv_output_used(node, i))) work += MOST_TO_RUN;
+        }
+    }
+    return work < MOST_TO_RUN;
+}
+
+static fv_region middle(const fv_shape *shape) {
+    fv_region region = fv_region_whole(shape);
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        region.spans[axis] = (fv_span){shape->dims[axis] / 2, shape->dims[axis] / 2 + 1};
+    return region;
+}
+
+static void ask_for_fields(const fv_tensor *input, const fv_tensor *output) {
+    if (!fv_tensor_shape(input) || !fv_tensor_shape(output)) return;
+    fv_field_summary *summary = NULL;
+    fv_field_summary_create(input, &summary);
+    fv_field_summary_destroy(summary);
+    const fv_region of_output = middle(fv_tensor_shape(output)), of_input = middle(fv_tensor_shape(input));
+    fv_region answer;
+    fv_receptive_field(output, &of_output, input, &answer);
+    fv_influence(input, &of_input, output, &answer);
+}
+
+/* Whole, by tiles or in a budget: planning takes most of the time, so the input's size picks one. */
+static fv_options choose_options(const fv_shape *output, size_t size) {
+    fv_options options = *FV_OPTIONS(.threads = 1, .flags = FV_NO_SPILL);
+    const int64_t parts = size % 256 < 4 ? 1 << 6 : 3;
+    if (!output) return options;
+    if (size % 4 == 1) options.memory = (8 << 10) + (uint64_t)(fv_shape_count(output) / parts) * sizeof(float);
+    if (size % 4 == 2) options.tile.rank = fv_min(output->rank, 2);
+    for (int64_t back = 1; back <= options.tile.rank; back++)
+        options.tile.dims[options.tile.rank - back] = output->dims[output->rank - back] / parts + 1;
+    return options;
+}
+
+static void try_model(fv_graph *graph, size_t size) {
+    for (int i = 0; i < fv_graph_input_count(graph); i++) settle(fv_graph_input(graph, i));
+    const bool inferred = fv_graph_infer(graph) == FV_OK, small = describe(graph);
+    if (!fv_graph_output_count(graph)) return;
+    const fv_tensor *output = fv_graph_output(graph, 0);
+    if (fv_graph_input_count(graph)) ask_for_fields(fv_graph_input(graph, 0), output);
+    const fv_options options = choose_options(fv_tensor_shape(output), size);
+    fv_plan *plan = NULL;
+    const bool planned = inferred && fv_compile(graph, &options, &plan) == FV_OK && fv_plan_prepare(plan) == FV_OK;
+    if (planned && small) run_on_small_numbers(graph, plan);
+    fv_plan_destroy(plan);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    fv_graph *graph = NULL;
+    if (fv_onnx_load(as_file(data, size), &graph) == FV_OK) try_model(graph, size);
+    fv_graph_destroy(graph);
+    return 0;
+}
