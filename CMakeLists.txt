@@ -12,6 +12,7 @@ cmake_dependent_option(FOVEA_CLI "The fovea command" ON BUILD_SHARED_LIBS OFF)
 cmake_dependent_option(FOVEA_EXAMPLES "The examples and benchmarks" ON BUILD_SHARED_LIBS OFF)
 cmake_dependent_option(FOVEA_TESTS "The tests (Criterion)" ON BUILD_SHARED_LIBS OFF)
 option(FOVEA_STRICT "Fail on a missing library or a warning" OFF)
+set(FOVEA_SANITIZE "" CACHE STRING "The sanitizers to build with: address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -26,6 +27,12 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Werror=implicit-function-declaration
                     $<$<BOOL:${FOVEA_STRICT}>:-Werror>)
+
+if(FOVEA_SANITIZE)
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${FOVEA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FOVEA_SANITIZE})
+endif()
 
 include(GNUInstallDirs)
 include(cmake/parts.cmake)

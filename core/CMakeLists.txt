@@ -20,7 +20,7 @@ if(BUILD_SHARED_LIBS)
                                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/fovea.map)
   set_target_properties(fovea PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/fovea.map)
 endif()
-if(FOVEA_TESTS)
+if(FOVEA_TESTS AND NOT FOVEA_SANITIZE)
   target_compile_options(fovea PRIVATE -g) # for abidiff
 endif()
 if(FOVEA_ONNX)

@@ -108,6 +108,7 @@ def test_a_jpeg_of_endless_scans_is_refused():
     ids=["png", "wide png", "jpeg", "progressive jpeg", "tiff", "tiff tile"],
 )
 @pytest.mark.parametrize("command", [("run", "-o", "y.npy"), ("bench",)], ids=["run", "bench"])
+@pytest.mark.measures_memory
 def test_a_small_file_that_claims_gigabytes_is_refused(save, command):
     done, resident = measured(command[0], identity(), "-i", save(), *command[1:], code=1)
     assert "--memory" in done.stderr
@@ -125,6 +126,7 @@ def test_a_blank_image_is_planned_in_a_budget_unless_one_is_given():
     assert "--memory" not in call(*command, "--memory", "8G").stderr
 
 
+@pytest.mark.measures_memory
 def test_the_comments_of_a_png_are_not_unpacked():
     comment = chunk(b"zTXt", b"a\0\0" + zlib.compress(b"a" * (7 << 20)))
     _, resident = measured("run", identity(), "-i", save_png(1, 1, bytes(4), extra=40 * comment), "-o", "y.npy")

@@ -19,6 +19,7 @@ def negation():
 
 
 @pytest.mark.parametrize(("source", "target"), [("x.png", "y.tif"), ("x.tif", "y.png")])
+@pytest.mark.measures_memory
 def test_no_image_is_held_whole(source, target):
     rgb = pixels(3500, 4000, 3)
     if source == "x.png":

@@ -12,6 +12,6 @@ add_test(NAME operator_reference_is_current COMMAND sh -c "\"$0\" | diff -u \"$1
 
 if(TARGET fovea_python AND TARGET fovea_cli AND FOVEA_JPEG AND FOVEA_TIFF)
   add_test(NAME manual COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(manual PROPERTIES
+  set_tests_properties(manual PROPERTIES LABELS unsanitized
                        ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;FOVEA_BUILD=${PROJECT_BINARY_DIR}")
 endif()

@@ -4,7 +4,7 @@ function(script_test name)
 endfunction()
 
 # A sanitised or cross-compiled library cannot serve programs that the host's plain compiler builds.
-if(NOT CMAKE_C_FLAGS MATCHES "sanitize|coverage" AND NOT CMAKE_CROSSCOMPILING)
+if(NOT FOVEA_SANITIZE AND NOT CMAKE_C_FLAGS MATCHES coverage AND NOT CMAKE_CROSSCOMPILING)
   script_test(minimal_build)
   if(TARGET fovea_cli)
     script_test(moved_install)

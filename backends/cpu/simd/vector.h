@@ -12,8 +12,14 @@
 #define SIMD(name) SIMD_EXPAND(name, CPU_ISA)
 
 /* Arguments that are constants at the call become constants in the body, and arrays become registers. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) /* whose checks, so copied, take minutes to compile  \
+                                                                   */
+#define TEMPLATE static inline
+#define UNROLLED
+#else
 #define TEMPLATE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 /* LANES is the floats in a vector, and PANEL_VECTORS the width of a product's tile that fills the registers. */
 #if defined(CPU_ISA_AVX512)

@@ -1,9 +1,13 @@
 #include "tiling/spill.h"
 
+#include "formats/io.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define NAME "fovea.spill"
 
 fv_status fv_spill_check(const char *folder, uint64_t bytes) {
     struct statvfs disk;
@@ -17,7 +21,7 @@ fv_status fv_spill_check(const char *folder, uint64_t bytes) {
 
 fv_status fv_spill_open(const char *folder, uint64_t bytes, fv_draft **file) {
     char *path = NULL;
-    FV_TRY(fv_format(&path, "%s/fovea.spill", folder));
+    FV_TRY(fv_format(&path, "%s/" NAME, folder));
     const fv_status status = fv_draft_create(path, file);
     free(path);
     return status ? status : fv_draft_reserve(*file, bytes);
@@ -33,17 +37,10 @@ static fv_status transfer_run(void *user, int64_t array_offset, int64_t dense_of
     const transfer *job = user;
     const int64_t size = (int64_t)fv_dtype_size(job->spilled->tensor->dtype);
     const int file = fv_draft_descriptor(*job->spilled->file);
-    for (int64_t done = 0; done < count * size;) {
-        char *data = job->dense + dense_offset * size + done;
-        const off_t offset = (off_t)job->spilled->offset + array_offset * size + done;
-        const size_t rest = (size_t)(count * size - done);
-        const ssize_t moved = job->write ? pwrite(file, data, rest, offset) : pread(file, data, rest, offset);
-        if (moved <= 0)
-            return fv_fail(FV_ERROR_IO, "cannot %s the temporary file: %s", job->write ? "write" : "read",
-                           moved ? strerror(errno) : "it ends early");
-        done += moved;
-    }
-    return FV_OK;
+    char *data = job->dense + dense_offset * size;
+    const uint64_t offset = job->spilled->offset + (uint64_t)(array_offset * size);
+    return job->write ? fv_write_at(file, NAME, data, (size_t)(count * size), offset)
+                      : fv_read_at(file, NAME, data, (size_t)(count * size), offset);
 }
 
 fv_status fv_spill_read(void *spilled, const fv_region *box, void *dense) {

@@ -9,6 +9,7 @@ foreach(package Vulkan OpenCL)
   add_executable(${program} faults.c ${backend}.c $<TARGET_OBJECTS:fovea_${backend}>)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/backends/${backend})
   target_link_libraries(${program} PRIVATE test_support fovea_gpu ${package}::${package})
+  set_target_properties(${program} PROPERTIES C_VISIBILITY_PRESET default) # or it does not link with a sanitizer
   add_dependencies(${program} fovea_cpu fovea_${backend})
   foreach(source faults.c ${backend}.c)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})

@@ -15,4 +15,4 @@ add_dependencies(test_oclgrind fovea_cpu fovea_opencl)
 add_test(NAME oclgrind COMMAND ${OCLGRIND} --data-races --max-errors 5
                                --build-options "-cl-opt-disable -DFUNCTION=static" $<TARGET_FILE:test_oclgrind>)
 set_tests_properties(oclgrind PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=opencl;XDG_CACHE_HOME=/dev/null"
-                                         FAIL_REGULAR_EXPRESSION "Kernel: run")
+                                         FAIL_REGULAR_EXPRESSION "Kernel: run" LABELS unsanitized)

@@ -1,5 +1,3 @@
-if(CMAKE_C_FLAGS MATCHES "sanitize")
-  message(STATUS "Leaving out the allocation tests: a sanitizer has an allocator of its own")
-elseif(FOVEA_ONNX)
+if(FOVEA_ONNX AND NOT FOVEA_SANITIZE MATCHES thread)
   fovea_test(allocation)
 endif()

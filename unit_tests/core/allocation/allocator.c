@@ -4,27 +4,54 @@
 #include <fovea/base.h>
 #include <stdlib.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp,
- * readability-inconsistent-declaration-parameter-name) */
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-void *__libc_memalign(size_t, size_t), __libc_free(void *);
-
+/* NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
 atomic_long allocations, live_allocations, failing_allocation;
 
-static bool granted(bool adds_one) {
+/* AddressSanitizer allocates before it can check anything, and its strdup() and the like do not come this way. */
+#ifdef __SANITIZE_ADDRESS__
+#define REAL(name) __interceptor_##name
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+enum { COUNTS_LIVE = false };
+
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, size_t), void (*)(const void *));
+
+static void note_allocation(const void *data, size_t size) {
+    (void)data, (void)size;
+    live_allocations++;
+}
+
+static void note_free(const void *data) { live_allocations -= data != NULL; }
+
+__attribute__((constructor)) static void watch(void) {
+    __sanitizer_install_malloc_and_free_hooks(note_allocation, note_free);
+}
+#else
+#define REAL(name) __libc_##name
+#define UNCHECKED
+enum { COUNTS_LIVE = true };
+#endif
+
+void *REAL(malloc)(size_t), *REAL(calloc)(size_t, size_t), *REAL(realloc)(void *, size_t);
+void *REAL(memalign)(size_t, size_t), REAL(free)(void *);
+
+UNCHECKED static bool granted(bool adds_one) {
     if (++allocations == failing_allocation) {
         errno = ENOMEM;
         return false;
     }
-    live_allocations += adds_one;
+    live_allocations += COUNTS_LIVE && adds_one;
     return true;
 }
 
-FV_API void *malloc(size_t size) { return granted(true) ? __libc_malloc(size) : NULL; }
-FV_API void *calloc(size_t count, size_t size) { return granted(true) ? __libc_calloc(count, size) : NULL; }
-FV_API void *realloc(void *old, size_t size) { return granted(!old) ? __libc_realloc(old, size) : NULL; }
+FV_API UNCHECKED void *malloc(size_t size) { return granted(true) ? REAL(malloc)(size) : NULL; }
+FV_API UNCHECKED void *calloc(size_t count, size_t size) { return granted(true) ? REAL(calloc)(count, size) : NULL; }
+FV_API UNCHECKED void *realloc(void *old, size_t size) { return granted(!old) ? REAL(realloc)(old, size) : NULL; }
+FV_API void *reallocarray(void *old, size_t count, size_t size) {
+    return __builtin_mul_overflow(count, size, &size) ? NULL : realloc(old, size);
+}
+
 FV_API void *aligned_alloc(size_t alignment, size_t size) {
-    return granted(true) ? __libc_memalign(alignment, size) : NULL;
+    return granted(true) ? REAL(memalign)(alignment, size) : NULL;
 }
 
 FV_API int posix_memalign(void **data, size_t alignment, size_t size) {
@@ -32,9 +59,8 @@ FV_API int posix_memalign(void **data, size_t alignment, size_t size) {
     return *data ? 0 : ENOMEM;
 }
 
-FV_API void free(void *data) {
-    live_allocations -= data != NULL;
-    __libc_free(data);
+FV_API UNCHECKED void free(void *data) {
+    live_allocations -= COUNTS_LIVE && data;
+    REAL(free)(data);
 }
-/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp,
- * readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */

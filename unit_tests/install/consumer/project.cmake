@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(Consumer LANGUAGES CXX)
-find_package(Fovea 0.1 REQUIRED)
+find_package(Fovea 1.0 REQUIRED)
 add_executable(consumer consumer.cpp)
 target_compile_features(consumer PRIVATE cxx_std_17)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Werror)

@@ -1,0 +1,11 @@
+add_executable(test_endurance endurance.c)
+target_link_libraries(test_endurance PRIVATE test_support)
+
+get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
+add_dependencies(test_endurance ${plugins})
+foreach(plugin ${plugins})
+  string(REPLACE fovea_ "" backend ${plugin})
+  add_test(NAME endurance_${backend} COMMAND test_endurance)
+  set_tests_properties(endurance_${backend} PROPERTIES LABELS unsanitized ENVIRONMENT
+    "FOVEA_TEST_BACKEND=${backend};XDG_CACHE_HOME=/dev/null;POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
+endforeach()
