@@ -3,6 +3,7 @@
 function(fuzz_target name)
   add_executable(fuzz_${name} ${name}.c fuzz.c)
   target_link_libraries(fuzz_${name} PRIVATE fovea m)
+  target_compile_definitions(fuzz_${name} PRIVATE REPLAYING=$<NOT:$<BOOL:${FOVEA_FUZZ}>>)
   add_dependencies(fuzz_${name} fovea_cpu)
   if(FOVEA_FUZZ)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -47,16 +47,24 @@ static void ask_for_fields(const fv_tensor *input, const fv_tensor *output) {
     fv_influence(input, &of_input, output, &answer);
 }
 
-/* Whole, by tiles or in a budget: planning takes most of the time, so the input's size picks one. */
-static fv_options choose_options(const fv_shape *output, size_t size) {
+/* Whole, by tiles or in a budget: planning takes most of the time, so the fuzzer tries one for each input. */
+static fv_options choose_options(const fv_shape *output, size_t choice) {
     fv_options options = *FV_OPTIONS(.threads = 1, .flags = FV_NO_SPILL);
-    const int64_t parts = size % 256 < 4 ? 1 << 6 : 3;
+    const int64_t parts = choice % 256 < 4 ? 1 << 6 : 3;
     if (!output) return options;
-    if (size % 4 == 1) options.memory = (8 << 10) + (uint64_t)(fv_shape_count(output) / parts) * sizeof(float);
-    if (size % 4 == 2) options.tile.rank = fv_min(output->rank, 2);
+    if (choice % 4 == 1) options.memory = (8 << 10) + (uint64_t)(fv_shape_count(output) / parts) * sizeof(float);
+    if (choice % 4 == 2) options.tile.rank = fv_min(output->rank, 2);
     for (int64_t back = 1; back <= options.tile.rank; back++)
         options.tile.dims[options.tile.rank - back] = output->dims[output->rank - back] / parts + 1;
     return options;
+}
+
+static void try_planning(const fv_graph *graph, size_t choice, bool runs) {
+    const fv_options options = choose_options(fv_tensor_shape(fv_graph_output(graph, 0)), choice);
+    fv_plan *plan = NULL;
+    const bool planned = fv_compile(graph, &options, &plan) == FV_OK && fv_plan_prepare(plan) == FV_OK;
+    if (planned && runs) run_on_small_numbers(graph, plan);
+    fv_plan_destroy(plan);
 }
 
 static void try_model(fv_graph *graph, size_t size) {
@@ -65,11 +73,7 @@ static void try_model(fv_graph *graph, size_t size) {
     if (!fv_graph_output_count(graph)) return;
     const fv_tensor *output = fv_graph_output(graph, 0);
     if (fv_graph_input_count(graph)) ask_for_fields(fv_graph_input(graph, 0), output);
-    const fv_options options = choose_options(fv_tensor_shape(output), size);
-    fv_plan *plan = NULL;
-    const bool planned = inferred && fv_compile(graph, &options, &plan) == FV_OK && fv_plan_prepare(plan) == FV_OK;
-    if (planned && small) run_on_small_numbers(graph, plan);
-    fv_plan_destroy(plan);
+    for (size_t way = 0; inferred && way < (REPLAYING ? 4 : 1); way++) try_planning(graph, size + way, small);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

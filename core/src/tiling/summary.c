@@ -27,6 +27,9 @@ struct fv_field_summary {
     reach **reaches; /* by id, one for each source axis; NULL for a tensor that does not depend on the source */
 };
 
+/* Strides multiply along a graph, so they have no bound. */
+static int64_t saturated(double x) { return (int64_t)fmax(fmin(x, 0x1p62), -0x1p62); }
+
 /* The least n for which n * x is a whole multiple of `unit`, or 0. */
 static int64_t period(double x, int64_t unit, int64_t most) {
     for (int64_t n = 1; unit && n <= most; n++)
@@ -35,6 +38,7 @@ static int64_t period(double x, int64_t unit, int64_t most) {
 }
 
 static int64_t common_multiple(int64_t a, int64_t b) {
+    if (a > MOST_ALIGNMENT || b > MOST_ALIGNMENT) return 0;
     const int64_t multiple = a * period((double)a, b, b);
     return multiple <= MOST_ALIGNMENT ? multiple : 0;
 }
@@ -131,7 +135,7 @@ static void pass_through(probe *p, const reach *before, reach *after) {
     const double a = step.low * so_far->stride, b = step.high * so_far->stride;
     const line path = {step.axis, step.stride * so_far->stride, fmin(a, b) + so_far->low, fmax(a, b) + so_far->high};
     const int64_t whole = period(path.stride, 1, MOST_PHASES);
-    merge(after, &path, common_multiple(before->grid, llround(fabs(path.stride) * (double)whole)), node);
+    merge(after, &path, common_multiple(before->grid, saturated(round(fabs(path.stride) * (double)whole))), node);
 }
 
 static void describe(reach *r, int64_t extent) {
@@ -140,13 +144,13 @@ static void describe(reach *r, int64_t extent) {
         r->field = (fv_axis_field){.global = r->field.global, .axis = -1, .size = r->field.global ? extent : 0};
         return;
     }
-    const int64_t offset = (int64_t)ceil(l->low - SLACK);
+    const int64_t offset = saturated(ceil(l->low - SLACK));
     r->field = (fv_axis_field){.axis = l->axis,
-                               .size = (int64_t)floor(l->high - l->low + SLACK) + 1,
+                               .size = saturated(floor(l->high - l->low + SLACK)) + 1,
                                .stride = l->stride,
                                .offset = offset,
                                .halo_before = fv_max(-offset, 0),
-                               .halo_after = fv_max((int64_t)floor(l->high - l->stride + SLACK) + 1, 0),
+                               .halo_after = fv_max(saturated(floor(l->high - l->stride + SLACK)) + 1, 0),
                                .alignment = period(l->stride, r->grid, MOST_ALIGNMENT)};
     if (l->stride < 0) r->field.halo_before = r->field.halo_after = r->field.size / 2;
 }

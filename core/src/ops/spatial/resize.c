@@ -80,6 +80,8 @@ static fv_tensor *enlarge(const fv_crop *crop, const fv_resize_axis axes[]) {
 /* ---- Tiles that gather ----
  * The argument of a position input is tap * FV_MAX_RANK + axis. */
 
+enum { MOST_TAPS = 1 << 13 }; /* each is a few nodes */
+
 static fv_dtype blend_dtype(const fv_node *node) {
     const fv_dtype dtype = fv_input_dtype(node, RESIZE_X);
     if (((const fv_resize_attrs *)fv_node_attrs(node))->mode == FV_NEAREST) return dtype;
@@ -173,6 +175,9 @@ static fv_tensor *gather_and_blend(const fv_crop *crop, const fv_resize_axis axe
 static fv_status crop(const fv_crop *crop) {
     fv_resize_axis axes[FV_MAX_RANK] = {0};
     FV_TRY(fv_resize_resolve(crop->node, axes));
+    for (int64_t i = 0; i < crop->output->rank; i++)
+        FV_REQUIRE(axes[i].taps <= MOST_TAPS, "its filter has %lld taps, but the limit in tiles is %d",
+                   (long long)axes[i].taps, MOST_TAPS);
     fv_tensor *y = shift_invariant(axes, crop->output->rank) ? enlarge(crop, axes) : gather_and_blend(crop, axes);
     return built(crop->graph, y, crop->outputs);
 }
