@@ -52,7 +52,7 @@ static fv_options choose_options(const fv_shape *output, size_t choice) {
     fv_options options = *FV_OPTIONS(.threads = 1, .flags = FV_NO_SPILL);
     const int64_t parts = choice % 256 < 4 ? 1 << 6 : 3;
     if (!output) return options;
-    if (choice % 4 == 1) options.memory = (8 << 10) + (uint64_t)(fv_shape_count(output) / parts) * sizeof(float);
+    if (choice % 8 == 1) options.memory = (8 << 10) + (uint64_t)(fv_shape_count(output) / parts) * sizeof(float);
     if (choice % 4 == 2) options.tile.rank = fv_min(output->rank, 2);
     for (int64_t back = 1; back <= options.tile.rank; back++)
         options.tile.dims[options.tile.rank - back] = output->dims[output->rank - back] / parts + 1;
@@ -73,7 +73,7 @@ static void try_model(fv_graph *graph, size_t size) {
     if (!fv_graph_output_count(graph)) return;
     const fv_tensor *output = fv_graph_output(graph, 0);
     if (fv_graph_input_count(graph)) ask_for_fields(fv_graph_input(graph, 0), output);
-    for (size_t way = 0; inferred && way < (REPLAYING ? 4 : 1); way++) try_planning(graph, size + way, small);
+    for (size_t way = 0; inferred && way < (REPLAYING ? 8 : 1); way++) try_planning(graph, size + way, small);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

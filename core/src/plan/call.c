@@ -94,7 +94,12 @@ fv_memory fv_call_output_memory(const fv_call *call, int index) {
 fv_memory fv_call_scratch_memory(const fv_call *call) { return call->scratch; }
 const void *fv_call_input(const fv_call *call, int index) { return fv_call_input_memory(call, index).buffer; }
 void *fv_call_output(const fv_call *call, int index) { return fv_call_output_memory(call, index).buffer; }
-void *fv_call_scratch(const fv_call *call) { return call->scratch.buffer; }
+
+/* Never NULL, since kernels add offsets to it even where it is empty. */
+void *fv_call_scratch(const fv_call *call) {
+    static _Alignas(FV_ALIGNMENT) char nothing[1];
+    return call->scratch.size ? call->scratch.buffer : nothing;
+}
 
 int64_t fv_call_output_elements(const fv_call *call, int index) {
     const fv_shape *shape = fv_output_shape(call->node, index);

@@ -176,10 +176,11 @@ static fv_status fit_smallest(fv_schedule *s) {
         (fv_allowance){1, s->tiler.engine->devices.items[0]->backend->allocate ? 1 : INFINITY, INFINITY, 1, 0};
     FV_TRY(fv_plan_smallest(&s->tiler, &s->allowance, &s->stages));
     FV_TRY(start_passes(s));
-    VECTOR_EACH (pass, &s->passes) {
-        FV_TRY(fv_pass_compile_middle(pass));
-        FV_TRY(fv_pass_compile_all(pass));
-    }
+    VECTOR_EACH (pass, &s->passes) FV_TRY(fv_pass_compile_middle(pass));
+    lay_out(s);
+    /* The other kinds can be many, and matter to a refusal only if it is to name the least budget. */
+    if (!s->tiler.engine->options.memory && !fits(s, 0)) return FV_OK;
+    VECTOR_EACH (pass, &s->passes) FV_TRY(fv_pass_compile_all(pass));
     lay_out(s);
     return FV_OK;
 }
