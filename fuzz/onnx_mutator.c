@@ -58,7 +58,7 @@ static uint64_t state;
 
 static size_t below(size_t limit) {
     state = state * 6364136223846793005U + 1442695040888963407U;
-    return (size_t)(state >> 33) % limit;
+    return limit ? (size_t)(state >> 33) % limit : 0;
 }
 
 static int64_t any_integer(void) {

@@ -1,6 +1,7 @@
 /* The limits of docs/limits.md. Each test has little memory and time, which a refusal must fit in. */
 #include "models.h"
 
+#include <fovea/tiles.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -63,6 +64,7 @@ Test(limits, lists_in_a_file) {
     assert_refused(try_many("graph {", "inputs { name: 'x%d' " VECTOR_TYPE "}", PORTS + 1, "}"), "16384 inputs");
     assert_refused(try_many("graph {}", "opsets { domain: 'd%d' }", 256, ""), "more than 256 opsets");
     assert_refused(try_many("graph { initializers { name: 'w' dtype: 1", " dims: %d", 13, "} }"), "the limit is 12");
+    assert_refused(try_many("graph { initializers { name: 'w' dtype: 1", " dims: 10000%d", 4, "} }"), "too large");
 }
 
 Test(limits, nodes_in_a_file) {
@@ -87,6 +89,13 @@ Test(limits, readings_of_external_data) {
                          " external { key: 'location' value: 'w.bin' } }";
     assert_ok(try_many("graph {", weight, 8, "}"));
     assert_refused(try_many("graph {", weight, 4096, "}"), "repeat their external data");
+}
+
+Test(limits, header_of_an_array) {
+    fv_array array;
+    fv_npy *file = NULL;
+    write_file("a.npy", "\x93NUMPY\2\0\xff\xff\xff\xff", 12);
+    assert_refused(fv_npy_open("a.npy", &array, &file), "longer than 16384 bytes");
 }
 
 /* ---- Constants ---- */
@@ -173,6 +182,25 @@ Test(limits, branches_inside_branches) {
     fv_graph_destroy(deep);
 }
 
+Test(limits, meta_operators_inside_one_another) {
+    fv_graph *body = fv_graph_create();
+    fv_output(body, "y", fv_relu(body, fv_input(body, "x", FV_F32, NULL)));
+    for (int i = 0; i < 65; i++) {
+        fv_graph *outer = fv_graph_create();
+        fv_operator *op = NULL;
+        fv_node *node = NULL;
+        assert_ok(fv_operator_create_meta("Level", body, &op));
+        assert_ok(fv_node_create(op, NULL, &node));
+        assert_ok(fv_node_set_input(node, 0, fv_input(outer, "x", FV_F32, NULL)));
+        fv_output(outer, "y", fv_node_output(node, 0));
+        fv_graph_destroy(body);
+        body = outer;
+    }
+    assert_ok(fv_tensor_declare(fv_graph_input(body, 0), FV_F32, FV_SCALAR));
+    assert_refused(fv_graph_infer(body), "nested more than 64 deep");
+    fv_graph_destroy(body);
+}
+
 Test(limits, fields_of_nodes_with_many_ports) {
     enum { USUAL = 500, MOST = 16384 };
     static fv_tensor *parts[MOST];
@@ -219,21 +247,46 @@ Test(limits, queries) {
     fv_apply(graph, "Sum", NULL, FV_COUNT(inputs), inputs);
     assert_refused(fv_graph_match(graph, "Sum{$, $, $, $, $, $, $, Relu}", NULL, ignore, NULL), "more ways to match");
     assert_refused(fv_graph_match(graph, "Sum{$, $, $, $, $, $, $, $, $}", NULL, ignore, NULL), "at most 8 inputs");
+    const char *tested = "$[constant, constant, constant, constant, constant]->Sum";
+    assert_refused(fv_graph_match(graph, tested, NULL, ignore, NULL), "at most 4 predicates");
     static char deep[1 << 20];
     for (size_t i = 0; i + 1 < sizeof deep; i++) deep[i] = "A("[i % 2];
     assert_refused(fv_graph_match(graph, deep, NULL, ignore, NULL), "at most 32 terms");
     fv_graph_destroy(graph);
 }
 
-Test(limits, tiles_in_a_row) {
+/* ---- Tiles ---- */
+
+/* A graph of one node, on a signal of that length. */
+static fv_graph *create_on_signal(const char *type, const void *attrs, int64_t length, float scale) {
     fv_graph *graph = fv_graph_create();
-    fv_output(graph, "y", fv_relu(graph, fv_input(graph, "x", FV_F32, FV_SHAPE(1, 1, 1 << 24, 1 << 24))));
+    fv_tensor *x = fv_input(graph, "x", FV_F32, FV_SHAPE(length));
+    fv_tensor *scales = scale != 0 ? fv_constant(graph, NULL, FV_ARRAY(FV_F32, FV_SHAPE(1), &scale)) : NULL;
+    fv_output(graph, "y", fv_apply(graph, type, attrs, FV_INPUTS(x, NULL, scales)));
+    return graph;
+}
+
+/* Destroys the graph. */
+static fv_status try_planning(fv_graph *graph, const fv_options *options) {
     fv_plan *plan = NULL;
-    assert_ok(fv_compile(graph, FV_OPTIONS(.threads = 1, FV_TILE(1, 1)), &plan));
-    assert_refused(fv_plan_prepare(plan), "over 1048576 in a row");
+    assert_ok(fv_compile(graph, options, &plan));
+    const fv_status status = fv_plan_prepare(plan);
     fv_plan_destroy(plan);
-    assert_ok(fv_compile(graph, FV_OPTIONS(.threads = 1, .memory = 4096), &plan));
-    assert_refused(fv_plan_prepare(plan), "too small");
-    fv_plan_destroy(plan);
+    fv_graph_destroy(graph);
+    return status;
+}
+
+Test(limits, tiles) {
+    const fv_options *small = FV_OPTIONS(.threads = 1, FV_TILE(1)), *tight = FV_OPTIONS(.threads = 1, .memory = 4096);
+    assert_refused(try_planning(create_on_signal("Relu", NULL, 1LL << 40, 0), small), "over 1048576 in a row");
+    assert_refused(try_planning(create_on_signal("Relu", NULL, 1LL << 40, 0), tight), "too small");
+    /* Each tile is another cut of the whole line. */
+    assert_refused(try_planning(create_on_signal("Hardmax", NULL, 1 << 16, 0), small), "million steps");
+    const fv_resize_attrs *smooth = FV_ATTRS(resize, .mode = FV_LINEAR, .antialias = 1);
+    assert_refused(try_planning(create_on_signal("Resize", smooth, 1 << 20, 0x1p-16F), small), "in tiles is 8192");
+
+    fv_graph *graph = fv_graph_create(), *tiled = NULL;
+    fv_output(graph, "y", fv_relu(graph, fv_input(graph, "x", FV_F32, FV_SHAPE(2048, 2048))));
+    assert_refused(fv_graph_create_tiled(graph, FV_OPTIONS(.threads = 1, FV_TILE(1, 1)), &tiled), "over 1048576 nodes");
     fv_graph_destroy(graph);
 }
