@@ -5,8 +5,9 @@
  * pointer is the caller's to destroy, and NULL after a failure. A destroy function takes NULL.
  *
  * Errors. A function that returns fv_status leaves a message for fv_last_error() when it fails. It "refuses" with
- * FV_ERROR_INVALID, and may always fail with FV_ERROR_MEMORY. Any other function cannot fail. Pointers must be valid
- * and not NULL. The library never prints, exits or aborts.
+ * FV_ERROR_INVALID. It may always fail with FV_ERROR_MEMORY, and past a limit of the manual's with FV_ERROR_INVALID or
+ * FV_ERROR_UNSUPPORTED. Any other function cannot fail. Pointers must be valid and not NULL. The library never prints,
+ * exits or aborts.
  *
  * Threads. Each type says how it may be shared. A function that takes no object is thread-safe.
  *

@@ -33,7 +33,8 @@ typedef struct fv_kernel fv_kernel;
 
 /* The kernels of one backend for one operator, best first. */
 FV_API const fv_kernel *fv_kernel_at(const char *backend, const char *op, int index);
-/* FV_OK if the kernel accepts the inferred node; otherwise FV_ERROR_UNSUPPORTED, and fv_last_error() says why. */
+/* FV_OK if the kernel accepts the inferred node; otherwise FV_ERROR_UNSUPPORTED, and fv_last_error() says why.
+ * Refuses a node of another type, and one that is not inferred. */
 FV_API fv_status fv_kernel_accepts(const fv_kernel *kernel, const fv_node *node);
 
 FV_END_DECLS

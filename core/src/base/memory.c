@@ -4,6 +4,14 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+/* Lets AddressSanitizer see the use of an item that is back in its pool. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
+
 enum { HUGE_PAGE = 2 << 20, FIRST_SLAB = 4, MOST_DOUBLINGS = 11 };
 
 fv_status fv_allocate(size_t bytes, void **data) {
@@ -84,6 +92,7 @@ fv_status fv_vector_outgrow(void *items, size_t *capacity, size_t needed, size_t
 fv_status fv_pool_take(fv_pool *pool, size_t size, void **item) {
     if (pool->returned) {
         *item = pool->returned;
+        ASAN_UNPOISON_MEMORY_REGION(*item, size);
         memcpy(&pool->returned, *item, sizeof pool->returned);
     } else {
         if (pool->next == pool->end) {
@@ -97,6 +106,7 @@ fv_status fv_pool_take(fv_pool *pool, size_t size, void **item) {
         *item = pool->next;
         pool->next += size;
     }
+    pool->size = size;
     memset(*item, 0, size);
     return FV_OK;
 }
@@ -104,6 +114,7 @@ fv_status fv_pool_take(fv_pool *pool, size_t size, void **item) {
 void fv_pool_return(fv_pool *pool, void *item) {
     memcpy(item, &pool->returned, sizeof pool->returned);
     pool->returned = item;
+    ASAN_POISON_MEMORY_REGION(item, pool->size);
 }
 
 void fv_pool_free(fv_pool *pool) {

@@ -60,6 +60,7 @@ fv_status fv_vector_outgrow(void *items, size_t *capacity, size_t needed, size_t
 /* Items of one size, cut from ever larger slabs. */
 typedef struct fv_pool {
     VECTOR(void *) slabs;
+    size_t size;
     char *next, *end;
     void *returned; /* a list, linked through the items */
 } fv_pool;

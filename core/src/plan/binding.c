@@ -4,6 +4,8 @@ static fv_status allocate(fv_buffer *buffer) {
     const fv_device *device = fv_engine_first(buffer->engine);
     const fv_backend *backend = device->backend;
     const uint64_t bytes = buffer->bytes + !buffer->bytes;
+    FV_REQUIRE(buffer->kind == FV_BUFFER_DEVICE || buffer->kind == FV_BUFFER_PINNED, "%d is no kind of buffer",
+               (int)buffer->kind);
     if (buffer->kind == FV_BUFFER_DEVICE && backend->allocate)
         return backend->allocate(device->context, bytes, &buffer->handle);
     if (buffer->kind == FV_BUFFER_PINNED && backend->allocate_pinned)

@@ -1,0 +1,3 @@
+if(FOVEA_ONNX)
+  fovea_test(contracts)
+endif()
