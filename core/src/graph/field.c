@@ -50,6 +50,15 @@ static fv_status walk_expansion(const fv_node *node, const fv_expansion *expansi
     return status;
 }
 
+/* Boxes that are not clipped still leave room for the next hook to add to them. */
+static void rein_in(const fv_node *node, fv_region inputs[]) {
+    const int64_t farthest = (int64_t)1 << 60;
+    for (fv_region *box = inputs; box < inputs + node->inputs.count; box++)
+        for (fv_span *span = box->spans; span < box->spans + box->rank; span++)
+            *span = (fv_span){fv_min(fv_max(span->begin, -farthest), farthest),
+                              fv_min(fv_max(span->end, -farthest), farthest)};
+}
+
 fv_status fv_field_of(const fv_node *node, int output, const fv_region *region, bool clip, fv_region inputs[]) {
     const fv_operator_type *type = node->type;
     fv_status status = FV_OK;
@@ -67,7 +76,7 @@ fv_status fv_field_of(const fv_node *node, int output, const fv_region *region, 
     }
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_input_has(node, i, FV_PORT_SHAPE_ONLY)) inputs[i] = fv_region_none(fv_input_shape(node, i));
-    if (clip) fv_clip_inputs(node, inputs);
+    (clip ? fv_clip_inputs : rein_in)(node, inputs);
     return status == FV_ERROR_UNSUPPORTED ? FV_OK : status;
 }
 

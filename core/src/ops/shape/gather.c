@@ -49,7 +49,8 @@ static fv_status add_to_hull(void *user, int64_t offset, int64_t dense_offset, i
     const void *indices = fv_input_data(search->node, INDICES);
     const fv_dtype dtype = fv_input_dtype(search->node, INDICES);
     for (int64_t i = offset; i < offset + count; i++) {
-        const int64_t index = fv_min(absolute_axis(fv_load_integer(indices, dtype, i), search->extent), search->extent);
+        const int64_t index =
+            clamp(absolute_axis(fv_load_integer(indices, dtype, i), search->extent), -1, search->extent);
         search->hull = span_hull(search->hull, (fv_span){index, index + 1});
     }
     return FV_OK;
