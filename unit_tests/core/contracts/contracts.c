@@ -12,6 +12,8 @@
         cr_expect_null(object, "%s", #call);                                                                           \
     } while (0)
 
+#define NOT_OURS "/proc/self/exe" /* a file that is no model, array or plugin */
+
 static fv_graph *g, *failed;
 static fv_tensor *x, *y;
 
@@ -52,11 +54,11 @@ Test(contracts, a_failure_gives_no_object) {
     assert_gives_null(fv_graph, fv_graph_clone(failed, FV_SHARE_WEIGHTS, &object), FV_ERROR_INVALID);
     assert_gives_null(fv_graph, fv_graph_create_tiled(g, FV_OPTIONS(FV_TILE(2)), &object), FV_ERROR_INVALID);
     assert_gives_null(fv_graph, fv_onnx_load("no/such.onnx", &object), FV_ERROR_IO);
-    assert_gives_null(fv_graph, fv_onnx_load(__FILE__, &object), FV_ERROR_INVALID);
+    assert_gives_null(fv_graph, fv_onnx_load(NOT_OURS, &object), FV_ERROR_INVALID);
     assert_gives_null(fv_view, fv_view_create(0, (fv_node *[]){NULL}, &object), FV_ERROR_INVALID);
     assert_gives_null(fv_field_summary, fv_field_summary_create(shapeless, &object), FV_ERROR_INVALID);
     assert_gives_null(fv_npy, fv_npy_open("no/such.npy", &header, &object), FV_ERROR_IO);
-    assert_gives_null(fv_npy, fv_npy_open(__FILE__, &header, &object), FV_ERROR_INVALID);
+    assert_gives_null(fv_npy, fv_npy_open(NOT_OURS, &header, &object), FV_ERROR_INVALID);
     assert_gives_null(fv_npy, fv_npy_create("no/such.npy", FV_U8, FV_SCALAR, &object), FV_ERROR_IO);
     assert_gives_null(fv_plan, fv_compile(g, NULL, &object), FV_ERROR_INVALID);
     assert_ok(fv_graph_fill(g, 1));
@@ -86,7 +88,7 @@ Test(contracts, of_graphs) {
 Test(contracts, of_the_registrar) {
     int count = 0;
     assert_status(fv_plugin_load("no/such.so"), FV_ERROR_IO);
-    assert_status(fv_plugin_load(__FILE__), FV_ERROR_INVALID);
+    assert_status(fv_plugin_load(NOT_OURS), FV_ERROR_INVALID);
     assert_status(fv_backend_device_count("nothing", &count), FV_ERROR_NOT_FOUND);
     cr_assert_null(fv_backend_device_name("cpu", 1));
     assert_status(fv_kernel_accepts(fv_kernel_at("reference", "Relu", 0), fv_tensor_node(y)), FV_ERROR_INVALID);
