@@ -129,7 +129,7 @@ struct gpu_device {
 /* From a plugin's entry point: registers the backend, with the hooks that it leaves out and with every operator. */
 fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend);
 /* From `open`, once the limits are known. */
-void gpu_set_limits(gpu_device *device, const fv_device_request *request, const fv_device_limits *limits);
+void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_device_limits *limits);
 /* The failure for a value of gpu_device.fault. */
 fv_status gpu_fault(int32_t code);
 /* From `close`: destroys the pipelines and the relays. */

@@ -77,6 +77,7 @@ static fv_status start(const fv_engine *engine, fv_device *device) {
     if (backend->open) FV_TRY(backend->open(request, &device->limits, &device->context));
     fv_device_limits *limits = &device->limits;
     limits->alignment = limits->alignment > FV_ALIGNMENT ? limits->alignment : FV_ALIGNMENT;
+    if (limits->overhead > options->memory / 2) limits->overhead = options->memory / 2;
     limits->largest_buffer -= limits->largest_buffer % limits->alignment;
     limits->largest_tensor =
         lesser_limit(limits->largest_tensor, lesser_limit(limits->largest_buffer, limits->capacity));
@@ -190,7 +191,7 @@ void fv_engine_close(fv_engine *engine) {
 
 uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home) {
     if (fv_is_host(home)) return engine->host_limit;
-    const uint64_t budget = engine->options.memory ? engine->options.memory : UINT64_MAX;
+    const uint64_t budget = engine->options.memory ? engine->options.memory - home->limits.overhead : UINT64_MAX;
     const uint64_t capacity = home->limits.capacity;
     if (!capacity) return budget;
     return capacity > home->weight_bytes ? lesser_limit(budget, capacity - home->weight_bytes) : 0;

@@ -61,7 +61,7 @@ double fv_now_ms(void);
 /* Frees the weights and folded constants that no program uses. */
 void fv_engine_sweep(fv_engine *engine);
 
-/* Bytes of working memory that a home may use. */
+/* Bytes that the arena of a home may have. */
 uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home);
 /* Bytes of the largest tensor that every device takes. */
 uint64_t fv_tensor_limit(const fv_engine *engine);

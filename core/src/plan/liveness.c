@@ -73,10 +73,12 @@ uint64_t fv_program_bytes(const fv_program *program, const fv_device *home) {
     return 0;
 }
 
+static uint64_t with_overhead(const fv_arena_need *need) { return need->bytes + need->home->limits.overhead; }
+
 uint64_t fv_program_device_bytes(const fv_program *program) {
     uint64_t most = 0;
     VECTOR_EACH (need, &program->needs)
-        if (!fv_is_host(need->home) && need->bytes > most) most = need->bytes;
+        if (!fv_is_host(need->home) && with_overhead(need) > most) most = with_overhead(need);
     return most;
 }
 

@@ -61,7 +61,7 @@ fv_status fv_program_create(fv_engine *engine, fv_graph *graph, fv_device *const
 /* The devices must be idle. */
 void fv_program_destroy(fv_program *program);
 
-/* Bytes of arena in one home, and in the fullest of the devices. */
+/* Bytes of arena in one home, and in the fullest of the devices with its backend's overhead. */
 uint64_t fv_program_bytes(const fv_program *program, const fv_device *home);
 uint64_t fv_program_device_bytes(const fv_program *program);
 /* Its need over the limit, for the arena or the tensor on a device where that is highest: it fits up to 1. */

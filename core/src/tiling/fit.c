@@ -6,7 +6,13 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { TILE_TRIALS = 4, MOST_TILE_ATTEMPTS = 12, MOST_PLAN_ATTEMPTS = 6, AUTOMATIC_SHARE = 8 };
+enum {
+    TILE_TRIALS = 4,
+    MOST_TILE_ATTEMPTS = 12,
+    MOST_PLAN_ATTEMPTS = 6,
+    MOST_BUDGET_ATTEMPTS = 12,
+    AUTOMATIC_SHARE = 8
+};
 #define MARGIN 1.03
 #define WORTH_GROWING 0.85 /* pressure below which a larger tile is tried */
 
@@ -227,7 +233,7 @@ static fv_status refuse(fv_schedule *s, uint64_t reserved) {
         return fv_node_blame(node, fv_fail(FV_ERROR_MEMORY,
                                            "even its smallest tile, at %" PRIu64 " bytes, is too large for the %s",
                                            needed, needed <= engine->host_limit ? "device" : "machine"));
-    for (int attempt = 0; needed > least && attempt < MOST_PLAN_ATTEMPTS; attempt++) {
+    for (int attempt = 0; needed > least && attempt < MOST_BUDGET_ATTEMPTS; attempt++) {
         least = needed;
         FV_TRY(measure_with(s, least, reserved, &needed));
     }

@@ -165,6 +165,20 @@ Test(devices, a_small_capacity_is_met_by_tiling) {
     cr_assert(device.most_held > 0 && device.most_held <= 10000 && !device.held);
 }
 
+Test(devices, a_backends_overhead_counts_against_the_budget) {
+    enum { BUDGET = 40000, OVERHEAD = 20000 };
+    fv_plan *plan = NULL;
+    build_chain();
+    device.limits.overhead = OVERHEAD;
+    const fv_options *options = FV_OPTIONS(.backend = "lazy", .memory = BUDGET);
+    assert_matches_reference(g, options, 0);
+    cr_assert(device.most_held > 0 && device.most_held <= BUDGET - OVERHEAD);
+    assert_ok(fv_compile(g, options, &plan));
+    assert_ok(fv_plan_prepare(plan));
+    cr_assert_geq(fv_plan_report(plan)->peak_bytes, device.most_held + OVERHEAD);
+    fv_plan_destroy(plan);
+}
+
 Test(devices, the_arena_is_split_at_the_largest_buffer) {
     build_chain();
     device.limits.largest_buffer = 30000;

@@ -122,6 +122,7 @@ typedef struct fv_device_limits {
     uint64_t largest_tensor;
     uint64_t alignment; /* of offsets, a power of two; at least 64 is used */
     double flops;       /* a rough rate, for the tile planner */
+    uint64_t overhead;  /* bytes of the user's budget that the backend keeps on the device, at most half */
 } fv_device_limits;
 
 struct fv_backend {
