@@ -14,6 +14,9 @@ foreach(plugin ${plugins})
     "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};XDG_CACHE_HOME=/dev/null")
   # Storing a binary in Fovea's cache would make PoCL compile twice, but PoCL needs a folder of its own.
   set_property(TEST backend_${backend} APPEND PROPERTY ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl)
+if(NOT backend STREQUAL cpu) # the driver's compiler is several times slower on a sanitizer's allocator
+    set_tests_properties(backend_${backend} PROPERTIES LABELS unsanitized)
+  endif()
 endforeach()
 if(TARGET fovea_vulkan)
   fovea_validate_vulkan(backend_vulkan)
