@@ -114,7 +114,7 @@ def test_examples(page, home, tmp_path, monkeypatch):
 
 
 def test_the_picture_of_seams_is_as_measured(tmp_path):
-    printed = execute(sys.executable, "-B", ROOT / "examples/seams/compare.py", tmp_path / "seams.jpg")
+    printed = execute(sys.executable, "-B", ROOT / "examples/seams/draw.py", tmp_path / "seams.jpg")
     guessed, derived = (float(line.rpartition(" ")[2]) for line in printed.splitlines())
     assert f"| {guessed} |" in text_of("docs/performance.md")
     assert derived < 1e-4

@@ -141,7 +141,7 @@ fv_status fv_window_resolve(const fv_node *node, fv_window *window) {
 
 fv_window fv_node_window(const fv_node *node) {
     fv_window window;
-    (void)fv_window_resolve(node, &window);
+    if (fv_window_resolve(node, &window)) window.rank = 0; /* an inferred node has passed its checks */
     return window;
 }
 
