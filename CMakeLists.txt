@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Fovea VERSION 1.0.0 LANGUAGES C DESCRIPTION "Neural networks on any size of input, in a fixed memory budget")
+project(Fovea VERSION 1.1.0 LANGUAGES C DESCRIPTION "Neural networks on any size of input, in a fixed memory budget")
 
 option(BUILD_SHARED_LIBS "A shared core and plugins; otherwise the plugins are linked statically, without dlopen" ON)
 option(FOVEA_THREADS "Use threads" ON)

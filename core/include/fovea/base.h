@@ -37,7 +37,7 @@
 #define FV_SIZED(type, ...) (&(const type){.struct_size = sizeof(type), __VA_ARGS__})
 
 /* Rises with each release that adds to the interface. */
-#define FV_REVISION 1
+#define FV_REVISION 2
 
 FV_BEGIN_DECLS
 

@@ -31,8 +31,9 @@ typedef struct fv_options {
     const char *spill_folder; /* for temporary files; NULL is the working directory */
     fv_progress_fn progress;
     void *progress_user;
-    void *arena;       /* the caller's memory for activations, borrowed, 64-byte aligned; NULL to allocate */
-    size_t arena_size; /* also serves as `memory` when that is 0 */
+    void *arena;            /* the caller's memory for activations, borrowed, 64-byte aligned; NULL to allocate */
+    size_t arena_size;      /* also serves as `memory` when that is 0 */
+    uint64_t device_memory; /* bytes of working memory on each device, and not on the host; 0 leaves it to `memory` */
 } fv_options;
 
 #define FV_OPTIONS(...) FV_SIZED(fv_options, __VA_ARGS__)

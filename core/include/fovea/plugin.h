@@ -29,8 +29,8 @@ struct fv_kernel {
 
     /* Refuses with fv_fail(FV_ERROR_UNSUPPORTED, reason). NULL accepts. */
     fv_status (*supports)(const fv_node *node);
-    /* Once for each set of shapes, before any run and with no activations yet. It is also called for plans that are
-     * only weighed, so its work should not grow with the activations. */
+    /* Once for each set of shapes, before any run and with no activations yet. It is also called for steps that are
+     * only sized, which fv_call_is_sizing() tells. */
     fv_status (*prepare)(fv_call *call);
     /* Not called when every output is empty. */
     fv_status (*run)(const fv_call *call);
@@ -76,6 +76,12 @@ FV_API fv_memory fv_call_scratch_memory(const fv_call *call);
 
 /* In `prepare`: zeroed memory that lasts as long as the step, which frees it. NULL when out of memory. */
 FV_API void *fv_call_create_state(fv_call *call, size_t bytes);
+/* In `prepare`: whether the planner only asks what memory the step would take. Reserve the scratch, allow working in
+ * place and name the packs exactly as for a run, and leave out all else that is slow. Packs may get no memory. */
+FV_API bool fv_call_is_sizing(const fv_call *call);
+/* In `prepare`: the bytes of scratch that the plan can spare, for a kernel that trades scratch for speed. One that
+ * needs more reserves the least that it can. UINT64_MAX where memory is ample. */
+FV_API uint64_t fv_call_scratch_limit(const fv_call *call);
 /* In `prepare`: working memory in the arena, whose contents last for one `run`. */
 FV_API void fv_call_reserve_scratch(fv_call *call, size_t bytes);
 /* In `prepare`: lets output 0 overwrite that input, if it has the same size and nothing reads it later. */
@@ -111,8 +117,13 @@ typedef struct fv_device_request {
     int32_t threads; /* 0 for the default */
     fv_precision precision;
     uint32_t profile; /* whether `timings` will be called */
-    uint64_t memory;  /* the user's budget, of which scratch should take a small part; 0 for none */
+    uint64_t memory;  /* the user's budget for this device; 0 for none */
 } fv_device_request;
+
+enum {
+    FV_DEVICE_IN_HOST_MEMORY =
+        1 << 0, /* what it allocates comes out of the machine's memory, as on an integrated GPU */
+};
 
 /* Zeroed before `open`; 0 means no limit, or a default. Tensors that do not fit are tiled. */
 typedef struct fv_device_limits {
@@ -121,8 +132,11 @@ typedef struct fv_device_limits {
     uint64_t largest_buffer; /* the arena is split to suit */
     uint64_t largest_tensor;
     uint64_t alignment; /* of offsets, a power of two; at least 64 is used */
-    double flops;       /* a rough rate, for the tile planner */
+    double flops;       /* a rough rate, for the planner */
     uint64_t overhead;  /* bytes of the user's budget that the backend keeps on the device, at most half */
+    double bandwidth;   /* roughly, in bytes a second, at which kernels read and write their memory */
+    double latency;     /* roughly, in seconds, what a step takes beyond its arithmetic and its traffic */
+    uint64_t flags;
 } fv_device_limits;
 
 struct fv_backend {

@@ -13,6 +13,10 @@ enum { MOST_THREADS = 4096, POLL_MS = 50 };
 
 static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a) ? b : a; }
 
+static uint64_t device_budget(const fv_options *options) {
+    return lesser_limit(options->memory, options->device_memory);
+}
+
 /* What the machine, the container and the process limits allow. */
 static uint64_t machine_memory(void) {
     uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -70,14 +74,14 @@ static fv_status start(const fv_engine *engine, fv_device *device) {
         return fv_fail(FV_ERROR_NOT_FOUND, "there is no device %d; it has %d", device->index, count);
     if (!backend->open && options->precision != FV_FP32)
         return fv_fail(FV_ERROR_UNSUPPORTED, "it has no fp16 precision");
-    const fv_device_request *request =
-        FV_SIZED(fv_device_request, .device = device->index, .threads = options->threads,
-                 .precision = options->precision, .profile = options->flags & FV_PROFILE, .memory = options->memory);
+    const fv_device_request *request = FV_SIZED(fv_device_request, .device = device->index, .threads = options->threads,
+                                                .precision = options->precision, .profile = options->flags & FV_PROFILE,
+                                                .memory = backend->allocate ? device_budget(options) : options->memory);
     device->limits.struct_size = sizeof device->limits;
     if (backend->open) FV_TRY(backend->open(request, &device->limits, &device->context));
     fv_device_limits *limits = &device->limits;
     limits->alignment = limits->alignment > FV_ALIGNMENT ? limits->alignment : FV_ALIGNMENT;
-    if (limits->overhead > options->memory / 2) limits->overhead = options->memory / 2;
+    if (limits->overhead > request->memory / 2) limits->overhead = request->memory / 2;
     limits->largest_buffer -= limits->largest_buffer % limits->alignment;
     limits->largest_tensor =
         lesser_limit(limits->largest_tensor, lesser_limit(limits->largest_buffer, limits->capacity));
@@ -191,7 +195,7 @@ void fv_engine_close(fv_engine *engine) {
 
 uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home) {
     if (fv_is_host(home)) return engine->host_limit;
-    const uint64_t budget = engine->options.memory ? engine->options.memory - home->limits.overhead : UINT64_MAX;
+    const uint64_t given = device_budget(&engine->options), budget = given ? given - home->limits.overhead : UINT64_MAX;
     const uint64_t capacity = home->limits.capacity;
     if (!capacity) return budget;
     return capacity > home->weight_bytes ? lesser_limit(budget, capacity - home->weight_bytes) : 0;

@@ -98,6 +98,8 @@ struct fv_call {
     fv_late_output *late; /* for each output of a dynamic operator */
     void *state, *recording;
     const char *label;
+    bool sizing;
+    uint64_t scratch_limit;
     uint64_t packed, in_place; /* a bit for each of the first inputs */
     VECTOR(struct fv_weight *) weights;
 };

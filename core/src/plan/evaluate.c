@@ -67,7 +67,8 @@ static fv_status call_kernel(fv_call *call, fv_blob *values[]) {
 
 static fv_status compute_by_kernel(fv_engine *engine, fv_node *node, const fv_kernel *kernel) {
     fv_engine alone = {.host.home = &alone.host};
-    fv_call call = {.node = node, .kernel = kernel, .engine = &alone, .device = &alone.host};
+    fv_call call = {
+        .node = node, .kernel = kernel, .engine = &alone, .device = &alone.host, .scratch_limit = UINT64_MAX};
     fv_blob **values = NULL;
     FV_TRY(fv_new(values, node->outputs.count));
     fv_status status = fv_node_blame(node, call_kernel(&call, values));

@@ -112,6 +112,7 @@ static fv_status add_call(const scope *in, const fv_node *node, const fv_kernel 
     fv_step *step = NULL;
     FV_TRY(add_step(program, &step));
     step->call = (fv_call){.node = node, .kernel = kernel, .engine = program->engine, .device = node->device};
+    step->call.scratch_limit = program->engine->options.memory ? program->engine->options.memory / 8 : UINT64_MAX;
     step->arithmetic = fv_node_arithmetic(node);
     FV_TRY(fv_new(step->slots, ports + 1));
     FV_TRY(fv_node_blame(node, fv_call_prepare(&step->call)));
