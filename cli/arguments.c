@@ -6,13 +6,14 @@ typedef struct option_row {
     unsigned group; /* 0 for every command */
     char letter;
     const char *name;
-    const char *value; /* as help shows it: NULL for a flag, in brackets after "[=" if optional */
-    value_parser *parse;
+    const char *value;   /* as help shows it: NULL for a flag, in brackets after "[=" if optional */
+    value_parser *parse; /* NULL for an option of the plan, which the library reads */
     size_t offset;
     const char *help;
 } option_row;
 
 #define INTO(field, parser) parse_##parser, offsetof(arguments, field)
+#define PLAN_OPTION NULL, 0
 
 /* clang-format off */
 static const option_row rows[] = {
@@ -25,15 +26,16 @@ static const option_row rows[] = {
     {TAKES_TIMING, 0, "runs", "N", INTO(runs, count), "timed runs (default 20)"},
     {TAKES_TIMING, 0, "profile", NULL, INTO(profile, flag), "also time each step"},
     {TAKES_DOT, 0, "dot", NULL, INTO(dot, flag), "print the graph for Graphviz"},
-    {TAKES_BACKEND, 0, "backend", "NAME[:DEVICE],...", INTO(backend, text), "in order of preference (default cpu)"},
-    {TAKES_BACKEND | TAKES_CHECKS, 0, "threads", "N", INTO(threads, count), "default: as the CPU affinity allows"},
-    {TAKES_BACKEND | TAKES_CHECKS, 0, "precision", "fp32|fp16", INTO(precision, precision), "of float32 arithmetic"},
+    {TAKES_BACKEND, 0, "backend", "NAME[:DEVICE],...", PLAN_OPTION, "in order of preference (default cpu)"},
+    {TAKES_BACKEND | TAKES_CHECKS, 0, "threads", "N", PLAN_OPTION, "default: as the CPU affinity allows"},
+    {TAKES_BACKEND | TAKES_CHECKS, 0, "precision", "fp32|fp16", PLAN_OPTION, "of float32 arithmetic"},
     {TAKES_CHECKS, 0, "rounds", "N", INTO(rounds, count), "graphs for each check (default 8)"},
     {TAKES_CHECKS, 0, "seed", "N", INTO(seed, natural), "chooses other graphs (default 0)"},
     {TAKES_CHECKS, 0, "only", "TEXT", INTO(only, text), "just the checks with this in their names"},
-    {TAKES_TILING, 0, "tile", "256x256", INTO(tile, extents), "the largest tile, on the first output's last axes"},
-    {TAKES_TILING, 0, "memory", "64M", INTO(memory, bytes), "the budget for working memory"},
-    {TAKES_TILING, 0, "spill", "FOLDER", INTO(spill_folder, text), "for temporary files (default: beside the output)"},
+    {TAKES_TILING, 0, "tile", "256[x256]", PLAN_OPTION, "the largest tile of the first output"},
+    {TAKES_TILING, 0, "memory", "64M", PLAN_OPTION, "the budget for working memory"},
+    {TAKES_TILING, 0, "device-memory", "2G", PLAN_OPTION, "the budget on each device, and not on the host"},
+    {TAKES_TILING, 0, "spill", "FOLDER", PLAN_OPTION, "for temporary files (default: beside the output)"},
     {TAKES_TILING, 0, "no-spill", NULL, INTO(no_spill, flag), "use no temporary files"},
     {TAKES_CONVERSIONS, 0, "range", "LOW:HIGH|raw", INTO(range, range), "the model's black and white (default 0:1)"},
     {TAKES_CONVERSIONS, 0, "mean", "A,B,C", INTO(mean, numbers), "subtracted from each input channel"},
@@ -91,8 +93,17 @@ static fv_status take_operand(arguments *parsed, const char *text, const option_
     return parse_item(text, (char *)parsed + previous->offset);
 }
 
+static fv_status take_value(arguments *parsed, const option_row *row, const char *text) {
+    if (row->parse)
+        FV_REQUIRE(row->parse(text, (char *)parsed + row->offset) == FV_OK, "--%s needs %s, not '%s'", row->name,
+                   fv_last_error(), text);
+    else
+        FV_REQUIRE(fv_options_set(&parsed->options, row->name, text) == FV_OK, "--%s", fv_last_error());
+    return FV_OK;
+}
+
 fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *parsed) {
-    *parsed = (arguments){.runs = 20, .rounds = 8, .only = ""};
+    *parsed = (arguments){.runs = 20, .rounds = 8, .only = "", .options.struct_size = sizeof(fv_options)};
     parsed->inputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->outputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->shapes.items = allocate((size_t)argc, sizeof(char *));
@@ -110,11 +121,10 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
         FV_REQUIRE(code != ':', "%s needs a value", argv[at]);
         row = find_row(code, groups);
         FV_REQUIRE(row && !is_abbreviated(argv[at], row), "%s has no option %s", argv[0], argv[at]);
-        FV_REQUIRE(row->parse(optarg, (char *)parsed + row->offset) == FV_OK, "--%s needs %s, not '%s'", row->name,
-                   fv_last_error(), optarg);
+        FV_TRY(take_value(parsed, row, optarg));
     }
     while (optind < argc) FV_TRY(take_operand(parsed, argv[optind++], NULL));
-    FV_REQUIRE(!parsed->no_spill || !parsed->spill_folder, "--spill and --no-spill exclude each other");
+    FV_REQUIRE(!parsed->no_spill || !parsed->options.spill_folder, "--spill and --no-spill exclude each other");
     FV_REQUIRE(!parsed->dot || !parsed->json, "--dot and --json exclude each other");
     FV_REQUIRE(!parsed->pad.rank || !parsed->region.rank, "--pad and --region exclude each other");
     return FV_OK;

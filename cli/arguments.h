@@ -34,11 +34,7 @@ typedef struct arguments {
     const char *output_name, *from_input;
     fv_region region; /* rank 0 if not given */
 
-    const char *backend, *spill_folder;
-    int64_t threads;
-    fv_precision precision;
-    fv_shape tile;
-    uint64_t memory;
+    fv_options options; /* without flags */
     bool no_spill;
 
     value_range range, output_range;
@@ -73,6 +69,8 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
 void arguments_destroy(arguments *parsed);
 void print_options(unsigned groups);
 
-static inline bool asks_for_tiles(const arguments *args) { return args->tile.rank || args->memory; }
+static inline bool asks_for_tiles(const arguments *args) {
+    return args->options.tile.rank || args->options.memory || args->options.device_memory;
+}
 
 #endif

@@ -16,7 +16,7 @@ static bool contradicts(const fv_shape *shape, const fv_shape *declared) {
 
 /* A small file must not take the machine's memory unasked. */
 static fv_status limit_dense_image(job *work, const data_file *file) {
-    if (work->args->memory || !file_is_dense(file)) return FV_OK;
+    if (work->args->options.memory || !file_is_dense(file)) return FV_OK;
     work->dense_image = file->path;
     work->policy.budget = (uint64_t)CAUTIOUS_MEGABYTES << 20;
     const uint64_t bytes = file_bytes(file) + file->decoder_bytes;
@@ -104,14 +104,14 @@ static fv_status name_outputs(job *work, const char *paths[]) {
 static fv_status choose_spill_folder(job *work) {
     const arguments *args = work->args;
     struct stat facts;
-    if (args->spill_folder) {
-        FV_REQUIRE(stat(args->spill_folder, &facts) == 0 && S_ISDIR(facts.st_mode), "--spill: there is no folder %s",
-                   args->spill_folder);
-        work->spill_folder = format_text("%s", args->spill_folder);
+    if (args->options.spill_folder) {
+        FV_REQUIRE(stat(args->options.spill_folder, &facts) == 0 && S_ISDIR(facts.st_mode),
+                   "--spill: there is no folder %s", args->options.spill_folder);
+        work->spill_folder = format_text("%s", args->options.spill_folder);
     } else {
         work->spill_folder = folder_of(args->outputs.count ? work->outputs[0].view.file.path : ".");
     }
-    work->policy = (store_policy){args->no_spill ? NULL : work->spill_folder, args->memory};
+    work->policy = (store_policy){args->no_spill ? NULL : work->spill_folder, args->options.memory};
     return FV_OK;
 }
 

@@ -32,7 +32,7 @@ static fv_status needs_target(const arguments *args) {
 }
 
 static fv_status needs_tiles(const arguments *args) {
-    FV_REQUIRE(asks_for_tiles(args), "give --tile or --memory");
+    FV_REQUIRE(asks_for_tiles(args), "give --tile, --memory or --device-memory");
     return needs_target(args);
 }
 

@@ -125,7 +125,7 @@ fv_status settle_shapes(fv_graph *graph, assumption allowed) {
 }
 
 fv_options plan_options(const arguments *args) {
-    return *FV_OPTIONS(.backend = args->backend, .threads = (int32_t)args->threads, .precision = args->precision,
-                       .flags = (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0),
-                       .tile = args->tile, .memory = args->memory, .spill_folder = args->spill_folder);
+    fv_options options = args->options;
+    options.flags = (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0);
+    return options;
 }

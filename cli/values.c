@@ -65,38 +65,13 @@ fv_status parse_natural(const char *text, void *target) {
     return FV_OK;
 }
 
-fv_status parse_bytes(const char *text, void *target) {
-    double size;
-    const bool is_number = take_real(&text, &size);
-    const char *units = "kmgt", *unit = *text ? strchr(units, tolower((unsigned char)*text)) : NULL;
-    if (unit) {
-        size = ldexp(size, 10 * (int)(unit - units + 1));
-        text++;
-        take_character(&text, 'i');
-    }
-    take_character(&text, 'b');
-    FV_REQUIRE(is_number && !*text && size >= 1 && size < 0x1p63, "a size such as 688K, 64M or 2G");
-    *(uint64_t *)target = (uint64_t)size;
-    return FV_OK;
-}
-
-static bool take_shape(const char **text, int64_t least, fv_shape *shape) {
-    *shape = (fv_shape){0};
-    do {
-        int64_t extent;
-        if (shape->rank == FV_MAX_RANK || !take_natural(text, &extent) || extent < least) return false;
-        shape->dims[shape->rank++] = extent;
-    } while (take_character(text, 'x'));
-    return true;
-}
-
 fv_status parse_shape(const char *text, void *target) {
-    FV_REQUIRE(take_shape(&text, 0, target) && !*text, "a shape such as 1x3x224x224");
+    FV_REQUIRE(fv_parse_shape(text, 0, target) == FV_OK, "a shape such as 1x3x224x224");
     return FV_OK;
 }
 
 fv_status parse_extents(const char *text, void *target) {
-    FV_REQUIRE(take_shape(&text, 1, target) && !*text, "positive extents such as 256x256");
+    FV_REQUIRE(fv_parse_shape(text, 1, target) == FV_OK, "positive extents such as 256x256");
     return FV_OK;
 }
 
@@ -136,13 +111,6 @@ fv_status parse_range(const char *text, void *target) {
     if (range->kind == RANGE_RAW) return FV_OK;
     const bool valid = take_real(&text, &range->low) && take_character(&text, ':') && take_real(&text, &range->high);
     FV_REQUIRE(valid && !*text && range->low != range->high, "two different numbers, such as -1:1, or raw");
-    return FV_OK;
-}
-
-fv_status parse_precision(const char *text, void *target) {
-    const bool half = strcasecmp(text, "fp16") == 0;
-    FV_REQUIRE(half || strcasecmp(text, "fp32") == 0, "fp32 or fp16");
-    *(fv_precision *)target = half ? FV_FP16 : FV_FP32;
     return FV_OK;
 }
 

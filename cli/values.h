@@ -12,14 +12,12 @@ value_parser parse_item;        /* text_list, which grows */
 value_parser parse_named_shape; /* text_list, which grows by a checked [NAME=]SHAPE */
 value_parser parse_count;       /* int64_t, positive */
 value_parser parse_natural;     /* int64_t, 0 or more */
-value_parser parse_bytes;       /* uint64_t */
 value_parser parse_shape;       /* fv_shape */
 value_parser parse_extents;     /* fv_shape, positive */
 value_parser parse_region;      /* fv_region */
 value_parser parse_numbers;     /* number_list */
 value_parser parse_divisors;    /* number_list, without zeros */
 value_parser parse_range;       /* value_range */
-value_parser parse_precision;   /* fv_precision */
 value_parser parse_layout;      /* channel_layout */
 value_parser parse_dtype;       /* fv_dtype */
 value_parser parse_class_axis;  /* struct class_axis; `text` may be NULL */

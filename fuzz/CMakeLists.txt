@@ -17,6 +17,7 @@ endfunction()
 
 fuzz_target(einsum)
 fuzz_target(npy)
+fuzz_target(options)
 fuzz_target(query)
 
 if(FOVEA_ONNX AND PROTOC_C)

@@ -21,6 +21,7 @@ EQUATIONS = (
     "Ab,aB;23;45",
     "abcdefghijkl->lkjihgfedcba;121212121212",
 )
+OPTIONS = ("256", "1x3, 224\u00d7224", "1.5 GiB", "1e6", "FP16", "CPU:0, reference", "device_memory")
 QUERIES = (
     "Sigmoid->Mul->Div",
     "Relu|Tanh->.",
@@ -70,6 +71,7 @@ def main() -> None:
         "einsum": [text.encode() for text in EQUATIONS],
         "npy": list(arrays()),
         "onnx": [model for model in models() if len(model) <= LARGEST_MODEL],
+        "options": [text.encode() for text in OPTIONS],
         "query": [text.encode() for text in QUERIES],
     }
     for target, contents in seeds.items():

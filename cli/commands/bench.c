@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include <math.h>
+#include <strings.h>
 
 enum { WARM_UP_MS = 100, QUEUED_RUNS = 20, MOST_BATCHES = 9, BATCHES_MS = 200 };
 
@@ -138,7 +139,8 @@ static fv_status move_to_device(bench *self) {
 static fv_status time_resident_runs(bench *self) {
     const arguments *args = self->work.args;
     /* Runs that are tiled, or on the cpu, do not overlap: fewer give the same figure. */
-    const bool overlaps = !asks_for_tiles(args) && args->backend && strcmp(args->backend, "cpu") != 0;
+    const bool overlaps =
+        !asks_for_tiles(args) && args->options.backend && strcasecmp(args->options.backend, "cpu") != 0;
     const int64_t queued = overlaps ? QUEUED_RUNS : fv_min(QUEUED_RUNS, args->runs);
     const fv_status status = move_to_device(self);
     if (status == FV_ERROR_MEMORY || status == FV_ERROR_UNSUPPORTED) {

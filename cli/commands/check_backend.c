@@ -19,8 +19,8 @@ static void record(const findings *found, const char *name, const check_result *
 
 static fv_status run_checks(const arguments *args, const findings *found) {
     const check_options options = {.backend = args->operand,
-                                   .precision = args->precision,
-                                   .threads = (int)args->threads,
+                                   .precision = args->options.precision,
+                                   .threads = args->options.threads,
                                    .rounds = (int)args->rounds,
                                    .seed = (uint64_t)args->seed};
     int count = 0, chosen = 0;

@@ -158,7 +158,7 @@ static void infer_what_can_be(fv_graph *graph) {
 
 static fv_status describe(job *work, json_t *result) {
     const arguments *args = work->args;
-    const bool plans = asks_for_tiles(args) || args->outputs.count || (args->backend && !args->dot);
+    const bool plans = asks_for_tiles(args) || args->outputs.count || (args->options.backend && !args->dot);
     if (plans) {
         FV_TRY(settle_shapes(work->graph, ASSUME_BATCH));
         FV_TRY(job_prepare(work));
@@ -166,7 +166,7 @@ static fv_status describe(job *work, json_t *result) {
         infer_what_can_be(work->graph);
     }
     const fv_status compiled = args->dot ? job_compile(work) : FV_OK;
-    if (args->backend) FV_TRY(compiled);
+    if (args->options.backend) FV_TRY(compiled);
     if (compiled != FV_OK) notice("placement is not shown: %s", fv_last_error());
 
     spatial_fields fields;

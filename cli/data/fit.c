@@ -1,13 +1,8 @@
 #include "fit.h"
 
-static bool could_be_colours(int64_t extent) { return extent >= 1 && extent <= 4; }
-
 bool has_channels_last(const fv_shape *shape, const arguments *args) {
     if (args->layout != LAYOUT_GUESSED) return args->layout == CHANNELS_LAST;
-    if (!shape || shape->rank < 3) return false;
-    const int64_t first = shape->dims[channel_axis_of(shape->rank, false)], last = shape->dims[shape->rank - 1];
-    if (shape->rank == 3 && first == 1 && last == 3) return true;
-    return could_be_colours(last) && !could_be_colours(first);
+    return shape && fv_has_channels_last(shape);
 }
 
 int channel_axis_of(int64_t rank, bool channels_last) {

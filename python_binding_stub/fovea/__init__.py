@@ -31,7 +31,8 @@ from ._graph import Graph, Match, load
 from ._library import lib as _lib
 from ._library import text as _text
 from ._nodes import AxisField, Node, Tensor
-from ._plan import Options, Plan
+from ._options import Options
+from ._plan import Plan
 from ._registry import backends, devices, load_plugin, operators, plugin_problems
 from ._reports import Report, Spec, Stage, Step
 

@@ -18,7 +18,8 @@ from . import _arrays, _attributes, _library
 from ._errors import Error, InvalidError, NotFoundError, OutOfMemoryError
 from ._library import NULL, C, FilePath, check, create, ffi, lib, listed, optional_string, path_string, string, text
 from ._nodes import Node, Tensor, each_node
-from ._plan import Options, Plan, new_options
+from ._options import Options, new_options
+from ._plan import Plan
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

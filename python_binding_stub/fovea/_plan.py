@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import operator
-import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from ._arrays import DTYPES, Index, copy_out, new_region, new_shape, read_shape
+from ._arrays import DTYPES, Index, copy_out, new_region, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
 from ._errors import Error, InvalidError, NotFoundError
-from ._library import NULL, C, FilePath, callback, check, create, ffi, lib, listed, path_string, string
+from ._library import NULL, C, callback, check, create, ffi, lib, listed
+from ._options import Options, new_options
 from ._reports import Report, Spec, Stage, Step, read_record
 
 if TYPE_CHECKING:
@@ -24,56 +23,12 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-class Options(TypedDict, total=False):
-    """The keywords of `Graph.compile`."""
-
-    threads: int | None  #: by default, as many as the CPU affinity allows
-    precision: Literal["fp32", "fp16"]  #: of arithmetic on float32 tensors
-    tile: Sequence[int] | None  #: the largest tile, on the last axes of the first output
-    memory: int | str | None  #: a bound on working memory, in bytes or as "64M"; K, M, G and T are powers of 1024
-    spill: FilePath | Literal[False] | None  #: the folder for temporary files, or False for none; by default "."
-    profile: bool  #: time each step, for `Plan.steps`
-
-
 class _ProgressBar(Protocol):
     """The part of tqdm that a run uses."""
 
     total: Any
 
     def update(self, n: int, /) -> object: ...
-
-
-def _byte_count(memory: int | str) -> int:
-    size = re.fullmatch(r"(\d+\.?\d*) ?(?:([KMGT])(?:i?B)?|B)?", str(memory), re.IGNORECASE)
-    count = int(float(size[1]) * 1024 ** " KMGT".index((size[2] or " ").upper())) if size else 0
-    if not 0 < count < 2**63:
-        raise InvalidError(f"memory is a positive number of bytes or a size such as '64M', not {memory!r}")
-    return count
-
-
-def new_options(backend: str, **given: Unpack[Options]) -> C:
-    """An fv_options that keeps its strings alive."""
-    for name in given.keys() - Options.__annotations__.keys():
-        raise TypeError(f"there is no option {name!r}; there are backend, {', '.join(Options.__annotations__)}")
-    precision, tile, memory, spill = (
-        given.get("precision", "fp32"),
-        given.get("tile"),
-        given.get("memory"),
-        given.get("spill"),
-    )
-    if precision not in ("fp32", "fp16"):
-        raise InvalidError(f"precision is 'fp32' or 'fp16', not {precision!r}")
-    if tile is not None and np.ndim(tile) != 1:
-        raise TypeError(f"tile is a sequence of extents such as (256, 256), not {tile!r}")
-    strings = [ffi.new("char[]", string(backend)), ffi.new("char[]", path_string(spill)) if spill else NULL]
-    options = ffi.new("fv_options *", {"struct_size": ffi.sizeof("fv_options")})
-    options.backend, options.spill_folder = strings
-    options.threads = operator.index(given.get("threads") or 0)
-    options.precision = lib.FV_FP16 if precision == "fp16" else lib.FV_FP32
-    options.flags = lib.FV_PROFILE * bool(given.get("profile")) | lib.FV_NO_SPILL * (spill is False)
-    options.tile = new_shape(() if tile is None else tile)[0]
-    options.memory = 0 if memory is None else _byte_count(memory)
-    return ffi.gc(options, lambda _: strings)
 
 
 def _follow(bar: _ProgressBar) -> Callable[[float], None]:

@@ -15,7 +15,8 @@ from onnx.backend import base
 
 from ._errors import InvalidError, UnsupportedError
 from ._graph import load
-from ._plan import Options, Plan
+from ._options import Options
+from ._plan import Plan
 
 __all__ = ["Backend", "Representation", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -170,7 +170,7 @@ def test_a_refused_run_leaves_the_plan_usable(run, error, message):
         ({"backend": "cuda"}, KeyError, "cpu"),
         ({"memory": "lots"}, ValueError, "64M"),
         ({"memory": -1}, ValueError, "positive"),
-        ({"tile": 256}, TypeError, "sequence"),
+        ({"tile": (2.5, 4)}, TypeError, "integer"),
         ({"tile": (0, 4)}, ValueError, "tile"),
         ({"threads": -1}, ValueError, "threads"),
         ({"precision": "fp8"}, ValueError, "fp16"),

@@ -11,6 +11,7 @@
 #include <fovea/ops/nn.h>
 #include <fovea/ops/shape.h>
 #include <fovea/ops/spatial.h>
+#include <fovea/options.h>
 #include <fovea/plan.h>
 #include <fovea/recipes.h>
 #include <fovea/registry.h>

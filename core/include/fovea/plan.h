@@ -26,7 +26,7 @@ typedef struct fv_options {
     int32_t threads;        /* 0: as many as the CPU affinity allows */
     fv_precision precision; /* of arithmetic on float32 tensors */
     uint64_t flags;
-    fv_shape tile;            /* the largest tile, on the last axes of the first output; rank 0 for none */
+    fv_shape tile;            /* the largest, on the first output's last axes, or one for all spatial ones; or none */
     uint64_t memory;          /* bytes of working memory, on the host and on each device; 0 for what the machine has */
     const char *spill_folder; /* for temporary files; NULL is the working directory */
     fv_progress_fn progress;

@@ -1,8 +1,8 @@
 /* Opens the devices that options name, and knows their limits. */
+#include "options/options.h"
 #include "plan/engine.h"
 #include "registrar/registrar.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -102,16 +102,14 @@ static fv_status open_device(fv_engine *engine, const fv_backend *backend, int i
     return fv_fail(status, "backend '%s': %s", backend->name, fv_last_error());
 }
 
-static fv_status find_device(fv_engine *engine, char *number, fv_device_list *list) {
-    const char *name = strsep(&number, ":");
+static fv_status find_device(fv_engine *engine, char *entry, fv_device_list *list) {
+    const char *name = NULL;
     const fv_backend *backend = NULL;
     fv_device *device = NULL;
-    char *end = NULL;
+    int index = 0;
+    FV_TRY(fv_parse_device(entry, &name, &index));
     FV_TRY(fv_find_backend(name, &backend));
-    const long index = number ? strtol(number, &end, 10) : 0;
-    FV_REQUIRE(!number || (isdigit((unsigned char)*number) && !*end && index <= INT32_MAX),
-               "'%s' is not the number of a device of backend '%s'", number, name);
-    FV_TRY(open_device(engine, backend, (int)index, &device));
+    FV_TRY(open_device(engine, backend, index, &device));
     return vector_push(list, device);
 }
 

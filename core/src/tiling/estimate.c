@@ -1,4 +1,5 @@
 #include "tiling/estimate.h"
+#include "options/options.h"
 
 #include <math.h>
 
@@ -124,7 +125,8 @@ fv_estimate fv_estimate_stage(fv_tiler *tiler, const fv_stage *stage, const fv_a
 
 /* The user's tile is in elements of the first output; a stage at another resolution gets its share of the image. */
 static fv_shape largest_tile(const fv_tiler *tiler, const fv_stage *stage) {
-    const fv_shape *limit = &tiler->engine->options.tile, *output = &fv_graph_output(tiler->graph, 0)->shape;
+    const fv_shape extents = fv_tile_extents(tiler->graph, &tiler->engine->options.tile);
+    const fv_shape *limit = &extents, *output = &fv_graph_output(tiler->graph, 0)->shape;
     fv_shape tile = stage->domain;
     for (int64_t back = 1; back <= fv_min(limit->rank, tile.rank); back++) {
         int64_t *extent = &tile.dims[tile.rank - back], most = limit->dims[limit->rank - back];

@@ -1,0 +1,50 @@
+"""The options of a plan. They go to the library as text, so that they are spelt as the command's are."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+import numpy as np
+
+from ._library import C, FilePath, check, ffi, lib, string
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `Graph.compile`. Numbers and tiles may also be text, as the command takes it."""
+
+    threads: int | str | None  #: by default, as many as the CPU affinity allows
+    precision: str  #: "fp32" or "fp16", of arithmetic on float32 tensors
+    tile: int | Sequence[int] | str | None  #: the largest, on every spatial axis of the first output or its last axes
+    memory: int | str | None  #: a bound on working memory, in bytes or as "64M"; K, M, G and T are powers of 1024
+    device_memory: int | str | None  #: the same on each device, and not on the host
+    spill: FilePath | Literal[False] | None  #: the folder for temporary files, or False for none; by default "."
+    profile: bool  #: time each step, for `Plan.steps`
+
+
+def _spell(name: str, value: Any) -> str | None:
+    """None leaves the default."""
+    if name == "spill":
+        return os.fsdecode(value) if value else None
+    if name == "tile" and np.ndim(value):
+        return "x".join(str(operator.index(extent)) for extent in value) or None
+    return value if value is None or name == "backend" else str(value)
+
+
+def new_options(backend: str, **given: Unpack[Options]) -> C:
+    """An fv_options that keeps its strings alive."""
+    for name in given.keys() - Options.__annotations__.keys():
+        raise TypeError(f"there is no option {name!r}; there are backend, {', '.join(Options.__annotations__)}")
+    options = ffi.new("fv_options *", {"struct_size": ffi.sizeof("fv_options")})
+    options.flags = lib.FV_PROFILE * bool(given.pop("profile", False)) | lib.FV_NO_SPILL * (given.get("spill") is False)
+    strings = []
+    for name, value in {"backend": backend, **given}.items():
+        if (spelling := _spell(name, value)) is not None:
+            strings.append(ffi.new("char[]", string(spelling)))
+            check(lib.fv_options_set(options, string(name), strings[-1]))
+    return ffi.gc(options, lambda _: strings)
