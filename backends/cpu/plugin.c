@@ -4,10 +4,7 @@
 
 #include <stdlib.h>
 
-enum { SCRATCH_SHARE = 8, MOST_THREADS = 4096 };
-
-/* For the tile planner. Small tiles seldom reach the peak of wide vectors, so it is the same for every set. */
-static const double FLOPS_A_THREAD = 6.5e10;
+enum { MOST_THREADS = 4096 };
 
 static fv_status open_cpu(const fv_device_request *request, fv_device_limits *limits, void **context) {
     const char *wanted = getenv("FOVEA_CPU_ISA");
@@ -28,14 +25,13 @@ static fv_status open_cpu(const fv_device_request *request, fv_device_limits *li
         cpu_pool_destroy(pool);
         return fv_out_of_memory();
     }
-    uint64_t budget = request->memory ? request->memory : UINT64_MAX;
     *machine = (cpu_machine){.isa = isa,
                              .pool = pool,
                              .threads = cpu_pool_size(pool),
                              .cache_floats = cpu_cache_bytes() / (int64_t)sizeof(float),
-                             .scratch_floats = (int64_t)(budget / SCRATCH_SHARE / sizeof(float)),
+                             .scratch_floats = INT64_MAX,
                              .trails = (cpu_trail *)(machine + 1)};
-    limits->flops = FLOPS_A_THREAD * (double)machine->threads;
+    cpu_state_speeds(machine, limits);
     *context = machine;
     return FV_OK;
 }

@@ -24,7 +24,7 @@ typedef struct {
     /* `weights` are [outputs][inputs / groups][kernel...], or [inputs][outputs / groups][kernel...] if transposed. */
     void (*pack)(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed);
     void (*run)(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
-    bool joins_sources; /* whether it takes more than one */
+    bool joins_sources; /* whether it takes several as fast as one */
 } cpu_conv_method;
 
 struct cpu_conv {
@@ -38,12 +38,17 @@ struct cpu_conv {
     /* The rest is set by cpu_conv_plan. */
     const cpu_conv_method *method;
     int64_t packed_floats, scratch_floats;
+    int64_t threads;    /* that the scratch is for */
     int64_t batch_size; /* pixels, rows or tiles that a worker takes at once */
     bool cooperative;   /* whether all workers share one batch */
 };
 
-/* Costs no more for a large image than for a small one. */
+/* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv);
+void cpu_conv_run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
+
+/* For a method's `plan`: gives `worker_floats` of scratch to as many threads as can have it. */
+void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t worker_floats);
 
 /* Whether it is a matrix product on the input as it lies. */
 bool cpu_conv_is_product(const cpu_conv *conv);

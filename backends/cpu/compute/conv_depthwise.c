@@ -31,11 +31,11 @@ static int64_t weight_floats(const cpu_isa *isa, const cpu_conv *conv) {
 
 static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t group = group_size(conv), lanes = machine->isa->lanes;
-    if (conv->transposed || conv->inputs != conv->outputs) return false;
+    if (conv->transposed || conv->sources > 1 || conv->inputs != conv->outputs) return false;
     const bool mixes = conv->groups > 1 && cpu_depthwise_mixes(group_taps(&conv->window).width, group, lanes);
     if (group > 1 && !mixes) return false;
     conv->packed_floats = weight_floats(machine->isa, conv) + conv->inputs;
-    conv->scratch_floats = machine->threads * worker_floats(&conv->window);
+    cpu_conv_share_scratch(machine, conv, worker_floats(&conv->window));
     return true;
 }
 

@@ -69,13 +69,19 @@ static int64_t layer_size(const cpu_isa *isa, const cpu_conv *conv) {
 }
 
 static bool copies_rows(const cpu_conv *conv) {
-    return conv->inputs < NARROW_CHANNELS && conv->groups == 1 && !conv->transposed && conv->window.kernel[2] > 1 &&
-           conv->window.dilation[2] == 1;
+    return conv->inputs < NARROW_CHANNELS && conv->groups == 1 && conv->sources == 1 && !conv->transposed &&
+           conv->window.kernel[2] > 1 && conv->window.dilation[2] == 1;
 }
 
+/* Several sources are cut into runs of one length. */
 static int64_t run_length(const cpu_conv *conv) {
-    return copies_rows(conv) ? most_depth(conv) : conv->inputs / conv->groups;
+    int64_t length = conv->inputs / conv->groups;
+    for (int source = 1; source < conv->sources; source++)
+        length = common_divisor(length, conv->source_channels[source]);
+    return copies_rows(conv) ? most_depth(conv) : length;
 }
+
+static int64_t runs_a_tap(const cpu_conv *conv) { return conv->sources > 1 ? conv->inputs / run_length(conv) : 1; }
 
 /* How many narrow groups share one list of pointers, which would cost more than one's arithmetic. */
 static int64_t bundle_size(const cpu_isa *isa, const cpu_conv *conv) {
@@ -91,11 +97,11 @@ bool cpu_conv_is_product(const cpu_conv *conv) {
         if (w->kernel[axis] != 1 || w->stride[axis] != 1 || w->pad[axis] || w->input[axis] != w->output[axis])
             return false;
     }
-    return conv->groups == 1;
+    return conv->groups == 1 && conv->sources == 1;
 }
 
 static int64_t scratch_per_pixel(const cpu_conv *conv) {
-    return most_taps(conv) * (copies_rows(conv) ? conv->inputs : CPU_POINTER_FLOATS);
+    return most_taps(conv) * (copies_rows(conv) ? conv->inputs : runs_a_tap(conv) * CPU_POINTER_FLOATS);
 }
 
 static int64_t worker_floats(const cpu_conv *conv) {
@@ -103,10 +109,12 @@ static int64_t worker_floats(const cpu_conv *conv) {
 }
 
 static bool plan(const cpu_machine *machine, cpu_conv *conv) {
-    int64_t affordable = machine->scratch_floats / machine->threads / scratch_per_pixel(conv);
+    const int64_t share = machine->scratch_floats / machine->threads;
+    int64_t affordable = (share - share % CPU_LINE_FLOATS) / scratch_per_pixel(conv);
+    if (affordable > CPU_TILE_ROWS) affordable -= affordable % CPU_TILE_ROWS;
     int64_t pixels = conv->window.batch * cpu_volume(conv->window.output);
     conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
-    conv->scratch_floats = cpu_conv_is_product(conv) ? 0 : machine->threads * worker_floats(conv);
+    cpu_conv_share_scratch(machine, conv, cpu_conv_is_product(conv) ? 0 : worker_floats(conv));
     conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + conv->inputs;
     return true;
 }
@@ -114,9 +122,9 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
 /* Where the outputs would leave much of a vector idle, and the inputs would not. */
 static bool plan_narrow(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t lanes = machine->isa->lanes;
-    if (conv->outputs / conv->groups > lanes * 3 / 4 || run_length(conv) < lanes) return false;
+    if (conv->outputs / conv->groups > lanes * 3 / 4 || run_length(conv) < lanes || conv->sources > 1) return false;
     plan(machine, conv);
-    conv->scratch_floats = machine->threads * worker_floats(conv); /* even a plain product goes through pointers */
+    cpu_conv_share_scratch(machine, conv, worker_floats(conv)); /* even a plain product goes through pointers */
     return true;
 }
 
@@ -168,7 +176,8 @@ typedef struct {
 typedef struct {
     const cpu_window *window;
     const float *input, *zeros;
-    int64_t channels, taps;
+    int64_t channels, taps; /* several runs of one tap count as several taps */
+    int64_t runs_a_tap;
     bool copies; /* `rows` is [pixels][taps][channels] floats, rather than [pixels][taps] pointers */
     void *rows;
 } gathering;
@@ -187,7 +196,7 @@ static const float *pixel_at(const gathering *g, const float *line, int64_t x) {
 static void point_at(gathering g, stretch s) {
     const cpu_window *w = g.window;
     for (int64_t tap = 0, stride = w->stride[2]; tap < w->kernel[2]; tap++) {
-        const float **runs = (const float **)g.rows + s.place + tap;
+        const float **runs = (const float **)g.rows + s.place + tap * g.runs_a_tap;
         for (int64_t i = 0, x = cpu_tap_position(w, 2, s.x, tap); i < s.count; i++, x += stride)
             runs[i * g.taps] = pixel_at(&g, s.line, x);
     }
@@ -218,13 +227,24 @@ static void gather_rows(const gathering *g, int64_t pixel, int64_t count) {
         stretch s = {.x = (pixel + done) % w->output[2], .place = done * g->taps};
         s.count = cpu_min(count - done, w->output[2] - s.x);
         for (int64_t z = 0; z < w->kernel[0]; z++) {
-            for (int64_t y = 0; y < w->kernel[1]; y++, s.place += w->kernel[2]) {
+            for (int64_t y = 0; y < w->kernel[1]; y++, s.place += w->kernel[2] * g->runs_a_tap) {
                 int64_t start = cpu_input_line(w, line, z, y);
                 s.line = start < 0 ? NULL : g->input + start * g->channels;
                 (g->copies ? copy_taps : point_at)(*g, s);
             }
         }
         done += s.count;
+    }
+}
+
+static void gather_sources(gathering g, const direct_job *job, int64_t pixel, int64_t count) {
+    const int64_t length = run_length(job->conv);
+    for (int source = 0; source < job->conv->sources; source++) {
+        g.channels = job->conv->source_channels[source];
+        for (int64_t channel = 0; channel < g.channels; channel += length, g.rows = (const float **)g.rows + 1) {
+            g.input = job->data->sources[source] + channel;
+            gather_rows(&g, pixel, count);
+        }
     }
 }
 
@@ -262,7 +282,8 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         .input = data->sources[0] + group * (conv->inputs / conv->groups),
         .zeros = job->zeros,
         .channels = conv->inputs,
-        .taps = cpu_volume(w->kernel),
+        .taps = cpu_volume(w->kernel) * runs_a_tap(conv),
+        .runs_a_tap = runs_a_tap(conv),
         .copies = copies_rows(conv),
         .rows = data->scratch + worker * job->worker_floats,
     };
@@ -282,7 +303,10 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     for (int64_t pixel = block.row; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, conv->batch_size));
         if (conv->transposed) product.rows = cpu_min(product.rows, w->output[2] - pixel % w->output[2]);
-        gather_rows(&left, pixel, product.rows);
+        if (conv->sources > 1)
+            gather_sources(left, job, pixel, product.rows);
+        else
+            gather_rows(&left, pixel, product.rows);
         multiply_bundle(job, &product, panels, output_pixel(conv, &p, pixel), column);
     }
 }
@@ -300,9 +324,9 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     int64_t bundle = bundle_size(machine->isa, conv);
     cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups / bundle, rows,
                                        conv->outputs / conv->groups, most_depth(conv) * bundle, INT64_MAX);
-    cpu_pool_run(machine->pool, blocks.count, convolve_block,
-                 &(direct_job){machine, conv, data, blocks, worker_floats(conv), bundle,
-                               data->packed + blocks.layers * blocks.layer_size});
+    cpu_for_tasks(machine, blocks.count, convolve_block,
+                  &(direct_job){machine, conv, data, blocks, worker_floats(conv), bundle,
+                                data->packed + blocks.layers * blocks.layer_size});
 }
 
 const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, false};

@@ -146,7 +146,7 @@ void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *co
     isa.winograd_input = isa.winograd_input_integers;
     isa.winograd_output = isa.winograd_output_integers;
     of_integers.isa = &isa;
-    conv->pairs.method->run(
+    cpu_conv_run(
         &of_integers, &conv->pairs,
         &(cpu_conv_data){{widened}, data->packed, data->output, data->scratch, {.integers = &data->requantization}});
 }

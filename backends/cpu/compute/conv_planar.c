@@ -35,7 +35,7 @@ static bool applies(const cpu_isa *isa, const cpu_conv *conv) {
     for (int axis = 1; axis < CPU_AXES; axis++) {
         if (w->stride[axis] > w->kernel[axis] || w->dilation[axis] > BAND) return false; /* most would go unread */
     }
-    return !conv->transposed && w->kernel[0] == 1 && conv->inputs <= MOST_INPUTS &&
+    return !conv->transposed && conv->sources == 1 && w->kernel[0] == 1 && conv->inputs <= MOST_INPUTS &&
            conv->outputs <= isa->lanes * 3 / 4 && w->output[2] >= isa->lanes;
 }
 
@@ -46,7 +46,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     while (conv->batch_size > 1 && lay_out(conv).floats > limit) conv->batch_size /= 2;
     const layout l = lay_out(conv);
     conv->packed_floats = conv->outputs * l.terms;
-    conv->scratch_floats = machine->threads * l.floats;
+    cpu_conv_share_scratch(machine, conv, l.floats);
     return l.floats <= limit;
 }
 

@@ -56,6 +56,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv, int edge) {
     if (g.tiles < (int64_t)CPU_TILE_ROWS * (heavy ? edge : 1)) return false;
     conv->packed_floats = g.positions * g.weight_size + conv->inputs;
 
+    conv->threads = machine->threads;
     conv->batch_size = g.tiles;
     conv->scratch_floats = 2 * g.positions * position_stride(&g, g.tiles);
     conv->cooperative = machine->threads > 1 && g.tiles < machine->threads * MOST_BATCH &&
@@ -64,7 +65,9 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv, int edge) {
 
     int64_t per_tile = (g.positions + 1) * g.width;
     int64_t wanted = cpu_min(cpu_max(machine->cache_floats / 2 / per_tile, LEAST_BATCH), MOST_BATCH);
-    int64_t size = cpu_min(wanted - wanted % CPU_TILE_ROWS, machine->scratch_floats / machine->threads / per_tile);
+    int64_t size =
+        cpu_min(wanted - wanted % CPU_TILE_ROWS,
+                (machine->scratch_floats / machine->threads - (g.positions + 1) * 2 * CPU_LINE_FLOATS) / per_tile);
     if (size < cpu_min(g.tiles, CPU_TILE_ROWS)) return false;
     conv->batch_size = cpu_ceil_div(g.tiles, cpu_round_up(cpu_ceil_div(g.tiles, size), machine->threads));
     conv->scratch_floats = machine->threads * (g.positions + 1) * position_stride(&g, conv->batch_size);
@@ -257,13 +260,13 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     b.stride = position_stride(&b.g, b.tiles);
     b.blocks = cpu_cut_blocks(&team, b.g.positions, b.tiles, conv->outputs, b.g.depth, INT64_MAX);
     if (!conv->cooperative) {
-        cpu_pool_run(machine->pool, cpu_ceil_div(b.g.tiles, b.tiles), convolve_batch, &b);
+        cpu_for_tasks(machine, cpu_ceil_div(b.g.tiles, b.tiles), convolve_batch, &b);
         return;
     }
     b.inputs = data->scratch;
     b.sums = b.inputs + b.g.positions * b.stride;
     cpu_for_ranges(machine, b.tiles, b.g.positions * b.g.depth * TRANSFORM_WORK, transform_inputs, &b);
-    cpu_pool_run(machine->pool, b.blocks.count, multiply_shared_block, &b);
+    cpu_for_tasks(machine, b.blocks.count, multiply_shared_block, &b);
     cpu_for_ranges(machine, b.tiles, b.g.positions * conv->outputs * TRANSFORM_WORK, transform_outputs, &b);
 }
 

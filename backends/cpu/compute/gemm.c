@@ -55,5 +55,5 @@ int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm
 
 void cpu_gemm_run(const cpu_machine *machine, const cpu_gemm *gemm) {
     gemm_job job = {machine, gemm, cut(machine, gemm)};
-    cpu_pool_run(machine->pool, job.blocks.count, multiply_block, &job);
+    cpu_for_tasks(machine, job.blocks.count, multiply_block, &job);
 }

@@ -8,8 +8,7 @@ typedef struct {
 } bookmark;
 
 static cpu_machine alone(const cpu_machine *machine) {
-    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, machine->scratch_floats / machine->threads,
-                         NULL};
+    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, INT64_MAX, NULL};
 }
 
 static int64_t row_floats(const cpu_conv *conv) { return conv->window.output[2] * conv->outputs; }
@@ -35,11 +34,19 @@ bool cpu_separable_plan(const cpu_machine *machine, cpu_separable *chain) {
     chain->band_floats = project->outputs ? cpu_round_up(chain->band * row_floats(filter), CPU_LINE_FLOATS) : 0;
     chain->worker_floats = CPU_LINE_FLOATS + chain->ring_floats + chain->band_floats + own;
 
+    chain->threads = cpu_affordable_threads(machine, chain->worker_floats);
+    return true;
+}
+
+bool cpu_separable_pays(const cpu_machine *machine, const cpu_separable *chain) {
+    const cpu_conv *expand = &chain->stages[CPU_EXPAND], *filter = &chain->stages[CPU_FILTER],
+                   *project = &chain->stages[CPU_PROJECT];
+    const cpu_window *w = &filter->window;
     int64_t between = w->batch * cpu_volume(expand->outputs ? w->input : w->output) * filter->outputs;
     int64_t weights = expand->packed_floats + filter->packed_floats + project->packed_floats;
     return between > machine->threads * machine->cache_floats / 2 && weights <= machine->cache_floats / 2 &&
            w->batch * w->output[1] >= machine->threads * LEAST_ROWS_A_THREAD &&
-           chain->worker_floats <= cpu_min(worker.scratch_floats, 2 * machine->cache_floats);
+           chain->worker_floats <= 2 * machine->cache_floats;
 }
 
 typedef struct {
@@ -76,7 +83,7 @@ static void run_stage(const separable_job *job, int stage, stage_rows part) {
     }
     w->batch = 1;
     w->output[1] = part.rows;
-    conv.method->run(&job->worker, &conv, &data);
+    cpu_conv_run(&job->worker, &conv, &data);
 }
 
 /* Brings into the ring the rows that `band` reads, from `done` on. Returns the end of those that it holds. */
@@ -121,8 +128,8 @@ static void run_band(const void *context, int64_t index, int worker) {
 void cpu_separable_run(const cpu_machine *machine, const cpu_separable *chain, const cpu_conv_data stages[CPU_STAGES],
                        const float *input, float *output, float *scratch) {
     const cpu_window *w = &chain->stages[CPU_FILTER].window;
-    for (int64_t worker = 0; worker < machine->threads; worker++)
+    for (int64_t worker = 0; worker < chain->threads; worker++)
         *(bookmark *)(scratch + worker * chain->worker_floats) = (bookmark){0};
-    cpu_pool_run(machine->pool, w->batch * cpu_ceil_div(w->output[1], chain->band), run_band,
+    cpu_pool_run(machine->pool, (int)chain->threads, w->batch * cpu_ceil_div(w->output[1], chain->band), run_band,
                  &(separable_job){alone(machine), chain, stages, input, output, scratch});
 }

@@ -13,7 +13,7 @@ typedef struct {
     const cpu_isa *isa;
     int64_t batch, queries, keys, heads, depth;
     int64_t query_step, key_step;
-    int64_t panel_floats, worker_floats;
+    int64_t threads, panel_floats, worker_floats;
     int64_t mask_strides[FV_MAX_RANK]; /* by batch, head, query and key */
     float scale;
     const float *inputs[4];
@@ -37,7 +37,7 @@ static void size_scratch(attention *a) {
 }
 
 static fv_status prepare(fv_call *call) {
-    const cpu_machine *machine = cpu_machine_of(call);
+    const cpu_machine step = cpu_machine_for(call), *machine = &step;
     const fv_node *node = fv_call_node(call);
     const int64_t *dims = fv_input_shape(node, QUERY)->dims;
     CREATE_STATE(attention, a, call);
@@ -58,7 +58,11 @@ static fv_status prepare(fv_call *call) {
     int64_t limit = cpu_min(machine->scratch_floats / machine->threads, machine->cache_floats / 2);
     for (size_scratch(a); a->worker_floats > limit && a->key_step > a->isa->panel; size_scratch(a))
         a->key_step = cpu_round_up(a->key_step / 2, a->isa->panel);
-    cpu_reserve_floats(call, machine->threads * a->worker_floats);
+    /* Each block of queries packs the keys again, so threads are given up before blocks become tiny. */
+    for (; a->worker_floats > limit && a->query_step / 4 > CPU_TILE_ROWS; size_scratch(a)) a->query_step /= 2;
+    for (; a->worker_floats > machine->scratch_floats && a->query_step > 1; size_scratch(a)) a->query_step /= 2;
+    a->threads = cpu_affordable_threads(machine, a->worker_floats);
+    cpu_reserve_floats(call, a->threads * a->worker_floats);
     return FV_OK;
 }
 
@@ -132,7 +136,8 @@ static fv_status run(const fv_call *call) {
     for (int port = QUERY; port <= MASK; port++) a.inputs[port] = cpu_optional_input(call, port);
     a.output = fv_call_output(call, 0);
     a.scratch = fv_call_scratch(call);
-    cpu_pool_run(cpu_machine_of(call)->pool, a.batch * a.heads * cpu_ceil_div(a.queries, a.query_step), attend, &a);
+    cpu_pool_run(cpu_machine_of(call)->pool, (int)a.threads, a.batch * a.heads * cpu_ceil_div(a.queries, a.query_step),
+                 attend, &a);
     return FV_OK;
 }
 

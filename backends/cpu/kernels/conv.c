@@ -54,7 +54,8 @@ typedef struct {
 
 static fv_status prepare_one(fv_call *call, cpu_conv conv, int weights_port, int residual_port) {
     CREATE_STATE(conv_state, state, call);
-    cpu_conv_plan(cpu_machine_of(call), &conv);
+    const cpu_machine machine = cpu_machine_for(call);
+    cpu_conv_plan(&machine, &conv);
     *state = (conv_state){conv, {.conv = &state->conv, .port = weights_port}};
     fv_call_set_label(call, conv.method->packing);
     fv_call_allow_in_place(call, residual_port);
@@ -70,7 +71,7 @@ static fv_status run_one(const fv_call *call, cpu_epilogue epilogue) {
                           .scratch = fv_call_scratch(call),
                           .epilogue = epilogue};
     for (int source = 0; source < state->conv.sources; source++) data.sources[source] = fv_call_input(call, source);
-    state->conv.method->run(cpu_machine_of(call), &state->conv, &data);
+    cpu_conv_run(cpu_machine_of(call), &state->conv, &data);
     return FV_OK;
 }
 
@@ -114,11 +115,11 @@ typedef struct {
 } separable_state;
 
 static fv_status prepare_separable(fv_call *call) {
-    const cpu_machine *machine = cpu_machine_of(call);
+    const cpu_machine machine = cpu_machine_for(call);
     CREATE_STATE(separable_state, state, call);
     for (int i = 0; i < CPU_STAGES; i++) state->chain.stages[i] = cpu_conv_of(&cpu_stages_of(fv_call_node(call))[i]);
-    FV_REQUIRE(cpu_separable_plan(machine, &state->chain), "it was made for another machine");
-    int64_t scratch_floats = machine->threads * state->chain.worker_floats;
+    FV_REQUIRE(cpu_separable_plan(&machine, &state->chain), "it was made for another machine");
+    int64_t scratch_floats = state->chain.threads * state->chain.worker_floats;
     for (int i = 0; i < CPU_STAGES; i++) {
         state->weights[i] = (filters){.conv = &state->chain.stages[i], .port = GROUP_WEIGHTS + i};
         if (state->chain.stages[i].outputs) FV_TRY(prepare_filters(call, &state->weights[i], &scratch_floats));

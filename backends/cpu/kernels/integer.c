@@ -61,9 +61,9 @@ static fv_status prepare_conv(fv_call *call) {
     const integer_conv_attrs *attrs = fv_node_attrs(node);
     const int64_t *dims = fv_input_shape(node, INTEGER_W)->dims;
     CREATE_STATE(conv_state, state, call);
-    state->conv =
-        cpu_integer_conv_plan(cpu_machine_of(call), window_of(node), dims[1] * attrs->groups, dims[0], attrs->groups,
-                              llabs(attrs->signal_bias) <= INT8_MAX && llabs(attrs->filter_bias) <= INT8_MAX);
+    const cpu_machine machine = cpu_machine_for(call);
+    state->conv = cpu_integer_conv_plan(&machine, window_of(node), dims[1] * attrs->groups, dims[0], attrs->groups,
+                                        llabs(attrs->signal_bias) <= INT8_MAX && llabs(attrs->filter_bias) <= INT8_MAX);
     fv_call_set_label(call, state->conv.pairs.method->packing);
     bool has_zeros = fv_node_input(node, INTEGER_W_ZERO);
     bool constant = fv_input_data(node, INTEGER_W) && (!has_zeros || fv_input_data(node, INTEGER_W_ZERO));

@@ -2,6 +2,8 @@
 
 #include "compute/loops.h"
 
+#include <math.h>
+
 _Static_assert((int)CPU_MOST_LOOPS >= FV_MAX_RANK, "a nest has a loop for each axis");
 
 enum { TUNED_PRIORITY = 10 };
@@ -31,6 +33,20 @@ fv_status cpu_register_kernels(fv_registrar *registrar) {
     return FV_OK;
 }
 
+/* Those of a recent core, not measured, so that a plan is the same every time. Memory is shared, and soon saturated. */
+void cpu_state_speeds(const cpu_machine *machine, fv_device_limits *limits) {
+    const double threads = (double)machine->threads;
+    limits->flops = 1e10 * (double)machine->isa->lanes * threads;
+    limits->bandwidth = 1e10 * (1 + fmin(threads, 15));
+    limits->latency = threads > 1 ? 1e-6 + 1e-7 * threads : 5e-7;
+}
+
+cpu_machine cpu_machine_for(const fv_call *call) {
+    cpu_machine machine = *cpu_machine_of(call);
+    machine.scratch_floats = (int64_t)(fv_call_scratch_limit(call) / sizeof(float));
+    return machine;
+}
+
 const void *cpu_optional_input(const fv_call *call, int index) {
     return fv_node_input(fv_call_node(call), index) ? fv_call_input(call, index) : NULL;
 }
@@ -46,7 +62,7 @@ fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floa
     size_t bytes = (size_t)cpu_max(1, floats) * sizeof(float);
     FV_TRY(
         fv_call_pack(call, FV_PACK(.inputs = inputs, .key = key, .bytes = bytes, .fill = fill, .user = user), &memory));
-    *packed = (const float *)((const char *)memory.buffer + memory.offset);
+    *packed = memory.buffer ? (const float *)((const char *)memory.buffer + memory.offset) : NULL;
     return FV_OK;
 }
 

@@ -22,6 +22,9 @@
 
 static inline const cpu_machine *cpu_machine_of(const fv_call *call) { return fv_call_context(call); }
 
+/* In `prepare`: the machine with the scratch that this step may take. */
+cpu_machine cpu_machine_for(const fv_call *call);
+
 static inline void cpu_reserve_floats(fv_call *call, int64_t floats) {
     fv_call_reserve_scratch(call, (size_t)floats * sizeof(float));
 }
@@ -32,7 +35,8 @@ const void *cpu_optional_input(const fv_call *call, int index);
 /* A `prepare` for kernels whose output may overwrite input 0. */
 fv_status cpu_prepare_in_place(fv_call *call);
 
-/* Makes, or finds, `floats` of packed weights from the constant inputs whose bits are set. */
+/* Makes, or finds, `floats` of packed weights from the constant inputs whose bits are set. A step that
+ * is only sized may get NULL. */
 fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floats,
                    void (*fill)(const fv_call *call, void *user, void *packed), void *user, const float **packed);
 
@@ -46,5 +50,8 @@ cpu_epilogue cpu_epilogue_of(const fv_call *call, const fused_epilogue *fused);
 
 /* The strides, in elements, of a dense tensor. */
 void cpu_dense_strides(const fv_shape *shape, int64_t strides[]);
+
+/* Sets the rates that the planner weighs. */
+void cpu_state_speeds(const cpu_machine *machine, fv_device_limits *limits);
 
 fv_status cpu_register_kernels(fv_registrar *registrar);

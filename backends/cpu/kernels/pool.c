@@ -4,7 +4,7 @@
 enum { TAP_WORK = 6, PIXEL_WORK = 200 };
 
 typedef struct {
-    const cpu_isa *isa;
+    cpu_machine machine;
     cpu_window window;
     int64_t channels;
     bool averages;
@@ -18,11 +18,10 @@ typedef struct {
 static const bool AVERAGES = true;
 
 static fv_status prepare(fv_call *call) {
-    const cpu_machine *machine = cpu_machine_of(call);
     const fused_conv_attrs *attrs = fv_node_attrs(fv_call_node(call));
     fv_window window = fused_window(fv_call_node(call));
     CREATE_STATE(pooling, pool, call);
-    *pool = (pooling){machine->isa, cpu_window_of(&window), window.input_channels,
+    *pool = (pooling){cpu_machine_for(call), cpu_window_of(&window), window.input_channels,
                       .averages = fv_call_kernel(call)->data == &AVERAGES};
     for (int64_t axis = 0, from = window.rank - CPU_AXES; axis < CPU_AXES; axis++, from++) {
         bool padded = from >= 0 && attrs->count_include_pad;
@@ -30,7 +29,8 @@ static fv_status prepare(fv_call *call) {
         pool->counted[axis][1] = pool->window.input[axis] + (padded ? window.axes[from].pad_end : 0);
     }
     pool->worker_bytes = cpu_round_up(cpu_volume(pool->window.kernel) * (int64_t)(sizeof(float *) + sizeof(float)), 64);
-    fv_call_reserve_scratch(call, (size_t)(machine->threads * pool->worker_bytes));
+    pool->machine.threads = cpu_affordable_threads(&pool->machine, pool->worker_bytes / (int64_t)sizeof(float));
+    fv_call_reserve_scratch(call, (size_t)(pool->machine.threads * pool->worker_bytes));
     return FV_OK;
 }
 
@@ -72,7 +72,7 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
                 float weight = 1 / (float)(rows * counted_taps(pool, 2, x));
                 for (int64_t i = 0; i < count; i++) weights[i] = weight;
             }
-            pool->isa->blend(pixels, weights, count, pool->channels, pool->output + begin * pool->channels);
+            pool->machine.isa->blend(pixels, weights, count, pool->channels, pool->output + begin * pool->channels);
         }
     }
 }
@@ -82,7 +82,7 @@ static fv_status run(const fv_call *call) {
     pool.input = fv_call_input(call, 0);
     pool.output = fv_call_output(call, 0);
     pool.scratch = fv_call_scratch(call);
-    cpu_for_ranges(cpu_machine_of(call), pool.window.batch * cpu_volume(pool.window.output),
+    cpu_for_ranges(&pool.machine, pool.window.batch * cpu_volume(pool.window.output),
                    cpu_volume(pool.window.kernel) * pool.channels * TAP_WORK + PIXEL_WORK, pool_pixels, &pool);
     return FV_OK;
 }

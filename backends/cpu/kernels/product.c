@@ -4,6 +4,7 @@
 #include <fovea/ops/math.h>
 
 typedef struct {
+    cpu_machine machine;
     cpu_gemm gemm; /* without the addresses of a run */
     cpu_nest batch;
 } product_state;
@@ -16,14 +17,18 @@ static void fill(const fv_call *call, void *user, void *packed) {
 }
 
 /* Packs a single constant right matrix once; any other is packed as it is used. */
-static fv_status prepare_right(fv_call *call, cpu_gemm *gemm, bool transposed) {
-    const cpu_machine *machine = cpu_machine_of(call);
+static fv_status prepare_right(fv_call *call, product_state *state, bool transposed) {
+    cpu_machine *machine = &state->machine;
+    cpu_gemm *gemm = &state->gemm;
+    *machine = cpu_machine_for(call);
     gemm->right = cpu_plain_matrix(NULL, gemm->depth, transposed ? 1 : gemm->columns, gemm->columns,
                                    transposed ? gemm->depth : 1);
     if (!gemm->batch && fv_input_data(fv_call_node(call), 1)) {
         return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels",
                         cpu_panels_size(machine->isa, gemm->depth, gemm->columns), fill, NULL, &gemm->panels);
     }
+    machine->threads = cpu_affordable_threads(
+        machine, cpu_panels_size(machine->isa, gemm->depth, cpu_min(gemm->columns, machine->isa->panel)));
     cpu_reserve_floats(call, cpu_gemm_scratch_floats(machine, gemm));
     return FV_OK;
 }
@@ -37,7 +42,7 @@ static fv_status prepare_gemm(fv_call *call) {
                              .columns = output->dims[output->rank - 1],
                              .depth = left->dims[left->rank - 1]};
     fv_call_allow_in_place(call, FUSED_RESIDUAL);
-    return prepare_right(call, &state->gemm, attrs->transposed);
+    return prepare_right(call, state, attrs->transposed);
 }
 
 static fv_status prepare_matmul(fv_call *call) {
@@ -53,17 +58,18 @@ static fv_status prepare_matmul(fv_call *call) {
                              .columns = product.columns,
                              .depth = product.depth,
                              .batch = state->batch.count ? &state->batch : NULL};
-    return prepare_right(call, &state->gemm, false);
+    return prepare_right(call, state, false);
 }
 
 static fv_status multiply(const fv_call *call, cpu_epilogue epilogue) {
-    cpu_gemm gemm = ((const product_state *)fv_call_state(call))->gemm;
+    const product_state *state = fv_call_state(call);
+    cpu_gemm gemm = state->gemm;
     gemm.left = fv_call_input(call, 0);
     gemm.right.data = fv_call_input(call, 1);
     gemm.output = fv_call_output(call, 0);
     gemm.scratch = fv_call_scratch(call);
     gemm.epilogue = epilogue;
-    cpu_gemm_run(cpu_machine_of(call), &gemm);
+    cpu_gemm_run(&state->machine, &gemm);
     return FV_OK;
 }
 

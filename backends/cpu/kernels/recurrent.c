@@ -91,9 +91,9 @@ static fv_status prepare(fv_call *call) {
     l->slices = cpu_ceil_div(l->r.hidden, l->machine->isa->panel);
     l->width = l->slices * l->machine->isa->panel;
     l->columns = l->width * l->r.gates;
-    int64_t per_step = state_floats(l) * l->r.gates;
-    l->chunk =
-        cpu_min(l->r.steps, cpu_max(1, cpu_min(MOST_INPUT_ROWS / l->r.batch, l->machine->scratch_floats / per_step)));
+    const int64_t per_step = state_floats(l) * l->r.gates;
+    const int64_t spare = cpu_machine_for(call).scratch_floats - 4 * state_floats(l);
+    l->chunk = cpu_min(l->r.steps, cpu_max(1, cpu_min(MOST_INPUT_ROWS / l->r.batch, spare / per_step)));
     cpu_reserve_floats(call, 4 * state_floats(l) + l->chunk * per_step);
     uint64_t inputs = 1U << FV_RNN_W | 1U << FV_RNN_R | (fv_node_input(node, FV_RNN_B) ? 1U << FV_RNN_B : 0);
     return cpu_pack(call, inputs, "gates", l->r.directions * direction_floats(l), fill, NULL, &l->packed);
@@ -193,10 +193,10 @@ static void step_slices(const void *context, int64_t task, int worker) {
 
 static void run_step(progress *p) {
     p->kind = p->l->kind;
-    cpu_pool_run(p->l->machine->pool, p->tasks, step_slices, p);
+    cpu_for_tasks(p->l->machine, p->tasks, step_slices, p);
     if (p->kind == CPU_GRU_RESET) {
         p->kind = CPU_GRU_UPDATE;
-        cpu_pool_run(p->l->machine->pool, p->tasks, step_slices, p);
+        cpu_for_tasks(p->l->machine, p->tasks, step_slices, p);
     }
     float *state = p->next;
     p->next = p->state;

@@ -58,7 +58,7 @@ static fv_status prepare(fv_call *call) {
     r->strips = cpu_ceil_div(r->kept, r->strip);
     int64_t results = r->outer * r->kept, terms = r->rows * r->length;
     int64_t tasks = cpu_task_count(r->machine, (double)results * (double)terms * FOLD_WORK);
-    int64_t affordable = r->machine->scratch_floats / (results * (int64_t)(sizeof(double) / sizeof(float)));
+    int64_t affordable = cpu_machine_for(call).scratch_floats / (results * (int64_t)(sizeof(double) / sizeof(float)));
     r->shares =
         cpu_min(cpu_min(tasks / (r->outer * r->strips), affordable), r->rows > 1 ? r->rows : r->length / LONG_RUN);
     r->shares = cpu_max(1, r->shares);

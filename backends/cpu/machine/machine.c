@@ -68,5 +68,5 @@ void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu
                     const void *context) {
     if (count <= 0) return;
     int64_t tasks = cpu_min(count, cpu_task_count(machine, (double)count * (double)work));
-    cpu_pool_run(machine->pool, tasks, run_range, &(ranges){count / tasks, count % tasks, task, context});
+    cpu_for_tasks(machine, tasks, run_range, &(ranges){count / tasks, count % tasks, task, context});
 }

@@ -16,15 +16,24 @@ typedef struct {
 typedef struct {
     const cpu_isa *isa;
     cpu_pool *pool;
-    int64_t threads;
+    int64_t threads;        /* that a step may use: the first of the pool's */
     int64_t cache_floats;   /* in the second-level cache of one core */
-    int64_t scratch_floats; /* that one step should stay under, all workers together */
+    int64_t scratch_floats; /* that a step should stay under, all workers together; it may be 0 */
     cpu_trail *trails;      /* one for each worker, or NULL */
 } cpu_machine;
 
 /* The best instruction set that this processor has, or the one called `name`: NULL if that cannot run here. */
 const cpu_isa *cpu_find_isa(const char *name);
 int64_t cpu_cache_bytes(void);
+
+/* How many threads can have `worker_floats` of scratch each: at least one. */
+static inline int64_t cpu_affordable_threads(const cpu_machine *machine, int64_t worker_floats) {
+    return cpu_max(1, cpu_min(machine->threads, machine->scratch_floats / cpu_max(1, worker_floats)));
+}
+
+static inline void cpu_for_tasks(const cpu_machine *machine, int64_t count, cpu_task *task, const void *context) {
+    cpu_pool_run(machine->pool, (int)machine->threads, count, task, context);
+}
 
 /* How many tasks to cut `work` into, where a unit is about one multiplication and addition of a float. */
 int64_t cpu_task_count(const cpu_machine *machine, double work);

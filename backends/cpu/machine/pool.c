@@ -16,29 +16,46 @@ enum {
     SPINS_BETWEEN_YIELDS = 256,
 };
 
+/* Handing out a job writes one cache line. Each member works out its own share, claims its tasks in a line of its own
+ * and reports in another, so the caller never waits for a thread that the system has not yet run. */
 typedef struct {
-    alignas(CACHE_LINE) atomic_int_fast64_t next; /* the first task of this share that nobody has taken */
-    int64_t end;
+    alignas(CACHE_LINE) _Atomic uint64_t
+        claimed; /* the tasks of this share that are taken, counted from its job's `base` */
+    alignas(CACHE_LINE) _Atomic uint64_t done; /* the tasks that this member has ever run */
     cpu_pool *pool;
     pthread_t thread;
 } member;
 
-struct cpu_pool {
-    /* Odd while a job is open. A helper enters by raising `helping` and then finding the job still open, so the
-     * caller never waits for a thread that the system has not yet run. */
-    alignas(CACHE_LINE) atomic_uint phase;
+typedef struct {
+    uint64_t base; /* the tasks of all earlier jobs, which also tells this one from them */
+    int64_t count;
+    int workers;
     cpu_task *task;
     const void *context;
+} job;
+
+struct cpu_pool {
+    /* A sequence lock: odd while the job is being written. */
+    alignas(CACHE_LINE) atomic_uint phase;
+    _Atomic uint64_t base;
+    _Atomic int64_t count;
+    atomic_int workers;
+    _Atomic(cpu_task *) task;
+    _Atomic(const void *) context;
     atomic_bool stopping;
-    alignas(CACHE_LINE) atomic_int helping;
+
     alignas(CACHE_LINE) atomic_int sleeping;
     pthread_mutex_t lock;
     pthread_cond_t wake;
     int size;
-    int started;    /* members with a live thread, the caller included */
-    unsigned forks; /* `fork_count` when those threads were started */
+    int started;                         /* members with a live thread, the caller included */
+    unsigned forks;                      /* `fork_count` when those threads were started */
+    alignas(CACHE_LINE) uint64_t issued; /* the tasks of all jobs so far */
     member members[];
 };
+
+#define PEEK(object) atomic_load_explicit(&(object), memory_order_acquire)
+#define POST(object, value) atomic_store_explicit(&(object), value, memory_order_release)
 
 static atomic_uint fork_count;
 
@@ -64,14 +81,27 @@ static bool spin(unsigned *turns) {
     return true;
 }
 
-static void take_tasks(cpu_pool *pool, int worker) {
-    for (int turn = 0; turn < pool->size; turn++) {
-        member *owner = &pool->members[(worker + turn) % pool->size];
-        while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
-            int64_t index = atomic_fetch_add_explicit(&owner->next, 1, memory_order_relaxed);
-            if (index < owner->end) pool->task(pool->context, index, worker);
-        }
+/* Runs what is left of one member's share. A job that has ended has nothing left, however late a helper comes to it. */
+static void take_share(cpu_pool *pool, const job *work, int owner, int worker) {
+    const int64_t least = work->count / work->workers, longer = work->count % work->workers;
+    const int64_t first = owner * least + (owner < longer ? owner : longer);
+    const uint64_t end = work->base + (uint64_t)(least + (owner < longer));
+    _Atomic uint64_t *claimed = &pool->members[owner].claimed;
+    uint64_t done = 0;
+    for (uint64_t seen = PEEK(*claimed); seen < end;) {
+        const uint64_t next = seen > work->base ? seen : work->base;
+        if (!atomic_compare_exchange_weak(claimed, &seen, next + 1)) continue;
+        work->task(work->context, first + (int64_t)(next - work->base), worker);
+        seen = next + 1;
+        done++;
     }
+    if (done) POST(pool->members[worker].done, PEEK(pool->members[worker].done) + done);
+}
+
+/* Where each has one task, only the caller looks for those that are left. */
+static void take_tasks(cpu_pool *pool, const job *work, int worker) {
+    const int shares = worker == 0 || work->count > work->workers ? work->workers : 1;
+    for (int turn = 0; turn < shares; turn++) take_share(pool, work, (worker + turn) % work->workers, worker);
 }
 
 static unsigned await_change(cpu_pool *pool, unsigned seen) {
@@ -90,22 +120,34 @@ static unsigned await_change(cpu_pool *pool, unsigned seen) {
 static void *help(void *argument) {
     member *self = argument;
     cpu_pool *pool = self->pool;
+    const int worker = (int)(self - pool->members);
     for (unsigned phase = 0; !atomic_load(&pool->stopping);) {
         phase = await_change(pool, phase);
-        if (phase % 2 == 0) continue;
-        atomic_fetch_add(&pool->helping, 1);
-        if (atomic_load(&pool->phase) == phase) take_tasks(pool, (int)(self - pool->members));
-        atomic_fetch_sub(&pool->helping, 1);
+        const job work = {PEEK(pool->base), PEEK(pool->count), PEEK(pool->workers), PEEK(pool->task),
+                          PEEK(pool->context)};
+        if (phase % 2 == 0 && PEEK(pool->phase) == phase && worker < work.workers) take_tasks(pool, &work, worker);
     }
     return NULL;
 }
 
-static void advance_and_wake(cpu_pool *pool, unsigned phases) {
-    atomic_fetch_add(&pool->phase, phases);
+static void announce(cpu_pool *pool, const job *work) {
+    POST(pool->phase, PEEK(pool->phase) | 1);
+    POST(pool->base, work->base);
+    POST(pool->count, work->count);
+    POST(pool->workers, work->workers);
+    POST(pool->task, work->task);
+    POST(pool->context, work->context);
+    atomic_fetch_add(&pool->phase, 1);
     if (atomic_load(&pool->sleeping) == 0) return;
     pthread_mutex_lock(&pool->lock);
     pthread_cond_broadcast(&pool->wake);
     pthread_mutex_unlock(&pool->lock);
+}
+
+static uint64_t tasks_done(cpu_pool *pool) {
+    uint64_t total = 0;
+    for (int i = 0; i < pool->size; i++) total += PEEK(pool->members[i].done);
+    return total;
 }
 
 /* Also called in the child of a fork, which inherits the pool's memory but none of its threads. */
@@ -113,7 +155,8 @@ static void start_threads(cpu_pool *pool) {
     pool->forks = atomic_load(&fork_count);
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    atomic_store(&pool->helping, 0);
+    atomic_store(&pool->workers, 0);
+    atomic_store(&pool->members[0].done, PEEK(pool->members[0].done) + pool->issued - tasks_done(pool));
     atomic_store(&pool->sleeping, 0);
     /* The helpers inherit this mask, so signals go to the program's own threads, but for faults and a profiler's. */
     sigset_t blocked, before;
@@ -153,7 +196,7 @@ cpu_pool *cpu_pool_create(int threads) {
 void cpu_pool_destroy(cpu_pool *pool) {
     if (pool && pool->forks == atomic_load(&fork_count)) {
         atomic_store(&pool->stopping, true);
-        advance_and_wake(pool, 2);
+        announce(pool, &(job){0});
         for (int i = 1; i < pool->started; i++) pthread_join(pool->members[i].thread, NULL);
         pthread_cond_destroy(&pool->wake);
         pthread_mutex_destroy(&pool->lock);
@@ -163,21 +206,15 @@ void cpu_pool_destroy(cpu_pool *pool) {
 
 int cpu_pool_size(const cpu_pool *pool) { return pool->size; }
 
-void cpu_pool_run(cpu_pool *pool, int64_t count, cpu_task *task, const void *context) {
-    if (count <= 1 || !pool || pool->size == 1) {
+void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, const void *context) {
+    if (count <= 1 || workers == 1) {
         for (int64_t index = 0; index < count; index++) task(context, index, 0);
         return;
     }
     if (pool->forks != atomic_load(&fork_count)) start_threads(pool);
-    pool->task = task;
-    pool->context = context;
-    for (int64_t i = 0, begin = 0; i < pool->size; i++) {
-        atomic_store_explicit(&pool->members[i].next, begin, memory_order_relaxed);
-        begin += count / pool->size + (i < count % pool->size);
-        pool->members[i].end = begin;
-    }
-    advance_and_wake(pool, 1);
-    take_tasks(pool, 0);
-    atomic_fetch_add(&pool->phase, 1);
-    for (unsigned turns = 0; atomic_load(&pool->helping);) spin(&turns);
+    const job work = {pool->issued, count, count < workers ? (int)count : workers, task, context};
+    pool->issued += (uint64_t)count;
+    announce(pool, &work);
+    take_tasks(pool, &work, 0);
+    for (unsigned turns = 0; tasks_done(pool) != pool->issued;) spin(&turns);
 }

@@ -5,7 +5,7 @@
 
 typedef struct cpu_pool cpu_pool;
 
-/* `worker` is below the pool's size, and no two tasks that run at once share it. */
+/* `worker` is below the job's `workers`, and no two tasks that run at once share it. */
 typedef void cpu_task(const void *context, int64_t index, int worker);
 
 /* `threads` counts the caller; 0 means one for each processor that the caller may run on. NULL on failure. */
@@ -13,7 +13,6 @@ cpu_pool *cpu_pool_create(int threads);
 void cpu_pool_destroy(cpu_pool *pool);
 int cpu_pool_size(const cpu_pool *pool);
 
-/* Runs tasks 0 to `count` - 1 and returns when all have ended. Each worker starts on its own contiguous share, so
- * that successive layers find their data in the same core's cache, and then helps the others. A NULL pool is the
- * caller alone. */
-void cpu_pool_run(cpu_pool *pool, int64_t count, cpu_task *task, const void *context);
+/* Runs tasks 0 to `count` - 1 on the first `workers` threads, and returns when all have ended. Each starts on its own
+ * contiguous share, so that successive layers find their data in the same core's cache, and then helps the others. */
+void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, const void *context);

@@ -15,7 +15,7 @@ void cpu_pool_destroy(cpu_pool *pool) { (void)pool; }
 
 int cpu_pool_size(const cpu_pool *pool) { return pool->size; }
 
-void cpu_pool_run(cpu_pool *pool, int64_t count, cpu_task *task, const void *context) {
-    (void)pool;
+void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, const void *context) {
+    (void)pool, (void)workers;
     for (int64_t index = 0; index < count; index++) task(context, index, 0);
 }

@@ -106,7 +106,9 @@ static fv_tensor *chain(const cpu_machine *machine, const fv_node *expand, const
         planned.stages[stage] = cpu_conv_of(&all.stages[stage]);
     }
     if (project && !cpu_conv_is_product(&planned.stages[CPU_PROJECT])) return NULL;
-    return cpu_separable_plan(machine, &planned) ? apply(&cpu_separable_type, &all, project ? project : filter) : NULL;
+    return cpu_separable_plan(machine, &planned) && cpu_separable_pays(machine, &planned)
+               ? apply(&cpu_separable_type, &all, project ? project : filter)
+               : NULL;
 }
 
 /* The longest block that ends with `last`. */
