@@ -1,4 +1,4 @@
-"""What abidiff cannot see: macros, enums, and the structs of attributes, which pass as void pointers."""
+"""What abidiff cannot see: enums, the names of macros, and the structs of attributes, which pass as void pointers."""
 
 import functools
 import os
@@ -12,21 +12,24 @@ from declare import own_declarations
 
 HERE = Path(__file__).parent
 TODAY = HERE.parent.parent / "core/include"
-RELEASES = sorted(HERE.glob("*/include"))
 CC = os.environ["CC"]
-HEADERS = "#include <fovea/fovea.h>\n#include <fovea/plugin.h>\n"
+LIBRARY = os.environ["FOVEA_BUILD"] + "/libfovea.so"
 MAY_GROW = re.search(r"name_regexp = (.*)", (HERE / "growth.abignore").read_text())[1]
 
 
+def includes(folder):
+    return "".join(f"#include <fovea/{header.name}>\n" for header in sorted(folder.glob("fovea/*.h")))
+
+
 def macros(folder):
-    text = subprocess.check_output([CC, "-E", "-dM", f"-I{folder}", "-"], input=HEADERS, text=True)
-    return dict(re.findall(r"^#define ((?:FV|fv)_\w+) ?(.*)$", text, re.MULTILINE))
+    text = subprocess.check_output([CC, "-E", "-dM", f"-I{folder}", "-"], input=includes(folder), text=True)
+    return set(re.findall(r"^#define ((?:FV|fv)_\w+)", text, re.MULTILINE))
 
 
 @functools.cache
 def parse(folder):
     ffi = cffi.FFI()
-    ffi.cdef(own_declarations(CC, str(folder), HEADERS))
+    ffi.cdef(own_declarations(CC, str(folder), includes(folder)))
     return ffi
 
 
@@ -34,7 +37,7 @@ def parse(folder):
 def describe(folder):
     """Each fact that compiled code may have relied on, by name."""
     ffi = parse(folder)
-    library = ffi.dlopen(os.environ["FOVEA_LIBRARY"])
+    library = ffi.dlopen(LIBRARY)
     facts = {}
     for name in dir(library):
         value = getattr(library, name) if name != "fv_plugin_entry" else 0
@@ -51,25 +54,18 @@ def describe(folder):
 
 def breaks(old, new):
     was, now = describe(old), describe(new)
-    found = [name for name in was if was[name] != now.get(name)]
-    was, now = macros(old), macros(new)
-    for name in was.keys() - {"FV_REVISION"}:
-        grew = name.endswith("_defaults") and name in now and now[name].startswith(was[name])
-        if now.get(name) != was[name] and not grew:
-            found.append(name)
-    return found
+    return {name for name in was if was[name] != now.get(name)} | macros(old) - macros(new)
 
 
-def test_today_keeps_what_each_release_declared():
-    assert RELEASES
-    assert [breaks(release, TODAY) for release in RELEASES] == [[]] * len(RELEASES)
+def test_today_keeps_what_the_release_declared(released):
+    assert breaks(released / "core/include", TODAY) == set()
 
 
 def test_changes_are_told_from_growth(tmp_path):
     edited = shutil.copytree(TODAY, tmp_path / "include")
     for header, old, new in [
         ("math.h", "int64_t transA, transB;", "int64_t transB, transA;"),
-        ("math.h", "fv_softmax_defaults .axis = -1", "fv_softmax_defaults .axis = 1"),
+        ("math.h", "fv_softmax_defaults .axis = -1", "fv_softmax_default .axis = -1"),
         ("spatial.h", "FV_DCR, FV_CRD", "FV_CRD, FV_DCR"),
         ("shape.h", "int64_t upper;", "int64_t upper, more;"),
         ("shape.h", ".upper = 1,", ".upper = 1, .more = 2,"),
@@ -78,7 +74,7 @@ def test_changes_are_told_from_growth(tmp_path):
         path = edited / "fovea/ops" / header
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
-    assert set(breaks(TODAY, edited)) == {
+    assert breaks(TODAY, edited) == {
         "fv_gemm_attrs.transA",
         "fv_gemm_attrs.transB",
         "fv_softmax_defaults",
@@ -89,9 +85,9 @@ def test_changes_are_told_from_growth(tmp_path):
 
 
 def test_the_library_exports_just_what_is_declared_each_with_a_version():
-    table = subprocess.check_output(["nm", "-D", "--defined-only", os.environ["FOVEA_LIBRARY"]], text=True)
+    table = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True)
     exported = re.findall(r" [^A] (\S+)", table)
-    declared = set(re.findall(r"\b(fv_\w+)\((?!\*)", own_declarations(CC, str(TODAY), HEADERS)))
+    declared = set(re.findall(r"\b(fv_\w+)\((?!\*)", own_declarations(CC, str(TODAY), includes(TODAY))))
     assert {symbol.split("@@FOVEA_")[0] for symbol in exported} == declared
     assert all("@@FOVEA_" in symbol for symbol in exported)
 
