@@ -21,7 +21,7 @@ fuzz_target(options)
 fuzz_target(query)
 
 if(FOVEA_ONNX AND PROTOC_C)
-  fuzz_target(onnx ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/core/src/formats/onnx --encode=onnx.Model onnx.proto)
+  fuzz_target(onnx ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/core/src/onnx --encode=onnx.Model onnx.proto)
   set(generated ${PROJECT_BINARY_DIR}/core/generated)
   add_library(onnx_mutator OBJECT onnx_mutator.c ${generated}/onnx.pb-c.c)
   set_source_files_properties(${generated}/onnx.pb-c.c PROPERTIES GENERATED ON)

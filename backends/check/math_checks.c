@@ -21,7 +21,7 @@ static void rounding(maker *m) {
 }
 
 static void activation(maker *m) {
-    fv_activation_attrs attrs = *FV_ATTRS(hard_sigmoid, .alpha = (float)between(m, 1, 12) / 8, .beta = 0);
+    fv_activation_attrs attrs = *FV_SIZED(fv_activation_attrs, .alpha = (float)between(m, 1, 12) / 8);
     if (is(m, "HardSigmoid")) attrs.beta = (float)between(m, 1, 7) / 8;
     unary_in(m, &attrs, -4, 4);
 }

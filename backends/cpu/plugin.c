@@ -47,9 +47,10 @@ static bool is_quantized_weight(const fv_node *node) {
 }
 
 FV_PLUGIN(registrar) {
-    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
-                                                     .rewrite = cpu_rewrite, .folds_late = is_quantized_weight)));
-    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference")));
+    FV_TRY(fv_register_backend(registrar,
+                               FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu, .rewrite = cpu_rewrite,
+                                          .folds_late = is_quantized_weight, .roles = FV_BACKEND_DEFAULT)));
+    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
     FV_TRY(cpu_register_operators(registrar));
     FV_TRY(reference_register(registrar, "cpu"));
     FV_TRY(reference_register(registrar, "reference"));

@@ -5,8 +5,8 @@
 #ifndef CLI_FILE_H
 #define CLI_FILE_H
 
-#include "draft.h"
 #include "program.h"
+#include <fovea/draft.h>
 
 /* The axes of an image. Its channels are either planes or interleaved samples; the other axis has extent 1. */
 enum { IMAGE_PLANE, IMAGE_PAGE, IMAGE_ROW, IMAGE_COLUMN, IMAGE_SAMPLE, IMAGE_RANK };

@@ -33,9 +33,23 @@ typedef struct fv_strings {
 #define FV_ABSENT INT64_MIN
 
 /* An operator's attributes: FV_ATTRS(gemm, .transB = 1) is an fv_gemm_attrs that has fv_gemm_defaults elsewhere.
- * Overriding an earlier initialiser is how that works, so the warning against it is turned off. */
+ * Overriding an earlier initialiser is how that works, so the warning against it is turned off.
+ * The upper half of its struct_size is a tag for the kind, by which other operators refuse it. */
 #define FV_ATTRS(...) FV_ATTRS_OF(__VA_ARGS__, )
-#define FV_ATTRS_OF(kind, ...) FV_SIZED(fv_##kind##_attrs, fv_##kind##_defaults __VA_ARGS__)
+#define FV_ATTRS_OF(kind, ...)                                                                                         \
+    FV_SIZED(fv_##kind##_attrs, .struct_size = sizeof(fv_##kind##_attrs) | FV_TAG(#kind),                              \
+             fv_##kind##_defaults __VA_ARGS__)
+
+/* A hash of a name's length and of where some letters first come, since compilers take that for a constant. */
+#define FV_TAG(name)                                                                                                   \
+    ((1 + (FV_TAG_PART(name, 'a', 'c', 'd', 'e') * 61 + FV_TAG_PART(name, 'i', 'l', 'n', 'o') * 7 +                    \
+           FV_TAG_PART(name, 'p', 'r', 's', 't') + sizeof(name)) %                                                     \
+              65521)                                                                                                   \
+     << 4 * sizeof(size_t))
+#define FV_TAG_PART(name, a, b, c, d)                                                                                  \
+    (FV_TAG_REST(name, a) * 29 + FV_TAG_REST(name, b) * 853 + FV_TAG_REST(name, c) * 5003 +                            \
+     FV_TAG_REST(name, d) * 24407)
+#define FV_TAG_REST(name, letter) __builtin_strlen(__builtin_strchr(name "acdeilnoprst", letter))
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Winitializer-overrides"
 #elif !defined(__cplusplus)
@@ -70,8 +84,8 @@ typedef struct fv_value {
 
 #define FV_VALUE(kind, ...) (&(const fv_value){.type = FV_VALUE_##kind, __VA_ARGS__})
 
-/* `attrs` is the type's own struct, from FV_ATTRS, or NULL for the defaults; it is copied deeply. Refuses a value out
- * of range. FV_ERROR_NOT_FOUND for a type that is not registered. */
+/* `attrs` is the type's own struct, from FV_ATTRS, or NULL for the defaults; it is copied deeply. Refuses another
+ * type's struct and a value out of range. FV_ERROR_NOT_FOUND for a type that is not registered. */
 FV_API fv_status fv_operator_create(const char *type, const void *attrs, fv_operator **op);
 /* A copy of a subgraph as one operator, of type `name`. Its ports are the body's inputs and outputs, and its shapes,
  * fields and tiling come from the body. A backend with a kernel for `name` runs it whole; any other runs the body.

@@ -60,7 +60,9 @@ typedef struct fv_attr {
              const fv_array *: FV_VALUE_ARRAY, const fv_graph *: FV_VALUE_GRAPH)
 /* clang-format on */
 /* In a descriptor: the table, and the defaults of its struct, which any further initialisers override. */
-#define FV_ATTR_TABLE(table, ...) .attrs = (table), .attr_count = FV_COUNT(table), .defaults = FV_ATTRS(__VA_ARGS__)
+#define FV_ATTR_TABLE(table, ...) .attrs = (table), .attr_count = FV_COUNT(table), FV_DEFAULTS_OF(__VA_ARGS__, )
+#define FV_DEFAULTS_OF(kind, ...)                                                                                      \
+    .attr_tag = FV_TAG(#kind), .defaults = FV_SIZED(fv_##kind##_attrs, fv_##kind##_defaults __VA_ARGS__)
 
 /* ---- Tiling ---- */
 
@@ -83,15 +85,50 @@ FV_API fv_tensor *fv_crop_position_input(const fv_crop *crop, fv_dtype dtype, co
 
 /* ---- The descriptor ---- */
 
+/* Traits, for `flags`. Ask for these with fv_node_has(), and not for a type's name. */
 enum {
     FV_OP_ELEMENTWISE = 1 << 0, /* output i depends on element i of each input, broadcast from the last axis */
     FV_OP_VIEW = 1 << 1,        /* output 0 is the bytes of input 0: it needs no kernel */
     FV_OP_DYNAMIC = 1 << 2,     /* output shapes are found by running: infer gives types, the kernel allocates */
     FV_OP_PRIVATE = 1 << 3,     /* made by a rewrite: neither listed, imported nor exported */
-    FV_OP_SOURCE = 1 << 4,      /* Input and Producer */
+    FV_OP_SOURCE = 1 << 4,      /* one of the next two */
+    FV_OP_INPUT = 1 << 7,       /* an input of the graph */
+    FV_OP_PRODUCER = 1 << 8,    /* weights or another constant */
     FV_OP_UNKNOWN = 1 << 5,     /* a placeholder, imported before any plugin registered the type */
     FV_OP_STATISTIC = 1 << 6,   /* normalises by statistics over whole axes: tiling expands it to reach them */
+    FV_OP_ACTIVATION = 1 << 9,  /* an elementwise nonlinearity of input 0; any other inputs are its coefficients */
+    FV_OP_CAST = 1 << 10,       /* the values of input 0 in another element type */
+    FV_OP_SELECTION = 1 << 11,  /* outputs are some of the elements of input 0, chosen by their places */
+    FV_OP_JOIN = 1 << 12,       /* the inputs, one after another along the attribute `axis` */
+    FV_OP_INTEGER = 1 << 13,    /* sums products of 8-bit integers */
+
+    /* Each of the rest promises a function of <fovea/geometry.h>, and so is for built-in types only. */
+    FV_OP_WINDOW = 1 << 14,        /* fv_node_window() */
+    FV_OP_CONVOLUTION = 1 << 15,   /* a window with filters */
+    FV_OP_POOL = 1 << 16,          /* a window without, in which each channel keeps to itself */
+    FV_OP_SPREADS = 1 << 17,       /* a window that lies in the output, as in ConvTranspose */
+    FV_OP_PRODUCT = 1 << 18,       /* fv_node_product() */
+    FV_OP_REDUCTION = 1 << 19,     /* one result for all the elements along fv_node_reduced_axes() */
+    FV_OP_NORMALIZATION = 1 << 20, /* scales input 0 by statistics along fv_node_reduced_axes() */
+    FV_OP_GROUPED = 1 << 21,       /* a normalisation of each channel, or each group of them, in each sample */
+    FV_OP_TRANSPOSITION = 1 << 22, /* fv_node_permutation() */
+    FV_OP_SLICE = 1 << 23,         /* a selection by fv_node_slice() */
+    FV_OP_QUANTIZES = 1 << 24,     /* from real numbers to integers, by fv_node_quantization() */
+    FV_OP_DEQUANTIZES = 1 << 25,   /* and back */
+    FV_OP_RECURRENT = 1 << 26,     /* fv_node_recurrence() */
 };
+
+enum { FV_MOST_STATES = 4 };
+
+/* How a node goes on where it left off: run on the pieces of a sequence in turn, with each state fed back, it gives the
+ * pieces of output 0. The first piece takes the node's own initial states, connected or not. */
+typedef struct fv_continuation {
+    int64_t input_axis, output_axis; /* of time, in input 0 and in output 0 */
+    int64_t state_count;
+    struct {
+        int output, input; /* the port that gives the last state, and the one that takes it back in the same shape */
+    } states[FV_MOST_STATES];
+} fv_continuation;
 
 /* A type needs `infer` or `expand`. Every hook but `infer` sees a node whose shapes are known. */
 struct fv_operator_type {
@@ -142,6 +179,18 @@ struct fv_operator_type {
 
     /* NULL: one operation for each output element, and none for a view. */
     double (*arithmetic)(const fv_node *node);
+
+    /* In place of `field`, for a type whose outputs each read a part of their own. Tiling expands such a node. */
+    void (*field_of_output)(const fv_node *node, int output, const fv_region *region, fv_region inputs[]);
+
+    /* For a recurrent type: fills `how`, or returns false if this node cannot be continued. NULL: none can. */
+    bool (*continuation)(const fv_node *node, fv_continuation *how);
+
+    /* For a layer with weights: their axis that runs over the output's channels or columns, from the end if it is
+     * negative. It needs no shapes. NULL: the first. */
+    int64_t (*filter_axis)(const fv_node *node);
+
+    size_t attr_tag; /* tells its struct of attributes from others; FV_ATTR_TABLE sets it */
 };
 
 #define FV_OPERATOR_TYPE(...) FV_SIZED(fv_operator_type, __VA_ARGS__)
@@ -151,6 +200,9 @@ FV_API const fv_port *fv_operator_type_input(const fv_operator_type *type, int i
 FV_API const fv_port *fv_operator_type_output(const fv_operator_type *type, int index);
 
 /* ---- For hooks and kernels ---- */
+
+/* Whether its type has any of the traits. False for a NULL node. */
+FV_API bool fv_node_has(const fv_node *node, uint64_t traits);
 
 /* NULL or FV_NO_DTYPE for an unconnected input; fv_input_data() also where the value is not a constant. */
 FV_API const fv_shape *fv_input_shape(const fv_node *node, int index);

@@ -139,6 +139,12 @@ typedef struct fv_device_limits {
     uint64_t flags;
 } fv_device_limits;
 
+/* Of the backends that declare a role, the first to be registered has it. */
+enum {
+    FV_BACKEND_DEFAULT = 1 << 0,   /* runs the plans whose options name no backend */
+    FV_BACKEND_REFERENCE = 1 << 1, /* computes constants, so its kernels work on host memory and need no context */
+};
+
 struct fv_backend {
     size_t struct_size;
     const char *name;
@@ -183,9 +189,11 @@ struct fv_backend {
     /* Copies within the device, for the cuts of a tile where it has no Slice. NULL: they pass through the host. */
     fv_status (*copy)(void *context, const fv_memory *target, const fv_memory *source);
 
-    /* Whether `rewrite` wants to see the inferred node even on constant inputs, as it may a DequantizeLinear. When the
-     * backend is a plan's first, such nodes are folded only after the rewrite. NULL: none. */
+    /* Whether `rewrite` wants to see the inferred node even on constant inputs, as it may a DequantizeLinear. When a
+     * plan lists the backend, such nodes are folded only after the rewrite. NULL: none. */
     bool (*folds_late)(const fv_node *node);
+
+    uint64_t roles;
 };
 
 typedef struct fv_backend fv_backend;

@@ -16,7 +16,7 @@ static uint64_t next_random(uint64_t *state) {
 
 static fv_status check_producer(const fv_tensor *weights) {
     FV_REQUIRE(weights, "the tensor to fill is NULL");
-    FV_REQUIRE(fv_node_is(fv_tensor_node(weights), "Producer"), "'%s' is not a producer", fv_tensor_name(weights));
+    FV_REQUIRE(fv_node_has(fv_tensor_node(weights), FV_OP_PRODUCER), "'%s' is not a producer", fv_tensor_name(weights));
     return FV_OK;
 }
 
@@ -42,10 +42,7 @@ fv_status fv_fill_constant(fv_tensor *weights, double value) { return fv_fill_un
 static bool inputs_come_first(const fv_tensor *weights) {
     if (!fv_tensor_consumer_count(weights)) return false;
     const fv_node *layer = fv_tensor_consumer(weights, 0, NULL);
-    fv_value transposed;
-    if (fv_node_is(layer, "Gemm") && !fv_operator_get(fv_node_operator(layer), "transB", &transposed))
-        return !transposed.integer;
-    return fv_node_is(layer, "MatMul") || fv_node_is(layer, "ConvTranspose");
+    return fv_node_type(layer)->filter_axis && fv_node_type(layer)->filter_axis(layer);
 }
 
 static fv_status fill_by_fans(fv_tensor *weights, bool count_outputs, uint64_t seed) {
@@ -74,7 +71,7 @@ fv_status fv_graph_fill(fv_graph *graph, uint64_t seed) {
     FV_TRY(fv_graph_status(graph));
     FV_EACH_NODE (node, graph) {
         fv_tensor *weights = fv_node_output(node, 0);
-        if (!fv_node_is(node, "Producer") || fv_tensor_data(weights)) continue;
+        if (!fv_node_has(node, FV_OP_PRODUCER) || fv_tensor_data(weights)) continue;
         const bool factor = is_factor(weights), filter = !factor && fv_tensor_shape(weights)->rank >= 2;
         FV_TRY(filter ? fv_fill_he(weights, next_random(&seed)) : fv_fill_constant(weights, factor));
     }

@@ -11,8 +11,8 @@ bool fv_tensor_is_constant(const fv_tensor *tensor) {
     while (tensor && count) {
         const fv_tensor *next = pending[--count];
         const fv_node *node = fv_tensor_node(next);
-        if (fv_tensor_data(next) || fv_node_is(node, "Producer")) continue;
-        if (!fv_node_input_count(node) || fv_node_type(node)->flags & FV_OP_UNKNOWN) return false;
+        if (fv_tensor_data(next) || fv_node_has(node, FV_OP_PRODUCER)) continue;
+        if (!fv_node_input_count(node) || fv_node_has(node, FV_OP_UNKNOWN)) return false;
         for (int i = 0; i < fv_node_input_count(node); i++) {
             if (!fv_node_input(node, i)) continue;
             if (seen++ == MOST_STEPS) return false;
@@ -36,7 +36,7 @@ static bool has_shape(const fv_tensor *x, const fv_shape *shape) {
 fv_tensor *fv_reshaped(fv_graph *graph, fv_tensor *x, const fv_shape *shape) {
     for (int i = 0; x && i < MOST_VIEWS && !has_shape(x, shape); i++) {
         const fv_node *view = fv_tensor_node(x);
-        if (!(fv_node_type(view)->flags & FV_OP_VIEW) || fv_tensor_port(x) != 0) break;
+        if (!fv_node_has(view, FV_OP_VIEW) || fv_tensor_port(x) != 0) break;
         x = fv_node_input(view, 0);
     }
     return has_shape(x, shape) ? x : fv_reshape(graph, x, shape);
@@ -44,7 +44,7 @@ fv_tensor *fv_reshaped(fv_graph *graph, fv_tensor *x, const fv_shape *shape) {
 
 /* The order of a Transpose of `rank` axes, which needs no shape. */
 static bool order_of(const fv_node *node, int64_t rank, int64_t order[]) {
-    if (!node || !fv_node_is(node, "Transpose")) return false;
+    if (!fv_node_has(node, FV_OP_TRANSPOSITION)) return false;
     const fv_ints perm = ((const fv_transpose_attrs *)fv_node_attrs(node))->perm;
     if (perm.count && perm.count != rank) return false;
     for (int64_t i = 0; i < rank; i++) order[i] = perm.count ? perm.values[i] : rank - 1 - i;

@@ -1,5 +1,6 @@
 #include "prune.h"
 
+#include <fovea/operator_type.h>
 #include <stdlib.h>
 
 bool node_is_read(const fv_node *node) {
@@ -8,7 +9,7 @@ bool node_is_read(const fv_node *node) {
     return false;
 }
 
-static bool is_spare(const fv_node *node) { return !node_is_read(node) && !fv_node_is(node, "Input"); }
+static bool is_spare(const fv_node *node) { return !node_is_read(node) && !fv_node_has(node, FV_OP_INPUT); }
 
 typedef struct stack {
     fv_node **nodes;

@@ -75,7 +75,7 @@ static fv_status replace_view(const fv_view *view, stand_in_fn build, const void
     fv_graph *graph = fv_node_graph(fv_view_node(view, 0));
     FV_TRY(fv_graph_status(graph));
     for (int i = 0; i < fv_view_node_count(view); i++)
-        FV_REQUIRE(!fv_node_is(fv_view_node(view, i), "Input"), "the view holds the graph's input '%s'",
+        FV_REQUIRE(!fv_node_has(fv_view_node(view, i), FV_OP_INPUT), "the view holds the graph's input '%s'",
                    fv_node_name(fv_view_node(view, i)));
     FV_TRY(check_no_return(graph, view));
 

@@ -51,7 +51,7 @@ static bool build(const fv_match *match, void *by) {
 
     /* An output of the graph keeps a node of its own. */
     if (r->replacement && fv_tensor_is_output(old) &&
-        (fv_tensor_is_output(r->replacement) || fv_node_is(fv_tensor_node(r->replacement), "Input")))
+        (fv_tensor_is_output(r->replacement) || fv_node_has(fv_tensor_node(r->replacement), FV_OP_INPUT)))
         r->replacement = fv_apply(r->graph, "Identity", NULL, FV_INPUTS(r->replacement));
 
     if (r->replacement)
@@ -76,7 +76,7 @@ fv_tensor *fv_match_replace_outputs(const fv_match *match, fv_tensor *const outp
 static fv_status adopt(const rewriter *r, const fv_node *old, fv_node **heir) {
     double most = -1;
     for (fv_node *node = fv_node_next(r->mark); node; node = fv_node_next(node)) {
-        if (fv_node_type(node)->flags & FV_OP_SOURCE) continue;
+        if (fv_node_has(node, FV_OP_SOURCE)) continue;
         if (backend_of(old)) FV_TRY(fv_node_set_backend(node, backend_of(old)));
         if (fv_node_arithmetic(node) < most || fv_tensor_is_constant(fv_node_output(node, 0))) continue;
         most = fv_node_arithmetic(node);
@@ -107,7 +107,7 @@ static fv_status rewrite_nodes(fv_graph *graph, const fv_rule rules[], const pat
     for (int64_t left = fv_graph_node_count(graph); left > 0; left--) {
         fv_node *node = next;
         next = fv_node_next(node);
-        if (fv_node_type(node)->flags & FV_OP_SOURCE || !node_is_read(node)) continue;
+        if (fv_node_has(node, FV_OP_SOURCE) || !node_is_read(node)) continue;
         for (r.rule = rules; r.rule->query; r.rule++) {
             bool accepted = false;
             FV_TRY(pattern_search(&state, &patterns[r.rule - rules], node, &accepted));

@@ -67,7 +67,7 @@ static void list_inputs(fv_view *view) {
         for (int port = 0; port < fv_node_input_count(view->nodes[i]); port++) {
             fv_tensor *input = fv_node_input(view->nodes[i], port);
             if (!input || view_has(view, fv_tensor_node(input))) continue;
-            const bool parameter = fv_node_is(fv_tensor_node(input), "Producer");
+            const bool parameter = fv_node_has(fv_tensor_node(input), FV_OP_PRODUCER);
             list[count] = (entry){fv_tensor_id(input), count + (parameter ? parameters : 0), input};
             count++;
         }
@@ -159,7 +159,7 @@ static fv_tensor *copy_of(const fv_view *view, const fv_graph *block, fv_node *c
 
 static fv_status copy_nodes(const fv_view *view, fv_graph *block, fv_node *copies[]) {
     for (int i = 0; i < view->node_count; i++) {
-        FV_REQUIRE(!fv_node_is(view->nodes[i], "Input"), "the view holds the graph's input '%s'",
+        FV_REQUIRE(!fv_node_has(view->nodes[i], FV_OP_INPUT), "the view holds the graph's input '%s'",
                    fv_node_name(view->nodes[i]));
         FV_TRY(fv_node_clone(view->nodes[i], FV_SHARE_WEIGHTS, &copies[i]));
         const fv_status status = fv_graph_add(block, copies[i]);

@@ -114,7 +114,7 @@ static fv_status splice(fv_graph *graph, const fv_graph *body, fv_tensor *const 
     fv_node_list order = {0};
     fv_status status = fv_graph_order(body, &order);
     for (size_t i = 0; !status && i < order.count; i++)
-        if (!fv_node_is(order.items[i], "Input")) status = splice_node(graph, order.items[i], twins);
+        if (!fv_node_has(order.items[i], FV_OP_INPUT)) status = splice_node(graph, order.items[i], twins);
     free(order.items);
     return status;
 }

@@ -38,7 +38,7 @@ fv_status fv_effort_end(fv_status status) {
 static void allow_for(const fv_graph *graph) {
     FV_EACH_NODE (node, graph) {
         const fv_blob *value = fv_node_output(node, 0)->value;
-        const double bytes = value && !value->computed && fv_node_is_producer(node) ? (double)value->bytes : 0;
+        const double bytes = value && !value->computed && fv_node_has(node, FV_OP_PRODUCER) ? (double)value->bytes : 0;
         for (int cost = 0; cost < FV_COST_COUNT; cost++)
             effort.allowed[cost] += rules[cost].each_node + rules[cost].each_weight_byte * bytes;
         allow_for(node->op->body);

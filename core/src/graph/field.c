@@ -66,8 +66,8 @@ fv_status fv_field_of(const fv_node *node, int output, const fv_region *region, 
     if (type->field) {
         const fv_region box = on_first_output(node, output, region);
         type->field(node, &box, inputs);
-    } else if (type->flags & FV_OP_FIELD_BY_OUTPUT) {
-        ((const fv_field_by_output *)type->family)->field(node, output, region, inputs);
+    } else if (type->field_of_output) {
+        type->field_of_output(node, output, region, inputs);
     } else if (type->expand) {
         fv_expansion expansion = {0};
         status = fv_expansion_create(node, &expansion);

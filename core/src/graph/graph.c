@@ -149,7 +149,7 @@ fv_status fv_graph_add(fv_graph *graph, fv_node *node) {
     for (fv_node *next = node; next; next = next->next) {
         FV_TRY(fv_node_register(next));
         VECTOR_EACH (output, &next->outputs) FV_TRY(fv_tensor_register(*output));
-        if (fv_node_is(next, "Input")) FV_TRY(vector_push(&graph->inputs, next->outputs.items[0]));
+        if (fv_node_has(next, FV_OP_INPUT)) FV_TRY(vector_push(&graph->inputs, next->outputs.items[0]));
     }
     return FV_OK;
 }
@@ -214,7 +214,7 @@ fv_status fv_graph_sort(fv_graph *graph) {
 fv_status fv_remove_dead_nodes(fv_graph *graph) {
     FV_TRY(fv_graph_sort(graph));
     EACH_NODE_BACKWARDS (node, graph) {
-        bool used = fv_node_is(node, "Input");
+        bool used = fv_node_has(node, FV_OP_INPUT);
         VECTOR_EACH (output, &node->outputs) used |= fv_tensor_is_used(*output);
         if (!used) fv_node_destroy(node);
     }

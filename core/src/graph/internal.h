@@ -115,12 +115,6 @@ struct fv_graph {
 
 /* ---- Operators ---- */
 
-/* A flag for a type whose outputs each read a part of their own, which `field` cannot say. Its family is this. */
-#define FV_OP_FIELD_BY_OUTPUT ((uint64_t)1 << 63)
-typedef struct fv_field_by_output {
-    void (*field)(const fv_node *node, int output, const fv_region *region, fv_region inputs[]);
-} fv_field_by_output;
-
 /* A placeholder that takes any ports and attributes, and becomes the real thing once a plugin registers the type. */
 fv_status fv_operator_create_unknown(const char *domain, const char *type, fv_operator **op);
 bool fv_operator_attr_is_default(const fv_operator *op, int index);
@@ -144,10 +138,6 @@ static inline size_t fv_tensor_bytes(const fv_tensor *tensor) {
     return (size_t)fv_shape_count(&tensor->shape) * fv_dtype_size(tensor->dtype);
 }
 
-static inline bool fv_node_has(const fv_node *node, uint64_t flags) { return node->type->flags & flags; }
-static inline bool fv_node_is_producer(const fv_node *node) {
-    return fv_node_has(node, FV_OP_SOURCE) && fv_node_is(node, "Producer");
-}
 static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
     return fv_operator_type_input(node->type, port)->flags & flags;
 }

@@ -28,6 +28,8 @@ fv_node *fv_node_previous(const fv_node *node) {
     return node->previous;
 }
 
+bool fv_node_has(const fv_node *node, uint64_t traits) { return node && node->type->flags & traits; }
+
 bool fv_node_is(const fv_node *node, const char *type) {
     return node && !fv_node_has(node, FV_OP_UNKNOWN) && !strcmp(node->type->name, type);
 }
@@ -131,7 +133,7 @@ static void leave_graph(fv_node *node) {
     *(node->previous ? &node->previous->next : &graph->first) = node->next;
     *(node->next ? &node->next->previous : &graph->last) = node->previous;
     graph->node_count--;
-    for (size_t i = graph->inputs.count; fv_node_is(node, "Input") && i-- > 0;) {
+    for (size_t i = graph->inputs.count; fv_node_has(node, FV_OP_INPUT) && i-- > 0;) {
         if (graph->inputs.items[i]->node != node) continue;
         vector_remove(&graph->inputs, i);
         break;
@@ -217,7 +219,7 @@ static fv_status rename_node(fv_node *node, const char *name) {
 /* Turns a producer "OLD.weight" of a node "OLD" into "NEW.weight". */
 static fv_status rename_parameter(fv_tensor *tensor, const char *old, const char *name) {
     const size_t length = strlen(old);
-    if (!tensor->name || !fv_node_is_producer(tensor->node)) return FV_OK;
+    if (!tensor->name || !fv_node_has(tensor->node, FV_OP_PRODUCER)) return FV_OK;
     if (strncmp(tensor->name, old, length) != 0 || tensor->name[length] != '.') return FV_OK;
     char *renamed = NULL;
     FV_TRY(fv_format(&renamed, "%s%s", name, tensor->name + length));

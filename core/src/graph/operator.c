@@ -110,18 +110,38 @@ static fv_status finish(fv_operator **op, fv_status status) {
     return status;
 }
 
+/* The size of a struct of attributes, without its tag. */
+static size_t size_of(const void *attrs) { return *(const size_t *)attrs & SIZE_MAX >> 4 * sizeof(size_t); }
+
+/* A struct that has no tag, being older than tags or made by hand, must have a size that this type's has had. */
+static bool is_own_struct(const fv_operator_type *type, const void *attrs) {
+    const size_t size = size_of(attrs), tag = *(const size_t *)attrs - size;
+    if (tag && type->attr_tag) return tag == type->attr_tag;
+    for (size_t i = 0; i < type->attr_count; i++)
+        if (type->attrs[i].offset >= size && !type->attrs[i].since) return false;
+    return true;
+}
+
 static fv_status fill_attrs(fv_operator *op, const void *attrs) {
     const fv_operator_type *type = op->type;
     if (!type->defaults) {
         FV_REQUIRE(!attrs, "%s has no attributes", type->name);
         return FV_OK;
     }
-    const size_t size = *(const size_t *)type->defaults;
+    const size_t size = size_of(type->defaults);
+    if (attrs) {
+        FV_REQUIRE(size_of(attrs) >= sizeof size, "the struct_size of %s is not set: make the struct with its macro",
+                   type->name);
+        FV_REQUIRE(is_own_struct(type, attrs), "the attributes given to %s are another operator's", type->name);
+        FV_REQUIRE(size_of(attrs) <= size, "the attributes given to %s are another operator's, or of a newer release",
+                   type->name);
+    }
     char *given = NULL;
     FV_TRY(fv_new(given, 2 * size));
     op->attrs = given; /* the first half gets owned copies of what the second borrows */
     given = memcpy(given + size, type->defaults, size);
-    FV_TRY(fv_copy_sized(given, size, attrs, type->name));
+    if (attrs) memcpy(given, attrs, size_of(attrs));
+    memcpy(given, &size, sizeof size);
     memcpy(op->attrs, given, size);
     for (size_t i = 0; i < type->attr_count; i++) fv_value_store(&type->attrs[i], op->attrs, &(fv_value){.ints = {0}});
     for (size_t i = 0; i < type->attr_count; i++)

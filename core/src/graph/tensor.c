@@ -7,7 +7,7 @@ const char *fv_tensor_name(const fv_tensor *tensor) { return tensor->name ? tens
 int64_t fv_tensor_id(const fv_tensor *tensor) { return tensor->id; }
 fv_dtype fv_tensor_dtype(const fv_tensor *tensor) { return tensor ? tensor->dtype : FV_NO_DTYPE; }
 const fv_shape *fv_tensor_declared_shape(const fv_tensor *tensor) {
-    return fv_node_is_producer(tensor->node) ? fv_tensor_shape(tensor) : tensor->declared_shape;
+    return fv_node_has(tensor->node, FV_OP_PRODUCER) ? fv_tensor_shape(tensor) : tensor->declared_shape;
 }
 fv_dtype fv_tensor_declared_dtype(const fv_tensor *tensor) { return tensor->declared_dtype; }
 const void *fv_tensor_data(const fv_tensor *tensor) { return tensor && tensor->value ? tensor->value->data : NULL; }
@@ -79,10 +79,10 @@ fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *s
     size_t bytes = 0;
     if (fv_shape_bytes(&filled, dtype ? dtype : FV_U8, &bytes))
         return fv_fail(FV_ERROR_INVALID, "'%s': %s", fv_tensor_name(tensor), fv_last_error());
-    FV_REQUIRE(!fv_node_is_producer(tensor->node) || (knowledge == FV_SHAPE_KNOWN && !tensor->value),
+    FV_REQUIRE(!fv_node_has(tensor->node, FV_OP_PRODUCER) || (knowledge == FV_SHAPE_KNOWN && !tensor->value),
                "producer '%s' needs a type and a fixed shape, before it has values", fv_tensor_name(tensor));
     fv_shape *declared = NULL;
-    if (shape && !fv_node_is_producer(tensor->node)) {
+    if (shape && !fv_node_has(tensor->node, FV_OP_PRODUCER)) {
         FV_TRY(fv_new(declared, 1));
         *declared = *shape;
     }
@@ -101,7 +101,7 @@ fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *s
 /* A producer made alone takes the type and shape of its first values. */
 static fv_status check_values(fv_tensor *tensor, const fv_array *array, size_t *bytes) {
     FV_REQUIRE(tensor && array, "setting weights needs a tensor and an array");
-    FV_REQUIRE(fv_node_is_producer(tensor->node), "'%s' is not a producer, so it has no values to set",
+    FV_REQUIRE(fv_node_has(tensor->node, FV_OP_PRODUCER), "'%s' is not a producer, so it has no values to set",
                fv_tensor_name(tensor));
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, bytes));
     FV_REQUIRE(array->data || !*bytes, "the array for '%s' has no data", fv_tensor_name(tensor));

@@ -8,9 +8,9 @@ static fv_status infer_source(fv_node *node) {
     return FV_OK;
 }
 
-#define SOURCE .outputs = FV_PORTS({"output"}), .flags = FV_OP_SOURCE, .infer = infer_source
-OPERATORS(source, {.name = "Input", .doc = "An input of the graph", SOURCE},
-          {.name = "Producer", .doc = "Weights or another constant", SOURCE});
+#define SOURCE(trait) .outputs = FV_PORTS({"output"}), .flags = FV_OP_SOURCE | (trait), .infer = infer_source
+OPERATORS(source, {.name = "Input", .doc = "An input of the graph", SOURCE(FV_OP_INPUT)},
+          {.name = "Producer", .doc = "Weights or another constant", SOURCE(FV_OP_PRODUCER)});
 
 #define FAMILY(name) extern const fv_operator_type fv_ops_##name[];
 #include "ops/list.h"

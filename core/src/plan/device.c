@@ -1,13 +1,12 @@
 /* Opens the devices that options name, and knows their limits. */
 #include "options/options.h"
 #include "plan/engine.h"
+#include "platform/machine.h"
 #include "registrar/registrar.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <time.h>
-#include <unistd.h>
 
 enum { MOST_THREADS = 4096, POLL_MS = 50 };
 
@@ -15,18 +14,6 @@ static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a)
 
 static uint64_t device_budget(const fv_options *options) {
     return lesser_limit(options->memory, options->device_memory);
-}
-
-/* What the machine, the container and the process limits allow. */
-static uint64_t machine_memory(void) {
-    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_AS, &limit)) bytes = lesser_limit(bytes, limit.rlim_cur / 2); /* stacks and heaps map more */
-    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
-    char text[32];
-    if (file && fgets(text, sizeof text, file)) bytes = lesser_limit(bytes, strtoull(text, NULL, 10));
-    if (file) fclose(file);
-    return bytes;
 }
 
 static fv_status check_options(fv_options *options) {
@@ -48,20 +35,28 @@ static bool poll_outer(void *engine, double done) {
     return !fv_engine_poll(engine);
 }
 
+static bool awaits_rewrite(void *listed, const fv_node *node) {
+    VECTOR_EACH (device, (fv_device_list *)listed)
+        if (!node->graph->rewritten && (*device)->backend->folds_late && (*device)->backend->folds_late(node))
+            return true;
+    return false;
+}
+
 fv_status fv_engine_open(fv_engine *engine, const fv_options *options) {
     fv_options given = {.struct_size = sizeof given};
     FV_TRY(fv_copy_sized(&given, sizeof given, options, "the options"));
     FV_TRY(check_options(&given));
     engine->options = given;
-    engine->options.backend = strdup(given.backend ? given.backend : "cpu");
+    engine->options.backend = strdup(given.backend ? given.backend : fv_backend_with(FV_BACKEND_DEFAULT));
     engine->options.spill_folder = strdup(given.spill_folder ? given.spill_folder : ".");
     if (!engine->options.backend || !engine->options.spill_folder) return fv_out_of_memory();
     engine->nested = *FV_OPTIONS(.backend = engine->options.backend, .threads = given.threads,
                                  .precision = given.precision, .flags = given.flags & FV_NO_SPILL,
                                  .memory = given.memory, .spill_folder = engine->options.spill_folder,
                                  .progress = given.progress ? poll_outer : NULL, .progress_user = engine);
+    engine->folding = (fv_folding){.defers = awaits_rewrite, .user = &engine->listed};
     engine->host = (fv_device){.home = &engine->host, .limits.alignment = FV_ALIGNMENT};
-    engine->host_limit = given.memory ? given.memory : machine_memory() / 4 * 3;
+    engine->host_limit = given.memory ? given.memory : fv_machine_memory() / 4 * 3;
     return fv_engine_find_devices(engine, engine->options.backend, &engine->listed);
 }
 
@@ -168,7 +163,7 @@ fv_status fv_engine_progress(fv_engine *engine, double done) {
 }
 
 void fv_engine_sweep(fv_engine *engine) {
-    fv_sweep_folded(engine);
+    fv_sweep_folded(&engine->folding);
     fv_sweep_weights(&engine->host);
     VECTOR_EACH (device, &engine->devices) fv_sweep_weights(*device);
 }

@@ -2,9 +2,8 @@
 #ifndef FOVEA_ENGINE_H
 #define FOVEA_ENGINE_H
 
-#include "graph/internal.h"
-
-#include <fovea/plugin.h>
+#include "folding/fold.h"
+#include "graph/call.h"
 
 typedef struct fv_device {
     const fv_backend *backend;
@@ -29,7 +28,7 @@ typedef struct fv_engine {
     fv_device host;
     fv_device_list devices; /* all that are open */
     fv_device_list listed;  /* those of the options, in their order */
-    struct fv_folded *folded;
+    fv_folding folding;
     uint64_t host_limit;   /* the user's budget, or a share of the machine */
     uint64_t arena_moves;  /* rises whenever an arena is reallocated */
     uint64_t weight_bytes; /* packed or uploaded so far */
@@ -83,53 +82,14 @@ fv_memory fv_arena_memory(const fv_device *home, uint64_t offset, uint64_t bytes
 
 /* ---- Kernels ---- */
 
-typedef struct fv_late_output {
-    fv_dtype dtype;
-    fv_block block;
-    fv_shape shape;
-} fv_late_output;
-
-struct fv_call {
-    const fv_node *node;
-    const fv_kernel *kernel;
-    fv_engine *engine;
-    fv_device *device;
-    fv_memory *inputs, *outputs, scratch;
-    fv_late_output *late; /* for each output of a dynamic operator */
-    void *state, *recording;
-    const char *label;
-    bool sizing;
-    uint64_t scratch_limit;
-    uint64_t packed, in_place; /* a bit for each of the first inputs */
-    VECTOR(struct fv_weight *) weights;
-};
-
-/* The best that accepts the node; the message of a refusal has each kernel's reason. */
-fv_status fv_select_kernel(const char *backend, const fv_node *node, const fv_kernel **kernel);
 /* Prepares a call whose node, kernel, engine and device are set, and gives its constant inputs their memory.
  * The caller releases it, also on failure. */
 fv_status fv_call_prepare(fv_call *call);
 void fv_call_release(fv_call *call);
 /* Whether the kernel reads that input from memory that the caller provides. */
 bool fv_call_reads(const fv_call *call, int input);
-/* Whether the node must be given memory for that output. */
-bool fv_node_writes(const fv_node *node, int output);
-bool fv_node_writes_nothing(const fv_node *node);
 
-/* The input's values in the memory of the call's device, uploaded once for the plan. */
-fv_status fv_call_share_constant(fv_call *call, int input, fv_memory *memory);
-void fv_call_drop_weights(fv_call *call);
 void fv_sweep_weights(fv_device *home);
-
-/* ---- Constants ---- */
-
-/* `engine` remembers what has been computed, for the graphs of other shapes; it may be NULL. */
-fv_status fv_infer(fv_engine *engine, fv_graph *graph);
-/* Infers, replaces constants by producers, and leaves the graph sorted and without dead nodes. */
-fv_status fv_fold(fv_engine *engine, fv_graph *graph, bool with_shapes);
-/* Computes a tensor that is marked constant. */
-fv_status fv_evaluate(fv_engine *engine, fv_tensor *tensor);
-void fv_sweep_folded(fv_engine *engine);
 
 /* ---- Placement ---- */
 

@@ -55,7 +55,7 @@ fv_status fv_place(fv_engine *engine, fv_graph *graph, fv_device *only) {
     bool expanded = true;
     for (int round = 0; expanded; round++) {
         FV_REQUIRE(round < MOST_ROUNDS, "operators are nested more than %d deep", MOST_ROUNDS);
-        FV_TRY(fv_fold(engine, graph, true));
+        FV_TRY(fv_fold(&engine->folding, graph, true));
         expanded = false;
         /* Backwards, since expansions join the end of the list and are folded before they are placed. */
         EACH_NODE_BACKWARDS (node, graph) {

@@ -28,7 +28,8 @@ void fv_sweep_weights(fv_device *home) {
     }
 }
 
-void fv_call_drop_weights(fv_call *call) {
+void fv_call_release(fv_call *call) {
+    fv_call_close(call);
     VECTOR_EACH (weight, &call->weights) (*weight)->users--;
     free(call->weights.items);
 }
@@ -82,23 +83,28 @@ static fv_status share(fv_call *call, uint64_t key, const fv_pack *pack, fv_memo
     return vector_push(&call->weights, weight);
 }
 
-fv_status fv_call_pack(fv_call *call, const fv_pack *pack, fv_memory *memory) {
-    fv_pack given = {0};
-    FV_TRY(fv_copy_sized(&given, sizeof given, pack, "a pack"));
-    FV_REQUIRE(given.key && given.fill, "a pack needs a key and a function that fills it");
-    uint64_t key = fv_hash_word(fv_hash_string(fv_hash_string(0, call->kernel->backend), given.key), given.bytes);
-    for (uint64_t rest = given.inputs; rest; rest &= rest - 1) {
-        const fv_tensor *input = fv_node_input(call->node, __builtin_ctzll(rest));
-        FV_REQUIRE(!input || input->value, "'%s' cannot be packed: it is not a constant", fv_tensor_name(input));
-        key = fv_hash_tensor(key, input);
-    }
-    call->packed |= given.inputs;
-    return share(call, key, &given, memory);
-}
-
-fv_status fv_call_share_constant(fv_call *call, int input, fv_memory *memory) {
+/* The input's values in the memory of the call's device, uploaded once for the plan. */
+static fv_status share_constant(fv_call *call, int input, fv_memory *memory) {
     const fv_blob *value = fv_node_input(call->node, input)->value;
     *memory = (fv_memory){value->data, 0, value->bytes};
     if (fv_is_host(call->device->home)) return FV_OK;
     return share(call, value->identity, FV_PACK(.bytes = value->bytes, .user = value->data), memory);
+}
+
+bool fv_call_reads(const fv_call *call, int input) {
+    return fv_call_needs(call, input) && !fv_input_data(call->node, input);
+}
+
+fv_status fv_call_prepare(fv_call *call) {
+    const fv_node *node = call->node;
+    call->context = call->device->context;
+    call->options = &call->engine->nested;
+    call->keep = share;
+    FV_TRY(fv_call_open(call));
+    for (int i = 0; i < fv_node_input_count(node); i++) {
+        const bool read_on_host = fv_input_has(node, i, FV_PORT_STATIC) && !fv_is_host(call->device->home);
+        if (fv_call_needs(call, i) && fv_input_data(node, i) && !read_on_host)
+            FV_TRY(share_constant(call, i, &call->inputs[i]));
+    }
+    return FV_OK;
 }

@@ -194,10 +194,18 @@ const char *fv_backend_name(int index) {
     return backend ? backend->name : NULL;
 }
 
+const char *fv_backend_with(uint64_t role) {
+    const fv_backend *backend = NULL;
+    for (int i = 0; (backend = item_at(&backends, i)); i++)
+        if (backend->roles & role) return backend->name;
+    return "";
+}
+
 fv_status fv_find_backend(const char *name, const fv_backend **backend) {
     *backend = look_up(&backends, name, 0);
     if (*backend) return FV_OK;
-    fv_set_error("unknown backend '%s'; the backends are:%s", name ? name : "", fv_backend_name(0) ? "" : " none");
+    fv_set_error(name && *name ? "unknown backend '%s'" : "no backend is named", name);
+    fv_set_error("%s; the backends are:%s", fv_last_error(), fv_backend_name(0) ? "" : " none");
     for (int i = 0; fv_backend_name(i); i++) fv_set_error("%s%s %s", fv_last_error(), i ? "," : "", fv_backend_name(i));
     for (int i = 0; fv_plugin_problem(i); i++) fv_set_error("%s; %s", fv_last_error(), fv_plugin_problem(i));
     return FV_ERROR_NOT_FOUND;

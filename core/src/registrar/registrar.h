@@ -14,6 +14,9 @@ void fv_registrar_unlock(void);
 /* Loads the plugins beside the library and in FOVEA_PLUGIN_PATH. */
 void fv_search_plugins(void);
 
+/* The name of the backend that has the role, or "" if none does. */
+const char *fv_backend_with(uint64_t role);
+
 /* The message for an unknown name lists the known ones, and the plugins that failed to load. */
 fv_status fv_find_backend(const char *name, const fv_backend **backend);
 

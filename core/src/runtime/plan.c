@@ -38,7 +38,7 @@ static fv_status find_gaps(fv_graph *graph, roll *unknown, roll *unset) {
     FV_EACH_NODE (node, graph) {
         FV_TRY(fv_node_resolve(node));
         if (fv_node_has(node, FV_OP_UNKNOWN)) enrol(unknown, node->type->domain, node->type->name);
-        if (fv_node_is_producer(node) && !fv_node_output(node, 0)->value)
+        if (fv_node_has(node, FV_OP_PRODUCER) && !fv_node_output(node, 0)->value)
             enrol(unset, NULL, fv_tensor_name(fv_node_output(node, 0)));
         FV_TRY(find_gaps(node->op->body, unknown, unset));
         for (int i = 0; i < fv_operator_attr_count(node->op); i++) {

@@ -39,7 +39,7 @@ static bool should_inline(const fv_node *node) {
 fv_status fv_specialise(fv_engine *engine, fv_graph *graph) {
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool inlined = false;
-        FV_TRY(fv_fold(engine, graph, true));
+        FV_TRY(fv_fold(&engine->folding, graph, true));
         EACH_NODE_BACKWARDS (node, graph) {
             if (!should_inline(node)) continue;
             FV_TRY(fv_node_expand(node));
@@ -73,7 +73,7 @@ static fv_status cut_selection(fv_plan *plan, fv_graph *graph) {
     if (fv_region_check(&plan->selection, &output->shape))
         return fv_fail(FV_ERROR_INVALID, "output '%s': %s", fv_graph_output_name(graph, 0), fv_last_error());
     FV_TRY(fv_graph_redirect_output(graph->outputs.items, fv_cut(graph, output, &plan->selection)));
-    return fv_fold(&plan->engine, graph, true);
+    return fv_fold(&plan->engine.folding, graph, true);
 }
 
 /* ---- Splitting off what must wait ---- */

@@ -88,7 +88,7 @@ static fv_status expand_all(fv_engine *engine, fv_graph *graph) {
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool expanded = false;
         FV_TRY(respell(graph));
-        FV_TRY(fv_fold(engine, graph, true));
+        FV_TRY(fv_fold(&engine->folding, graph, true));
         EACH_NODE_BACKWARDS (node, graph) {
             const fv_status status = tiles_better_expanded(engine, node) ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
             if (status && status != FV_ERROR_UNSUPPORTED) return status;

@@ -1,6 +1,6 @@
 #include "tiling/spill.h"
 
-#include "formats/io.h"
+#include "platform/file.h"
 
 #include <errno.h>
 #include <inttypes.h>

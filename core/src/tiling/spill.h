@@ -2,8 +2,8 @@
 #ifndef FOVEA_SPILL_H
 #define FOVEA_SPILL_H
 
-#include "draft.h"
 #include "plan/binding.h"
+#include <fovea/draft.h>
 
 /* Refuses a folder that is missing or has too little space. */
 fv_status fv_spill_check(const char *folder, uint64_t bytes);

@@ -84,7 +84,7 @@ static fv_status take_output(const fv_tile_builder *builder, const fv_stage *sta
                              fv_tensor *part) {
     const fv_region held = fv_held_box(builder->tiler, stage, output);
     const fv_shape shape = fv_region_shape(&held);
-    if (part && !fv_tensor_shape(part)) FV_TRY(fv_infer(builder->tiler->engine, builder->graph));
+    if (part && !fv_tensor_shape(part)) FV_TRY(fv_infer(&builder->tiler->engine->folding, builder->graph));
     FV_REQUIRE(fv_tensor_shape(part) && fv_shape_equal(&part->shape, &shape), "its crop for region %s has shape %s",
                fv_region_text(&held).text, fv_shape_text(fv_tensor_shape(part)).text);
     builder->parts[output->id] = part;

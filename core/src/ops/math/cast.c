@@ -54,7 +54,7 @@ static double no_arithmetic(const fv_node *node) {
 
 /* clang-format off */
 OPERATORS(cast,
-    {.name = "Cast", .doc = "Converts to another element type", ELEMENTWISE, FV_ATTR_TABLE(cast, cast),
+    {.name = "Cast", .doc = "Converts to another element type", ELEMENTWISE_AND(FV_OP_CAST), FV_ATTR_TABLE(cast, cast),
      .inputs = FV_PORTS({"input"}), .outputs = FV_PORTS({"output"}), .infer = infer_cast},
     {.name = "CastLike", .doc = "Converts to the element type of another tensor", FV_ATTR_TABLE(cast_like, cast),
      .inputs = FV_PORTS({"input"}, {"target_type", FV_PORT_SHAPE_ONLY}), .outputs = FV_PORTS({"output"}),

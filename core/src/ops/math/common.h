@@ -5,7 +5,9 @@
 #include "ops/ops.h"
 
 #define ML_DOMAIN "ai.onnx.ml"
-#define ELEMENTWISE .flags = FV_OP_ELEMENTWISE, .field = fv_field_elementwise, .crop = fv_crop_aligned
+#define ELEMENTWISE_AND(traits)                                                                                        \
+    .flags = FV_OP_ELEMENTWISE | (traits), .field = fv_field_elementwise, .crop = fv_crop_aligned
+#define ELEMENTWISE ELEMENTWISE_AND(0)
 #define AXIS_BIT(axis) (1U << (unsigned)(axis))
 
 /* ---- Checks ---- */

@@ -110,7 +110,7 @@ static void cum_sum_cover(const fv_node *node, fv_region *output, fv_region inpu
     }
 #define ARG(title, text)                                                                                               \
     {                                                                                                                  \
-        .name = (title), .doc = (text), FV_ATTR_TABLE(arg, arg), ALONG_AXIS,                                           \
+        .name = (title), .doc = (text), FV_ATTR_TABLE(arg, arg), .flags = FV_OP_REDUCTION, ALONG_AXIS,                 \
         .inputs = FV_PORTS({"data", 0, FV_NUMBER_TYPES}), .outputs = FV_PORTS({"reduced"}), .infer = infer_arg,        \
         .arithmetic = fv_arithmetic_of_input                                                                           \
     }

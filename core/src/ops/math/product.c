@@ -119,6 +119,11 @@ static void field(const fv_node *node, const fv_region *output, fv_region inputs
     factor_field(&b, &batch, output, output->rank - 1, &inputs[operands_of(node)->b]);
 }
 
+static int64_t filter_axis(const fv_node *node) {
+    const fv_gemm_attrs *attrs = fv_node_attrs(node); /* the others have no attributes */
+    return attrs ? !attrs->transB : -1;
+}
+
 static double arithmetic(const fv_node *node) {
     return 2 * (double)fv_node_product(node).depth * (double)fv_shape_count(fv_output_shape(node, 0));
 }
@@ -281,7 +286,8 @@ static fv_status expand_quantized(const fv_node *node, fv_graph *graph, fv_tenso
     return fv_graph_status(graph);
 }
 
-#define PRODUCT .crop = fv_crop_aligned, .arithmetic = arithmetic
+#define PRODUCT(traits)                                                                                                \
+    .flags = FV_OP_PRODUCT | (traits), .filter_axis = filter_axis, .crop = fv_crop_aligned, .arithmetic = arithmetic
 #define WEIGHTS (FV_PORT_PARAMETER | FV_PORT_LIKE_FIRST)
 #define SCALE(name)                                                                                                    \
     { name, FV_PORT_PARAMETER, FV_FLOAT_TYPES }
@@ -290,17 +296,19 @@ static fv_status expand_quantized(const fv_node *node, fv_graph *graph, fv_tenso
 
 /* clang-format off */
 OPERATORS(product,
-    {.name = "MatMul", .doc = "Matrix product, with batch axes that broadcast", PRODUCT, .family = &plain,
+    {.name = "MatMul", .doc = "Matrix product, with batch axes that broadcast", PRODUCT(0), .family = &plain,
      .inputs = FV_PORTS({"A", 0, FV_NUMBER_TYPES}, {"B", FV_PORT_LIKE_FIRST}), .outputs = FV_PORTS({"Y"}),
      .infer = infer_matmul, .field = field},
-    {.name = "Gemm", .doc = "alpha A B + beta C", PRODUCT, .family = &plain, FV_ATTR_TABLE(gemm, gemm),
+    {.name = "Gemm", .doc = "alpha A B + beta C", PRODUCT(0), .family = &plain, FV_ATTR_TABLE(gemm, gemm),
      .inputs = FV_PORTS({"A", 0, FV_NUMBER_TYPES}, {"B", WEIGHTS}, {"C", WEIGHTS | FV_PORT_OPTIONAL}),
      .outputs = FV_PORTS({"Y"}), .infer = infer_gemm, .expand = expand_gemm, .field = gemm_field},
-    {.name = "MatMulInteger", .doc = "Matrix product of bytes less their zero points", PRODUCT, .family = &integer,
+    {.name = "MatMulInteger", .doc = "Matrix product of bytes less their zero points",
+     PRODUCT(FV_OP_INTEGER), .family = &integer,
      .inputs = FV_PORTS({"A", 0, BYTE_TYPES}, {"B", 0, BYTE_TYPES}, ZERO("a_zero_point", FV_PORT_OPTIONAL),
                         ZERO("b_zero_point", FV_PORT_OPTIONAL)),
      .outputs = FV_PORTS({"Y"}), .infer = infer_integer, .expand = expand_integer, .field = integer_field},
-    {.name = "QLinearMatMul", .doc = "Matrix product of quantised tensors", PRODUCT, .family = &quantized,
+    {.name = "QLinearMatMul", .doc = "Matrix product of quantised tensors",
+     PRODUCT(FV_OP_INTEGER), .family = &quantized,
      .inputs = FV_PORTS({"a", 0, BYTE_TYPES}, SCALE("a_scale"), ZERO("a_zero_point", 0), {"b", 0, BYTE_TYPES},
                         SCALE("b_scale"), ZERO("b_zero_point", 0), SCALE("y_scale"), ZERO("y_zero_point", 0)),
      .outputs = FV_PORTS({"y"}), .infer = infer_quantized, .expand = expand_quantized, .field = integer_field});

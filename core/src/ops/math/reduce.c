@@ -92,12 +92,12 @@ static fv_status permute(const fv_node *node, const int64_t order[], fv_graph *g
         .arithmetic = fv_arithmetic_of_input, __VA_ARGS__                                                              \
     }
 #define ACCUMULATE(title, text, merge, expansion)                                                                      \
-    REDUCE(title, text, FV_NUMBER_TYPES, merge, .flags = FV_OP_STATISTIC, .expand = (expansion))
+    REDUCE(title, text, FV_NUMBER_TYPES, merge, .flags = FV_OP_REDUCTION | FV_OP_STATISTIC, .expand = (expansion))
 
 /* clang-format off */
 OPERATORS(reduce,
-    REDUCE("ReduceMax", "Largest element", FV_ALL_TYPES, FV_MERGE_MAX, .flags = 0),
-    REDUCE("ReduceMin", "Smallest element", FV_ALL_TYPES, FV_MERGE_MIN, .flags = 0),
+    REDUCE("ReduceMax", "Largest element", FV_ALL_TYPES, FV_MERGE_MAX, .flags = FV_OP_REDUCTION),
+    REDUCE("ReduceMin", "Smallest element", FV_ALL_TYPES, FV_MERGE_MIN, .flags = FV_OP_REDUCTION),
     ACCUMULATE("ReduceSum", "Sum", FV_MERGE_SUM, expand_wider),
     ACCUMULATE("ReduceMean", "Mean", FV_MERGE_MEAN, expand_mean),
     ACCUMULATE("ReduceProd", "Product", FV_MERGE_PRODUCT, expand_wider),

@@ -37,6 +37,8 @@ static fv_status infer_test(fv_node *node) { return fv_set_output(node, 0, FV_BO
 #define PORTS_INPUT(types) .inputs = FV_PORTS({"input", 0, types}), .outputs = FV_PORTS({"output"})
 #define FUNCTION(title, text, ...)                                                                                     \
     { .name = (title), .doc = (text), ELEMENTWISE, .infer = fv_infer_like_input, __VA_ARGS__ }
+#define ACTIVATION(title, text, ...)                                                                                   \
+    { .name = (title), .doc = (text), ELEMENTWISE_AND(FV_OP_ACTIVATION), .infer = fv_infer_like_input, __VA_ARGS__ }
 #define TEST(title, text, ...)                                                                                         \
     { .name = (title), .doc = (text), ELEMENTWISE, .infer = infer_test, __VA_ARGS__ }
 
@@ -61,29 +63,30 @@ OPERATORS(unary,
     FUNCTION("Atan", "Inverse tangent", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Sinh", "Hyperbolic sine", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Cosh", "Hyperbolic cosine", PORTS_INPUT(FV_FLOAT_TYPES)),
-    FUNCTION("Tanh", "Hyperbolic tangent", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Asinh", "Inverse hyperbolic sine", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Acosh", "Inverse hyperbolic cosine", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Atanh", "Inverse hyperbolic tangent", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Not", "Logical negation", PORTS_X(FV_TYPE(FV_BOOL))),
     FUNCTION("BitwiseNot", "Flips every bit", PORTS_X(FV_INTEGER_TYPES)),
 
-    FUNCTION("Relu", "max(x, 0)", PORTS_X(SIGNED_NUMBERS)),
-    FUNCTION("Sigmoid", "1 / (1 + exp(-x))", PORTS_X(FV_FLOAT_TYPES)),
-    FUNCTION("Softplus", "log(1 + exp(x))", PORTS_X(FV_FLOAT_TYPES)),
-    FUNCTION("Softsign", "x / (1 + abs(x))", PORTS_INPUT(FV_FLOAT_TYPES)),
-    FUNCTION("Mish", "x tanh(softplus(x))", PORTS_X(FV_FLOAT_TYPES)),
-    FUNCTION("HardSwish", "x clip(x / 6 + 1 / 2, 0, 1)", PORTS_X(FV_FLOAT_TYPES)),
-    FUNCTION("HardSigmoid", "clip(alpha x + beta, 0, 1)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(line, hard_sigmoid)),
-    FUNCTION("LeakyRelu", "alpha x below zero, else x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, leaky_relu)),
-    FUNCTION("Elu", "alpha (exp(x) - 1) below zero, else x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, elu)),
-    FUNCTION("Celu", "alpha Elu(x / alpha)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, celu)),
-    FUNCTION("Selu", "gamma Elu(x)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(selu, selu)),
-    FUNCTION("Swish", "x sigmoid(alpha x)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, swish)),
-    FUNCTION("Gelu", "x times the normal distribution at x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(gelu, gelu)),
-    FUNCTION("ThresholdedRelu", "x above alpha, else 0", PORTS_X(FV_FLOAT_TYPES),
-             FV_ATTR_TABLE(slope, thresholded_relu)),
-    FUNCTION("Shrink", "Moves values toward zero", PORTS_INPUT(FV_NUMBER_TYPES), FV_ATTR_TABLE(shrink, shrink)),
+    ACTIVATION("Relu", "max(x, 0)", PORTS_X(SIGNED_NUMBERS)),
+    ACTIVATION("Tanh", "Hyperbolic tangent", PORTS_INPUT(FV_FLOAT_TYPES)),
+    ACTIVATION("Sigmoid", "1 / (1 + exp(-x))", PORTS_X(FV_FLOAT_TYPES)),
+    ACTIVATION("Softplus", "log(1 + exp(x))", PORTS_X(FV_FLOAT_TYPES)),
+    ACTIVATION("Softsign", "x / (1 + abs(x))", PORTS_INPUT(FV_FLOAT_TYPES)),
+    ACTIVATION("Mish", "x tanh(softplus(x))", PORTS_X(FV_FLOAT_TYPES)),
+    ACTIVATION("HardSwish", "x clip(x / 6 + 1 / 2, 0, 1)", PORTS_X(FV_FLOAT_TYPES)),
+    ACTIVATION("HardSigmoid", "clip(alpha x + beta, 0, 1)", PORTS_X(FV_FLOAT_TYPES),
+               FV_ATTR_TABLE(line, hard_sigmoid)),
+    ACTIVATION("LeakyRelu", "alpha x below zero, else x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, leaky_relu)),
+    ACTIVATION("Elu", "alpha (exp(x) - 1) below zero, else x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, elu)),
+    ACTIVATION("Celu", "alpha Elu(x / alpha)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, celu)),
+    ACTIVATION("Selu", "gamma Elu(x)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(selu, selu)),
+    ACTIVATION("Swish", "x sigmoid(alpha x)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, swish)),
+    ACTIVATION("Gelu", "x times the normal distribution at x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(gelu, gelu)),
+    ACTIVATION("ThresholdedRelu", "x above alpha, else 0", PORTS_X(FV_FLOAT_TYPES),
+               FV_ATTR_TABLE(slope, thresholded_relu)),
+    ACTIVATION("Shrink", "Moves values toward zero", PORTS_INPUT(FV_NUMBER_TYPES), FV_ATTR_TABLE(shrink, shrink)),
     FUNCTION("Binarizer", "1 above a threshold, else 0", PORTS_X(FV_NUMBER_TYPES), FV_ATTR_TABLE(binarizer, binarizer),
              .domain = ML_DOMAIN),
 

@@ -308,20 +308,24 @@ static fv_status expand_rms(const fv_node *node, fv_graph *graph, fv_tensor *con
 #define ANY_FLOAT(name)                                                                                                \
     { name, FV_PORT_PARAMETER, FV_FLOAT_TYPES }
 #define LIKE_DATA (FV_PORT_PARAMETER | FV_PORT_LIKE_FIRST)
-#define STATISTIC(axes) .flags = FV_OP_STATISTIC, .family = &(const fv_along){axes}, .arithmetic = arithmetic
-#define TRAILING STATISTIC(trailing_axes), .field = trailing_field, .cover = fv_cover_along, .crop = fv_crop_aligned
-#define GROUPED STATISTIC(spatial_axes), .expand = expand_group, .field = group_field, .cover = group_cover
+#define STATISTIC(axes, traits)                                                                                        \
+    .flags = FV_OP_STATISTIC | FV_OP_NORMALIZATION | (traits), .family = &(const fv_along){axes},                      \
+    .arithmetic = arithmetic
+#define TRAILING STATISTIC(trailing_axes, 0), .field = trailing_field, .cover = fv_cover_along, .crop = fv_crop_aligned
+#define GROUPED                                                                                                        \
+    STATISTIC(spatial_axes, FV_OP_GROUPED), .expand = expand_group, .field = group_field, .cover = group_cover
 
 /* clang-format off */
 OPERATORS(normalize,
     {.name = "Moments", .doc = "Mean and variance over some axes", FV_ATTR_TABLE(moments, moments),
      .inputs = FV_PORTS(DATA("X")), .outputs = FV_PORTS({"mean"}, {"variance"}),
-     .flags = FV_OP_PRIVATE, .family = &(const fv_along){listed_axes}, .infer = infer_moments, .expand = expand_moments,
+     .flags = FV_OP_PRIVATE | FV_OP_REDUCTION, .family = &(const fv_along){listed_axes},
+     .infer = infer_moments, .expand = expand_moments,
      .field = fv_field_along, .crop = fv_crop_aligned, .reduction = merge_moments, .permute = permute_listed,
      .arithmetic = moments_arithmetic},
     {.name = "MeanVarianceNormalization", .doc = "Zero mean and unit variance over some axes, by default 0, 2 and 3",
      FV_ATTR_TABLE(moments, moments), .inputs = FV_PORTS(DATA("X")), .outputs = FV_PORTS({"Y"}),
-     STATISTIC(listed_axes), .infer = infer_mean_variance, .expand = expand_mean_variance, .field = fv_field_along,
+     STATISTIC(listed_axes, 0), .infer = infer_mean_variance, .expand = expand_mean_variance, .field = fv_field_along,
      .cover = fv_cover_along, .crop = fv_crop_aligned, .permute = permute_listed},
     {.name = "BatchNormalization", .doc = "Normalises each channel by stored statistics",
      FV_ATTR_TABLE(batch, batch_norm), .outputs = FV_PORTS({"Y"}),

@@ -180,6 +180,14 @@ static void cover(const fv_node *node, fv_region *output, fv_region inputs[], in
     field(node, output, inputs);
 }
 
+static bool continuation(const fv_node *node, fv_continuation *how) {
+    const fv_recurrent_attrs *attrs = fv_node_attrs(node);
+    const bool has_cell = ((const cell *)fv_node_type(node)->family)->gates == LSTM_GATES;
+    *how = (fv_continuation){
+        attrs->layout, attrs->layout, has_cell ? 2 : 1, {{1, FV_RNN_INITIAL_H}, {2, FV_RNN_INITIAL_C}}};
+    return attrs->direction == FV_FORWARD && !fv_node_input(node, FV_RNN_LENGTHS);
+}
+
 #define WEIGHTS (FV_PORT_PARAMETER | FV_PORT_LIKE_FIRST)
 #define STATE (FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST)
 /* clang-format off */
@@ -189,7 +197,8 @@ static void cover(const fv_node *node, fv_region *output, fv_region inputs[], in
 #define OUTPUTS {"Y", FV_PORT_OPTIONAL}, {"Y_h", FV_PORT_OPTIONAL}
 #define RECURRENT(table, ...)                                                                                          \
     FV_ATTR_TABLE(table, recurrent), .family = &(const cell){__VA_ARGS__}, .infer = infer, .expand = fv_unroll,        \
-    .field = field, .cover = cover, .crop = fv_crop_aligned, .arithmetic = arithmetic
+    .field = field, .cover = cover, .crop = fv_crop_aligned, .arithmetic = arithmetic, .continuation = continuation,   \
+    .flags = FV_OP_RECURRENT
 
 OPERATORS(recurrent,
     {.name = "RNN", .doc = "Simple recurrent layer", .inputs = FV_PORTS(INPUTS), .outputs = FV_PORTS(OUTPUTS),

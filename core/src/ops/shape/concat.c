@@ -1,6 +1,5 @@
 /* Concat, and Split which undoes it. */
 #include "common.h"
-#include "graph/internal.h"
 
 #include <stdlib.h>
 
@@ -136,12 +135,11 @@ OPERATORS(concat,
     {.name = "Concat", .doc = "Joins tensors along an axis",
      .inputs = FV_PORTS({"inputs", FV_PORT_VARIADIC | FV_PORT_LIKE_FIRST}), .outputs = FV_PORTS({"concat_result"}),
      FV_ATTR_TABLE(concat_attrs, concat), .infer = infer_concat, .field = field_concat, .cover = cover_concat,
-     .crop = crop_concat, .permute = permute_concat},
+     .flags = FV_OP_JOIN, .crop = crop_concat, .permute = permute_concat},
     {.name = "Split", .doc = "Cuts a tensor into parts along an axis",
      .inputs = FV_PORTS({"input"}, {"split", FV_PORT_STATIC | FV_PORT_OPTIONAL}),
      .outputs = FV_PORTS({"outputs", FV_PORT_VARIADIC}),
-     FV_ATTR_TABLE(split_attrs, split), .flags = FV_OP_FIELD_BY_OUTPUT,
-     .family = &(const fv_field_by_output){field_split},
+     FV_ATTR_TABLE(split_attrs, split), .flags = FV_OP_SELECTION, .field_of_output = field_split,
      .infer = infer_split, .expand = expand_split, .permute = permute_split});
 /* clang-format on */
 

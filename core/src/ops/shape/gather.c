@@ -213,7 +213,7 @@ static const fv_port outputs[] = {{"output"}, {0}};
 OPERATORS(gather,
     {.name = "Gather", .doc = "Picks slices along an axis", .inputs = gather_inputs, .outputs = outputs,
      FV_ATTR_TABLE(gather_attrs, gather), .infer = infer_gather, .field = field_gather, .cover = cover_gather,
-     .crop = fv_crop_aligned, .permute = permute_gather},
+     .flags = FV_OP_SELECTION, .crop = fv_crop_aligned, .permute = permute_gather},
     {.name = "GatherElements", .doc = "Picks an element along an axis for each index",
      .inputs = gather_inputs, .outputs = outputs, FV_ATTR_TABLE(gather_attrs, gather),
      .infer = infer_gather_elements, .field = field_gather_elements, .crop = fv_crop_aligned},

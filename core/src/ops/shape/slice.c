@@ -101,7 +101,8 @@ OPERATORS(slice,
      .inputs = FV_PORTS({"data"}, {"starts", FV_PORT_STATIC, INDEX_TYPES}, {"ends", FV_PORT_STATIC, INDEX_TYPES},
                         {"axes", FV_PORT_STATIC | FV_PORT_OPTIONAL, INDEX_TYPES},
                         {"steps", FV_PORT_STATIC | FV_PORT_OPTIONAL, INDEX_TYPES}),
-     .outputs = FV_PORTS({"output"}), .infer = infer, .field = field, .crop = crop, .permute = permute});
+     .outputs = FV_PORTS({"output"}), .flags = FV_OP_SELECTION | FV_OP_SLICE,
+     .infer = infer, .field = field, .crop = crop, .permute = permute});
 /* clang-format on */
 
 fv_tensor *fv_slice(fv_graph *graph, fv_tensor *x, int64_t axis, int64_t start, int64_t end, int64_t step) {

@@ -37,7 +37,8 @@ static const fv_attr attributes[] = {
 /* clang-format off */
 OPERATORS(transpose,
     {.name = "Transpose", .doc = "Reorders axes", .inputs = FV_PORTS({"data"}), .outputs = FV_PORTS({"transposed"}),
-     FV_ATTR_TABLE(attributes, transpose), .infer = infer, .field = field, .crop = fv_crop_aligned});
+     FV_ATTR_TABLE(attributes, transpose), .flags = FV_OP_TRANSPOSITION,
+     .infer = infer, .field = field, .crop = fv_crop_aligned});
 /* clang-format on */
 
 fv_tensor *fv_transpose(fv_graph *graph, fv_tensor *x, const fv_ints *order) {

@@ -132,6 +132,11 @@ fv_status fv_fixed_point_scale(double real_scale, int64_t bit_shift, int64_t *sc
     return FV_OK;
 }
 
+static int64_t second_axis(const fv_node *node) {
+    (void)node;
+    return 1;
+}
+
 static double arithmetic(const fv_node *node) {
     const window_form form = window_form_of(node);
     const fv_shape *w = fv_input_shape(node, form.weights);
@@ -335,27 +340,29 @@ static const fv_port fixed_point_inputs[] = {
     {0},
 };
 
-#define CONVOLUTION(form)                                                                                              \
-    .family = &(const window_family){form}, .field = field, .cover = cover, .arithmetic = arithmetic
+#define CONVOLUTION(form, traits)                                                                                      \
+    .flags = FV_OP_WINDOW | FV_OP_CONVOLUTION | (traits), .family = &(const window_family){form}, .field = field,      \
+    .cover = cover, .arithmetic = arithmetic
 
 /* clang-format off */
 OPERATORS(conv,
     {.name = "Conv", .doc = "Convolution over any number of spatial axes",
      .inputs = float_inputs, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(conv_attrs, conv),
-     CONVOLUTION(conv_form), .infer = infer_conv, .crop = crop_conv, .expand = expand_conv},
+     CONVOLUTION(conv_form, 0), .infer = infer_conv, .crop = crop_conv, .expand = expand_conv},
     {.name = "ConvDepthWise", .domain = "ai.fovea", .doc = "Convolution of each channel with filters of its own",
      .inputs = float_inputs, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(depthwise_attrs, conv_depthwise),
-     CONVOLUTION(depthwise_form), .infer = infer_depthwise, .crop = crop_depthwise, .expand = expand_depthwise},
+     CONVOLUTION(depthwise_form, 0), .infer = infer_depthwise, .crop = crop_depthwise, .expand = expand_depthwise},
     {.name = "ConvTranspose", .doc = "The transpose of a convolution, which upsamples by its stride",
      .inputs = float_inputs, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(transposed_attrs, conv_transpose),
-     CONVOLUTION(transposed_form), .infer = infer_conv, .crop = crop_transposed},
+     CONVOLUTION(transposed_form, FV_OP_SPREADS), .filter_axis = second_axis,
+     .infer = infer_conv, .crop = crop_transposed},
     {.name = "ConvInteger", .doc = "Convolution of 8-bit integers, summed in int32",
      .inputs = integer_inputs, .outputs = FV_PORTS({"y"}), FV_ATTR_TABLE(quantised_attrs, conv),
-     CONVOLUTION(conv_form), .infer = infer_integer, .crop = crop_conv},
+     CONVOLUTION(conv_form, FV_OP_INTEGER), .infer = infer_integer, .crop = crop_conv},
     {.name = "QLinearConv", .doc = "Convolution of quantised tensors, with a quantised result",
      .inputs = qlinear_inputs, .outputs = FV_PORTS({"y"}), FV_ATTR_TABLE(quantised_attrs, conv),
-     CONVOLUTION(qlinear_form), .infer = infer_qlinear, .crop = crop_conv},
+     CONVOLUTION(qlinear_form, FV_OP_INTEGER), .infer = infer_qlinear, .crop = crop_conv},
     {.name = "FixedPointConv", .domain = "ai.fovea", .doc = "An int8 convolution with the same bits everywhere",
      .inputs = fixed_point_inputs, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(fixed_point_attrs, fixed_point_conv),
-     CONVOLUTION(fixed_point_form), .infer = infer_fixed_point, .crop = crop_fixed_point});
+     CONVOLUTION(fixed_point_form, FV_OP_INTEGER), .infer = infer_fixed_point, .crop = crop_fixed_point});
 /* clang-format on */

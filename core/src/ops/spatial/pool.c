@@ -151,10 +151,10 @@ static const fv_attr unpool_attrs[] = {UNDILATED_WINDOW_ROWS(fv_pool_attrs)};
 static const fv_port float_input[] = {{"X", 0, FV_FLOAT_TYPES}, {0}};
 
 #define POOL                                                                                                           \
-    .family = &(const window_family){pool_form}, .infer = infer, .field = field, .cover = cover, .crop = crop,         \
-    .arithmetic = arithmetic
+    .flags = FV_OP_WINDOW | FV_OP_POOL, .family = &(const window_family){pool_form}, .infer = infer, .field = field,   \
+    .cover = cover, .crop = crop, .arithmetic = arithmetic
 #define GLOBAL_POOL                                                                                                    \
-    .inputs = float_input, .outputs = FV_PORTS({"Y"}), .flags = FV_OP_STATISTIC,                                       \
+    .inputs = float_input, .outputs = FV_PORTS({"Y"}), .flags = FV_OP_WINDOW | FV_OP_POOL | FV_OP_STATISTIC,           \
     .family = &(const window_family){global_form}, .infer = infer, .field = field_global, .arithmetic = arithmetic
 
 /* clang-format off */
@@ -174,7 +174,7 @@ OPERATORS(pool,
      .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"I", 0, FV_TYPE(FV_I64)},
                         {"output_shape", FV_PORT_STATIC | FV_PORT_OPTIONAL, INDEX_TYPES}),
      .outputs = FV_PORTS({"output"}), FV_ATTR_TABLE(unpool_attrs, pool),
-     .family = &(const window_family){unpool_form}, .infer = infer_unpool});
+     .flags = FV_OP_WINDOW | FV_OP_SPREADS, .family = &(const window_family){unpool_form}, .infer = infer_unpool});
 /* clang-format on */
 
 fv_tensor *fv_max_pool(fv_graph *graph, fv_tensor *x, const fv_pool_attrs *attrs) {

@@ -1,0 +1,71 @@
+#include "folding/fold.h"
+#include "graph/effort.h"
+
+#include <fovea/recipes.h>
+
+/* A constant is left to the run if it is over this size and this many times larger than what it is made from. */
+enum { SMALL_CONSTANT = 1 << 20, MOST_GROWTH = 4 };
+
+/* Whether something that runs reads the constant, on a port with any of `flags`, or on any port if they are 0. */
+static bool read_by_run(const fv_tensor *tensor, uint32_t flags) {
+    VECTOR_EACH (use, &tensor->uses)
+        if (!fv_node_output(use->node, 0)->constant && (!flags || fv_input_has(use->node, use->port, flags)))
+            return true;
+    return !flags && tensor->output_uses;
+}
+
+/* A mask or a grid as large as the image is better made tile by tile. */
+static fv_status unmark_swollen(const fv_graph *graph) {
+    double *made_from = NULL;
+    FV_TRY(fv_new(made_from, graph->id_limit));
+    FV_EACH_NODE (node, graph) {
+        if (fv_node_has(node, FV_OP_PRODUCER)) made_from[node->id] = (double)fv_tensor_bytes(fv_node_output(node, 0));
+        VECTOR_EACH (link, &node->inputs)
+            if (link->tensor && link->tensor->constant) made_from[node->id] += made_from[link->tensor->node->id];
+    }
+    for (const fv_node *node = graph->last; node; node = node->previous) {
+        const fv_tensor *output = fv_node_output(node, 0);
+        if (!output->constant || output->value || !read_by_run(output, 0)) continue;
+        const size_t bytes = fv_tensor_bytes(output);
+        if (bytes > SMALL_CONSTANT && (double)bytes > MOST_GROWTH * made_from[node->id] &&
+            !read_by_run(output, FV_PORT_STATIC | FV_PORT_PARAMETER))
+            fv_node_mark(node, false);
+    }
+    free(made_from);
+    return FV_OK;
+}
+
+static fv_status replace_by_producer(fv_folding *folding, fv_tensor *tensor) {
+    fv_graph *graph = tensor->node->graph;
+    FV_TRY(fv_evaluate(folding, tensor));
+    fv_tensor *producer = fv_stand_in(graph, tensor);
+    FV_TRY(fv_graph_status(graph));
+    producer->constant = true;
+    return fv_tensor_replace(tensor, producer);
+}
+
+static fv_status fold(fv_folding *folding, fv_graph *graph, bool with_shapes) {
+    bool any_to_fold = false;
+    FV_TRY(fv_remove_dead_nodes(graph));
+    FV_TRY(fv_infer(folding, graph));
+    FV_EACH_NODE (node, graph) any_to_fold |= fv_node_output(node, 0)->constant && !fv_node_has(node, FV_OP_SOURCE);
+    if (!any_to_fold) return FV_OK;
+    if (!with_shapes)
+        FV_EACH_NODE (node, graph)
+            fv_node_mark(node, fv_node_output(node, 0)->constant && fv_node_is_constant(node, false));
+    FV_TRY(unmark_swollen(graph));
+    FV_EACH_NODE (node, graph) {
+        if (fv_node_has(node, FV_OP_SOURCE)) continue;
+        VECTOR_EACH (output, &node->outputs)
+            if ((*output)->constant && read_by_run(*output, 0)) FV_TRY(replace_by_producer(folding, *output));
+    }
+    return fv_remove_dead_nodes(graph);
+}
+
+fv_status fv_fold(fv_folding *folding, fv_graph *graph, bool with_shapes) {
+    fv_effort_begin(graph, FV_PLANNING);
+    return fv_effort_end(fold(folding, graph, with_shapes));
+}
+
+fv_status fv_fold_constants(fv_graph *graph) { return fv_fold(NULL, graph, false); }
+fv_status fv_fold_shapes(fv_graph *graph) { return fv_fold(NULL, graph, true); }

@@ -1,0 +1,113 @@
+#include "onnx/external.h"
+
+#include "base/hash.h"
+#include "base/memory.h"
+#include "formats/io.h"
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Tied weights share their bytes in the file, but each gets a copy. */
+enum { MOST_READINGS = 4, SPARE_BYTES = 256 << 20 };
+
+struct fv_onnx_file {
+    uint64_t key;
+    UT_hash_handle hh;
+};
+
+static const char *external_entry(const Onnx__Tensor *tensor, const char *key) {
+    for (size_t i = 0; i < tensor->n_external; i++)
+        if (strcmp(tensor->external[i]->key, key) == 0) return tensor->external[i]->value;
+    return NULL;
+}
+
+/* Leaves `number` alone if there is no such entry. */
+static fv_status external_number(const Onnx__Tensor *tensor, const char *key, uint64_t *number) {
+    const char *text = external_entry(tensor, key);
+    if (!text) return FV_OK;
+    FV_REQUIRE(*text && strspn(text, "0123456789") == strlen(text), "its external %s '%s' is not a number", key, text);
+    *number = strtoull(text, NULL, 10);
+    return FV_OK;
+}
+
+/* With the final slash. */
+static size_t folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
+static fv_status resolve_beside(const char *path, const char *name, char resolved[PATH_MAX]) {
+    char joined[PATH_MAX];
+    const int length = snprintf(joined, sizeof joined, "%.*s%s", (int)folder_length(path), path, name);
+    FV_REQUIRE(length >= 0 && length < PATH_MAX, "the path of its external data is too long");
+    return realpath(joined, resolved) ? FV_OK : fv_fail_io("open the external data", joined);
+}
+
+static bool is_inside(const char *file, const char *folder, size_t length) {
+    if (length > 0 && folder[length - 1] == '/') length--;
+    return strncmp(file, folder, length) == 0 && file[length] == '/';
+}
+
+/* A model that is itself a link has two folders: download caches link a model and its data into one store. */
+static fv_status locate_external(const char *path, const char *location, char file[PATH_MAX]) {
+    FV_REQUIRE(location, "its external data has no location");
+    FV_REQUIRE(location[0] != '/', "its external data '%s' lies outside the model's folder", location);
+    char folder[PATH_MAX], model[PATH_MAX];
+    FV_TRY(resolve_beside(path, location, file));
+    FV_TRY(resolve_beside(path, ".", folder));
+    FV_TRY(resolve_beside(path, path + folder_length(path), model));
+    FV_REQUIRE(is_inside(file, folder, strlen(folder)) || is_inside(file, model, folder_length(model)),
+               "its external data '%s' lies outside the model's folder", location);
+    return FV_OK;
+}
+
+/* Adds the file's size to the total, unless it has been counted, under any name. */
+static fv_status count_file(fv_onnx_files *files, int descriptor, const char *path) {
+    struct stat info;
+    if (fstat(descriptor, &info) != 0) return fv_fail_io("read", path);
+    const uint64_t key = fv_hash_word(fv_hash_word(0, info.st_dev), info.st_ino);
+    struct fv_onnx_file *file = NULL;
+    HASH_FIND(hh, files->seen, &key, sizeof key, file);
+    if (file) return FV_OK;
+    FV_TRY(fv_new(file, 1));
+    file->key = key;
+    files->stored += (double)info.st_size;
+    HASH_ADD(hh, files->seen, key, sizeof key, file);
+    if (file->hh.tbl) return FV_OK;
+    free(file);
+    return fv_out_of_memory();
+}
+
+void fv_onnx_forget_files(fv_onnx_files *files) { HASH_FREE_ALL(files->seen, free); }
+
+static fv_status read_range(fv_onnx_files *files, int descriptor, uint64_t size, const char *file, uint64_t offset,
+                            size_t bytes, void **data) {
+    char start[32] = {0};
+    FV_TRY(fv_read_at(descriptor, file, start, (size_t)fv_min(sizeof start, (int64_t)size), 0));
+    if (offset > size || bytes > size - offset) {
+        const char *kind = fv_recognize_file(start, sizeof start);
+        return fv_fail(FV_ERROR_INVALID, "its external data '%s' is %s", file, kind ? kind : "truncated");
+    }
+    FV_TRY(count_file(files, descriptor, file));
+    files->read += (double)bytes;
+    FV_REQUIRE(files->read <= MOST_READINGS * files->stored + SPARE_BYTES,
+               "the weights repeat their external data more than the limit of %d times", MOST_READINGS);
+    FV_TRY(fv_allocate(bytes, data));
+    return fv_read_at(descriptor, file, *data, bytes, offset);
+}
+
+fv_status fv_onnx_read_external(const Onnx__Tensor *tensor, fv_onnx_files *files, size_t bytes, void **data) {
+    uint64_t offset = 0, length = bytes, size = 0;
+    FV_TRY(external_number(tensor, "offset", &offset));
+    FV_TRY(external_number(tensor, "length", &length));
+    FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
+    char file[PATH_MAX];
+    FV_TRY(locate_external(files->path, external_entry(tensor, "location"), file));
+    int descriptor = -1;
+    FV_TRY(fv_open_regular(file, &descriptor, &size));
+    const fv_status status = read_range(files, descriptor, size, file, offset, bytes, data);
+    close(descriptor);
+    return status;
+}

@@ -1,0 +1,102 @@
+/* Operators that have another form inside, whatever the opset, and the choice of a node's translation. */
+#include "onnx/translate.h"
+
+static fv_status constant(fv_onnx_node *node) {
+    FV_REQUIRE(node->attribute_count == 1, "it needs exactly one value");
+    fv_onnx_attribute *attribute = &node->attributes[0];
+    if (attribute->array.data) return fv_onnx_produce(node->graph, NULL, &attribute->array, &node->outputs[0]);
+    fv_value *value = &attribute->value;
+    fv_array array;
+    switch (value->type) {
+    case FV_VALUE_ARRAY: array = *value->array; break;
+    case FV_VALUE_INT: array = *FV_ARRAY(FV_I64, FV_SCALAR, &value->integer); break;
+    case FV_VALUE_FLOAT: array = *FV_ARRAY(FV_F32, FV_SCALAR, &value->real); break;
+    case FV_VALUE_INTS: array = *FV_ARRAY(FV_I64, FV_SHAPE(value->ints.count), value->ints.values); break;
+    case FV_VALUE_FLOATS: array = *FV_ARRAY(FV_F32, FV_SHAPE(value->floats.count), value->floats.values); break;
+    default: return fv_onnx_check_dtype(FV_ONNX_STRING);
+    }
+    node->outputs[0] = fv_constant(node->graph, NULL, &array);
+    return FV_OK;
+}
+
+static fv_status conv(fv_onnx_node *node) {
+    fv_value groups = {.type = FV_VALUE_INT, .integer = 1};
+    FV_TRY(get(node, "group", &groups));
+    const fv_shape *filters =
+        node->inputs[1] && fv_tensor_data(node->inputs[1]) ? fv_tensor_shape(node->inputs[1]) : NULL;
+    if (groups.integer <= 1 || !filters || filters->rank < 3 || filters->dims[1] != 1) return FV_OK;
+    if (filters->dims[0] % groups.integer != 0) return FV_OK;
+    node->domain = "ai.fovea";
+    node->type = "ConvDepthWise";
+    rename_attribute(node, "group", "channels");
+    put(node, "multiplier", FV_VALUE(INT, .integer = filters->dims[0] / groups.integer));
+    return FV_OK;
+}
+
+static fv_status pass_through(fv_onnx_node *node) {
+    FV_REQUIRE(node->inputs[0], "it has no input");
+    node->outputs[0] = node->inputs[0];
+    return FV_OK;
+}
+
+static fv_status zip_map(fv_onnx_node *node) {
+    FV_TRY(fv_graph_add_notice(node->scope->import->root,
+                               "'%s' is a matrix with a column for each label, in place of ZipMap's list of maps",
+                               node->message->outputs[0]));
+    return pass_through(node);
+}
+
+static fv_status classifier(fv_onnx_node *node) {
+    fv_value labels = {.type = FV_VALUE_STRINGS};
+    FV_TRY(take(node, "classlabels_strings", &labels));
+    if (labels.strings.count == 0) return FV_OK;
+    FV_TRY(fv_onnx_notice_labels(node->scope->import, node->message->outputs[0], &labels.strings));
+    int64_t *indices = NULL;
+    FV_TRY(fv_new(indices, labels.strings.count));
+    for (int64_t i = 0; i < labels.strings.count; i++) indices[i] = i;
+    put(node, "classlabels_ints", FV_VALUE(INTS, .ints = {labels.strings.count, indices}));
+    node->attributes[node->attribute_count - 1].array.data = indices;
+    return FV_OK;
+}
+
+static fv_status cast(fv_onnx_node *node) {
+    fv_value to = {.type = FV_VALUE_INT};
+    FV_TRY(get(node, "to", &to));
+    if (to.integer == FV_ONNX_STRING && node->scope->import->has_indexed_labels) return pass_through(node);
+    return fv_onnx_check_dtype(to.integer);
+}
+
+static const fv_onnx_translation forms[] = {
+    {ALWAYS, cast, "Cast"},
+    {ALWAYS, constant, "Constant"},
+    {ALWAYS, conv, "Conv"},
+    {ALWAYS, classifier, "LinearClassifier", "ai.onnx.ml"},
+    {ALWAYS, zip_map, "ZipMap", "ai.onnx.ml"},
+    {0},
+};
+
+static bool has_word(const char *words, const char *word) {
+    const size_t length = strlen(word);
+    for (const char *next = words; *next; next += strspn(next, " ")) {
+        const size_t span = strcspn(next, " ");
+        if (span == length && strncmp(next, word, length) == 0) return true;
+        next += span;
+    }
+    return false;
+}
+
+static const fv_onnx_translation *find(const fv_onnx_translation *row, const fv_onnx_node *node) {
+    for (; row->translate; row++) {
+        if (row->before != ALWAYS && node->opset >= row->before) continue;
+        if (strcmp(node->domain, row->domain ? row->domain : "") == 0 && has_word(row->types, node->type)) return row;
+    }
+    return NULL;
+}
+
+fv_status fv_onnx_translate(fv_onnx_node *node) {
+    if (!*node->domain) drop(node, "consumed_inputs");
+    const fv_onnx_translation *row = find(fv_onnx_upgrades, node);
+    if (!row) row = find(forms, node);
+    if (row) FV_TRY(row->translate(node));
+    return fv_graph_status(node->graph);
+}

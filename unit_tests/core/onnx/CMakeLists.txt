@@ -1,0 +1,23 @@
+if(NOT FOVEA_ONNX OR NOT PROTOC_C)
+  return()
+endif()
+fovea_test(onnx)
+target_sources(test_onnx PRIVATE ../formats/support/files.c)
+
+# Tests write models in protobuf's text format, against a schema whose subgraphs are messages rather than bytes.
+set(source ${PROJECT_SOURCE_DIR}/core/src/onnx/onnx.proto)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+file(READ ${source} schema)
+string(REPLACE "bytes graph" "Graph graph" schema "${schema}")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/text.proto "${schema}")
+
+set(built ${CMAKE_CURRENT_BINARY_DIR}/built)
+file(MAKE_DIRECTORY ${built})
+target_compile_definitions(test_onnx PRIVATE PROTOC="${PROTOC_C}" SCHEMA_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+                                             BUILT_FOLDER="${built}")
+if(FOVEA_PYTHON)
+  add_test(NAME onnx_built_exports
+           COMMAND ${FOVEA_PYTHON} ${PROJECT_SOURCE_DIR}/unit_tests/conformance/check_exports.py ${built})
+  set_tests_properties(onnx PROPERTIES FIXTURES_SETUP built_exports)
+  set_tests_properties(onnx_built_exports PROPERTIES FIXTURES_REQUIRED built_exports)
+endif()
