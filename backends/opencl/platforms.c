@@ -1,5 +1,6 @@
 /* The devices of every platform, best first, and the contexts that plans share on them. */
 #include "backend.h"
+#include "gpu/driver.h"
 
 #include <CL/cl_ext.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@ enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
 
 /* Some drivers cannot list their devices from two threads at once. */
 static struct {
+    _Atomic pid_t owner;
     pthread_mutex_t lock;
     bool listed;
     cl_uint platform_count;
@@ -103,6 +105,8 @@ static fv_status list_devices(void) {
 }
 
 fv_status opencl_device_count(int *count) {
+    *count = 0;
+    FV_TRY(gpu_claim_driver(&loader.owner, "OpenCL"));
     pthread_mutex_lock(&loader.lock);
     const fv_status status = loader.listed ? FV_OK : list_devices();
     pthread_mutex_unlock(&loader.lock);

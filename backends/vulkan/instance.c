@@ -1,5 +1,6 @@
 /* The process's one Vulkan instance, made at first use, and its devices with the best first. */
 #include "backend.h"
+#include "gpu/driver.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -12,6 +13,7 @@ typedef struct listed_device {
 } listed_device;
 
 static struct {
+    _Atomic pid_t owner;
     pthread_once_t once;
     VkResult result;
     VkInstance instance;
@@ -69,14 +71,16 @@ static void start_loader(void) {
 }
 
 fv_status vulkan_device_count(int *count) {
+    *count = 0;
+    FV_TRY(gpu_claim_driver(&loader.owner, "Vulkan"));
     pthread_once(&loader.once, start_loader);
     *count = loader.count;
     return vulkan_check(loader.result, "list its devices");
 }
 
 const char *vulkan_device_name(int index) {
-    pthread_once(&loader.once, start_loader);
-    return index >= 0 && index < loader.count ? loader.devices[index].name : NULL;
+    int count = 0;
+    return vulkan_device_count(&count) == FV_OK && index >= 0 && index < count ? loader.devices[index].name : NULL;
 }
 
 VkPhysicalDevice vulkan_physical_device(int index) { return loader.devices[index].physical; }

@@ -77,9 +77,24 @@ def is_dense(array: Array) -> bool:
     return flags.c_contiguous and flags.aligned and array.dtype.isnative
 
 
-def as_array(value: Any, like: np.dtype[Any] | None) -> Array:
+def has_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(has_masked(item) for item in value if not isinstance(item, int | float))
+    return type(value) is not np.ndarray and np.ma.is_masked(value)
+
+
+def unmasked(value: Any, what: str = "an array") -> Array:
+    """As np.asarray(), which would pass off whatever lies under a mask as data."""
+    if hasattr(value, "dask"):  # its conversion drops the mask
+        value = value.compute()
+    if has_masked(value) or has_masked(value := np.asanyarray(value)):
+        raise InvalidError(f"{what} has masked elements: give them a value, as with numpy.ma.filled(x, numpy.nan)")
+    return np.asarray(value)
+
+
+def as_array(value: Any, like: np.dtype[Any] | None, what: str = "an array") -> Array:
     """Python's numbers, and lists of them, take the type `like` where that loses no more than precision."""
-    array = np.asarray(value)
+    array = unmasked(value, what)
     if like is None or isinstance(value, np.generic) or not isinstance(value, int | float | list | tuple):
         return array
     fits = not array.size or array.dtype.kind in {"f": "fiub", "b": "b"}.get(like.kind, "iub")
@@ -87,7 +102,7 @@ def as_array(value: Any, like: np.dtype[Any] | None) -> Array:
 
 
 def dense(value: Any) -> Array:
-    array = np.asarray(value)
+    array = unmasked(value)
     return np.require(array, DTYPES[dtype_code(array.dtype)], ["C", "A"])
 
 

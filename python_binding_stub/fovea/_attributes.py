@@ -1,17 +1,21 @@
 """Operators' attributes by name. The C tables say what each takes, so nothing here knows any operator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from . import _graph
-from ._arrays import copy_out, dtype_code, new_array, read_shape
+from ._arrays import copy_out, dtype_code, new_array, read_shape, unmasked
 from ._errors import InvalidError, NotFoundError
 from ._library import NULL, C, check, create, ffi, lib, optional_text, string, text
 
 ABSENT = -(2**63)
+
+
+@runtime_checkable
+class _Subgraph(Protocol):
+    def _copy(self) -> C: ...
 
 
 def is_public(kind: C) -> bool:
@@ -55,7 +59,7 @@ def _typed_value(value: Any, takes_array: bool) -> tuple[str, str, C]:
     if takes_array:
         return "ARRAY", "array", new_array(value)
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        value = unmasked(value).tolist()
     if isinstance(value, int):
         return "INT", "integer", value
     if isinstance(value, float):
@@ -64,8 +68,8 @@ def _typed_value(value: Any, takes_array: bool) -> tuple[str, str, C]:
         return "STRING", "string", ffi.new("char[]", string(value))
     if isinstance(value, np.dtype | type):
         return "INT", "integer", dtype_code(value)
-    if isinstance(value, _graph.Graph):
-        return "GRAPH", "graph", value.clone()._c
+    if isinstance(value, _Subgraph):
+        return "GRAPH", "graph", value._copy()
     if isinstance(value, list | tuple | range):
         return _list_value(list(value))
     raise TypeError(f"expected a number, a string, a list of those, a dtype or a graph, not {type(value).__name__}")
@@ -101,7 +105,7 @@ def new_node(type_name: str, attributes: Mapping[str, Any]) -> C:
     return node
 
 
-def _read_value(value: C) -> Any:
+def _read_value(value: C, clone: Callable[[C], object]) -> Any:
     match value.type:
         case lib.FV_VALUE_INT:
             return None if value.integer == ABSENT else value.integer
@@ -118,16 +122,17 @@ def _read_value(value: C) -> Any:
         case lib.FV_VALUE_ARRAY if value.array:
             return copy_out(value.array.dtype, read_shape(value.array.shape), value.array.data)
         case lib.FV_VALUE_GRAPH if value.graph:
-            return _graph.Graph._made_by(lib.fv_graph_clone, value.graph, lib.FV_SHARE_WEIGHTS)
+            return clone(value.graph)
     return None
 
 
-def read_attributes(node: C) -> dict[str, Any]:
+def read_attributes(node: C, clone: Callable[[C], object]) -> dict[str, Any]:
+    """`clone` makes a Graph of a subgraph."""
     operator, value, attributes = lib.fv_node_operator(node), ffi.new("fv_value *"), {}
     for index in range(lib.fv_operator_attr_count(operator)):
         name = lib.fv_operator_attr_name(operator, index)
         check(lib.fv_operator_get(operator, name, value))
-        attributes[text(name)] = _read_value(value)
+        attributes[text(name)] = _read_value(value, clone)
     return attributes
 
 
@@ -146,7 +151,7 @@ def take_inputs(kind: C, positional: Sequence[Any], keywords: dict[str, Any]) ->
 
 def literal_dtype(port: C, like: np.dtype[Any] | None, value: Any) -> np.dtype[Any]:
     """The type for Python numbers on a port: that of the node's data if the port allows it, and else a usual one."""
-    kind = np.asarray(value).dtype.kind
+    kind = unmasked(value).dtype.kind
     usual = [np.dtype(name) for name in {"b": ["bool"], "i": ["int64", "int32", "float32"]}.get(kind, ["float32"])]
     if not port:
         return usual[0]

@@ -1,21 +1,32 @@
 """Binds arrays to a plan: a dense NumPy array by its address, and whatever else slices like one as a stream."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._arrays import DTYPES, Array, Shape, as_array, box_shape, copy_out, dtype_code, is_dense, new_shape, read_box
+from ._arrays import (
+    DTYPES,
+    Shape,
+    as_array,
+    box_shape,
+    copy_out,
+    dtype_code,
+    has_masked,
+    is_dense,
+    new_shape,
+    read_box,
+    unmasked,
+)
 from ._errors import InvalidError
 from ._fitting import Fitted, fit
 from ._library import NULL, C, callback, ffi, lib, string
+from ._overlap import Overlap, overlap
 
 
 def _read(user: C, region: C, dense: C) -> int:
     name, source, code = ffi.from_handle(user)
     box = read_box(region)
-    part = np.asarray(source[box]).astype(DTYPES[code], order="C", casting="equiv", copy=False)
+    part = unmasked(source[box], f"input {name!r}").astype(DTYPES[code], order="C", casting="equiv", copy=False)
     if part.shape != box_shape(box):
         raise InvalidError(f"a slice of input {name!r} has shape {part.shape}, not {box_shape(box)}")
     ffi.memmove(dense, ffi.from_buffer(part), part.nbytes)
@@ -40,37 +51,16 @@ def _is_array_like(value: Any) -> bool:
     return isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
 
 
-def _owner(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
-
-
-def _map_the_same_bytes(a: Array, b: Array) -> bool:
-    if a is b or not (isinstance(a, np.memmap) and isinstance(b, np.memmap) and a.filename and b.filename):
-        return False
-    files = Path(a.filename), Path(b.filename)
-    meet = max(a.offset, b.offset) < min(a.offset + a.nbytes, b.offset + b.nbytes)
-    return meet and all(file.exists() for file in files) and files[0].samefile(files[1])
-
-
-def _overlap(a: Any, b: Any) -> bool:
-    """Whether two arrays share memory, or are one array on disk that was opened twice."""
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.shares_memory(a, b) or _map_the_same_bytes(_owner(a), _owner(b))
-    if hasattr(a, "store_path") and hasattr(b, "store_path"):  # Zarr
-        return len({os.path.realpath(str(each.store_path).removeprefix("file://")) for each in (a, b)}) == 1
-    return a is b or (hasattr(a, "id") and type(a) is type(b) and a.id == b.id)  # HDF5
-
-
-def check_target(name: str, target: Any, others: list[Any]) -> None:
+def check_target(name: str, target: Any, inputs: list[Any], outputs: list[Any]) -> bool:
+    """Whether an input may be a wrapper of it, so that it must not be written until all has been read."""
     if not (_is_array_like(target) and hasattr(target, "__setitem__")):
         raise TypeError(f"output {name!r} needs a shape, a dtype and slice assignment, unlike {type(target).__name__}")
     if isinstance(target, np.ndarray) and not target.flags.writeable:
         raise InvalidError(f"the array for output {name!r} is read-only")
-    for other in others:
-        if _overlap(target, other.source if isinstance(other, Fitted) else other):
-            raise InvalidError(f"the array for output {name!r} overlaps an input or another output")
+    read = [overlap(target, each.source if isinstance(each, Fitted) else each) for each in inputs]
+    if Overlap.CERTAIN in read or any(overlap(target, each) is Overlap.CERTAIN for each in outputs):
+        raise InvalidError(f"the array for output {name!r} overlaps an input or another output")
+    return Overlap.POSSIBLE in read
 
 
 class Port:
@@ -95,7 +85,7 @@ class Port:
         """Fills `data`, and returns what must stay alive while that is bound."""
         data = self.data
         self.describe(array.dtype, tuple(array.shape))
-        if isinstance(array, np.ndarray) and is_dense(array):
+        if isinstance(array, np.ndarray) and is_dense(array) and not has_masked(array):  # assigning also unmasks
             data.data = anchor = ffi.from_buffer(array)
             data.stream = NULL
         else:
@@ -117,5 +107,7 @@ class InputPort(Port):
             if value.dtype is self.dtype and value.ndim == len(self.shape or ()):
                 return value
         elif isinstance(value, np.generic) or not _is_array_like(value):
-            value = as_array(value, self.dtype)
+            value = as_array(value, self.dtype, f"input {self.name!r}")
+        elif isinstance(value, np.ndarray):
+            unmasked(value, f"input {self.name!r}")
         return fit(self.name, value, self.dtype, self.shape)

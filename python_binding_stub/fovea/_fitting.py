@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Box, Shape
+from ._arrays import Box, Shape, unmasked
 from ._errors import ConversionWarning
 
 
@@ -15,6 +15,7 @@ from ._errors import ConversionWarning
 class Fitted:
     """An array as the model takes it. Each slice is converted when it is read, so the array may be of any size."""
 
+    name: str
     source: Any
     dtype: np.dtype[Any]
     axes: tuple[int, ...]  #: the source's, in the model's order
@@ -31,7 +32,8 @@ class Fitted:
 
     def __getitem__(self, box: Box) -> Any:
         spans = box[self.adds_batch :]
-        return self.convert(np.asarray(self.source[tuple(spans[axis] for axis in np.argsort(self.axes))]))
+        part = self.source[tuple(spans[axis] for axis in np.argsort(self.axes))]
+        return self.convert(unmasked(part, f"input {self.name!r}"))
 
 
 def _converts(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
@@ -60,6 +62,6 @@ def fit(name: str, array: Any, dtype: np.dtype[Any] | None, declared: tuple[int 
             axes = axes[-1:] + axes[:-1]
     if wanted == given and not adds_batch:
         return array
-    fitted = Fitted(array, wanted, axes, adds_batch)
+    fitted = Fitted(name, array, wanted, axes, adds_batch)
     _warn(f"input {name!r}: taking {given} {shape} as {wanted} {fitted.shape}")
     return fitted

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _arrays, _attributes, _library
+from . import _arrays, _attributes, _forks, _library
 from ._errors import Error, InvalidError, NotFoundError, OutOfMemoryError
 from ._library import NULL, C, FilePath, check, create, ffi, lib, listed, optional_string, path_string, string, text
 from ._nodes import Node, Tensor, each_node
@@ -55,6 +55,15 @@ def _restore(files: Mapping[str, bytes], backends: Mapping[str, str]) -> Graph:
     return graph
 
 
+class _Abandoned:
+    """In place of the lock of a graph that a fork may have left half changed."""
+
+    def __enter__(self) -> None:
+        raise Error("another thread was using the graph when this process was forked: load it again")
+
+    def __exit__(self, *_failure: object) -> None: ...
+
+
 @dataclass(frozen=True)
 class Match:
     """One match of a query."""
@@ -76,8 +85,14 @@ class Graph:
         if not pointer:
             raise OutOfMemoryError("out of memory")
         self._c: C = ffi.gc(pointer, lib.fv_graph_destroy)
-        self._lock = threading.RLock()
+        self._lock: Any = threading.RLock()
         self._inferred = False
+        _forks.watch(self)
+
+    def _abandon(self) -> None:
+        _forks.forget(self)
+        self._lock = _Abandoned()
+        ffi.gc(self._c, None)
 
     @staticmethod
     def _made_by(function: Callable[..., int], *arguments: object) -> Graph:
@@ -86,11 +101,18 @@ class Graph:
         return graph
 
     @staticmethod
+    def _clone_of(pointer: C) -> Graph:
+        return Graph._made_by(lib.fv_graph_clone, pointer, lib.FV_SHARE_WEIGHTS)
+
+    def _copy(self) -> C:
+        return self.clone()._c
+
+    @staticmethod
     def _snapshot(graph: Graph) -> C:
         """A private copy of another graph, so that no thread ever needs two locks."""
         if not isinstance(graph, Graph):
             raise TypeError(f"expected a Graph, not {type(graph).__name__}")
-        return graph.clone()._c
+        return graph._copy()
 
     @contextmanager
     def _edit(self) -> Iterator[C]:
@@ -325,7 +347,7 @@ class Graph:
     def clone(self) -> Graph:
         """A copy. It shares the weights' memory, but setting those of one leaves the other's alone."""
         with self._lock:
-            return Graph._made_by(lib.fv_graph_clone, self._c, lib.FV_SHARE_WEIGHTS)
+            return Graph._clone_of(self._c)
 
     def save(self, path: FilePath) -> None:
         """Writes an ONNX model, whole or not at all. Raises FileError, or InvalidError for weights that are unset."""

@@ -112,7 +112,7 @@ class Node:
     def attributes(self) -> dict[str, Any]:
         """A copy of all the attributes. Change them with set()."""
         with self._read() as node:
-            return _attributes.read_attributes(node)
+            return _attributes.read_attributes(node, self._graph._clone_of)
 
     def set(self, /, **attributes: Any) -> None:
         """Changes attributes, one after another. Raises NotFoundError for a name, InvalidError for a value."""

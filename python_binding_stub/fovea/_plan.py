@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
+from . import _forks
 from ._arrays import DTYPES, Index, copy_out, new_region, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
 from ._errors import Error, InvalidError, NotFoundError
-from ._library import NULL, C, callback, check, create, ffi, lib, listed
+from ._library import NULL, C, callback, check, create, ffi, lib, listed, optional_text
 from ._options import Options, new_options
 from ._reports import Report, Spec, Stage, Step, read_record
+from ._spool import Spool, slabs
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from ._graph import Graph
 
 Result = TypeVar("Result")
+_SLAB = 64 << 20  # bytes that are copied at a time
 
 
 class _ProgressBar(Protocol):
@@ -68,26 +71,38 @@ class Plan:
     """A compiled graph, which only `Graph.compile` makes. It takes inputs of any extents, and can be pickled.
 
     Threads that share a plan take turns, and different plans run in parallel. Using a plan from inside its own run, as
-    from a progress function, raises Error.
+    from a progress function, raises Error. A forked child can use a plan on the cpu, even one that was running.
     """
 
     def __init__(self, graph: Graph, backend: str = "cpu", **options: Unpack[Options]) -> None:
         self._graph = graph.clone()
         self._settings = {"backend": backend, **options}
+        self._options = new_options(backend, **options)
+        self._lock = threading.RLock()
+        self._compile()
+        _forks.watch(self)
+
+    def _compile(self) -> None:
         self._inputs = {name: InputPort(name, x.dtype, x.shape) for name, x in self._graph.inputs.items()}
         self._outputs = {name: Port(name) for name in self._graph.outputs}
         self._result: C = ffi.new("fv_array *")
         self._selected = False
-        self._lock = threading.RLock()
         self._activity = _Activity()
-        settings = new_options(backend, **options)
-        settings.progress = _PROGRESS
-        settings.progress_user = self._handle = ffi.new_handle(self._activity)
-        self._c: C = create("plan", lib.fv_compile, self._graph._c, settings)
+        self._options.progress = _PROGRESS
+        self._options.progress_user = self._handle = ffi.new_handle(self._activity)
+        self._c: C = create("plan", lib.fv_compile, self._graph._c, self._options)
+
+    def _abandon(self) -> None:
+        """The next use compiles again."""
+        if self._c is not None:
+            ffi.gc(self._c, None)
+        self._lock, self._c = threading.RLock(), None
 
     def _alone(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        activity = self._activity
         with self._lock:
+            if self._c is None:
+                self._compile()
+            activity = self._activity
             if activity.busy:
                 raise Error("a plan cannot be used from inside its own run")
             try:
@@ -128,7 +143,8 @@ class Plan:
 
         Raises:
             NotFoundError: A name is not the model's.
-            InvalidError: An input is missing or does not fit, or an array in `out` does not fit or overlaps another.
+            InvalidError: An input is missing, does not fit or has masked elements, or an array in `out` does not fit
+                or overlaps another.
             OutOfMemoryError: The budget is too small; the message gives the least that would do.
             UnsupportedError: No listed backend has a kernel for a node at these shapes.
             FileError: The temporary files cannot be written.
@@ -211,22 +227,37 @@ class Plan:
                 late.append(port)
         return late
 
+    def _stand_in(self, name: str, target: Any) -> Any:
+        """Takes the results for an array that an input may be reading."""
+        if type(target) is np.ndarray and not self._options.memory:
+            return np.empty_like(target)
+        if self._options.flags & lib.FV_NO_SPILL:
+            raise InvalidError(f"the array for output {name!r} may overlap an input, which takes a temporary file")
+        return Spool(optional_text(self._options.spill_folder) or ".", target.dtype, tuple(target.shape))
+
     def _run(self, inputs: Any, out: Any, progress: Any, region: Index | None, output: str | None) -> dict[str, Any]:
         plan, result = self._c, self._result
         anchors: list[C] = []
         arrays = self._bind_inputs(by_name(inputs, self._inputs, "input"), anchors)
         wanted = self._select(region, output, arrays)
         outputs: dict[str, Any] = dict.fromkeys(wanted)
+        waiting = []
         if out is not None:
+            targets: list[Any] = []
             for name, target in by_name(out, wanted, "output").items():
-                check_target(name, target, arrays)
-                arrays.append(target)
-                outputs[name] = self._bind_output(wanted[name], target, anchors)
+                stand_in = self._stand_in(name, target) if check_target(name, target, arrays, targets) else target
+                self._bind_output(wanted[name], stand_in, anchors)
+                outputs[name] = target
+                targets.append(target)
+                waiting += [(stand_in, target)] * (stand_in is not target)
         new = [port for name, port in wanted.items() if outputs[name] is None]
         late = self._bind_new_outputs(new, outputs, anchors) if new else new
         if progress is not None:
             self._activity.progress = _follow(progress) if hasattr(progress, "update") else progress
         check(lib.fv_plan_run(plan))
+        for stand_in, target in waiting:
+            for box in slabs(stand_in.shape, min(self._options.memory or _SLAB, _SLAB) // stand_in.dtype.itemsize or 1):
+                target[box] = stand_in[box]
         for port in late:
             check(lib.fv_plan_output(plan, port.c_name, result))
             outputs[port.name] = copy_out(result.dtype, read_shape(result.shape), result.data)

@@ -9,10 +9,10 @@ Calls raise as `fovea.load`, `Graph.compile` and `Plan.run` do, and threads that
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx.backend import base
 
+from ._arrays import unmasked
 from ._errors import InvalidError, UnsupportedError
 from ._graph import load
 from ._options import Options
@@ -66,7 +66,7 @@ class Backend(base.Backend):
     ) -> tuple[Any, ...]:
         names = [name for name in node.input if name]
         given = inputs.items() if isinstance(inputs, Mapping) else zip(names, inputs, strict=True)
-        arrays = {name: np.asarray(value) for name, value in given}
+        arrays = {name: unmasked(value, f"input {name!r}") for name, value in given}
         declared = [
             onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             for name, array in arrays.items()

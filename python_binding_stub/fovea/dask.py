@@ -13,6 +13,7 @@ import functools
 import itertools
 import math
 import operator
+import os
 import pickle
 import sys
 import threading
@@ -28,7 +29,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 
 from . import _tiles
-from ._arrays import Array, Box, Shape, box_shape
+from ._arrays import Array, Box, Shape, box_shape, unmasked
 from ._errors import DeviceError, InvalidError
 from ._fitting import Fitted, fit
 from ._graph import Graph
@@ -77,6 +78,7 @@ def _worker_threads() -> int | None:
 
 
 _compiling = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_compiling=threading.Lock()))
 
 
 @functools.lru_cache(_PLANS_KEPT)
@@ -95,13 +97,13 @@ def _run_tile(job: _Job, stage: int, index: int, *sources: Array) -> Array | lis
 
 
 def _cut(chunk: Array, box: Box) -> Array:
-    return np.array(chunk[box])  # a view would keep the whole chunk alive
+    return np.array(unmasked(chunk[box], "an input"))  # a view would keep the whole chunk alive
 
 
 def _assemble(shape: Shape, places: Sequence[Box], *pieces: Array) -> Array:
     whole = np.empty(shape, pieces[0].dtype)
     for place, piece in zip(places, pieces, strict=True):
-        whole[place] = piece
+        whole[place] = unmasked(piece, "an input")
     return whole
 
 
@@ -229,7 +231,9 @@ class _Builder:
 
 
 def _as_input(graph: Graph, name: str, value: Any) -> Any:
-    array, declared = da.asarray(value), graph.inputs[name]
+    if isinstance(value, np.ndarray | list | tuple):
+        value = unmasked(value, f"input {name!r}")
+    array, declared = da.asanyarray(value), graph.inputs[name]  # asarray() would drop the masks of chunks
     fitted = fit(name, array, declared.dtype, declared.shape)
     return fitted.convert(array) if isinstance(fitted, Fitted) else array
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from . import _attributes, _library
 from ._errors import NotFoundError
+from ._graph import Graph
 from ._nodes import Tensor
 from ._registry import operators
 
@@ -20,7 +21,7 @@ def _describe(name: str) -> str:
     lines = [_library.optional_text(kind.doc) or name, ""]
     for side, table in ("Inputs", kind.inputs), ("Outputs", kind.outputs):
         lines.append(f"{side}: {', '.join(_library.text(port.name) for port in _attributes.ports(table))}")
-    defaults = _attributes.read_attributes(_attributes.new_node(name, {}))
+    defaults = _attributes.read_attributes(_attributes.new_node(name, {}), Graph._clone_of)
     for index, (attribute, default) in enumerate(defaults.items()):
         row = kind.attrs[index]
         setting = f"{attribute} (required)" if row.required else f"{attribute}={default!r}"

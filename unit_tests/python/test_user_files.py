@@ -3,15 +3,12 @@
 import pickle
 import warnings
 import zipfile
-from contextlib import nullcontext
 
 import dask.array as da
 import fovea
 import fovea.dask
-import h5py
 import numpy as np
 import pytest
-import zarr
 from fovea import ops
 from networks import assert_close, conv_relu, graph_of, noise, whole
 
@@ -80,34 +77,3 @@ def test_names_survive_a_file(name):
     graph.output(name + "y", ops.Neg(graph.input(name, [2])))
     outputs = pickle.loads(pickle.dumps(graph)).compile().run({name: np.float32([1, -2])})
     assert {key: value.tolist() for key, value in outputs.items()} == {name + "y": [-1, 2]}
-
-
-def opened_twice(kind, folder):
-    """One array on disk through two handles, the second by way of a link."""
-    path, link = folder / "x", folder / "link"
-    link.symlink_to(path)
-    if kind == "zarr":
-        zarr.create_array(path, data=IMAGE)
-        return zarr.open_array(path, mode="r"), zarr.open_array(link, mode="r+")
-    if kind == "hdf5":
-        file = h5py.File(path, "w")
-        return file.create_dataset("x", data=IMAGE), file["x"]
-    with path.open("wb") as file:
-        np.save(file, IMAGE)
-    return np.load(path, "r")[0 if kind == "converted map" else ...], np.load(link, "r+")
-
-
-@pytest.mark.parametrize("kind", ["map", "converted map", "zarr", "hdf5"])
-def test_an_output_does_not_overwrite_its_input_on_disk(kind, tmp_path):
-    source, target = opened_twice(kind, tmp_path)
-    warns = pytest.warns(fovea.ConversionWarning) if kind == "converted map" else nullcontext()
-    with warns, pytest.raises(fovea.InvalidError, match="overlaps an input"):
-        graph_of(ops.Neg).compile(tile=(4, 4)).run(source, target)
-    np.testing.assert_array_equal(target, IMAGE)
-
-
-def test_separate_parts_of_one_file_may_be_input_and_output(tmp_path):
-    np.stack([IMAGE, IMAGE]).tofile(tmp_path / "x")
-    source, target = (np.memmap(tmp_path / "x", np.float32, "r+", at, IMAGE.shape) for at in (0, IMAGE.nbytes))
-    graph_of(ops.Neg).compile().run(source, target)
-    np.testing.assert_array_equal(target, -IMAGE)

@@ -32,6 +32,12 @@ struct fv_registrar {
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static void take_mutex(void) { pthread_mutex_lock(&mutex); }
 void fv_registrar_unlock(void) { pthread_mutex_unlock(&mutex); }
+
+/* A fork waits for the lock. The child's thread is not its owner, and so makes it anew. */
+static void renew_mutex(void) { mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; }
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(take_mutex, fv_registrar_unlock, renew_mutex);
+}
 #else
 static void take_mutex(void) {}
 void fv_registrar_unlock(void) {}
