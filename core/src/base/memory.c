@@ -4,15 +4,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-/* Lets AddressSanitizer see the use of an item that is back in its pool. */
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
-#endif
-
-enum { HUGE_PAGE = 2 << 20, FIRST_SLAB = 4, MOST_DOUBLINGS = 11 };
+enum { HUGE_PAGE = 2 << 20 };
 
 fv_status fv_allocate(size_t bytes, void **data) {
     const bool large = bytes >= 2 * (size_t)HUGE_PAGE;
@@ -72,52 +64,4 @@ fv_status fv_vector_grow(void *items, size_t *capacity, size_t needed, size_t si
     memcpy(items, &data, sizeof data);
     *capacity = grown;
     return FV_OK;
-}
-
-fv_status fv_vector_outgrow(void *items, size_t *capacity, size_t needed, size_t size, void *first,
-                            size_t first_count) {
-    if (!*capacity) {
-        memcpy(items, &first, sizeof first);
-        *capacity = first_count;
-    }
-    if (needed <= *capacity || *capacity > first_count) return fv_vector_grow(items, capacity, needed, size);
-    void *data = calloc(needed, size);
-    if (!data) return fv_out_of_memory();
-    memcpy(data, first, first_count * size);
-    memcpy(items, &data, sizeof data);
-    *capacity = needed;
-    return FV_OK;
-}
-
-fv_status fv_pool_take(fv_pool *pool, size_t size, void **item) {
-    if (pool->returned) {
-        *item = pool->returned;
-        ASAN_UNPOISON_MEMORY_REGION(*item, size);
-        memcpy(&pool->returned, *item, sizeof pool->returned);
-    } else {
-        if (pool->next == pool->end) {
-            const size_t bytes =
-                size * (FIRST_SLAB << (pool->slabs.count < MOST_DOUBLINGS ? pool->slabs.count : MOST_DOUBLINGS));
-            FV_TRY(vector_push(&pool->slabs, NULL));
-            FV_TRY(fv_allocate(bytes, vector_last(&pool->slabs)));
-            pool->next = *vector_last(&pool->slabs);
-            pool->end = pool->next + bytes;
-        }
-        *item = pool->next;
-        pool->next += size;
-    }
-    pool->size = size;
-    memset(*item, 0, size);
-    return FV_OK;
-}
-
-void fv_pool_return(fv_pool *pool, void *item) {
-    memcpy(item, &pool->returned, sizeof pool->returned);
-    pool->returned = item;
-    ASAN_POISON_MEMORY_REGION(item, pool->size);
-}
-
-void fv_pool_free(fv_pool *pool) {
-    VECTOR_EACH (slab, &pool->slabs) free(*slab);
-    free(pool->slabs.items);
 }

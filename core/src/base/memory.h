@@ -48,26 +48,8 @@ fv_status fv_vector_grow(void *items, size_t *capacity, size_t needed, size_t si
     (vector_reserve(v, (v)->count + 1) ? FV_ERROR_MEMORY : ((v)->items[(v)->count++] = (__VA_ARGS__), FV_OK))
 #define vector_remove(v, index)                                                                                        \
     memmove(&(v)->items[index], &(v)->items[(index) + 1], (--(v)->count - (size_t)(index)) * sizeof *(v)->items)
-/* For a vector that starts out in the array `first`. */
-fv_status fv_vector_outgrow(void *items, size_t *capacity, size_t needed, size_t size, void *first, size_t first_count);
-#define vector_reserve_beyond(v, first, needed)                                                                        \
-    fv_vector_outgrow(&(v)->items, &(v)->capacity, needed, sizeof *(v)->items, first, FV_COUNT(first))
-#define vector_free_beyond(v, first) free((v)->items == (first) ? NULL : (v)->items)
 #define vector_last(v) (&(v)->items[(v)->count - 1])
 #define VECTOR_EACH(item, v)                                                                                           \
     for (__typeof__(*(v)->items) *item = (v)->items; (item) && (item) < (v)->items + (v)->count; (item)++)
-
-/* Items of one size, cut from ever larger slabs. */
-typedef struct fv_pool {
-    VECTOR(void *) slabs;
-    size_t size;
-    char *next, *end;
-    void *returned; /* a list, linked through the items */
-} fv_pool;
-
-/* Zeroed. */
-fv_status fv_pool_take(fv_pool *pool, size_t size, void **item);
-void fv_pool_return(fv_pool *pool, void *item);
-void fv_pool_free(fv_pool *pool);
 
 #endif

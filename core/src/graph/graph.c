@@ -15,11 +15,8 @@ void fv_graph_destroy(fv_graph *graph) {
     if (!graph) return;
     while (graph->outputs.count) fv_graph_remove_output(graph, (int)graph->outputs.count - 1);
     graph->inputs.count = 0;
-    fv_names_free(&graph->node_names);
-    fv_names_free(&graph->tensor_names);
     fv_graph_truncate(graph, NULL);
     VECTOR_EACH (notice, &graph->notices) free(*notice);
-    fv_pool_free(&graph->node_pool);
     free(graph->notices.items);
     free(graph->inputs.items);
     free(graph->outputs.items);
@@ -103,16 +100,18 @@ void fv_graph_remove_output(fv_graph *graph, int index) {
 }
 
 fv_node *fv_graph_find_node(const fv_graph *graph, const char *name) {
-    char **found = graph ? fv_names_find(&graph->node_names, name) : NULL;
-    return FV_NAMED(fv_node, found);
+    fv_node *found = NULL;
+    if (graph && name) HASH_FIND_STR(graph->nodes_by_name, name, found);
+    return found;
 }
 
 fv_tensor *fv_graph_find_tensor(const fv_graph *graph, const char *name) {
     if (!graph || !name) return NULL;
     VECTOR_EACH (output, &graph->outputs)
         if (!strcmp(output->name, name)) return output->tensor;
-    char **found = fv_names_find(&graph->tensor_names, name);
-    return found ? FV_NAMED(fv_tensor, found) : fv_node_output(fv_graph_find_node(graph, name), 0);
+    fv_tensor *found = NULL;
+    HASH_FIND_STR(graph->tensors_by_name, name, found);
+    return found ? found : fv_node_output(fv_graph_find_node(graph, name), 0);
 }
 
 static void append(fv_graph *graph, fv_node *node) {
@@ -127,8 +126,6 @@ static void adopt(fv_graph *graph, fv_node *node) {
     node->graph = graph;
     node->id = graph->id_limit++;
     VECTOR_EACH (output, &node->outputs) (*output)->id = graph->id_limit++;
-    node->behind = (uintptr_t)node - FV_LOOKAHEAD * sizeof *node;
-    node->ahead = (uintptr_t)node + FV_LOOKAHEAD * sizeof *node;
     graph->node_count++;
     append(graph, node);
 }
@@ -200,12 +197,7 @@ fv_status fv_graph_sort(fv_graph *graph) {
     if (!status) {
         graph->sorted = true;
         graph->first = graph->last = NULL;
-        for (size_t i = 0; i < order.count; i++) {
-            append(graph, order.items[i]);
-            if (i < FV_LOOKAHEAD) continue;
-            order.items[i]->behind = (uintptr_t)order.items[i - FV_LOOKAHEAD];
-            order.items[i - FV_LOOKAHEAD]->ahead = (uintptr_t)order.items[i];
-        }
+        VECTOR_EACH (node, &order) append(graph, *node);
     }
     free(order.items);
     return status;

@@ -4,7 +4,6 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
-#include "base/names.h"
 #include "tensor/blob.h"
 #include "tensor/region.h"
 
@@ -40,7 +39,6 @@ struct fv_tensor {
     int output_uses;
     int64_t id;
     VECTOR(fv_use) uses;
-    fv_use first_uses[2];
     fv_blob *value;
     bool constant; /* its value can be computed without running; set by fv_graph_infer() */
 
@@ -51,6 +49,7 @@ struct fv_tensor {
 
     fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
     char *name;      /* NULL: its node's */
+    UT_hash_handle hh;
 };
 
 typedef struct fv_link {
@@ -58,30 +57,22 @@ typedef struct fv_link {
     size_t use; /* its place in the tensor's `uses` */
 } fv_link;
 
-enum { FV_LOOKAHEAD = 8 };
-
-/* A walk over a large graph is bound by cache misses. So a usual node is one piece of memory, next to its neighbours,
- * with what walks read at its start, and each step fetches the node that is FV_LOOKAHEAD steps away. */
 struct fv_node {
+    fv_graph *graph;
     fv_node *previous, *next;
-    uintptr_t behind, ahead;      /* guesses at where those nodes lie, only ever prefetched */
-    const fv_operator_type *type; /* its operator's */
     int64_t id;
+    fv_operator *op;
+    const fv_operator_type *type; /* its operator's */
     VECTOR(fv_link) inputs;
-    fv_link first_inputs[3];
     fv_tensor_list outputs;
-    fv_tensor *first_outputs[1];
 
     bool inferred;            /* from known shapes, and unchanged since */
     bool cut;                 /* a Slice from fv_cut(), which the executor can do itself */
-    bool pooled;              /* its memory is its graph's */
     struct fv_device *device; /* where a plan has placed it */
-    fv_graph *graph;
-    fv_tensor first_output;
+    fv_node *queued;          /* links a work list that must not allocate */
 
-    fv_operator *op, held_op; /* the first points to the second */
-    char *name, short_name[32];
-    fv_node *queued; /* links a work list that must not allocate */
+    char *name;
+    UT_hash_handle hh;
 };
 
 typedef struct fv_graph_result {
@@ -92,11 +83,11 @@ typedef struct fv_graph_result {
 struct fv_graph {
     fv_node *first, *last;
     int64_t node_count, id_limit;
-    fv_names node_names, tensor_names;
+    fv_node *nodes_by_name;
+    fv_tensor *tensors_by_name;
     fv_tensor_list inputs;
     VECTOR(fv_graph_result) outputs;
     VECTOR(char *) notices;
-    fv_pool node_pool;
     bool sorted;
     bool unlisted; /* a plan's own copy, whose names are labels: they need not differ, and are in no table */
 
@@ -122,8 +113,6 @@ uint64_t fv_operator_hash(const fv_operator *op);
 fv_status fv_operator_check_required(const fv_operator *op);
 /* Sets `real` if the operator is a placeholder for a type that is registered by now. */
 fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real);
-/* Frees what it holds, but not the struct. */
-void fv_operator_release(const fv_operator *op);
 
 /* ---- Tensors and nodes ---- */
 
@@ -143,7 +132,7 @@ static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
 }
 
 static inline fv_status fv_reserve_uses(fv_tensor *tensor, size_t more) {
-    return vector_reserve_beyond(&tensor->uses, tensor->first_uses, tensor->uses.count + more);
+    return vector_reserve(&tensor->uses, tensor->uses.count + more);
 }
 
 void fv_tensor_destroy(fv_tensor *tensor);

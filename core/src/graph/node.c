@@ -13,20 +13,8 @@ const void *fv_node_attrs(const fv_node *node) { return node->op->attrs; }
 int fv_node_input_count(const fv_node *node) { return (int)node->inputs.count; }
 int fv_node_output_count(const fv_node *node) { return (int)node->outputs.count; }
 
-static void prefetch(uintptr_t node) {
-    for (size_t offset = 0; offset <= offsetof(fv_node, first_output.shape) + FV_ALIGNMENT; offset += FV_ALIGNMENT)
-        __builtin_prefetch((const void *)(node + offset)); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-fv_node *fv_node_next(const fv_node *node) {
-    prefetch(node->ahead);
-    return node->next;
-}
-
-fv_node *fv_node_previous(const fv_node *node) {
-    prefetch(node->behind);
-    return node->previous;
-}
+fv_node *fv_node_next(const fv_node *node) { return node->next; }
+fv_node *fv_node_previous(const fv_node *node) { return node->previous; }
 
 bool fv_node_has(const fv_node *node, uint64_t traits) { return node && node->type->flags & traits; }
 
@@ -73,14 +61,14 @@ int64_t fv_node_parameter_count(const fv_node *node) {
 /* ---- Life ---- */
 
 static fv_status resize_outputs(fv_node *node, size_t count) {
-    FV_TRY(vector_reserve_beyond(&node->outputs, node->first_outputs, count));
+    FV_TRY(vector_reserve(&node->outputs, count));
     while (node->outputs.count > count) {
         fv_tensor_destroy(*vector_last(&node->outputs));
         node->outputs.count--;
     }
     while (node->outputs.count < count) {
-        fv_tensor *tensor = &node->first_output;
-        if (node->outputs.count) FV_TRY(fv_new(tensor, 1));
+        fv_tensor *tensor = NULL;
+        FV_TRY(fv_new(tensor, 1));
         tensor->node = node;
         tensor->port = (int)node->outputs.count;
         if (node->graph) tensor->id = node->graph->id_limit++;
@@ -92,10 +80,9 @@ static fv_status resize_outputs(fv_node *node, size_t count) {
 /* Takes the operator, and gives the node at least one output for each of its ports. */
 static fv_status take_operator(fv_node *node, fv_operator *op) {
     size_t count = node->outputs.count;
-    node->held_op = *op;
-    node->op = &node->held_op;
+    fv_operator_destroy(node->op);
+    node->op = op;
     node->type = op->type;
-    free(op);
     for (size_t i = 0; node->type->outputs[i].name; i++) count = count > i ? count : i + 1;
     FV_REQUIRE(fv_operator_type_output(node->type, (int)count - 1), "it cannot have %zu outputs", count);
     return resize_outputs(node, count);
@@ -105,26 +92,12 @@ fv_status fv_node_resolve(fv_node *node) {
     fv_operator *real = NULL;
     FV_TRY(fv_node_blame(node, fv_operator_resolve(node->op, &real)));
     if (!real) return FV_OK;
-    fv_operator_release(node->op);
     return fv_node_blame(node, take_operator(node, real));
 }
 
-static void drop_name(const fv_node *node) {
-    if (node->name != node->short_name) free(node->name);
-}
-
-static fv_status store_name(fv_node *node, const char *name) {
-    const size_t size = strlen(name) + 1;
-    char *copy = size <= sizeof node->short_name ? node->short_name : malloc(size);
-    if (!copy) return fv_out_of_memory();
-    memmove(copy, name, size);
-    drop_name(node);
-    node->name = copy;
-    return FV_OK;
-}
-
 static void unregister(fv_node *node) {
-    if (node->graph) fv_names_remove(&node->graph->node_names, &node->name);
+    if (node->hh.tbl) HASH_DEL(node->graph->nodes_by_name, node);
+    node->hh.tbl = NULL;
 }
 
 static void leave_graph(fv_node *node) {
@@ -140,38 +113,21 @@ static void leave_graph(fv_node *node) {
     }
 }
 
-static void dismantle(fv_node *node) {
+void fv_node_destroy(fv_node *node) {
+    if (!node) return;
     while (node->inputs.count) fv_node_link(node, (int)node->inputs.count - 1, NULL);
     if (node->graph) leave_graph(node);
     resize_outputs(node, 0);
-    fv_operator_release(node->op);
-    vector_free_beyond(&node->inputs, node->first_inputs);
-    vector_free_beyond(&node->outputs, node->first_outputs);
-    drop_name(node);
+    fv_operator_destroy(node->op);
+    free(node->inputs.items);
+    free(node->outputs.items);
+    free(node->name);
+    free(node);
 }
 
-void fv_node_destroy(fv_node *node) {
-    if (!node) return;
-    dismantle(node);
-    node->pooled ? fv_pool_return(&node->graph->node_pool, node) : free(node);
-}
-
-static fv_status create(fv_graph *graph, fv_operator *op, const char *name, fv_node **node) {
-    void *memory = NULL;
-    if (graph ? fv_pool_take(&graph->node_pool, sizeof **node, &memory) : fv_new(*node, 1)) {
-        fv_operator_destroy(op);
-        return FV_ERROR_MEMORY;
-    }
-    if (graph) *node = memory;
-    fv_status status = take_operator(*node, op);
-    if (!status && name && *name) status = store_name(*node, name);
-    if (!status && graph) status = fv_graph_add(graph, *node);
-    if (!status) {
-        (*node)->pooled = graph;
-        return FV_OK;
-    }
-    dismantle(*node);
-    graph ? fv_pool_return(&graph->node_pool, *node) : free(*node);
+static fv_status keep_if_ok(fv_status status, fv_node **node) {
+    if (!status) return FV_OK;
+    fv_node_destroy(*node);
     *node = NULL;
     return status;
 }
@@ -179,12 +135,17 @@ static fv_status create(fv_graph *graph, fv_operator *op, const char *name, fv_n
 fv_status fv_node_create(fv_operator *op, const char *name, fv_node **node) {
     *node = NULL;
     FV_REQUIRE(op, "a node needs an operator");
-    return create(NULL, op, name, node);
+    if (fv_new(*node, 1)) {
+        fv_operator_destroy(op);
+        return FV_ERROR_MEMORY;
+    }
+    FV_TRY(keep_if_ok(take_operator(*node, op), node));
+    return keep_if_ok(fv_set_string(&(*node)->name, name && *name ? name : NULL), node);
 }
 
 fv_status fv_graph_new_node(fv_graph *graph, fv_operator *op, const char *name, fv_node **node) {
-    *node = NULL;
-    return create(graph, op, name, node);
+    FV_TRY(fv_node_create(op, name, node));
+    return keep_if_ok(fv_graph_add(graph, *node), node);
 }
 
 fv_status fv_node_set_output_count(fv_node *node, int count) {
@@ -203,16 +164,17 @@ fv_status fv_node_register(fv_node *node) {
     while (!node->name || fv_graph_find_node(graph, node->name)) {
         char *numbered = NULL;
         FV_TRY(fv_format(&numbered, "%s_%lld", fv_node_name(node), (long long)node->id));
-        const fv_status status = store_name(node, numbered);
-        free(numbered);
-        FV_TRY(status);
+        free(node->name);
+        node->name = numbered;
     }
-    return graph->unlisted ? FV_OK : fv_names_add(&graph->node_names, &node->name);
+    if (graph->unlisted) return FV_OK;
+    HASH_ADD_KEYPTR(hh, graph->nodes_by_name, node->name, strlen(node->name), node);
+    return node->hh.tbl ? FV_OK : fv_out_of_memory();
 }
 
 static fv_status rename_node(fv_node *node, const char *name) {
     unregister(node);
-    FV_TRY(store_name(node, name));
+    FV_TRY(fv_set_string(&node->name, name));
     return node->graph ? fv_node_register(node) : FV_OK;
 }
 
@@ -287,7 +249,7 @@ fv_status fv_node_set_backend(fv_node *node, const char *backend) { return fv_op
 
 fv_status fv_node_link(fv_node *node, int port, fv_tensor *tensor) {
     if (fv_node_input(node, port) == tensor) return FV_OK;
-    FV_TRY(vector_reserve_beyond(&node->inputs, node->first_inputs, (size_t)port + 1));
+    FV_TRY(vector_reserve(&node->inputs, (size_t)port + 1));
     if (tensor) {
         FV_TRY(fv_reserve_uses(tensor, 1));
         tensor->uses.items[tensor->uses.count++] = (fv_use){node, port};

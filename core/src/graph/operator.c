@@ -240,7 +240,8 @@ fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real) {
     return finish(real, take_settings(*real, op));
 }
 
-void fv_operator_release(const fv_operator *op) {
+void fv_operator_destroy(fv_operator *op) {
+    if (!op) return;
     for (size_t i = 0; op->attrs && i < op->type->attr_count; i++) {
         const fv_value value = fv_value_load(&op->type->attrs[i], op->attrs);
         fv_value_free(&value);
@@ -256,10 +257,6 @@ void fv_operator_release(const fv_operator *op) {
     free(op->own);
     free(op->attrs);
     free(op->backend);
-}
-
-void fv_operator_destroy(fv_operator *op) {
-    if (op) fv_operator_release(op);
     free(op);
 }
 

@@ -35,19 +35,22 @@ uint64_t fv_hash_tensor(uint64_t hash, const fv_tensor *tensor) {
 }
 
 static void unregister(fv_tensor *tensor) {
-    if (tensor->node->graph) fv_names_remove(&tensor->node->graph->tensor_names, &tensor->name);
+    if (tensor->hh.tbl) HASH_DEL(tensor->node->graph->tensors_by_name, tensor);
+    tensor->hh.tbl = NULL;
 }
 
 static fv_status check_name_free(const fv_tensor *tensor, const char *name) {
-    char **holder = tensor->node->graph ? fv_names_find(&tensor->node->graph->tensor_names, name) : NULL;
-    FV_REQUIRE(!holder || holder == &tensor->name, "two tensors are named '%s'", name);
+    const fv_tensor *holder = NULL;
+    if (tensor->node->graph && name) HASH_FIND_STR(tensor->node->graph->tensors_by_name, name, holder);
+    FV_REQUIRE(!holder || holder == tensor, "two tensors are named '%s'", name);
     return FV_OK;
 }
 
 fv_status fv_tensor_register(fv_tensor *tensor) {
     if (!tensor->name || !tensor->node->graph || tensor->node->graph->unlisted) return FV_OK;
     FV_TRY(check_name_free(tensor, tensor->name));
-    return fv_names_add(&tensor->node->graph->tensor_names, &tensor->name);
+    HASH_ADD_KEYPTR(hh, tensor->node->graph->tensors_by_name, tensor->name, strlen(tensor->name), tensor);
+    return tensor->hh.tbl ? FV_OK : fv_out_of_memory();
 }
 
 fv_status fv_tensor_set_name(fv_tensor *tensor, const char *name) {
@@ -174,8 +177,8 @@ void fv_tensor_destroy(fv_tensor *tensor) {
         if (fv_graph_output(graph, i) == tensor) fv_graph_remove_output(graph, i);
     unregister(tensor);
     fv_blob_release(tensor->value);
-    vector_free_beyond(&tensor->uses, tensor->first_uses);
+    free(tensor->uses.items);
     free(tensor->declared_shape);
     free(tensor->name);
-    if (tensor->port) free(tensor);
+    free(tensor);
 }
