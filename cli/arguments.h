@@ -2,27 +2,7 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
-#include "program.h"
-
-typedef struct text_list {
-    int count;
-    const char **items;
-} text_list;
-
-enum { MOST_NUMBERS = 64 };
-
-typedef struct number_list {
-    int count;
-    double values[MOST_NUMBERS];
-} number_list;
-
-/* The values that black and white stand for in a tensor. */
-typedef struct value_range {
-    enum { RANGE_DEFAULT, RANGE_RAW, RANGE_GIVEN } kind;
-    double low, high;
-} value_range;
-
-typedef enum channel_layout { LAYOUT_GUESSED, CHANNELS_FIRST, CHANNELS_LAST } channel_layout;
+#include "values.h"
 
 typedef struct arguments {
     const char *operand;
@@ -42,10 +22,7 @@ typedef struct arguments {
     channel_layout layout;
     bool bgr;
     fv_shape pad;
-    struct class_axis {
-        bool wanted, given;
-        int64_t axis;
-    } argmax;
+    class_axis argmax;
     fv_dtype output_type;
 } arguments;
 

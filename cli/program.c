@@ -1,7 +1,5 @@
 #include "program.h"
-#include "text/text.h"
 
-#include <stdarg.h>
 #include <time.h>
 
 static _Noreturn void exit_without_memory(void) {
@@ -15,7 +13,7 @@ void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-FV_PRINTF(1, 0) static char *format_values(const char *format, va_list values) {
+char *format_values(const char *format, va_list values) {
     char *text;
     if (vasprintf(&text, format, values) < 0) exit_without_memory();
     return text;
@@ -27,16 +25,6 @@ char *format_text(const char *format, ...) {
     char *text = format_values(format, values);
     va_end(values);
     return text;
-}
-
-void notice(const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    char *text = format_values(format, values), *spelt = spell(text, KEEP_NEWLINES);
-    va_end(values);
-    fprintf(stderr, "fovea: %s\n", spelt);
-    free(spelt);
-    free(text);
 }
 
 fv_status about(const char *subject, fv_status status) {

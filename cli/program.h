@@ -5,6 +5,7 @@
 #include <fovea/fovea.h>
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +14,8 @@
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 /* A new string, to free(). */
 char *format_text(const char *format, ...) FV_PRINTF(1, 2) __attribute__((returns_nonnull));
+char *format_values(const char *format, va_list values) FV_PRINTF(1, 0) __attribute__((returns_nonnull));
 
-/* A line on stderr. */
-void notice(const char *format, ...) FV_PRINTF(1, 2);
 /* Passes `status` on, with `subject` put before the message of a failure. */
 fv_status about(const char *subject, fv_status status);
 

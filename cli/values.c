@@ -131,8 +131,8 @@ fv_status parse_dtype(const char *text, void *target) {
 }
 
 fv_status parse_class_axis(const char *text, void *target) {
-    struct class_axis *choice = target;
-    *choice = (struct class_axis){.wanted = true, .given = text != NULL};
+    class_axis *choice = target;
+    *choice = (class_axis){.wanted = true, .given = text != NULL};
     if (!text) return FV_OK;
     const bool negative = take_character(&text, '-');
     FV_REQUIRE(take_natural(&text, &choice->axis) && !*text, "the number of an axis");

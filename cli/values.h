@@ -2,7 +2,32 @@
 #ifndef CLI_VALUES_H
 #define CLI_VALUES_H
 
-#include "arguments.h"
+#include "program.h"
+
+typedef struct text_list {
+    int count;
+    const char **items;
+} text_list;
+
+enum { MOST_NUMBERS = 64 };
+
+typedef struct number_list {
+    int count;
+    double values[MOST_NUMBERS];
+} number_list;
+
+/* The values that black and white stand for in a tensor. */
+typedef struct value_range {
+    enum { RANGE_DEFAULT, RANGE_RAW, RANGE_GIVEN } kind;
+    double low, high;
+} value_range;
+
+typedef enum channel_layout { LAYOUT_GUESSED, CHANNELS_FIRST, CHANNELS_LAST } channel_layout;
+
+typedef struct class_axis {
+    bool wanted, given;
+    int64_t axis;
+} class_axis;
 
 typedef fv_status value_parser(const char *text, void *target);
 
@@ -20,6 +45,6 @@ value_parser parse_divisors;    /* number_list, without zeros */
 value_parser parse_range;       /* value_range */
 value_parser parse_layout;      /* channel_layout */
 value_parser parse_dtype;       /* fv_dtype */
-value_parser parse_class_axis;  /* struct class_axis; `text` may be NULL */
+value_parser parse_class_axis;  /* class_axis; `text` may be NULL */
 
 #endif

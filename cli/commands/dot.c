@@ -29,8 +29,8 @@ static void print_operator(const job *work, const fv_node *node, const spatial_f
     const fv_tensor *output = fv_node_output(node, 0);
     const char *backend = NULL;
     const bool placeable = work->plan && fv_tensor_shape(output);
-    const bool refused = (fv_node_type(node)->flags & FV_OP_UNKNOWN) ||
-                         (placeable && fv_plan_place(work->plan, node, &backend) != FV_OK);
+    const bool refused =
+        fv_node_has(node, FV_OP_UNKNOWN) || (placeable && fv_plan_place(work->plan, node, &backend) != FV_OK);
     printf("  n%" PRId64 " [label=\"", fv_node_id(node));
     print_line("", fv_node_type(node)->name);
     print_line("", fv_node_name(node));
@@ -51,7 +51,7 @@ static void print_edge(const fv_tensor *tensor, char kind, int64_t number) {
 }
 
 static bool is_drawn(const fv_tensor *tensor) {
-    return tensor && (!fv_node_is(fv_tensor_node(tensor), "Producer") || fv_tensor_is_output(tensor));
+    return tensor && (!fv_node_has(fv_tensor_node(tensor), FV_OP_PRODUCER) || fv_tensor_is_output(tensor));
 }
 
 void print_dot(const job *work, const spatial_fields *fields) {
@@ -60,7 +60,7 @@ void print_dot(const job *work, const spatial_fields *fields) {
          "  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=10];\n"
          "  edge [fontname=Helvetica, fontsize=9];");
     FV_EACH_NODE (node, work->graph) {
-        if (!(fv_node_type(node)->flags & FV_OP_SOURCE))
+        if (!fv_node_has(node, FV_OP_SOURCE))
             print_operator(work, node, fields);
         else if (is_drawn(fv_node_output(node, 0)))
             print_port('n', fv_node_id(node), fv_tensor_name(fv_node_output(node, 0)));

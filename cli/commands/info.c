@@ -11,7 +11,7 @@ typedef struct totals {
     double arithmetic;
 } totals;
 
-static bool is_listed(const fv_node *node) { return !(fv_node_type(node)->flags & FV_OP_SOURCE); }
+static bool is_listed(const fv_node *node) { return !fv_node_has(node, FV_OP_SOURCE); }
 
 static bool is_parameter(const fv_tensor *tensor) {
     for (int i = 0, port; i < fv_tensor_consumer_count(tensor); i++) {
@@ -29,7 +29,7 @@ static totals add_up(const fv_graph *graph) {
         sum.nodes += is_listed(node);
         sum.arithmetic += fv_node_arithmetic(node);
         const fv_tensor *output = fv_node_output(node, 0);
-        if (fv_node_is(node, "Producer") && known_shape(output) && is_parameter(output))
+        if (fv_node_has(node, FV_OP_PRODUCER) && known_shape(output) && is_parameter(output))
             sum.parameters += fv_shape_count(known_shape(output));
     }
     return sum;
@@ -50,7 +50,7 @@ static json_t *json_of_node(const fv_node *node, const spatial_fields *fields) {
     json_t *entry = json_object();
     put(entry, "name", json_of_text(fv_node_name(node)));
     put(entry, "op", json_of_text(fv_node_type(node)->name));
-    put(entry, "known", json_boolean(!(fv_node_type(node)->flags & FV_OP_UNKNOWN)));
+    put(entry, "known", json_boolean(!fv_node_has(node, FV_OP_UNKNOWN)));
     put(entry, "shape", json_of_shape(known_shape(output)));
     put(entry, "attributes", json_of_attributes(fv_node_operator(node)));
     put(entry, "parameters", json_integer(fv_node_parameter_count(node)));
@@ -87,8 +87,7 @@ static void print_nodes(const fv_graph *graph, const spatial_fields *fields) {
         const fv_tensor *output = fv_node_output(node, 0);
         const double parameters = (double)fv_node_parameter_count(node), arithmetic = fv_node_arithmetic(node);
         table_add(&rows, "%s", fv_node_name(node));
-        table_add(&rows, "%s%s", fv_node_type(node)->name,
-                  fv_node_type(node)->flags & FV_OP_UNKNOWN ? " (unknown)" : "");
+        table_add(&rows, "%s%s", fv_node_type(node)->name, fv_node_has(node, FV_OP_UNKNOWN) ? " (unknown)" : "");
         table_add(&rows, "%s", shape_text(known_shape(output)).text);
         table_add(&rows, "%s", parameters > 0 ? amount_text(parameters).text : "");
         table_add(&rows, "%s", arithmetic > 0 ? amount_text(arithmetic).text : "");

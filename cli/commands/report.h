@@ -3,7 +3,7 @@
 #define CLI_REPORT_H
 
 #include "commands.h"
-#include "job.h"
+#include "job/job.h"
 
 /* Puts `tiles`, `stages`, `peak_bytes`, `disk_bytes`, `recompute` and `placement`. */
 void put_plan(json_t *result, const job *work);

@@ -10,7 +10,7 @@ typedef fv_status rewrite_fn(fv_graph **graph, const arguments *args);
 static int64_t count_operators(const fv_graph *graph) {
     int64_t count = 0;
     FV_EACH_NODE (node, graph) {
-        count += !(fv_node_type(node)->flags & FV_OP_SOURCE);
+        count += !fv_node_has(node, FV_OP_SOURCE);
     }
     return count;
 }

@@ -134,10 +134,6 @@ fv_status file_name(data_file *file, const char *path) {
     return FV_OK;
 }
 
-uint64_t file_bytes(const data_file *file) {
-    return (uint64_t)fv_shape_count(&file->shape) * fv_dtype_size(file->dtype);
-}
-
 bool file_is_dense(const data_file *file) {
     const uint64_t bytes = file_bytes(file) + file->decoder_bytes;
     return file->format->is_image && bytes > LEAST_DENSE_BYTES && bytes / DENSE_RATIO > file->source_bytes;
@@ -204,18 +200,6 @@ fv_status file_commit(data_file *file) {
     return file->format->is_image ? fv_draft_commit(file->draft) : file->format->commit(file);
 }
 
-fv_status file_read(const data_file *file, const fv_region *box, void *dense) {
-    if (file->npy) return fv_npy_read(file->npy, box, dense);
-    fv_region_read(file->memory, &file->shape, fv_dtype_size(file->dtype), box, dense);
-    return FV_OK;
-}
-
-fv_status file_write(const data_file *file, const fv_region *box, void *dense) {
-    if (file->npy) return fv_npy_write(file->npy, box, dense);
-    fv_region_write(file->memory, &file->shape, fv_dtype_size(file->dtype), box, dense);
-    return FV_OK;
-}
-
 void file_close(data_file *file) {
     free(file->memory);
     free(file->source);
@@ -224,20 +208,4 @@ void file_close(data_file *file) {
     file->memory = file->source = NULL;
     file->npy = NULL;
     file->draft = NULL;
-}
-
-fv_shape image_shape(int64_t pages, int64_t height, int64_t width, int64_t channels) {
-    return *FV_SHAPE(1, pages, height, width, channels);
-}
-
-fv_region image_row(const data_file *file, int64_t plane, int64_t page, int64_t row) {
-    fv_region box = fv_region_whole(&file->shape);
-    box.spans[IMAGE_PLANE] = (fv_span){plane, plane + 1};
-    box.spans[IMAGE_PAGE] = (fv_span){page, page + 1};
-    box.spans[IMAGE_ROW] = (fv_span){row, row + 1};
-    return box;
-}
-
-size_t image_row_bytes(const data_file *file) {
-    return (size_t)fv_shape_product(&file->shape, IMAGE_COLUMN, IMAGE_RANK) * fv_dtype_size(file->dtype);
 }

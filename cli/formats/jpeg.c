@@ -2,6 +2,7 @@
 #include "file.h"
 #include "pixels.h"
 #include "text/progress.h"
+#include "text/text.h"
 
 #include <errno.h>
 #include <jpeglib.h>

@@ -92,6 +92,16 @@ fv_text name_text(const char *name) {
     return phrase;
 }
 
+void notice(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    char *text = format_values(format, values), *spelt = spell(text, KEEP_NEWLINES);
+    va_end(values);
+    fprintf(stderr, "fovea: %s\n", spelt);
+    free(spelt);
+    free(text);
+}
+
 table table_create(const char *headings) {
     table rows = {0};
     while (*headings) {

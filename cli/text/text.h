@@ -22,6 +22,9 @@ char *spell(const char *text, spelling how);
 /* On one line, and ending in "..." if it does not fit. */
 fv_text name_text(const char *name);
 
+/* A line on stderr. */
+void notice(const char *format, ...) FV_PRINTF(1, 2);
+
 enum { MOST_COLUMNS = 10 };
 
 /* Filled a cell at a time, by rows. */

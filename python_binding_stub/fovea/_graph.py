@@ -181,7 +181,8 @@ class Graph:
     def weights(self) -> dict[str, Tensor]:
         """The outputs of the producers, by name. Read and set their values through `Tensor.data`."""
         with self._lock:
-            found = (lib.fv_node_output(node, 0) for node in each_node(self._c) if lib.fv_node_is(node, b"Producer"))
+            producers = (node for node in each_node(self._c) if lib.fv_node_has(node, lib.FV_OP_PRODUCER))
+            found = (lib.fv_node_output(node, 0) for node in producers)
             return {text(lib.fv_tensor_name(tensor)): Tensor(self, tensor) for tensor in found}
 
     @property

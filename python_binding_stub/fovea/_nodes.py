@@ -264,7 +264,7 @@ class Tensor:
 
     def _is_source(self) -> bool:
         with self._node._read() as node:
-            return bool(lib.fv_node_type(node).flags & lib.FV_OP_SOURCE)
+            return bool(lib.fv_node_has(node, lib.FV_OP_SOURCE))
 
     def _fixed_shape(self) -> Shape:
         with self._read(inferred=True) as tensor:

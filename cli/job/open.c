@@ -1,5 +1,5 @@
-#include "job.h"
-#include "text/progress.h"
+/* From the command line to a job: which file goes with which port. */
+#include "outputs.h"
 #include "text/text.h"
 
 #include <libgen.h>
@@ -134,82 +134,4 @@ fv_status job_open(job *work, const arguments *args) {
     FV_TRY(attach_files(work));
     if (args->argmax.wanted) FV_TRY(job_append_argmax(work));
     return args->pad.rank && args->outputs.count ? job_measure_padding(work) : FV_OK;
-}
-
-static bool show_progress(void *user, double done) {
-    (void)user;
-    progress_show(done);
-    return true;
-}
-
-fv_status job_compile(job *work) {
-    fv_options options = plan_options(work->args);
-    options.memory = work->policy.budget;
-    options.spill_folder = work->spill_folder;
-    options.progress = show_progress;
-    return work->plan ? FV_OK : fv_compile(work->graph, &options, &work->plan);
-}
-
-fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
-    FV_TRY(fv_plan_output(work->plan, output->name, array));
-    output_facts facts = {array->dtype, array->shape, array->shape, work->channels_last, output->classes};
-    for (int64_t axis = 0; axis < facts.kept.rank; axis++)
-        facts.kept.dims[axis] = fv_max(0, facts.kept.dims[axis] - output->excess.dims[axis]);
-    FV_TRY(about(output->view.file.path, fit_output(&output->view, &facts, work->args)));
-    output->is_fitted = true;
-    return file_check_policy(&output->view.file, &work->policy);
-}
-
-static fv_status bind_and_plan(job *work) {
-    FV_TRY(job_compile(work));
-    for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++) {
-        if (!input->has_file) continue;
-        FV_TRY(file_check_policy(&input->view.file, &work->policy));
-        const fv_data data = view_data(&input->view);
-        FV_TRY(fv_plan_bind_input(work->plan, fv_tensor_name(input->tensor), &data));
-    }
-    if (work->args->region.rank) FV_TRY(fv_plan_select(work->plan, work->outputs[0].name, &work->args->region));
-    FV_TRY(fv_plan_prepare(work->plan));
-
-    for (job_output *output = work->outputs; output < work->outputs + work->output_count; output++) {
-        fv_array array;
-        const fv_status status = output->has_file ? job_fit_output(work, output, &array) : FV_OK;
-        if (status != FV_ERROR_NOT_FOUND) FV_TRY(status);
-    }
-    return FV_OK;
-}
-
-fv_status job_prepare(job *work) {
-    const fv_status status = bind_and_plan(work);
-    if (work->dense_image && (status == FV_OK ? fv_plan_report(work->plan)->tiles > 1 : status == FV_ERROR_MEMORY))
-        notice("%s is far larger decoded than stored, so taking --memory %dM", work->dense_image, CAUTIOUS_MEGABYTES);
-    return status;
-}
-
-fv_status job_load_inputs(job *work) {
-    for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++)
-        if (input->has_file) FV_TRY(file_load(&input->view.file, &work->policy));
-    return FV_OK;
-}
-
-uint64_t job_disk_bytes(const job *work) {
-    uint64_t bytes = fv_plan_report(work->plan)->disk_bytes;
-    for (int i = 0; i < work->input_count; i++)
-        if (work->inputs[i].has_file) bytes += file_disk_bytes(&work->inputs[i].view.file, &work->policy);
-    for (int i = 0; i < work->output_count; i++)
-        if (work->outputs[i].is_fitted) bytes += file_disk_bytes(&work->outputs[i].view.file, &work->policy);
-    return bytes;
-}
-
-void job_close(job *work) {
-    fv_plan_destroy(work->plan);
-    fv_graph_destroy(work->graph);
-    for (int i = 0; i < work->input_count; i++) view_close(&work->inputs[i].view);
-    for (int i = 0; i < work->output_count; i++) {
-        view_close(&work->outputs[i].view);
-        free(work->outputs[i].name);
-    }
-    free(work->inputs);
-    free(work->outputs);
-    free(work->spill_folder);
 }

@@ -1,5 +1,4 @@
-/* What --argmax and --pad do to a job's outputs. */
-#include "job.h"
+#include "outputs.h"
 
 #include <fovea/operator_type.h>
 

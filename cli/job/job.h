@@ -46,8 +46,4 @@ fv_status job_load_inputs(job *work);
 uint64_t job_disk_bytes(const job *work);
 void job_close(job *work);
 
-/* Steps of job_open(). One appends ArgMax to every output; the other finds each output's excess. */
-fv_status job_append_argmax(job *work);
-fv_status job_measure_padding(job *work);
-
 #endif
