@@ -42,16 +42,28 @@ static void close_cpu(void *context) {
     free(machine);
 }
 
+static void lower_for_cpu(void *context, fv_lowering *lowering) {
+    (void)context;
+    lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
+                        FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION | FV_FUSE_AFFINE | FV_FUSE_INTEGER_CONV |
+                        FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD;
+    lowering->activations = FV_ALL_ACTIVATIONS;
+    lowering->types = FLOATS;
+    lowering->layout = FV_NHWC;
+    lowering->most_spatial_axes = CPU_AXES;
+    lowering->most_sources = MOST_LOWERED_SOURCES;
+}
+
 static bool is_quantized_weight(const fv_node *node) {
     return fv_node_is(node, "DequantizeLinear") && fv_output_shape(node, 0)->rank;
 }
 
 FV_PLUGIN(registrar) {
-    FV_TRY(fv_register_backend(registrar,
-                               FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu, .rewrite = cpu_rewrite,
-                                          .folds_late = is_quantized_weight, .roles = FV_BACKEND_DEFAULT)));
+    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
+                                                     .lowering = lower_for_cpu, .rewrite = cpu_rewrite,
+                                                     .folds_late = is_quantized_weight, .roles = FV_BACKEND_DEFAULT)));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
-    FV_TRY(cpu_register_operators(registrar));
+    FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
     FV_TRY(reference_register(registrar, "cpu"));
     FV_TRY(reference_register(registrar, "reference"));
     return cpu_register_kernels(registrar);

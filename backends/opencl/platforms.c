@@ -1,6 +1,6 @@
 /* The devices of every platform, best first, and the contexts that plans share on them. */
 #include "backend.h"
-#include "gpu/driver.h"
+#include "driver.h"
 
 #include <CL/cl_ext.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* The process's one Vulkan instance, made at first use, and its devices with the best first. */
 #include "backend.h"
-#include "gpu/driver.h"
+#include "driver.h"
 
 #include <pthread.h>
 #include <string.h>

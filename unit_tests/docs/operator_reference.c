@@ -50,7 +50,9 @@ static void print_types(uint64_t types) {
 static uint64_t kernel_types(const fv_operator_type *type, const char *backend) {
     uint64_t types = 0;
     const fv_kernel *kernel = NULL;
-    for (int i = 0; (kernel = fv_kernel_at(backend, type->name, i)); i++)
+    const bool lowered =
+        type->flags & FV_OP_INTEGER && type->flags & FV_OP_PRODUCT && !fv_kernel_at(backend, type->name, 0);
+    for (int i = 0; (kernel = fv_kernel_at(backend, lowered ? "fused.IntegerGemm" : type->name, i)); i++)
         types |= kernel->types ? kernel->types : FV_ALL_TYPES;
     const fv_port *first = fv_operator_type_input(type, 0);
     return first && first->types ? types & first->types : types;

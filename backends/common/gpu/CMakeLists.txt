@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(fovea_gpu STATIC ${sources})
 set_target_properties(fovea_gpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(fovea_gpu PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(fovea_gpu PUBLIC fovea_common fovea m)
+target_link_libraries(fovea_gpu PUBLIC fovea m)
 
 # Each backend embeds these in its own form.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.kernel)

@@ -6,7 +6,7 @@
 
 /* ---- oversize.c: a part of `rewrite` ---- */
 
-fv_status gpu_split_oversize(gpu_device *device, fv_graph *graph);
+fv_status gpu_split_oversize(void *device, fv_graph *graph);
 
 /* ---- step.c: the functions of every kernel, whose `data` is its gpu_operator ---- */
 

@@ -54,7 +54,7 @@ static fv_tensor *split_node(fv_graph *graph, const fv_match *match, void *devic
     return fv_concat(graph, -1, count, parts);
 }
 
-fv_status gpu_split_oversize(gpu_device *device, fv_graph *graph) {
+fv_status gpu_split_oversize(void *device, fv_graph *graph) {
     static const fv_rule rules[] = {{"Gather|Gemm|MatMul", split_node}, {NULL, NULL}};
     return fv_graph_rewrite(graph, rules, NULL, device);
 }

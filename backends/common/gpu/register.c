@@ -1,8 +1,9 @@
 /* Turns the tables of operators into a backend's kernels. */
 #include "internal.h"
-#include "lower.h"
 #include "ops/recurrent.h"
 #include "ops/sliding.h"
+
+#include <fovea/lower.h>
 
 static const gpu_operator *const tables[] = {
 #define GPU_TABLE(name) gpu_##name##_operators,
@@ -33,13 +34,19 @@ static fv_status supports(const fv_node *node) {
 }
 
 static fv_status rewrite(void *context, fv_graph *graph) {
-    gpu_device *device = context;
-    const lowering how = {.types = GPU_REAL_TYPES,
-                          .flags = LOWER_ATTENTION | (device->precision == FV_FP16 ? LOWER_TO_HALF : 0),
-                          .most_spatial_axes = SLIDING_AXES};
-    FV_TRY(gpu_split_recurrent(graph));
-    FV_TRY(gpu_split_oversize(device, graph));
-    return lower_graph(graph, &how);
+    (void)context;
+    return gpu_split_recurrent(graph);
+}
+
+static void lower_for_gpu(void *context, fv_lowering *lowering) {
+    lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
+                        FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION;
+    lowering->activations = FV_ALL_ACTIVATIONS;
+    lowering->types = GPU_REAL_TYPES;
+    lowering->layout = FV_NHWC;
+    lowering->most_spatial_axes = SLIDING_AXES;
+    lowering->precision = ((const gpu_device *)context)->precision;
+    lowering->first = gpu_split_oversize;
 }
 
 static fv_status register_table(fv_registrar *registrar, const char *backend, const gpu_operator *table) {
@@ -55,12 +62,12 @@ static fv_status register_table(fv_registrar *registrar, const char *backend, co
 
 fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     fv_backend whole = *backend;
+    whole.lowering = lower_for_gpu;
     whole.rewrite = rewrite;
     whole.upload = gpu_upload;
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;
     FV_TRY(fv_register_backend(registrar, &whole));
-    FV_TRY(lower_register(registrar));
     FV_TRY(gpu_register_recurrence(registrar));
     for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));
     return FV_OK;

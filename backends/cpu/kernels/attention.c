@@ -47,7 +47,7 @@ static fv_status prepare(fv_call *call) {
                      fv_input_shape(node, KEY)->dims[1],
                      dims[2],
                      dims[3],
-                     .scale = ((const fused_attention_attrs *)fv_node_attrs(node))->scale};
+                     .scale = ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale};
     if (fv_node_input(node, MASK))
         fv_broadcast_strides(fv_input_shape(node, MASK), FV_SHAPE(a->batch, a->heads, a->queries, a->keys),
                              a->mask_strides);

@@ -52,41 +52,33 @@ typedef struct {
     filters weights;
 } conv_state;
 
-static fv_status prepare_one(fv_call *call, cpu_conv conv, int weights_port, int residual_port) {
+static const bool TRANSPOSED = true;
+
+static fv_status prepare_conv(fv_call *call) {
+    cpu_conv conv = cpu_conv_of_node(fv_call_node(call));
+    conv.transposed = fv_call_kernel(call)->data == &TRANSPOSED;
     CREATE_STATE(conv_state, state, call);
     const cpu_machine machine = cpu_machine_for(call);
     cpu_conv_plan(&machine, &conv);
-    *state = (conv_state){conv, {.conv = &state->conv, .port = weights_port}};
+    *state = (conv_state){conv, {.conv = &state->conv, .port = FV_FUSED_WEIGHTS}};
     fv_call_set_label(call, conv.method->packing);
-    fv_call_allow_in_place(call, residual_port);
+    fv_call_allow_in_place(call, FV_FUSED_RESIDUAL);
     FV_TRY(prepare_filters(call, &state->weights, &conv.scratch_floats));
     cpu_reserve_floats(call, conv.scratch_floats);
     return FV_OK;
 }
 
-static fv_status run_one(const fv_call *call, cpu_epilogue epilogue) {
+static fv_status run_conv(const fv_call *call) {
+    const fv_fused_window_attrs *attrs = fv_node_attrs(fv_call_node(call));
     const conv_state *state = fv_call_state(call);
-    cpu_conv_data data = {.packed = packed_filters(call, &state->weights),
+    cpu_conv_data data = {.sources = {fv_call_input(call, FV_FUSED_X)},
+                          .packed = packed_filters(call, &state->weights),
                           .output = fv_call_output(call, 0),
                           .scratch = fv_call_scratch(call),
-                          .epilogue = epilogue};
-    for (int source = 0; source < state->conv.sources; source++) data.sources[source] = fv_call_input(call, source);
+                          .epilogue = cpu_epilogue_of(call, &attrs->epilogue)};
+    for (int i = 1; i < state->conv.sources; i++) data.sources[i] = fv_call_input(call, FV_FUSED_MORE + i - 1);
     cpu_conv_run(cpu_machine_of(call), &state->conv, &data);
     return FV_OK;
-}
-
-static const bool TRANSPOSED = true;
-
-static fv_status prepare_conv(fv_call *call) {
-    cpu_stage stage = cpu_stage_of(fv_call_node(call));
-    cpu_conv conv = cpu_conv_of(&stage);
-    conv.transposed = fv_call_kernel(call)->data == &TRANSPOSED;
-    return prepare_one(call, conv, FUSED_WEIGHTS, FUSED_RESIDUAL);
-}
-
-static fv_status run_conv(const fv_call *call) {
-    const fused_conv_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return run_one(call, cpu_epilogue_of(call, &attrs->epilogue));
 }
 
 static cpu_epilogue stage_epilogue(const fv_call *call, int stage, bool last) {
@@ -96,18 +88,6 @@ static cpu_epilogue stage_epilogue(const fv_call *call, int stage, bool last) {
     epilogue.residual = last ? cpu_optional_input(call, GROUP_RESIDUAL) : NULL;
     return epilogue;
 }
-
-static fv_status prepare_joined(fv_call *call) {
-    const fv_node *node = fv_call_node(call);
-    cpu_conv conv = cpu_conv_of(cpu_stages_of(node));
-    for (conv.sources = 0; conv.sources < CPU_MOST_SOURCES && fv_node_input(node, conv.sources); conv.sources++) {
-        const fv_shape *shape = fv_input_shape(node, conv.sources);
-        conv.source_channels[conv.sources] = shape->dims[shape->rank - 1];
-    }
-    return prepare_one(call, conv, GROUP_WEIGHTS, GROUP_RESIDUAL);
-}
-
-static fv_status run_joined(const fv_call *call) { return run_one(call, stage_epilogue(call, 0, true)); }
 
 typedef struct {
     cpu_separable chain;
@@ -145,5 +125,4 @@ static fv_status run_separable(const fv_call *call) {
 CPU_KERNELS(
     conv, {.op = "fused.Conv", .types = FLOATS, .prepare = prepare_conv, .run = run_conv},
     {.op = "fused.ConvTranspose", .types = FLOATS, .data = &TRANSPOSED, .prepare = prepare_conv, .run = run_conv},
-    {.op = "cpu.JoinedConv", .prepare = prepare_joined, .run = run_joined},
     {.op = "cpu.Separable", .prepare = prepare_separable, .run = run_separable});

@@ -54,7 +54,7 @@ static fv_status run_clip(const fv_call *call) {
 }
 
 static fv_status run_activation(const fv_call *call) {
-    const fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    const fv_fused_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
     return map(call, cpu_activation_of(&attrs->epilogue));
 }
 

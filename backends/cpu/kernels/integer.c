@@ -2,9 +2,9 @@
 #include "compute/conv_integer.h"
 #include "compute/loops.h"
 #include "kernels/kernels.h"
-#include "rewrite/rewrite.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,16 +22,12 @@ typedef struct {
     const float *packed; /* NULL where the weights are computed */
 } conv_state;
 
+/* The rows of a product are samples without spatial axes. */
 static cpu_window window_of(const fv_node *node) {
-    const integer_conv_attrs *attrs = fv_node_attrs(node);
-    const fv_shape *x = fv_input_shape(node, INTEGER_X), *w = fv_input_shape(node, INTEGER_W);
-    fv_window window = {.rank = attrs->output.count,
-                        .batch = fv_shape_product(x, 0, x->rank - 1 - attrs->output.count)};
-    for (int64_t i = 0; i < window.rank; i++) {
-        window.axes[i] =
-            (fv_window_axis){x->dims[i + 1],           attrs->output.values[i],    w->dims[i + 2],
-                             attrs->strides.values[i], attrs->dilations.values[i], .pad_begin = attrs->pads.values[i]};
-    }
+    const fv_shape *x = fv_input_shape(node, FV_INTEGER_X);
+    const bool is_product = fv_input_shape(node, FV_INTEGER_W)->rank == 2;
+    const fv_window window =
+        is_product ? (fv_window){.batch = fv_shape_product(x, 0, x->rank - 1)} : fv_node_window(node);
     return cpu_window_of(&window);
 }
 
@@ -42,15 +38,16 @@ static int64_t filter_step(const fv_node *node, int port) {
 
 static void pack(const fv_call *call, const void *weights, const void *zeros, float *packed) {
     const fv_node *node = fv_call_node(call);
-    const integer_conv_attrs *attrs = fv_node_attrs(node);
-    cpu_integer_filters filters = {weights, fv_input_dtype(node, INTEGER_W) == FV_I8, zeros,
-                                   filter_step(node, INTEGER_W_ZERO), (int32_t)attrs->filter_bias};
+    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
+    cpu_integer_filters filters = {weights, fv_input_dtype(node, FV_INTEGER_W) == FV_I8, zeros,
+                                   filter_step(node, FV_INTEGER_W_ZERO), (int32_t)attrs->filter_bias};
     cpu_integer_conv_pack(cpu_machine_of(call), &((const conv_state *)fv_call_state(call))->conv, &filters, packed);
 }
 
 static void fill(const fv_call *call, void *user, void *packed) {
     (void)user;
-    pack(call, fv_input_data(fv_call_node(call), INTEGER_W), fv_input_data(fv_call_node(call), INTEGER_W_ZERO), packed);
+    pack(call, fv_input_data(fv_call_node(call), FV_INTEGER_W), fv_input_data(fv_call_node(call), FV_INTEGER_W_ZERO),
+         packed);
 }
 
 /* Scratch holds a scale for each filter, the convolution's own, and perhaps the packed weights. */
@@ -58,57 +55,57 @@ static int64_t scale_floats(const cpu_integer_conv *conv) { return cpu_round_up(
 
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const integer_conv_attrs *attrs = fv_node_attrs(node);
-    const int64_t *dims = fv_input_shape(node, INTEGER_W)->dims;
+    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
+    const int64_t *dims = fv_input_shape(node, FV_INTEGER_W)->dims;
     CREATE_STATE(conv_state, state, call);
     const cpu_machine machine = cpu_machine_for(call);
-    state->conv = cpu_integer_conv_plan(&machine, window_of(node), dims[1] * attrs->groups, dims[0], attrs->groups,
-                                        llabs(attrs->signal_bias) <= INT8_MAX && llabs(attrs->filter_bias) <= INT8_MAX);
+    state->conv =
+        cpu_integer_conv_plan(&machine, window_of(node), dims[1] * attrs->window.group, dims[0], attrs->window.group,
+                              llabs(attrs->signal_bias) <= INT8_MAX && llabs(attrs->filter_bias) <= INT8_MAX);
     fv_call_set_label(call, state->conv.pairs.method->packing);
-    bool has_zeros = fv_node_input(node, INTEGER_W_ZERO);
-    bool constant = fv_input_data(node, INTEGER_W) && (!has_zeros || fv_input_data(node, INTEGER_W_ZERO));
+    bool has_zeros = fv_node_input(node, FV_INTEGER_W_ZERO);
+    bool constant = fv_input_data(node, FV_INTEGER_W) && (!has_zeros || fv_input_data(node, FV_INTEGER_W_ZERO));
     int64_t packed_floats = state->conv.pairs.packed_floats;
     cpu_reserve_floats(call, scale_floats(&state->conv) + state->conv.scratch_floats + (constant ? 0 : packed_floats));
     if (!constant) return FV_OK;
     fv_text key;
     snprintf(key.text, sizeof key.text, "%s pairs %" PRId64 " %" PRId64, state->conv.pairs.method->packing,
-             attrs->groups, attrs->filter_bias);
-    return cpu_pack(call, 1U << INTEGER_W | (has_zeros ? 1U << INTEGER_W_ZERO : 0), key.text, packed_floats, fill, NULL,
-                    &state->packed);
+             attrs->window.group, attrs->filter_bias);
+    return cpu_pack(call, 1U << FV_INTEGER_W | (has_zeros ? 1U << FV_INTEGER_W_ZERO : 0), key.text, packed_floats, fill,
+                    NULL, &state->packed);
 }
 
 static cpu_requantization requantization_of(const fv_call *call, float x_scale, float *scales) {
     const fv_node *node = fv_call_node(call);
-    const integer_conv_attrs *attrs = fv_node_attrs(node);
-    const float *w_scales = cpu_optional_input(call, INTEGER_W_SCALE);
-    cpu_encoding y = encoding_on(call, INTEGER_Y_SCALE, (fv_dtype)attrs->dtype);
-    int64_t filters = fv_input_shape(node, INTEGER_W)->dims[0], step = filter_step(node, INTEGER_W_SCALE);
+    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
+    const float *w_scales = cpu_optional_input(call, FV_INTEGER_W_SCALE);
+    cpu_encoding y = encoding_on(call, FV_INTEGER_Y_SCALE, (fv_dtype)attrs->dtype);
+    int64_t filters = fv_input_shape(node, FV_INTEGER_W)->dims[0], step = filter_step(node, FV_INTEGER_W_SCALE);
     for (int64_t i = 0; w_scales && i < filters; i++) scales[i] = x_scale * w_scales[i * step] / y.scale;
-    int32_t low = y.is_signed ? INT8_MIN : 0;
-    return (cpu_requantization){.bias = cpu_optional_input(call, INTEGER_BIAS),
+    return (cpu_requantization){.bias = cpu_optional_input(call, FV_INTEGER_BIAS),
                                 .scales = w_scales ? scales : NULL,
                                 .fixed_point = attrs->fixed_point,
                                 .multiplier = attrs->scale,
                                 .shift = attrs->bit_shift,
                                 .zero = y.zero + attrs->output_bias,
-                                .low = attrs->rectifies ? y.zero : low,
-                                .high = low + UINT8_MAX};
+                                .low = attrs->low,
+                                .high = attrs->high};
 }
 
 static fv_status run_conv(const fv_call *call) {
     const conv_state *state = fv_call_state(call);
     const fv_node *node = fv_call_node(call);
     float *scratch = fv_call_scratch(call);
-    cpu_integer_data data = {.input = fv_call_input(call, INTEGER_X),
-                             .encoding = encoding_on(call, INTEGER_X_SCALE, fv_input_dtype(node, INTEGER_X)),
+    cpu_integer_data data = {.input = fv_call_input(call, FV_INTEGER_X),
+                             .encoding = encoding_on(call, FV_INTEGER_X_SCALE, fv_input_dtype(node, FV_INTEGER_X)),
                              .packed = state->packed,
                              .output = fv_call_output(call, 0),
                              .scratch = scratch + scale_floats(&state->conv)};
-    data.encoding.zero -= (int32_t)((const integer_conv_attrs *)fv_node_attrs(node))->signal_bias;
+    data.encoding.zero -= (int32_t)((const fv_fused_integer_attrs *)fv_node_attrs(node))->signal_bias;
     data.requantization = requantization_of(call, data.encoding.scale, scratch);
     if (!data.packed) {
         float *packed = data.scratch + state->conv.scratch_floats;
-        pack(call, fv_call_input(call, INTEGER_W), cpu_optional_input(call, INTEGER_W_ZERO), packed);
+        pack(call, fv_call_input(call, FV_INTEGER_W), cpu_optional_input(call, FV_INTEGER_W_ZERO), packed);
         data.packed = packed;
     }
     cpu_integer_conv_run(cpu_machine_of(call), &state->conv, &data);
@@ -120,7 +117,7 @@ typedef struct {
     const void *inputs[2];
     void *output;
     cpu_encoding encodings[3];
-    bool rectifies;
+    float bounds[2]; /* on a sum, where they are tighter than its type */
 } conversion;
 
 static fv_status convert(const fv_call *call, conversion job, cpu_piece_task *task) {
@@ -140,19 +137,25 @@ static void add_piece(const void *context, const cpu_piece *piece) {
         job->isa->dequantize((const uint8_t *)job->inputs[i] + at, count, job->encodings[i], terms[i]);
     cpu_operand sum = {terms[0], 0, false};
     job->isa->combine(CPU_ADD, sum, (cpu_operand){terms[1], 0, false}, 1, count, terms[0], 0);
-    if (job->rectifies)
-        job->isa->combine(CPU_LARGER, sum, (cpu_operand){&(const float){0}, 0, true}, 1, count, terms[0], 0);
+    if (job->bounds[0] > -INFINITY)
+        job->isa->combine(CPU_LARGER, sum, (cpu_operand){&job->bounds[0], 0, true}, 1, count, terms[0], 0);
+    if (job->bounds[1] < INFINITY)
+        job->isa->combine(CPU_SMALLER, sum, (cpu_operand){&job->bounds[1], 0, true}, 1, count, terms[0], 0);
     job->isa->quantize(terms[0], count, job->encodings[2], (uint8_t *)job->output + at);
 }
 
 static fv_status run_add(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const integer_add_attrs *attrs = fv_node_attrs(node);
-    conversion job = {.inputs[1] = fv_call_input(call, 1), .rectifies = attrs->rectifies};
+    const fv_fused_integer_add_attrs *attrs = fv_node_attrs(node);
+    conversion job = {.inputs[1] = fv_call_input(call, 1)};
     for (int i = 0; i < 3; i++) {
         fv_dtype dtype = i < 2 ? fv_input_dtype(node, i) : fv_output_dtype(node, 0);
         job.encodings[i] = (cpu_encoding){attrs->scales.values[i], (int32_t)attrs->zeros.values[i], dtype == FV_I8};
     }
+    const cpu_encoding sum = job.encodings[2];
+    const int64_t least = sum.is_signed ? INT8_MIN : 0;
+    job.bounds[0] = attrs->low > least ? (float)(attrs->low - sum.zero) * sum.scale : -INFINITY;
+    job.bounds[1] = attrs->high < least + UINT8_MAX ? (float)(attrs->high - sum.zero) * sum.scale : INFINITY;
     return convert(call, job, add_piece);
 }
 
@@ -207,10 +210,9 @@ static fv_status supports_conversion(const fv_node *node) {
     return FV_OK;
 }
 
-CPU_KERNELS(integer, {.op = "cpu.IntegerConv", .prepare = prepare_conv, .run = run_conv},
-            {.op = "MatMulInteger", .supports = cpu_rewrites_product},
-            {.op = "QLinearMatMul", .supports = cpu_rewrites_product},
-            {.op = "cpu.IntegerAdd", .prepare = cpu_prepare_in_place, .run = run_add},
+CPU_KERNELS(integer, {.op = "fused.IntegerConv", .prepare = prepare_conv, .run = run_conv},
+            {.op = "fused.IntegerGemm", .prepare = prepare_conv, .run = run_conv},
+            {.op = "fused.IntegerAdd", .prepare = cpu_prepare_in_place, .run = run_add},
             {.op = "Cast", .types = BYTES | FV_TYPE(FV_I32), .supports = supports_cast, .run = run_cast},
             {.op = "QuantizeLinear", .supports = supports_conversion, .run = run_quantize},
             {.op = "DequantizeLinear", .supports = supports_conversion, .run = run_dequantize});

@@ -80,14 +80,14 @@ cpu_window cpu_window_of(const fv_window *window) {
     return result;
 }
 
-cpu_epilogue cpu_activation_of(const fused_epilogue *fused) {
+cpu_epilogue cpu_activation_of(const fv_epilogue *fused) {
     static const cpu_function functions[] = {
-        [ACTIVATION_NONE] = CPU_IDENTITY,         [ACTIVATION_CLIP] = CPU_CLAMP,
-        [ACTIVATION_LEAKY] = CPU_LEAKY,           [ACTIVATION_PRELU] = CPU_LEAKY,
-        [ACTIVATION_SIGMOID] = CPU_SIGMOID,       [ACTIVATION_TANH] = CPU_TANH,
-        [ACTIVATION_SWISH] = CPU_SWISH,           [ACTIVATION_HARD_SIGMOID] = CPU_HARD_SIGMOID,
-        [ACTIVATION_HARD_SWISH] = CPU_HARD_SWISH, [ACTIVATION_GELU] = CPU_GELU,
-        [ACTIVATION_GELU_TANH] = CPU_GELU_TANH,
+        [FV_ACTIVATION_NONE] = CPU_IDENTITY,         [FV_ACTIVATION_CLIP] = CPU_CLAMP,
+        [FV_ACTIVATION_LEAKY] = CPU_LEAKY,           [FV_ACTIVATION_PRELU] = CPU_LEAKY,
+        [FV_ACTIVATION_SIGMOID] = CPU_SIGMOID,       [FV_ACTIVATION_TANH] = CPU_TANH,
+        [FV_ACTIVATION_SWISH] = CPU_SWISH,           [FV_ACTIVATION_HARD_SIGMOID] = CPU_HARD_SIGMOID,
+        [FV_ACTIVATION_HARD_SWISH] = CPU_HARD_SWISH, [FV_ACTIVATION_GELU] = CPU_GELU,
+        [FV_ACTIVATION_GELU_TANH] = CPU_GELU_TANH,
     };
     return (cpu_epilogue){.function = functions[fused->activation],
                           .alpha = fused->alpha,
@@ -95,11 +95,11 @@ cpu_epilogue cpu_activation_of(const fused_epilogue *fused) {
                           .residual_last = fused->residual_last};
 }
 
-cpu_epilogue cpu_epilogue_of(const fv_call *call, const fused_epilogue *fused) {
+cpu_epilogue cpu_epilogue_of(const fv_call *call, const fv_epilogue *fused) {
     cpu_epilogue epilogue = cpu_activation_of(fused);
-    epilogue.bias = cpu_optional_input(call, FUSED_BIAS);
-    epilogue.residual = cpu_optional_input(call, FUSED_RESIDUAL);
-    epilogue.slopes = cpu_optional_input(call, FUSED_SLOPE);
+    epilogue.bias = cpu_optional_input(call, FV_FUSED_BIAS);
+    epilogue.residual = cpu_optional_input(call, FV_FUSED_RESIDUAL);
+    epilogue.slopes = cpu_optional_input(call, FV_FUSED_SLOPE);
     return epilogue;
 }
 

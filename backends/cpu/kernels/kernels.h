@@ -3,8 +3,8 @@
 #pragma once
 
 #include "compute/window.h"
-#include "lower.h"
 #include "machine/machine.h"
+#include <fovea/lower.h>
 
 /* CPU_KERNELS(name, {.op = "Add", .run = add}, {...}) */
 #define CPU_KERNELS(family, ...) const fv_kernel cpu_##family##_kernels[] = {__VA_ARGS__, {0}}
@@ -44,9 +44,9 @@ fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floa
 cpu_window cpu_window_of(const fv_window *window);
 
 /* Without its arrays. */
-cpu_epilogue cpu_activation_of(const fused_epilogue *fused);
+cpu_epilogue cpu_activation_of(const fv_epilogue *fused);
 /* With the bias, residual and slopes on the ports of a fused operator. */
-cpu_epilogue cpu_epilogue_of(const fv_call *call, const fused_epilogue *fused);
+cpu_epilogue cpu_epilogue_of(const fv_call *call, const fv_epilogue *fused);
 
 /* The strides, in elements, of a dense tensor. */
 void cpu_dense_strides(const fv_shape *shape, int64_t strides[]);

@@ -18,8 +18,8 @@ typedef struct {
 static const bool AVERAGES = true;
 
 static fv_status prepare(fv_call *call) {
-    const fused_conv_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    fv_window window = fused_window(fv_call_node(call));
+    const fv_fused_window_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    fv_window window = fv_node_window(fv_call_node(call));
     CREATE_STATE(pooling, pool, call);
     *pool = (pooling){cpu_machine_for(call), cpu_window_of(&window), window.input_channels,
                       .averages = fv_call_kernel(call)->data == &AVERAGES};

@@ -35,13 +35,13 @@ static fv_status prepare_right(fv_call *call, product_state *state, bool transpo
 
 static fv_status prepare_gemm(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fused_gemm_attrs *attrs = fv_node_attrs(node);
-    const fv_shape *left = fv_input_shape(node, FUSED_X), *output = fv_output_shape(node, 0);
+    const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *left = fv_input_shape(node, FV_FUSED_X), *output = fv_output_shape(node, 0);
     CREATE_STATE(product_state, state, call);
     state->gemm = (cpu_gemm){.rows = fv_shape_product(left, 0, left->rank - 1),
                              .columns = output->dims[output->rank - 1],
                              .depth = left->dims[left->rank - 1]};
-    fv_call_allow_in_place(call, FUSED_RESIDUAL);
+    fv_call_allow_in_place(call, FV_FUSED_RESIDUAL);
     return prepare_right(call, state, attrs->transposed);
 }
 
@@ -74,7 +74,7 @@ static fv_status multiply(const fv_call *call, cpu_epilogue epilogue) {
 }
 
 static fv_status run_gemm(const fv_call *call) {
-    const fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    const fv_fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
     return multiply(call, cpu_epilogue_of(call, &attrs->epilogue));
 }
 

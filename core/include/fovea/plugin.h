@@ -145,6 +145,9 @@ enum {
     FV_BACKEND_REFERENCE = 1 << 1, /* computes constants, so its kernels work on host memory and need no context */
 };
 
+/* Declared in <fovea/lower.h>. */
+typedef struct fv_lowering fv_lowering;
+
 struct fv_backend {
     size_t struct_size;
     const char *name;
@@ -194,6 +197,10 @@ struct fv_backend {
     bool (*folds_late)(const fv_node *node);
 
     uint64_t roles;
+
+    /* Declares the fusions, layouts and types that the backend takes. The core lowers its nodes accordingly, before
+     * `rewrite` and before it cuts them into tiles. NULL: kernels see the standard operators. */
+    void (*lowering)(void *context, fv_lowering *lowering);
 };
 
 typedef struct fv_backend fv_backend;

@@ -1,5 +1,6 @@
 /* Every family, as FAMILY(name). */
 #include "flow/list.h"
+#include "fused/list.h"
 #include "math/list.h"
 #include "nn/list.h"
 #include "shape/list.h"

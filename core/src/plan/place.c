@@ -1,4 +1,5 @@
 /* Decides on which device each node runs. Fallback happens only between the backends that the user listed. */
+#include "lower/lower.h"
 #include "plan/engine.h"
 
 #include <stdio.h>
@@ -6,6 +7,31 @@
 enum { MOST_ROUNDS = 64 };
 
 static bool needs_kernel(const fv_node *node) { return !node->cut && !fv_node_has(node, FV_OP_SOURCE | FV_OP_VIEW); }
+
+static fv_status has_kernel(const fv_device *device, const fv_node *node) {
+    const fv_kernel *kernel = NULL;
+    return fv_select_kernel(device->backend->name, node, &kernel);
+}
+
+/* Whether the node alone lowers to a fused operator for which the device has a kernel. */
+static fv_status takes_lowered(const fv_device *device, fv_node *node, bool *taken) {
+    fv_extract alone = {0};
+    fv_status status = fv_extract_nodes(&node, 1, &alone);
+    if (!status) status = fv_lower(device->backend, device->context, alone.graph);
+    if (!status)
+        FV_EACH_NODE (lowered, alone.graph)
+            *taken |= fv_node_has(lowered, FV_OP_PRIVATE) && !has_kernel(device, lowered);
+    fv_extract_free(&alone);
+    return status;
+}
+
+static fv_status takes(const fv_device *device, fv_node *node) {
+    const fv_status status = has_kernel(device, node);
+    if (status != FV_ERROR_UNSUPPORTED || !device->backend->lowering || node->graph->rewritten) return status;
+    bool taken = false;
+    FV_TRY(takes_lowered(device, node, &taken));
+    return taken ? FV_OK : has_kernel(device, node);
+}
 
 static bool expansion_fits(fv_engine *engine, const fv_node *node, fv_device *device) {
     fv_expansion expansion = {0};
@@ -18,8 +44,7 @@ static bool expansion_fits(fv_engine *engine, const fv_node *node, fv_device *de
 static fv_status place_on(fv_engine *engine, fv_node *node, const fv_device_list *devices, bool *expanded) {
     char reasons[2048] = "";
     for (size_t i = 0; i < devices->count; i++) {
-        const fv_kernel *kernel = NULL;
-        const fv_status status = fv_select_kernel(devices->items[i]->backend->name, node, &kernel);
+        const fv_status status = takes(devices->items[i], node);
         if (!status) node->device = devices->items[i];
         if (status != FV_ERROR_UNSUPPORTED) return status;
         const size_t length = strlen(reasons);

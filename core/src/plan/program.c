@@ -1,6 +1,7 @@
 /* Turns a graph into steps: places it, lets each backend rewrite its parts, and adds the transfers between them. */
 #include "plan/program.h"
 
+#include "lower/lower.h"
 #include "tensor/region.h"
 
 #include <fovea/field.h>
@@ -153,6 +154,7 @@ static fv_status add_rewritten(const scope *in, fv_graph *graph, fv_device *devi
 }
 
 static fv_status rewrite(fv_engine *engine, fv_graph *graph, fv_device *device) {
+    FV_TRY(fv_lower(device->backend, device->context, graph));
     if (device->backend->rewrite) {
         const fv_status status = device->backend->rewrite(device->context, graph);
         if (status) return fv_fail(status, "backend '%s': %s", device->backend->name, fv_last_error());
@@ -178,7 +180,7 @@ static fv_status add_extract(const scope *outer, const fv_extract *part, fv_grap
 static fv_status add_part(const scope *in, const fv_node_list *nodes) {
     fv_program *program = in->program;
     const fv_node *first = nodes->items[0];
-    if (!first->device->backend->rewrite || fv_node_has(first, FV_OP_DYNAMIC)) {
+    if ((!first->device->backend->rewrite && !first->device->backend->lowering) || fv_node_has(first, FV_OP_DYNAMIC)) {
         VECTOR_EACH (node, nodes) FV_TRY(add_node(in, *node));
         return FV_OK;
     }

@@ -1,7 +1,7 @@
 /* Fused attention. */
 #include "gpu.h"
 #include "kernels/dialect.h"
-#include "lower.h"
+#include <fovea/lower.h>
 
 #include "kernels/attention.h"
 
@@ -25,7 +25,7 @@ static fv_status prepare_attention(fv_call *call) {
                                .heads = (int)q[2],
                                .depth = (int)q[3],
                                .keys = (int)fv_input_shape(node, KEY)->dims[1],
-                               .scale = ((const fused_attention_attrs *)fv_node_attrs(node))->scale};
+                               .scale = ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale};
     describe_mask(node, &params);
 
     const int64_t chunks = fv_ceil_div(params.depth, ATTENTION_CHUNK);

@@ -1,6 +1,6 @@
 /* Elementwise operators, all on one kernel. */
-#include "lower.h"
 #include "ops/walk.h"
+#include <fovea/lower.h>
 
 #include "kernels/elementwise.h"
 
@@ -100,7 +100,7 @@ static fv_status prepare_unary(fv_call *call, int operation, float alpha, float 
 static fv_status prepare_cast(fv_call *call) { return prepare_unary(call, OPERATION_CAST, 0, 0); }
 
 static fv_status prepare_hard_swish(fv_call *call) {
-    return prepare_unary(call, ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F);
+    return prepare_unary(call, FV_ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F);
 }
 
 static fv_status prepare_with_coefficients(fv_call *call) {
@@ -110,11 +110,11 @@ static fv_status prepare_with_coefficients(fv_call *call) {
 
 static fv_status prepare_gelu(fv_call *call) {
     const fv_gelu_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return prepare_unary(call, attrs->approximate == FV_GELU_TANH ? ACTIVATION_GELU_TANH : ACTIVATION_GELU, 0, 0);
+    return prepare_unary(call, attrs->approximate == FV_GELU_TANH ? FV_ACTIVATION_GELU_TANH : FV_ACTIVATION_GELU, 0, 0);
 }
 
 static fv_status prepare_fused(fv_call *call) {
-    const fused_epilogue *epilogue = &((const fused_gemm_attrs *)fv_node_attrs(fv_call_node(call)))->epilogue;
+    const fv_epilogue *epilogue = &((const fv_fused_activation_attrs *)fv_node_attrs(fv_call_node(call)))->epilogue;
     return prepare_unary(call, (int)epilogue->activation, epilogue->alpha, epilogue->beta);
 }
 
@@ -148,9 +148,9 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"Gelu", .prepare = prepare_gelu},
     {"Greater", .prepare = prepare_plain, .variant = OPERATION_GREATER},
     {"GreaterOrEqual", .prepare = prepare_plain, .variant = OPERATION_GREATER_OR_EQUAL},
-    {"HardSigmoid", .prepare = prepare_with_coefficients, .variant = ACTIVATION_HARD_SIGMOID},
+    {"HardSigmoid", .prepare = prepare_with_coefficients, .variant = FV_ACTIVATION_HARD_SIGMOID},
     {"HardSwish", .prepare = prepare_hard_swish},
-    {"LeakyRelu", .prepare = prepare_with_coefficients, .variant = ACTIVATION_LEAKY},
+    {"LeakyRelu", .prepare = prepare_with_coefficients, .variant = FV_ACTIVATION_LEAKY},
     {"Less", .prepare = prepare_plain, .variant = OPERATION_LESS},
     {"LessOrEqual", .prepare = prepare_plain, .variant = OPERATION_LESS_OR_EQUAL},
     {"Log", .prepare = prepare_plain, .variant = OPERATION_LOGARITHM},
@@ -166,13 +166,13 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"Reciprocal", .prepare = prepare_plain, .variant = OPERATION_RECIPROCAL},
     {"Relu", .prepare = prepare_plain, .variant = OPERATION_RELU},
     {"Round", .prepare = prepare_plain, .variant = OPERATION_ROUND},
-    {"Sigmoid", .prepare = prepare_plain, .variant = ACTIVATION_SIGMOID},
+    {"Sigmoid", .prepare = prepare_plain, .variant = FV_ACTIVATION_SIGMOID},
     {"Sin", .prepare = prepare_plain, .variant = OPERATION_SINE},
     {"Softplus", .prepare = prepare_plain, .variant = OPERATION_SOFTPLUS},
     {"Sqrt", .prepare = prepare_plain, .variant = OPERATION_ROOT},
     {"Sub", .prepare = prepare_plain, .variant = OPERATION_SUBTRACT},
-    {"Swish", .prepare = prepare_with_coefficients, .variant = ACTIVATION_SWISH},
-    {"Tanh", .prepare = prepare_plain, .variant = ACTIVATION_TANH},
+    {"Swish", .prepare = prepare_with_coefficients, .variant = FV_ACTIVATION_SWISH},
+    {"Tanh", .prepare = prepare_plain, .variant = FV_ACTIVATION_TANH},
     {"Where", .prepare = prepare_plain, .variant = OPERATION_WHERE},
     {"fused.Activation", GPU_REAL_TYPES, prepare_fused},
     {NULL},

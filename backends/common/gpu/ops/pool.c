@@ -1,6 +1,6 @@
 /* Max and average pools, channels first as given or channels last as lowered. */
-#include "lower.h"
 #include "ops/sliding.h"
+#include <fovea/lower.h>
 
 #include "kernels/pool.h"
 
@@ -39,8 +39,8 @@ static fv_status prepare_planar(fv_call *call) {
 
 static fv_status prepare_fused(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fused_conv_attrs *attrs = fv_node_attrs(node);
-    const fv_window window = fused_window(node);
+    const fv_fused_window_attrs *attrs = fv_node_attrs(node);
+    const fv_window window = fv_node_window(node);
     return add_pool(
         call, &window,
         (pool_params){.inner = (int)window.input_channels, .counts_padding = attrs->count_include_pad != 0});

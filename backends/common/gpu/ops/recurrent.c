@@ -3,6 +3,7 @@
 
 #include "kernels/recurrent.h"
 
+#include <fovea/lower.h>
 #include <fovea/ops/math.h>
 #include <fovea/ops/nn.h>
 #include <fovea/ops/shape.h>
@@ -106,8 +107,10 @@ static fv_tensor *project(fv_graph *graph, const fv_node *node, const fv_recurre
     fv_tensor *rows = fv_reshape(graph, fv_node_input(node, FV_RNN_X), FV_SHAPE(x[0] * x[1], r->inputs));
     fv_tensor *weights =
         fv_reshape(graph, fv_node_input(node, FV_RNN_W), FV_SHAPE(r->directions * r->gates * r->hidden, r->inputs));
-    return fv_reshape(graph, fv_gemm(graph, rows, weights, NULL, FV_ATTRS(gemm, .transB = 1)),
-                      FV_SHAPE(x[0], x[1], r->directions, r->gates, r->hidden));
+    fv_tensor *sums =
+        r->inputs ? fv_apply(graph, "fused.Gemm", FV_ATTRS(fused_gemm, .transposed = 1), FV_INPUTS(rows, weights))
+                  : fv_gemm(graph, rows, weights, NULL, FV_ATTRS(gemm, .transB = 1));
+    return fv_reshape(graph, sums, FV_SHAPE(x[0], x[1], r->directions, r->gates, r->hidden));
 }
 
 /* R with the gates last and padded to four, so that one load serves them all. */

@@ -132,12 +132,12 @@ fv_status fv_fixed_point_scale(double real_scale, int64_t bit_shift, int64_t *sc
     return FV_OK;
 }
 
-static int64_t second_axis(const fv_node *node) {
+int64_t fv_transposed_filter_axis(const fv_node *node) {
     (void)node;
     return 1;
 }
 
-static double arithmetic(const fv_node *node) {
+double fv_conv_arithmetic(const fv_node *node) {
     const window_form form = window_form_of(node);
     const fv_shape *w = fv_input_shape(node, form.weights);
     const fv_shape *swept = form.transposed ? fv_input_shape(node, X) : fv_output_shape(node, 0);
@@ -162,13 +162,13 @@ static void channel_field(const fv_node *node, const fv_region *output, fv_regio
         if (fv_node_input(node, i) && fv_shape_count(fv_input_shape(node, i)) > 1) inputs[i].spans[0] = filters;
 }
 
-static void field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+void fv_conv_field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     fv_window_field(node, output, &inputs[X]);
     channel_field(node, output, inputs);
 }
 
 /* A tile's filters lie within one group, or are widened to whole ones. */
-static void cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
+void fv_conv_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
     const fv_window window = fv_node_window(node);
     fv_span *filters = &output->spans[channel_axis(window_form_of(node).layout, output->rank)];
     const fv_span groups = span_blocks(*filters, filters_in_group(&window));
@@ -177,7 +177,7 @@ static void cover(const fv_node *node, fv_region *output, fv_region inputs[], in
     channel_field(node, output, inputs);
 }
 
-static int64_t tile_groups(const fv_crop *crop) {
+int64_t fv_conv_tile_groups(const fv_crop *crop) {
     const fv_window window = fv_node_window(crop->node);
     const fv_span filters = crop->output->spans[channel_axis(window_form_of(crop->node).layout, crop->output->rank)];
     return span_length(span_blocks(filters, filters_in_group(&window)));
@@ -192,7 +192,7 @@ static fv_status crop_conv(const fv_crop *crop) {
     fv_conv_attrs attrs = *(const fv_conv_attrs *)fv_node_attrs(crop->node);
     const tile_padding padding = fv_window_tile_padding(crop);
     USE_TILE_PADDING(attrs, padding);
-    attrs.group = tile_groups(crop);
+    attrs.group = fv_conv_tile_groups(crop);
     return crop_with(crop, &attrs);
 }
 
@@ -208,7 +208,7 @@ static fv_status crop_transposed(const fv_crop *crop) {
     fv_conv_transpose_attrs attrs = *(const fv_conv_transpose_attrs *)fv_node_attrs(crop->node);
     const tile_padding padding = fv_window_tile_padding(crop);
     USE_TILE_PADDING(attrs, padding);
-    attrs.group = tile_groups(crop);
+    attrs.group = fv_conv_tile_groups(crop);
     attrs.output_padding = (fv_ints){padding.rank, padding.output_padding};
     attrs.output_shape = (fv_ints){0};
     return crop_with(crop, &attrs);
@@ -218,7 +218,7 @@ static fv_status crop_fixed_point(const fv_crop *crop) {
     fv_fixed_point_conv_attrs attrs = *(const fv_fixed_point_conv_attrs *)fv_node_attrs(crop->node);
     const tile_padding padding = fv_window_tile_padding(crop);
     USE_TILE_PADDING(attrs, padding);
-    attrs.group = tile_groups(crop);
+    attrs.group = fv_conv_tile_groups(crop);
     return crop_with(crop, &attrs);
 }
 
@@ -231,6 +231,10 @@ static fv_tensor *move_channels(fv_graph *graph, fv_tensor *x, int64_t rank, int
     for (int64_t i = 0; i < rank - 2; i++)
         order[first_spatial_axis(to_layout) + i] = first_spatial_axis(from_layout) + i;
     return fv_transpose(graph, x, &(fv_ints){rank, order});
+}
+
+fv_tensor *fv_move_channels(fv_graph *graph, fv_tensor *x, int64_t layout) {
+    return fv_tensor_shape(x) ? move_channels(graph, x, fv_tensor_shape(x)->rank, layout) : NULL;
 }
 
 static fv_status expand_conv(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
@@ -341,8 +345,8 @@ static const fv_port fixed_point_inputs[] = {
 };
 
 #define CONVOLUTION(form, traits)                                                                                      \
-    .flags = FV_OP_WINDOW | FV_OP_CONVOLUTION | (traits), .family = &(const window_family){form}, .field = field,      \
-    .cover = cover, .arithmetic = arithmetic
+    .flags = FV_OP_WINDOW | FV_OP_CONVOLUTION | (traits), .family = &(const window_family){form},                      \
+    .field = fv_conv_field, .cover = fv_conv_cover, .arithmetic = fv_conv_arithmetic
 
 /* clang-format off */
 OPERATORS(conv,
@@ -354,7 +358,7 @@ OPERATORS(conv,
      CONVOLUTION(depthwise_form, 0), .infer = infer_depthwise, .crop = crop_depthwise, .expand = expand_depthwise},
     {.name = "ConvTranspose", .doc = "The transpose of a convolution, which upsamples by its stride",
      .inputs = float_inputs, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(transposed_attrs, conv_transpose),
-     CONVOLUTION(transposed_form, FV_OP_SPREADS), .filter_axis = second_axis,
+     CONVOLUTION(transposed_form, FV_OP_SPREADS), .filter_axis = fv_transposed_filter_axis,
      .infer = infer_conv, .crop = crop_transposed},
     {.name = "ConvInteger", .doc = "Convolution of 8-bit integers, summed in int32",
      .inputs = integer_inputs, .outputs = FV_PORTS({"y"}), FV_ATTR_TABLE(quantised_attrs, conv),

@@ -26,21 +26,26 @@ static fv_status infer(fv_node *node) {
     return fv_set_output(node, 0, fv_input_dtype(node, 0), &shape);
 }
 
-static double arithmetic(const fv_node *node) {
+double fv_pool_arithmetic(const fv_node *node) {
     const fv_window window = fv_node_window(node);
     return fv_window_taps(&window) * (double)fv_shape_count(fv_output_shape(node, 0));
 }
 
 /* ---- Windowed pools ---- */
 
-static void field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
-    fv_window_field(node, output, &inputs[0]);
-    inputs[0].spans[1] = output->spans[1];
+static void keep_channels(const fv_node *node, const fv_region *output, fv_region *input) {
+    const int64_t axis = channel_axis(window_form_of(node).layout, output->rank);
+    input->spans[axis] = output->spans[axis];
 }
 
-static void cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
+void fv_pool_field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+    fv_window_field(node, output, &inputs[0]);
+    keep_channels(node, output, &inputs[0]);
+}
+
+void fv_pool_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
     fv_window_cover(node, output, &inputs[0], phase);
-    inputs[0].spans[1] = output->spans[1];
+    keep_channels(node, output, &inputs[0]);
 }
 
 /* The index in the whole input of each element of its box. A last entry serves the -1 of a window with no element. */
@@ -151,11 +156,12 @@ static const fv_attr unpool_attrs[] = {UNDILATED_WINDOW_ROWS(fv_pool_attrs)};
 static const fv_port float_input[] = {{"X", 0, FV_FLOAT_TYPES}, {0}};
 
 #define POOL                                                                                                           \
-    .flags = FV_OP_WINDOW | FV_OP_POOL, .family = &(const window_family){pool_form}, .infer = infer, .field = field,   \
-    .cover = cover, .crop = crop, .arithmetic = arithmetic
+    .flags = FV_OP_WINDOW | FV_OP_POOL, .family = &(const window_family){pool_form}, .infer = infer,                   \
+    .field = fv_pool_field, .cover = fv_pool_cover, .crop = crop, .arithmetic = fv_pool_arithmetic
 #define GLOBAL_POOL                                                                                                    \
     .inputs = float_input, .outputs = FV_PORTS({"Y"}), .flags = FV_OP_WINDOW | FV_OP_POOL | FV_OP_STATISTIC,           \
-    .family = &(const window_family){global_form}, .infer = infer, .field = field_global, .arithmetic = arithmetic
+    .family = &(const window_family){global_form}, .infer = infer, .field = field_global,                              \
+    .arithmetic = fv_pool_arithmetic
 
 /* clang-format off */
 OPERATORS(pool,

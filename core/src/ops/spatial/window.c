@@ -37,8 +37,22 @@ static fv_status check_lists(const window_form *form, int64_t rank) {
     return FV_OK;
 }
 
+static fv_status count_channels(const fv_node *node, const window_form *form, int64_t *channels) {
+    fv_shape x = *fv_input_shape(node, 0);
+    const int64_t axis = channel_axis(form->layout, x.rank);
+    *channels = x.dims[axis];
+    for (int i = form->more; i && i < fv_node_input_count(node); i++) {
+        const fv_shape *source = fv_input_shape(node, i);
+        if (source && source->rank == x.rank) x.dims[axis] = source->dims[axis];
+        FV_REQUIRE(source && fv_shape_equal(source, &x) && form->groups == 1, "input %d cannot be joined to input 0",
+                   i);
+        *channels += x.dims[axis];
+    }
+    return FV_OK;
+}
+
 static fv_status resolve_channels(const window_form *form, const fv_shape *x, const fv_shape *w, fv_window *window) {
-    window->input_channels = window->output_channels = window->groups = x->dims[channel_axis(form->layout, x->rank)];
+    window->output_channels = window->groups = window->input_channels;
     if (!w) return FV_OK;
     FV_REQUIRE(w->rank == x->rank, "filters of %s do not have the rank of an input of %s", fv_shape_text(w).text,
                fv_shape_text(x).text);
@@ -119,6 +133,7 @@ fv_status fv_window_resolve(const fv_node *node, fv_window *window) {
     FV_REQUIRE(x->rank >= 3, "an input of %s lacks a batch, channels or a spatial axis", fv_shape_text(x).text);
     const int64_t rank = window->rank = x->rank - 2;
     window->batch = x->dims[0];
+    FV_TRY(count_channels(node, &form, &window->input_channels));
     FV_TRY(resolve_channels(&form, x, w, window));
     FV_TRY(check_lists(&form, rank));
     for (int64_t i = 0; i < rank; i++) {

@@ -10,6 +10,7 @@ typedef struct window_form {
     fv_ints kernel_shape, strides, dilations, pads, output_padding, output_shape;
     int64_t groups, layout, filter_layout;
     int weights; /* the port of the filters, or 0 in a pool */
+    int more;    /* the first of the ports whose channels follow those of input 0, or 0 */
     bool transposed, ceil_mode, global;
 } window_form;
 
@@ -56,6 +57,19 @@ typedef struct tile_padding {
 } tile_padding;
 
 tile_padding fv_window_tile_padding(const fv_crop *crop);
+
+/* Hooks for any convolution, whose inputs after the filters are shared or have a value for each, and for any pool. */
+void fv_conv_field(const fv_node *node, const fv_region *output, fv_region inputs[]);
+void fv_conv_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]);
+double fv_conv_arithmetic(const fv_node *node);
+int64_t fv_transposed_filter_axis(const fv_node *node);
+int64_t fv_conv_tile_groups(const fv_crop *crop);
+void fv_pool_field(const fv_node *node, const fv_region *output, fv_region inputs[]);
+void fv_pool_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]);
+double fv_pool_arithmetic(const fv_node *node);
+
+/* A builder: transposes a tensor of known shape to `layout` from the other. */
+fv_tensor *fv_move_channels(fv_graph *graph, fv_tensor *x, int64_t layout);
 
 #define USE_TILE_PADDING(attrs, padding)                                                                               \
     ((attrs).auto_pad = FV_NOTSET, (attrs).pads = (fv_ints){2 * (padding).rank, (padding).pads})

@@ -162,7 +162,7 @@ Test(tuned_conv, concatenated_sources) {
         for (int i = 0; i < 3; i++)
             parts[i] =
                 fv_conv(g, input(FV_SHAPE(1, 2, 9, 10)), between(3, 18), FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
-        check(with_epilogue(conv3x3(fv_concat(g, 1, 3, parts), between(8, 20)), round), "JoinedConv");
+        check(with_epilogue(conv3x3(fv_concat(g, 1, 3, parts), between(8, 20)), round), "!Concat");
     }
 }
 

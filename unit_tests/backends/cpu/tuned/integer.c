@@ -95,7 +95,7 @@ Test(tuned_integer, products) {
                         : fv_apply(g, "QLinearMatMul", NULL,
                                    FV_INPUTS(a, scalar(0.03), a_zero, b, scalar(0.01), b_zero, scalar(0.3),
                                              bytes(a_type, FV_SCALAR))),
-              "IntegerConv");
+              "IntegerGemm");
     }
 }
 

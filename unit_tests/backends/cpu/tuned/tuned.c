@@ -65,12 +65,14 @@ static fv_array random_input(const fv_tensor *tensor) {
 
 static void assert_tuned(fv_plan *plan, const char *kernel) {
     const fv_step_info *step = NULL;
+    const bool unwanted = *kernel == '!';
     bool found = false;
+    kernel += unwanted;
     for (int64_t i = 0; (step = fv_plan_step(plan, i)); i++) {
         cr_assert(!strstr(step->kernel, "reference"), "%s runs on the reference kernel", step->op);
         found |= strstr(step->kernel, kernel) || strstr(step->op, kernel);
     }
-    cr_assert(found, "no step is a %s", kernel);
+    cr_assert(found != unwanted, "%s step is a %s", found ? "a" : "no", kernel);
 }
 
 static void check_plan(fv_plan *plan, const fv_array inputs[], const fv_array expected[], double tolerance) {

@@ -18,7 +18,8 @@ fv_tensor *input(const fv_shape *shape);
 fv_tensor *weights(const fv_shape *shape);
 
 /* Makes `y` an output of `g`, checks the graph on one thread and on three, and starts a new one. Every step must be
- * tuned, and one must have `kernel` in its operator's or its kernel's name. Inputs end at an unreadable page. */
+ * tuned, and one must have `kernel` in its operator's or its kernel's name; after a "!", none may. Inputs end at an
+ * unreadable page. */
 void check(fv_tensor *y, const char *kernel);
 void check_within(fv_tensor *y, const char *kernel, double tolerance);
 

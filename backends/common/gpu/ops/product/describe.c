@@ -18,17 +18,17 @@ static weights_axis *weights_axis_of(product *problem, int64_t index) {
 
 static int32_t epilogue_flags(const fv_node *node) {
     int32_t flags = 0;
-    if (fv_node_input(node, FUSED_BIAS)) flags |= PRODUCT_BIAS;
-    if (fv_input_dtype(node, FUSED_BIAS) == FV_F16) flags |= PRODUCT_HALF_BIAS;
-    if (fv_input_dtype(node, FUSED_SLOPE) == FV_F16) flags |= PRODUCT_HALF_SLOPE;
+    if (fv_node_input(node, FV_FUSED_BIAS)) flags |= PRODUCT_BIAS;
+    if (fv_input_dtype(node, FV_FUSED_BIAS) == FV_F16) flags |= PRODUCT_HALF_BIAS;
+    if (fv_input_dtype(node, FV_FUSED_SLOPE) == FV_F16) flags |= PRODUCT_HALF_SLOPE;
     return flags;
 }
 
 /* One matrix by another, with axes of extent 1. */
-static product plain_product(const fv_node *node, const fused_epilogue *epilogue, int64_t channels, int64_t filters) {
+static product plain_product(const fv_node *node, const fv_epilogue *epilogue, int64_t channels, int64_t filters) {
     product problem = {
         .form = FORM_POINT,
-        .type = fv_input_dtype(node, FUSED_X),
+        .type = fv_input_dtype(node, FV_FUSED_X),
         .epilogue = *epilogue,
         .params = {.batches = 1,
                    .channels = (int)channels,
@@ -41,7 +41,7 @@ static product plain_product(const fv_node *node, const fused_epilogue *epilogue
                     .filters = (int)filters,
                     .channel_stride = (int)filters,
                     .filter_stride = 1},
-        .constant_weights = fv_input_data(node, FUSED_WEIGHTS) != NULL,
+        .constant_weights = fv_input_data(node, FV_FUSED_WEIGHTS) != NULL,
     };
     for (int i = 0; i < AXES; i++) {
         *axis_of(&problem, i) = (product_axis){.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
@@ -53,7 +53,7 @@ static product plain_product(const fv_node *node, const fused_epilogue *epilogue
 /* ---- Convolutions ---- */
 
 static product windowed_product(const fv_node *node, const fv_window *window, int64_t groups) {
-    const fused_conv_attrs *attrs = fv_node_attrs(node);
+    const fv_fused_window_attrs *attrs = fv_node_attrs(node);
     product problem =
         plain_product(node, &attrs->epilogue, window->input_channels / groups, window->output_channels / groups);
     problem.params.batches = problem.weights.batches = (int)groups;
@@ -63,7 +63,7 @@ static product windowed_product(const fv_node *node, const fv_window *window, in
 
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fv_window window = fused_window(node);
+    const fv_window window = fv_node_window(node);
     const bool depthwise = window.groups > 1 && window.groups == window.input_channels;
     product problem = windowed_product(node, &window, depthwise ? 1 : window.groups);
     for (int64_t i = 0; i < window.rank; i++) {
@@ -102,7 +102,7 @@ static int64_t describe_phases(const fv_window_axis *axis, product_axis *rows, w
 
 static fv_status prepare_conv_transpose(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fv_window window = fused_window(node);
+    const fv_window window = fv_node_window(node);
     product problem = windowed_product(node, &window, window.groups);
     weights_params *weights = &problem.weights;
     problem.form = FORM_SCATTER;
@@ -125,8 +125,8 @@ static fv_status prepare_conv_transpose(fv_call *call) {
 
 static fv_status prepare_gemm(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fused_gemm_attrs *attrs = fv_node_attrs(node);
-    const fv_shape *a = fv_input_shape(node, FUSED_X);
+    const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *a = fv_input_shape(node, FV_FUSED_X);
     const fv_shape *y = fv_output_shape(node, 0);
     product problem = plain_product(node, &attrs->epilogue, a->dims[a->rank - 1], y->dims[y->rank - 1]);
     problem.params.rows = (int)fv_shape_product(y, 0, y->rank - 1);
@@ -172,7 +172,7 @@ static fv_status supports_mat_mul(const fv_node *node) {
 static fv_status prepare_mat_mul(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_product shape = fv_node_product(node);
-    product problem = plain_product(node, &(fused_epilogue){0}, shape.depth, shape.columns);
+    product problem = plain_product(node, &(fv_epilogue){0}, shape.depth, shape.columns);
     product_axis merged[FV_MAX_RANK];
     const int count = merge_batch_axes(&shape, merged);
     const int more_rows = count > 0 && merged[0].taps == 1; /* a last axis that B lacks */

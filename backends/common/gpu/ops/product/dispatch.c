@@ -5,7 +5,7 @@
 
 /* As in kernels/product_common.h. */
 enum { X_TYPE, TYPE, Y_TYPE, ACTIVATION, FORM, VOLUME, ALIGNED_IN, ALIGNED_OUT, SPLIT, TILE, RESIDUAL_ORDER = 14 };
-enum { SLOT_Y = FUSED_SLOPE + 1, SLOT_PARTIAL };
+enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL };
 enum { SUM_THREADS = 128 };
 
 static const char kernel_names[][sizeof((gpu_program *)0)->kernel] = {
@@ -23,13 +23,14 @@ static bool has_volume(const product *problem) {
 /* What the epilogue depends on. */
 static gpu_program finishing_program(const fv_node *node, const product *problem) {
     const int32_t residual = problem->epilogue.residual_last ? RESIDUAL_LAST : RESIDUAL_FIRST;
-    return (gpu_program){.constants = {[RESIDUAL_ORDER] = fv_node_input(node, FUSED_RESIDUAL) ? residual : NO_RESIDUAL,
-                                       [TYPE] = problem->type,
-                                       [Y_TYPE] = fv_output_dtype(node, 0),
-                                       [ACTIVATION] = (int32_t)problem->epilogue.activation,
-                                       [FORM] = problem->form,
-                                       [VOLUME] = has_volume(problem),
-                                       [ALIGNED_OUT] = problem->params.filters % 4 == 0}};
+    return (gpu_program){
+        .constants = {[RESIDUAL_ORDER] = fv_node_input(node, FV_FUSED_RESIDUAL) ? residual : NO_RESIDUAL,
+                      [TYPE] = problem->type,
+                      [Y_TYPE] = fv_output_dtype(node, 0),
+                      [ACTIVATION] = (int32_t)problem->epilogue.activation,
+                      [FORM] = problem->form,
+                      [VOLUME] = has_volume(problem),
+                      [ALIGNED_OUT] = problem->params.filters % 4 == 0}};
 }
 
 static int32_t unrolled_edge(const product *problem) {
@@ -44,7 +45,7 @@ static gpu_program main_program(const fv_node *node, const product *problem, con
     int32_t *constants = program.constants;
     memcpy(program.kernel, kernel_names[tile->kernel], sizeof program.kernel);
     program.threads = tile->threads;
-    constants[X_TYPE] = fv_input_dtype(node, FUSED_X);
+    constants[X_TYPE] = fv_input_dtype(node, FV_FUSED_X);
     constants[ALIGNED_IN] = params->channels % (uses_matrices(tile) ? 8 : 4) == 0;
     if (problem->depthwise) {
         constants[ALIGNED_IN] &= params->channels == params->filters;
@@ -55,7 +56,7 @@ static gpu_program main_program(const fv_node *node, const product *problem, con
     memcpy(&constants[TILE], sizes, sizeof sizes);
     if (tiling->splits == 1) return program;
     constants[SPLIT] = constants[ALIGNED_OUT] = 1;
-    constants[ACTIVATION] = ACTIVATION_NONE;
+    constants[ACTIVATION] = FV_ACTIVATION_NONE;
     constants[RESIDUAL_ORDER] = NO_RESIDUAL;
     return program;
 }
@@ -67,7 +68,7 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
     gpu_buffer partial;
     FV_TRY(gpu_scratch(call, tiling->splits * count * (int64_t)sizeof(float), &partial));
     gpu_dispatch parts = *whole;
-    for (int slot = FUSED_BIAS; slot <= SLOT_Y; slot++) parts.buffers[slot] = GPU_NONE;
+    for (int slot = FV_FUSED_BIAS; slot <= SLOT_Y; slot++) parts.buffers[slot] = GPU_NONE;
     parts.buffers[SLOT_PARTIAL] = partial;
     FV_TRY(gpu_add(call, &parts));
 
@@ -75,7 +76,7 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
     sum.program = finishing_program(fv_call_node(call), problem);
     strcpy(sum.program.kernel, "product_sum");
     sum.program.threads = SUM_THREADS;
-    sum.buffers[FUSED_X] = sum.buffers[FUSED_WEIGHTS] = GPU_NONE;
+    sum.buffers[FV_FUSED_X] = sum.buffers[FV_FUSED_WEIGHTS] = GPU_NONE;
     sum.buffers[SLOT_PARTIAL] = partial;
     sum.grid = gpu_flat_grid(fv_ceil_div(count / 4, SUM_THREADS));
     return gpu_add(call, &sum);
@@ -104,8 +105,8 @@ fv_status product_dispatch(fv_call *call, const product *problem) {
     params.depth = (int)tiling.depth;
     params.share = (int)tiling.share;
     const gpu_dispatch whole = {main_program(fv_call_node(call), problem, &tiling),
-                                {GPU_INPUT(FUSED_X), weights, GPU_INPUT(FUSED_BIAS), GPU_INPUT(FUSED_RESIDUAL),
-                                 GPU_INPUT(FUSED_SLOPE), GPU_OUTPUT(0)},
+                                {GPU_INPUT(FV_FUSED_X), weights, GPU_INPUT(FV_FUSED_BIAS), GPU_INPUT(FV_FUSED_RESIDUAL),
+                                 GPU_INPUT(FV_FUSED_SLOPE), GPU_OUTPUT(0)},
                                 gpu_flat_grid(tiling.tiles * tiling.splits),
                                 GPU_PARAMS(params)};
     return tiling.splits > 1 ? dispatch_split(call, problem, &tiling, &whole) : gpu_add(call, &whole);

@@ -6,15 +6,16 @@
 #include "gpu.h"
 #include "kernels/dialect.h"
 #include "kernels/product.h"
-#include "lower.h"
+#include <fovea/lower.h>
 
-/* X is input FUSED_X, W is input FUSED_WEIGHTS, and so on. Pitches and the depth are set once a kernel is chosen. */
+/* X is input FV_FUSED_X, W is input FV_FUSED_WEIGHTS, and so on. Pitches and the depth are set once a kernel is chosen.
+ */
 typedef struct product {
     int32_t form; /* FORM_... */
     bool depthwise;
     fv_dtype type;
     bool narrows; /* X is float32, though `type` is float16 */
-    fused_epilogue epilogue;
+    fv_epilogue epilogue;
     product_params params;
     weights_params weights;
     bool constant_weights;

@@ -89,7 +89,7 @@ static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weigh
     const size_t bytes = (size_t)how->count * fv_dtype_size(how->type);
     fv_memory memory = {0};
     FV_TRY(fv_call_pack(
-        call, FV_PACK(.inputs = 1 << FUSED_WEIGHTS, .key = key, .bytes = bytes, .fill = fill_pack, .user = how),
+        call, FV_PACK(.inputs = 1 << FV_FUSED_WEIGHTS, .key = key, .bytes = bytes, .fill = fill_pack, .user = how),
         &memory));
     *weights = GPU_PACK(memory);
     return FV_OK;
@@ -98,7 +98,7 @@ static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weigh
 static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffer *weights) {
     FV_TRY(gpu_scratch(call, how->count * (int64_t)fv_dtype_size(how->type), weights));
     const gpu_program program = {"product_pack", GPU_THREADS, {how->data_type, how->type, how->in_blocks}};
-    FV_TRY(gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(FUSED_WEIGHTS), *weights},
+    FV_TRY(gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(FV_FUSED_WEIGHTS), *weights},
                                       gpu_flat_grid(fv_ceil_div(how->count, GPU_THREADS)), GPU_PARAMS(how->source))));
     weights->written = false;
     return FV_OK;
@@ -122,8 +122,8 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
         .type = winograd ? FV_F32 : problem->type,
         .taps = winograd ? WINOGRAD_POINTS * WINOGRAD_TAPS : product_taps(problem),
         .phases = product_phases(problem),
-        .data = fv_input_data(node, FUSED_WEIGHTS),
-        .data_type = fv_input_dtype(node, FUSED_WEIGHTS),
+        .data = fv_input_data(node, FV_FUSED_WEIGHTS),
+        .data_type = fv_input_dtype(node, FV_FUSED_WEIGHTS),
     };
     how.source.channel_pitch = tiling->channel_pitch;
     how.source.filter_pitch = tiling->filter_pitch;
@@ -132,7 +132,7 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
     how.count = how.source.batches * how.depths * how.columns;
     if ((uint64_t)how.count > GPU_LARGEST_TENSOR)
         return fv_fail(FV_ERROR_MEMORY, "the weights, padded to whole vectors, are too large for the device");
-    *weights = GPU_INPUT(FUSED_WEIGHTS);
+    *weights = GPU_INPUT(FV_FUSED_WEIGHTS);
     if (tiling->depth == 0) return FV_OK;
     if (problem->constant_weights) return pack_on_host(call, &how, weights);
     return already_arranged(&how) ? FV_OK : pack_on_device(call, &how, weights);

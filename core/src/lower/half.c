@@ -1,6 +1,6 @@
 /* Puts each node between a Cast to float16 and one back. A Cast to float16 of a Cast back is left out, so only those at
  * the graph's ends, and around nodes that need float32, remain. */
-#include "lower_passes.h"
+#include "passes.h"
 
 #include <stdlib.h>
 
@@ -41,15 +41,17 @@ static fv_tensor *build_halved(fv_graph *graph, const fv_match *match, const low
     for (int i = 0; i < count; i++)
         ports[i] = becomes_half(node, i) ? halved(graph, fv_node_input(node, i)) : fv_node_input(node, i);
     if (fv_graph_status(graph)) return NULL;
-    const fv_node *built = fv_tensor_node(fv_apply_like(graph, node, NULL, count, ports));
-    if (!built && fv_graph_status(graph) != FV_ERROR_MEMORY) fv_graph_clear_status(graph); /* it has no such form */
-    if (!built || !fv_output_shape(built, 0)) return NULL;
+    const fv_node *halved_node = fv_tensor_node(fv_apply_like(graph, node, NULL, count, ports));
+    if (!halved_node && fv_graph_status(graph) != FV_ERROR_MEMORY)
+        fv_graph_clear_status(graph); /* it has no such form */
+    if (!halved_node || !fv_output_shape(halved_node, 0)) return NULL;
     for (int i = 0; i < fv_node_output_count(node); i++) {
         const fv_dtype dtype = fv_output_dtype(node, i);
-        ports[i] = fv_node_output(built, i);
-        if (fv_output_used(node, i) && fv_output_dtype(built, i) != dtype) ports[i] = fv_cast(graph, ports[i], dtype);
+        ports[i] = fv_node_output(halved_node, i);
+        if (fv_output_used(node, i) && fv_output_dtype(halved_node, i) != dtype)
+            ports[i] = fv_cast(graph, ports[i], dtype);
     }
-    return backend_takes(how->backend, built) ? fv_match_replace_outputs(match, ports) : NULL;
+    return backend_takes(how->backend, halved_node) ? fv_match_replace_outputs(match, ports) : NULL;
 }
 
 /* Whether the tensor comes from elementwise arithmetic that stayed in float32, as that on integers cast to it does. */
@@ -78,19 +80,19 @@ static fv_tensor *halve_node(fv_graph *graph, const fv_match *match, void *how) 
     return result;
 }
 
-static fv_tensor *rebuild_product(fv_graph *graph, const fv_node *product, const fused_gemm_attrs *attrs,
+static fv_tensor *rebuild_product(fv_graph *graph, const fv_node *product, const fv_fused_gemm_attrs *attrs,
                                   fv_tensor *a) {
-    fv_tensor *inputs[FUSED_SLOPE + 1] = {a};
-    for (int i = FUSED_WEIGHTS; i <= FUSED_SLOPE; i++) inputs[i] = fv_node_input(product, i);
-    return fv_apply_like(graph, product, attrs, FUSED_SLOPE + 1, inputs);
+    fv_tensor *inputs[FV_FUSED_SLOPE + 1] = {a};
+    for (int i = FV_FUSED_WEIGHTS; i <= FV_FUSED_SLOPE; i++) inputs[i] = fv_node_input(product, i);
+    return fv_apply_like(graph, product, attrs, FV_FUSED_SLOPE + 1, inputs);
 }
 
 /* A residual must have the type of A. */
 static fv_tensor *narrow_product(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     const fv_node *product = fv_match_last(match), *cast = fv_match_node(match, "cast");
-    if (!is_cast(cast, FV_F32, FV_F16) || fv_node_input(product, FUSED_RESIDUAL)) return NULL;
-    fused_gemm_attrs attrs = *(const fused_gemm_attrs *)fv_node_attrs(product);
+    if (!is_cast(cast, FV_F32, FV_F16) || fv_node_input(product, FV_FUSED_RESIDUAL)) return NULL;
+    fv_fused_gemm_attrs attrs = *(const fv_fused_gemm_attrs *)fv_node_attrs(product);
     attrs.narrowed = true;
     return rebuild_product(graph, product, &attrs, fv_node_input(cast, 0));
 }
@@ -99,9 +101,9 @@ static fv_tensor *widen_product(fv_graph *graph, const fv_match *match, void *us
     (void)user;
     const fv_node *product = fv_match_node(match, "product");
     if (!is_cast(fv_match_last(match), FV_F16, FV_F32)) return NULL;
-    fused_gemm_attrs attrs = *(const fused_gemm_attrs *)fv_node_attrs(product);
+    fv_fused_gemm_attrs attrs = *(const fv_fused_gemm_attrs *)fv_node_attrs(product);
     attrs.widened = true;
-    return rebuild_product(graph, product, &attrs, fv_node_input(product, FUSED_X));
+    return rebuild_product(graph, product, &attrs, fv_node_input(product, FV_FUSED_X));
 }
 
 fv_status lower_to_half(fv_graph *graph, const lowering *how) {

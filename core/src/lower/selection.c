@@ -1,6 +1,6 @@
 /* One product often makes the queries, keys and values, which are then copied apart. A product for each part, on a
  * slice of the weights, does the same arithmetic without the copies. */
-#include "lower_passes.h"
+#include "passes.h"
 
 enum { MOST_PARTS = 4, MOST_STEPS = 6 };
 
@@ -80,14 +80,14 @@ static fv_tensor *slice_part(fv_graph *graph, fv_tensor *x, int64_t axis, const 
 }
 
 static fv_tensor *narrow_product(fv_graph *graph, const fv_node *node, const part *taken) {
-    if (taken->axis != fv_output_shape(node, 0)->rank - 1 || fv_node_input(node, FUSED_RESIDUAL) ||
-        !fv_tensor_is_constant(fv_node_input(node, FUSED_WEIGHTS)))
+    if (taken->axis != fv_output_shape(node, 0)->rank - 1 || fv_node_input(node, FV_FUSED_RESIDUAL) ||
+        !fv_tensor_is_constant(fv_node_input(node, FV_FUSED_WEIGHTS)))
         return NULL;
-    const bool transposed = ((const fused_gemm_attrs *)fv_node_attrs(node))->transposed;
-    fv_tensor *weights = slice_part(graph, fv_node_input(node, FUSED_WEIGHTS), !transposed, taken);
-    fv_tensor *bias = slice_part(graph, fv_node_input(node, FUSED_BIAS), 0, taken);
-    fv_tensor *slope = slice_part(graph, fv_node_input(node, FUSED_SLOPE), 0, taken);
-    return fv_apply_like(graph, node, NULL, FV_INPUTS(fv_node_input(node, FUSED_X), weights, bias, NULL, slope));
+    const bool transposed = ((const fv_fused_gemm_attrs *)fv_node_attrs(node))->transposed;
+    fv_tensor *weights = slice_part(graph, fv_node_input(node, FV_FUSED_WEIGHTS), !transposed, taken);
+    fv_tensor *bias = slice_part(graph, fv_node_input(node, FV_FUSED_BIAS), 0, taken);
+    fv_tensor *slope = slice_part(graph, fv_node_input(node, FV_FUSED_SLOPE), 0, taken);
+    return fv_apply_like(graph, node, NULL, FV_INPUTS(fv_node_input(node, FV_FUSED_X), weights, bias, NULL, slope));
 }
 
 /* Builds again, for just the part, the product and the views and Transposes that lead from it to `x`. */

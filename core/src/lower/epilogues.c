@@ -1,5 +1,5 @@
 /* Merges into a convolution or a product the scaling, bias, residual and activation that follow it. */
-#include "lower_passes.h"
+#include "passes.h"
 
 #include <math.h>
 #include <string.h>
@@ -10,36 +10,41 @@ enum { LEAST_AFFINE_CHANNELS = 8 };
 typedef struct layer {
     const fv_node *node;
     const fv_shape *result;
+    bool is_product;
+    int64_t channels; /* the axis of the result */
     union {
-        fused_gemm_attrs gemm; /* whose epilogue lies where the other's does */
-        fused_conv_attrs conv;
+        fv_fused_gemm_attrs gemm;
+        fv_fused_window_attrs conv;
     } attrs;
-    fv_tensor *inputs[FUSED_SLOPE + 1];
+    fv_epilogue *epilogue; /* within those */
+    fv_tensor *inputs[FV_FUSED_MORE];
 } layer;
 
 /* Whether a fused layer makes `x`, which has just that many readers. */
-static bool open_layer(const fv_tensor *x, int readers, layer *opened) {
+static bool open_layer(const fv_tensor *x, int readers, layer *l) {
     const fv_node *node = fv_tensor_node(x);
     if (fv_tensor_consumer_count(x) != readers || fv_tensor_is_output(x)) return false;
-    if (!fv_node_is(node, "fused.Conv") && !fv_node_is(node, "fused.Gemm") && !fv_node_is(node, "fused.ConvTranspose"))
-        return false;
-    *opened = (layer){node, fv_tensor_shape(x)};
-    memcpy(&opened->attrs, fv_node_attrs(node), *(const size_t *)fv_node_attrs(node));
-    for (int i = 0; i <= FUSED_SLOPE; i++) opened->inputs[i] = fv_node_input(node, i);
-    return true;
+    *l = (layer){node, fv_tensor_shape(x), fv_node_is(node, "fused.Gemm")};
+    if (!l->is_product && !fv_node_is(node, "fused.Conv") && !fv_node_is(node, "fused.ConvTranspose")) return false;
+    memcpy(&l->attrs, fv_node_attrs(node), l->is_product ? sizeof l->attrs.gemm : sizeof l->attrs.conv);
+    l->epilogue = l->is_product ? &l->attrs.gemm.epilogue : &l->attrs.conv.epilogue;
+    l->channels = channel_axis(l->is_product ? FV_NHWC : l->attrs.conv.window.layout, l->result->rank);
+    for (int i = 0; i < FV_FUSED_MORE; i++) l->inputs[i] = fv_node_input(node, i);
+    return !fv_node_input(node, FV_FUSED_MORE);
 }
 
 static fv_tensor *close_layer(fv_graph *graph, const layer *l) {
-    return fv_apply_like(graph, l->node, &l->attrs, FUSED_SLOPE + 1, l->inputs);
+    return fv_apply_like(graph, l->node, &l->attrs, FV_FUSED_MORE, l->inputs);
 }
 
-static bool is_activated(const layer *l) { return l->attrs.gemm.epilogue.activation != ACTIVATION_NONE; }
+static bool is_activated(const layer *l) { return l->epilogue->activation != FV_ACTIVATION_NONE; }
 
 /* A constant that varies only along the channels, as a list of one value for each; otherwise NULL. */
-static fv_tensor *per_channel(fv_graph *graph, const fv_shape *result, fv_tensor *operand) {
+static fv_tensor *per_channel(fv_graph *graph, const layer *l, fv_tensor *operand) {
     const fv_shape *shape = fv_tensor_shape(operand);
-    const int64_t channels = result->dims[result->rank - 1], count = fv_shape_count(shape);
-    if (shape->rank > result->rank || (count != 1 && (count != channels || shape->dims[shape->rank - 1] != count)))
+    const int64_t channels = l->result->dims[l->channels], count = fv_shape_count(shape);
+    const int64_t axis = l->channels - l->result->rank + shape->rank;
+    if (shape->rank > l->result->rank || (count != 1 && (count != channels || axis < 0 || shape->dims[axis] != count)))
         return NULL;
     if (!fv_tensor_is_constant(operand)) return NULL;
     fv_tensor *list = fv_reshaped(graph, operand, FV_SHAPE(count));
@@ -50,7 +55,7 @@ static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *user)
     (void)user;
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l)) return NULL;
-    fv_tensor *term = per_channel(graph, l.result, fv_match_tensor(match, "term")), **bias = &l.inputs[FUSED_BIAS];
+    fv_tensor *term = per_channel(graph, &l, fv_match_tensor(match, "term")), **bias = &l.inputs[FV_FUSED_BIAS];
     if (!term) return NULL;
     if (fv_node_is(fv_match_last(match), "Sub")) term = fv_neg(graph, term);
     *bias = *bias ? fv_add(graph, *bias, term) : term;
@@ -58,20 +63,20 @@ static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *user)
 }
 
 /* The axis of the weights that runs over output channels, or -1 if there is none. */
-static int64_t channel_axis(const layer *l) {
-    if (fv_node_is(l->node, "fused.Gemm")) return !l->attrs.gemm.transposed;
-    if (fv_node_is(l->node, "fused.Conv")) return 0;
-    return l->attrs.conv.groups == 1 ? 1 : -1;
+static int64_t filter_axis(const layer *l) {
+    if (l->is_product) return !l->attrs.gemm.transposed;
+    if (!window_form_of(l->node).transposed) return 0;
+    return l->attrs.conv.window.group == 1 ? 1 : -1;
 }
 
 static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     layer l;
-    if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || l.inputs[FUSED_RESIDUAL]) return NULL;
-    fv_tensor **weights = &l.inputs[FUSED_WEIGHTS], **bias = &l.inputs[FUSED_BIAS];
-    const int64_t axis = channel_axis(&l);
+    if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || l.inputs[FV_FUSED_RESIDUAL]) return NULL;
+    fv_tensor **weights = &l.inputs[FV_FUSED_WEIGHTS], **bias = &l.inputs[FV_FUSED_BIAS];
+    const int64_t axis = filter_axis(&l);
     if (axis < 0 || fv_tensor_dtype(*weights) == FV_F16 || !fv_tensor_is_constant(*weights)) return NULL;
-    fv_tensor *factor = per_channel(graph, l.result, fv_match_tensor(match, "factor"));
+    fv_tensor *factor = per_channel(graph, &l, fv_match_tensor(match, "factor"));
     if (!factor) return NULL;
     fv_shape along = *fv_tensor_shape(*weights);
     for (int64_t i = 0; i < along.rank; i++) along.dims[i] = i == axis ? along.dims[i] : 1;
@@ -81,34 +86,32 @@ static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *use
     return close_layer(graph, &l);
 }
 
-static fv_tensor *merge_residual(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
+static fv_tensor *merge_residual(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     fv_tensor *residual = fv_match_tensor(match, "term");
-    if (!open_layer(fv_match_tensor(match, "x"), 1, &l)) return NULL;
-    if (l.inputs[FUSED_RESIDUAL] || !fv_shape_equal(fv_tensor_shape(residual), l.result)) return NULL;
-    l.inputs[FUSED_RESIDUAL] = residual;
-    l.attrs.gemm.epilogue.residual_last = is_activated(&l);
+    if (!lower_fuses(how, FV_FUSE_RESIDUAL) || !open_layer(fv_match_tensor(match, "x"), 1, &l)) return NULL;
+    if (l.inputs[FV_FUSED_RESIDUAL] || !fv_shape_equal(fv_tensor_shape(residual), l.result)) return NULL;
+    l.inputs[FV_FUSED_RESIDUAL] = residual;
+    l.epilogue->residual_last = is_activated(&l);
     return close_layer(graph, &l);
 }
 
 /* As batch normalisation is where it comes before its convolution. As a layer, it takes the activation too. */
 static fv_tensor *make_affine_layer(fv_graph *graph, const fv_match *match, void *user) {
-    static const int64_t ones[] = {1, 1}, zeros[4];
+    static const int64_t ones[] = {1, 1};
     const lowering *how = user;
     const fv_node *sum = fv_match_last(match);
     fv_tensor *x = fv_match_tensor(match, "x"), *factor = fv_match_tensor(match, "factor");
-    if (!(how->flags & LOWER_AFFINE) || !lower_accepts(how, sum)) return NULL;
+    if (!lower_fuses(how, FV_FUSE_AFFINE) || !lower_accepts(how, sum)) return NULL;
     const fv_shape *shape = fv_output_shape(sum, 0);
     if (shape->rank != 4 || !fv_shape_equal(shape, fv_tensor_shape(x))) return NULL;
-    const int64_t channels = shape->dims[3];
+    const layer l = {.result = shape, .channels = channel_axis(how->asked.layout, shape->rank)};
+    const int64_t channels = shape->dims[l.channels];
     if (channels < LEAST_AFFINE_CHANNELS || fv_shape_count(fv_tensor_shape(factor)) != channels) return NULL;
-    fv_tensor *filters = per_channel(graph, shape, factor),
-              *bias = per_channel(graph, shape, fv_match_tensor(match, "term"));
+    fv_tensor *filters = per_channel(graph, &l, factor), *bias = per_channel(graph, &l, fv_match_tensor(match, "term"));
     if (!filters || !bias) return NULL;
-    const fused_conv_attrs *attrs =
-        FV_ATTRS(fused_conv, .kernel = {2, ones}, .strides = {2, ones}, .dilations = {2, ones}, .pads = {4, zeros},
-                 .output = {2, shape->dims + 1}, .groups = channels);
+    const fv_fused_window_attrs *attrs =
+        FV_ATTRS(fused_window, .window = {.kernel_shape = {2, ones}, .group = channels, .layout = how->asked.layout});
     return fv_apply(graph, "fused.Conv", attrs,
                     FV_INPUTS(x, fv_reshape(graph, filters, FV_SHAPE(channels, 1, 1, 1)), bias));
 }
@@ -120,11 +123,12 @@ static fv_tensor *merge_reshape(fv_graph *graph, const fv_match *match, void *us
     const fv_shape *result = fv_output_shape(fv_match_last(match), 0);
     if (!result || !result->rank || !open_layer(fv_match_tensor(match, "x"), 1, &l)) return NULL;
     const int64_t last = result->rank - 1;
-    if (!fv_node_is(l.node, "fused.Gemm") || result->dims[last] != l.result->dims[l.result->rank - 1]) return NULL;
+    if (!l.is_product || result->dims[last] != l.result->dims[l.result->rank - 1]) return NULL;
     fv_shape rows = *result;
-    rows.dims[last] = fv_tensor_shape(l.inputs[FUSED_WEIGHTS])->dims[l.attrs.gemm.transposed];
-    l.inputs[FUSED_X] = fv_reshaped(graph, l.inputs[FUSED_X], &rows);
-    if (l.inputs[FUSED_RESIDUAL]) l.inputs[FUSED_RESIDUAL] = fv_reshaped(graph, l.inputs[FUSED_RESIDUAL], result);
+    rows.dims[last] = fv_tensor_shape(l.inputs[FV_FUSED_WEIGHTS])->dims[l.attrs.gemm.transposed];
+    l.inputs[FV_FUSED_X] = fv_reshaped(graph, l.inputs[FV_FUSED_X], &rows);
+    if (l.inputs[FV_FUSED_RESIDUAL])
+        l.inputs[FV_FUSED_RESIDUAL] = fv_reshaped(graph, l.inputs[FV_FUSED_RESIDUAL], result);
     return close_layer(graph, &l);
 }
 
@@ -138,25 +142,25 @@ static bool read_float(const fv_tensor *tensor, float *value) {
     return *value == exact;
 }
 
-static fused_epilogue activation_of(const fv_node *node) {
+fv_epilogue lower_activation_of(const fv_node *node) {
     const fv_activation_attrs *attrs = fv_node_attrs(node);
     float low = -INFINITY, high = INFINITY, slope = 0;
-    if (fv_node_is(node, "Relu")) return (fused_epilogue){ACTIVATION_CLIP, 0, INFINITY};
-    if (fv_node_is(node, "LeakyRelu")) return (fused_epilogue){ACTIVATION_LEAKY, attrs->alpha};
-    if (fv_node_is(node, "Sigmoid")) return (fused_epilogue){ACTIVATION_SIGMOID};
-    if (fv_node_is(node, "Tanh")) return (fused_epilogue){ACTIVATION_TANH};
-    if (fv_node_is(node, "Swish")) return (fused_epilogue){ACTIVATION_SWISH, attrs->alpha};
-    if (fv_node_is(node, "HardSigmoid")) return (fused_epilogue){ACTIVATION_HARD_SIGMOID, attrs->alpha, attrs->beta};
-    if (fv_node_is(node, "HardSwish")) return (fused_epilogue){ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F};
+    if (fv_node_is(node, "Relu")) return (fv_epilogue){FV_ACTIVATION_CLIP, 0, INFINITY};
+    if (fv_node_is(node, "LeakyRelu")) return (fv_epilogue){FV_ACTIVATION_LEAKY, attrs->alpha};
+    if (fv_node_is(node, "Sigmoid")) return (fv_epilogue){FV_ACTIVATION_SIGMOID};
+    if (fv_node_is(node, "Tanh")) return (fv_epilogue){FV_ACTIVATION_TANH};
+    if (fv_node_is(node, "Swish")) return (fv_epilogue){FV_ACTIVATION_SWISH, attrs->alpha};
+    if (fv_node_is(node, "HardSigmoid")) return (fv_epilogue){FV_ACTIVATION_HARD_SIGMOID, attrs->alpha, attrs->beta};
+    if (fv_node_is(node, "HardSwish")) return (fv_epilogue){FV_ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F};
     if (fv_node_is(node, "Gelu")) {
         const bool approximate = ((const fv_gelu_attrs *)fv_node_attrs(node))->approximate == FV_GELU_TANH;
-        return (fused_epilogue){approximate ? ACTIVATION_GELU_TANH : ACTIVATION_GELU};
+        return (fv_epilogue){approximate ? FV_ACTIVATION_GELU_TANH : FV_ACTIVATION_GELU};
     }
     if (fv_node_is(node, "PRelu"))
-        return (fused_epilogue){read_float(fv_node_input(node, 1), &slope) ? ACTIVATION_LEAKY : ACTIVATION_PRELU,
-                                slope};
+        return (fv_epilogue){read_float(fv_node_input(node, 1), &slope) ? FV_ACTIVATION_LEAKY : FV_ACTIVATION_PRELU,
+                             slope};
     const bool known = read_float(fv_node_input(node, 1), &low) && read_float(fv_node_input(node, 2), &high);
-    return (fused_epilogue){known && low <= high ? ACTIVATION_CLIP : ACTIVATION_NONE, low, high};
+    return (fv_epilogue){known && low <= high ? FV_ACTIVATION_CLIP : FV_ACTIVATION_NONE, low, high};
 }
 
 static bool keeps_shape(const fv_match *match) {
@@ -164,39 +168,45 @@ static bool keeps_shape(const fv_match *match) {
     return result && fv_shape_equal(result, fv_tensor_shape(fv_match_tensor(match, "x")));
 }
 
-static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
+static bool takes_activation(const lowering *how, const fv_epilogue *epilogue) {
+    return epilogue->activation != FV_ACTIVATION_NONE &&
+           how->asked.activations & FV_ACTIVATION_BIT(epilogue->activation);
+}
+
+static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || !keeps_shape(match)) return NULL;
-    l.attrs.gemm.epilogue = activation_of(fv_match_last(match));
-    if (l.attrs.gemm.epilogue.activation == ACTIVATION_PRELU) {
-        l.inputs[FUSED_SLOPE] = per_channel(graph, l.result, fv_node_input(fv_match_last(match), 1));
-        if (!l.inputs[FUSED_SLOPE]) return NULL;
+    *l.epilogue = lower_activation_of(fv_match_last(match));
+    if (l.epilogue->activation == FV_ACTIVATION_PRELU) {
+        l.inputs[FV_FUSED_SLOPE] = per_channel(graph, &l, fv_node_input(fv_match_last(match), 1));
+        if (!l.inputs[FV_FUSED_SLOPE]) return NULL;
     }
-    return is_activated(&l) ? close_layer(graph, &l) : NULL;
+    return takes_activation(how, l.epilogue) ? close_layer(graph, &l) : NULL;
 }
 
 /* An activation of several nodes, which reads x twice, is worth a node of its own where no layer can take it. */
-static fv_tensor *merge_gate(fv_graph *graph, const fv_match *match, const lowering *how, fused_epilogue gate) {
+static fv_tensor *merge_gate(fv_graph *graph, const fv_match *match, const lowering *how, fv_epilogue gate) {
     fv_tensor *x = fv_match_tensor(match, "x");
     layer l;
-    if (!lower_accepts(how, fv_match_last(match)) || !keeps_shape(match)) return NULL;
-    if (!open_layer(x, 2, &l) || is_activated(&l))
-        return fv_apply(graph, "fused.Activation", FV_ATTRS(fused_gemm, .epilogue = gate), FV_INPUTS(x));
-    l.attrs.gemm.epilogue = gate;
-    return close_layer(graph, &l);
+    if (!lower_accepts(how, fv_match_last(match)) || !keeps_shape(match) || !takes_activation(how, &gate)) return NULL;
+    if (open_layer(x, 2, &l) && !is_activated(&l)) {
+        *l.epilogue = gate;
+        return close_layer(graph, &l);
+    }
+    if (!lower_fuses(how, FV_FUSE_ACTIVATION)) return NULL;
+    return fv_apply(graph, "fused.Activation", FV_ATTRS(fused_activation, .epilogue = gate), FV_INPUTS(x));
 }
 
 static fv_tensor *merge_swish(fv_graph *graph, const fv_match *match, void *how) {
     float alpha = 1;
     if (!read_float(fv_match_tensor(match, "alpha"), &alpha)) return NULL;
-    return merge_gate(graph, match, how, (fused_epilogue){ACTIVATION_SWISH, alpha});
+    return merge_gate(graph, match, how, (fv_epilogue){FV_ACTIVATION_SWISH, alpha});
 }
 
 static fv_tensor *merge_hard_swish(fv_graph *graph, const fv_match *match, void *how) {
     const fv_node *gate = fv_match_node(match, "gate");
     const fv_activation_attrs *attrs = gate ? fv_node_attrs(gate) : FV_ATTRS(hard_sigmoid, .alpha = 1.0F / 6);
-    return merge_gate(graph, match, how, (fused_epilogue){ACTIVATION_HARD_SWISH, attrs->alpha, attrs->beta});
+    return merge_gate(graph, match, how, (fv_epilogue){FV_ACTIVATION_HARD_SWISH, attrs->alpha, attrs->beta});
 }
 
 static bool is_inferred(const fv_node *node, void *user) {

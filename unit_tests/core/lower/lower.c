@@ -1,22 +1,25 @@
 /* What the lowering leaves of common blocks. The cpu backend, which lowers the same way, checks their results. */
-#include "lower.h"
 #include "support/rewriting.h"
 
-static fv_graph *g;
+#include <fovea/lower.h>
 
-FV_PLUGIN(registrar) { return lower_register(registrar); }
+#define LAYERS (FV_FUSE_CONV | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL | FV_FUSE_ACTIVATION)
+#define ASKING(...)                                                                                                    \
+    *FV_LOWERING(.fusions = LAYERS, .activations = FV_ALL_ACTIVATIONS, .types = FV_TYPE(FV_F32), .layout = FV_NHWC,    \
+                 .most_spatial_axes = 2, __VA_ARGS__)
+#define PLAIN ASKING()
+
+static fv_graph *g;
 
 static void destroy_graph(void) { fv_graph_destroy(g); }
 
 TestSuite(lower, .fini = destroy_graph);
 
-static void assert_lowers(fv_tensor *y, uint32_t flags, const char *want) {
+static void assert_lowers(fv_tensor *y, fv_lowering asked, const char *want) {
     fv_output(g, "y", y);
     finish_weights(g);
     assert_matches_reference(g, NULL, 1e-4);
-    assert_ok(fv_plugin_add(&fv_plugin_entry));
-    assert_ok(fv_remove_dead_nodes(g));
-    assert_ok(lower_graph(g, &(lowering){.types = FV_TYPE(FV_F32), .flags = flags, .most_spatial_axes = 2}));
+    assert_ok(fv_graph_lower(g, &asked));
     assert_census(g, want);
 }
 
@@ -37,7 +40,7 @@ Test(lower, fuses_norms_residuals_and_activations) {
     x = fv_relu(g, fv_add(g, x, fv_batch_norm(g, fv_named(g, "inner", same_conv(g, x, 8, 3)), NULL)));
     fv_tensor *y = same_conv(g, x, 8, 1);
     y = same_conv(g, fv_add(g, x, fv_mul(g, y, fv_sigmoid(g, y))), 4, 1);
-    assert_lowers(fv_mul(g, fv_hard_sigmoid(g, y, NULL), y), 0, "Transpose*2 fused.Conv*4");
+    assert_lowers(fv_mul(g, fv_hard_sigmoid(g, y, NULL), y), PLAIN, "Transpose*2 fused.Conv*4");
     cr_assert(fv_node_is(fv_graph_find_node(g, "inner"), "fused.Conv"));
 }
 
@@ -46,7 +49,7 @@ Test(lower, keeps_channels_last_through_squeeze_and_excite) {
     fv_tensor *gate = fv_sigmoid(g, same_conv(g, fv_global_average_pool(g, x), 8, 1));
     x = fv_mul(g, x, gate);
     gate = fv_reshape(g, fv_fc(g, fv_global_max_pool(g, x), 8, FV_FC_BIAS), FV_SHAPE(2, 8, 1, 1));
-    assert_lowers(same_conv(g, fv_mul(g, gate, x), 4, 1), 0,
+    assert_lowers(same_conv(g, fv_mul(g, gate, x), 4, 1), PLAIN,
                   "Mul*2 ReduceMax ReduceMean Transpose*2 fused.Conv*3 fused.Gemm");
 }
 
@@ -56,19 +59,20 @@ Test(lower, keeps_channels_last_through_copies) {
     y = fv_resize(g, y, &(fv_floats)FV_FLOATS(1, 1, 2, 2), FV_ATTRS(resize, .mode = FV_LINEAR));
     y = fv_batch_norm(g, fv_concat(g, 1, FV_INPUTS(fv_slice(g, x, 1, 2, 5, 1), y)), NULL);
     y = fv_pad(g, y, FV_AXES(0, 0, 1, 1, 0, 0, 1, 1), FV_ATTRS(pad, .mode = FV_PAD_REFLECT));
-    assert_lowers(same_conv(g, y, 4, 3), 0, "Add Concat Mul Pad Resize Slice Transpose*2 fused.Conv*2 fused.MaxPool");
+    assert_lowers(same_conv(g, y, 4, 3), PLAIN,
+                  "Add Concat Mul Pad Resize Slice Transpose*2 fused.Conv*2 fused.MaxPool");
 }
 
 Test(lower, keeps_channels_last_through_statistics) {
     fv_tensor *x = stem();
-    assert_lowers(same_conv(g, fv_instance_norm(g, x, NULL), 4, 3), 0,
+    assert_lowers(same_conv(g, fv_instance_norm(g, x, NULL), 4, 3), PLAIN,
                   "Add*2 Moments Mul*2 Reciprocal Sqrt Sub Transpose*2 fused.Conv*2");
 }
 
 Test(lower, keeps_channels_last_through_groups_spelled_as_instances) {
     fv_tensor *x = stem();
     x = fv_reshape(g, fv_instance_norm(g, fv_reshape(g, x, FV_SHAPE(2, 2, -1)), NULL), FV_SHAPE(2, 8, 6, 8));
-    assert_lowers(same_conv(g, x, 4, 3), 0,
+    assert_lowers(same_conv(g, x, 4, 3), PLAIN,
                   "Add*3 Expand*2 Moments*2 Mul*2 Reciprocal ReduceMean Reshape*5 Sqrt Sub Transpose*2 fused.Conv*2");
 }
 
@@ -78,7 +82,7 @@ Test(lower, makes_one_transpose_of_a_shuffle) {
                    FV_SHAPE(2, 8, 6, 8));
     x = same_conv(g, fv_relu(g, x), 12, 1);
     x = fv_depth_to_space(g, x, FV_ATTRS(depth_to_space, .blocksize = 2, .mode = FV_CRD));
-    assert_lowers(x, 0, "Relu Reshape*4 Transpose*3 fused.Conv*2");
+    assert_lowers(x, PLAIN, "Relu Reshape*4 Transpose*3 fused.Conv*2");
 }
 
 Test(lower, cancels_the_permutes_of_convnext) {
@@ -87,7 +91,7 @@ Test(lower, cancels_the_permutes_of_convnext) {
         fv_conv_depthwise(g, x, FV_ATTRS(conv_depthwise, .kernel_shape = FV_INTS(7, 7), .auto_pad = FV_SAME_UPPER));
     y = fv_layer_norm(g, fv_transpose(g, y, FV_AXES(0, 2, 3, 1)), NULL);
     y = fv_transpose(g, dense(fv_gelu(g, dense(y, 8, 32), NULL), 32, 8), FV_AXES(0, 3, 1, 2));
-    assert_lowers(fv_add(g, x, fv_mul(g, weights(FV_SHAPE(8, 1, 1)), y)), 0,
+    assert_lowers(fv_add(g, x, fv_mul(g, weights(FV_SHAPE(8, 1, 1)), y)), PLAIN,
                   "LayerNormalization Transpose*2 fused.Conv*2 fused.Gemm*2");
 }
 
@@ -103,27 +107,27 @@ static fv_tensor *attention(void) {
 }
 
 Test(lower, leaves_attention_without_copies) {
-    assert_lowers(attention(), LOWER_ATTENTION, "Reshape*4 fused.Attention fused.Gemm*4");
+    assert_lowers(attention(), ASKING(.fusions = LAYERS | FV_FUSE_ATTENTION), "Reshape*4 fused.Attention fused.Gemm*4");
 }
 
 Test(lower, casts_only_at_the_ends_in_half_precision) {
     fv_tensor *x = stem();
     x = fv_named(g, "last", same_conv(g, fv_add(g, fv_exp(g, x), weights(FV_SHAPE(8, 1, 1))), 4, 1));
-    assert_lowers(x, LOWER_TO_HALF, "Add Cast*2 Exp Transpose*2 fused.Conv*2");
+    assert_lowers(x, ASKING(.precision = FV_FP16), "Add Cast*2 Exp Transpose*2 fused.Conv*2");
     const fv_node *last = fv_graph_find_node(g, "last");
-    cr_assert_eq(fv_input_dtype(last, FUSED_X), FV_F16);
-    cr_assert_eq(fv_input_dtype(last, FUSED_WEIGHTS), FV_F32);
+    cr_assert_eq(fv_input_dtype(last, FV_FUSED_X), FV_F16);
+    cr_assert_eq(fv_input_dtype(last, FV_FUSED_WEIGHTS), FV_F32);
     cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
 }
 
 Test(lower, lets_the_outer_products_read_and_write_float32) {
     fv_tensor *x = start_graph(&g, FV_SHAPE(3, 4));
-    assert_lowers(dense(fv_relu(g, dense(x, 4, 5)), 5, 2), LOWER_TO_HALF, "fused.Gemm*2");
+    assert_lowers(dense(fv_relu(g, dense(x, 4, 5)), 5, 2), ASKING(.precision = FV_FP16), "fused.Gemm*2");
     cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
 }
 
 Test(lower, leaves_what_the_backend_did_not_ask_for) {
     fv_tensor *x = start_graph(&g, FV_SHAPE(1, 2, 3, 3, 3));
     x = fv_cast(g, fv_conv(g, x, 2, FV_ATTRS(conv, .kernel_shape = FV_INTS(2, 2, 2))), FV_F64);
-    assert_lowers(fv_matmul(g, x, fv_producer(g, NULL, FV_F64, FV_SHAPE(2, 3))), 0, "Cast Conv MatMul");
+    assert_lowers(fv_matmul(g, x, fv_producer(g, NULL, FV_F64, FV_SHAPE(2, 3))), PLAIN, "Cast Conv MatMul");
 }

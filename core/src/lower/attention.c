@@ -1,5 +1,5 @@
 /* Attention as exporters spell it, on [batch, heads, positions, depth] or, with the two first merged, on three axes. */
-#include "lower_passes.h"
+#include "passes.h"
 
 #include <math.h>
 
@@ -46,10 +46,10 @@ static fv_tensor *fuse_attention(fv_graph *graph, const fv_match *match, void *h
     const fv_node *softmax = fv_match_node(match, "softmax");
     if (!lower_accepts(how, mix) || !lower_accepts(how, scores) || !has_plain_shapes(scores, softmax, mix)) return NULL;
     double scale = 1;
-    const fv_tensor *product = fv_node_output(scores, 0), *scaled = fv_match_tensor(match, "scaled");
-    if (scaled && without_factors(fv_match_tensor(match, "scaled"), &scale) != product) return NULL;
+    const fv_tensor *product = fv_node_output(scores, 0), *weighted = fv_match_tensor(match, "scaled");
+    if (weighted && without_factors(fv_match_tensor(match, "scaled"), &scale) != product) return NULL;
     fv_tensor *mask = fv_match_tensor(match, "mask");
-    if (mask && (mask == product || mask == scaled)) return NULL;
+    if (mask && (mask == product || mask == weighted)) return NULL;
     fv_tensor *q = without_factors(fv_node_input(scores, 0), &scale);
     fv_tensor *k = without_factors(fv_node_input(scores, 1), &scale);
     if (!isfinite((float)scale)) return NULL;

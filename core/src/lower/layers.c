@@ -1,62 +1,44 @@
-/* Gives each layer its private form. A window goes between a Transpose to channels last and one back, and leaves it to
- * fv_cancel_transposes() to remove those between layers. */
-#include "lower_passes.h"
+/* Gives each layer its fused form. A window goes between a Transpose to the backend's layout and one back, and leaves
+ * it to fv_cancel_transposes() to remove those between layers. */
+#include "passes.h"
 
 typedef struct progress {
     const lowering *how;
-    bool windows, products; /* whether the pass has made any yet */
+    bool layers, channels_last; /* whether the pass has made any layer yet, and a window with its channels last */
 } progress;
 
-static const char *fused_type(const fv_node *node) {
-    if (fv_node_is(node, "MaxPool")) return "fused.MaxPool";
-    if (fv_node_is(node, "AveragePool")) return "fused.AveragePool";
-    return fv_node_is(node, "ConvTranspose") ? "fused.ConvTranspose" : "fused.Conv";
-}
-
-static fv_tensor *apply_window(fv_graph *graph, const fv_node *node, fv_tensor *x, fv_tensor *weights) {
-    const fv_window window = fv_node_window(node);
-    const int64_t rank = window.rank;
-    int64_t kernel[FV_MAX_RANK], strides[FV_MAX_RANK], dilations[FV_MAX_RANK], output[FV_MAX_RANK];
-    int64_t pads[2 * FV_MAX_RANK];
-    for (int64_t i = 0; i < rank; i++) {
-        kernel[i] = window.axes[i].kernel;
-        strides[i] = window.axes[i].stride;
-        dilations[i] = window.axes[i].dilation;
-        output[i] = window.axes[i].output;
-        pads[i] = window.axes[i].pad_begin;
-        pads[rank + i] = window.axes[i].pad_end;
-    }
-    const bool counts_pads =
-        fv_node_is(node, "AveragePool") && ((const fv_pool_attrs *)fv_node_attrs(node))->count_include_pad;
-    const fused_conv_attrs *attrs = FV_ATTRS(
-        fused_conv, .kernel = {rank, kernel}, .strides = {rank, strides}, .dilations = {rank, dilations},
-        .pads = {2 * rank, pads}, .output = {rank, output}, .groups = window.groups, .count_include_pad = counts_pads);
-    return fv_apply(graph, fused_type(node), attrs, FV_INPUTS(x, weights, fv_node_input(node, FUSED_BIAS)));
-}
-
-/* Kernels keep tables by tap and by phase of a transposed stride, and a few attributes can ask for any number. */
-static bool has_modest_tables(const fv_node *node, const fv_window *window) {
-    enum { MOST_TAPS = 1 << 24, MOST_PHASES = 1 << 16 };
-    double taps = 1, phases = 1;
-    for (int64_t i = 0; i < window->rank; i++) {
-        taps *= (double)window->axes[i].kernel;
-        phases *= (double)window->axes[i].stride;
-    }
-    return taps <= MOST_TAPS && (phases <= MOST_PHASES || !fv_node_is(node, "ConvTranspose"));
-}
-
-static fv_tensor *lower_window(fv_graph *graph, const fv_match *match, void *user) {
-    progress *state = user;
+static fv_tensor *fuse_window(fv_graph *graph, const fv_match *match, progress *state, uint64_t fusion,
+                              const char *type) {
     const fv_node *node = fv_match_last(match);
-    if (!lower_accepts(state->how, node) || fv_output_used(node, 1)) return NULL;
-    const fv_window window = fv_node_window(node);
-    if (window.rank > state->how->most_spatial_axes || !has_modest_tables(node, &window)) return NULL;
-    const fv_conv_attrs *conv = fv_node_is(node, "Conv") ? fv_node_attrs(node) : FV_ATTRS(conv);
-    fv_tensor *x = fv_node_input(node, 0), *weights = fv_node_input(node, 1);
-    if (conv->filter_layout == FV_OHWI) weights = lower_move_channels(graph, weights, false);
-    state->windows = true;
-    if (conv->layout == FV_NHWC) return apply_window(graph, node, x, weights);
-    return lower_move_channels(graph, apply_window(graph, node, lower_move_channels(graph, x, true), weights), false);
+    if (!lower_fuses(state->how, fusion) || !lower_accepts(state->how, node) || fv_output_used(node, 1)) return NULL;
+    const window_form form = window_form_of(node);
+    const int64_t layout = state->how->asked.layout;
+    fv_fused_window_attrs attrs = *FV_ATTRS(fused_window);
+    window_lists lists;
+    if (!lower_window(state->how, node, &lists, &attrs.window)) return NULL;
+    if (!form.weights) attrs.count_include_pad = ((const fv_pool_attrs *)fv_node_attrs(node))->count_include_pad;
+    state->layers = true;
+    state->channels_last = layout == FV_NHWC;
+    fv_tensor *weights = lower_to_layout(graph, fv_node_input(node, 1), form.filter_layout, FV_OIHW);
+    fv_tensor *x = lower_to_layout(graph, fv_node_input(node, 0), form.layout, layout);
+    fv_tensor *y = fv_apply(graph, type, &attrs, FV_INPUTS(x, weights, fv_node_input(node, FV_FUSED_BIAS)));
+    return lower_to_layout(graph, y, layout, form.layout);
+}
+
+static fv_tensor *lower_conv(fv_graph *graph, const fv_match *match, void *state) {
+    return fuse_window(graph, match, state, FV_FUSE_CONV, "fused.Conv");
+}
+
+static fv_tensor *lower_conv_transpose(fv_graph *graph, const fv_match *match, void *state) {
+    return fuse_window(graph, match, state, FV_FUSE_CONV_TRANSPOSE, "fused.ConvTranspose");
+}
+
+static fv_tensor *lower_max_pool(fv_graph *graph, const fv_match *match, void *state) {
+    return fuse_window(graph, match, state, FV_FUSE_POOLS, "fused.MaxPool");
+}
+
+static fv_tensor *lower_average_pool(fv_graph *graph, const fv_match *match, void *state) {
+    return fuse_window(graph, match, state, FV_FUSE_POOLS, "fused.AveragePool");
 }
 
 static fv_tensor *apply_product(fv_graph *graph, fv_tensor *a, fv_tensor *b, bool transposed) {
@@ -73,16 +55,16 @@ static fv_tensor *apply_product(fv_graph *graph, fv_tensor *a, fv_tensor *b, boo
 static fv_tensor *lower_matmul(fv_graph *graph, const fv_match *match, void *user) {
     progress *state = user;
     const fv_node *node = fv_match_last(match);
-    if (!lower_accepts(state->how, node)) return NULL;
+    if (!lower_fuses(state->how, FV_FUSE_GEMM) || !lower_accepts(state->how, node)) return NULL;
     const fv_shape *b = fv_input_shape(node, 1);
     if (b->rank < 2 || fv_shape_product(b, 0, b->rank - 2) != 1) return NULL;
-    state->products = true;
+    state->layers = true;
     fv_tensor *matrix =
         fv_reshaped(graph, fv_node_input(node, 1), FV_SHAPE(b->dims[b->rank - 2], b->dims[b->rank - 1]));
     return fv_reshaped(graph, apply_product(graph, fv_node_input(node, 0), matrix, false), fv_output_shape(node, 0));
 }
 
-static fv_tensor *scaled(fv_graph *graph, fv_tensor *x, float factor) {
+static fv_tensor *times(fv_graph *graph, fv_tensor *x, float factor) {
     return factor == 1 ? x : fv_mul(graph, x, fv_constant_scalar(graph, fv_tensor_dtype(x), factor));
 }
 
@@ -91,12 +73,12 @@ static fv_tensor *lower_gemm(fv_graph *graph, const fv_match *match, void *user)
     progress *state = user;
     const fv_node *node = fv_match_last(match);
     const fv_gemm_attrs *attrs = fv_node_attrs(node);
-    if (!lower_accepts(state->how, node)) return NULL;
-    state->products = true;
+    if (!lower_fuses(state->how, FV_FUSE_GEMM) || !lower_accepts(state->how, node)) return NULL;
+    state->layers = true;
     fv_tensor *a = fv_node_input(node, 0), *c = fv_node_input(node, 2);
     if (attrs->transA) a = fv_transpose(graph, a, FV_AXES(1, 0));
-    fv_tensor *y = scaled(graph, apply_product(graph, a, fv_node_input(node, 1), attrs->transB), attrs->alpha);
-    return c && attrs->beta != 0 ? fv_add(graph, y, scaled(graph, c, attrs->beta)) : y;
+    fv_tensor *y = times(graph, apply_product(graph, a, fv_node_input(node, 1), attrs->transB), attrs->alpha);
+    return c && attrs->beta != 0 ? fv_add(graph, y, times(graph, c, attrs->beta)) : y;
 }
 
 static fv_tensor *expanded(fv_graph *graph, const fv_node *node, const progress *state) {
@@ -136,18 +118,19 @@ static fv_tensor *lower_grouped_instances(fv_graph *graph, const fv_match *match
 
 static bool follows_windows(const fv_node *node, void *user) {
     (void)node;
-    return ((const progress *)user)->windows;
+    return ((const progress *)user)->channels_last;
 }
 
 static bool follows_layers(const fv_node *node, void *user) {
-    return follows_windows(node, user) || ((const progress *)user)->products;
+    (void)node;
+    return ((const progress *)user)->layers;
 }
 
 /* A pair of Transposes at one end of a shuffle: one cancels outside it, and the other merges into it. The Reshape keeps
  * them from cancelling each other. */
 static fv_tensor *keep_channels_last(fv_graph *graph, fv_tensor *y) {
-    fv_tensor *last = lower_move_channels(graph, y, true);
-    return last ? lower_move_channels(graph, fv_reshape(graph, last, fv_tensor_shape(last)), false) : NULL;
+    fv_tensor *last = fv_move_channels(graph, y, FV_NHWC);
+    return last ? fv_move_channels(graph, fv_reshape(graph, last, fv_tensor_shape(last)), FV_NCHW) : NULL;
 }
 
 static fv_tensor *lower_blocks(fv_graph *graph, const fv_match *match, void *user) {
@@ -172,7 +155,10 @@ static fv_tensor *lower_shuffle(fv_graph *graph, const fv_match *match, void *us
 fv_status lower_layers(fv_graph *graph, const lowering *how) {
     static const fv_predicate predicates[] = {{"late", follows_windows}, {"inner", follows_layers}, {NULL, NULL}};
     static const fv_rule rules[] = {
-        {"Conv|ConvDepthWise|ConvTranspose|MaxPool|AveragePool", lower_window},
+        {"Conv|ConvDepthWise", lower_conv},
+        {"ConvTranspose", lower_conv_transpose},
+        {"MaxPool", lower_max_pool},
+        {"AveragePool", lower_average_pool},
         {"MatMul", lower_matmul},
         {"Gemm", lower_gemm},
         {"GlobalAveragePool|GlobalMaxPool", spell_out},

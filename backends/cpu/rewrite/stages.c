@@ -1,0 +1,34 @@
+/* Fused convolutions as the code in compute/ describes them. */
+#include "rewrite/rewrite.h"
+
+#include "kernels/kernels.h"
+
+cpu_stage cpu_stage_of(const fv_node *conv) {
+    fv_window window = fv_node_window(conv);
+    return (cpu_stage){cpu_window_of(&window), window.input_channels, window.output_channels, window.groups,
+                       ((const fv_fused_window_attrs *)fv_node_attrs(conv))->epilogue};
+}
+
+const cpu_stage *cpu_stages_of(const fv_node *group) {
+    return (const cpu_stage *)((const group_attrs *)fv_node_attrs(group))->stages.values;
+}
+
+cpu_conv cpu_conv_of(const cpu_stage *stage) {
+    return (cpu_conv){.window = stage->window,
+                      .inputs = stage->inputs,
+                      .outputs = stage->outputs,
+                      .groups = stage->groups,
+                      .sources = 1,
+                      .source_channels = {stage->inputs}};
+}
+
+cpu_conv cpu_conv_of_node(const fv_node *node) {
+    const cpu_stage stage = cpu_stage_of(node);
+    cpu_conv conv = cpu_conv_of(&stage);
+    for (int port = FV_FUSED_MORE; port < fv_node_input_count(node); port++) {
+        const fv_shape *shape = fv_input_shape(node, port);
+        conv.source_channels[conv.sources++] = shape->dims[shape->rank - 1];
+        conv.source_channels[0] -= shape->dims[shape->rank - 1];
+    }
+    return conv;
+}

@@ -1,0 +1,48 @@
+/* The passes of lowering, and what they share. */
+#ifndef FOVEA_LOWER_PASSES_H
+#define FOVEA_LOWER_PASSES_H
+
+#include "ops/spatial/window.h"
+
+#include <fovea/fovea.h>
+#include <fovea/lower.h>
+
+typedef struct lowering {
+    fv_lowering asked;
+    const char *backend; /* whose kernels may be consulted; NULL for none */
+} lowering;
+
+static inline bool lower_fuses(const lowering *how, uint64_t fusion) { return how->asked.fusions & fusion; }
+
+/* Whether the backend has fused operators for the node's element type, and none of its tensors is empty. */
+bool lower_accepts(const lowering *how, const fv_node *node);
+
+/* The storage of a fused window's lists. */
+typedef struct window_lists {
+    int64_t kernel_shape[FV_MAX_RANK], strides[FV_MAX_RANK], dilations[FV_MAX_RANK], pads[2 * FV_MAX_RANK];
+    int64_t output_padding[FV_MAX_RANK];
+} window_lists;
+
+/* False if the backend does not take such a window. */
+bool lower_window(const lowering *how, const fv_node *node, window_lists *lists, fv_fused_window *window);
+/* A builder: `x`, which has layout `from`, in layout `to`. */
+fv_tensor *lower_to_layout(fv_graph *graph, fv_tensor *x, int64_t from, int64_t to);
+
+/* The activation that a node applies to its first input, if its parameters are known. */
+fv_epilogue lower_activation_of(const fv_node *node);
+
+/* The 8-bit operators, in place of quantised ones and of float ones between dequantise and quantise. */
+fv_status lower_integers(fv_graph *graph, const lowering *how);
+/* Attention, between Transposes. */
+fv_status lower_attention(fv_graph *graph, const lowering *how);
+/* Convolutions and pools, between Transposes; products; and what must be spelled out for Transposes to pass it. */
+fv_status lower_layers(fv_graph *graph, const lowering *how);
+/* Merges into each convolution and product what follows it. */
+fv_status lower_epilogues(fv_graph *graph, const lowering *how);
+/* A rule's builder: a Slice or Gather of some columns of a product becomes a product of its own. */
+fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *user);
+/* Lets convolutions read the inputs of a Concat. */
+fv_status lower_joins(fv_graph *graph, const lowering *how);
+fv_status lower_to_half(fv_graph *graph, const lowering *how);
+
+#endif

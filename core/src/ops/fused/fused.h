@@ -1,0 +1,49 @@
+/* What the fused operators of <fovea/lower.h> share. Lowering makes them from nodes that were valid, so they check only
+ * what keeps their hooks and kernels within bounds. */
+#ifndef FOVEA_OPS_FUSED_H
+#define FOVEA_OPS_FUSED_H
+
+#include "ops/math/common.h"
+#include "ops/spatial/window.h"
+
+#include <fovea/lower.h>
+
+/* A row for a field of a struct within the attributes. */
+#define INNER_ROW(attrs, inner, field, ...)                                                                            \
+    {                                                                                                                  \
+        .name = #field, .offset = offsetof(attrs, inner.field), .type = FV_VALUE_TYPE_OF(((attrs *)0)->inner.field),   \
+        __VA_ARGS__                                                                                                    \
+    }
+#define EPILOGUE_ROWS(attrs)                                                                                           \
+    INNER_ROW(attrs, epilogue, activation, .max = FV_ACTIVATION_KINDS - 1), INNER_ROW(attrs, epilogue, alpha, ),       \
+        INNER_ROW(attrs, epilogue, beta, ), INNER_ROW(attrs, epilogue, residual_last, .max = 1)
+#define RESULT_ROWS(attrs) FV_ATTR(attrs, dtype, ), FV_ATTR(attrs, low, ), FV_ATTR(attrs, high, )
+
+#define BYTE_TYPES (FV_TYPE(FV_I8) | FV_TYPE(FV_U8))
+#define OMISSIBLE (FV_PORT_PARAMETER | FV_PORT_OPTIONAL)
+#define LAYER_PORTS                                                                                                    \
+    {"X", 0, FV_FLOAT_TYPES}, {"W", FV_PORT_PARAMETER}, {"B", OMISSIBLE},                                              \
+        {"residual", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}, {                                                         \
+        "slope", OMISSIBLE                                                                                             \
+    }
+#define FUSED(title, traits, ...)                                                                                      \
+    { .name = (title), .outputs = FV_PORTS({"Y"}), .flags = FV_OP_PRIVATE | (traits), __VA_ARGS__ }
+
+extern const fv_port fv_fused_integer_ports[];
+
+/* In `infer`, for a result whose channels are on `axis`: checks the ports that follow the weights, and sets it. */
+fv_status fv_fused_set_result(fv_node *node, fv_dtype dtype, const fv_shape *shape, int64_t axis);
+fv_status fv_fused_set_integer_result(fv_node *node, const fv_shape *shape, int64_t axis);
+
+/* Builders for expansions. The first applies the bias, the residual and the activation to a sum. */
+fv_tensor *fv_fused_finish(fv_graph *graph, fv_tensor *sum, int64_t axis, const fv_epilogue *epilogue,
+                           fv_tensor *const inputs[]);
+fv_tensor *fv_fused_activate(fv_graph *graph, fv_tensor *x, const fv_epilogue *epilogue);
+fv_tensor *fv_fused_clamp(fv_graph *graph, fv_tensor *bytes, int64_t low, int64_t high);
+/* A fused.IntegerConv by standard operators, on `x` with channels first and on `w` in place of the node's own. */
+fv_tensor *fv_fused_integer_conv(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *x, fv_tensor *w,
+                                 fv_tensor *const inputs[]);
+/* Copies the `count` first of an expansion's inputs, with NULL for those that the node lacks. */
+void fv_fused_inputs(const fv_node *node, fv_tensor *const inputs[], int count, fv_tensor *all[]);
+
+#endif

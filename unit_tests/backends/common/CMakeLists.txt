@@ -1,2 +1,0 @@
-fovea_test(lower)
-target_link_libraries(test_lower PRIVATE fovea_common)
