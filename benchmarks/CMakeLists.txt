@@ -8,6 +8,7 @@ foreach(source ${programs})
   target_link_libraries(bench_${name} PRIVATE fovea m)
   add_dependencies(bench_${name} ${plugins})
 endforeach()
+target_link_libraries(bench_cpu_bands PRIVATE cpu_compute)
 
 find_package(OpenCL 1.2 QUIET)
 pkg_check_modules(CLBLAST QUIET IMPORTED_TARGET clblast)

@@ -21,6 +21,12 @@ if(FOVEA_CPUINFO AND NOT CMAKE_CROSSCOMPILING)
   endif()
 endif()
 
+# The same code, for tests and benchmarks that call the compute layer with a machine of their own.
+add_library(cpu_compute STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:fovea_cpu>)
+target_include_directories(cpu_compute INTERFACE .)
+get_target_property(libraries fovea_cpu LINK_LIBRARIES)
+target_link_libraries(cpu_compute INTERFACE ${libraries})
+
 # Compiles the templates in simd/ for one instruction set. Nothing else gets its flags.
 file(GLOB templates CONFIGURE_DEPENDS simd/*.c)
 function(cpu_instruction_set name)
@@ -31,6 +37,7 @@ function(cpu_instruction_set name)
   target_compile_definitions(cpu_${name} PRIVATE CPU_ISA=${name} CPU_ISA_${upper})
   target_compile_options(cpu_${name} PRIVATE -fno-math-errno -ffp-contract=off ${ARGN})
   target_sources(fovea_cpu PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
+  target_sources(cpu_compute PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
 endfunction()
 
 cpu_instruction_set(portable)

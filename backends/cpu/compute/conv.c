@@ -1,12 +1,24 @@
 #include "compute/conv.h"
 
+/* Filters whose magnitudes add up to more might overflow in a transform. */
+static const double LARGEST_TAME_SUM = 1e20;
+
+static void try_method(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_method *method) {
+    cpu_conv trial = *conv;
+    trial.method = method;
+    trial.cycles = 0;
+    if (method->plan(machine, &trial) && (!conv->method || trial.cycles < conv->cycles)) *conv = trial;
+}
+
+void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_method *const methods[]) {
+    for (conv->method = NULL; *methods && !(conv->method && conv->cycles == 0); methods++) try_method(machine, conv, *methods);
+}
+
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
-    /* The last takes everything. */
-    static const cpu_conv_method *const methods[] = {&cpu_conv_planar,    &cpu_conv_depthwise, &cpu_conv_winograd4,
-                                                     &cpu_conv_winograd2, &cpu_conv_narrow,    &cpu_conv_direct};
-    const cpu_conv_method *const *method = methods;
-    while (!(*method)->plan(machine, conv)) method++;
-    conv->method = *method;
+    static const cpu_conv_method *const methods[] = {
+        &cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,      &cpu_conv_direct, &cpu_conv_winograd4x4,
+        &cpu_conv_winograd2x4, &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, NULL};
+    cpu_conv_choose(machine, conv, methods);
 }
 
 void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t worker_floats) {
@@ -14,8 +26,19 @@ void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t 
     conv->scratch_floats = conv->threads * worker_floats;
 }
 
+/* After the method's floats comes one that tells whether the weights are wild. */
+void cpu_conv_pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
+    conv->method->pack(machine, conv, weights, packed);
+    const double sum = machine->isa->fold_row(CPU_SUM_OF_MAGNITUDES, weights, cpu_conv_weight_count(conv), 0);
+    packed[conv->packed_floats] = sum < LARGEST_TAME_SUM ? 0 : 1;
+}
+
+/* The methods take padding as zeros, which an infinite weight would turn into NaNs. */
 void cpu_conv_run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
     cpu_machine team = *machine;
     team.threads = conv->threads;
-    conv->method->run(&team, conv, data);
+    if (!data->epilogue.integers && data->packed[conv->packed_floats] != 0 && !cpu_conv_is_product(conv))
+        cpu_conv_sum_plainly(machine, conv, data);
+    else
+        conv->method->run(&team, conv, data);
 }

@@ -3,13 +3,14 @@
 
 #include "compute/panels.h"
 
-enum { CPU_MOST_SOURCES = 4 };
+enum { CPU_MOST_SOURCES = 4, CPU_MOST_BOX_TAPS = 96 };
 
 typedef struct cpu_conv cpu_conv;
 
 /* The tensors of one run. The input is the sources side by side along the channels. */
 typedef struct {
     const float *sources[CPU_MOST_SOURCES];
+    const float *weights; /* as they were given to cpu_conv_pack */
     const float *packed;
     float *output;
     float *scratch;
@@ -19,12 +20,13 @@ typedef struct {
 typedef struct {
     /* Names the packed form. Convolutions of equal weights, groups, strides and dilations may share one. */
     const char *packing;
-    /* Sets the sizes and blocking in `conv`. False where the method does not apply, or another would be faster. */
+    /* Sets the sizes and blocking in `conv`. False where the method does not apply. */
     bool (*plan)(const cpu_machine *machine, cpu_conv *conv);
     /* `weights` are [outputs][inputs / groups][kernel...], or [inputs][outputs / groups][kernel...] if transposed. */
     void (*pack)(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed);
     void (*run)(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
     bool joins_sources; /* whether it takes several as fast as one */
+    int edges[2];       /* the height and width of a tile of Winograd's */
 } cpu_conv_method;
 
 struct cpu_conv {
@@ -37,7 +39,9 @@ struct cpu_conv {
 
     /* The rest is set by cpu_conv_plan. */
     const cpu_conv_method *method;
-    int64_t packed_floats, scratch_floats;
+    int64_t packed_floats; /* of the method's own: see cpu_conv_pack_size */
+    int64_t scratch_floats;
+    double cycles;      /* a rough estimate; 0 where the method is the best wherever it applies */
     int64_t threads;    /* that the scratch is for */
     int64_t batch_size; /* pixels, rows or tiles that a worker takes at once */
     bool cooperative;   /* whether all workers share one batch */
@@ -45,6 +49,16 @@ struct cpu_conv {
 
 /* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv);
+/* The same among some `methods`, which end with NULL. Leaves `conv->method` NULL if none applies. */
+void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_method *const methods[]);
+
+static inline int64_t cpu_conv_weight_count(const cpu_conv *conv) {
+    return cpu_volume(conv->window.kernel) * (conv->inputs / conv->groups) * conv->outputs;
+}
+
+static inline int64_t cpu_conv_pack_size(const cpu_conv *conv) { return conv->packed_floats + 1; }
+
+void cpu_conv_pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed);
 void cpu_conv_run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
 
 /* For a method's `plan`: gives `worker_floats` of scratch to as many threads as can have it. */
@@ -53,5 +67,16 @@ void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t 
 /* Whether it is a matrix product on the input as it lies. */
 bool cpu_conv_is_product(const cpu_conv *conv);
 
-extern const cpu_conv_method cpu_conv_planar, cpu_conv_depthwise, cpu_conv_winograd4, cpu_conv_winograd2,
-    cpu_conv_narrow, cpu_conv_direct;
+/* Up to CPU_WIDEST_EDGE outputs each way, a dilation apart. */
+typedef struct {
+    cpu_line line;
+    int64_t x, height, width;
+} cpu_box;
+
+/* Direct sums from the unpacked weights. The first is for one group, not transposed, of up to CPU_MOST_BOX_TAPS. The
+ * second is slow, and leaves out the terms that fall in the padding. */
+void cpu_conv_sum_box(const cpu_isa *isa, const cpu_conv *conv, const cpu_conv_data *data, const cpu_box *box);
+void cpu_conv_sum_plainly(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
+
+extern const cpu_conv_method cpu_conv_planar, cpu_conv_depthwise, cpu_conv_narrow, cpu_conv_direct,
+    cpu_conv_winograd4x4, cpu_conv_winograd2x4, cpu_conv_winograd2x2, cpu_conv_winograd1x4;

@@ -4,13 +4,17 @@
 #include "compute/conv.h"
 #include "compute/gemm.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     MOST_PIXELS = 8 * CPU_TILE_ROWS,
     NARROW_CHANNELS = 16,
     BUNDLED_COLUMNS = 256,
+    POINTER_CYCLES = 3,
 };
+
+static const double NARROW_GAIN = 0.8; /* its time, over that of the product with idle lanes */
 
 /* An ordinary convolution that yields the outputs `first`, `first` + `step`, ... from some of the taps. */
 typedef struct {
@@ -108,6 +112,27 @@ static int64_t worker_floats(const cpu_conv *conv) {
     return cpu_round_up(conv->batch_size * scratch_per_pixel(conv), CPU_LINE_FLOATS);
 }
 
+/* The part of the taps that meet the input: whole tiles of them in the padding are skipped. */
+static double part_inside(const cpu_window *w) {
+    double part = 1;
+    for (int axis = 0; axis < CPU_AXES; axis++) {
+        const int64_t overhang = cpu_tap_position(w, axis, w->output[axis], w->kernel[axis] - 1) - w->input[axis];
+        const int64_t outside = cpu_max(w->pad[axis], 0) + cpu_max(overhang, 0);
+        if (axis < 2 || outside > CPU_TILE_ROWS) part *= fmax(1.0 / 3, 1 - (double)outside / 3 / (double)w->output[axis]);
+    }
+    return part;
+}
+
+/* Only to compare it with Winograd's, so not for a transposed one. */
+static double estimate_cycles(const cpu_machine *machine, const cpu_conv *conv, int64_t pixels) {
+    const int64_t weights = conv->groups * layer_size(machine->isa, conv), rows = conv->batch_size;
+    const double batches = (double)pixels / (double)rows - 1, pointers = (double)pixels * (double)most_taps(conv);
+    const double products = cpu_product_cycles(machine, rows, weights, conv->threads, true) +
+                            batches * cpu_product_cycles(machine, rows, weights, conv->threads, false);
+    return products * part_inside(&conv->window) + POINTER_CYCLES * pointers / (double)conv->threads +
+           cpu_meeting_cycles(conv->threads);
+}
+
 static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t share = machine->scratch_floats / machine->threads;
     int64_t affordable = (share - share % CPU_LINE_FLOATS) / scratch_per_pixel(conv);
@@ -116,6 +141,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
     cpu_conv_share_scratch(machine, conv, cpu_conv_is_product(conv) ? 0 : worker_floats(conv));
     conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + conv->inputs;
+    conv->cycles = conv->transposed || !pixels ? 0 : estimate_cycles(machine, conv, pixels);
     return true;
 }
 
@@ -124,6 +150,7 @@ static bool plan_narrow(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t lanes = machine->isa->lanes;
     if (conv->outputs / conv->groups > lanes * 3 / 4 || run_length(conv) < lanes || conv->sources > 1) return false;
     plan(machine, conv);
+    conv->cycles *= NARROW_GAIN;
     cpu_conv_share_scratch(machine, conv, worker_floats(conv)); /* even a plain product goes through pointers */
     return true;
 }
@@ -250,11 +277,9 @@ static void gather_sources(gathering g, const direct_job *job, int64_t pixel, in
 
 static int64_t output_pixel(const cpu_conv *conv, const phase *p, int64_t pixel) {
     if (!conv->transposed) return pixel;
-    const int64_t *extents = conv->window.output;
     cpu_line line = cpu_line_at(&p->window, pixel / p->window.output[2]);
-    int64_t z = p->first[0] + line.z * p->step[0], y = p->first[1] + line.y * p->step[1];
-    return ((line.image * extents[0] + z) * extents[1] + y) * extents[2] + p->first[2] +
-           pixel % p->window.output[2] * p->step[2];
+    line = (cpu_line){line.image, p->first[0] + line.z * p->step[0], p->first[1] + line.y * p->step[1]};
+    return cpu_output_pixel(&conv->window, line, p->first[2] + pixel % p->window.output[2] * p->step[2]);
 }
 
 static void multiply_bundle(const direct_job *job, cpu_product *product, const float *panels, int64_t pixel,
@@ -329,5 +354,5 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
                                 data->packed + blocks.layers * blocks.layer_size});
 }
 
-const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, false};
-const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, false};
+const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, false, {0}};
+const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, false, {0}};

@@ -1,183 +1,203 @@
-/* 3x3 convolution by Winograd's method. A batch of tiles is transformed, multiplied at each position of the
- * transformed domain, and transformed back while it is still in the cache. The planes that a 3-D filter reads are
- * taken as further input channels. */
-#include "compute/conv.h"
+/* Convolution by Winograd's method. A batch of tiles is transformed, multiplied at each position of the transformed
+ * domain, and transformed back while it is still in the cache. Either each thread has batches of its own, and reads
+ * all the weights, or the threads share a batch, and each reads the weights of some positions. */
+#include "compute/winograd.h"
 
 #include <string.h>
 
 enum {
-    MOST_POSITIONS = 36,
     MOST_SPANS = 6 * CPU_MOST_SOURCES + 4,
     LEAST_CHANNELS = 8,
+    MOST_ROW_DILATION = 4,           /* beyond it, a tile is taller than the bands of a sweep */
     LEAST_BATCH = 4 * CPU_TILE_ROWS, /* tiles that pay for fetching the weights once */
     MOST_BATCH = 8 * CPU_TILE_ROWS,
+    MOST_SHARED_BATCH = 16 * MOST_BATCH,
     TRANSFORM_WORK = 24, /* for one value */
 };
 
-typedef struct {
-    int edge;
-    int64_t positions;
-    int64_t down, across, tiles;
-    int64_t depth;
-    int64_t width;       /* of a tile's row in the transformed domain, before or after the product */
-    int64_t weight_size; /* at one position */
-} geometry;
+/* Cycles to set out a tile, and to transform a vector on one core or from one to another. */
+static const double TILE_CYCLES = 150, VECTOR_CYCLES = 5, SHARED_VECTOR_CYCLES = 8;
 
-static geometry measure(const cpu_isa *isa, const cpu_conv *conv, int edge) {
+static cpu_tiling tiling_of(const cpu_isa *isa, const cpu_conv *conv) {
     const cpu_window *w = &conv->window;
-    geometry g = {.edge = edge, .positions = (int64_t)(edge + 2) * (edge + 2), .depth = conv->inputs * w->kernel[0]};
-    g.down = cpu_ceil_div(w->output[1], edge);
-    g.across = cpu_ceil_div(w->output[2], edge);
-    g.tiles = w->batch * w->output[0] * g.down * g.across;
-    int64_t last = conv->source_channels[conv->sources - 1]; /* its transform writes whole vectors */
-    g.width = cpu_round_up(cpu_max(g.depth - last + cpu_round_up(last, isa->lanes), conv->outputs), isa->lanes);
-    g.weight_size = cpu_panels_size(isa, g.depth, conv->outputs);
-    return g;
-}
-
-/* An odd number of cache lines, so that the positions of a tile fall in different sets of the cache. */
-static int64_t position_stride(const geometry *g, int64_t tiles) {
-    return (cpu_ceil_div(tiles * g->width, CPU_LINE_FLOATS) | 1) * CPU_LINE_FLOATS;
+    cpu_tiling t = {.positions = 1, .slices = 1, .tiles = w->batch};
+    for (int axis = 0; axis < CPU_AXES; axis++) {
+        const int edge = axis ? conv->method->edges[axis - 1] : 1, span = edge > 1 ? 3 : 1;
+        const int64_t step = w->dilation[axis], extent = w->output[axis];
+        t.axes[axis] = (cpu_tile_axis){edge, edge + span - 1, span, cpu_ceil_div(w->kernel[axis], span),
+                                       extent / step / edge * step + cpu_min(step, extent - extent / step / edge * step * edge)};
+        t.positions *= t.axes[axis].size;
+        t.slices *= t.axes[axis].groups;
+        t.tiles *= t.axes[axis].tiles;
+    }
+    t.depth = t.slices * conv->inputs;
+    t.weight_size = cpu_panels_size(isa, t.depth, conv->outputs);
+    return t;
 }
 
 static bool applies(const cpu_conv *conv) {
     const cpu_window *w = &conv->window;
     for (int axis = 1; axis < CPU_AXES; axis++) {
-        if (w->kernel[axis] != 3 || w->stride[axis] != 1 || w->dilation[axis] != 1) return false;
+        if (conv->method->edges[axis - 1] > 1 && (w->kernel[axis] < 3 || w->stride[axis] != 1)) return false;
     }
-    return !conv->transposed && conv->groups == 1 && conv->inputs >= LEAST_CHANNELS && conv->outputs >= LEAST_CHANNELS;
+    return !conv->transposed && conv->groups == 1 && conv->inputs >= LEAST_CHANNELS && conv->outputs >= LEAST_CHANNELS &&
+           cpu_volume(w->kernel) <= CPU_MOST_BOX_TAPS && (conv->method->edges[0] == 1 || w->dilation[1] <= MOST_ROW_DILATION);
 }
 
-static bool plan(const cpu_machine *machine, cpu_conv *conv, int edge) {
-    if (!applies(conv)) return false;
-    geometry g = measure(machine->isa, conv, edge);
-    /* Weights that outgrow the cache come from memory, four times as large, and few tiles cannot hide that. */
-    bool heavy = g.positions * g.weight_size > 2 * machine->cache_floats;
-    if (g.tiles < (int64_t)CPU_TILE_ROWS * (heavy ? edge : 1)) return false;
-    conv->packed_floats = g.positions * g.weight_size + conv->inputs;
+/* A batch in the transformed domain: its inputs, then or before them its sums, each [positions][tiles][width]. */
+typedef struct {
+    int64_t width, stride;
+} layout;
 
-    conv->threads = machine->threads;
-    conv->batch_size = g.tiles;
-    conv->scratch_floats = 2 * g.positions * position_stride(&g, g.tiles);
-    conv->cooperative = machine->threads > 1 && g.tiles < machine->threads * MOST_BATCH &&
-                        conv->scratch_floats <= machine->scratch_floats;
-    if (conv->cooperative) return true;
+/* The positions are an odd number of cache lines apart, so that those of a tile fall in different sets. */
+static layout layout_of(const cpu_isa *isa, int64_t channels, int64_t tiles) {
+    const int64_t width = cpu_round_up(channels, isa->lanes);
+    return (layout){width, (cpu_ceil_div(tiles * width, CPU_LINE_FLOATS) | 1) * CPU_LINE_FLOATS};
+}
 
-    int64_t per_tile = (g.positions + 1) * g.width;
-    int64_t wanted = cpu_min(cpu_max(machine->cache_floats / 2 / per_tile, LEAST_BATCH), MOST_BATCH);
-    int64_t size =
-        cpu_min(wanted - wanted % CPU_TILE_ROWS,
-                (machine->scratch_floats / machine->threads - (g.positions + 1) * 2 * CPU_LINE_FLOATS) / per_tile);
-    if (size < cpu_min(g.tiles, CPU_TILE_ROWS)) return false;
-    conv->batch_size = cpu_ceil_div(g.tiles, cpu_round_up(cpu_ceil_div(g.tiles, size), machine->threads));
-    conv->scratch_floats = machine->threads * (g.positions + 1) * position_stride(&g, conv->batch_size);
+/* On one thread, the sums of each position overwrite the inputs of the one before, which halves the footprint. */
+static int64_t batch_floats(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *t, int64_t tiles) {
+    const int64_t inputs = layout_of(isa, t->depth, tiles).stride, sums = layout_of(isa, conv->outputs, tiles).stride;
+    return conv->cooperative ? t->positions * (inputs + sums) : t->positions * cpu_max(inputs, sums) + sums;
+}
+
+/* The most tiles, up to `wanted`, whose batch fits in `floats`. */
+static int64_t fitting_tiles(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *t, int64_t wanted, int64_t floats) {
+    const int64_t most = batch_floats(isa, conv, t, wanted);
+    int64_t tiles = most <= floats ? wanted : cpu_min(wanted, wanted * floats / most + 1);
+    while (tiles && batch_floats(isa, conv, t, tiles) > floats) tiles--;
+    return tiles;
+}
+
+static double batch_cycles(const cpu_machine *machine, const cpu_conv *conv, const cpu_tiling *t, bool first) {
+    const int64_t lanes = machine->isa->lanes, sharers = conv->cooperative ? conv->threads : 1;
+    const int64_t vectors = t->positions * (t->slices * cpu_ceil_div(conv->inputs, lanes) + cpu_ceil_div(conv->outputs, lanes));
+    const double tile = TILE_CYCLES + (double)vectors * (conv->cooperative ? SHARED_VECTOR_CYCLES : VECTOR_CYCLES);
+    return tile * (double)cpu_ceil_div(conv->batch_size, sharers) +
+           cpu_product_cycles(machine, conv->batch_size, t->positions * t->weight_size, sharers, first) +
+           (conv->cooperative ? 3 * cpu_meeting_cycles(sharers) : 0);
+}
+
+/* `conv` says whether it is cooperative, and on how many threads. */
+static bool plan_batches(const cpu_machine *machine, cpu_conv *conv, const cpu_tiling *t) {
+    const cpu_isa *isa = machine->isa;
+    const int64_t teams = conv->cooperative ? 1 : conv->threads, sharers = conv->threads / teams;
+    const int64_t cached = fitting_tiles(isa, conv, t, cpu_min(sharers * MOST_BATCH, MOST_SHARED_BATCH), sharers * machine->cache_floats / 2);
+    int64_t size = cpu_max(cached, conv->cooperative ? MOST_BATCH : LEAST_BATCH);
+    size = fitting_tiles(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / teams);
+    if (!size) return false;
+    const int64_t rounds = cpu_ceil_div(t->tiles, size * teams);
+    conv->batch_size = cpu_ceil_div(t->tiles, rounds * teams);
+    conv->scratch_floats = teams * batch_floats(isa, conv, t, conv->batch_size);
+    conv->cycles = batch_cycles(machine, conv, t, true) + (double)(rounds - 1) * batch_cycles(machine, conv, t, false) +
+                   cpu_meeting_cycles(teams);
     return true;
+}
+
+static bool plan(const cpu_machine *machine, cpu_conv *conv) {
+    if (!applies(conv)) return false;
+    const cpu_tiling t = tiling_of(machine->isa, conv);
+    if (!t.tiles || t.slices * t.positions > CPU_MOST_TILE_PIXELS) return false;
+    conv->packed_floats = t.positions * t.weight_size + conv->inputs;
+    cpu_conv trial = *conv;
+    bool found = false;
+    for (int cooperative = 0; cooperative <= (machine->threads > 1); cooperative++) {
+        trial.cooperative = cooperative;
+        /* Fewer threads have more scratch each, and meet sooner. */
+        for (trial.threads = machine->threads; trial.threads > cooperative; trial.threads /= 2) {
+            if (!plan_batches(machine, &trial, &t) || (found && trial.cycles >= conv->cycles)) continue;
+            *conv = trial;
+            found = true;
+        }
+    }
+    return found;
 }
 
 typedef struct {
     const cpu_isa *isa;
     const cpu_conv *conv;
-    geometry g;
+    cpu_tiling tiling;
     const float *weights;
     float *packed;
 } packing;
 
-static void pack_panels(const void *context, int64_t begin, int64_t end, int worker) {
-    const packing *job = context;
-    const geometry *g = &job->g;
-    int64_t planes = job->conv->window.kernel[0], inputs = job->conv->inputs, panel = job->isa->panel;
-    float filters[9 * CPU_WIDEST_PANEL];
-    (void)worker;
-    for (int64_t column = begin * panel; column < end * panel; column += panel) {
-        int64_t columns = cpu_min(panel, job->conv->outputs - column);
-        cpu_winograd_tile tile = {g->edge, columns, job->packed + column * g->depth, g->weight_size};
-        for (int64_t k = 0; k < g->depth; k++, tile.values += cpu_round_up(columns, job->isa->lanes)) {
-            const float *filter = job->weights + (column * g->depth + k % inputs * planes + k / inputs) * 9;
-            job->isa->transpose(filter, g->depth * 9, filters, columns, columns, 9);
-            job->isa->winograd_filter(&tile, filters);
+/* `filters` is [taps][columns], for one input channel. */
+static void pack_slices(const packing *job, const float *filters, cpu_winograd_tile tile, int64_t slice_step) {
+    static const float zeros[CPU_WIDEST_PANEL];
+    const int64_t *kernel = job->conv->window.kernel, rows = job->tiling.axes[1].span;
+    const float *taps[3 * 3];
+    for (int64_t z = 0; z < kernel[0]; z++) {
+        for (int64_t top = 0; top < kernel[1]; top += rows) {
+            for (int64_t left = 0; left < kernel[2]; left += 3, tile.values += slice_step) {
+                for (int64_t i = 0; i < rows * 3; i++) {
+                    const int64_t y = top + i / 3, x = left + i % 3, tap = (z * kernel[1] + y) * kernel[2] + x;
+                    taps[i] = y < kernel[1] && x < kernel[2] ? filters + tap * tile.channels : zeros;
+                }
+                job->isa->winograd_filter(&tile, taps);
+            }
         }
     }
 }
 
-static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed, int edge) {
-    const cpu_isa *isa = machine->isa;
-    geometry g = measure(isa, conv, edge);
-    cpu_for_ranges(machine, cpu_ceil_div(conv->outputs, isa->panel),
-                   isa->panel * g.depth * g.positions * TRANSFORM_WORK, pack_panels,
-                   &(packing){isa, conv, g, weights, packed});
-    memset(packed + g.positions * g.weight_size, 0, (size_t)conv->inputs * sizeof *packed);
+static void pack_panels(const void *context, int64_t begin, int64_t end, int worker) {
+    const packing *job = context;
+    const cpu_tiling *t = &job->tiling;
+    const int64_t taps = cpu_volume(job->conv->window.kernel), inputs = job->conv->inputs, panel = job->isa->panel;
+    float filters[CPU_MOST_BOX_TAPS * CPU_WIDEST_PANEL];
+    (void)worker;
+    for (int64_t column = begin * panel; column < end * panel; column += panel) {
+        const int64_t columns = cpu_min(panel, job->conv->outputs - column), width = cpu_round_up(columns, job->isa->lanes);
+        cpu_winograd_tile tile = {t->axes[1].edge, t->axes[2].edge, columns, job->packed + column * t->depth, t->weight_size, 1};
+        for (int64_t k = 0; k < inputs; k++, tile.values += width) {
+            job->isa->transpose(job->weights + (column * inputs + k) * taps, inputs * taps, filters, columns, columns, taps);
+            pack_slices(job, filters, tile, inputs * width);
+        }
+    }
 }
 
-/* Tiles from `first` on, in the transformed domain: both arrays are [positions][tiles][width]. */
+static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
+    const cpu_isa *isa = machine->isa;
+    const cpu_tiling t = tiling_of(isa, conv);
+    cpu_for_ranges(machine, cpu_ceil_div(conv->outputs, isa->panel), isa->panel * t.depth * t.positions * TRANSFORM_WORK,
+                   pack_panels, &(packing){isa, conv, t, weights, packed});
+    memset(packed + t.positions * t.weight_size, 0, (size_t)conv->inputs * sizeof *packed);
+}
+
+/* Tiles from `first` on, in the transformed domain. */
 typedef struct {
     const cpu_machine *machine;
-    const cpu_conv *conv;
-    const cpu_conv_data *data;
-    geometry g;
+    cpu_tiles all;
     int64_t first, tiles;
     float *inputs, *sums;
-    int64_t stride;
+    layout input_layout, sum_layout;
+    cpu_tile_care *cares;
     cpu_blocks blocks; /* of the products, by position */
 } batch;
 
-/* The top left output of a tile. */
-typedef struct {
-    cpu_line line;
-    int64_t x;
-} corner;
-
-static corner corner_of(const batch *b, int64_t tile) {
-    int64_t row = tile / b->g.across, plane = row / b->g.down, planes = b->conv->window.output[0];
-    return (corner){{plane / planes, plane % planes, row % b->g.down * b->g.edge}, tile % b->g.across * b->g.edge};
-}
-
-static int64_t output_pixel(const batch *b, corner at) {
-    const int64_t *extents = b->conv->window.output;
-    return ((at.line.image * extents[0] + at.line.z) * extents[1] + at.line.y) * extents[2] + at.x;
-}
-
-static void list_pixels(const batch *b, corner at, int64_t plane, int source, const float **pixels) {
-    const cpu_window *w = &b->conv->window;
-    const float *input = b->data->sources[source], *zeros = b->data->packed + b->g.positions * b->g.weight_size;
-    const int64_t channels = b->conv->source_channels[source], left = at.x - w->pad[2], size = b->g.edge + 2;
-    for (int64_t y = 0; y < size; y++) {
-        int64_t start = cpu_input_line(w, at.line, plane, y), width = start < 0 ? 0 : w->input[2];
-        for (int64_t x = left; x < left + size; x++)
-            *pixels++ = cpu_inside(x, width) ? input + (start + x) * channels : zeros;
-    }
-}
-
 static void transform_inputs(const void *context, int64_t begin, int64_t end, int worker) {
     const batch *b = context;
-    const float *pixels[MOST_POSITIONS];
     (void)worker;
     for (int64_t i = begin; i < end; i++) {
-        corner at = corner_of(b, b->first + i);
-        cpu_winograd_tile tile = {b->g.edge, 0, b->inputs + i * b->g.width, b->stride};
-        for (int64_t plane = 0; plane < b->conv->window.kernel[0]; plane++) {
-            for (int source = 0; source < b->conv->sources; source++, tile.values += tile.channels) {
-                tile.channels = b->conv->source_channels[source];
-                list_pixels(b, at, plane, source, pixels);
-                b->machine->isa->winograd_input(&tile, pixels);
-            }
-        }
+        const cpu_box box = cpu_tile_box(&b->all, b->first + i);
+        b->cares[i] = cpu_transform_tile(&b->all, &box, b->inputs + i * b->input_layout.width, b->input_layout.stride);
     }
 }
 
 /* Returns what is left of `data`. */
 static cpu_lookahead multiply_block(const batch *b, cpu_block block, cpu_lookahead panels, cpu_lookahead data) {
     static const cpu_epilogue nothing;
-    int64_t start = block.layer * b->stride + block.row * b->g.width;
+    const cpu_tiling *t = &b->all.tiling;
+    const layout from = b->input_layout, to = b->sum_layout;
     if (block.row >= b->tiles) return data;
     cpu_product product = {
         .rows = cpu_min(block.rows, b->tiles - block.row),
         .columns = block.columns,
-        .depth = b->g.depth,
+        .depth = t->depth,
         .taps = 1,
-        .left = b->inputs + start,
-        .left_stride = b->g.width,
-        .panels = b->data->packed + block.layer * b->g.weight_size + block.column * b->g.depth,
-        .target = {b->sums, start + block.column, block.column, b->g.width, &nothing},
+        .left = b->inputs + block.layer * from.stride + block.row * from.width,
+        .left_stride = from.width,
+        .panels = b->all.data->packed + block.layer * t->weight_size + block.column * t->depth,
+        .target = {b->sums, block.layer * to.stride + block.row * to.width + block.column, block.column, to.width, &nothing},
         .next_panels = panels,
         .next_data = data,
     };
@@ -188,33 +208,31 @@ static cpu_lookahead multiply_block(const batch *b, cpu_block block, cpu_lookahe
 static void multiply_shared_block(const void *context, int64_t index, int worker) {
     const batch *b = context;
     multiply_block(b, cpu_block_at(&b->blocks, index),
-                   cpu_panels_ahead(b->machine, &b->blocks, index, b->data->packed, worker), (cpu_lookahead){0});
+                   cpu_panels_ahead(b->machine, &b->blocks, index, b->all.data->packed, worker), (cpu_lookahead){0});
 }
 
 static void transform_outputs(const void *context, int64_t begin, int64_t end, int worker) {
     const batch *b = context;
-    const int64_t *extents = b->conv->window.output, channels = b->conv->outputs;
     (void)worker;
     for (int64_t i = begin; i < end; i++) {
-        corner at = corner_of(b, b->first + i);
-        b->machine->isa->winograd_output(
-            &(cpu_winograd_tile){b->g.edge, channels, b->sums + i * b->g.width, b->stride},
-            cpu_min(b->g.edge, extents[1] - at.line.y), cpu_min(b->g.edge, extents[2] - at.x), extents[2] * channels,
-            &(cpu_target){b->data->output, output_pixel(b, at) * channels, 0, channels, &b->data->epilogue});
+        const cpu_box box = cpu_tile_box(&b->all, b->first + i);
+        cpu_finish_tile(&b->all, &box, b->cares[i], b->sums + i * b->sum_layout.width, b->sum_layout.stride);
     }
 }
 
-/* The rows of the image that a batch from tile `first` reads, as far as the end of its row of tiles. */
-static int list_input_spans(const batch *b, int64_t first, cpu_lookahead *spans) {
-    const cpu_window *w = &b->conv->window;
-    corner at = corner_of(b, first);
-    int64_t end = cpu_min(at.x + b->tiles * b->g.edge, w->input[2]);
+/* The rows of the image that the next batch reads, as far as the end of its row of tiles. */
+static int list_input_spans(const batch *b, cpu_lookahead *spans) {
+    const cpu_conv *conv = b->all.conv;
+    const cpu_window *w = &conv->window;
+    const cpu_tile_axis *axes = b->all.tiling.axes;
+    const cpu_box at = cpu_tile_box(&b->all, b->first + b->tiles);
+    const int64_t end = cpu_min(at.x + b->tiles * axes[2].edge, w->input[2]);
     int count = 0;
-    for (int y = b->g.edge + 1; y >= 0 && first < b->g.tiles && at.x < end; y--) {
-        int64_t start = cpu_input_line(w, at.line, w->kernel[0] - 1, y);
-        for (int source = 0; source < b->conv->sources && start >= 0; source++) {
-            const float *input = b->data->sources[source];
-            int64_t channels = b->conv->source_channels[source];
+    for (int y = axes[1].size - 1; y >= 0 && b->first + b->tiles < b->all.tiling.tiles && at.x < end; y--) {
+        const int64_t start = cpu_input_line(w, at.line, w->kernel[0] - 1, w->kernel[1] - axes[1].span + y);
+        for (int source = 0; source < conv->sources && start >= 0; source++) {
+            const float *input = b->all.data->sources[source];
+            const int64_t channels = conv->source_channels[source];
             spans[count++] = (cpu_lookahead){input + (start + at.x) * channels, input + (start + end) * channels};
         }
     }
@@ -223,62 +241,72 @@ static int list_input_spans(const batch *b, int64_t first, cpu_lookahead *spans)
 
 /* Likewise those that this batch writes. */
 static int list_output_spans(const batch *b, cpu_lookahead *spans) {
-    const int64_t *extents = b->conv->window.output, channels = b->conv->outputs;
-    corner at = corner_of(b, b->first);
-    int64_t rows = cpu_min(b->g.edge, extents[1] - at.line.y), width = cpu_min(b->tiles * b->g.edge, extents[2] - at.x);
-    for (int64_t y = 0; y < rows; y++) {
-        const float *row = b->data->output + (output_pixel(b, at) + y * extents[2]) * channels;
+    const cpu_window *w = &b->all.conv->window;
+    const int64_t channels = b->all.conv->outputs;
+    cpu_box at = cpu_tile_box(&b->all, b->first);
+    const int64_t width = cpu_min(b->tiles * b->all.tiling.axes[2].edge, w->output[2] - at.x);
+    for (int64_t y = 0; y < at.height; y++, at.line.y += w->dilation[1]) {
+        const float *row = b->all.data->output + cpu_output_pixel(w, at.line, at.x) * channels;
         spans[y] = (cpu_lookahead){row, row + width * channels};
     }
-    return (int)rows;
+    return (int)at.height;
 }
 
-/* The sums of each position overwrite the inputs of the one before, which halves the footprint. */
 static void convolve_batch(const void *context, int64_t index, int worker) {
     batch b = *(const batch *)context;
+    const cpu_conv *conv = b.all.conv;
+    const float *packed = b.all.data->packed;
+    cpu_tile_care cares[MOST_BATCH];
+    b.cares = cares;
     b.first = index * b.tiles;
-    b.tiles = cpu_min(b.tiles, b.g.tiles - b.first);
-    b.sums = b.data->scratch + worker * (b.g.positions + 1) * b.stride;
-    b.inputs = b.sums + b.stride;
+    b.tiles = cpu_min(b.tiles, b.all.tiling.tiles - b.first);
+    b.sums = b.all.data->scratch + worker * (conv->scratch_floats / conv->threads);
+    b.inputs = b.sums + conv->scratch_floats / conv->threads - b.all.tiling.positions * b.input_layout.stride;
     transform_inputs(&b, 0, b.tiles, worker);
     cpu_lookahead spans[MOST_SPANS + 1];
-    int count = list_input_spans(&b, b.first + b.tiles, spans);
-    count += list_output_spans(&b, spans + count);
+    int count = list_output_spans(&b, spans);
+    count += list_input_spans(&b, spans + count);
     spans[count] = (cpu_lookahead){0};
+    const bool last = cpu_ends_share(b.machine, index, cpu_ceil_div(b.all.tiling.tiles, conv->batch_size));
+    const cpu_lookahead successor = cpu_follow_trail(b.machine, &b.blocks, cpu_block_at(&b.blocks, 0), packed, worker);
     for (int64_t i = 0, span = 0; i < b.blocks.count; i++) {
         const cpu_block block = cpu_block_at(&b.blocks, i);
-        spans[span] = multiply_block(&b, block, cpu_next_panels(&b.blocks, block, b.data->packed), spans[span]);
+        const cpu_lookahead next = last && i + 1 == b.blocks.count ? successor : cpu_next_panels(&b.blocks, block, packed);
+        spans[span] = multiply_block(&b, block, next, spans[span]);
         if (span < count && spans[span].next >= spans[span].end) span++;
     }
     transform_outputs(&b, 0, b.tiles, worker);
 }
 
-static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data, int edge) {
-    batch b = {machine, conv, data, measure(machine->isa, conv, edge), .tiles = conv->batch_size};
-    cpu_machine team = *machine;
-    if (!conv->cooperative) team.threads = 1;
-    b.stride = position_stride(&b.g, b.tiles);
-    b.blocks = cpu_cut_blocks(&team, b.g.positions, b.tiles, conv->outputs, b.g.depth, INT64_MAX);
-    if (!conv->cooperative) {
-        cpu_for_tasks(machine, cpu_ceil_div(b.g.tiles, b.tiles), convolve_batch, &b);
-        return;
+static void convolve_together(batch b) {
+    const cpu_tiling *t = &b.all.tiling;
+    cpu_tile_care cares[MOST_SHARED_BATCH];
+    b.cares = cares;
+    b.inputs = b.all.data->scratch;
+    b.sums = b.inputs + t->positions * b.input_layout.stride;
+    for (; b.first < t->tiles; b.first += b.tiles) {
+        b.tiles = cpu_min(b.tiles, t->tiles - b.first);
+        cpu_for_ranges(b.machine, b.tiles, t->positions * t->depth * TRANSFORM_WORK, transform_inputs, &b);
+        cpu_for_tasks(b.machine, b.blocks.count, multiply_shared_block, &b);
+        cpu_for_ranges(b.machine, b.tiles, t->positions * b.all.conv->outputs * TRANSFORM_WORK, transform_outputs, &b);
     }
-    b.inputs = data->scratch;
-    b.sums = b.inputs + b.g.positions * b.stride;
-    cpu_for_ranges(machine, b.tiles, b.g.positions * b.g.depth * TRANSFORM_WORK, transform_inputs, &b);
-    cpu_for_tasks(machine, b.blocks.count, multiply_shared_block, &b);
-    cpu_for_ranges(machine, b.tiles, b.g.positions * conv->outputs * TRANSFORM_WORK, transform_outputs, &b);
 }
 
-#define DEFINE_METHOD(edge)                                                                                            \
-    static bool plan##edge(const cpu_machine *machine, cpu_conv *conv) { return plan(machine, conv, edge); }           \
-    static void pack##edge(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {    \
-        pack(machine, conv, weights, packed, edge);                                                                    \
-    }                                                                                                                  \
-    static void run##edge(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {               \
-        run(machine, conv, data, edge);                                                                                \
-    }                                                                                                                  \
-    const cpu_conv_method cpu_conv_winograd##edge = {"winograd" #edge, plan##edge, pack##edge, run##edge, true}
+static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
+    const cpu_isa *isa = machine->isa;
+    batch b = {machine, {isa, conv, data, tiling_of(isa, conv)}, .tiles = conv->batch_size};
+    const cpu_tiling *t = &b.all.tiling;
+    cpu_machine team = *machine;
+    if (!conv->cooperative) team.threads = 1;
+    b.input_layout = layout_of(isa, t->depth, b.tiles);
+    b.sum_layout = layout_of(isa, conv->outputs, b.tiles);
+    b.blocks = cpu_cut_blocks(&team, t->positions, b.tiles, conv->outputs, t->depth, INT64_MAX);
+    if (conv->cooperative)
+        convolve_together(b);
+    else
+        cpu_for_tasks(machine, cpu_ceil_div(t->tiles, b.tiles), convolve_batch, &b);
+}
 
-DEFINE_METHOD(2);
-DEFINE_METHOD(4);
+#define DEFINE_METHOD(height, width)                                                                                   \
+    const cpu_conv_method cpu_conv_winograd##height##x##width = {"winograd" #height "x" #width, plan, pack, run, true, {height, width}};
+CPU_WINOGRAD_FORMS(DEFINE_METHOD)

@@ -1,10 +1,12 @@
 #include "compute/panels.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     MOST_BLOCK_ROWS = 40 * CPU_TILE_ROWS,
     LEAST_BLOCK_ROWS = 4 * CPU_TILE_ROWS,
+    LEAST_PAID_ROWS = 4, /* a tile of fewer waits as long for its panel */
     PASSING_COST = 5,
     PACKING_WORK = 32
 };
@@ -131,16 +133,31 @@ static cpu_lookahead *successor(cpu_trail *trail, const float *panels) {
     return &trail->successors[(uint64_t)(uintptr_t)panels * 0x9E3779B97F4A7C15U >> (64 - CPU_TRAIL_BITS)];
 }
 
-cpu_lookahead cpu_panels_ahead(const cpu_machine *machine, const cpu_blocks *blocks, int64_t index, const float *panels,
+cpu_lookahead cpu_follow_trail(const cpu_machine *machine, const cpu_blocks *blocks, cpu_block block, const float *panels,
                                int worker) {
-    const cpu_block block = cpu_block_at(blocks, index);
-    if (!machine->trails) return cpu_next_panels(blocks, block, panels);
+    if (!machine->trails) return (cpu_lookahead){0};
     cpu_trail *trail = &machine->trails[worker];
     if (trail->panels != panels) {
         const float *first = panels + block.layer * blocks->layer_size + block.column * blocks->depth;
         *successor(trail, trail->panels) = (cpu_lookahead){first, first + block.columns * blocks->depth};
         trail->panels = panels;
     }
-    const bool ends_share = (index + 1) * machine->threads % blocks->count < machine->threads;
-    return ends_share && blocks->rows > 1 ? *successor(trail, panels) : cpu_next_panels(blocks, block, panels);
+    return *successor(trail, panels);
+}
+
+cpu_lookahead cpu_panels_ahead(const cpu_machine *machine, const cpu_blocks *blocks, int64_t index, const float *panels,
+                               int worker) {
+    const cpu_block block = cpu_block_at(blocks, index);
+    const cpu_lookahead next = cpu_follow_trail(machine, blocks, block, panels, worker);
+    const bool follows = machine->trails && blocks->rows > 1 && cpu_ends_share(machine, index, blocks->count);
+    return follows ? next : cpu_next_panels(blocks, block, panels);
+}
+
+double cpu_product_cycles(const cpu_machine *machine, int64_t rows, int64_t floats, int64_t sharers, bool first) {
+    const double share = (double)floats / (double)sharers, cache = (double)machine->cache_floats;
+    const int64_t paid_rows = cpu_max(rows, LEAST_PAID_ROWS * cpu_ceil_div(rows, CPU_TILE_ROWS));
+    const double arithmetic = (double)paid_rows * share / (double)machine->isa->lanes / 2;
+    /* The more there is, the less of a network's weights stays in the cache that all cores share. */
+    const double fetching = first || share > cache * 0.7 ? share / ((double)floats > 2 * cache ? 2 : 4) : 0;
+    return sqrt(arithmetic * arithmetic + fetching * fetching);
 }

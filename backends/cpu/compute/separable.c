@@ -18,13 +18,13 @@ bool cpu_separable_plan(const cpu_machine *machine, cpu_separable *chain) {
     const cpu_conv *expand = &chain->stages[CPU_EXPAND], *filter = &chain->stages[CPU_FILTER],
                    *project = &chain->stages[CPU_PROJECT];
     const cpu_window *w = &filter->window;
+    static const cpu_conv_method *const filters[] = {&cpu_conv_depthwise, NULL}, *const products[] = {&cpu_conv_narrow, &cpu_conv_direct, NULL};
     int64_t own = 0;
     for (cpu_conv *stage = chain->stages; stage < chain->stages + CPU_STAGES; stage++) {
         if (!stage->outputs) continue;
         if (stage->window.input[0] != 1 || stage->window.output[0] != 1) return false;
-        cpu_conv_plan(&worker, stage);
-        const cpu_conv_method *method = stage->method == &cpu_conv_narrow ? &cpu_conv_direct : stage->method;
-        if (method != (stage == filter ? &cpu_conv_depthwise : &cpu_conv_direct)) return false;
+        cpu_conv_choose(&worker, stage, stage == filter ? filters : products);
+        if (!stage->method) return false;
         own = cpu_max(own, stage->scratch_floats);
     }
     if (!w->output[2]) return false;
@@ -42,6 +42,11 @@ bool cpu_separable_pays(const cpu_machine *machine, const cpu_separable *chain) 
     const cpu_conv *expand = &chain->stages[CPU_EXPAND], *filter = &chain->stages[CPU_FILTER],
                    *project = &chain->stages[CPU_PROJECT];
     const cpu_window *w = &filter->window;
+    for (const cpu_conv *stage = chain->stages; stage < chain->stages + CPU_STAGES; stage++) {
+        cpu_conv best = *stage;
+        if (stage->outputs) cpu_conv_plan(machine, &best);
+        if (best.method != stage->method) return false;
+    }
     int64_t between = w->batch * cpu_volume(expand->outputs ? w->input : w->output) * filter->outputs;
     int64_t weights = expand->packed_floats + filter->packed_floats + project->packed_floats;
     return between > machine->threads * machine->cache_floats / 2 && weights <= machine->cache_floats / 2 &&

@@ -13,7 +13,7 @@ typedef struct {
     int64_t ring; /* if not 0, only so many input rows are stored, row y in place y modulo `ring` */
 } cpu_window;
 
-/* One row of output pixels. */
+/* One row of pixels. */
 typedef struct {
     int64_t image, z, y;
 } cpu_line;
@@ -33,9 +33,17 @@ static inline int64_t cpu_tap_position(const cpu_window *w, int axis, int64_t ou
 
 static inline bool cpu_inside(int64_t position, int64_t extent) { return (uint64_t)position < (uint64_t)extent; }
 
-/* The first pixel of the input row that a row of taps reads for `line`, or -1 where that row is padding. */
+/* The first pixel of a row of the input, or -1 where that row is padding. */
+static inline int64_t cpu_line_start(const cpu_window *w, cpu_line line) {
+    if (!cpu_inside(line.z, w->input[0]) || !cpu_inside(line.y, w->input[1])) return -1;
+    return (w->ring ? line.y % w->ring : (line.image * w->input[0] + line.z) * w->input[1] + line.y) * w->input[2];
+}
+
+/* Likewise for the row that a row of taps reads for the output `line`. */
 static inline int64_t cpu_input_line(const cpu_window *w, cpu_line line, int64_t tap_z, int64_t tap_y) {
-    int64_t z = cpu_tap_position(w, 0, line.z, tap_z), y = cpu_tap_position(w, 1, line.y, tap_y);
-    if (!cpu_inside(z, w->input[0]) || !cpu_inside(y, w->input[1])) return -1;
-    return (w->ring ? y % w->ring : (line.image * w->input[0] + z) * w->input[1] + y) * w->input[2];
+    return cpu_line_start(w, (cpu_line){line.image, cpu_tap_position(w, 0, line.z, tap_z), cpu_tap_position(w, 1, line.y, tap_y)});
+}
+
+static inline int64_t cpu_output_pixel(const cpu_window *w, cpu_line line, int64_t x) {
+    return ((line.image * w->output[0] + line.z) * w->output[1] + line.y) * w->output[2] + x;
 }

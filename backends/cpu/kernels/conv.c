@@ -14,7 +14,7 @@ typedef struct {
 
 static void fill(const fv_call *call, void *user, void *packed) {
     const filters *weights = user;
-    weights->conv->method->pack(cpu_machine_of(call), weights->conv, fv_input_data(fv_call_node(call), weights->port),
+    cpu_conv_pack(cpu_machine_of(call), weights->conv, fv_input_data(fv_call_node(call), weights->port),
                                 packed);
 }
 
@@ -33,18 +33,20 @@ static fv_text packing_key(const cpu_conv *conv) {
 static fv_status prepare_filters(fv_call *call, filters *weights, int64_t *scratch_floats) {
     const cpu_conv *conv = weights->conv;
     if (fv_input_data(fv_call_node(call), weights->port))
-        return cpu_pack(call, 1U << weights->port, packing_key(conv).text, conv->packed_floats, fill, weights,
+        return cpu_pack(call, 1U << weights->port, packing_key(conv).text, cpu_conv_pack_size(conv), fill, weights,
                         &weights->packed);
     weights->scratch_offset = *scratch_floats;
-    *scratch_floats += cpu_round_up(conv->packed_floats, CPU_LINE_FLOATS);
+    *scratch_floats += cpu_round_up(cpu_conv_pack_size(conv), CPU_LINE_FLOATS);
     return FV_OK;
 }
 
-static const float *packed_filters(const fv_call *call, const filters *weights) {
-    if (weights->packed) return weights->packed;
+/* With the two forms of the weights set. */
+static cpu_conv_data data_with(const fv_call *call, const filters *weights, cpu_epilogue epilogue) {
+    if (weights->packed)
+        return (cpu_conv_data){.weights = fv_input_data(fv_call_node(call), weights->port), .packed = weights->packed, .epilogue = epilogue};
     float *packed = (float *)fv_call_scratch(call) + weights->scratch_offset;
-    weights->conv->method->pack(cpu_machine_of(call), weights->conv, fv_call_input(call, weights->port), packed);
-    return packed;
+    cpu_conv_pack(cpu_machine_of(call), weights->conv, fv_call_input(call, weights->port), packed);
+    return (cpu_conv_data){.weights = fv_call_input(call, weights->port), .packed = packed, .epilogue = epilogue};
 }
 
 typedef struct {
@@ -71,12 +73,10 @@ static fv_status prepare_conv(fv_call *call) {
 static fv_status run_conv(const fv_call *call) {
     const fv_fused_window_attrs *attrs = fv_node_attrs(fv_call_node(call));
     const conv_state *state = fv_call_state(call);
-    cpu_conv_data data = {.sources = {fv_call_input(call, FV_FUSED_X)},
-                          .packed = packed_filters(call, &state->weights),
-                          .output = fv_call_output(call, 0),
-                          .scratch = fv_call_scratch(call),
-                          .epilogue = cpu_epilogue_of(call, &attrs->epilogue)};
-    for (int i = 1; i < state->conv.sources; i++) data.sources[i] = fv_call_input(call, FV_FUSED_MORE + i - 1);
+    cpu_conv_data data = data_with(call, &state->weights, cpu_epilogue_of(call, &attrs->epilogue));
+    data.output = fv_call_output(call, 0);
+    data.scratch = fv_call_scratch(call);
+    for (int i = 0; i < state->conv.sources; i++) data.sources[i] = fv_call_input(call, i ? FV_FUSED_MORE + i - 1 : FV_FUSED_X);
     cpu_conv_run(cpu_machine_of(call), &state->conv, &data);
     return FV_OK;
 }
@@ -114,8 +114,7 @@ static fv_status run_separable(const fv_call *call) {
     cpu_conv_data stages[CPU_STAGES] = {0};
     for (int i = 0; i <= last; i++) {
         if (state->chain.stages[i].outputs)
-            stages[i] = (cpu_conv_data){.packed = packed_filters(call, &state->weights[i]),
-                                        .epilogue = stage_epilogue(call, i, i == last)};
+            stages[i] = data_with(call, &state->weights[i], stage_epilogue(call, i, i == last));
     }
     cpu_separable_run(cpu_machine_of(call), &state->chain, stages, fv_call_input(call, 0), fv_call_output(call, 0),
                       fv_call_scratch(call));

@@ -59,6 +59,7 @@ fv_status cpu_prepare_in_place(fv_call *call) {
 fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floats,
                    void (*fill)(const fv_call *call, void *user, void *packed), void *user, const float **packed) {
     fv_memory memory;
+    (void)fv_call_is_sizing(call); /* asking says that this kernel can be sized without its packs */
     size_t bytes = (size_t)cpu_max(1, floats) * sizeof(float);
     FV_TRY(
         fv_call_pack(call, FV_PACK(.inputs = inputs, .key = key, .bytes = bytes, .fill = fill, .user = user), &memory));

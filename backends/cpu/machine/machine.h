@@ -35,6 +35,14 @@ static inline void cpu_for_tasks(const cpu_machine *machine, int64_t count, cpu_
     cpu_pool_run(machine->pool, (int)machine->threads, count, task, context);
 }
 
+/* Whether a task is about the last of those that a worker starts on. */
+static inline bool cpu_ends_share(const cpu_machine *machine, int64_t index, int64_t count) {
+    return (index + 1) * machine->threads % count < machine->threads;
+}
+
+/* Roughly what it takes to hand a job to some threads and to hear from them all. */
+static inline double cpu_meeting_cycles(int64_t threads) { return threads > 1 ? 1000 + 100 * (double)threads : 0; }
+
 /* How many tasks to cut `work` into, where a unit is about one multiplication and addition of a float. */
 int64_t cpu_task_count(const cpu_machine *machine, double work);
 

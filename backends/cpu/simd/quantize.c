@@ -45,7 +45,8 @@ void SIMD(quantize)(const float *x, int64_t count, cpu_encoding encoding, uint8_
     const int32_t low = -flip_of(encoding);
     for (int64_t i = 0; i < count; i += LANES) {
         vector value = load_some(x + i, count - i) / encoding.scale;
-        store_some_bytes(y + i, round_to_byte(value, encoding.zero, low, low + UINT8_MAX), count - i);
+        /* A NaN becomes 0, as in a cast. */
+        store_some_bytes(y + i, round_to_byte(value, encoding.zero, low, low + UINT8_MAX) & (value == value), count - i);
     }
 }
 

@@ -117,12 +117,18 @@ static inline bool cpu_depthwise_mixes(int64_t width, int64_t group, int64_t lan
     return width == 3 && group >= 4 && lanes % group == 0;
 }
 
-/* One tile of Winograd's F(edge x edge, 3 x 3), for an edge of 2 or 4, in the transformed domain. */
+#define CPU_WINOGRAD_FORMS(X) X(4, 4) X(2, 4) X(2, 2) X(1, 4)
+
+enum { CPU_WIDEST_EDGE = 4, CPU_PROBES = 4 };
+
+/* One tile of Winograd's F(height x width, 3 x 3) in the transformed domain. With a height of 1 it is F(width, 3), and
+ * has one row of inputs and of taps. */
 typedef struct {
-    int edge;
+    int height, width;
     int64_t channels;
-    float *values;  /* [(edge + 2)^2][channels, rounded up to whole vectors] */
+    float *values;  /* [columns][rows][channels, rounded up to whole vectors] */
     int64_t stride; /* between those positions */
+    float scale;    /* of the inputs before their transform, or of the outputs after theirs */
 } cpu_winograd_tile;
 
 typedef enum { CPU_ADD, CPU_SUBTRACT, CPU_TIMES, CPU_DIVIDE, CPU_LARGER, CPU_SMALLER, CPU_SLOPED } cpu_operation;
@@ -171,14 +177,19 @@ typedef cpu_multiply_routine cpu_dot_routine;
 typedef void cpu_finish_routine(const float *sums, int64_t stride, int64_t rows, int64_t columns,
                                 const cpu_target *target);
 typedef void cpu_depthwise_routine(const cpu_depthwise_run *run);
-/* `pixels` are the (edge + 2)^2 inputs, row by row. */
-typedef void cpu_winograd_input_routine(const cpu_winograd_tile *tile, const float *const *pixels);
+/* `pixels` are the inputs, row by row, of each of `slices` tiles whose values are `step` apart. Returns the sum of
+ * their squares. */
+typedef float cpu_winograd_input_routine(const cpu_winograd_tile *tile, const float *const *pixels, int64_t slices,
+                                         int64_t step);
+/* Adds to each of `sums` the squares of one pixel's scaled values. */
+typedef void cpu_add_energies_routine(const float *const pixels[CPU_PROBES], int64_t channels, float scale,
+                                      float sums[CPU_PROBES]);
 /* Writes the first `height` by `width` outputs. The target's rows are pixels, and image rows are `line` floats apart.
  */
 typedef void cpu_winograd_output_routine(const cpu_winograd_tile *tile, int64_t height, int64_t width, int64_t line,
                                          const cpu_target *target);
-/* `filters` is [9][channels]. */
-typedef void cpu_winograd_filter_routine(const cpu_winograd_tile *tile, const float *filters);
+/* `taps` are row by row. */
+typedef void cpu_winograd_filter_routine(const cpu_winograd_tile *tile, const float *const *taps);
 /* Of `rows` by `columns` elements of any 4-byte type. */
 typedef void cpu_transpose_routine(const float *from, int64_t from_stride, float *to, int64_t to_stride, int64_t rows,
                                    int64_t columns);
@@ -208,7 +219,7 @@ typedef void cpu_step_cell_routine(const cpu_cell *cell);
  */
 typedef cpu_multiply_routine cpu_multiply_integers_routine;
 typedef cpu_finish_routine cpu_requantize_routine;
-/* Likewise, for an edge of 2. */
+/* Likewise, for one slice of 2 by 2. */
 typedef cpu_winograd_input_routine cpu_winograd_input_integers_routine;
 typedef cpu_winograd_output_routine cpu_winograd_output_integers_routine;
 /* To byte - zero. */
@@ -220,7 +231,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 /* clang-format off */
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
-    X(transpose) X(combine) X(blend) X(rescale) X(step_cell) \
+    X(transpose) X(combine) X(blend) X(rescale) X(step_cell) X(add_energies) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
     X(multiply_integers) X(requantize) X(winograd_input_integers) X(winograd_output_integers) \
     X(widen) X(dequantize) X(cast_integers) X(quantize)

@@ -2,8 +2,9 @@
  * +-sqrt(2) and infinity, which loses far less precision than the customary +-1 and +-2. */
 #include "simd/winograd.h"
 #include "simd/epilogue.h"
+#include "simd/quad.h"
 
-enum { LARGEST = 6 };
+enum { LARGEST = CPU_WIDEST_EDGE + 2, CHAINS = 3 /* of additions to the energy */ };
 static const float ROOT = 1.41421356F, HALF_ROOT = 0.70710678F;
 
 TEMPLATE vector scale_add(float scale, vector x, vector y) { return multiply_add(splat(scale), x, y); }
@@ -54,50 +55,94 @@ TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
 /* Kept as a loop: unrolled, its dozens of addresses would be hoisted and spilled. */
 #define LOOP(index, count) _Pragma("GCC unroll 1") for (int64_t index = 0; index < (count); index++)
 
-TEMPLATE void input_channels(int edge, cpu_winograd_tile tile, const float *const *pixels, int64_t channel,
-                             int64_t count) {
-    const int size = edge + 2;
+#define FORM(height, width) ((height)*LARGEST + (width))
+
+TEMPLATE int size_of(int edge) { return edge == 1 ? 1 : edge + 2; }
+
+TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, int64_t count, float scale, int64_t ahead,
+                       vector *energies, vector *out) {
+    vector in[LARGEST];
+    EACH(x, width + 2) in[x] = in_register(load_some(pixels[x] + channel, count));
+    if (ahead) EACH(x, width) __builtin_prefetch((const char *)((uintptr_t)(pixels[x + 2] + channel) + (uintptr_t)ahead));
+    if (__builtin_expect(scale != 1, 0)) EACH(x, width + 2) in[x] *= scale;
+    EACH(x, width + 2) energies[x % CHAINS] = multiply_add(in[x], in[x], energies[x % CHAINS]);
+    transform_input(width, in, out);
+}
+
+TEMPLATE void input_channels(int height, int width, cpu_winograd_tile tile, const float *const *pixels, int64_t channel,
+                             int64_t count, vector *energies) {
+    const int rows = size_of(height), columns = size_of(width);
+    const int64_t ahead = width * tile.channels * 4;
     vector half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
-    LOOP(y, size) {
-        EACH(x, size) in[x] = in_register(load_some(pixels[y * size + x] + channel, count));
-        transform_input(edge, in, half[y]);
+    float *values = tile.values + channel;
+    if (height == 1) {
+        load_row(width, pixels, channel, count, tile.scale, 0, energies, out);
+        EACH(x, columns) store_some(values + x * tile.stride, out[x], count);
+        return;
     }
-    LOOP(x, size) {
-        EACH(y, size) in[y] = in_register(half[y][x]);
-        transform_input(edge, in, out);
-        EACH(y, size) store(tile.values + (x * size + y) * tile.stride + channel, out[y]);
+    LOOP(y, rows) load_row(width, pixels + y * columns, channel, count, tile.scale, ahead, energies, half[y]);
+    LOOP(x, columns) {
+        EACH(y, rows) in[y] = in_register(half[y][x]);
+        transform_input(height, in, out);
+        EACH(y, rows) store_some(values + (x * rows + y) * tile.stride, out[y], count);
     }
 }
 
-TEMPLATE void input_tile(int edge, cpu_winograd_tile tile, const float *const *pixels) {
-    int64_t channel = 0;
-    for (; channel + LANES <= tile.channels; channel += LANES) input_channels(edge, tile, pixels, channel, LANES);
-    if (channel < tile.channels) input_channels(edge, tile, pixels, channel, tile.channels - channel);
+TEMPLATE float input_tile(int height, int width, cpu_winograd_tile tile, const float *const *pixels, int64_t slices,
+                          int64_t step) {
+    vector energies[CHAINS] = {0};
+    for (; slices; slices--, pixels += size_of(height) * size_of(width), tile.values += step) {
+        int64_t channel = 0;
+        for (; channel + LANES <= tile.channels; channel += LANES)
+            input_channels(height, width, tile, pixels, channel, LANES, energies);
+        if (channel < tile.channels)
+            input_channels(height, width, tile, pixels, channel, (tile.channels - channel) % LANES, energies);
+    }
+    const quad sum = sum_of_quads(energies[0] + energies[1] + energies[2]);
+    return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
-void SIMD(winograd_input)(const cpu_winograd_tile *tile, const float *const *pixels) {
-    if (tile->edge == 2)
-        input_tile(2, *tile, pixels);
-    else
-        input_tile(4, *tile, pixels);
+float SIMD(winograd_input)(const cpu_winograd_tile *tile, const float *const *pixels, int64_t slices, int64_t step) {
+#define INPUT_CASE(height, width)                                                                                      \
+    case FORM(height, width): return input_tile(height, width, *tile, pixels, slices, step);
+    switch (FORM(tile->height, tile->width)) { CPU_WINOGRAD_FORMS(INPUT_CASE) }
+    return 0;
 }
 
-TEMPLATE void output_tile(int edge, cpu_winograd_tile tile, int64_t height, int64_t width, int64_t line,
-                          cpu_target target) {
-    const int size = edge + 2;
+void SIMD(add_energies)(const float *const pixels[CPU_PROBES], int64_t channels, float scale, float sums[CPU_PROBES]) {
+    vector energies[CPU_PROBES] = {0};
+    quad parts[CPU_PROBES];
+    for (int64_t channel = 0; channel < channels; channel += LANES) {
+        EACH(i, CPU_PROBES) {
+            const vector value = load_some(pixels[i] + channel, channels - channel) * scale;
+            energies[i] = multiply_add(value, value, energies[i]);
+        }
+    }
+    EACH(i, CPU_PROBES) parts[i] = sum_of_quads(energies[i]);
+    transpose_quads(parts);
+    *(quad *)sums += (parts[0] + parts[1]) + (parts[2] + parts[3]);
+}
+
+/* The first `valid_rows` by `valid_columns` outputs. */
+TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t valid_rows, int64_t valid_columns,
+                          int64_t line, cpu_target target) {
+    const int rows = size_of(height), columns = size_of(width);
     for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
         vector half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
-        LOOP(x, size) {
-            EACH(y, size) in[y] = in_register(load(tile.values + (x * size + y) * tile.stride + channel));
-            transform_output(edge, in, half[x]);
+        if (height > 1) {
+            LOOP(x, columns) {
+                EACH(y, rows) in[y] = in_register(load(tile.values + (x * rows + y) * tile.stride + channel));
+                transform_output(height, in, half[x]);
+            }
         }
         cpu_target row = target;
         row.offset += channel;
         row.column += channel;
-        LOOP(y, height) {
-            EACH(x, size) in[x] = half[x][y];
-            transform_output(edge, in, out);
-            finish_block(out, edge, 1, width, tile.channels - channel, row);
+        LOOP(y, valid_rows) {
+            EACH(x, columns) in[x] = height > 1 ? half[x][y] : load(tile.values + x * tile.stride + channel);
+            transform_output(width, in, out);
+            if (__builtin_expect(tile.scale != 1, 0)) EACH(x, width) out[x] *= tile.scale;
+            finish_block(out, width, 1, valid_columns, tile.channels - channel, row);
             row.offset += line;
         }
     }
@@ -105,31 +150,32 @@ TEMPLATE void output_tile(int edge, cpu_winograd_tile tile, int64_t height, int6
 
 void SIMD(winograd_output)(const cpu_winograd_tile *tile, int64_t height, int64_t width, int64_t line,
                            const cpu_target *target) {
-    if (tile->edge == 2)
-        output_tile(2, *tile, height, width, line, *target);
-    else
-        output_tile(4, *tile, height, width, line, *target);
+#define OUTPUT_CASE(rows, columns)                                                                                     \
+    case FORM(rows, columns): output_tile(rows, columns, *tile, height, width, line, *target); break;
+    switch (FORM(tile->height, tile->width)) { CPU_WINOGRAD_FORMS(OUTPUT_CASE) }
 }
 
-TEMPLATE void filter_tile(int edge, cpu_winograd_tile tile, const float *filters) {
-    const int size = edge + 2;
+TEMPLATE void filter_tile(int height, int width, cpu_winograd_tile tile, const float *const *taps) {
+    const int rows = size_of(height), columns = size_of(width);
     for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
         vector half[3][LARGEST], in[3], out[LARGEST];
-        LOOP(y, 3) {
-            EACH(x, 3) in[x] = load_some(filters + (y * 3 + x) * tile.channels + channel, tile.channels - channel);
-            transform_filter(edge, in, half[y]);
+        LOOP(y, rows - height + 1) {
+            EACH(x, 3) in[x] = load_some(taps[y * 3 + x] + channel, tile.channels - channel);
+            transform_filter(width, in, half[y]);
         }
-        LOOP(x, size) {
-            EACH(y, 3) in[y] = half[y][x];
-            transform_filter(edge, in, out);
-            EACH(y, size) store(tile.values + (x * size + y) * tile.stride + channel, out[y]);
+        LOOP(x, columns) {
+            out[0] = half[0][x];
+            if (height > 1) {
+                EACH(y, 3) in[y] = half[y][x];
+                transform_filter(height, in, out);
+            }
+            EACH(y, rows) store(tile.values + (x * rows + y) * tile.stride + channel, out[y]);
         }
     }
 }
 
-void SIMD(winograd_filter)(const cpu_winograd_tile *tile, const float *filters) {
-    if (tile->edge == 2)
-        filter_tile(2, *tile, filters);
-    else
-        filter_tile(4, *tile, filters);
+void SIMD(winograd_filter)(const cpu_winograd_tile *tile, const float *const *taps) {
+#define FILTER_CASE(height, width)                                                                                     \
+    case FORM(height, width): filter_tile(height, width, *tile, taps); break;
+    switch (FORM(tile->height, tile->width)) { CPU_WINOGRAD_FORMS(FILTER_CASE) }
 }

@@ -5,8 +5,9 @@ enum { EDGE = 2, SIZE = 4, CHUNK = 64 /* channels that are requantised together 
 
 typedef int16_t shorts __attribute__((vector_size(sizeof(vector))));
 
-void SIMD(winograd_input_integers)(const cpu_winograd_tile *shared, const float *const *pixels) {
+float SIMD(winograd_input_integers)(const cpu_winograd_tile *shared, const float *const *pixels, int64_t slices, int64_t step) {
     const cpu_winograd_tile tile = *shared;
+    (void)slices, (void)step;
     for (int64_t pair = 0; pair < tile.channels; pair += LANES) {
         shorts half[SIZE][SIZE], in[SIZE], out[SIZE];
         EACH(y, SIZE) {
@@ -19,6 +20,7 @@ void SIMD(winograd_input_integers)(const cpu_winograd_tile *shared, const float 
             EACH(y, SIZE) store(tile.values + (x * SIZE + y) * tile.stride + pair, (vector)out[y]);
         }
     }
+    return 0;
 }
 
 /* Sums on the way may wrap: four times the result does not. */

@@ -1,5 +1,6 @@
 #include "tuned.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 TUNED_SUITE(tuned_conv);
@@ -143,17 +144,22 @@ static fv_tensor *conv3x3(fv_tensor *x, int64_t channels) {
                    FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .pads = FV_INTS(between(0, 2), between(0, 2), 1, 1)));
 }
 
+/* The suite `cpu_compute` tries every form. */
 Test(tuned_conv, winograd) {
     for (int round = 0; round < ACTIVATIONS; round++) {
-        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(8, 20), between(10, 20), between(10, 20)));
-        check(with_epilogue(conv3x3(x, between(8, 36)), round), "winograd4");
+        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(24, 32), between(10, 16), between(10, 16)));
+        check(with_epilogue(conv3x3(x, between(20, 36)), round), "winograd");
     }
-    check(conv3x3(input(FV_SHAPE(1, 8, 50, 61)), 9), "winograd4");
-    check(with_epilogue(conv3x3(input(FV_SHAPE(1, 12, 6, 7)), 17), 0), "winograd2");
-    check(fv_conv(g, input(FV_SHAPE(2, 9, 5, 7, 6)), 10,
+    check(fv_conv(g, input(FV_SHAPE(2, 16, 5, 8, 8)), 20,
                   FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3, 3), .strides = FV_INTS(2, 1, 1),
                            .pads = FV_INTS(1, 1, 1, 1, 1, 1))),
-          "winograd4");
+          "winograd4x4");
+    check(fv_conv(g, input(FV_SHAPE(1, 48, 150)), 60,
+                  FV_ATTRS(conv, .kernel_shape = FV_INTS(11), .dilations = FV_INTS(3), .pads = FV_INTS(15, 15))),
+          "winograd1x4");
+    check(fv_conv(g, input(FV_SHAPE(1, 16, 16, 16)), 20,
+                  FV_ATTRS(conv, .kernel_shape = FV_INTS(5, 5), .dilations = FV_INTS(2, 2), .pads = FV_INTS(4, 4, 4, 4))),
+          "winograd4x4");
 }
 
 Test(tuned_conv, concatenated_sources) {
@@ -161,8 +167,8 @@ Test(tuned_conv, concatenated_sources) {
         fv_tensor *parts[3];
         for (int i = 0; i < 3; i++)
             parts[i] =
-                fv_conv(g, input(FV_SHAPE(1, 2, 9, 10)), between(3, 18), FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
-        check(with_epilogue(conv3x3(fv_concat(g, 1, 3, parts), between(8, 20)), round), "!Concat");
+                fv_conv(g, input(FV_SHAPE(1, 2, 12, 16)), between(9, 18), FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
+        check(with_epilogue(conv3x3(fv_concat(g, 1, 3, parts), between(30, 40)), round), "!Concat");
     }
 }
 
@@ -186,8 +192,24 @@ Test(tuned_conv, scaling_before_a_convolution_is_one_step) {
     check(fv_conv(g, fv_relu(g, x), 20, pointwise), "depthwise");
 }
 
+Test(tuned_conv, a_weight_that_is_not_finite_does_not_meet_the_padding) {
+    for (int round = 0; round < 12; round++) {
+        const int64_t axes = round % 3 + 1, groups = round % 4 < 2 ? 1 : 3, depth = round % 4 == 3 ? 1 : 9;
+        geometry w = random_geometry(axes, groups * depth);
+        fv_shape shape = {axes + 2, {groups * depth, depth}};
+        memcpy(shape.dims + 2, w.kernel, (size_t)axes * sizeof *w.kernel);
+        fv_array values = random_array(&seed, FV_F32, &shape);
+        ((float *)values.data)[between(0, fv_shape_count(&shape) - 1)] = round < 6 ? NAN : INFINITY;
+        fv_tensor *x = input(&w.shape), *filters = fv_constant(g, NULL, &values);
+        free(values.data);
+        check(round % 5 ? fv_conv_with(g, x, filters, NULL, FV_ATTRS(conv, WINDOW(w, axes), .group = groups))
+                        : fv_conv_transpose_with(g, x, filters, NULL, FV_ATTRS(conv_transpose, WINDOW(w, axes), .group = groups)),
+              "fused.Conv");
+    }
+}
+
 Test(tuned_conv, computed_weights) {
-    check(fv_conv_with(g, input(FV_SHAPE(1, 9, 10, 11)), input(FV_SHAPE(12, 9, 3, 3)), input(FV_SHAPE(12)), NULL),
+    check(fv_conv_with(g, input(FV_SHAPE(1, 29, 14, 13)), input(FV_SHAPE(30, 29, 3, 3)), input(FV_SHAPE(30)), NULL),
           "winograd");
     check(fv_conv_with(g, input(FV_SHAPE(1, 5, 6, 7)), input(FV_SHAPE(7, 5, 1, 1)), NULL, NULL), "direct");
 }

@@ -49,9 +49,9 @@ Test(tuned_integer, convolutions) {
 
 Test(tuned_integer, winograd_is_exact) {
     for (int round = 0; round < 4; round++) {
-        int64_t channels = between(16, 40), filters = between(8, 90);
+        int64_t channels = between(60, 70), filters = between(50, 90);
         fv_dtype x_type = byte_type(round), w_type = byte_type(round / 2);
-        fv_tensor *x = input_of(x_type, FV_SHAPE(1, channels, between(5, 9), between(5, 9))),
+        fv_tensor *x = input_of(x_type, FV_SHAPE(1, channels, between(13, 15), between(13, 15))),
                   *x_zero = bytes(x_type, FV_SCALAR);
         fv_tensor *w = bytes(w_type, FV_SHAPE(filters, channels, 3, 3)), *w_zero = bytes(w_type, FV_SHAPE(filters));
         const fv_conv_attrs *attrs = FV_ATTRS(conv, .pads = FV_INTS(1, 1, 1, 2));

@@ -1,5 +1,6 @@
 #include "tuned.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -93,12 +94,8 @@ static void check_plan(fv_plan *plan, const fv_array inputs[], const fv_array ex
     }
 }
 
-void check_within(fv_tensor *y, const char *kernel, double tolerance) {
-    fv_array inputs[MOST_TENSORS] = {0}, expected[MOST_TENSORS] = {0};
-    fv_output(g, "y", y);
-    assert_ok(fv_graph_status(g));
-    randomize_weights(g, &seed);
-    for (int i = 0; i < fv_graph_input_count(g); i++) inputs[i] = random_input(fv_graph_input(g, i));
+static void check_inputs(const fv_array inputs[], const char *kernel, double tolerance) {
+    fv_array expected[MOST_TENSORS] = {0};
     run_graph(g, FV_OPTIONS(.backend = "reference"), inputs, expected, NULL);
     for (size_t i = 0; i < 2 * FV_COUNT(sets); i++) {
         fv_plan *plan = NULL;
@@ -111,8 +108,24 @@ void check_within(fv_tensor *y, const char *kernel, double tolerance) {
         assert_tuned(plan, kernel);
         fv_plan_destroy(plan);
     }
-    for (int i = 0; i < fv_graph_input_count(g); i++) unguard(&inputs[i]);
     for (int i = 0; i < fv_graph_output_count(g); i++) free(expected[i].data);
+}
+
+void check_within(fv_tensor *y, const char *kernel, double tolerance) {
+    static const float odd_values[] = {NAN, INFINITY, -INFINITY};
+    static uint64_t odd_seed = 1;
+    fv_array inputs[MOST_TENSORS] = {0};
+    fv_output(g, "y", y);
+    assert_ok(fv_graph_status(g));
+    randomize_weights(g, &seed);
+    for (int i = 0; i < fv_graph_input_count(g); i++) inputs[i] = random_input(fv_graph_input(g, i));
+    check_inputs(inputs, kernel, tolerance);
+    const int64_t count = fv_shape_count(&inputs[0].shape);
+    if (inputs[0].dtype == FV_F32 && count) {
+        ((float *)inputs[0].data)[random_below(&odd_seed, count)] = odd_values[random_below(&odd_seed, 3)];
+        check_inputs(inputs, kernel, tolerance);
+    }
+    for (int i = 0; i < fv_graph_input_count(g); i++) unguard(&inputs[i]);
     end_graph();
     start_graph();
 }

@@ -19,7 +19,7 @@ fv_tensor *weights(const fv_shape *shape);
 
 /* Makes `y` an output of `g`, checks the graph on one thread and on three, and starts a new one. Every step must be
  * tuned, and one must have `kernel` in its operator's or its kernel's name; after a "!", none may. Inputs end at an
- * unreadable page. */
+ * unreadable page. It is checked again with a NaN or an infinity in its first input. */
 void check(fv_tensor *y, const char *kernel);
 void check_within(fv_tensor *y, const char *kernel, double tolerance);
 

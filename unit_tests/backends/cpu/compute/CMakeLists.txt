@@ -1,0 +1,2 @@
+fovea_test(cpu_compute)
+target_link_libraries(test_cpu_compute PRIVATE cpu_compute)

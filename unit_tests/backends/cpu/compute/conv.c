@@ -1,0 +1,139 @@
+/* Holds each method of convolution to the plain sum, with any threads and any scratch. The suite `cpu_tuned` holds the
+ * plain sum, and the choice of method, to the reference backend. */
+#include "compute/conv.h"
+#include "support/support.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { THREADS = 3, FENCE = 64 };
+
+static const cpu_conv_method *const winograd[] = {&cpu_conv_winograd4x4, &cpu_conv_winograd2x4, &cpu_conv_winograd2x2,
+                                                  &cpu_conv_winograd1x4};
+static uint64_t seed = 1;
+static cpu_pool *pool;
+
+static void start(void) { cr_assert(pool = cpu_pool_create(THREADS)); }
+static void stop(void) { cpu_pool_destroy(pool); }
+TestSuite(compute_conv, .init = start, .fini = stop);
+
+static int64_t between(int64_t low, int64_t high) { return low + random_below(&seed, high - low + 1); }
+
+static cpu_machine random_machine(int64_t scratch_floats) {
+    static const char *const sets[] = {"portable", "avx2", "avx512", "neon"};
+    const cpu_isa *isa = NULL;
+    while (!isa) isa = cpu_find_isa(sets[between(0, FV_COUNT(sets) - 1)]);
+    return (cpu_machine){isa, pool, between(1, cpu_pool_size(pool)), 1 << between(12, 18), scratch_floats, NULL};
+}
+
+static cpu_conv random_conv(const cpu_conv_method *method) {
+    cpu_conv conv = {.window.batch = between(1, 2), .outputs = between(8, 70), .groups = 1, .sources = (int)between(1, 3)};
+    for (int i = 0; i < conv.sources; i++) conv.inputs += conv.source_channels[i] = i ? between(1, 8) : between(8, 20);
+    cpu_window *w = &conv.window;
+    for (int axis = 0; axis < CPU_AXES; axis++) {
+        const bool transformed = axis && method->edges[axis - 1] > 1, usual = between(0, 2);
+        w->kernel[axis] = transformed ? (usual ? 3 : between(4, 3 + 2 * axis)) : axis ? between(1, 3) : 1 + !usual;
+        w->stride[axis] = transformed ? 1 : between(1, 2);
+        w->dilation[axis] = between(0, 2) ? 1 : between(2, 3);
+        w->output[axis] = between(1, axis ? 7 * axis : 2);
+        const int64_t halo = (w->kernel[axis] - 1) * w->dilation[axis];
+        w->pad[axis] = between(0, halo / 2);
+        w->input[axis] = (w->output[axis] - 1) * w->stride[axis] + halo + 1 - w->pad[axis] - between(0, halo / 2);
+    }
+    return conv;
+}
+
+static float *floats(int64_t count) { return random_array(&seed, FV_F32, FV_SHAPE(count)).data; }
+
+static int64_t output_count(const cpu_conv *conv) { return conv->window.batch * cpu_volume(conv->window.output) * conv->outputs; }
+
+/* Sets one value, or every value from some pixel on, or a few values of each such pixel. */
+static void blemish(const cpu_conv *conv, float *input, float value) {
+    const int64_t pixels = conv->window.batch * cpu_volume(conv->window.input), kind = between(0, 2);
+    const int64_t first = between(0, pixels - 1), end = kind ? pixels : first + 1, channels = conv->source_channels[0];
+    for (int64_t pixel = first; pixel < end; pixel++) {
+        for (int64_t i = 0; i < (kind == 1 ? channels : 1); i++)
+            input[pixel * channels + (kind == 1 ? i : between(0, channels - 1))] = value;
+    }
+}
+
+/* For each output, the sum of the magnitudes of its terms, which bounds the error of a direct sum. */
+static float *bounds_of(const cpu_machine *machine, const cpu_conv *conv, cpu_conv_data data, float *input, float *weights) {
+    for (int64_t i = 0; i < conv->window.batch * cpu_volume(conv->window.input) * conv->inputs; i++) input[i] = fabsf(input[i]);
+    for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] = fabsf(weights[i]);
+    data.output = floats(output_count(conv));
+    data.epilogue = (cpu_epilogue){0};
+    cpu_conv_sum_plainly(machine, conv, &data);
+    return data.output;
+}
+
+/* `conv` is planned. The residual is added in place. */
+static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_value) {
+    const int64_t pixels = conv->window.batch * cpu_volume(conv->window.input), count = output_count(conv);
+    float *input = floats(pixels * conv->inputs), *weights = floats(cpu_conv_weight_count(conv)), *bias = floats(conv->outputs);
+    float *packed = floats(cpu_conv_pack_size(conv)), *scratch = floats(conv->scratch_floats + FENCE);
+    float *got = floats(count), *want = floats(count);
+    const float share = (float)conv->outputs / (float)cpu_conv_weight_count(conv); /* so that no direct sum overflows */
+    for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] *= share;
+    if (odd_value != 0) blemish(conv, input, odd_value);
+    for (int64_t i = 0; i < count; i++) got[i] *= 1e-3F;
+    for (int64_t i = 0; i < conv->outputs; i++) bias[i] *= 1e-3F;
+    for (int64_t i = 0; i < conv->scratch_floats + FENCE; i++) scratch[i] = INFINITY;
+    cpu_conv_data data = {.weights = weights, .packed = packed, .output = want, .scratch = scratch,
+                          .epilogue = {.bias = bias, .residual = got, .function = CPU_LEAKY, .alpha = 0.5F}};
+    for (int64_t i = 0, first = 0; i < conv->sources; first += conv->source_channels[i++]) data.sources[i] = input + first * pixels;
+    cpu_conv_sum_plainly(machine, conv, &data);
+    data.output = got;
+    cpu_conv_pack(machine, conv, weights, packed);
+    cpu_conv_run(machine, conv, &data);
+    float *bounds = bounds_of(machine, conv, data, input, weights);
+    for (int64_t i = 0; i < count; i++) {
+        const bool close = isfinite(want[i]) && fabsf(got[i] - want[i]) <= 1e-4F * bounds[i] + 1e-6F;
+        if (!close && got[i] != want[i] && !(isnan(got[i]) && isnan(want[i])))
+            cr_assert_fail("%s on %s with %g: output %ld is %g, not %g", conv->method->packing, machine->isa->name,
+                           odd_value, (long)i, got[i], want[i]);
+    }
+    for (int64_t i = 0; i < FENCE; i++) cr_assert(scratch[conv->scratch_floats + i] == INFINITY);
+    float *const all[] = {input, weights, bias, packed, scratch, got, want, bounds};
+    for (size_t i = 0; i < FV_COUNT(all); i++) free(all[i]);
+}
+
+static void check_winograd(int rounds, float odd_value) {
+    for (int round = 0; round < rounds;) {
+        const cpu_machine machine = random_machine(between(0, 1) ? INT64_MAX : 1 << between(11, 16));
+        const cpu_conv_method *method = winograd[round % FV_COUNT(winograd)];
+        cpu_conv conv = random_conv(method);
+        cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){method, NULL});
+        if (!conv.method) continue; /* too little scratch */
+        cr_assert(conv.scratch_floats <= machine.scratch_floats);
+        check(&machine, &conv, odd_value);
+        round++;
+    }
+}
+
+Test(compute_conv, every_form_of_winograd) { check_winograd(80, 0); }
+
+Test(compute_conv, odd_values_reach_only_the_outputs_that_read_them) {
+    static const float values[] = {NAN, INFINITY, -INFINITY, -FLT_MAX, 1e9F, -9999, 2000, 500};
+    for (size_t i = 0; i < FV_COUNT(values); i++) check_winograd(i ? 16 : 48, values[i]);
+}
+
+Test(compute_conv, scratch_is_within_the_limit_or_the_least) {
+    for (int round = 0; round < 60; round++) {
+        cpu_machine machine = random_machine(0);
+        cpu_conv conv = random_conv(round % 2 ? &cpu_conv_direct : &cpu_conv_winograd4x4);
+        if (round % 3 == 0) {
+            conv.sources = 1;
+            conv.source_channels[0] = conv.inputs = conv.outputs = between(1, 20);
+            conv.groups = between(0, 1) ? 1 : conv.inputs;
+        }
+        cpu_conv_plan(&machine, &conv);
+        const int64_t least = conv.scratch_floats;
+        cr_assert(least <= (conv.groups > 1 ? 4 : conv.sources > 1 ? 2 * conv.inputs : 16) * cpu_volume(conv.window.kernel) * 4 + 16);
+        machine.scratch_floats = round % 5 ? 1 << between(4, 15) : 0;
+        cpu_conv_plan(&machine, &conv);
+        cr_assert(conv.scratch_floats <= cpu_max(least, machine.scratch_floats));
+        check(&machine, &conv, round % 4 ? 0 : NAN);
+    }
+}

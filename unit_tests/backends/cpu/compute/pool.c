@@ -1,0 +1,52 @@
+#include "compute/loops.h"
+#include "support/support.h"
+
+#include <stdatomic.h>
+
+enum { THREADS = 5, MOST_TASKS = 23 };
+
+typedef struct {
+    int workers;
+    int *runs;
+    atomic_int *busy, *faults;
+} tally;
+
+static void count_run(const void *context, int64_t index, int worker) {
+    const tally *t = context;
+    if (worker >= t->workers || atomic_fetch_add(&t->busy[worker], 1)) atomic_fetch_add(t->faults, 1);
+    t->runs[index]++;
+    for (volatile int64_t wait = index % 3 * 300; wait; wait--) {}
+    atomic_fetch_sub(&t->busy[worker], 1);
+}
+
+Test(compute_pool, each_task_runs_once_on_a_worker_of_its_job) {
+    cpu_pool *pool = cpu_pool_create(THREADS);
+    atomic_int busy[THREADS] = {0}, faults = 0;
+    uint64_t seed = 1;
+    cr_assert(pool);
+    for (int round = 0; round < 5000; round++) {
+        int runs[MOST_TASKS] = {0};
+        const int workers = 1 + (int)random_below(&seed, cpu_pool_size(pool));
+        const int64_t count = random_below(&seed, MOST_TASKS + 1);
+        cpu_pool_run(pool, workers, count, count_run, &(tally){workers, runs, busy, &faults});
+        for (int i = 0; i < MOST_TASKS; i++) faults += runs[i] != (i < count);
+    }
+    cr_assert_eq(faults, 0);
+    cpu_pool_destroy(pool);
+}
+
+Test(compute_pool, a_move_may_overlap) {
+    enum { BYTES = 300001 };
+    static uint8_t bytes[3 * BYTES];
+    const cpu_machine machine = {.isa = cpu_find_isa(NULL), .pool = cpu_pool_create(THREADS), .threads = THREADS};
+    static const int64_t distances[] = {-BYTES, -7, 7, BYTES};
+    for (size_t round = 0; round < FV_COUNT(distances); round++) {
+        for (int i = 0; i < 3 * BYTES; i++) bytes[i] = (uint8_t)(i % 251);
+        cpu_move(&machine, bytes + BYTES, bytes + BYTES + distances[round], BYTES);
+        int64_t wrong = 0;
+        for (int64_t i = 0, first = BYTES + distances[round]; i < (int64_t)sizeof bytes; i++)
+            wrong += bytes[i] != (i >= first && i < first + BYTES ? i - distances[round] : i) % 251;
+        cr_assert_eq(wrong, 0);
+    }
+    cpu_pool_destroy(machine.pool);
+}
