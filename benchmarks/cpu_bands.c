@@ -28,14 +28,18 @@ typedef struct {
     layer layers[MOST_LAYERS];
 } network;
 
-#define CONV(...) {.inputs = __VA_ARGS__}
+#define CONV(...)                                                                                                      \
+    { .inputs = __VA_ARGS__ }
 #define TWICE(...) __VA_ARGS__, __VA_ARGS__
 #define UP(inputs, outputs, kernel, scale, stride) CONV(inputs, outputs, kernel, scale, stride, .transposed = true)
-#define MERGE(channels, scale) CONV(2 * (channels), channels, 3, scale, .sources = 2), CONV(channels, channels, 3, scale)
-#define DILATED(channels, kernel, scale) CONV(channels, channels, kernel, scale), CONV(channels, channels, kernel, scale, 1, 5)
+#define MERGE(channels, scale)                                                                                         \
+    CONV(2 * (channels), channels, 3, scale, .sources = 2), CONV(channels, channels, 3, scale)
+#define DILATED(channels, kernel, scale)                                                                               \
+    CONV(channels, channels, kernel, scale), CONV(channels, channels, kernel, scale, 1, 5)
 #define STAGE(channels, scale) DILATED(channels, 3, scale), DILATED(channels, 7, scale), DILATED(channels, 11, scale)
 #define INVERTED(inputs, wide, outputs, kernel, scale, dilation)                                                       \
-    CONV(inputs, wide, 1, scale), CONV(wide, wide, kernel, scale, 1, dilation, .depthwise = true), CONV(wide, outputs, 1, scale)
+    CONV(inputs, wide, 1, scale), CONV(wide, wide, kernel, scale, 1, dilation, .depthwise = true),                     \
+        CONV(wide, outputs, 1, scale)
 
 /* clang-format off */
 static const network networks[] = {
@@ -149,7 +153,8 @@ static int time_network(const cpu_machine *machine, const network *net, int64_t 
 
 /* For a pixel of the finest layer. */
 static double share_of(const network *net, const step *steps, int i) {
-    return steps[i].seconds / (double)cpu_volume(steps[i].conv.window.output) / pow((double)net->layers[i].scale, net->axes);
+    return steps[i].seconds / (double)cpu_volume(steps[i].conv.window.output) /
+           pow((double)net->layers[i].scale, net->axes);
 }
 
 static double total_of(const network *net, const step *steps, int count) {
@@ -161,9 +166,10 @@ static double total_of(const network *net, const step *steps, int count) {
 static void list_layers(const network *net, const step *whole, const step *band, int count) {
     for (int i = 0; i < count; i++) {
         const cpu_conv *conv = &band[i].conv;
-        printf("%4d > %-4d k%-2d %5.1f%% of the whole, %7.2f ns by %-11s %7.1f us a band by %-11s %5.2f\n", (int)conv->inputs,
-               (int)conv->outputs, (int)conv->window.kernel[2], 100 * share_of(net, whole, i) / total_of(net, whole, count),
-               1e9 * share_of(net, whole, i), whole[i].conv.method->packing, 1e6 * band[i].seconds, conv->method->packing,
+        printf("%4d > %-4d k%-2d %5.1f%% of the whole, %7.2f ns by %-11s %7.1f us a band by %-11s %5.2f\n",
+               (int)conv->inputs, (int)conv->outputs, (int)conv->window.kernel[2],
+               100 * share_of(net, whole, i) / total_of(net, whole, count), 1e9 * share_of(net, whole, i),
+               whole[i].conv.method->packing, 1e6 * band[i].seconds, conv->method->packing,
                share_of(net, band, i) / share_of(net, whole, i));
     }
 }
@@ -182,7 +188,8 @@ static void report(cpu_machine machine, const network *net, int64_t rows, int64_
     }
     for (int strip = 0; !rows && strip < 3; strip++) {
         printf("%7d columns", (int)net->strips[strip]);
-        for (const int64_t *height = heights[net->axes - 1]; height < heights[net->axes - 1] + CPU_AXES + 2 && *height; height++) {
+        for (const int64_t *height = heights[net->axes - 1]; height < heights[net->axes - 1] + CPU_AXES + 2 && *height;
+             height++) {
             time_network(&machine, net, *height, net->strips[strip], band);
             printf(" | %2d: %5.2f", (int)*height, total_of(net, band, count) / total_of(net, whole, count));
         }

@@ -51,7 +51,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
     lowering->types = FLOATS;
     lowering->layout = FV_NHWC;
     lowering->most_spatial_axes = CPU_AXES;
-    lowering->most_sources = MOST_LOWERED_SOURCES;
+    lowering->most_sources = CPU_MOST_SOURCES;
 }
 
 static bool is_quantized_weight(const fv_node *node) {

@@ -11,13 +11,15 @@ static void try_method(const cpu_machine *machine, cpu_conv *conv, const cpu_con
 }
 
 void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_method *const methods[]) {
-    for (conv->method = NULL; *methods && !(conv->method && conv->cycles == 0); methods++) try_method(machine, conv, *methods);
+    for (conv->method = NULL; *methods && !(conv->method && conv->cycles == 0); methods++)
+        try_method(machine, conv, *methods);
 }
 
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
     static const cpu_conv_method *const methods[] = {
-        &cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,      &cpu_conv_direct, &cpu_conv_winograd4x4,
-        &cpu_conv_winograd2x4, &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, NULL};
+        &cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,
+        &cpu_conv_direct,      &cpu_conv_winograd4x4, &cpu_conv_winograd2x4,
+        &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, NULL};
     cpu_conv_choose(machine, conv, methods);
 }
 

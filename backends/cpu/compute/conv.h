@@ -3,7 +3,7 @@
 
 #include "compute/panels.h"
 
-enum { CPU_MOST_SOURCES = 4, CPU_MOST_BOX_TAPS = 96 };
+enum { CPU_MOST_SOURCES = 16, CPU_MOST_BOX_TAPS = 96 };
 
 typedef struct cpu_conv cpu_conv;
 
@@ -25,8 +25,7 @@ typedef struct {
     /* `weights` are [outputs][inputs / groups][kernel...], or [inputs][outputs / groups][kernel...] if transposed. */
     void (*pack)(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed);
     void (*run)(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
-    bool joins_sources; /* whether it takes several as fast as one */
-    int edges[2];       /* the height and width of a tile of Winograd's */
+    int edges[2]; /* the height and width of a tile of Winograd's */
 } cpu_conv_method;
 
 struct cpu_conv {
@@ -44,6 +43,7 @@ struct cpu_conv {
     double cycles;      /* a rough estimate; 0 where the method is the best wherever it applies */
     int64_t threads;    /* that the scratch is for */
     int64_t batch_size; /* pixels, rows or tiles that a worker takes at once */
+    bool joins_sources; /* whether it reads these sources about as fast as one */
     bool cooperative;   /* whether all workers share one batch */
 };
 

@@ -113,4 +113,4 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
                    CPU_DEPTHWISE_PIXELS * weight_floats(machine->isa, conv) * TAP_WORK, convolve_lines, &job);
 }
 
-const cpu_conv_method cpu_conv_depthwise = {"depthwise", plan, pack, run, false, {0}};
+const cpu_conv_method cpu_conv_depthwise = {"depthwise", plan, pack, run, {0}};

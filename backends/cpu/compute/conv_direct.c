@@ -11,6 +11,7 @@ enum {
     MOST_PIXELS = 8 * CPU_TILE_ROWS,
     NARROW_CHANNELS = 16,
     BUNDLED_COLUMNS = 256,
+    LEAST_JOINED_RUN = 32,
     POINTER_CYCLES = 3,
 };
 
@@ -118,7 +119,8 @@ static double part_inside(const cpu_window *w) {
     for (int axis = 0; axis < CPU_AXES; axis++) {
         const int64_t overhang = cpu_tap_position(w, axis, w->output[axis], w->kernel[axis] - 1) - w->input[axis];
         const int64_t outside = cpu_max(w->pad[axis], 0) + cpu_max(overhang, 0);
-        if (axis < 2 || outside > CPU_TILE_ROWS) part *= fmax(1.0 / 3, 1 - (double)outside / 3 / (double)w->output[axis]);
+        if (axis < 2 || outside > CPU_TILE_ROWS)
+            part *= fmax(1.0 / 3, 1 - (double)outside / 3 / (double)w->output[axis]);
     }
     return part;
 }
@@ -141,6 +143,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
     cpu_conv_share_scratch(machine, conv, cpu_conv_is_product(conv) ? 0 : worker_floats(conv));
     conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + conv->inputs;
+    conv->joins_sources = run_length(conv) >= LEAST_JOINED_RUN && conv->outputs > machine->isa->lanes;
     conv->cycles = conv->transposed || !pixels ? 0 : estimate_cycles(machine, conv, pixels);
     return true;
 }
@@ -354,5 +357,5 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
                                 data->packed + blocks.layers * blocks.layer_size});
 }
 
-const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, false, {0}};
-const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, false, {0}};
+const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, {0}};
+const cpu_conv_method cpu_conv_direct = {"direct", plan, pack, run, {0}};

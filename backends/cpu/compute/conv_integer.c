@@ -20,7 +20,8 @@ cpu_integer_conv cpu_integer_conv_plan(const cpu_machine *machine, cpu_window wi
         .window = window, .inputs = groups * cpu_ceil_div(conv.channels, 2), .outputs = outputs, .groups = groups};
     conv.pairs.sources = 1;
     conv.pairs.source_channels[0] = conv.pairs.inputs;
-    const bool transforms = small && inputs <= MOST_TRANSFORMED_CHANNELS && window.kernel[0] == 1 && window.kernel[1] == 3 && window.kernel[2] == 3;
+    const bool transforms = small && inputs <= MOST_TRANSFORMED_CHANNELS && window.kernel[0] == 1 &&
+                            window.kernel[1] == 3 && window.kernel[2] == 3;
     const bool slides = small && inputs == groups && cpu_volume(window.kernel) <= MOST_FLOAT_TAPS;
     const cpu_conv_method *second = slides ? &cpu_conv_depthwise : transforms ? &cpu_conv_winograd2x2 : NULL;
     cpu_conv_choose(machine, &conv.pairs, (const cpu_conv_method *[]){&cpu_conv_direct, second, NULL});
@@ -144,7 +145,7 @@ void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *co
     isa.winograd_input = isa.winograd_input_integers;
     isa.winograd_output = isa.winograd_output_integers;
     of_integers.isa = &isa;
-    cpu_conv_run(
-        &of_integers, &conv->pairs,
-        &(cpu_conv_data){{widened}, NULL, data->packed, data->output, data->scratch, {.integers = &data->requantization}});
+    cpu_conv_run(&of_integers, &conv->pairs,
+                 &(cpu_conv_data){
+                     {widened}, NULL, data->packed, data->output, data->scratch, {.integers = &data->requantization}});
 }

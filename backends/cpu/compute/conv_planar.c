@@ -138,4 +138,4 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
                    &job);
 }
 
-const cpu_conv_method cpu_conv_planar = {"planar", plan, pack, run, false, {0}};
+const cpu_conv_method cpu_conv_planar = {"planar", plan, pack, run, {0}};

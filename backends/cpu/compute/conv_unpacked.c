@@ -95,7 +95,8 @@ static void sum_outputs(outputs *o) {
         o->isa->transpose(o->sums, o->isa->lanes, pixels[0], FILTERS, filters, o->count);
         for (int64_t i = 0; i < o->count; i++) {
             const int64_t offset = cpu_output_pixel(&conv->window, o->lines[i], o->columns[i]) * conv->outputs + first;
-            o->isa->finish(pixels[i], 0, 1, filters, &(cpu_target){o->data->output, offset, first, 0, &o->data->epilogue});
+            o->isa->finish(pixels[i], 0, 1, filters,
+                           &(cpu_target){o->data->output, offset, first, 0, &o->data->epilogue});
         }
     }
 }
@@ -154,13 +155,14 @@ static void sum_pixels(const void *context, int64_t begin, int64_t end, int work
                 if (pixel >= 0) add_terms(job, pixel, index, first, count, sums);
                 index++;
             } while (next_tap(&conv->window, tap));
-            job->isa->finish(sums, 0, 1, count,
-                             &(cpu_target){job->data->output, output * conv->outputs + first, first, 0, &job->data->epilogue});
+            job->isa->finish(
+                sums, 0, 1, count,
+                &(cpu_target){job->data->output, output * conv->outputs + first, first, 0, &job->data->epilogue});
         }
     }
 }
 
 void cpu_conv_sum_plainly(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
-    cpu_for_ranges(machine, conv->window.batch * cpu_volume(conv->window.output), cpu_conv_weight_count(conv) * TERM_WORK,
-                   sum_pixels, &(plain_job){machine->isa, conv, data});
+    cpu_for_ranges(machine, conv->window.batch * cpu_volume(conv->window.output),
+                   cpu_conv_weight_count(conv) * TERM_WORK, sum_pixels, &(plain_job){machine->isa, conv, data});
 }

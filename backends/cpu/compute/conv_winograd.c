@@ -24,8 +24,9 @@ static cpu_tiling tiling_of(const cpu_isa *isa, const cpu_conv *conv) {
     for (int axis = 0; axis < CPU_AXES; axis++) {
         const int edge = axis ? conv->method->edges[axis - 1] : 1, span = edge > 1 ? 3 : 1;
         const int64_t step = w->dilation[axis], extent = w->output[axis];
-        t.axes[axis] = (cpu_tile_axis){edge, edge + span - 1, span, cpu_ceil_div(w->kernel[axis], span),
-                                       extent / step / edge * step + cpu_min(step, extent - extent / step / edge * step * edge)};
+        t.axes[axis] =
+            (cpu_tile_axis){edge, edge + span - 1, span, cpu_ceil_div(w->kernel[axis], span),
+                            extent / step / edge * step + cpu_min(step, extent - extent / step / edge * step * edge)};
         t.positions *= t.axes[axis].size;
         t.slices *= t.axes[axis].groups;
         t.tiles *= t.axes[axis].tiles;
@@ -40,8 +41,9 @@ static bool applies(const cpu_conv *conv) {
     for (int axis = 1; axis < CPU_AXES; axis++) {
         if (conv->method->edges[axis - 1] > 1 && (w->kernel[axis] < 3 || w->stride[axis] != 1)) return false;
     }
-    return !conv->transposed && conv->groups == 1 && conv->inputs >= LEAST_CHANNELS && conv->outputs >= LEAST_CHANNELS &&
-           cpu_volume(w->kernel) <= CPU_MOST_BOX_TAPS && (conv->method->edges[0] == 1 || w->dilation[1] <= MOST_ROW_DILATION);
+    return !conv->transposed && conv->groups == 1 && conv->inputs >= LEAST_CHANNELS &&
+           conv->outputs >= LEAST_CHANNELS && cpu_volume(w->kernel) <= CPU_MOST_BOX_TAPS &&
+           (conv->method->edges[0] == 1 || w->dilation[1] <= MOST_ROW_DILATION);
 }
 
 /* A batch in the transformed domain: its inputs, then or before them its sums, each [positions][tiles][width]. */
@@ -62,7 +64,8 @@ static int64_t batch_floats(const cpu_isa *isa, const cpu_conv *conv, const cpu_
 }
 
 /* The most tiles, up to `wanted`, whose batch fits in `floats`. */
-static int64_t fitting_tiles(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *t, int64_t wanted, int64_t floats) {
+static int64_t fitting_tiles(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *t, int64_t wanted,
+                             int64_t floats) {
     const int64_t most = batch_floats(isa, conv, t, wanted);
     int64_t tiles = most <= floats ? wanted : cpu_min(wanted, wanted * floats / most + 1);
     while (tiles && batch_floats(isa, conv, t, tiles) > floats) tiles--;
@@ -71,7 +74,9 @@ static int64_t fitting_tiles(const cpu_isa *isa, const cpu_conv *conv, const cpu
 
 static double batch_cycles(const cpu_machine *machine, const cpu_conv *conv, const cpu_tiling *t, bool first) {
     const int64_t lanes = machine->isa->lanes, sharers = conv->cooperative ? conv->threads : 1;
-    const int64_t vectors = t->positions * (t->slices * cpu_ceil_div(conv->inputs, lanes) + cpu_ceil_div(conv->outputs, lanes));
+    int64_t vectors = cpu_ceil_div(conv->outputs, lanes) * t->positions;
+    for (int i = 0; i < conv->sources; i++)
+        vectors += cpu_ceil_div(conv->source_channels[i], lanes) * t->positions * t->slices;
     const double tile = TILE_CYCLES + (double)vectors * (conv->cooperative ? SHARED_VECTOR_CYCLES : VECTOR_CYCLES);
     return tile * (double)cpu_ceil_div(conv->batch_size, sharers) +
            cpu_product_cycles(machine, conv->batch_size, t->positions * t->weight_size, sharers, first) +
@@ -82,7 +87,8 @@ static double batch_cycles(const cpu_machine *machine, const cpu_conv *conv, con
 static bool plan_batches(const cpu_machine *machine, cpu_conv *conv, const cpu_tiling *t) {
     const cpu_isa *isa = machine->isa;
     const int64_t teams = conv->cooperative ? 1 : conv->threads, sharers = conv->threads / teams;
-    const int64_t cached = fitting_tiles(isa, conv, t, cpu_min(sharers * MOST_BATCH, MOST_SHARED_BATCH), sharers * machine->cache_floats / 2);
+    const int64_t cached = fitting_tiles(isa, conv, t, cpu_min(sharers * MOST_BATCH, MOST_SHARED_BATCH),
+                                         sharers * machine->cache_floats / 2);
     int64_t size = cpu_max(cached, conv->cooperative ? MOST_BATCH : LEAST_BATCH);
     size = fitting_tiles(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / teams);
     if (!size) return false;
@@ -99,6 +105,7 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     const cpu_tiling t = tiling_of(machine->isa, conv);
     if (!t.tiles || t.slices * t.positions > CPU_MOST_TILE_PIXELS) return false;
     conv->packed_floats = t.positions * t.weight_size + conv->inputs;
+    conv->joins_sources = true;
     cpu_conv trial = *conv;
     bool found = false;
     for (int cooperative = 0; cooperative <= (machine->threads > 1); cooperative++) {
@@ -146,10 +153,13 @@ static void pack_panels(const void *context, int64_t begin, int64_t end, int wor
     float filters[CPU_MOST_BOX_TAPS * CPU_WIDEST_PANEL];
     (void)worker;
     for (int64_t column = begin * panel; column < end * panel; column += panel) {
-        const int64_t columns = cpu_min(panel, job->conv->outputs - column), width = cpu_round_up(columns, job->isa->lanes);
-        cpu_winograd_tile tile = {t->axes[1].edge, t->axes[2].edge, columns, job->packed + column * t->depth, t->weight_size, 1};
+        const int64_t columns = cpu_min(panel, job->conv->outputs - column),
+                      width = cpu_round_up(columns, job->isa->lanes);
+        cpu_winograd_tile tile = {
+            t->axes[1].edge, t->axes[2].edge, columns, job->packed + column * t->depth, t->weight_size, 1};
         for (int64_t k = 0; k < inputs; k++, tile.values += width) {
-            job->isa->transpose(job->weights + (column * inputs + k) * taps, inputs * taps, filters, columns, columns, taps);
+            job->isa->transpose(job->weights + (column * inputs + k) * taps, inputs * taps, filters, columns, columns,
+                                taps);
             pack_slices(job, filters, tile, inputs * width);
         }
     }
@@ -158,8 +168,9 @@ static void pack_panels(const void *context, int64_t begin, int64_t end, int wor
 static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
     const cpu_isa *isa = machine->isa;
     const cpu_tiling t = tiling_of(isa, conv);
-    cpu_for_ranges(machine, cpu_ceil_div(conv->outputs, isa->panel), isa->panel * t.depth * t.positions * TRANSFORM_WORK,
-                   pack_panels, &(packing){isa, conv, t, weights, packed});
+    cpu_for_ranges(machine, cpu_ceil_div(conv->outputs, isa->panel),
+                   isa->panel * t.depth * t.positions * TRANSFORM_WORK, pack_panels,
+                   &(packing){isa, conv, t, weights, packed});
     memset(packed + t.positions * t.weight_size, 0, (size_t)conv->inputs * sizeof *packed);
 }
 
@@ -197,7 +208,8 @@ static cpu_lookahead multiply_block(const batch *b, cpu_block block, cpu_lookahe
         .left = b->inputs + block.layer * from.stride + block.row * from.width,
         .left_stride = from.width,
         .panels = b->all.data->packed + block.layer * t->weight_size + block.column * t->depth,
-        .target = {b->sums, block.layer * to.stride + block.row * to.width + block.column, block.column, to.width, &nothing},
+        .target = {b->sums, block.layer * to.stride + block.row * to.width + block.column, block.column, to.width,
+                   &nothing},
         .next_panels = panels,
         .next_data = data,
     };
@@ -271,7 +283,8 @@ static void convolve_batch(const void *context, int64_t index, int worker) {
     const cpu_lookahead successor = cpu_follow_trail(b.machine, &b.blocks, cpu_block_at(&b.blocks, 0), packed, worker);
     for (int64_t i = 0, span = 0; i < b.blocks.count; i++) {
         const cpu_block block = cpu_block_at(&b.blocks, i);
-        const cpu_lookahead next = last && i + 1 == b.blocks.count ? successor : cpu_next_panels(&b.blocks, block, packed);
+        const cpu_lookahead next =
+            last && i + 1 == b.blocks.count ? successor : cpu_next_panels(&b.blocks, block, packed);
         spans[span] = multiply_block(&b, block, next, spans[span]);
         if (span < count && spans[span].next >= spans[span].end) span++;
     }
@@ -308,5 +321,6 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
 }
 
 #define DEFINE_METHOD(height, width)                                                                                   \
-    const cpu_conv_method cpu_conv_winograd##height##x##width = {"winograd" #height "x" #width, plan, pack, run, true, {height, width}};
+    const cpu_conv_method cpu_conv_winograd##height##x##width = {                                                      \
+        "winograd" #height "x" #width, plan, pack, run, {height, width}};
 CPU_WINOGRAD_FORMS(DEFINE_METHOD)

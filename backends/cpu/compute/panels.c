@@ -133,8 +133,8 @@ static cpu_lookahead *successor(cpu_trail *trail, const float *panels) {
     return &trail->successors[(uint64_t)(uintptr_t)panels * 0x9E3779B97F4A7C15U >> (64 - CPU_TRAIL_BITS)];
 }
 
-cpu_lookahead cpu_follow_trail(const cpu_machine *machine, const cpu_blocks *blocks, cpu_block block, const float *panels,
-                               int worker) {
+cpu_lookahead cpu_follow_trail(const cpu_machine *machine, const cpu_blocks *blocks, cpu_block block,
+                               const float *panels, int worker) {
     if (!machine->trails) return (cpu_lookahead){0};
     cpu_trail *trail = &machine->trails[worker];
     if (trail->panels != panels) {

@@ -18,7 +18,9 @@ bool cpu_separable_plan(const cpu_machine *machine, cpu_separable *chain) {
     const cpu_conv *expand = &chain->stages[CPU_EXPAND], *filter = &chain->stages[CPU_FILTER],
                    *project = &chain->stages[CPU_PROJECT];
     const cpu_window *w = &filter->window;
-    static const cpu_conv_method *const filters[] = {&cpu_conv_depthwise, NULL}, *const products[] = {&cpu_conv_narrow, &cpu_conv_direct, NULL};
+    static const cpu_conv_method *const filters[] = {&cpu_conv_depthwise, NULL}, *const products[] = {&cpu_conv_narrow,
+                                                                                                      &cpu_conv_direct,
+                                                                                                      NULL};
     int64_t own = 0;
     for (cpu_conv *stage = chain->stages; stage < chain->stages + CPU_STAGES; stage++) {
         if (!stage->outputs) continue;

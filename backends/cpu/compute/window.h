@@ -41,7 +41,8 @@ static inline int64_t cpu_line_start(const cpu_window *w, cpu_line line) {
 
 /* Likewise for the row that a row of taps reads for the output `line`. */
 static inline int64_t cpu_input_line(const cpu_window *w, cpu_line line, int64_t tap_z, int64_t tap_y) {
-    return cpu_line_start(w, (cpu_line){line.image, cpu_tap_position(w, 0, line.z, tap_z), cpu_tap_position(w, 1, line.y, tap_y)});
+    return cpu_line_start(
+        w, (cpu_line){line.image, cpu_tap_position(w, 0, line.z, tap_z), cpu_tap_position(w, 1, line.y, tap_y)});
 }
 
 static inline int64_t cpu_output_pixel(const cpu_window *w, cpu_line line, int64_t x) {

@@ -30,7 +30,7 @@ static int64_t first_output(const cpu_tiles *all, int axis, int64_t tile, int64_
 cpu_box cpu_tile_box(const cpu_tiles *all, int64_t tile) {
     const cpu_tile_axis *axes = all->tiling.axes;
     const int64_t row = tile / axes[2].tiles, plane = row / axes[1].tiles;
-    cpu_box box = {.line = {plane / axes[0].tiles, plane % axes[0].tiles}};
+    cpu_box box = {.line = {plane / axes[0].tiles, plane % axes[0].tiles, 0}};
     box.line.y = first_output(all, 1, row % axes[1].tiles, &box.height);
     box.x = first_output(all, 2, tile % axes[2].tiles, &box.width);
     return box;
@@ -94,13 +94,14 @@ static int64_t probe_place(cpu_tile_axis axis, int64_t count, bool last) {
 static float least_energy(const patch *p, const cpu_box *box, float scale) {
     const cpu_tile_axis *axes = p->all->tiling.axes;
     /* The middle slice has no missing tap. */
-    const int64_t slice = (axes[0].groups / 2 * axes[1].groups + (axes[1].groups - 1) / 2) * axes[2].groups +
-                          (axes[2].groups - 1) / 2;
+    const int64_t slice =
+        (axes[0].groups / 2 * axes[1].groups + (axes[1].groups - 1) / 2) * axes[2].groups + (axes[2].groups - 1) / 2;
     const int64_t *pixels = p->pixels + slice * p->all->tiling.positions;
     int64_t probes[CPU_PROBES];
     float energies[CPU_PROBES], least = NAN;
     for (int i = 0; i < CPU_PROBES; i++)
-        probes[i] = pixels[probe_place(axes[1], box->height, i / 2) * axes[2].size + probe_place(axes[2], box->width, i % 2)];
+        probes[i] =
+            pixels[probe_place(axes[1], box->height, i / 2) * axes[2].size + probe_place(axes[2], box->width, i % 2)];
     measure(p->all, probes, scale, energies);
     for (int i = 0; i < CPU_PROBES; i++) {
         const float energy = energies[i] == 0 ? 1 : energies[i];
@@ -163,8 +164,9 @@ void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, cpu_tile_care car
     const int64_t line = w->dilation[1] * w->output[2] * conv->outputs;
     const cpu_target target = {all->data->output, cpu_output_pixel(w, box->line, box->x) * conv->outputs, 0,
                                w->dilation[2] * conv->outputs, &all->data->epilogue};
-    const cpu_winograd_tile tile = {all->tiling.axes[1].edge, all->tiling.axes[2].edge, conv->outputs, sums, stride,
-                                    care.shrunk ? 1 / SHRINKING : 1};
+    const cpu_winograd_tile tile = {
+        all->tiling.axes[1].edge,       all->tiling.axes[2].edge, conv->outputs, sums, stride,
+        care.shrunk ? 1 / SHRINKING : 1};
     all->isa->winograd_output(&tile, box->height, box->width, line, &target);
     for (int64_t i = 0; care.lost >> i; i++) {
         const int64_t y = i / CPU_WIDEST_EDGE, x = i % CPU_WIDEST_EDGE;

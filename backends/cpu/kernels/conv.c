@@ -14,8 +14,7 @@ typedef struct {
 
 static void fill(const fv_call *call, void *user, void *packed) {
     const filters *weights = user;
-    cpu_conv_pack(cpu_machine_of(call), weights->conv, fv_input_data(fv_call_node(call), weights->port),
-                                packed);
+    cpu_conv_pack(cpu_machine_of(call), weights->conv, fv_input_data(fv_call_node(call), weights->port), packed);
 }
 
 static fv_text packing_key(const cpu_conv *conv) {
@@ -43,7 +42,9 @@ static fv_status prepare_filters(fv_call *call, filters *weights, int64_t *scrat
 /* With the two forms of the weights set. */
 static cpu_conv_data data_with(const fv_call *call, const filters *weights, cpu_epilogue epilogue) {
     if (weights->packed)
-        return (cpu_conv_data){.weights = fv_input_data(fv_call_node(call), weights->port), .packed = weights->packed, .epilogue = epilogue};
+        return (cpu_conv_data){.weights = fv_input_data(fv_call_node(call), weights->port),
+                               .packed = weights->packed,
+                               .epilogue = epilogue};
     float *packed = (float *)fv_call_scratch(call) + weights->scratch_offset;
     cpu_conv_pack(cpu_machine_of(call), weights->conv, fv_call_input(call, weights->port), packed);
     return (cpu_conv_data){.weights = fv_call_input(call, weights->port), .packed = packed, .epilogue = epilogue};
@@ -76,7 +77,8 @@ static fv_status run_conv(const fv_call *call) {
     cpu_conv_data data = data_with(call, &state->weights, cpu_epilogue_of(call, &attrs->epilogue));
     data.output = fv_call_output(call, 0);
     data.scratch = fv_call_scratch(call);
-    for (int i = 0; i < state->conv.sources; i++) data.sources[i] = fv_call_input(call, i ? FV_FUSED_MORE + i - 1 : FV_FUSED_X);
+    for (int i = 0; i < state->conv.sources; i++)
+        data.sources[i] = fv_call_input(call, i ? FV_FUSED_MORE + i - 1 : FV_FUSED_X);
     cpu_conv_run(cpu_machine_of(call), &state->conv, &data);
     return FV_OK;
 }

@@ -151,6 +151,6 @@ static fv_status pad(const fv_call *call) {
     return FV_OK;
 }
 
-CPU_KERNELS(copy, {.op = "fused.Copy", .run = copy_bytes}, {.op = "Transpose", .run = transpose}, {.op = "Slice", .run = slice}, {.op = "Expand", .run = expand},
-            {.op = "Concat", .run = concat}, {.op = "Split", .run = split},
-            {.op = "Pad", .supports = supports_pad, .run = pad});
+CPU_KERNELS(copy, {.op = "fused.Copy", .run = copy_bytes}, {.op = "Transpose", .run = transpose},
+            {.op = "Slice", .run = slice}, {.op = "Expand", .run = expand}, {.op = "Concat", .run = concat},
+            {.op = "Split", .run = split}, {.op = "Pad", .supports = supports_pad, .run = pad});

@@ -52,7 +52,7 @@ static int count_sources(const fv_node *conv) { return 1 + (int)fv_max(fv_node_i
 
 /* A builder: the convolution's whole input. */
 static fv_tensor *joined_input(const fv_node *conv) {
-    fv_tensor *sources[MOST_LOWERED_SOURCES] = {fv_node_input(conv, FV_FUSED_X)};
+    fv_tensor *sources[CPU_MOST_SOURCES] = {fv_node_input(conv, FV_FUSED_X)};
     const int count = count_sources(conv);
     for (int i = 1; i < count; i++) sources[i] = fv_node_input(conv, FV_FUSED_MORE + i - 1);
     return count == 1 ? sources[0] : fv_concat(fv_node_graph(conv), -1, count, sources);
@@ -60,11 +60,9 @@ static fv_tensor *joined_input(const fv_node *conv) {
 
 static fv_tensor *join_sources(const cpu_machine *machine, const fv_node *node) {
     if (count_sources(node) == 1) return NULL;
-    if (count_sources(node) <= CPU_MOST_SOURCES) {
-        cpu_conv conv = cpu_conv_of_node(node);
-        cpu_conv_plan(machine, &conv);
-        if (conv.method->joins_sources) return NULL;
-    }
+    cpu_conv conv = cpu_conv_of_node(node);
+    cpu_conv_plan(machine, &conv);
+    if (conv.joins_sources) return NULL;
     fv_tensor *inputs[FV_FUSED_MORE] = {joined_input(node)};
     for (int i = FV_FUSED_WEIGHTS; i < FV_FUSED_MORE; i++) inputs[i] = fv_node_input(node, i);
     return fv_apply_like(fv_node_graph(node), node, NULL, FV_FUSED_MORE, inputs);

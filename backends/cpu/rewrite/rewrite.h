@@ -5,9 +5,6 @@
 
 #include <fovea/lower.h>
 
-/* A convolution with more than CPU_MOST_SOURCES joins them band by band, so that no joined rows are carried. */
-enum { MOST_LOWERED_SOURCES = 16 };
-
 /* cpu.Separable, whose stages are cpu_separable's. */
 enum {
     GROUP_X,
@@ -37,7 +34,7 @@ cpu_stage cpu_stage_of(const fv_node *conv);
 const cpu_stage *cpu_stages_of(const fv_node *group);
 /* Not yet planned. */
 cpu_conv cpu_conv_of(const cpu_stage *stage);
-/* The same for a fused.Conv or a fused.ConvTranspose with at most CPU_MOST_SOURCES sources. */
+/* The same for a fused.Conv or a fused.ConvTranspose. */
 cpu_conv cpu_conv_of_node(const fv_node *node);
 
 extern const fv_operator_type cpu_separable_type;

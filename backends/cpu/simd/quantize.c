@@ -46,7 +46,8 @@ void SIMD(quantize)(const float *x, int64_t count, cpu_encoding encoding, uint8_
     for (int64_t i = 0; i < count; i += LANES) {
         vector value = load_some(x + i, count - i) / encoding.scale;
         /* A NaN becomes 0, as in a cast. */
-        store_some_bytes(y + i, round_to_byte(value, encoding.zero, low, low + UINT8_MAX) & (value == value), count - i);
+        store_some_bytes(y + i, round_to_byte(value, encoding.zero, low, low + UINT8_MAX) & (magnitude(value) >= 0),
+                         count - i);
     }
 }
 

@@ -59,11 +59,12 @@ TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
 
 TEMPLATE int size_of(int edge) { return edge == 1 ? 1 : edge + 2; }
 
-TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, int64_t count, float scale, int64_t ahead,
-                       vector *energies, vector *out) {
+TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, int64_t count, float scale,
+                       int64_t ahead, vector *energies, vector *out) {
     vector in[LARGEST];
     EACH(x, width + 2) in[x] = in_register(load_some(pixels[x] + channel, count));
-    if (ahead) EACH(x, width) __builtin_prefetch((const char *)((uintptr_t)(pixels[x + 2] + channel) + (uintptr_t)ahead));
+    if (ahead)
+        EACH(x, width) __builtin_prefetch((const char *)((uintptr_t)(pixels[x + 2] + channel) + (uintptr_t)ahead));
     if (__builtin_expect(scale != 1, 0)) EACH(x, width + 2) in[x] *= scale;
     EACH(x, width + 2) energies[x % CHAINS] = multiply_add(in[x], in[x], energies[x % CHAINS]);
     transform_input(width, in, out);

@@ -5,7 +5,8 @@ enum { EDGE = 2, SIZE = 4, CHUNK = 64 /* channels that are requantised together 
 
 typedef int16_t shorts __attribute__((vector_size(sizeof(vector))));
 
-float SIMD(winograd_input_integers)(const cpu_winograd_tile *shared, const float *const *pixels, int64_t slices, int64_t step) {
+float SIMD(winograd_input_integers)(const cpu_winograd_tile *shared, const float *const *pixels, int64_t slices,
+                                    int64_t step) {
     const cpu_winograd_tile tile = *shared;
     (void)slices, (void)step;
     for (int64_t pair = 0; pair < tile.channels; pair += LANES) {

@@ -28,7 +28,8 @@ static cpu_machine random_machine(int64_t scratch_floats) {
 }
 
 static cpu_conv random_conv(const cpu_conv_method *method) {
-    cpu_conv conv = {.window.batch = between(1, 2), .outputs = between(8, 70), .groups = 1, .sources = (int)between(1, 3)};
+    cpu_conv conv = {
+        .window.batch = between(1, 2), .outputs = between(8, 70), .groups = 1, .sources = (int)between(1, 3)};
     for (int i = 0; i < conv.sources; i++) conv.inputs += conv.source_channels[i] = i ? between(1, 8) : between(8, 20);
     cpu_window *w = &conv.window;
     for (int axis = 0; axis < CPU_AXES; axis++) {
@@ -46,7 +47,9 @@ static cpu_conv random_conv(const cpu_conv_method *method) {
 
 static float *floats(int64_t count) { return random_array(&seed, FV_F32, FV_SHAPE(count)).data; }
 
-static int64_t output_count(const cpu_conv *conv) { return conv->window.batch * cpu_volume(conv->window.output) * conv->outputs; }
+static int64_t output_count(const cpu_conv *conv) {
+    return conv->window.batch * cpu_volume(conv->window.output) * conv->outputs;
+}
 
 /* Sets one value, or every value from some pixel on, or a few values of each such pixel. */
 static void blemish(const cpu_conv *conv, float *input, float value) {
@@ -59,8 +62,10 @@ static void blemish(const cpu_conv *conv, float *input, float value) {
 }
 
 /* For each output, the sum of the magnitudes of its terms, which bounds the error of a direct sum. */
-static float *bounds_of(const cpu_machine *machine, const cpu_conv *conv, cpu_conv_data data, float *input, float *weights) {
-    for (int64_t i = 0; i < conv->window.batch * cpu_volume(conv->window.input) * conv->inputs; i++) input[i] = fabsf(input[i]);
+static float *bounds_of(const cpu_machine *machine, const cpu_conv *conv, cpu_conv_data data, float *input,
+                        float *weights) {
+    for (int64_t i = 0; i < conv->window.batch * cpu_volume(conv->window.input) * conv->inputs; i++)
+        input[i] = fabsf(input[i]);
     for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] = fabsf(weights[i]);
     data.output = floats(output_count(conv));
     data.epilogue = (cpu_epilogue){0};
@@ -71,7 +76,8 @@ static float *bounds_of(const cpu_machine *machine, const cpu_conv *conv, cpu_co
 /* `conv` is planned. The residual is added in place. */
 static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_value) {
     const int64_t pixels = conv->window.batch * cpu_volume(conv->window.input), count = output_count(conv);
-    float *input = floats(pixels * conv->inputs), *weights = floats(cpu_conv_weight_count(conv)), *bias = floats(conv->outputs);
+    float *input = floats(pixels * conv->inputs), *weights = floats(cpu_conv_weight_count(conv)),
+          *bias = floats(conv->outputs);
     float *packed = floats(cpu_conv_pack_size(conv)), *scratch = floats(conv->scratch_floats + FENCE);
     float *got = floats(count), *want = floats(count);
     const float share = (float)conv->outputs / (float)cpu_conv_weight_count(conv); /* so that no direct sum overflows */
@@ -80,9 +86,13 @@ static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_va
     for (int64_t i = 0; i < count; i++) got[i] *= 1e-3F;
     for (int64_t i = 0; i < conv->outputs; i++) bias[i] *= 1e-3F;
     for (int64_t i = 0; i < conv->scratch_floats + FENCE; i++) scratch[i] = INFINITY;
-    cpu_conv_data data = {.weights = weights, .packed = packed, .output = want, .scratch = scratch,
+    cpu_conv_data data = {.weights = weights,
+                          .packed = packed,
+                          .output = want,
+                          .scratch = scratch,
                           .epilogue = {.bias = bias, .residual = got, .function = CPU_LEAKY, .alpha = 0.5F}};
-    for (int64_t i = 0, first = 0; i < conv->sources; first += conv->source_channels[i++]) data.sources[i] = input + first * pixels;
+    for (int64_t i = 0, first = 0; i < conv->sources; first += conv->source_channels[i++])
+        data.sources[i] = input + first * pixels;
     cpu_conv_sum_plainly(machine, conv, &data);
     data.output = got;
     cpu_conv_pack(machine, conv, weights, packed);
@@ -130,7 +140,11 @@ Test(compute_conv, scratch_is_within_the_limit_or_the_least) {
         }
         cpu_conv_plan(&machine, &conv);
         const int64_t least = conv.scratch_floats;
-        cr_assert(least <= (conv.groups > 1 ? 4 : conv.sources > 1 ? 2 * conv.inputs : 16) * cpu_volume(conv.window.kernel) * 4 + 16);
+        cr_assert(least <= (conv.groups > 1    ? 4
+                            : conv.sources > 1 ? 2 * conv.inputs
+                                               : 16) *
+                                   cpu_volume(conv.window.kernel) * 4 +
+                               16);
         machine.scratch_floats = round % 5 ? 1 << between(4, 15) : 0;
         cpu_conv_plan(&machine, &conv);
         cr_assert(conv.scratch_floats <= cpu_max(least, machine.scratch_floats));

@@ -15,7 +15,8 @@ static void count_run(const void *context, int64_t index, int worker) {
     const tally *t = context;
     if (worker >= t->workers || atomic_fetch_add(&t->busy[worker], 1)) atomic_fetch_add(t->faults, 1);
     t->runs[index]++;
-    for (volatile int64_t wait = index % 3 * 300; wait; wait--) {}
+    for (volatile int64_t wait = index % 3 * 300; wait; wait--) {
+    }
     atomic_fetch_sub(&t->busy[worker], 1);
 }
 

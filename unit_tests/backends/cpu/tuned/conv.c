@@ -157,19 +157,27 @@ Test(tuned_conv, winograd) {
     check(fv_conv(g, input(FV_SHAPE(1, 48, 150)), 60,
                   FV_ATTRS(conv, .kernel_shape = FV_INTS(11), .dilations = FV_INTS(3), .pads = FV_INTS(15, 15))),
           "winograd1x4");
-    check(fv_conv(g, input(FV_SHAPE(1, 16, 16, 16)), 20,
-                  FV_ATTRS(conv, .kernel_shape = FV_INTS(5, 5), .dilations = FV_INTS(2, 2), .pads = FV_INTS(4, 4, 4, 4))),
-          "winograd4x4");
+    check(
+        fv_conv(g, input(FV_SHAPE(1, 16, 16, 16)), 20,
+                FV_ATTRS(conv, .kernel_shape = FV_INTS(5, 5), .dilations = FV_INTS(2, 2), .pads = FV_INTS(4, 4, 4, 4))),
+        "winograd4x4");
 }
 
 Test(tuned_conv, concatenated_sources) {
     for (int round = 0; round < 4; round++) {
         fv_tensor *parts[3];
         for (int i = 0; i < 3; i++)
-            parts[i] =
-                fv_conv(g, input(FV_SHAPE(1, 2, 12, 16)), between(9, 18), FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
+            parts[i] = fv_conv(g, input(FV_SHAPE(1, 2, 12, 16)), between(9, 18),
+                               FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1)));
         check(with_epilogue(conv3x3(fv_concat(g, 1, 3, parts), between(30, 40)), round), "!Concat");
     }
+}
+
+Test(tuned_conv, wide_sources_of_a_pointwise_convolution) {
+    const fv_conv_attrs *pointwise = FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1));
+    fv_tensor *parts[5];
+    for (int i = 0; i < 5; i++) parts[i] = fv_conv(g, input(FV_SHAPE(1, 2, 5, 7)), 32 * between(1, 2), pointwise);
+    check(fv_conv(g, fv_concat(g, 1, 5, parts), 20, pointwise), "!Concat");
 }
 
 Test(tuned_conv, separable_blocks) {
@@ -203,7 +211,8 @@ Test(tuned_conv, a_weight_that_is_not_finite_does_not_meet_the_padding) {
         fv_tensor *x = input(&w.shape), *filters = fv_constant(g, NULL, &values);
         free(values.data);
         check(round % 5 ? fv_conv_with(g, x, filters, NULL, FV_ATTRS(conv, WINDOW(w, axes), .group = groups))
-                        : fv_conv_transpose_with(g, x, filters, NULL, FV_ATTRS(conv_transpose, WINDOW(w, axes), .group = groups)),
+                        : fv_conv_transpose_with(g, x, filters, NULL,
+                                                 FV_ATTRS(conv_transpose, WINDOW(w, axes), .group = groups)),
               "fused.Conv");
     }
 }
