@@ -4,11 +4,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS compute/*.c kernels/*.c reference/*.
 fovea_plugin(cpu plugin.c machine/machine.c ${sources})
 target_include_directories(fovea_cpu PRIVATE .)
 
+target_include_directories(fovea_cpu PRIVATE ../common/pool)
 if(FOVEA_THREADS)
-  target_sources(fovea_cpu PRIVATE machine/pool.c)
+  target_sources(fovea_cpu PRIVATE ../common/pool/pool.c)
   target_link_libraries(fovea_cpu PRIVATE Threads::Threads)
 else()
-  target_sources(fovea_cpu PRIVATE machine/pool_serial.c)
+  target_sources(fovea_cpu PRIVATE ../common/pool/pool_serial.c)
 endif()
 
 if(FOVEA_CPUINFO AND NOT CMAKE_CROSSCOMPILING)

@@ -58,7 +58,7 @@ void opencl_close_lanes(opencl_device *device);
 /* The lane's queue, for work that the next ticket will cover. */
 fv_status opencl_take_queue(opencl_device *device, gpu_lane lane, cl_command_queue *queue);
 
-/* ---- pipeline.c; a pipeline is a cl_program ---- */
+/* ---- pipeline.c; a pipeline is a cl_kernel ---- */
 
 /* The sources that the build embeds; the list ends with a NULL name. */
 typedef struct opencl_source {

@@ -28,14 +28,14 @@ static void describe(opencl_device *device, fv_device_limits *limits) {
     gpu_device *gpu = &device->gpu;
     gpu->units = (int32_t)fv_max(1, (int64_t)opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS));
     gpu->shared_bytes = (int64_t)opencl_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
-    gpu->most_groups = INT32_MAX;
+    gpu->alignment = sizeof(cl_float4);
     gpu->software = device->listed->type & CL_DEVICE_TYPE_CPU;
+    gpu->integrated = !gpu->software && opencl_number(id, CL_DEVICE_HOST_UNIFIED_MEMORY);
 
     /* The driver and the display keep some of the memory. */
     limits->capacity = opencl_number(id, CL_DEVICE_GLOBAL_MEM_SIZE) / 8 * 7;
     limits->largest_buffer = opencl_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     limits->largest_tensor = limits->largest_buffer < GPU_LARGEST_TENSOR ? limits->largest_buffer : GPU_LARGEST_TENSOR;
-    limits->alignment = GPU_ALIGNMENT;
 
     const int gpu_lanes = device->listed->nvidia_capability ? NVIDIA_LANES : OTHER_GPU_LANES;
     limits->flops = 1e6 * (double)opencl_number(id, CL_DEVICE_MAX_CLOCK_FREQUENCY) * gpu->units *
@@ -43,9 +43,9 @@ static void describe(opencl_device *device, fv_device_limits *limits) {
 }
 
 static fv_status start(opencl_device *device, const fv_device_request *request, fv_device_limits *limits) {
-    static const gpu_driver driver = {opencl_build,      opencl_destroy_pipeline, opencl_launch, opencl_allocate,
+    static const gpu_driver driver = {opencl_build,      opencl_destroy_pipeline, opencl_allocate,
                                       opencl_deallocate, opencl_transfer,         opencl_copy};
-    device->gpu = (gpu_device){&driver, request->precision, request->profile};
+    device->gpu = (gpu_device){&driver, request->precision, request->profile, request->threads};
     device->listed = opencl_listed_device(request->device);
     const char *missing = missing_feature(device->listed, request->precision);
     if (missing) return fv_fail(FV_ERROR_UNSUPPORTED, "the OpenCL device '%s' lacks %s", device->listed->name, missing);

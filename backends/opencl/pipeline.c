@@ -96,11 +96,13 @@ fv_status opencl_build(gpu_device *gpu, const gpu_program *program, void **pipel
         FV_TRY(compile(device, program->kernel, options, &built));
         store_cached(built, key);
     }
-    *pipeline = built;
-    return FV_OK;
+    cl_int error = CL_SUCCESS;
+    *pipeline = clCreateKernel(built, "run", &error);
+    clReleaseProgram(built);
+    return opencl_check(error, "create a kernel");
 }
 
 void opencl_destroy_pipeline(gpu_device *gpu, void *pipeline) {
     (void)gpu;
-    clReleaseProgram(pipeline);
+    clReleaseKernel(pipeline);
 }

@@ -50,10 +50,19 @@ typedef struct vulkan_job {
     uint64_t ticket;
     uint64_t number;          /* in its lane, from 1 */
     VkCommandBuffer commands; /* of a copy */
-    vulkan_block *staging;
+    const vulkan_block *staging;
     void *target; /* of a download that waits in `staging` */
     uint64_t target_bytes;
 } vulkan_job;
+
+enum { STAGING_DEPTH = 8 };
+
+/* Host memory through which the transfers of one direction pass in turn, a piece to a block. */
+typedef struct vulkan_staging {
+    vulkan_block *blocks[STAGING_DEPTH];
+    uint64_t tickets[STAGING_DEPTH]; /* of their last jobs */
+    unsigned used;
+} vulkan_staging;
 
 /* Lanes share a queue where the device has none that only copies. */
 typedef struct vulkan_lane {
@@ -72,14 +81,16 @@ typedef struct vulkan_device {
     VkPhysicalDeviceMemoryProperties memory;
     VkDevice handle;
     uint32_t timestamp_bits;
+    uint32_t most_groups; /* on each axis of a grid; at least 65535 */
 
     VkDescriptorSetLayout set_layout;
     VkPipelineLayout pipeline_layout;
 
     vulkan_block *open_block; /* from which small buffers are cut */
     vulkan_block *pinned;
-    vulkan_buffer fault; /* in host memory */
-    void *placeholder;   /* the buffer in empty slots */
+    vulkan_buffer fault;       /* in host memory */
+    void *placeholder;         /* the buffer in empty slots */
+    vulkan_staging staging[2]; /* for downloads and for uploads */
     uint64_t largest_block, staging_bytes;
     uint32_t blocks;
 
@@ -139,8 +150,20 @@ fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lan
 fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job);
 /* Submits that job, with commands that start with a barrier. `relay` may be NULL. */
 fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay);
-/* Before freeing what jobs may use. The next wait reports a failure. */
+/* Waits for the jobs up to that ticket, and delivers their downloads. The next wait reports a failure. */
+void vulkan_finish_jobs(vulkan_device *device, uint64_t last);
+/* Before freeing what jobs may use. */
 void vulkan_drain(vulkan_device *device);
+
+/* ---- order.c ---- */
+
+/* A launch's place in a recording. Those of one level share no memory that any of them writes. */
+typedef struct vulkan_place {
+    uint32_t level, launch;
+} vulkan_place;
+
+/* Gives the launches an order with few levels, and so few barriers. With `by_step`, no level mixes steps. */
+void vulkan_order_launches(const gpu_sequence *sequence, bool by_step, vulkan_place places[]);
 
 /* ---- pipeline.c ---- */
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_FAMILIES = 16, LEAST_STAGING = 64 << 10, MOST_STAGING = 2 << 20 };
+enum { MOST_FAMILIES = 16, LEAST_STAGING = 4 << 10, MOST_STAGING = 2 << 20 };
 
 /* The first family that can do all of `wanted` and nothing of `unwanted`, or `count`. */
 static uint32_t find_family(const VkQueueFamilyProperties families[], uint32_t count, VkQueueFlags wanted,
@@ -61,20 +61,21 @@ static fv_status create_device(vulkan_device *device) {
     return FV_OK;
 }
 
-/* All the lanes' staging together stays under a tenth of the budget. */
-static uint64_t staging_bytes(uint64_t budget) {
-    const int64_t share = budget ? (int64_t)(budget / 256) : MOST_STAGING;
-    return (uint64_t)fv_max(LEAST_STAGING, fv_min(share & -LEAST_STAGING, MOST_STAGING));
+/* The staging of both directions takes a sixteenth of the host's budget, and none of the device's. */
+static void size_staging(vulkan_device *device, uint64_t budget, fv_device_limits *limits) {
+    const int64_t share = budget ? (int64_t)(budget / 16 / 2 / STAGING_DEPTH) : MOST_STAGING;
+    device->staging_bytes = (uint64_t)fv_max(LEAST_STAGING, fv_min(share & -LEAST_STAGING, MOST_STAGING));
+    limits->host_overhead = device->staging_bytes * 2 * STAGING_DEPTH;
 }
 
 static fv_status start(vulkan_device *device, const fv_device_request *request, fv_device_limits *limits) {
-    static const gpu_driver driver = {vulkan_build,      vulkan_destroy_pipeline, vulkan_launch, vulkan_allocate,
+    static const gpu_driver driver = {vulkan_build,      vulkan_destroy_pipeline, vulkan_allocate,
                                       vulkan_deallocate, vulkan_transfer,         vulkan_copy};
-    device->gpu = (gpu_device){&driver, request->precision, request->profile};
+    device->gpu = (gpu_device){&driver, request->precision, request->profile, request->threads};
     device->physical = vulkan_physical_device(request->device);
     FV_TRY(vulkan_inspect(device, limits));
     gpu_set_limits(&device->gpu, request, limits);
-    device->staging_bytes = staging_bytes(request->memory);
+    size_staging(device, request->host_memory, limits);
     FV_TRY(choose_queues(device));
     FV_TRY(create_device(device));
     FV_TRY(vulkan_create_layouts(device));

@@ -123,8 +123,7 @@ static void state_limits(vulkan_device *device, const offer *offered, fv_device_
     limits->capacity = capacity(device, offered);
     limits->largest_buffer = lesser(device->largest_block, 2 * GPU_LARGEST_TENSOR);
     limits->largest_tensor = lesser(range & -(uint64_t)GPU_ALIGNMENT, GPU_LARGEST_TENSOR);
-    limits->alignment = GPU_ALIGNMENT;
-    limits->flops = device->gpu.software ? 5e9 : 2e11 * device->gpu.units;
+    limits->flops = device->gpu.software ? 5e9 : (device->gpu.integrated ? 2e10 : 2e11) * device->gpu.units;
 }
 
 static fv_status refuse(const vulkan_device *device, const char *missing) {
@@ -144,8 +143,10 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits) {
     const uint32_t *groups = stated->maxComputeWorkGroupCount;
     gpu->units = count_units(device, &offered);
     gpu->shared_bytes = stated->maxComputeSharedMemorySize;
-    gpu->most_groups = (uint32_t)lesser(groups[0], lesser(groups[1], groups[2]));
+    device->most_groups = (uint32_t)lesser(groups[0], lesser(groups[1], groups[2]));
     gpu->software = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    gpu->integrated = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+    gpu->alignment = (uint64_t)fv_max((int64_t)stated->minStorageBufferOffsetAlignment, sizeof(float[4]));
     state_limits(device, &offered, limits);
     if (gpu->precision != FV_FP16 || !can_use_matrices(&offered)) return FV_OK;
     return vulkan_has_half_product(device->physical, &gpu->cooperative);

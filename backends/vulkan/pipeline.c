@@ -84,6 +84,7 @@ static VkResult specialise(const vulkan_device *device, const loaded_shader *sha
         .requiredSubgroupSize = MATRIX_SUBGROUP};
     const VkComputePipelineCreateInfo info = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, shader->has_matrices ? &subgroup : NULL,
                   shader->has_matrices ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
                   VK_SHADER_STAGE_COMPUTE_BIT, shader->module, "main", &constants},

@@ -1,7 +1,6 @@
 /* Jobs on their lanes, and the tickets by which the core waits for them. */
 #include "backend.h"
 
-#include <string.h>
 #include <time.h>
 
 /* Waking a thread takes as long as a small run, so a wait polls this long before it sleeps. */
@@ -35,8 +34,8 @@ fv_status vulkan_open_lanes(vulkan_device *device) {
 void vulkan_close_lanes(vulkan_device *device) {
     vulkan_drain(device);
     vkDeviceWaitIdle(device->handle);
+    for (int i = 0; i < 2 * STAGING_DEPTH; i++) vulkan_release_block(device, device->staging[i % 2].blocks[i / 2]);
     for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++) {
-        for (int i = 0; i < LANE_DEPTH; i++) vulkan_release_block(device, lane->jobs[i].staging);
         vkDestroySemaphore(device->handle, lane->finished, NULL);
         vkDestroyCommandPool(device->handle, lane->pool, NULL);
     }
@@ -86,16 +85,17 @@ static vulkan_job *find_job(vulkan_device *device, uint64_t last, bool latest, c
 }
 
 /* In order, since downloads may share their targets. */
-static void finish_jobs(vulkan_device *device, uint64_t last) {
+void vulkan_finish_jobs(vulkan_device *device, uint64_t last) {
     const vulkan_lane *lane = NULL;
     for (vulkan_job *job = find_job(device, last, false, &lane); job; job = find_job(device, last, false, &lane)) {
         if (!device->lost && !await_job(device, lane, job)) lose(device);
-        if (!device->lost && job->target) memcpy(job->target, job->staging->mapped, job->target_bytes);
+        if (!device->lost && job->target)
+            gpu_copy_on_host(&device->gpu, job->target, job->staging->mapped, job->target_bytes);
         job->ticket = 0;
     }
 }
 
-void vulkan_drain(vulkan_device *device) { finish_jobs(device, device->ticket); }
+void vulkan_drain(vulkan_device *device) { vulkan_finish_jobs(device, device->ticket); }
 
 fv_status vulkan_mark(void *context, uint64_t *ticket) {
     *ticket = ((vulkan_device *)context)->ticket;
@@ -104,7 +104,7 @@ fv_status vulkan_mark(void *context, uint64_t *ticket) {
 
 fv_status vulkan_wait(void *context, uint64_t ticket) {
     vulkan_device *device = context;
-    finish_jobs(device, ticket);
+    vulkan_finish_jobs(device, ticket);
     if (ticket == device->ticket) device->gpu.running = false;
     FV_TRY(check_lost(device));
     volatile int32_t *fault = (volatile int32_t *)device->fault.block->mapped;
@@ -119,7 +119,7 @@ static vulkan_job *next_job(vulkan_lane *lane) { return &lane->jobs[lane->submit
 
 fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job) {
     *job = next_job(lane);
-    finish_jobs(device, (*job)->ticket);
+    vulkan_finish_jobs(device, (*job)->ticket);
     (*job)->target = NULL;
     return check_lost(device);
 }

@@ -1,7 +1,8 @@
 /* Copies within the device, and to and from the host. */
 #include "backend.h"
 
-#include <string.h>
+/* Some tenths of a second on the slowest bus, and so far from any watchdog. */
+enum { LARGEST_COPY = 64 << 20 };
 
 /* A copy is fenced on both sides, so that a run need wait only for the runs before it. */
 static void fence_copy(VkCommandBuffer commands, VkPipelineStageFlags later_stages, VkAccessFlags later_accesses) {
@@ -25,22 +26,34 @@ static fv_status record_copy(VkCommandBuffer commands, VkDescriptorBufferInfo ta
 fv_status vulkan_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay) {
     vulkan_device *device = (vulkan_device *)gpu;
     vulkan_lane *lane = &device->lanes[GPU_COMPUTE_LANE];
-    vulkan_job *job = NULL;
-    FV_TRY(vulkan_take_job(device, lane, &job));
-    FV_TRY(record_copy(job->commands, vulkan_locate(target), vulkan_locate(source)));
-    return vulkan_submit(device, lane, job->commands, relay);
+    for (uint64_t done = 0; done < source->size; done += LARGEST_COPY) {
+        const uint64_t bytes = (uint64_t)fv_min((int64_t)(source->size - done), LARGEST_COPY);
+        const fv_memory from = {source->buffer, source->offset + done, bytes};
+        const fv_memory to = {target->buffer, target->offset + done, bytes};
+        vulkan_job *job = NULL;
+        FV_TRY(vulkan_take_job(device, lane, &job));
+        FV_TRY(record_copy(job->commands, vulkan_locate(&to), vulkan_locate(&from)));
+        FV_TRY(vulkan_submit(device, lane, job->commands, relay));
+    }
+    return FV_OK;
 }
 
 /* Gives the job staging memory for its piece; the first size is often the only one. */
 static fv_status stage(vulkan_device *device, vulkan_job *job, const gpu_transfer *piece) {
+    vulkan_staging *staging = &device->staging[piece->upload];
+    const unsigned turn = staging->used++ % STAGING_DEPTH;
+    vulkan_block **block = &staging->blocks[turn];
     const uint64_t bytes = piece->memory.size;
-    if (!job->staging || job->staging->size < bytes) {
-        const uint64_t size = job->staging ? device->staging_bytes : bytes;
-        vulkan_release_block(device, job->staging);
-        job->staging = NULL;
-        FV_TRY(vulkan_create_block(device, size, true, &job->staging));
+    vulkan_finish_jobs(device, staging->tickets[turn]);
+    if (!*block || (*block)->size < bytes) {
+        const uint64_t size = *block ? device->staging_bytes : bytes;
+        vulkan_release_block(device, *block);
+        *block = NULL;
+        FV_TRY(vulkan_create_block(device, size, true, block));
     }
-    if (piece->upload) memcpy(job->staging->mapped, piece->host, bytes);
+    staging->tickets[turn] = device->ticket + 1;
+    if (piece->upload) gpu_copy_on_host(&device->gpu, (*block)->mapped, piece->host, bytes);
+    job->staging = *block;
     job->target = piece->upload ? NULL : piece->host;
     job->target_bytes = bytes;
     return FV_OK;
@@ -63,7 +76,7 @@ fv_status vulkan_transfer(gpu_device *gpu, const gpu_transfer *transfer) {
     vulkan_device *device = (vulkan_device *)gpu;
     const uint64_t bytes = transfer->memory.size;
     const vulkan_block *pinned = vulkan_find_pinned(device, transfer->host, bytes);
-    const uint64_t step = pinned ? bytes : device->staging_bytes;
+    const uint64_t step = pinned ? LARGEST_COPY : device->staging_bytes;
     for (uint64_t done = 0; done < bytes; done += step) {
         gpu_transfer piece = *transfer;
         piece.host = (char *)transfer->host + done;

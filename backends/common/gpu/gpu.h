@@ -5,11 +5,14 @@
 
 #include <fovea/plugin.h>
 
-enum { GPU_CONSTANTS = 16, GPU_BUFFERS = 8, GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
+enum { GPU_CONSTANTS = 24, GPU_BUFFERS = 8, GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
 /* No workgroup has more threads, and every device must hold one that has so many. */
 enum { GPU_THREADS = 256, GPU_LEAST_SHARED_BYTES = 16 << 10 };
 /* Of the offsets in buffers: the most that Vulkan may ask for. */
 enum { GPU_ALIGNMENT = 256 };
+
+/* The unit of a dispatch's `work` is one arithmetic operation. A turn of a loop that waits for memory costs about: */
+enum { GPU_TURN_WORK = 64 };
 
 /* Kernels index with 32 bits, so no backend states a larger `largest_tensor`. */
 #define GPU_LARGEST_TENSOR ((uint64_t)1 << 30)
@@ -30,12 +33,28 @@ typedef struct gpu_program {
 
 /* A dispatch with its memory known. */
 typedef struct gpu_launch {
-    void *pipeline;
+    struct gpu_pipeline *pipeline;
     fv_memory buffers[GPU_BUFFERS]; /* `buffer` is NULL in a slot that the kernel will not touch */
     uint32_t written;               /* a bit for each slot that it may write */
+    uint32_t in_part;               /* and for each that is as in gpu_buffer */
     uint32_t grid[3];               /* workgroups, none 0 */
-    const void *params;             /* GPU_PARAMS_BYTES, zero past the kernel's struct */
+    bool flat;                      /* as in gpu_grid, and then only grid[0] is not 1 */
+    uint32_t step;                  /* its call, among those recorded together */
+    float seconds;                  /* a rough estimate */
+    int32_t params[GPU_PARAMS_BYTES / sizeof(int32_t)];
 } gpu_launch;
+
+/* Each launch must see all that earlier ones wrote. */
+typedef struct gpu_sequence {
+    gpu_launch *launches;
+    size_t count, capacity;
+    size_t steps;
+    bool may_fault;
+} gpu_sequence;
+
+/* What the backend's `build` gave. */
+void *gpu_pipeline_handle(const struct gpu_pipeline *pipeline);
+int32_t gpu_pipeline_threads(const struct gpu_pipeline *pipeline);
 
 /* The work of one lane takes effect in order. Runs, and all else that touches the core's buffers, use the first. */
 typedef enum gpu_lane { GPU_COMPUTE_LANE, GPU_UPLOAD_LANE, GPU_DOWNLOAD_LANE, GPU_LANES } gpu_lane;
@@ -61,10 +80,9 @@ typedef struct gpu_transfer {
 typedef struct gpu_device gpu_device;
 
 typedef struct gpu_driver {
+    /* Called from several threads at once. */
     fv_status (*build)(gpu_device *device, const gpu_program *program, void **pipeline);
     void (*destroy_pipeline)(gpu_device *device, void *pipeline);
-    /* Within the backend's `record`. A launch sees all that earlier ones wrote. */
-    fv_status (*launch)(gpu_device *device, void *recording, const gpu_launch *launch);
     /* As in fv_backend, but queued work may still use a buffer that is freed. */
     fv_status (*allocate)(void *context, uint64_t bytes, void **buffer);
     void (*deallocate)(void *context, void *buffer);
@@ -79,10 +97,12 @@ struct gpu_device {
     const gpu_driver *driver;
     fv_precision precision;
     bool profile;
+    int32_t threads;      /* of the host, as in fv_device_request */
     bool software;        /* it runs on the host's cores, where compiling costs more than a poor tile shape */
+    bool integrated;      /* it is a GPU that shares the host's memory */
     bool cooperative;     /* it has cooperative matrices */
     int32_t units;        /* multiprocessors, or an estimate */
-    uint32_t most_groups; /* on each axis of a grid; at least 65535 */
+    uint64_t alignment;   /* of the offset at which a buffer is bound; at least a vector's */
     int64_t shared_bytes; /* of a workgroup; at least GPU_LEAST_SHARED_BYTES */
     fv_memory fault;      /* an int, 0 until a kernel meets bad data; `wait` then clears it and returns gpu_fault() */
 
@@ -90,10 +110,12 @@ struct gpu_device {
 
     /* This library's. */
     uint64_t largest_tensor, largest_relay;
+    double flops;
     bool streaming; /* the last upload came while a run was queued */
     gpu_relay relays[GPU_RELAYS];
     unsigned relayed[2]; /* downloads and uploads so far */
-    struct gpu_built *built;
+    struct gpu_pipeline *pipelines;
+    struct cpu_pool *pool; /* made at first need */
 };
 
 /* A backend NAME defines these, for fv_backend and gpu_driver. */
@@ -114,7 +136,6 @@ struct gpu_device {
     fv_status name##_timings(void *context, void *recording, double milliseconds[]);                                   \
     fv_status name##_build(gpu_device *gpu, const gpu_program *program, void **pipeline);                              \
     void name##_destroy_pipeline(gpu_device *gpu, void *pipeline);                                                     \
-    fv_status name##_launch(gpu_device *gpu, void *recording, const gpu_launch *launch);                               \
     fv_status name##_transfer(gpu_device *gpu, const gpu_transfer *transfer);                                          \
     fv_status name##_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay)
 
@@ -128,11 +149,15 @@ struct gpu_device {
 
 /* From a plugin's entry point: registers the backend, with the hooks that it leaves out and with every operator. */
 fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend);
-/* From `open`, once the limits are known. */
+/* From `open`, once the device's sizes and `flops` are known: states the other limits. */
 void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_device_limits *limits);
+/* From `record`: the launches of those steps, with their pipelines built. The caller frees `launches`. */
+fv_status gpu_list_launches(gpu_device *device, fv_call *const calls[], size_t count, gpu_sequence *sequence);
+/* memcpy(), on several threads where that pays. */
+void gpu_copy_on_host(gpu_device *device, void *target, const void *source, size_t bytes);
 /* The failure for a value of gpu_device.fault. */
 fv_status gpu_fault(int32_t code);
-/* From `close`: destroys the pipelines and the relays. */
+/* From `close`: destroys the pipelines, the relays and the threads. */
 void gpu_release(gpu_device *device);
 
 /* ---- The cache on disk ----
@@ -167,11 +192,14 @@ typedef struct gpu_buffer {
     int index;
     fv_memory memory;
     bool written;
+    bool in_part; /* the step's dispatches write different elements of it, and so need no order */
 } gpu_buffer;
 
 /* An omitted input and an unused output give an empty slot. */
 #define GPU_INPUT(port) ((gpu_buffer){.source = GPU_FROM_INPUT, .index = (port)})
 #define GPU_OUTPUT(port) ((gpu_buffer){.source = GPU_FROM_OUTPUT, .index = (port), .written = true})
+#define GPU_PART_OF_OUTPUT(port)                                                                                       \
+    ((gpu_buffer){.source = GPU_FROM_OUTPUT, .index = (port), .written = true, .in_part = true})
 #define GPU_PACK(pack) ((gpu_buffer){.source = GPU_FROM_PACK, .memory = (pack)})
 #define GPU_FAULT ((gpu_buffer){.source = GPU_FROM_FAULT, .written = true})
 #define GPU_NONE ((gpu_buffer){.source = GPU_UNUSED})
@@ -187,6 +215,7 @@ typedef struct gpu_dispatch {
     gpu_grid grid;
     const void *params;
     size_t params_bytes;
+    int64_t work;    /* roughly, of one thread in one launch; 0 for a kernel without loops */
     int64_t repeats; /* launches after the first, each with the first int of the parameters one higher */
 } gpu_dispatch;
 
@@ -200,6 +229,9 @@ int32_t gpu_variant(const fv_call *call);
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch);
 /* A new part of the step's scratch, readable and writable. */
 fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer);
+/* Readies a dispatch whose threads need `turns` turns of their loops, and take `each` of them in a launch: sets its
+ * repeats and its work, and where there are several launches gives `slot` the bytes that they hand on. */
+fv_status gpu_spread_turns(fv_call *call, int64_t turns, int64_t each, int slot, int64_t bytes, gpu_dispatch *dispatch);
 /* Constants that the host made, shared by every step that makes the same. */
 fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer);
 /* Names the variant for profiles. */

@@ -3,8 +3,9 @@
 #define FOVEA_GPU_INTERNAL_H
 
 #include "gpu.h"
+#include "pool.h"
 
-/* ---- oversize.c: a part of `rewrite` ---- */
+/* ---- rewrite/oversize.c: before lowering ---- */
 
 fv_status gpu_split_oversize(void *device, fv_graph *graph);
 
@@ -14,11 +15,32 @@ fv_status gpu_step_prepare(fv_call *call);
 fv_status gpu_step_record(const fv_call *call);
 void gpu_step_release(void *context, void *state);
 
+/* ---- sequence.c: for a kernel's `run` ---- */
+
+/* Appends a launch, of which all but the pipeline, the step and the time is filled in. */
+fv_status gpu_launch_program(const fv_call *call, const gpu_program *program, int64_t work, const gpu_launch *launch);
+/* The whole kernel of fused.Copy, which reads nothing of its node. */
+fv_status gpu_record_copy(const fv_call *call);
+
+/* ---- pipelines.c ---- */
+
+/* The device's one entry for that program, which may not be built yet. */
+fv_status gpu_find_pipeline(gpu_device *device, const gpu_program *program, struct gpu_pipeline **pipeline);
+fv_status gpu_build_pipelines(gpu_device *device, const gpu_sequence *sequence);
+void gpu_release_pipelines(gpu_device *device);
+
+/* ---- device.c ---- */
+
+/* Runs numbered tasks on up to `workers` of the host's threads, or on the caller's if no more can be had. */
+void gpu_run_on_host(gpu_device *device, int workers, int64_t count, cpu_task *task, const void *context);
+
 /* ---- transfer.c ---- */
 
 fv_status gpu_upload(void *context, const fv_memory *target, const void *source);
 fv_status gpu_download(void *context, const fv_memory *source, void *target);
 fv_status gpu_copy_memory(void *context, const fv_memory *target, const fv_memory *source);
+/* Returns how much of the budget the relays may take. */
+uint64_t gpu_size_relays(gpu_device *device, const fv_device_request *request, uint64_t capacity);
 void gpu_release_relays(gpu_device *device);
 
 #endif

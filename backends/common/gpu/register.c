@@ -11,10 +11,12 @@ static const gpu_operator *const tables[] = {
 #undef GPU_TABLE
     NULL};
 
+/* The entry that has a `supports` for the node, if any does. */
 static const gpu_operator *find_operator(const fv_node *node) {
     for (size_t i = 0; tables[i]; i++)
         for (const gpu_operator *entry = tables[i]; entry->op; entry++)
-            if (fv_node_is(node, entry->op) && (!entry->types || entry->types & FV_TYPE(fv_input_dtype(node, 0))))
+            if (entry->supports && (!entry->types || entry->types & FV_TYPE(fv_input_dtype(node, 0))) &&
+                fv_operator_type_find(entry->op) == fv_node_type(node))
                 return entry;
     return NULL;
 }
@@ -30,7 +32,7 @@ static fv_status supports(const fv_node *node) {
             FV_TRY(check_type(fv_input_dtype(node, i)));
     for (int i = 0; i < fv_node_output_count(node); i++) FV_TRY(check_type(fv_output_dtype(node, i)));
     const gpu_operator *entry = find_operator(node);
-    return entry && entry->supports ? entry->supports(node) : FV_OK;
+    return entry ? entry->supports(node) : FV_OK;
 }
 
 static fv_status rewrite(void *context, fv_graph *graph) {
@@ -70,5 +72,6 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     FV_TRY(fv_register_backend(registrar, &whole));
     FV_TRY(gpu_register_recurrence(registrar));
     for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));
-    return FV_OK;
+    return fv_register_kernel(registrar,
+                              FV_KERNEL(.backend = backend->name, .op = "fused.Copy", .run = gpu_record_copy));
 }

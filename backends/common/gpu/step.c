@@ -1,22 +1,11 @@
 /* Steps: the dispatches that an operator prepared, and their recording. */
 #include "internal.h"
 
-#include "kernels/dialect.h"
-
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
-typedef struct gpu_built {
-    gpu_program program;
-    void *pipeline;
-    UT_hash_handle hh;
-} gpu_built;
 
 typedef struct kept_dispatch {
     gpu_dispatch dispatch;
@@ -27,6 +16,7 @@ typedef struct kept_dispatch {
 typedef struct gpu_step {
     kept_dispatch *first, *last;
     uint64_t scratch_bytes;
+    bool sizing; /* then it keeps no dispatch, and its packs have no memory */
     char label[64];
 } gpu_step;
 
@@ -42,15 +32,14 @@ gpu_grid gpu_flat_grid(int64_t groups) { return (gpu_grid){groups, 1, 1, true}; 
 
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch) {
     const gpu_grid *grid = &dispatch->grid;
-    if (grid->x == 0 || grid->y == 0 || grid->z == 0) return FV_OK;
+    gpu_step *step = fv_call_state(call);
+    if (step->sizing || grid->x == 0 || grid->y == 0 || grid->z == 0) return FV_OK;
     FV_REQUIRE(dispatch->params_bytes <= GPU_PARAMS_BYTES, "kernel '%s' has %zu bytes of parameters, but %d fit",
                dispatch->program.kernel, dispatch->params_bytes, GPU_PARAMS_BYTES);
     kept_dispatch *kept = calloc(1, sizeof *kept);
     if (!kept) return fv_out_of_memory();
     kept->dispatch = *dispatch;
     memcpy(kept->params, dispatch->params, dispatch->params_bytes);
-
-    gpu_step *step = fv_call_state(call);
     *(step->last ? &step->last->next : &step->first) = kept;
     step->last = kept;
     return FV_OK;
@@ -62,6 +51,13 @@ fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer) {
     *buffer = (gpu_buffer){GPU_FROM_SCRATCH, .memory = {.offset = step->scratch_bytes, .size = size}, .written = true};
     if (__builtin_add_overflow(step->scratch_bytes, size, &step->scratch_bytes)) return fv_out_of_memory();
     return FV_OK;
+}
+
+fv_status gpu_spread_turns(fv_call *call, int64_t turns, int64_t each, int slot, int64_t bytes,
+                           gpu_dispatch *dispatch) {
+    dispatch->work = fv_min(turns, each) * GPU_TURN_WORK;
+    dispatch->repeats = fv_max(fv_ceil_div(turns, each) - 1, 0);
+    return dispatch->repeats ? gpu_scratch(call, bytes, &dispatch->buffers[slot]) : FV_OK;
 }
 
 typedef struct table_content {
@@ -102,8 +98,9 @@ static bool has_work(const fv_node *node) {
 fv_status gpu_step_prepare(fv_call *call) {
     const gpu_operator *entry = operator_of(call);
     if (!entry->prepare) return fv_fail(FV_ERROR_UNSUPPORTED, "it has no form that the device runs");
-    const gpu_step *step = fv_call_create_state(call, sizeof *step);
+    gpu_step *step = fv_call_create_state(call, sizeof *step);
     if (!step) return fv_out_of_memory();
+    step->sizing = fv_call_is_sizing(call);
     if (has_work(fv_call_node(call))) FV_TRY(entry->prepare(call));
     if (step->scratch_bytes) fv_call_reserve_scratch(call, step->scratch_bytes);
     return FV_OK;
@@ -116,39 +113,6 @@ void gpu_step_release(void *context, void *state) {
         kept_dispatch *kept = step->first;
         step->first = kept->next;
         free(kept);
-    }
-}
-
-/* ---- Pipelines ---- */
-
-static fv_status find_pipeline(gpu_device *device, const gpu_program *program, void **pipeline) {
-    gpu_built *built = NULL;
-    HASH_FIND(hh, device->built, program, sizeof *program, built);
-    if (built) {
-        *pipeline = built->pipeline;
-        return FV_OK;
-    }
-    FV_TRY(device->driver->build(device, program, pipeline));
-    built = malloc(sizeof *built);
-    if (built) {
-        *built = (gpu_built){.program = *program, .pipeline = *pipeline};
-        HASH_ADD(hh, device->built, program, sizeof *program, built);
-        if (built->hh.tbl) return FV_OK;
-    }
-    free(built);
-    device->driver->destroy_pipeline(device, *pipeline);
-    return fv_out_of_memory();
-}
-
-void gpu_release(gpu_device *device) {
-    gpu_release_relays(device);
-    gpu_built *built = device->built;
-    HASH_CLEAR(hh, device->built);
-    while (built) {
-        gpu_built *next = built->hh.next;
-        device->driver->destroy_pipeline(device, built->pipeline);
-        free(built);
-        built = next;
     }
 }
 
@@ -172,40 +136,27 @@ static fv_memory locate(const fv_call *call, const gpu_buffer *buffer) {
     }
 }
 
-static fv_status record_dispatch(const fv_call *call, kept_dispatch kept) {
-    gpu_device *device = fv_call_context(call);
-    gpu_grid *grid = &kept.dispatch.grid;
-    if (grid->flat) {
-        grid->y = fv_ceil_div(grid->x, device->most_groups);
-        grid->x = fv_ceil_div(grid->x, grid->y);
-    }
-    if (fv_max(grid->x, fv_max(grid->y, grid->z)) > device->most_groups)
-        return fv_fail(FV_ERROR_UNSUPPORTED, "kernel '%s' needs more than the device's %u workgroups on an axis",
-                       kept.dispatch.program.kernel, device->most_groups);
-
-    gpu_launch launch = {.grid = {(uint32_t)grid->x, (uint32_t)grid->y, (uint32_t)grid->z}, .params = kept.params};
+static fv_status record_dispatch(const fv_call *call, const kept_dispatch *kept) {
+    const gpu_dispatch *dispatch = &kept->dispatch;
+    const gpu_grid *grid = &dispatch->grid;
+    gpu_launch launch = {.grid = {(uint32_t)grid->x, (uint32_t)grid->y, (uint32_t)grid->z}, .flat = grid->flat};
+    memcpy(launch.params, kept->params, sizeof launch.params);
     for (unsigned slot = 0; slot < GPU_BUFFERS; slot++) {
-        const fv_memory memory = locate(call, &kept.dispatch.buffers[slot]);
+        const fv_memory memory = locate(call, &dispatch->buffers[slot]);
         if (!memory.buffer || memory.size == 0) continue;
         launch.buffers[slot] = memory;
-        launch.written |= (uint32_t)kept.dispatch.buffers[slot].written << slot;
+        launch.written |= (uint32_t)dispatch->buffers[slot].written << slot;
+        launch.in_part |= (uint32_t)dispatch->buffers[slot].in_part << slot;
     }
-    FV_TRY(find_pipeline(device, &kept.dispatch.program, &launch.pipeline));
-    for (int64_t i = 0; i <= kept.dispatch.repeats; i++) {
-        if (i > 0) kept.params[0]++;
-        FV_TRY(device->driver->launch(device, fv_call_recording(call), &launch));
+    for (int64_t i = 0; i <= dispatch->repeats; i++) {
+        if (i > 0) launch.params[0]++;
+        FV_TRY(gpu_launch_program(call, &dispatch->program, dispatch->work, &launch));
     }
     return FV_OK;
 }
 
 fv_status gpu_step_record(const fv_call *call) {
     const gpu_step *step = fv_call_state(call);
-    for (const kept_dispatch *kept = step->first; kept; kept = kept->next) FV_TRY(record_dispatch(call, *kept));
+    for (const kept_dispatch *kept = step->first; kept; kept = kept->next) FV_TRY(record_dispatch(call, kept));
     return FV_OK;
-}
-
-fv_status gpu_fault(int32_t code) {
-    return fv_fail(FV_ERROR_INVALID, "%s",
-                   code == FAULT_INDEX ? "Gather: an index is out of range"
-                                       : "an entry of sequence_lens is negative or longer than the sequence");
 }

@@ -7,12 +7,10 @@ enum { LEAST_RELAYED = 256 << 10, MOST_RELAYED = 128 << 20 };
 /* Of the budget for one relay, so that all take at most an eighth. */
 enum { BUDGET_SHARE = 8 * GPU_RELAYS };
 
-void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_device_limits *limits) {
-    const uint64_t room = request->memory && request->memory < limits->capacity ? request->memory : limits->capacity;
+uint64_t gpu_size_relays(gpu_device *device, const fv_device_request *request, uint64_t capacity) {
+    const uint64_t room = request->memory && request->memory < capacity ? request->memory : capacity;
     device->largest_relay = (uint64_t)fv_min((int64_t)(room / BUDGET_SHARE), MOST_RELAYED);
-    if (request->memory && device->largest_relay >= LEAST_RELAYED)
-        limits->overhead = GPU_RELAYS * device->largest_relay;
-    device->largest_tensor = limits->largest_tensor;
+    return request->memory && device->largest_relay >= LEAST_RELAYED ? GPU_RELAYS * device->largest_relay : 0;
 }
 
 /* Gives the transfer the next relay of its direction, if that can help. */

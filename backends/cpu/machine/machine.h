@@ -1,7 +1,7 @@
 /* What the compute layer knows of the processor that it runs on. */
 #pragma once
 
-#include "machine/pool.h"
+#include "pool.h"
 #include "simd/routines.h"
 
 enum { CPU_TRAIL_BITS = 8 };

@@ -116,8 +116,9 @@ typedef struct fv_device_request {
     int32_t device;
     int32_t threads; /* 0 for the default */
     fv_precision precision;
-    uint32_t profile; /* whether `timings` will be called */
-    uint64_t memory;  /* the user's budget for this device; 0 for none */
+    uint32_t profile;     /* whether `timings` will be called */
+    uint64_t memory;      /* the user's budget for this device; 0 for none */
+    uint64_t host_memory; /* and for the host */
 } fv_device_request;
 
 enum {
@@ -137,6 +138,7 @@ typedef struct fv_device_limits {
     double bandwidth;   /* roughly, in bytes a second, at which kernels read and write their memory */
     double latency;     /* roughly, in seconds, what a step takes beyond its arithmetic and its traffic */
     uint64_t flags;
+    uint64_t host_overhead; /* bytes of the host's budget that the backend keeps for its transfers */
 } fv_device_limits;
 
 /* Of the backends that declare a role, the first to be registered has it. */

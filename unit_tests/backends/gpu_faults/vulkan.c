@@ -24,7 +24,31 @@ CREATION_WRAP(VkPipelineLayoutCreateInfo, vkCreatePipelineLayout, VkPipelineLayo
 CREATION_WRAP(VkSemaphoreCreateInfo, vkCreateSemaphore, VkSemaphore)
 CREATION_WRAP(VkShaderModuleCreateInfo, vkCreateShaderModule, VkShaderModule)
 
+static long submissions, barriers, workgroups, most_workgroups; /* the last two, of one command buffer */
+
+WRAP(VkResult, vkEndCommandBuffer, (VkCommandBuffer commands)) {
+    most_workgroups = fv_max(most_workgroups, workgroups);
+    workgroups = 0;
+    return REAL(vkEndCommandBuffer)(commands);
+}
+
+WRAP(void, vkCmdDispatchBase,
+     (VkCommandBuffer commands, uint32_t left, uint32_t top, uint32_t front, uint32_t x, uint32_t y, uint32_t z)) {
+    workgroups += (long)x * y * z;
+    REAL(vkCmdDispatchBase)(commands, left, top, front, x, y, z);
+}
+
+WRAP(void, vkCmdPipelineBarrier,
+     (VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineStageFlags after, VkDependencyFlags flags,
+      uint32_t count, const VkMemoryBarrier *memory, uint32_t buffer_count, const VkBufferMemoryBarrier *buffers,
+      uint32_t image_count, const VkImageMemoryBarrier *images)) {
+    barriers += after == VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+    REAL(vkCmdPipelineBarrier)
+    (commands, before, after, flags, count, memory, buffer_count, buffers, image_count, images);
+}
+
 WRAP(VkResult, vkQueueSubmit, (VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence)) {
+    submissions++;
     if (strikes(DEVICE_MEMORY)) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     return strikes(DEVICE_LOSS) ? VK_ERROR_DEVICE_LOST : REAL(vkQueueSubmit)(queue, count, infos, fence);
 }
@@ -59,6 +83,43 @@ Test(limits, weights_past_the_binding_range_still_run, .init = add_faulty_backen
     binding_range = 64 << 10;
     assert_matches_reference(g, FV_OPTIONS(.backend = "faulty"), 1e-5);
     fv_graph_destroy(g);
+}
+
+Test(submissions, cut_a_long_dispatch_on_a_slow_device, .init = add_faulty_backend) {
+    enum { OUTPUTS = 25600, TAPS = 800 };
+    if (!strstr(fv_backend_device_name("faulty", 0), "llvmpipe")) cr_skip_test("the device may be fast");
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, OUTPUTS + TAPS - 1));
+    fv_output(g, "y", fv_average_pool(g, x, FV_ATTRS(pool, .kernel_shape = FV_INTS(TAPS))));
+    assert_matches_reference(g, FV_OPTIONS(.backend = "faulty"), 1e-4);
+    cr_assert(submissions > 5 && most_workgroups <= OUTPUTS / GPU_THREADS / 5, "%ld, of up to %ld workgroups",
+              submissions, most_workgroups);
+    fv_graph_destroy(g);
+}
+
+Test(submissions, have_no_barrier_between_independent_steps, .init = add_faulty_backend) {
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(2, 40));
+    fv_output(g, "a", fv_concat(g, 1, FV_INPUTS(fv_neg(g, x), x, fv_abs(g, x))));
+    assert_matches_reference(g, FV_OPTIONS(.backend = "faulty"), 1e-5);
+    cr_assert_eq(barriers, 2); /* before each of the two levels of the five dispatches */
+    fv_graph_destroy(g);
+}
+
+Test(limits, staging_takes_a_share_of_the_hosts_budget_alone) {
+    const uint64_t budgets[][2] = {{1 << 20, 0}, {0, 4 << 20}}, overheads[] = {32 << 20, 256 << 10};
+    int devices = 0;
+    assert_ok(vulkan_device_count(&devices));
+    for (int i = 0; i < 2; i++) {
+        fv_device_limits limits = {sizeof limits};
+        void *device = NULL;
+        assert_ok(vulkan_open(FV_SIZED(fv_device_request, .memory = budgets[i][0], .host_memory = budgets[i][1]),
+                              &limits, &device));
+        const gpu_device *gpu = device;
+        cr_assert_eq(limits.host_overhead, overheads[i]);
+        cr_assert_eq(limits.flags, gpu->software || gpu->integrated ? FV_DEVICE_IN_HOST_MEMORY : 0);
+        vulkan_close(device);
+    }
 }
 
 /* No device in CI has cooperative matrices, so this is what shows that the compiler declares their types in order. */

@@ -6,6 +6,8 @@
 #define ATTENTION_CHUNK 32 /* of the depth, staged at once */
 
 STRUCT(attention_params) {
+    int launch;
+    int share; /* of the keys, for each launch */
     int batches;
     int heads;
     int queries;

@@ -37,6 +37,10 @@
 #define FAULT_INDEX 1
 #define FAULT_LENGTH 2
 
+/* lavapipe silently ends a thread's loops after 65,535 turns in all, and on other devices a watchdog ends long ones. So
+ * an operator cuts longer work into parts, or into launches whose first parameter counts them. */
+#define MOST_TURNS 16384
+
 #ifndef KERNEL
 #define STRUCT(name)                                                                                                   \
     typedef struct name name;                                                                                          \

@@ -13,14 +13,16 @@ STRUCT(byte_pack_params) {
     uint flip; /* 128 makes an unsigned byte signed */
 };
 
-/* The bias of an operand is `bias`, less its zero point if that has a type. */
-STRUCT(byte_bias_params) { int bias, zero_type, zero_step; };
+/* The bias of an operand is `bias`, less its zero point. `zero` is the type of that, 0 for none, and ZERO_VARIES. */
+STRUCT(byte_bias_params) { int bias, zero; };
+#define ZERO_VARIES 256
 
 #define INTEGER_PLANAR 1      /* the result is channels first */
 #define INTEGER_FIXED_POINT 2 /* otherwise the result is the int32 sum */
 #define INTEGER_HAS_BIAS 4
 
 STRUCT(integer_params) {
+    int launch; /* each takes half MOST_TURNS of the depth, in the direct kernel */
     sliding_params window;
     byte_bias_params signal, weights;
     int rows;              /* output positions that share a matrix of filters */
@@ -33,5 +35,6 @@ STRUCT(integer_params) {
 /* Products of wider integers. The walk covers the result, and its operands are the starts of a row and of a column. */
 STRUCT(wide_product_params) {
     walk_params walk;
-    int depth, a_step, b_step, type;
+    int begin, end; /* a launch takes a part of the depth, and adds to what the last wrote */
+    int a_step, b_step;
 };

@@ -10,7 +10,8 @@
 
 #define TAPS (p.window.taps[0] * p.window.taps[1] * p.window.taps[2])
 #define BIAS_OF(slot, operand, i)                                                                                      \
-    (operand.bias - (operand.zero_type == 0 ? 0 : LOAD_BYTE(slot, operand.zero_type, (i)*operand.zero_step)))
+    (operand.bias -                                                                                                    \
+     (operand.zero == 0 ? 0 : LOAD_BYTE(slot, operand.zero % ZERO_VARIES, operand.zero / ZERO_VARIES * (i))))
 
 FUNCTION int signed_byte(int word, int index) { return INT(UINT(word) << (24 - 8 * index)) >> 24; }
 

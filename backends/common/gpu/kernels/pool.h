@@ -2,6 +2,7 @@
 
 /* On [samples, spatial..., inner], where `inner` counts fours in the wide form. */
 STRUCT(pool_params) {
+    int launch; /* each takes MOST_TURNS taps */
     sliding_params window;
     int ends[3]; /* an average counts the taps from -pads up to these; without `counts_padding`, those inside */
     int count, inner;

@@ -8,7 +8,7 @@
 /* X, W and Y are stacks of matrices, whose extents are the `inputs`, `taps` and `outputs` of the axes. */
 #define FORM_STACK 1
 #define FORM_WINDOW 2
-/* A window of stride 1, whose columns are phases by filters: row q of phase r is output q * stride + r - crop. */
+/* A window of stride 1, whose columns are some phases by filters: row q of phase r is output q * stride + r - crop. */
 #define FORM_SCATTER 3
 
 #define PRODUCT_BIAS 1
@@ -53,12 +53,13 @@ STRUCT(product_params) {
     product_axis x;
 };
 
-/* How the packing kernel finds weights: strides in the source, and for FORM_SCATTER the window that it had. */
+/* How the packing kernel finds weights. Tap t of phase r is the source's tap first + r + t * step. */
 STRUCT(weights_axis) {
     int taps; /* after packing */
     int phases;
     int source_taps;
-    int dilation;
+    int first; /* negative where the phases have no taps */
+    int step;
 };
 
 STRUCT(weights_params) {
@@ -70,7 +71,6 @@ STRUCT(weights_params) {
     int batch_stride;
     int channel_stride;
     int filter_stride;
-    int scatter;
     weights_axis z;
     weights_axis y;
     weights_axis x;
@@ -87,18 +87,15 @@ SHARED_FUNCTION int blocked_index(int depths, int k, int column) {
     return (block * PRODUCT_EDGE + column % PRODUCT_EDGE) * PRODUCT_EDGE + k % PRODUCT_EDGE;
 }
 
-/* Which of an axis's own taps a packed tap of a phase holds, or -1 for none. */
-SHARED_FUNCTION int weights_axis_tap(weights_axis axis, int scatter, int tap, int phase) {
-    if (scatter == 0) return tap;
-    int reach = phase + axis.phases * (axis.taps - 1 - tap);
-    return reach % axis.dilation == 0 && reach / axis.dilation < axis.source_taps ? reach / axis.dilation : -1;
+SHARED_FUNCTION int weights_axis_tap(weights_axis axis, int tap, int phase) {
+    return axis.first < 0 ? -1 : axis.first + phase + tap * axis.step;
 }
 
-/* The same for all axes together. */
+/* Which of the source's taps a packed tap of a phase holds, or -1 for none. */
 SHARED_FUNCTION int weights_tap(weights_params w, int tap, int phase) {
-    int z = weights_axis_tap(w.z, w.scatter, tap / w.x.taps / w.y.taps, phase / w.x.phases / w.y.phases);
-    int y = weights_axis_tap(w.y, w.scatter, tap / w.x.taps % w.y.taps, phase / w.x.phases % w.y.phases);
-    int x = weights_axis_tap(w.x, w.scatter, tap % w.x.taps, phase % w.x.phases);
+    int z = weights_axis_tap(w.z, tap / w.x.taps / w.y.taps, phase / w.x.phases / w.y.phases);
+    int y = weights_axis_tap(w.y, tap / w.x.taps % w.y.taps, phase / w.x.phases % w.y.phases);
+    int x = weights_axis_tap(w.x, tap % w.x.taps, phase % w.x.phases);
     return z < 0 || y < 0 || x < 0 ? -1 : (z * w.y.source_taps + y) * w.x.source_taps + x;
 }
 

@@ -1,4 +1,4 @@
-/* The slots, constants and geometry of every product kernel. Constants 9 to 13 are each kernel's own. */
+/* The slots, constants and geometry of every product kernel. Constants 9 to 13, and from 18, are each kernel's own. */
 #include "activation.h"
 #include "product.h"
 #include "quad.h"
@@ -22,9 +22,12 @@ CONSTANT(6, ALIGNED_IN);  /* whether the channels fill whole vectors */
 CONSTANT(7, ALIGNED_OUT); /* whether the filters do */
 CONSTANT(8, SPLIT);       /* whether sums go to PARTIAL, for product_sum to finish */
 CONSTANT(14, RESIDUAL_ORDER);
+CONSTANT(15, PHASES_Z);
+CONSTANT(16, PHASES_Y);
+CONSTANT(17, PHASES_X);
 
 #define WINDOWED (FORM >= FORM_WINDOW)
-#define COLUMNS (FORM == FORM_SCATTER ? p.filter_pitch * p.z.stride * p.y.stride * p.x.stride : p.filter_pitch)
+#define COLUMNS (p.filter_pitch * PHASES_Z * PHASES_Y * PHASES_X)
 
 STRUCT(position) {
     int image;

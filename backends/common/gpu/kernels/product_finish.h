@@ -31,7 +31,7 @@ FUNCTION column_quad open_columns(CONTEXT, int batch, int column) {
 
 FUNCTION int scattered_pixel(CONTEXT, int row, int column) {
     position at = ROW_POSITION(row);
-    position phase = unravel(QUOTIENT(column, p.filter_pitch), p.z.stride, p.y.stride, p.x.stride);
+    position phase = unravel(QUOTIENT(column, p.filter_pitch), PHASES_Z, PHASES_Y, PHASES_X);
     int z = VOLUME != 0 ? at.z * p.z.stride + phase.z - p.z.crop : 0;
     int y = at.y * p.y.stride + phase.y - p.y.crop;
     int x = at.x * p.x.stride + phase.x - p.x.crop;

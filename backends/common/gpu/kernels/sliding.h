@@ -17,10 +17,9 @@ FUNCTION ivec4 window_corner(sliding_params window, int position) {
     return at;
 }
 
-/* From a window's corner to a tap. */
-FUNCTION ivec4 tap_offset(sliding_params window, int tap) {
+FUNCTION ivec4 tap_position(sliding_params window, int tap) {
     int row = tap / window.taps[2];
-    return IVEC4(row / window.taps[1], row % window.taps[1], tap % window.taps[2], 0) * AXES_OF(window.dilations);
+    return IVEC4(row / window.taps[1], row % window.taps[1], tap % window.taps[2], 0);
 }
 
 /* The position in the input, counting through the samples, or -1 in the padding. */

@@ -5,7 +5,7 @@
 
 #include "kernels/attention.h"
 
-enum { QUERY, KEY, VALUE, MASK };
+enum { QUERY, KEY, VALUE, MASK, RESULT, CARRY };
 enum { THREADS = 128, WIDE_QUERIES = 4, WIDE_SHARED_BYTES = 40 << 10, MOST_CHUNKS = 4 };
 
 static void describe_mask(const fv_node *node, attention_params *params) {
@@ -40,10 +40,21 @@ static fv_status prepare_attention(fv_call *call) {
         THREADS,
         {fv_input_dtype(node, QUERY), params.depth % 4 == 0, own_queries, own_chunks, fv_input_dtype(node, MASK)}};
     const int64_t tiles = fv_ceil_div(q[1], (int64_t)program.threads / ATTENTION_LANES * own_queries);
-    return gpu_add(call,
-                   GPU_DISPATCH(program,
-                                {GPU_INPUT(QUERY), GPU_INPUT(KEY), GPU_INPUT(VALUE), GPU_INPUT(MASK), GPU_OUTPUT(0)},
-                                gpu_flat_grid(parts * tiles), GPU_PARAMS(params)));
+    gpu_dispatch dispatch = {program,
+                             {GPU_INPUT(QUERY), GPU_INPUT(KEY), GPU_INPUT(VALUE), GPU_INPUT(MASK), GPU_OUTPUT(0)},
+                             gpu_flat_grid(parts * tiles),
+                             GPU_PARAMS(params)};
+
+    const int64_t turns = (chunks + own_chunks) * (ATTENTION_LANES + 1); /* for each step along the keys */
+    if (turns > MOST_TURNS)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "its heads are %d deep, too deep for the kernel", params.depth);
+    const int64_t steps = MOST_TURNS / turns;
+    const int64_t carried = parts * tiles * THREADS * own_queries * (own_chunks + 1) * (int64_t)sizeof(float[4]);
+    params.share = (int)steps * ATTENTION_KEYS;
+    FV_TRY(gpu_spread_turns(call, fv_ceil_div(params.keys, ATTENTION_KEYS) * turns, steps * turns, CARRY, carried,
+                            &dispatch));
+    dispatch.work *= 2 * (int64_t)own_queries;
+    return gpu_add(call, &dispatch);
 }
 
 const gpu_operator gpu_attention_operators[] = {

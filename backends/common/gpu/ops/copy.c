@@ -94,7 +94,7 @@ static fv_status prepare_concat(fv_call *call) {
         const fv_shape *part = fv_input_shape(node, i);
         if (!part || fv_shape_count(part) == 0) continue;
         FV_TRY(gpu_copy(call, walk_part(whole, part, axis, offset, 1), fv_output_dtype(node, 0), GPU_INPUT(i),
-                        GPU_OUTPUT(0)));
+                        GPU_PART_OF_OUTPUT(0)));
         offset += part->dims[axis];
     }
     return FV_OK;
@@ -157,12 +157,12 @@ static fv_status describe_pad(const fv_node *node, pad_params *params) {
     for (int64_t i = x->rank - 1; i >= 0; i--) {
         const bool plain = axes[i].before == 0 && axes[i].after == 0;
         if (plain && follows_plain) {
-            params->kept[used - 1] = params->extents[used - 1] *= (int)y->dims[i];
+            params->kept[used - 1] = params->extents[used - 1] = (int)(params->extents[used - 1] * y->dims[i]);
             continue;
         }
         if (used == PAD_AXES) return fv_fail(FV_ERROR_UNSUPPORTED, "the kernel pads at most %d axes", PAD_AXES);
         const int64_t cropped = fv_max(0, -axes[i].before);
-        params->start += (int)(cropped * step_of(x, i));
+        params->start = (int)(params->start + cropped * step_of(x, i));
         params->extents[used] = (int)y->dims[i];
         params->kept[used] = (int)fv_max(0, x->dims[i] - cropped + fv_min(0, axes[i].after));
         params->before[used] = (int)fv_max(0, axes[i].before);

@@ -7,7 +7,7 @@
 #include <fovea/ops/math.h>
 #include <stdlib.h>
 
-enum { UNSIGNED_SHIFT = 128, LEAST_TILED = 8, QUAD_BYTES = 16, SHIFT_BIT = 8 };
+enum { UNSIGNED_SHIFT = 128, LEAST_TILED = 8, QUAD_BYTES = 16, SHIFT_BIT = 8, CARRY = 6, TILED_STEP_WORK = 2048 };
 
 /* An input of bytes as [samples..., positions, groups, channels], with any steps. */
 typedef struct byte_operand {
@@ -64,14 +64,20 @@ static fv_status pack_operand(fv_call *call, const byte_operand *x, int channels
 static gpu_buffer describe_zero(const fv_node *node, const byte_operand *x, byte_bias_params *bias) {
     if (fv_input_dtype(node, x->port) == FV_U8) bias->bias += UNSIGNED_SHIFT;
     if (x->zero_port < 0 || !fv_node_input(node, x->zero_port)) return GPU_NONE;
-    bias->zero_type = fv_input_dtype(node, x->zero_port);
-    bias->zero_step = fv_shape_count(fv_input_shape(node, x->zero_port)) > 1;
+    const bool varies = fv_shape_count(fv_input_shape(node, x->zero_port)) > 1;
+    bias->zero = (int)fv_input_dtype(node, x->zero_port) + (varies ? ZERO_VARIES : 0);
     return GPU_INPUT(x->zero_port);
+}
+
+/* The turns of the tiled kernel's loop. */
+static int64_t tiled_steps(const integer_params *params) {
+    return fv_ceil_div(gpu_volume(params->window.taps) * fv_ceil_div(params->channels, QUAD_BYTES), 4);
 }
 
 /* The tiled kernel sums in 32 bits, where only a fixed-point result must not wrap, and pads with a byte. */
 static bool suits_tiles(const integer_params *params) {
-    if (params->channels < LEAST_TILED || params->filters < LEAST_TILED) return false;
+    if (params->channels < LEAST_TILED || params->filters < LEAST_TILED || tiled_steps(params) > MOST_TURNS)
+        return false;
     if (!((unsigned)params->flags & INTEGER_FIXED_POINT)) return true;
     const double largest = (double)gpu_volume(params->window.taps) * params->channels *
                            (double)(UNSIGNED_SHIFT + llabs(params->signal.bias)) *
@@ -95,12 +101,17 @@ static fv_status add_convolution(fv_call *call, byte_convolution *c) {
     const gpu_program program =
         tiled ? (gpu_program){"integer_tiled", GPU_THREADS} : (gpu_program){"integer_direct", GPU_THREADS};
     gpu_label(call, "%s", program.kernel);
-    return gpu_add(
-        call,
-        GPU_DISPATCH(
-            program, {gpu_read_only(signal), gpu_read_only(weights), signal_zero, weight_zero, c->bias, c->target},
-            tiled ? gpu_flat_grid(products * tiles) : gpu_thread_grid(products * params->rows * params->filters),
-            GPU_PARAMS(*params)));
+    const int64_t results = products * params->rows * params->filters;
+    gpu_dispatch dispatch = {
+        program,
+        {gpu_read_only(signal), gpu_read_only(weights), signal_zero, weight_zero, c->bias, c->target},
+        tiled ? gpu_flat_grid(products * tiles) : gpu_thread_grid(results),
+        GPU_PARAMS(*params),
+        .work = tiled_steps(params) * TILED_STEP_WORK};
+    if (!tiled)
+        FV_TRY(gpu_spread_turns(call, gpu_volume(params->window.taps) * params->channels, MOST_TURNS / 2, CARRY,
+                                results * (int64_t)sizeof(int64_t), &dispatch));
+    return gpu_add(call, &dispatch);
 }
 
 /* ---- Convolutions ---- */
@@ -123,9 +134,13 @@ static byte_convolution describe_convolution(const fv_node *node, bool planar_si
     byte_convolution c = {
         describe_operand(window.batch, gpu_volume(sliding.inputs), window.groups, channels, planar_signal),
         describe_operand(window.output_channels, gpu_volume(sliding.taps), 1, channels, planar_weights),
-        {sliding, .rows = (int)(window.batch * gpu_volume(sliding.outputs)), .matrices = 1,
-         .groups = (int)window.groups, .channels = (int)channels,
-         .filters = (int)(window.output_channels / window.groups), .flags = planar_signal ? INTEGER_PLANAR : 0},
+        {.window = sliding,
+         .rows = (int)(window.batch * gpu_volume(sliding.outputs)),
+         .matrices = 1,
+         .groups = (int)window.groups,
+         .channels = (int)channels,
+         .filters = (int)(window.output_channels / window.groups),
+         .flags = planar_signal ? INTEGER_PLANAR : 0},
         .target = GPU_OUTPUT(0)};
     c.weights.port = 1;
     return c;
@@ -197,8 +212,11 @@ static fv_status prepare_byte_product(fv_call *call) {
     const fv_window window = {.rank = 1, .axes = {{product.rows, product.rows, 1, 1, 1}}};
     byte_convolution c = {{0, 2, product.batch, .positions = product.rows, product.a_row, 1, product.a_depth},
                           {1, 3, product.batch, .positions = product.columns, product.b_column, 1, product.b_depth},
-                          {gpu_sliding(&window), .rows = (int)product.rows,
-                           .matrices = (int)fv_shape_count(&product.batch), .groups = 1, .channels = (int)product.depth,
+                          {.window = gpu_sliding(&window),
+                           .rows = (int)product.rows,
+                           .matrices = (int)fv_shape_count(&product.batch),
+                           .groups = 1,
+                           .channels = (int)product.depth,
                            .filters = (int)product.columns},
                           .target = GPU_OUTPUT(0)};
     for (int64_t i = 0; i < product.batch.rank; i++) {
@@ -216,13 +234,16 @@ static fv_status prepare_wide_product(fv_call *call) {
         gpu_walk_append(&walk, (walk_axis){product.batch.dims[i], {product.a_batch[i], product.b_batch[i]}});
     gpu_walk_append(&walk, (walk_axis){product.rows, {product.a_row, 0}});
     gpu_walk_append(&walk, (walk_axis){product.columns, {0, product.b_column}});
-    const wide_product_params params = {.depth = (int)product.depth,
-                                        .a_step = (int)product.a_depth,
-                                        .b_step = (int)product.b_depth,
-                                        .type = fv_input_dtype(node, 0)};
-    return gpu_add_walk(
-        call, &walk, 1,
-        GPU_DISPATCH({"wide_product", GPU_THREADS}, {GPU_INPUT(0), GPU_INPUT(1), GPU_OUTPUT(0)}, GPU_PARAMS(params)));
+    wide_product_params params = {.a_step = (int)product.a_depth, .b_step = (int)product.b_depth};
+    do {
+        params.begin = params.end;
+        params.end = (int)fv_min(params.begin + MOST_TURNS, product.depth);
+        FV_TRY(gpu_add_walk(call, &walk, 1,
+                            GPU_DISPATCH({"wide_product", GPU_THREADS, {fv_input_dtype(node, 0)}},
+                                         {GPU_INPUT(0), GPU_INPUT(1), GPU_OUTPUT(0)}, GPU_PARAMS(params),
+                                         .work = (int64_t)(params.end - params.begin) * GPU_TURN_WORK)));
+    } while (params.end < product.depth);
+    return FV_OK;
 }
 
 const gpu_operator gpu_integer_operators[] = {

@@ -4,7 +4,8 @@
 
 #include "kernels/pool.h"
 
-enum { LARGEST_SQUARE = 3 };
+enum { LARGEST_SQUARE = 3, CARRY = 3 };
+static const int64_t CARRIED_BYTES = 32;
 
 static fv_status add_pool(fv_call *call, const fv_window *window, pool_params params) {
     const fv_node *node = fv_call_node(call);
@@ -22,8 +23,10 @@ static fv_status add_pool(fv_call *call, const fv_window *window, pool_params pa
     const int square = fours > 1 && taps[0] == 1 && taps[1] == taps[2] && taps[2] <= LARGEST_SQUARE ? taps[2] : 0;
     const gpu_program program = {
         "pool", GPU_THREADS, {fours > 1, gpu_settled(call, params.type), gpu_settled(call, params.averages), square}};
-    return gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)},
-                                      gpu_thread_grid(params.count), GPU_PARAMS(params)));
+    gpu_dispatch dispatch = {
+        program, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)}, gpu_thread_grid(params.count), GPU_PARAMS(params)};
+    FV_TRY(gpu_spread_turns(call, gpu_volume(taps), MOST_TURNS, CARRY, params.count * CARRIED_BYTES, &dispatch));
+    return gpu_add(call, &dispatch);
 }
 
 static fv_status prepare_planar(fv_call *call) {

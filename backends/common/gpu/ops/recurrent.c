@@ -158,7 +158,7 @@ fv_status gpu_split_recurrent(fv_graph *graph) {
     /* From the last, since a replacement may forget the shapes that follow it. */
     for (fv_node *node = fv_graph_last(graph), *previous = NULL; node; node = previous) {
         previous = fv_node_previous(node);
-        if (!fv_node_is(node, "LSTM") && !fv_node_is(node, "GRU") && !fv_node_is(node, "RNN")) continue;
+        if (!fv_node_has(node, FV_OP_RECURRENT)) continue;
         FV_TRY(split(graph, node));
         changed = true;
     }
@@ -204,13 +204,15 @@ static fv_status add_steps(fv_call *call, recurrent_params params, gpu_buffer st
     if (gpu_device_of(call)->software) params.lanes = (int)fv_min(params.lanes, MOST_SOFTWARE_LANES);
     params.phases = resident ? MOST_RESIDENT_LOOPS / (params.hidden / params.lanes + 32) : 1;
     if (phases == 0) return FV_OK;
-    return gpu_add(call,
-                   GPU_DISPATCH(choose_program(node, &params, samples),
-                                {GPU_INPUT(PROJECTIONS), GPU_INPUT(WEIGHTS), GPU_INPUT(BIAS), GPU_INPUT(LENGTHS),
-                                 GPU_INPUT(PEEPHOLES), GPU_OUTPUT(0), state, params.has_lengths ? GPU_FAULT : GPU_NONE},
-                                {fv_ceil_div(params.batch, samples),
-                                 fv_ceil_div(params.hidden, GPU_THREADS / params.lanes), params.directions},
-                                GPU_PARAMS(params), .repeats = fv_ceil_div(phases, params.phases) - 1));
+    return gpu_add(
+        call, GPU_DISPATCH(choose_program(node, &params, samples),
+                           {GPU_INPUT(PROJECTIONS), GPU_INPUT(WEIGHTS), GPU_INPUT(BIAS), GPU_INPUT(LENGTHS),
+                            GPU_INPUT(PEEPHOLES), GPU_OUTPUT(0), state, params.has_lengths ? GPU_FAULT : GPU_NONE},
+                           {fv_ceil_div(params.batch, samples), fv_ceil_div(params.hidden, GPU_THREADS / params.lanes),
+                            params.directions},
+                           GPU_PARAMS(params),
+                           .work = fv_min(params.phases, phases) * (params.hidden / params.lanes + 32) * GPU_TURN_WORK,
+                           .repeats = fv_ceil_div(phases, params.phases) - 1));
 }
 
 static fv_status prepare(fv_call *call) {

@@ -8,7 +8,7 @@
 
 enum {
     THREADS_A_UNIT = 2048, /* that keep a multiprocessor busy */
-    LONGEST_SHARE = 4096,  /* elements for one thread, which also keeps within lavapipe's limit on loops */
+    LONGEST_SHARE = 4096,  /* elements for one thread, which keeps within MOST_TURNS */
     SHORTEST_CUT_SHARE = 16,
     CONTIGUOUS_THREADS = 32,
     SECTOR_THREADS = 8,
@@ -30,7 +30,10 @@ static line_params describe_lines(const fv_call *call, int64_t outer, int64_t ex
     return (line_params){(int)count, (int)extent, (int)inner, (int)parts, (int)chunk, (int)lanes};
 }
 
-static gpu_grid grid_of(const line_params *lines) { return gpu_thread_grid((int64_t)lines->count * lines->lanes); }
+/* For a kernel that reads its lines so many times. */
+#define OVER_LINES(lines, passes)                                                                                      \
+    .grid = gpu_thread_grid((int64_t)(lines).count * (lines).lanes),                                                   \
+    .work = (int64_t)(passes) * ((lines).chunk / (lines).lanes + 8) * GPU_TURN_WORK
 
 /* ---- Reductions ---- */
 
@@ -112,7 +115,7 @@ static fv_status prepare_reduction(fv_call *call) {
         FV_TRY(gpu_add(
             call, GPU_DISPATCH(program,
                                {gpu_read_only(source.values), rest.values, gpu_read_only(source.indices), rest.indices},
-                               grid_of(&params.lines), GPU_PARAMS(params))));
+                               OVER_LINES(params.lines, 1), GPU_PARAMS(params))));
     }
     return FV_OK;
 }
@@ -139,20 +142,19 @@ static fv_status prepare_softmax(fv_call *call) {
         describe_lines(call, fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank), 1),
         fv_input_dtype(node, 0), gpu_variant(call)};
     fv_call_allow_in_place(call, 0);
-    return gpu_add(call, GPU_DISPATCH({"softmax", GPU_THREADS}, {GPU_INPUT(0), GPU_OUTPUT(0)}, grid_of(&params.lines),
-                                      GPU_PARAMS(params)));
+    return gpu_add(call, GPU_DISPATCH({"softmax", GPU_THREADS}, {GPU_INPUT(0), GPU_OUTPUT(0)},
+                                      OVER_LINES(params.lines, 3), GPU_PARAMS(params)));
 }
 
 /* Layer and RMS normalisation have parameters that broadcast; the others have one for each channel. */
-static bool is_by_channel(const fv_node *node) {
-    return fv_node_is(node, "InstanceNormalization") || fv_node_is(node, "GroupNormalization");
-}
+static bool is_by_channel(const fv_node *node) { return fv_node_has(node, FV_OP_GROUPED); }
 
+/* An instance normalisation has no groups. */
 static int64_t normalized_extent(const fv_node *node) {
     const fv_shape *x = fv_input_shape(node, 0);
-    if (fv_node_is(node, "GroupNormalization"))
-        return fv_shape_product(x, 1, x->rank) / ((const fv_norm_attrs *)fv_node_attrs(node))->num_groups;
-    return fv_shape_product(x, is_by_channel(node) ? 2 : fv_node_reduced_axis(node), x->rank);
+    if (!is_by_channel(node)) return fv_shape_product(x, fv_node_reduced_axis(node), x->rank);
+    const int64_t groups = ((const fv_norm_attrs *)fv_node_attrs(node))->num_groups;
+    return groups ? fv_shape_product(x, 1, x->rank) / groups : fv_shape_product(x, 2, x->rank);
 }
 
 static fv_status describe_affine(const fv_node *node, int port, affine_params *affine) {
@@ -217,7 +219,7 @@ static fv_status prepare_normalization(fv_call *call) {
     return gpu_add(call,
                    GPU_DISPATCH({"normalize", GPU_THREADS},
                                 {GPU_INPUT(0), GPU_INPUT(1), GPU_INPUT(2), GPU_OUTPUT(0), GPU_OUTPUT(1), GPU_OUTPUT(2)},
-                                grid_of(&params.lines), GPU_PARAMS(params)));
+                                OVER_LINES(params.lines, 3), GPU_PARAMS(params)));
 }
 
 const gpu_operator gpu_reduce_operators[] = {

@@ -6,6 +6,8 @@
 #include <fovea/ops/spatial.h>
 #include <stdlib.h>
 
+enum { CARRY = 4 };
+
 typedef struct tap_tables {
     gpu_buffer indices, weights;
 } tap_tables;
@@ -73,8 +75,12 @@ static fv_status add_pass(fv_call *call, int64_t index, const stage *from, const
                                     .source_type = from->dtype,
                                     .target_type = to->dtype,
                                     .outside = axis.attrs->extrapolation_value};
-    return gpu_add(call, GPU_DISPATCH({"resample", GPU_THREADS}, {source, tables.indices, tables.weights, to->buffer},
-                                      gpu_thread_grid(params.count), GPU_PARAMS(params)));
+    gpu_dispatch dispatch = {{"resample", GPU_THREADS},
+                             {source, tables.indices, tables.weights, to->buffer},
+                             gpu_thread_grid(params.count),
+                             GPU_PARAMS(params)};
+    FV_TRY(gpu_spread_turns(call, axis.taps, MOST_TURNS, CARRY, params.count * (int64_t)sizeof(float), &dispatch));
+    return gpu_add(call, &dispatch);
 }
 
 /* Axes that shrink go first, so that no stage is larger than both ends, and then the inner ones, which cost most. */

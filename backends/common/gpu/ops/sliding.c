@@ -7,10 +7,13 @@ fv_status gpu_supports_window(const fv_node *node) {
         return fv_fail(FV_ERROR_UNSUPPORTED, "the kernel has at most %d spatial axes", SLIDING_AXES);
     if (fv_shape_count(fv_input_shape(node, 0)) == 0 && fv_shape_count(fv_output_shape(node, 0)) > 0)
         return fv_fail(FV_ERROR_UNSUPPORTED, "its windows hold nothing but padding");
-    for (const fv_window_axis *axis = window.axes; axis < window.axes + window.rank; axis++)
-        if (axis->stride > limit || axis->dilation > limit / axis->kernel || axis->pad_begin > limit ||
-            axis->pad_begin < -limit || axis->pad_end > limit)
+    double taps = 1;
+    for (const fv_window_axis *axis = window.axes; axis < window.axes + window.rank; axis++) {
+        taps *= (double)axis->kernel;
+        if (taps > (double)limit || axis->stride > limit || axis->dilation > limit / axis->kernel ||
+            axis->pad_begin > limit || axis->pad_begin < -limit || axis->pad_end > limit)
             return fv_fail(FV_ERROR_UNSUPPORTED, "its window reaches past the kernel's 32-bit indices");
+    }
     return FV_OK;
 }
 

@@ -45,7 +45,7 @@ static product plain_product(const fv_node *node, const fv_epilogue *epilogue, i
     };
     for (int i = 0; i < AXES; i++) {
         *axis_of(&problem, i) = (product_axis){.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
-        *weights_axis_of(&problem, i) = (weights_axis){.taps = 1, .phases = 1, .source_taps = 1, .dilation = 1};
+        *weights_axis_of(&problem, i) = (weights_axis){.taps = 1, .phases = 1, .source_taps = 1, .step = 1};
     }
     return problem;
 }
@@ -64,14 +64,16 @@ static product windowed_product(const fv_node *node, const fv_window *window, in
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_window window = fv_node_window(node);
-    const bool depthwise = window.groups > 1 && window.groups == window.input_channels;
+    int64_t taps = 1;
+    for (int64_t i = 0; i < window.rank; i++) taps *= window.axes[i].kernel;
+    const bool depthwise = window.groups > 1 && window.groups == window.input_channels && taps <= MOST_TURNS;
     product problem = windowed_product(node, &window, depthwise ? 1 : window.groups);
     for (int64_t i = 0; i < window.rank; i++) {
         const fv_window_axis *axis = &window.axes[i];
         const int kernel = (int)axis->kernel;
         *axis_of(&problem, AXES - window.rank + i) = (product_axis){
             (int)axis->input, (int)axis->output, kernel, (int)axis->stride, (int)axis->dilation, (int)axis->pad_begin};
-        *weights_axis_of(&problem, AXES - window.rank + i) = (weights_axis){kernel, 1, kernel, 1};
+        *weights_axis_of(&problem, AXES - window.rank + i) = (weights_axis){kernel, 1, kernel, 0, 1};
         problem.params.rows *= (int)axis->output;
         if (depthwise || kernel != 1 || axis->stride != 1 || axis->pad_begin != 0 || axis->input != axis->output)
             problem.form = FORM_WINDOW;
@@ -79,25 +81,65 @@ static fv_status prepare_conv(fv_call *call) {
     weights_params *weights = &problem.weights;
     problem.depthwise = depthwise;
     if (depthwise) weights->channels = 1;
-    weights->channel_stride = (int)product_taps(&problem);
+    weights->channel_stride = (int)taps;
     weights->filter_stride = weights->channel_stride * weights->channels;
     weights->batch_stride = weights->filter_stride * weights->filters;
     return product_dispatch(call, &problem);
 }
 
-/* The outputs of one phase of the stride are a plain convolution with every stride-th tap, taken backwards. */
-static int64_t describe_phases(const fv_window_axis *axis, product_axis *rows, weights_axis *weights) {
-    const int64_t taps = fv_ceil_div((axis->kernel - 1) * axis->dilation + 1, axis->stride);
-    const int64_t first = fv_floor_div(axis->pad_begin, axis->stride);
-    *rows = (product_axis){.inputs = (int)axis->input,
-                           .outputs = (int)axis->output,
-                           .taps = (int)taps,
-                           .stride = (int)axis->stride,
-                           .dilation = 1,
-                           .pad = (int)(taps - 1 - first),
-                           .crop = (int)(axis->pad_begin - first * axis->stride)};
-    *weights = (weights_axis){(int)taps, (int)axis->stride, (int)axis->kernel, (int)axis->dilation};
-    return fv_ceil_div(axis->output + rows->crop, axis->stride);
+/* The outputs of one phase of the stride are a plain convolution with some of the taps, taken backwards. */
+typedef struct phase_taps {
+    int64_t first, count, step;
+    int64_t lag; /* by how many inputs the first reaches back */
+} phase_taps;
+
+static phase_taps taps_of_phase(const fv_window_axis *axis, int64_t phase) {
+    int64_t step = 1;
+    while (step * axis->dilation % axis->stride != 0) step++;
+    for (int64_t tap = 0; tap < fv_min(step, axis->kernel); tap++)
+        if (tap * axis->dilation % axis->stride == phase)
+            return (phase_taps){tap, fv_ceil_div(axis->kernel - tap, step), step, tap * axis->dilation / axis->stride};
+    return (phase_taps){0};
+}
+
+/* Describes as many phases from `phase` on as read the same inputs. To fill out a window with zeros instead would
+ * multiply them by inputs that the phase does not read, and spread a NaN. One with no taps reads past the input. */
+static void describe_phases(const fv_window_axis *axis, int64_t phase, product_axis *rows, weights_axis *weights) {
+    const phase_taps taps = taps_of_phase(axis, phase);
+    const int64_t skipped = fv_floor_div(axis->pad_begin, axis->stride);
+    int64_t count = 1;
+    for (; phase + count < axis->stride; count++) {
+        const phase_taps next = taps_of_phase(axis, phase + count);
+        if (next.count != taps.count || next.lag != taps.lag || (taps.count && next.first != taps.first + count)) break;
+    }
+    *rows = (product_axis){(int)axis->input,
+                           (int)axis->output,
+                           1,
+                           (int)axis->stride,
+                           1,
+                           (int)-axis->input,
+                           (int)(axis->pad_begin - skipped * axis->stride - phase)};
+    *weights = (weights_axis){1, (int)count, (int)axis->kernel, -1};
+    if (!taps.count) return;
+    rows->taps = weights->taps = (int)taps.count;
+    rows->dilation = (int)(taps.step * axis->dilation / axis->stride);
+    rows->pad = (int)(taps.lag + (taps.count - 1) * rows->dilation - skipped);
+    weights->first = (int)(taps.first + (taps.count - 1) * taps.step);
+    weights->step = (int)-taps.step;
+}
+
+/* A product for each run of phases on each axis from `index` on. */
+static fv_status dispatch_phases(fv_call *call, const fv_window *window, int64_t index, product problem) {
+    if (index == window->rank) return product_dispatch(call, &problem);
+    product_axis *rows = axis_of(&problem, AXES - window->rank + index);
+    weights_axis *weights = weights_axis_of(&problem, AXES - window->rank + index);
+    const int outer_rows = problem.params.rows;
+    for (int64_t phase = 0; phase < window->axes[index].stride; phase += weights->phases) {
+        describe_phases(&window->axes[index], phase, rows, weights);
+        problem.params.rows = outer_rows * (int)product_rows_along(&problem, rows);
+        if (problem.params.rows > 0) FV_TRY(dispatch_phases(call, window, index + 1, problem));
+    }
+    return FV_OK;
 }
 
 static fv_status prepare_conv_transpose(fv_call *call) {
@@ -106,19 +148,10 @@ static fv_status prepare_conv_transpose(fv_call *call) {
     product problem = windowed_product(node, &window, window.groups);
     weights_params *weights = &problem.weights;
     problem.form = FORM_SCATTER;
-    weights->scatter = 1;
-    double packed = (double)window.output_channels * (double)fv_max(1, weights->channels);
-    for (int64_t i = 0; i < window.rank; i++) {
-        weights_axis *axis = weights_axis_of(&problem, AXES - window.rank + i);
-        problem.params.rows *= (int)describe_phases(&window.axes[i], axis_of(&problem, AXES - window.rank + i), axis);
-        weights->filter_stride *= axis->source_taps;
-        packed *= (double)axis->taps * axis->phases;
-    }
-    if (packed > (double)GPU_LARGEST_TENSOR)
-        return fv_fail(FV_ERROR_UNSUPPORTED, "the strides and dilations spread the filters too wide for the device");
+    for (int64_t i = 0; i < window.rank; i++) weights->filter_stride *= (int)window.axes[i].kernel;
     weights->channel_stride = weights->filter_stride * weights->filters;
     weights->batch_stride = weights->channel_stride * weights->channels;
-    return product_dispatch(call, &problem);
+    return dispatch_phases(call, &window, 0, problem);
 }
 
 /* ---- Matrix products ---- */

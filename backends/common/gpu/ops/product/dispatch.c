@@ -4,7 +4,20 @@
 #include <string.h>
 
 /* As in kernels/product_common.h. */
-enum { X_TYPE, TYPE, Y_TYPE, ACTIVATION, FORM, VOLUME, ALIGNED_IN, ALIGNED_OUT, SPLIT, TILE, RESIDUAL_ORDER = 14 };
+enum {
+    X_TYPE,
+    TYPE,
+    Y_TYPE,
+    ACTIVATION,
+    FORM,
+    VOLUME,
+    ALIGNED_IN,
+    ALIGNED_OUT,
+    SPLIT,
+    TILE,
+    RESIDUAL_ORDER = 14,
+    PHASES
+};
 enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL };
 enum { SUM_THREADS = 128 };
 
@@ -30,6 +43,9 @@ static gpu_program finishing_program(const fv_node *node, const product *problem
                       [ACTIVATION] = (int32_t)problem->epilogue.activation,
                       [FORM] = problem->form,
                       [VOLUME] = has_volume(problem),
+                      [PHASES] = problem->weights.z.phases,
+                      problem->weights.y.phases,
+                      problem->weights.x.phases,
                       [ALIGNED_OUT] = problem->params.filters % 4 == 0}};
 }
 
@@ -66,7 +82,7 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
                                 const gpu_dispatch *whole) {
     const int64_t count = (int64_t)problem->params.batches * problem->params.rows * tiling->columns;
     gpu_buffer partial;
-    FV_TRY(gpu_scratch(call, tiling->splits * count * (int64_t)sizeof(float), &partial));
+    FV_TRY(gpu_scratch(call, product_partial_bytes(problem, tiling), &partial));
     gpu_dispatch parts = *whole;
     for (int slot = FV_FUSED_BIAS; slot <= SLOT_Y; slot++) parts.buffers[slot] = GPU_NONE;
     parts.buffers[SLOT_PARTIAL] = partial;
@@ -78,6 +94,7 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
     sum.program.threads = SUM_THREADS;
     sum.buffers[FV_FUSED_X] = sum.buffers[FV_FUSED_WEIGHTS] = GPU_NONE;
     sum.buffers[SLOT_PARTIAL] = partial;
+    sum.work = tiling->splits * GPU_TURN_WORK;
     sum.grid = gpu_flat_grid(fv_ceil_div(count / 4, SUM_THREADS));
     return gpu_add(call, &sum);
 }
@@ -93,8 +110,17 @@ static void label(fv_call *call, const product_tiling *tiling) {
         gpu_label(call, "%s %dx%dx%d split %d", name, tile->rows, tile->columns, tile->depth, (int)tiling->splits);
 }
 
+static int64_t thread_work(const product *problem, const product_tiling *tiling) {
+    const product_tile *tile = &tiling->tile;
+    if (problem->depthwise) return tiling->depth * GPU_TURN_WORK;
+    const int64_t taps =
+        tile->kernel == PRODUCT_WINOGRAD || tile->kernel == PRODUCT_MATRIX_PATCH ? product_taps(problem) : 1;
+    return tiling->share * taps * 2 * tile->rows * tile->columns / tile->threads +
+           tiling->share / tile->depth * GPU_TURN_WORK;
+}
+
 fv_status product_dispatch(fv_call *call, const product *problem) {
-    const product_tiling tiling = product_choose_tiling(gpu_device_of(call), problem);
+    const product_tiling tiling = product_choose_tiling(gpu_device_of(call), problem, fv_call_scratch_limit(call));
     gpu_buffer weights;
     FV_TRY(product_arrange_weights(call, problem, &tiling, &weights));
     label(call, &tiling);
@@ -106,8 +132,9 @@ fv_status product_dispatch(fv_call *call, const product *problem) {
     params.share = (int)tiling.share;
     const gpu_dispatch whole = {main_program(fv_call_node(call), problem, &tiling),
                                 {GPU_INPUT(FV_FUSED_X), weights, GPU_INPUT(FV_FUSED_BIAS), GPU_INPUT(FV_FUSED_RESIDUAL),
-                                 GPU_INPUT(FV_FUSED_SLOPE), GPU_OUTPUT(0)},
+                                 GPU_INPUT(FV_FUSED_SLOPE), GPU_PART_OF_OUTPUT(0)},
                                 gpu_flat_grid(tiling.tiles * tiling.splits),
-                                GPU_PARAMS(params)};
+                                GPU_PARAMS(params),
+                                .work = thread_work(problem, &tiling)};
     return tiling.splits > 1 ? dispatch_split(call, problem, &tiling, &whole) : gpu_add(call, &whole);
 }

@@ -45,6 +45,10 @@ typedef struct product_tiling {
     int64_t splits, share; /* workgroups along the depth, and how much of it each takes */
 } product_tiling;
 
+static inline int64_t product_partial_bytes(const product *problem, const product_tiling *tiling) {
+    return tiling->splits * tiling->columns * problem->params.batches * problem->params.rows * (int64_t)sizeof(float);
+}
+
 static inline int64_t product_taps(const product *problem) {
     return (int64_t)problem->weights.z.taps * problem->weights.y.taps * problem->weights.x.taps;
 }
@@ -53,13 +57,17 @@ static inline int64_t product_phases(const product *problem) {
     return (int64_t)problem->weights.z.phases * problem->weights.y.phases * problem->weights.x.phases;
 }
 
+static inline int64_t product_rows_along(const product *problem, const product_axis *axis) {
+    return problem->form == FORM_SCATTER ? fv_ceil_div(axis->outputs + axis->crop, axis->stride) : axis->outputs;
+}
+
 static inline bool uses_matrices(const product_tile *tile) {
     return tile->kernel == PRODUCT_MATRIX || tile->kernel == PRODUCT_MATRIX_PATCH;
 }
 
 static inline int64_t round_up(int64_t value, int64_t unit) { return fv_ceil_div(value, unit) * unit; }
 
-product_tiling product_choose_tiling(const gpu_device *device, const product *problem);
+product_tiling product_choose_tiling(const gpu_device *device, const product *problem, uint64_t scratch_limit);
 fv_status product_arrange_weights(fv_call *call, const product *problem, const product_tiling *tiling,
                                   gpu_buffer *weights);
 fv_status product_dispatch(fv_call *call, const product *problem);

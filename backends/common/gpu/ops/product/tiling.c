@@ -63,7 +63,7 @@ static int64_t shared_vectors(const product_tile *tile) {
     const int64_t lines = rows / PRODUCT_EDGE;
     const int64_t round = (int64_t)tile->threads / 2 * tile->own_columns / columns * (columns / 4 + 2);
     switch (tile->kernel) {
-    case PRODUCT_WINOGRAD: return fv_max(depth * 18 * columns / 4, 768) + depth * (6 * (lines + 4) + 1);
+    case PRODUCT_WINOGRAD: return fv_max(depth * 18 * columns / 4, 768) + depth * (6 * (lines + 4) + 1) + 1;
     case PRODUCT_MATRIX: return fv_max((rows + columns) * (depth / 8 + 1), round);
     case PRODUCT_MATRIX_PATCH: return fv_max((lines + 2) * (PRODUCT_EDGE + 2) * (depth / 8 + 1), round);
     default: break;
@@ -99,7 +99,6 @@ static product_tiling lay_out(const product *problem, const product_tile *tile, 
     int64_t row_tiles = fv_ceil_div(p->rows, tile->rows);
     if (uses_patches(tile)) {
         channel_unit = tile->depth;
-        if (tile->kernel == PRODUCT_WINOGRAD) filter_unit = tile->columns;
         row_tiles = p->rows / p->y.outputs / p->x.outputs * fv_ceil_div(p->y.outputs, tile->rows / PRODUCT_EDGE) *
                     fv_ceil_div(p->x.outputs, PRODUCT_EDGE);
     }
@@ -136,15 +135,18 @@ static double estimate(const gpu_device *device, const product *problem, const p
     return time + SUM_LAUNCH + partials / device->units * SUM_ELEMENT;
 }
 
-product_tiling product_choose_tiling(const gpu_device *device, const product *problem) {
+product_tiling product_choose_tiling(const gpu_device *device, const product *problem, uint64_t scratch_limit) {
     if (problem->depthwise) return lay_out_depthwise(problem);
     product_tiling best = {0};
     double least = INFINITY;
     for (const candidate *option = candidates; option < candidates + FV_COUNT(candidates); option++) {
         if (!can_run(device, problem, option)) continue;
-        for (int64_t splits = 1; splits <= MOST_SPLITS; splits++) {
+        const int64_t steps = lay_out(problem, &option->tile, 1).share / option->tile.depth;
+        const int64_t fewest = fv_ceil_div(steps, MOST_TURNS);
+        for (int64_t splits = fewest; splits < fewest + MOST_SPLITS; splits++) {
             const product_tiling tiling = lay_out(problem, &option->tile, splits);
-            if (splits > 1 && tiling.tiles * splits > 4 * (int64_t)device->units) break;
+            const bool fits = (uint64_t)product_partial_bytes(problem, &tiling) <= scratch_limit;
+            if (splits > fewest && (!fits || tiling.tiles * splits > 4 * (int64_t)device->units)) break;
             const double time = estimate(device, problem, &tiling, &option->times);
             if (time >= least) continue;
             least = time;

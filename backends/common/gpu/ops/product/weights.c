@@ -9,7 +9,7 @@ enum { FILTER_BLOCK = 16, WINOGRAD_POINTS = 6, WINOGRAD_TAPS = 3 };
 typedef struct arrangement {
     weights_params source;
     bool in_blocks;
-    int32_t panel; /* for Winograd, the filters that are stored together; otherwise 0 */
+    bool transformed; /* for Winograd */
     fv_dtype type;
     int64_t taps, phases, depths, columns, count;
     const void *data;
@@ -58,14 +58,13 @@ static void transform_line(const arrangement *how, int64_t index, float *points,
 
 static void transform_filters(const arrangement *how, float *packed) {
     const weights_params *w = &how->source;
-    const int64_t point_stride = (int64_t)WINOGRAD_TAPS * how->panel;
+    const int64_t point_stride = (int64_t)WINOGRAD_TAPS * how->columns;
     for (int64_t filter = 0; filter < w->filters; filter++)
         for (int64_t channel = 0; channel < w->channels; channel++) {
             const int64_t source = filter * w->filter_stride + channel * w->channel_stride;
-            float *points = packed + (filter / how->panel * w->channels + channel) * WINOGRAD_POINTS * point_stride;
+            float *points = packed + channel * WINOGRAD_POINTS * point_stride + filter;
             for (int64_t line = 0; line < WINOGRAD_TAPS; line++)
-                transform_line(how, source + line * WINOGRAD_TAPS, points + line * how->panel + filter % how->panel,
-                               point_stride);
+                transform_line(how, source + line * WINOGRAD_TAPS, points + line * how->columns, point_stride);
         }
 }
 
@@ -73,7 +72,7 @@ static void fill_pack(const fv_call *call, void *user, void *packed) {
     (void)call;
     const arrangement *how = user;
     memset(packed, 0, (size_t)how->count * fv_dtype_size(how->type));
-    if (how->panel) {
+    if (how->transformed) {
         transform_filters(how, packed);
         return;
     }
@@ -84,8 +83,8 @@ static void fill_pack(const fv_call *call, void *user, void *packed) {
 
 static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weights) {
     char key[64];
-    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->in_blocks, (int)how->panel, (int)how->type,
-                   (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
+    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->in_blocks, (int)how->transformed,
+                   (int)how->type, (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
     const size_t bytes = (size_t)how->count * fv_dtype_size(how->type);
     fv_memory memory = {0};
     FV_TRY(fv_call_pack(
@@ -118,7 +117,7 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
         .source = problem->weights,
         .in_blocks = uses_matrices(&tiling->tile),
         .columns = tiling->columns,
-        .panel = winograd ? tiling->tile.columns : 0,
+        .transformed = winograd,
         .type = winograd ? FV_F32 : problem->type,
         .taps = winograd ? WINOGRAD_POINTS * WINOGRAD_TAPS : product_taps(problem),
         .phases = product_phases(problem),

@@ -1,5 +1,5 @@
 /* The pool of a build without threads: the caller does all the work. */
-#include "machine/pool.h"
+#include "pool.h"
 
 struct cpu_pool {
     int size;

@@ -1,4 +1,4 @@
-#include "machine/pool.h"
+#include "pool.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,0 +1,59 @@
+/* Each case takes one thread more turns than the 65,535 that lavapipe allows. */
+#include "cases.h"
+
+enum { LONG = 70001 };
+
+Test(long_loops, of_pools) {
+    fv_graph *g = fv_graph_create();
+    expect(g, fv_average_pool(g, given(g, FV_F32, FV_SHAPE(1, 4, 3, 151, 161)),
+                              FV_ATTRS(pool, .kernel_shape = FV_INTS(3, 150, 160))));
+    fv_tensor *y = fv_max_pool(g, given(g, FV_F32, FV_SHAPE(1, 3, 280, 280)),
+                               FV_ATTRS(pool, .kernel_shape = FV_INTS(279, 279), .pads = FV_INTS(1, 0, 0, 1)));
+    expect(g, y);
+    expect(g, fv_node_output(fv_tensor_node(y), 1));
+    check_cases(g, 1e-4);
+}
+
+Test(long_loops, of_products) {
+    fv_graph *g = fv_graph_create();
+    expect(g, fv_conv_with(g, given(g, FV_F32, FV_SHAPE(1, 2, LONG + 2)), given(g, FV_F32, FV_SHAPE(2, 1, LONG)), NULL,
+                           FV_ATTRS(conv, .group = 2)));
+    expect(g, fv_matmul(g, given(g, FV_F32, FV_SHAPE(1, 2200000)), given(g, FV_F32, FV_SHAPE(2200000, 1))));
+    assert_matches_reference(g, FV_OPTIONS(.backend = tested_backend(), .device_memory = 1 << 30), 1e-4);
+    fv_graph_destroy(g);
+}
+
+Test(long_loops, of_integer_products) {
+    fv_graph *g = fv_graph_create();
+    expect(g, fv_matmul(g, given(g, FV_I32, FV_SHAPE(2, LONG)), given(g, FV_I32, FV_SHAPE(LONG, 3))));
+    expect(g, fv_apply(g, "ConvInteger", NULL,
+                       FV_INPUTS(given(g, FV_U8, FV_SHAPE(1, 3, 25001)), given(g, FV_I8, FV_SHAPE(2, 3, 25000)))));
+    check_cases(g, 0);
+}
+
+Test(long_loops, of_resampling) {
+    fv_graph *g = fv_graph_create();
+    expect(g, fv_resize(g, fv_abs(g, given(g, FV_F32, FV_SHAPE(2, 1 << 17))), &(fv_floats)FV_FLOATS(1, 0x1p-16F),
+                        FV_ATTRS(resize, .mode = FV_LINEAR, .antialias = 1)));
+    check_cases(g, 1e-4);
+}
+
+Test(long_loops, of_attention) {
+    enum { KEYS = 30000, DEPTH = 512 };
+    fv_graph *g = fv_graph_create();
+    fv_tensor *keys = given(g, FV_F32, FV_SHAPE(1, KEYS, DEPTH));
+    fv_tensor *scores = fv_matmul(g, given(g, FV_F32, FV_SHAPE(1, 2, DEPTH)), fv_transpose(g, keys, FV_AXES(0, 2, 1)));
+    expect(g, fv_matmul(g, fv_softmax(g, scores, NULL), keys));
+    check_cases(g, 1e-4);
+}
+
+Test(long_loops, of_lines_and_sequences) {
+    uint64_t seed = 1;
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = given(g, FV_F32, FV_SHAPE(LONG, 2));
+    expect(g, fv_softmax(g, x, FV_ATTRS(softmax, .axis = 0)));
+    expect(g, fv_arg_max(g, x, NULL));
+    expect(g, fv_rnn(g, given(g, FV_F32, FV_SHAPE(LONG / 4, 1, 2)), FV_ATTRS(recurrent, .hidden_size = 2)));
+    randomize_weights(g, &seed);
+    check_cases(g, 1e-4);
+}
