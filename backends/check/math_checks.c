@@ -1,6 +1,9 @@
 /* Elementwise operators, reductions and matrix products. */
 #include "maker.h"
 
+#include <fovea/activation.h>
+#include <fovea/operator_type.h>
+
 /* float32 first, so that a single round checks that. */
 static fv_dtype number_type(maker *m) { return m->round % 4 == 3 ? ONE_OF(m, FV_I32, FV_I64) : FV_F32; }
 
@@ -11,19 +14,20 @@ static void unary_in(maker *m, const void *attrs, double low, double high) {
 
 static void unary(maker *m) { unary_in(m, NULL, -4, 4); }
 static void positive(maker *m) { unary_in(m, NULL, 0.125, 8); }
-/* Far enough out for an exponential to overflow. */
-static void saturating(maker *m) { unary_in(m, NULL, m->round % 2 ? -100 : -4, m->round % 2 ? 100 : 4); }
-static void gelu(maker *m) { unary_in(m, FV_ATTRS(gelu, .approximate = m->round % 2), -6, 6); }
-
 static void rounding(maker *m) {
     m->grid = 0.25;
     unary(m);
 }
 
+/* Every other round goes far enough out for an exponential to overflow. The grid keeps clear of steps. */
 static void activation(maker *m) {
-    fv_activation_attrs attrs = *FV_SIZED(fv_activation_attrs, .alpha = (float)between(m, 1, 12) / 8);
-    if (is(m, "HardSigmoid")) attrs.beta = (float)between(m, 1, 7) / 8;
-    unary_in(m, &attrs, -4, 4);
+    const fv_operator_type *type = fv_operator_type_find(m->op);
+    const fv_activation_attrs *real =
+        FV_SIZED(fv_activation_attrs, .alpha = (float)between(m, 1, 12) / 8, .beta = (float)between(m, 1, 7) / 8);
+    const void *chosen = FV_ATTRS(gelu, .approximate = (m->round + m->round / 2) % 2);
+    m->grid = 1.0 / 16;
+    const double far = m->round % 2 ? 100 : 6;
+    unary_in(m, !type->attr_count ? NULL : type->attrs->type == FV_VALUE_FLOAT ? real : chosen, -far, far);
 }
 
 static void cast(maker *m) {
@@ -191,14 +195,15 @@ static void integer_matmul(maker *m) {
     result(m, apply(m, NULL, FV_INPUTS(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero)));
 }
 
+#define ACTIVATION(number, KIND, type, ...) {type, activation},
+
 /* clang-format off */
 const check math_checks[] = {
-    {"Abs", unary}, {"Neg", unary}, {"Relu", unary}, {"Exp", unary}, {"Erf", unary}, {"Sin", unary}, {"Cos", unary},
-    {"HardSwish", unary}, {"Identity", unary}, {"Dropout", unary},
-    {"Sigmoid", saturating}, {"Tanh", saturating}, {"Softplus", saturating}, {"Mish", saturating},
+    {"Abs", unary}, {"Neg", unary}, {"Exp", unary}, {"Erf", unary}, {"Sin", unary}, {"Cos", unary},
+    {"Identity", unary}, {"Dropout", unary},
     {"Log", positive}, {"Sqrt", positive}, {"Reciprocal", positive},
     {"Ceil", rounding}, {"Floor", rounding}, {"Round", rounding},
-    {"Elu", activation}, {"HardSigmoid", activation}, {"LeakyRelu", activation}, {"Swish", activation}, {"Gelu", gelu},
+    FV_ACTIVATION_OPERATORS(ACTIVATION)
     {"Cast", cast}, {"CastLike", cast}, {"Not", logical_not}, {"And", logical}, {"Or", logical},
     {"Add", binary}, {"Sub", binary}, {"Mul", binary}, {"Div", quotient}, {"Pow", power},
     {"Max", variadic}, {"Min", variadic}, {"Sum", variadic}, {"Mean", variadic},

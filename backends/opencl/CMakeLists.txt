@@ -6,10 +6,12 @@ endif()
 
 get_property(kernels GLOBAL PROPERTY FOVEA_GPU_KERNELS)
 get_property(headers GLOBAL PROPERTY FOVEA_GPU_KERNEL_HEADERS)
+set(include ${PROJECT_SOURCE_DIR}/core/include)
 add_custom_command(
   OUTPUT sources.c
-  COMMAND ${CMAKE_COMMAND} "-DKERNELS=${kernels}" -DOUTPUT=sources.c -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake prelude.cl ${kernels} ${headers}
+  COMMAND ${CMAKE_COMMAND} "-DKERNELS=${kernels}" -DOUTPUT=sources.c -DINCLUDE=${include}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake prelude.cl ${kernels} ${headers} ${include}/fovea/activation_table.h
   VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

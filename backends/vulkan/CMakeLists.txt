@@ -16,7 +16,7 @@ foreach(kernel ${kernels} ${own_kernels})
   add_custom_command(
     OUTPUT ${spirv}/${name}.inc
     COMMAND ${glslc} -I${CMAKE_CURRENT_SOURCE_DIR} -I${CMAKE_CURRENT_SOURCE_DIR}/kernels
-            -I${PROJECT_SOURCE_DIR}/backends/common/gpu/kernels -mfmt=c -MD -MF ${spirv}/${name}.d
+            -I${PROJECT_SOURCE_DIR}/backends/common/gpu/kernels -I${PROJECT_SOURCE_DIR}/core/include -mfmt=c -MD -MF ${spirv}/${name}.d
             ${spirv}/${name}.comp -o ${spirv}/${name}.inc
     DEPENDS ${spirv}/${name}.comp
     DEPFILE ${spirv}/${name}.d

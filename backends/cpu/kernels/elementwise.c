@@ -1,7 +1,6 @@
 #include "compute/loops.h"
 #include "kernels/kernels.h"
 
-#include <fovea/ops/math.h>
 #include <math.h>
 
 enum { SIMPLE_WORK = 8, FUNCTION_WORK = 32 };
@@ -33,29 +32,15 @@ static fv_status run_function(const fv_call *call) {
     return map(call, *(const cpu_epilogue *)fv_call_kernel(call)->data);
 }
 
-/* A beta in the kernel's data stands for one that the operator lacks. */
-static fv_status run_with_coefficients(const fv_call *call) {
-    const fv_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    const cpu_epilogue *kind = fv_call_kernel(call)->data;
-    return map(call, (cpu_epilogue){.function = kind->function,
-                                    .alpha = attrs->alpha,
-                                    .beta = kind->beta ? kind->beta : attrs->beta});
-}
-
-static fv_status run_gelu(const fv_call *call) {
-    const fv_gelu_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return map(call, (cpu_epilogue){.function = attrs->approximate == FV_GELU_TANH ? CPU_GELU_TANH : CPU_GELU});
-}
-
 static fv_status run_clip(const fv_call *call) {
     const float *low = cpu_optional_input(call, 1), *high = cpu_optional_input(call, 2);
     return map(call,
-               (cpu_epilogue){.function = CPU_CLAMP, .alpha = low ? *low : -INFINITY, .beta = high ? *high : INFINITY});
+               (cpu_epilogue){.function = CPU_CLIP, .alpha = low ? *low : -INFINITY, .beta = high ? *high : INFINITY});
 }
 
 static fv_status run_activation(const fv_call *call) {
-    const fv_fused_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return map(call, cpu_activation_of(&attrs->epilogue));
+    const fv_activation how = fv_node_activation(fv_call_node(call));
+    return map(call, (cpu_epilogue){.function = (cpu_function)how.kind, .alpha = how.alpha, .beta = how.beta});
 }
 
 static fv_status supports_pair(const fv_node *node) {
@@ -120,6 +105,7 @@ static fv_status run_square(const fv_call *call) { return combine(call, CPU_TIME
     { .op = (name), .types = FLOATS, .prepare = cpu_prepare_in_place, .run = (how), __VA_ARGS__ }
 #define FUNCTION(...)                                                                                                  \
     .data = &(const cpu_epilogue) { .function = __VA_ARGS__ }
+#define ACTIVATION(number, KIND, type, ...) UNARY(type, run_activation, ),
 #define BINARY(name, operation)                                                                                        \
     {                                                                                                                  \
         .op = (name), .types = FLOATS, .data = &(const cpu_operation){operation}, .supports = supports_pair,           \
@@ -131,23 +117,12 @@ CPU_KERNELS(elementwise,
     UNARY("Abs", run_function, FUNCTION(CPU_ABS)),
     UNARY("Erf", run_function, FUNCTION(CPU_ERF)),
     UNARY("Exp", run_function, FUNCTION(CPU_EXP)),
-    UNARY("HardSwish", run_function, FUNCTION(CPU_HARD_SWISH, .alpha = 1.0F / 6, .beta = 0.5F)),
     UNARY("Log", run_function, FUNCTION(CPU_LOG)),
-    UNARY("Mish", run_function, FUNCTION(CPU_MISH)),
     UNARY("Neg", run_function, FUNCTION(CPU_NEGATE)),
     UNARY("Reciprocal", run_function, FUNCTION(CPU_RECIPROCAL)),
-    UNARY("Relu", run_function, FUNCTION(CPU_CLAMP, .beta = INFINITY)),
-    UNARY("Sigmoid", run_function, FUNCTION(CPU_SIGMOID)),
-    UNARY("Softplus", run_function, FUNCTION(CPU_SOFTPLUS)),
     UNARY("Sqrt", run_function, FUNCTION(CPU_SQRT)),
-    UNARY("Tanh", run_function, FUNCTION(CPU_TANH)),
-    UNARY("Elu", run_with_coefficients, FUNCTION(CPU_ELU, .beta = 1)),
-    UNARY("Selu", run_with_coefficients, FUNCTION(CPU_ELU)),
-    UNARY("HardSigmoid", run_with_coefficients, FUNCTION(CPU_HARD_SIGMOID)),
-    UNARY("LeakyRelu", run_with_coefficients, FUNCTION(CPU_LEAKY)),
-    UNARY("Swish", run_with_coefficients, FUNCTION(CPU_SWISH)),
+    FV_ACTIVATION_OPERATORS(ACTIVATION)
     UNARY("Clip", run_clip, ),
-    UNARY("Gelu", run_gelu, ),
     UNARY("fused.Activation", run_activation, ),
     BINARY("Add", CPU_ADD),
     BINARY("Sub", CPU_SUBTRACT),

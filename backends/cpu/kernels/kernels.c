@@ -82,15 +82,8 @@ cpu_window cpu_window_of(const fv_window *window) {
 }
 
 cpu_epilogue cpu_activation_of(const fv_epilogue *fused) {
-    static const cpu_function functions[] = {
-        [FV_ACTIVATION_NONE] = CPU_IDENTITY,         [FV_ACTIVATION_CLIP] = CPU_CLAMP,
-        [FV_ACTIVATION_LEAKY] = CPU_LEAKY,           [FV_ACTIVATION_PRELU] = CPU_LEAKY,
-        [FV_ACTIVATION_SIGMOID] = CPU_SIGMOID,       [FV_ACTIVATION_TANH] = CPU_TANH,
-        [FV_ACTIVATION_SWISH] = CPU_SWISH,           [FV_ACTIVATION_HARD_SIGMOID] = CPU_HARD_SIGMOID,
-        [FV_ACTIVATION_HARD_SWISH] = CPU_HARD_SWISH, [FV_ACTIVATION_GELU] = CPU_GELU,
-        [FV_ACTIVATION_GELU_TANH] = CPU_GELU_TANH,
-    };
-    return (cpu_epilogue){.function = functions[fused->activation],
+    return (cpu_epilogue){.function =
+                              fused->activation == FV_ACTIVATION_PRELU ? CPU_LEAKY : (cpu_function)fused->activation,
                           .alpha = fused->alpha,
                           .beta = fused->beta,
                           .residual_last = fused->residual_last};

@@ -37,7 +37,7 @@ TEMPLATE void finish_block(vector *sums, int rows, int parts, int64_t valid_rows
         EACH_SUM(row, part) sums[row * parts + part] += load(bias + part * LANES);
     }
     if (epilogue->residual && !epilogue->residual_last) add_residual(sums, rows, parts, target);
-    if (epilogue->function == CPU_CLAMP) {
+    if (epilogue->function == CPU_CLIP) {
         vector low = splat(epilogue->alpha), high = splat(epilogue->beta);
         EACH_SUM(row, part) sums[row * parts + part] = at_most(at_least(sums[row * parts + part], low), high);
     } else if (epilogue->function == CPU_LEAKY) {

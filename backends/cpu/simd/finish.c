@@ -10,30 +10,15 @@ TEMPLATE void activate_with(cpu_function function, vector *values, int64_t count
 
 void SIMD(activate)(vector *values, int64_t count, const cpu_epilogue *epilogue) {
     for (int64_t i = count; i % INTERLEAVED; i++) values[i] = (vector){0};
-#define CASE(function)                                                                                                 \
-    case function: activate_with(function, values, count, epilogue->alpha, epilogue->beta); break
-    switch (epilogue->function) {
-    case CPU_IDENTITY:
+#define CASE(KIND)                                                                                                     \
+    case CPU_##KIND:                                                                                                   \
+        activate_with(CPU_##KIND, values, count, epilogue->alpha, epilogue->beta);                                     \
         break;
-        CASE(CPU_CLAMP);
-        CASE(CPU_LEAKY);
-        CASE(CPU_HARD_SIGMOID);
-        CASE(CPU_HARD_SWISH);
-        CASE(CPU_SIGMOID);
-        CASE(CPU_SWISH);
-        CASE(CPU_TANH);
-        CASE(CPU_GELU);
-        CASE(CPU_GELU_TANH);
-        CASE(CPU_ERF);
-        CASE(CPU_EXP);
-        CASE(CPU_SQRT);
-        CASE(CPU_RECIPROCAL);
-        CASE(CPU_ABS);
-        CASE(CPU_NEGATE);
-        CASE(CPU_LOG);
-        CASE(CPU_SOFTPLUS);
-        CASE(CPU_MISH);
-        CASE(CPU_ELU);
+#define ACTIVATION_CASE(number, KIND, ...) CASE(KIND)
+    switch (epilogue->function) {
+        FV_ACTIVATIONS(ACTIVATION_CASE)
+        CPU_OTHER_FUNCTIONS(CASE)
+    case CPU_IDENTITY: break;
     }
 }
 
@@ -59,7 +44,7 @@ TEMPLATE void finish_chunk(const float *sums, int64_t columns, cpu_target target
 
 /* The commonest epilogues need no chunks. */
 TEMPLATE void finish_plainly(const float *sums, int64_t columns, cpu_target target, const cpu_epilogue *epilogue) {
-    const bool clamps = epilogue->function == CPU_CLAMP;
+    const bool clamps = epilogue->function == CPU_CLIP;
     for (int64_t i = 0; i < columns; i += LANES) {
         vector x = load_some(sums + i, columns - i);
         if (epilogue->bias) x += load_some(epilogue->bias + target.column + i, columns - i);
@@ -70,7 +55,7 @@ TEMPLATE void finish_plainly(const float *sums, int64_t columns, cpu_target targ
 
 static void finish_rows(const float *sums, int64_t stride, int64_t rows, int64_t columns, cpu_target target) {
     const cpu_epilogue epilogue = *target.epilogue;
-    const bool plain = epilogue.function <= CPU_CLAMP && !epilogue.residual;
+    const bool plain = (epilogue.function == CPU_IDENTITY || epilogue.function == CPU_CLIP) && !epilogue.residual;
     for (int64_t row = 0; row < rows; row++, sums += stride, target.offset += target.stride) {
         if (plain) finish_plainly(sums, columns, target, &epilogue);
         for (int64_t i = 0; !plain && i < columns; i += (int64_t)CHUNK * LANES) {

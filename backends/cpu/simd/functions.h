@@ -107,6 +107,12 @@ TEMPLATE vector mish(vector x) {
     return x * (squared / (squared + 2));
 }
 
+TEMPLATE vector elu(vector x, float alpha) { return choose(x < 0, alpha * exponential_less_one(clamp(x, -80, 0)), x); }
+
+TEMPLATE vector exponential_less_one_anywhere(vector x) {
+    return choose(x > 80, exponential(x), exponential_less_one(clamp(x, -80, 80)));
+}
+
 /* These functions are long chains of dependent steps, so several vectors go through them side by side. */
 enum { INTERLEAVED = 4 };
 
@@ -116,7 +122,8 @@ void SIMD(activate)(vector *values, int64_t count, const cpu_epilogue *epilogue)
 TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float beta) {
     switch (function) {
     case CPU_IDENTITY: return x;
-    case CPU_CLAMP: return clamp(x, alpha, beta);
+    case CPU_CLIP: return clamp(x, alpha, beta);
+    case CPU_PRELU:
     case CPU_LEAKY: return leaky(x, splat(alpha));
     case CPU_HARD_SIGMOID: return clamp(multiply_add(x, splat(alpha), splat(beta)), 0, 1);
     case CPU_HARD_SWISH: return x * clamp(multiply_add(x, splat(alpha), splat(beta)), 0, 1);
@@ -127,6 +134,14 @@ TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float bet
     case CPU_GELU_TANH:
         return x /
                one_plus_power(x * multiply_add(x * x, splat(-0.0713548163F * LOG2_E), splat(-1.59576912F * LOG2_E)));
+    case CPU_SOFTPLUS: return softplus(x);
+    case CPU_SOFTSIGN: return x / (1 + magnitude(x));
+    case CPU_MISH: return mish(x);
+    case CPU_ELU: return elu(x, alpha);
+    case CPU_CELU: return choose(x < 0, alpha * exponential_less_one_anywhere(x / alpha), x);
+    case CPU_SELU: return beta * elu(x, alpha);
+    case CPU_THRESHOLDED: return choose(x > alpha, x, splat(0));
+    case CPU_SHRINK: return choose(x < -alpha, x + beta, choose(x > alpha, x - beta, splat(0)));
     case CPU_ERF: return error_function(x);
     case CPU_EXP: return exponential(x);
     case CPU_SQRT: return square_root(x);
@@ -134,9 +149,6 @@ TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float bet
     case CPU_ABS: return magnitude(x);
     case CPU_NEGATE: return -x;
     case CPU_LOG: return logarithm(x);
-    case CPU_SOFTPLUS: return softplus(x);
-    case CPU_MISH: return mish(x);
-    case CPU_ELU: return beta * choose(x < 0, alpha * exponential_less_one(clamp(x, -80, 0)), x);
     }
     return x;
 }

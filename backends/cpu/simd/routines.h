@@ -2,6 +2,7 @@
  * tensors. Strides count elements. */
 #pragma once
 
+#include <fovea/activation_table.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -14,28 +15,11 @@ enum {
     CPU_POINTER_FLOATS = sizeof(uintptr_t) / sizeof(float),
 };
 
-typedef enum {
-    CPU_IDENTITY,
-    CPU_CLAMP,        /* to [alpha, beta] */
-    CPU_LEAKY,        /* the slope is alpha, or one for each column */
-    CPU_HARD_SIGMOID, /* alpha * x + beta, clamped to [0, 1] */
-    CPU_HARD_SWISH,   /* x times that */
-    CPU_SIGMOID,
-    CPU_SWISH, /* x * sigmoid(alpha * x) */
-    CPU_TANH,
-    CPU_GELU,
-    CPU_GELU_TANH,
-    CPU_ERF,
-    CPU_EXP,
-    CPU_SQRT,
-    CPU_RECIPROCAL,
-    CPU_ABS,
-    CPU_NEGATE,
-    CPU_LOG,
-    CPU_SOFTPLUS,
-    CPU_MISH,
-    CPU_ELU, /* beta * (x < 0 ? alpha * (e^x - 1) : x) */
-} cpu_function;
+/* The functions of one number: the activations, under their own numbers, and then some others. */
+#define CPU_OTHER_FUNCTIONS(ROW) ROW(ERF) ROW(EXP) ROW(SQRT) ROW(RECIPROCAL) ROW(ABS) ROW(NEGATE) ROW(LOG)
+#define CPU_ACTIVATION(number, KIND, ...) CPU_##KIND = (number),
+#define CPU_OTHER(KIND) CPU_##KIND,
+typedef enum { CPU_IDENTITY, FV_ACTIVATIONS(CPU_ACTIVATION) CPU_OTHER_FUNCTIONS(CPU_OTHER) } cpu_function;
 
 /* How bytes stand for real numbers: (byte - zero) * scale. */
 typedef struct {

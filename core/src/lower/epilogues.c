@@ -1,7 +1,6 @@
 /* Merges into a convolution or a product the scaling, bias, residual and activation that follow it. */
 #include "passes.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { LEAST_AFFINE_CHANNELS = 8 };
@@ -134,35 +133,6 @@ static fv_tensor *merge_reshape(fv_graph *graph, const fv_match *match, void *us
 
 /* ---- Activations ---- */
 
-/* Leaves `value` as it is for an omitted input. */
-static bool read_float(const fv_tensor *tensor, float *value) {
-    double exact = *value;
-    if (tensor && !fv_tensor_scalar(tensor, &exact)) return false;
-    *value = (float)exact;
-    return *value == exact;
-}
-
-fv_epilogue lower_activation_of(const fv_node *node) {
-    const fv_activation_attrs *attrs = fv_node_attrs(node);
-    float low = -INFINITY, high = INFINITY, slope = 0;
-    if (fv_node_is(node, "Relu")) return (fv_epilogue){FV_ACTIVATION_CLIP, 0, INFINITY};
-    if (fv_node_is(node, "LeakyRelu")) return (fv_epilogue){FV_ACTIVATION_LEAKY, attrs->alpha};
-    if (fv_node_is(node, "Sigmoid")) return (fv_epilogue){FV_ACTIVATION_SIGMOID};
-    if (fv_node_is(node, "Tanh")) return (fv_epilogue){FV_ACTIVATION_TANH};
-    if (fv_node_is(node, "Swish")) return (fv_epilogue){FV_ACTIVATION_SWISH, attrs->alpha};
-    if (fv_node_is(node, "HardSigmoid")) return (fv_epilogue){FV_ACTIVATION_HARD_SIGMOID, attrs->alpha, attrs->beta};
-    if (fv_node_is(node, "HardSwish")) return (fv_epilogue){FV_ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F};
-    if (fv_node_is(node, "Gelu")) {
-        const bool approximate = ((const fv_gelu_attrs *)fv_node_attrs(node))->approximate == FV_GELU_TANH;
-        return (fv_epilogue){approximate ? FV_ACTIVATION_GELU_TANH : FV_ACTIVATION_GELU};
-    }
-    if (fv_node_is(node, "PRelu"))
-        return (fv_epilogue){read_float(fv_node_input(node, 1), &slope) ? FV_ACTIVATION_LEAKY : FV_ACTIVATION_PRELU,
-                             slope};
-    const bool known = read_float(fv_node_input(node, 1), &low) && read_float(fv_node_input(node, 2), &high);
-    return (fv_epilogue){known && low <= high ? FV_ACTIVATION_CLIP : FV_ACTIVATION_NONE, low, high};
-}
-
 static bool keeps_shape(const fv_match *match) {
     const fv_shape *result = fv_output_shape(fv_match_last(match), 0);
     return result && fv_shape_equal(result, fv_tensor_shape(fv_match_tensor(match, "x")));
@@ -176,7 +146,8 @@ static bool takes_activation(const lowering *how, const fv_epilogue *epilogue) {
 static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || !keeps_shape(match)) return NULL;
-    *l.epilogue = lower_activation_of(fv_match_last(match));
+    const fv_activation own = fv_node_activation(fv_match_last(match));
+    *l.epilogue = (fv_epilogue){own.kind, own.alpha, own.beta};
     if (l.epilogue->activation == FV_ACTIVATION_PRELU) {
         l.inputs[FV_FUSED_SLOPE] = per_channel(graph, &l, fv_node_input(fv_match_last(match), 1));
         if (!l.inputs[FV_FUSED_SLOPE]) return NULL;
@@ -198,9 +169,10 @@ static fv_tensor *merge_gate(fv_graph *graph, const fv_match *match, const lower
 }
 
 static fv_tensor *merge_swish(fv_graph *graph, const fv_match *match, void *how) {
-    float alpha = 1;
-    if (!read_float(fv_match_tensor(match, "alpha"), &alpha)) return NULL;
-    return merge_gate(graph, match, how, (fv_epilogue){FV_ACTIVATION_SWISH, alpha});
+    const fv_tensor *factor = fv_match_tensor(match, "alpha");
+    double alpha = 1;
+    if (factor && (!fv_tensor_scalar(factor, &alpha) || (float)alpha != alpha)) return NULL;
+    return merge_gate(graph, match, how, (fv_epilogue){FV_ACTIVATION_SWISH, (float)alpha});
 }
 
 static fv_tensor *merge_hard_swish(fv_graph *graph, const fv_match *match, void *how) {
@@ -214,10 +186,14 @@ static bool is_inferred(const fv_node *node, void *user) {
     return fv_output_shape(node, 0) != NULL;
 }
 
+static bool is_activation(const fv_node *node, void *user) {
+    return is_inferred(node, user) && fv_node_has(node, FV_OP_ACTIVATION);
+}
+
 fv_status lower_epilogues(fv_graph *graph, const lowering *how) {
-    static const fv_predicate predicates[] = {{"known", is_inferred}, {NULL, NULL}};
+    static const fv_predicate predicates[] = {{"known", is_inferred}, {"activation", is_activation}, {NULL, NULL}};
     static const fv_rule rules[] = {
-        {"Relu|Clip|LeakyRelu|PRelu|Sigmoid|Tanh|Swish|HardSigmoid|HardSwish|Gelu($x)", merge_activation},
+        {".[activation]($x)", merge_activation},
         {"Add[known]{$x, $term}", merge_bias},
         {"Sub[known]($x, $term)", merge_bias},
         {"Add[known]{$x, $term}", merge_residual},

@@ -141,11 +141,11 @@ static bool varies_only_along(const fv_node *node, int64_t axis) {
 static bool take_bounds(const fv_match *match, int64_t *low, int64_t *high) {
     const fv_node *quantizer = fv_match_last(match), *bound = fv_match_node(match, "bound");
     if (!bound) return true;
-    const fv_epilogue clip = lower_activation_of(bound);
+    const fv_activation clip = fv_node_activation(bound);
     const double zero = (double)zero_at(quantizer, 0), least = (double)*low, most = (double)*high;
     *low = (int64_t)fmin(fmax(nearbyintf(clip.alpha / scale_at(quantizer, 0)) + zero, least), most);
     *high = (int64_t)fmin(fmax(nearbyintf(clip.beta / scale_at(quantizer, 0)) + zero, least), most);
-    return clip.activation == FV_ACTIVATION_CLIP;
+    return clip.kind == FV_ACTIVATION_CLIP;
 }
 
 /* Whether a bias is int32 in the units of the sum, so that it can be added before scaling. */

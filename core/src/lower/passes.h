@@ -28,9 +28,6 @@ bool lower_window(const lowering *how, const fv_node *node, window_lists *lists,
 /* A builder: `x`, which has layout `from`, in layout `to`. */
 fv_tensor *lower_to_layout(fv_graph *graph, fv_tensor *x, int64_t from, int64_t to);
 
-/* The activation that a node applies to its first input, if its parameters are known. */
-fv_epilogue lower_activation_of(const fv_node *node);
-
 /* The 8-bit operators, in place of quantised ones and of float ones between dequantise and quantise. */
 fv_status lower_integers(fv_graph *graph, const lowering *how);
 /* Attention, between Transposes. */

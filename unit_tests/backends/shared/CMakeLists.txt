@@ -1,4 +1,4 @@
-add_executable(test_backend backend.c)
+add_executable(test_backend backend.c activations.c)
 target_link_libraries(test_backend PRIVATE test_support fovea_check)
 
 # A software GPU compiles a kernel for nearly every graph, so those backends get fewer.

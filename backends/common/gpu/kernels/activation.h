@@ -2,18 +2,9 @@
 #ifndef FOVEA_GPU_ACTIVATION_H
 #define FOVEA_GPU_ACTIVATION_H
 
-/* activation_kind */
-#define ACTIVATION_NONE 0
-#define ACTIVATION_CLIP 1
-#define ACTIVATION_LEAKY 2
-#define ACTIVATION_PRELU 3
-#define ACTIVATION_SIGMOID 4
-#define ACTIVATION_TANH 5
-#define ACTIVATION_SWISH 6
-#define ACTIVATION_HARD_SIGMOID 7
-#define ACTIVATION_HARD_SWISH 8
-#define ACTIVATION_GELU 9
-#define ACTIVATION_GELU_TANH 10
+#include <fovea/activation_table.h>
+
+#define ACTIVATION_PRELU 1
 
 /* A compiler may turn the comparisons into min and max, which drop a NaN. */
 FUNCTION float clip(float x, float low, float high) {
@@ -21,7 +12,8 @@ FUNCTION float clip(float x, float low, float high) {
     return isnan(x) ? x : raised > high ? high : raised;
 }
 
-FUNCTION float sigmoid(float x) { return FAST_DIVIDE(1.0f, 1.0f + FAST_EXP(x < -87.0f ? 87.0f : -x)); }
+/* It reaches 0, since a huge x may multiply it. */
+FUNCTION float sigmoid(float x) { return x < -87.0f ? 0.0f : FAST_DIVIDE(1.0f, 1.0f + FAST_EXP(-x)); }
 
 /* Near 0 the closed form cancels, so the Taylor series serves there. */
 FUNCTION float hyperbolic_tangent(float x) {
@@ -49,18 +41,47 @@ FUNCTION float gelu(float x) {
     return x * (x < 0.0f ? tail : 1.0f - tail);
 }
 
-/* For ACTIVATION_PRELU, `alpha` is the channel's slope. */
+FUNCTION float softplus(float x) {
+    float t = FAST_EXP(-fabs(x));
+    float log_1_plus_t = t < 0.03f ? t * (1.0f + t * (-0.5f + t * (0.33333333f - 0.25f * t))) : log(1.0f + t);
+    return isnan(x) ? x : x > 0.0f ? x + log_1_plus_t : log_1_plus_t;
+}
+
+FUNCTION float exponential_less_one(float x) {
+    float series = x * (1.0f + x * (0.5f + x * (0.16666667f + x * 0.041666667f)));
+    return fabs(x) < 0.05f ? series : x < -87.0f ? -1.0f : x > 88.8f ? POSITIVE_INFINITY : FAST_EXP(x) - 1.0f;
+}
+
+FUNCTION float elu(float x, float alpha) { return x < 0.0f ? alpha * exponential_less_one(x) : x; }
+
+/* A formula for each kind of the table. */
+/* clang-format off */
+#define FORMULA_PRELU FORMULA_LEAKY
+#define FORMULA_GELU_TANH x * sigmoid(1.5957691f * (x + 0.044715f * x * x * x))
+#define FORMULA_CLIP clip(x, alpha, beta)
+#define FORMULA_LEAKY x < 0.0f ? alpha * x : x
+#define FORMULA_HARD_SIGMOID clip(alpha * x + beta, 0.0f, 1.0f)
+#define FORMULA_HARD_SWISH x * FORMULA_HARD_SIGMOID
+#define FORMULA_SIGMOID sigmoid(x)
+#define FORMULA_TANH hyperbolic_tangent(x)
+#define FORMULA_SWISH x * sigmoid(alpha * x)
+#define FORMULA_GELU gelu(x)
+#define FORMULA_SOFTPLUS softplus(x)
+#define FORMULA_SOFTSIGN isinf(x) ? NOT_A_NUMBER : fabs(x) > 1e30f ? sign(x) : x / (1.0f + fabs(x))
+#define FORMULA_MISH x * hyperbolic_tangent(softplus(x))
+#define FORMULA_ELU elu(x, alpha)
+#define FORMULA_CELU x < 0.0f ? alpha * exponential_less_one(x / alpha) : x
+#define FORMULA_SELU beta * elu(x, alpha)
+#define FORMULA_THRESHOLDED x > alpha ? x : 0.0f
+#define FORMULA_SHRINK x < -alpha ? x + beta : x > alpha ? x - beta : 0.0f
+/* clang-format on */
+
+#define ACTIVATION_CASE(number, KIND, type, meaning, ports, coefficients)                                              \
+    if (kind == number) return FORMULA_##KIND;
+
 FUNCTION float activate(int kind, float x, float alpha, float beta) {
-    if (kind == ACTIVATION_NONE) return x;
-    if (kind == ACTIVATION_CLIP) return clip(x, alpha, beta);
-    if (kind == ACTIVATION_LEAKY || kind == ACTIVATION_PRELU) return x < 0.0f ? alpha * x : x;
-    if (kind == ACTIVATION_SIGMOID) return sigmoid(x);
-    if (kind == ACTIVATION_TANH) return hyperbolic_tangent(x);
-    if (kind == ACTIVATION_SWISH) return x * sigmoid(alpha * x);
-    if (kind == ACTIVATION_HARD_SIGMOID) return clip(alpha * x + beta, 0.0f, 1.0f);
-    if (kind == ACTIVATION_HARD_SWISH) return x * clip(alpha * x + beta, 0.0f, 1.0f);
-    if (kind == ACTIVATION_GELU) return gelu(x);
-    return x * sigmoid(1.5957691f * (x + 0.044715f * x * x * x));
+    FV_ACTIVATIONS(ACTIVATION_CASE)
+    return x;
 }
 
 #endif

@@ -10,17 +10,6 @@ FUNCTION float logarithm(float x) {
     return isinf(x) ? x : log(x);
 }
 
-FUNCTION float softplus(float x) {
-    float t = FAST_EXP(-fabs(x));
-    float log_1_plus_t = t < 0.03f ? t * (1.0f + t * (-0.5f + t * (0.33333333f - 0.25f * t))) : log(1.0f + t);
-    return isnan(x) ? x : x > 0.0f ? x + log_1_plus_t : log_1_plus_t;
-}
-
-FUNCTION float elu(float x, float alpha) {
-    float series = x * (1.0f + x * (0.5f + x * (0.16666667f + x * 0.041666667f)));
-    return x < 0.0f ? alpha * (x > -0.05f ? series : FAST_EXP(x) - 1.0f) : x;
-}
-
 /* The same angle within a half turn of 0. The products by the first two parts of 2 pi are exact. */
 FUNCTION float principal_angle(float x) {
     float turns = rint(x * 0.15915494f);

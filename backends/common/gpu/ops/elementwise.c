@@ -1,10 +1,10 @@
 /* Elementwise operators, all on one kernel. */
 #include "ops/walk.h"
-#include <fovea/lower.h>
 
 #include "kernels/elementwise.h"
 
-#include <fovea/ops/math.h>
+#include <fovea/activation.h>
+#include <math.h>
 
 typedef struct operand {
     gpu_buffer buffer;
@@ -99,23 +99,11 @@ static fv_status prepare_unary(fv_call *call, int operation, float alpha, float 
 
 static fv_status prepare_cast(fv_call *call) { return prepare_unary(call, OPERATION_CAST, 0, 0); }
 
-static fv_status prepare_hard_swish(fv_call *call) {
-    return prepare_unary(call, FV_ACTIVATION_HARD_SWISH, 1.0F / 6, 0.5F);
-}
-
-static fv_status prepare_with_coefficients(fv_call *call) {
-    const fv_activation_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return prepare_unary(call, gpu_variant(call), attrs->alpha, attrs->beta);
-}
-
-static fv_status prepare_gelu(fv_call *call) {
-    const fv_gelu_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return prepare_unary(call, attrs->approximate == FV_GELU_TANH ? FV_ACTIVATION_GELU_TANH : FV_ACTIVATION_GELU, 0, 0);
-}
-
-static fv_status prepare_fused(fv_call *call) {
-    const fv_epilogue *epilogue = &((const fv_fused_activation_attrs *)fv_node_attrs(fv_call_node(call)))->epilogue;
-    return prepare_unary(call, (int)epilogue->activation, epilogue->alpha, epilogue->beta);
+/* Relu also takes integers, which the formulas of activations do not. */
+static fv_status prepare_activation(fv_call *call) {
+    const fv_activation how = fv_node_activation(fv_call_node(call));
+    const bool rectifies = how.kind == FV_ACTIVATION_CLIP && how.alpha == 0 && how.beta == INFINITY;
+    return prepare_unary(call, rectifies ? OPERATION_RELU : (int)how.kind, how.alpha, how.beta);
 }
 
 static fv_status prepare_clip(fv_call *call) {
@@ -131,6 +119,9 @@ static fv_status supports_pair(const fv_node *node) {
     return fv_node_input_count(node) == 2 ? FV_OK : fv_fail(FV_ERROR_UNSUPPORTED, "the kernel takes two inputs");
 }
 
+#define ACTIVATION(number, KIND, type, ...)                                                                            \
+    {type, (number) == FV_ACTIVATION_CLIP ? 0 : GPU_REAL_TYPES, prepare_activation},
+
 const gpu_operator gpu_elementwise_operators[] = {
     {"Abs", .prepare = prepare_plain, .variant = OPERATION_ABSOLUTE},
     {"Add", .prepare = prepare_plain, .variant = OPERATION_ADD},
@@ -140,23 +131,17 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"Clip", .prepare = prepare_clip, .variant = OPERATION_CLIP},
     {"Cos", .prepare = prepare_plain, .variant = OPERATION_COSINE},
     {"Div", .prepare = prepare_plain, .variant = OPERATION_DIVIDE},
-    {"Elu", .prepare = prepare_with_coefficients, .variant = OPERATION_ELU},
     {"Equal", .prepare = prepare_plain, .variant = OPERATION_EQUAL},
     {"Erf", .prepare = prepare_plain, .variant = OPERATION_ERROR_FUNCTION},
     {"Exp", .prepare = prepare_plain, .variant = OPERATION_EXPONENTIAL},
     {"Floor", .prepare = prepare_plain, .variant = OPERATION_FLOOR},
-    {"Gelu", .prepare = prepare_gelu},
     {"Greater", .prepare = prepare_plain, .variant = OPERATION_GREATER},
     {"GreaterOrEqual", .prepare = prepare_plain, .variant = OPERATION_GREATER_OR_EQUAL},
-    {"HardSigmoid", .prepare = prepare_with_coefficients, .variant = FV_ACTIVATION_HARD_SIGMOID},
-    {"HardSwish", .prepare = prepare_hard_swish},
-    {"LeakyRelu", .prepare = prepare_with_coefficients, .variant = FV_ACTIVATION_LEAKY},
     {"Less", .prepare = prepare_plain, .variant = OPERATION_LESS},
     {"LessOrEqual", .prepare = prepare_plain, .variant = OPERATION_LESS_OR_EQUAL},
     {"Log", .prepare = prepare_plain, .variant = OPERATION_LOGARITHM},
     {"Max", .prepare = prepare_plain, supports_pair, .variant = OPERATION_MAXIMUM},
     {"Min", .prepare = prepare_plain, supports_pair, .variant = OPERATION_MINIMUM},
-    {"Mish", .prepare = prepare_plain, .variant = OPERATION_MISH},
     {"Mul", .prepare = prepare_plain, .variant = OPERATION_MULTIPLY},
     {"Neg", .prepare = prepare_plain, .variant = OPERATION_NEGATE},
     {"Not", .prepare = prepare_plain, .variant = OPERATION_EQUAL}, /* an absent operand is 0 */
@@ -164,16 +149,11 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"PRelu", .prepare = prepare_plain, .variant = OPERATION_PRELU},
     {"Pow", .prepare = prepare_plain, .variant = OPERATION_POWER},
     {"Reciprocal", .prepare = prepare_plain, .variant = OPERATION_RECIPROCAL},
-    {"Relu", .prepare = prepare_plain, .variant = OPERATION_RELU},
     {"Round", .prepare = prepare_plain, .variant = OPERATION_ROUND},
-    {"Sigmoid", .prepare = prepare_plain, .variant = FV_ACTIVATION_SIGMOID},
     {"Sin", .prepare = prepare_plain, .variant = OPERATION_SINE},
-    {"Softplus", .prepare = prepare_plain, .variant = OPERATION_SOFTPLUS},
     {"Sqrt", .prepare = prepare_plain, .variant = OPERATION_ROOT},
     {"Sub", .prepare = prepare_plain, .variant = OPERATION_SUBTRACT},
-    {"Swish", .prepare = prepare_with_coefficients, .variant = FV_ACTIVATION_SWISH},
-    {"Tanh", .prepare = prepare_plain, .variant = FV_ACTIVATION_TANH},
     {"Where", .prepare = prepare_plain, .variant = OPERATION_WHERE},
-    {"fused.Activation", GPU_REAL_TYPES, prepare_fused},
-    {NULL},
+    {"fused.Activation", GPU_REAL_TYPES, prepare_activation},
+    FV_ACTIVATION_OPERATORS(ACTIVATION){NULL},
 };

@@ -76,7 +76,6 @@ static fv_status prepare(fv_call *call) {
         const fv_##kind##_attrs *attrs = fv_node_attrs(work->node);                                                    \
         for (int64_t i = 0; i < work->count; i++) work->output[i].member = (expression);                               \
     }
-#define ACTIVATION(name, expression) FORMULA_WITH(activation, name, real, expression)
 #define LIBRARY(function) FORMULA(real_##function, real, function(X.real))
 #define COMPARISON(name, relation)                                                                                     \
     FORMULA(real_##name, natural, X.real relation Y.real)                                                              \
@@ -89,14 +88,9 @@ static fv_status prepare(fv_call *call) {
 
 static double sign_of(double x) { return x == 0 || isnan(x) ? x : copysign(1, x); }
 
-static double shrink(double x, double threshold, double bias) {
-    return fabs(x) > threshold ? x - sign_of(x) * bias : 0;
-}
-
-static double gelu(double x, int64_t approximate) {
-    const double cubic = 0.044715;
-    const double curve = approximate ? tanh(M_2_SQRTPI * M_SQRT1_2 * (x + cubic * x * x * x)) : erf(x * M_SQRT1_2);
-    return x * (1 + curve) / 2;
+static void real_activation(piece *work) {
+    const fv_activation how = fv_node_activation(work->node);
+    for (int64_t i = 0; i < work->count; i++) work->output[i].real = activation(how.kind, X.real, how.alpha, how.beta);
 }
 
 /* Division by 0 and of the least integer by -1 would trap. */
@@ -135,8 +129,8 @@ static uint64_t signed_power(lane base, lane exponent) {
 /* clang-format off */
 LIBRARY(fabs) LIBRARY(ceil) LIBRARY(floor) LIBRARY(nearbyint) LIBRARY(sqrt) LIBRARY(exp) LIBRARY(log) LIBRARY(erf)
 LIBRARY(sin) LIBRARY(cos) LIBRARY(tan) LIBRARY(asin) LIBRARY(acos) LIBRARY(atan)
-LIBRARY(sinh) LIBRARY(cosh) LIBRARY(tanh) LIBRARY(asinh) LIBRARY(acosh) LIBRARY(atanh)
-LIBRARY(sigmoid) LIBRARY(softplus) LIBRARY(softsign) LIBRARY(sign_of)
+LIBRARY(sinh) LIBRARY(cosh) LIBRARY(asinh) LIBRARY(acosh) LIBRARY(atanh)
+LIBRARY(sign_of)
 
 FORMULA(same, natural, X.natural)
 FORMULA(integer_abs, natural, X.integer < 0 ? 0 - X.natural : X.natural)
@@ -151,20 +145,8 @@ FORMULA(real_is_nan, natural, isnan(X.real) != 0)
 FORMULA_WITH(is_inf, real_is_inf, natural,
              isinf(X.real) && (X.real < 0 ? attrs->detect_negative : attrs->detect_positive))
 
-FORMULA(real_relu, real, larger(X.real, 0))
 FORMULA(integer_relu, integer, fv_max(X.integer, 0))
-FORMULA(real_mish, real, X.real * tanh(softplus(X.real)))
-FORMULA(real_hard_swish, real, X.real * clamp(X.real / 6 + 0.5, 0, 1))
-FORMULA_WITH(gelu, real_gelu, real, gelu(X.real, attrs->approximate))
-ACTIVATION(real_hard_sigmoid, clamp(attrs->alpha * X.real + attrs->beta, 0, 1))
-ACTIVATION(real_leaky_relu, leaky(X.real, attrs->alpha))
-ACTIVATION(real_elu, elu(X.real, attrs->alpha))
-ACTIVATION(real_celu, larger(X.real, 0) + smaller(attrs->alpha * expm1(X.real / attrs->alpha), 0))
-ACTIVATION(real_selu, attrs->gamma * elu(X.real, attrs->alpha))
-ACTIVATION(real_swish, X.real * sigmoid(attrs->alpha * X.real))
-ACTIVATION(real_thresholded_relu, X.real > attrs->alpha ? X.real : 0)
-ACTIVATION(real_shrink, shrink(X.real, attrs->lambd, attrs->bias))
-ACTIVATION(real_binarizer, X.real > attrs->threshold)
+FORMULA_WITH(binarizer, real_binarizer, real, X.real > attrs->threshold)
 
 RING(add, +) RING(sub, -) RING(mul, *)
 COMPARISON(equal, ==) COMPARISON(less, <) COMPARISON(at_most, <=) COMPARISON(greater, >) COMPARISON(at_least, >=)
@@ -230,6 +212,8 @@ static fv_status supports_pair(const fv_node *node) {
 
 #define FORMULAS(...) .prepare = prepare, .run = run, .data = ((const formula[LANE_KINDS]){__VA_ARGS__})
 #define EVERY_KIND(name) FORMULAS(real_##name, integer_##name, natural_##name)
+#define ACTIVATION(number, KIND, type, ...)                                                                            \
+    {.op = (type), FORMULAS(real_activation, (number) == FV_ACTIVATION_CLIP ? integer_relu : NULL)},
 #define BITS(name) FORMULAS(NULL, name, name)
 
 /* clang-format off */
@@ -253,7 +237,6 @@ KERNELS(elementwise,
     {.op = "Atan", FORMULAS(real_atan)},
     {.op = "Sinh", FORMULAS(real_sinh)},
     {.op = "Cosh", FORMULAS(real_cosh)},
-    {.op = "Tanh", FORMULAS(real_tanh)},
     {.op = "Asinh", FORMULAS(real_asinh)},
     {.op = "Acosh", FORMULAS(real_acosh)},
     {.op = "Atanh", FORMULAS(real_atanh)},
@@ -261,21 +244,7 @@ KERNELS(elementwise,
     {.op = "BitwiseNot", BITS(bits_not)},
     {.op = "IsNaN", FORMULAS(real_is_nan)},
     {.op = "IsInf", FORMULAS(real_is_inf)},
-    {.op = "Relu", FORMULAS(real_relu, integer_relu)},
-    {.op = "Sigmoid", FORMULAS(real_sigmoid)},
-    {.op = "Softplus", FORMULAS(real_softplus)},
-    {.op = "Softsign", FORMULAS(real_softsign)},
-    {.op = "Mish", FORMULAS(real_mish)},
-    {.op = "HardSwish", FORMULAS(real_hard_swish)},
-    {.op = "HardSigmoid", FORMULAS(real_hard_sigmoid)},
-    {.op = "LeakyRelu", FORMULAS(real_leaky_relu)},
-    {.op = "Elu", FORMULAS(real_elu)},
-    {.op = "Celu", FORMULAS(real_celu)},
-    {.op = "Selu", FORMULAS(real_selu)},
-    {.op = "Swish", FORMULAS(real_swish)},
-    {.op = "Gelu", FORMULAS(real_gelu)},
-    {.op = "ThresholdedRelu", FORMULAS(real_thresholded_relu)},
-    {.op = "Shrink", FORMULAS(real_shrink)},
+    FV_ACTIVATION_OPERATORS(ACTIVATION)
     {.op = "Binarizer", FORMULAS(real_binarizer)},
     {.op = "Add", FORMULAS(real_add, bits_add, bits_add)},
     {.op = "Sub", FORMULAS(real_sub, bits_sub, bits_sub)},

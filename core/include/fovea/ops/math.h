@@ -24,6 +24,7 @@ typedef struct fv_activation_attrs {
 
 typedef fv_activation_attrs fv_binarizer_attrs, fv_celu_attrs, fv_elu_attrs, fv_hard_sigmoid_attrs, fv_leaky_relu_attrs,
     fv_selu_attrs, fv_shrink_attrs, fv_swish_attrs, fv_thresholded_relu_attrs;
+#define fv_activation_defaults .alpha = 1,
 #define fv_binarizer_defaults
 #define fv_celu_defaults .alpha = 1,
 #define fv_elu_defaults .alpha = 1,

@@ -38,7 +38,6 @@ fv_status fv_fused_set_integer_result(fv_node *node, const fv_shape *shape, int6
 /* Builders for expansions. The first applies the bias, the residual and the activation to a sum. */
 fv_tensor *fv_fused_finish(fv_graph *graph, fv_tensor *sum, int64_t axis, const fv_epilogue *epilogue,
                            fv_tensor *const inputs[]);
-fv_tensor *fv_fused_activate(fv_graph *graph, fv_tensor *x, const fv_epilogue *epilogue);
 fv_tensor *fv_fused_clamp(fv_graph *graph, fv_tensor *bytes, int64_t low, int64_t high);
 /* A fused.IntegerConv by standard operators, on `x` with channels first and on `w` in place of the node's own. */
 fv_tensor *fv_fused_integer_conv(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *x, fv_tensor *w,

@@ -152,8 +152,7 @@ static fv_status expand_attention(const fv_node *node, fv_graph *graph, fv_tenso
 
 static fv_status expand_activation(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
                                    fv_tensor *outputs[]) {
-    const fv_fused_activation_attrs *attrs = fv_node_attrs(node);
-    return built(graph, fv_fused_activate(graph, inputs[0], &attrs->epilogue), outputs);
+    return built(graph, fv_activate(graph, inputs[0], fv_node_activation(node)), outputs);
 }
 
 static fv_status infer_integer_add(fv_node *node) {

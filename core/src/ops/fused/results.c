@@ -1,8 +1,6 @@
 /* What becomes of a fused operator's sums: the epilogue of floats, and the rounding of integers. */
 #include "fused.h"
 
-#include <math.h>
-
 const fv_port fv_fused_integer_ports[] = {
     {"x", 0, BYTE_TYPES},
     {"x_scale", OMISSIBLE, FV_TYPE(FV_F32)},
@@ -39,26 +37,6 @@ void fv_fused_inputs(const fv_node *node, fv_tensor *const inputs[], int count, 
 
 /* ---- Floats ---- */
 
-fv_tensor *fv_fused_activate(fv_graph *graph, fv_tensor *x, const fv_epilogue *epilogue) {
-    const float alpha = epilogue->alpha, beta = epilogue->beta;
-    const fv_dtype dtype = fv_tensor_dtype(x);
-    const fv_hard_sigmoid_attrs *line = FV_ATTRS(hard_sigmoid, .alpha = alpha, .beta = beta);
-    switch (epilogue->activation) {
-    case FV_ACTIVATION_CLIP:
-        if (alpha == 0 && beta == INFINITY) return fv_relu(graph, x);
-        return fv_clip(graph, x, fv_constant_scalar(graph, dtype, alpha), fv_constant_scalar(graph, dtype, beta));
-    case FV_ACTIVATION_LEAKY: return fv_apply(graph, "LeakyRelu", FV_ATTRS(leaky_relu, .alpha = alpha), 1, &x);
-    case FV_ACTIVATION_SIGMOID: return fv_sigmoid(graph, x);
-    case FV_ACTIVATION_TANH: return fv_tanh(graph, x);
-    case FV_ACTIVATION_SWISH: return fv_apply(graph, "Swish", FV_ATTRS(swish, .alpha = alpha), 1, &x);
-    case FV_ACTIVATION_HARD_SIGMOID: return fv_hard_sigmoid(graph, x, line);
-    case FV_ACTIVATION_HARD_SWISH: return fv_mul(graph, x, fv_hard_sigmoid(graph, x, line));
-    case FV_ACTIVATION_GELU: return fv_gelu(graph, x, NULL);
-    case FV_ACTIVATION_GELU_TANH: return fv_gelu(graph, x, FV_ATTRS(gelu, .approximate = FV_GELU_TANH));
-    default: return x;
-    }
-}
-
 /* A list of one value for each channel, in the type of `x`, as it broadcasts along `axis`. */
 static fv_tensor *along(fv_graph *graph, fv_tensor *list, const fv_tensor *x, int64_t axis) {
     if (!x) return NULL;
@@ -74,7 +52,8 @@ fv_tensor *fv_fused_finish(fv_graph *graph, fv_tensor *sum, int64_t axis, const 
         inputs[FV_FUSED_RESIDUAL] ? fv_as(graph, inputs[FV_FUSED_RESIDUAL], fv_tensor_dtype(y)) : NULL;
     if (bias) y = fv_add(graph, y, along(graph, bias, y, axis));
     if (residual && !epilogue->residual_last) y = fv_add(graph, y, residual);
-    y = slope ? fv_prelu(graph, y, along(graph, slope, y, axis)) : fv_fused_activate(graph, y, epilogue);
+    y = slope ? fv_prelu(graph, y, along(graph, slope, y, axis))
+              : fv_activate(graph, y, (fv_activation){epilogue->activation, epilogue->alpha, epilogue->beta});
     return residual && epilogue->residual_last ? fv_add(graph, y, residual) : y;
 }
 

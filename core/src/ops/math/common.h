@@ -4,6 +4,8 @@
 
 #include "ops/ops.h"
 
+#include <fovea/activation.h>
+
 #define ML_DOMAIN "ai.onnx.ml"
 #define ELEMENTWISE_AND(traits)                                                                                        \
     .flags = FV_OP_ELEMENTWISE | (traits), .field = fv_field_elementwise, .crop = fv_crop_aligned
@@ -54,6 +56,8 @@ double fv_arithmetic_of_input(const fv_node *node);
 
 /* ---- Builders for expansions ---- */
 
+/* The standard operators for an activation that has no slopes. */
+fv_tensor *fv_activate(fv_graph *graph, fv_tensor *x, fv_activation how);
 /* A Cast, unless x has that type. */
 fv_tensor *fv_as(fv_graph *graph, fv_tensor *x, fv_dtype dtype);
 /* A Reshape, unless x has that shape. */

@@ -1,4 +1,5 @@
 /* The families of this folder, a line each. */
+FAMILY(activation)
 FAMILY(broadcast)
 FAMILY(cast)
 FAMILY(einsum)

@@ -3,28 +3,7 @@
 
 #define SIGNED_NUMBERS (FV_FLOAT_TYPES | FV_SIGNED_TYPES)
 
-static const fv_attr slope[] = {FV_ATTR(fv_activation_attrs, alpha, .doc = "Coefficient of the function")};
-
-static const fv_attr line[] = {
-    FV_ATTR(fv_hard_sigmoid_attrs, alpha, .doc = "Slope"),
-    FV_ATTR(fv_hard_sigmoid_attrs, beta, .doc = "Value at zero"),
-};
-
-static const fv_attr selu[] = {
-    FV_ATTR(fv_selu_attrs, alpha, .doc = "Scale of the negative side"),
-    FV_ATTR(fv_selu_attrs, gamma, .doc = "Scale of the result"),
-};
-
-static const fv_attr shrink[] = {
-    FV_ATTR(fv_shrink_attrs, lambd, .doc = "Magnitudes up to this become zero"),
-    FV_ATTR(fv_shrink_attrs, bias, .doc = "How far other values move toward zero"),
-};
-
 static const fv_attr binarizer[] = {FV_ATTR(fv_binarizer_attrs, threshold, .doc = "Greater values become 1")};
-
-static const fv_attr gelu[] = {
-    FV_ATTR(fv_gelu_attrs, approximate, FV_CHOICES("none", "tanh"), .doc = "What stands in for the error function"),
-};
 
 static const fv_attr is_inf[] = {
     FV_ATTR(fv_is_inf_attrs, detect_negative, .max = 1, .doc = "Whether minus infinity counts"),
@@ -37,8 +16,6 @@ static fv_status infer_test(fv_node *node) { return fv_set_output(node, 0, FV_BO
 #define PORTS_INPUT(types) .inputs = FV_PORTS({"input", 0, types}), .outputs = FV_PORTS({"output"})
 #define FUNCTION(title, text, ...)                                                                                     \
     { .name = (title), .doc = (text), ELEMENTWISE, .infer = fv_infer_like_input, __VA_ARGS__ }
-#define ACTIVATION(title, text, ...)                                                                                   \
-    { .name = (title), .doc = (text), ELEMENTWISE_AND(FV_OP_ACTIVATION), .infer = fv_infer_like_input, __VA_ARGS__ }
 #define TEST(title, text, ...)                                                                                         \
     { .name = (title), .doc = (text), ELEMENTWISE, .infer = infer_test, __VA_ARGS__ }
 
@@ -68,25 +45,6 @@ OPERATORS(unary,
     FUNCTION("Atanh", "Inverse hyperbolic tangent", PORTS_INPUT(FV_FLOAT_TYPES)),
     FUNCTION("Not", "Logical negation", PORTS_X(FV_TYPE(FV_BOOL))),
     FUNCTION("BitwiseNot", "Flips every bit", PORTS_X(FV_INTEGER_TYPES)),
-
-    ACTIVATION("Relu", "max(x, 0)", PORTS_X(SIGNED_NUMBERS)),
-    ACTIVATION("Tanh", "Hyperbolic tangent", PORTS_INPUT(FV_FLOAT_TYPES)),
-    ACTIVATION("Sigmoid", "1 / (1 + exp(-x))", PORTS_X(FV_FLOAT_TYPES)),
-    ACTIVATION("Softplus", "log(1 + exp(x))", PORTS_X(FV_FLOAT_TYPES)),
-    ACTIVATION("Softsign", "x / (1 + abs(x))", PORTS_INPUT(FV_FLOAT_TYPES)),
-    ACTIVATION("Mish", "x tanh(softplus(x))", PORTS_X(FV_FLOAT_TYPES)),
-    ACTIVATION("HardSwish", "x clip(x / 6 + 1 / 2, 0, 1)", PORTS_X(FV_FLOAT_TYPES)),
-    ACTIVATION("HardSigmoid", "clip(alpha x + beta, 0, 1)", PORTS_X(FV_FLOAT_TYPES),
-               FV_ATTR_TABLE(line, hard_sigmoid)),
-    ACTIVATION("LeakyRelu", "alpha x below zero, else x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, leaky_relu)),
-    ACTIVATION("Elu", "alpha (exp(x) - 1) below zero, else x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, elu)),
-    ACTIVATION("Celu", "alpha Elu(x / alpha)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, celu)),
-    ACTIVATION("Selu", "gamma Elu(x)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(selu, selu)),
-    ACTIVATION("Swish", "x sigmoid(alpha x)", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(slope, swish)),
-    ACTIVATION("Gelu", "x times the normal distribution at x", PORTS_X(FV_FLOAT_TYPES), FV_ATTR_TABLE(gelu, gelu)),
-    ACTIVATION("ThresholdedRelu", "x above alpha, else 0", PORTS_X(FV_FLOAT_TYPES),
-               FV_ATTR_TABLE(slope, thresholded_relu)),
-    ACTIVATION("Shrink", "Moves values toward zero", PORTS_INPUT(FV_NUMBER_TYPES), FV_ATTR_TABLE(shrink, shrink)),
     FUNCTION("Binarizer", "1 above a threshold, else 0", PORTS_X(FV_NUMBER_TYPES), FV_ATTR_TABLE(binarizer, binarizer),
              .domain = ML_DOMAIN),
 
