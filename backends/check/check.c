@@ -1,19 +1,18 @@
 /* Runs a check's graphs on both backends and compares the results. */
 #include "check.h"
-#include "maker.h"
+#include "witnesses.h"
 
 #include <fovea/operator_type.h>
-#include <inttypes.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_OUTPUTS = 4, GUARD_BYTES = 64, UNWRITTEN = 0x7B };
+/* The most graphs that are drawn in search of witnesses. */
+enum { MOST_DRAWS = 1000 };
 
 static const check *check_at(int index) {
-    static const check *const lists[] = {math_checks, shape_checks, window_checks, network_checks, chain_checks};
+    static const check *const lists[] = {math_checks,    shape_checks, window_checks,
+                                         network_checks, chain_checks, fused_checks};
     for (size_t i = 0; i < FV_COUNT(lists); i++)
         for (const check *next = lists[i]; next->name; next++)
             if (index-- == 0) return next;
@@ -22,78 +21,11 @@ static const check *check_at(int index) {
 
 const char *check_name(int index) { return check_at(index) ? check_at(index)->name : NULL; }
 
-/* A plan, and its outputs with a guard after each. */
-typedef struct trial {
-    fv_plan *plan;
-    fv_array outputs[MOST_OUTPUTS];
-} trial;
-
-static size_t bytes_of(const fv_array *array) {
-    return (size_t)fv_shape_count(&array->shape) * fv_dtype_size(array->dtype);
-}
-
-static fv_status prepare(const maker *m, trial *t) {
-    for (int i = 0; i < fv_graph_input_count(m->graph); i++) {
-        const char *name = fv_tensor_name(fv_graph_input(m->graph, i));
-        const fv_tensor *values = fv_graph_find_tensor(m->values, name);
-        FV_TRY(fv_plan_bind_input(t->plan, name,
-                                  FV_DATA(.dtype = fv_tensor_dtype(values), .shape = fv_tensor_shape(values),
-                                          .data = (void *)fv_tensor_data(values))));
-    }
-    FV_TRY(fv_plan_prepare(t->plan));
-    for (int i = 0; i < fv_graph_output_count(m->graph); i++) {
-        fv_array output;
-        FV_TRY(fv_plan_output(t->plan, fv_graph_output_name(m->graph, i), &output));
-        output.data = malloc(bytes_of(&output) + GUARD_BYTES);
-        t->outputs[i] = output;
-        if (!output.data) return fv_out_of_memory();
-        FV_TRY(fv_plan_bind_output(t->plan, fv_graph_output_name(m->graph, i), FV_DATA(.data = output.data)));
-    }
-    return FV_OK;
-}
-
-static fv_status run(const maker *m, const trial *t) {
-    for (int i = 0; i < fv_graph_output_count(m->graph); i++)
-        memset(t->outputs[i].data, UNWRITTEN, bytes_of(&t->outputs[i]) + GUARD_BYTES);
-    return fv_plan_run(t->plan);
-}
-
-static void end_trial(trial *t) {
-    fv_plan_destroy(t->plan);
-    for (int i = 0; i < MOST_OUTPUTS; i++) free(t->outputs[i].data);
-}
-
-/* Reals may differ by a fraction of the largest, or of 1 where sums have cancelled to less. */
-static double allowance(const maker *m, const fv_array *want, fv_precision precision) {
-    if (!(FV_TYPE(want->dtype) & FV_FLOAT_TYPES)) return m->slack;
-    double largest = 1;
-    for (int64_t i = 0; i < fv_shape_count(&want->shape); i++) {
-        const double magnitude = fabs(fv_load_real(want->data, want->dtype, i));
-        if (isfinite(magnitude)) largest = fmax(largest, magnitude);
-    }
-    return largest * (precision == FV_FP16 || want->dtype == FV_F16 ? 1e-2 : 5e-5);
-}
-
-static fv_status compare(const fv_array *got, const fv_array *want, int index, double allowed) {
-    FV_REQUIRE(got->dtype == want->dtype && fv_shape_equal(&got->shape, &want->shape), "output %d is %s %s", index,
-               fv_dtype_name(got->dtype), fv_shape_text(&got->shape).text);
-    for (int64_t i = 0; i < fv_shape_count(&want->shape); i++) {
-        const double a = fv_load_real(got->data, got->dtype, i), b = fv_load_real(want->data, want->dtype, i);
-        FV_REQUIRE(a == b || fabs(a - b) <= allowed || (isnan(a) && isnan(b)),
-                   "element %" PRId64 " of output %d is %g, not %g", i, index, a, b);
-    }
-    for (size_t i = 0; i < GUARD_BYTES; i++)
-        FV_REQUIRE(((const uint8_t *)got->data)[bytes_of(got) + i] == UNWRITTEN, "it wrote past output %d", index);
-    return FV_OK;
-}
-
 /* Twice, since the second run finds the first one's leavings in its memory. */
 static fv_status run_and_compare(const maker *m, const trial *tested, const trial *reference, fv_precision precision) {
     for (int pass = 0; pass < 2; pass++) {
-        FV_TRY(run(m, tested));
-        for (int i = 0; i < fv_graph_output_count(m->graph); i++)
-            FV_TRY(compare(&tested->outputs[i], &reference->outputs[i], i,
-                           allowance(m, &reference->outputs[i], precision)));
+        FV_TRY(trial_run(tested));
+        FV_TRY(trial_compare(tested, reference, m, precision));
     }
     return FV_OK;
 }
@@ -130,10 +62,8 @@ static void record(const maker *m, fv_status status, bool refused, check_result 
         if (fv_node_input_count(node)) describe(node, outcome);
 }
 
-static fv_status compile(const fv_graph *graph, const check_options *options, fv_plan **plan) {
-    return fv_compile(
-        graph, FV_OPTIONS(.backend = options->backend, .precision = options->precision, .threads = options->threads),
-        plan);
+static fv_options plan_options(const check_options *options) {
+    return *FV_OPTIONS(.backend = options->backend, .precision = options->precision, .threads = options->threads);
 }
 
 /* Tells a backend that does not open from one that lacks an operator. */
@@ -141,49 +71,99 @@ static fv_status open_backend(const check_options *options) {
     fv_graph *graph = fv_graph_create();
     fv_plan *plan = NULL;
     fv_output(graph, "y", fv_input(graph, "x", FV_F32, FV_SCALAR));
-    const fv_status status = compile(graph, options, &plan);
+    const fv_options settings = plan_options(options);
+    const fv_status status = fv_compile(graph, &settings, &plan);
     fv_plan_destroy(plan);
     fv_graph_destroy(graph);
     return status;
 }
 
-static fv_status hold_trials(const maker *m, const check_options *options, trial trials[2], check_result *outcome) {
-    trial *reference = &trials[0], *tested = &trials[1];
-    FV_TRY(fv_graph_status(m->values));
-    FV_TRY(fv_compile(m->graph, FV_OPTIONS(.backend = "reference"), &reference->plan));
-    FV_TRY(prepare(m, reference));
-    FV_TRY(run(m, reference));
+/* One check in progress. */
+typedef struct inquiry {
+    const check_options *options;
+    const check *chosen;
+    witnesses witnesses;
+    check_result *outcome;
+} inquiry;
 
-    fv_status status = compile(m->graph, options, &tested->plan);
-    if (status) FV_TRY(open_backend(options));
-    if (!status) status = prepare(m, tested);
-    record(m, status ? status : run_and_compare(m, tested, reference, options->precision),
-           status == FV_ERROR_UNSUPPORTED, outcome);
-    return FV_OK;
+static bool is_fused(const check *chosen) {
+    const fv_operator_type *type = fv_operator_type_find(chosen->name);
+    return type && type->flags & FV_OP_PRIVATE;
 }
 
-static fv_status run_round(const check_options *options, const check *chosen, int round, check_result *outcome) {
+/* A backend may have a fused operator and lack those around it, such as Transpose. The reference then runs them. */
+static fv_status prepare_with_help(const inquiry *q, const maker *m, trial *tested) {
+    fv_text both;
+    fv_options settings = plan_options(q->options);
+    (void)snprintf(both.text, sizeof both.text, "%s,reference", settings.backend);
+    settings.backend = both.text;
+    trial_end(tested);
+    FV_TRY(trial_prepare(tested, m, m->graph, &settings));
+    const fv_step_info *step = NULL;
+    for (int64_t i = 0; (step = fv_plan_step(tested->plan, i)); i++)
+        if (fv_operator_type_find(step->op) == fv_operator_type_find(q->chosen->name)) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "it neither takes the graph as %s nor has a kernel for each node",
+                   q->chosen->name);
+}
+
+/* Whether an activation or a sum ran as a step of its own, after the fused operator. */
+static bool has_loose_epilogue(const inquiry *q, const trial *tested) {
+    const fv_step_info *step = NULL;
+    for (int64_t i = 0; (step = fv_plan_step(tested->plan, i)); i++) {
+        const fv_operator_type *type = fv_operator_type_find(step->op);
+        if (type && type != q->witnesses.type && type->flags & FV_OP_ELEMENTWISE && !(type->flags & FV_OP_CAST))
+            return true;
+    }
+    return false;
+}
+
+/* Past the rounds that were asked for, only a witness that is still wanted is tried. */
+static fv_status hold_trials(inquiry *q, const maker *m, trial *reference, trial *tested) {
+    attribute_set found = {0};
+    FV_TRY(fv_graph_status(m->values));
+    FV_TRY(fv_graph_status(m->graph));
+    if (!witnesses_suffice(&q->witnesses)) FV_TRY(witnesses_find(&q->witnesses, m, &found));
+    if (m->round >= q->options->rounds && !found.any) return FV_OK;
+    FV_TRY(trial_run_reference(reference, m, m->graph));
+
+    const fv_options settings = plan_options(q->options);
+    fv_status status = trial_prepare(tested, m, m->graph, &settings);
+    if (status == FV_ERROR_UNSUPPORTED && is_fused(q->chosen)) status = prepare_with_help(q, m, tested);
+    const bool refused = status == FV_ERROR_UNSUPPORTED;
+    record(m, status ? status : run_and_compare(m, tested, reference, settings.precision), refused, q->outcome);
+    const bool in_part = !status && is_fused(q->chosen) && has_loose_epilogue(q, tested);
+    witnesses_count(&q->witnesses, &found, refused ? REFUSED_WITNESS : in_part ? PARTLY_FUSED_WITNESS : RUN_WITNESS);
+    return status && !tested->plan ? open_backend(q->options) : FV_OK;
+}
+
+static fv_status run_round(inquiry *q, int round) {
     maker m = {fv_graph_create(),
                fv_graph_create(),
-               chosen->name,
+               q->chosen->name,
                round,
-               options->seed * 1000003U + (unsigned)round,
-               .grid = options->precision == FV_FP16 ? 0x1p-8 : 0};
-    for (const char *letter = chosen->name; *letter; letter++) m.state = (m.state ^ (uint8_t)*letter) * 0x100000001b3U;
-    trial trials[2] = {0};
-    if (m.graph && m.values) chosen->build(&m);
-    const fv_status status = m.graph && m.values ? hold_trials(&m, options, trials, outcome) : fv_out_of_memory();
-    end_trial(&trials[0]);
-    end_trial(&trials[1]);
+               q->options->seed * 1000003U + (unsigned)round,
+               .grid = q->options->precision == FV_FP16 ? 0x1p-8 : 0};
+    for (const char *letter = m.op; *letter; letter++) m.state = (m.state ^ (uint8_t)*letter) * 0x100000001b3U;
+    trial reference = {0}, tested = {0};
+    if (m.graph && m.values) q->chosen->build(&m);
+    const fv_status status = m.graph && m.values ? hold_trials(q, &m, &reference, &tested) : fv_out_of_memory();
+    trial_end(&reference);
+    trial_end(&tested);
     fv_graph_destroy(m.graph);
     fv_graph_destroy(m.values);
     return status;
 }
 
 fv_status check_run(const check_options *options, int index, check_result *result) {
-    const check *chosen = check_at(index);
+    inquiry q = {options, check_at(index), .outcome = result};
     *result = (check_result){0};
-    FV_REQUIRE(chosen, "there is no check %d", index);
-    for (int round = 0; round < options->rounds; round++) FV_TRY(run_round(options, chosen, round, result));
+    FV_REQUIRE(q.chosen, "there is no check %d", index);
+    if (options->every_attribute) FV_TRY(witnesses_begin(&q.witnesses, q.chosen));
+    int round = 0;
+    while (round < options->rounds) FV_TRY(run_round(&q, round++));
+    while (result->passed && !result->failed && !witnesses_suffice(&q.witnesses) &&
+           round - options->rounds < MOST_DRAWS)
+        FV_TRY(run_round(&q, round++));
+    result->unvaried = witnesses_missing(&q.witnesses);
     return FV_OK;
 }

@@ -1,5 +1,5 @@
 /* Compares a backend with the backend "reference" on small graphs of seeded, awkward shapes and attributes. There is a
- * check for each operator that every backend should run, and some for chains that backends fuse. */
+ * check for each operator that every backend should run, for each fused one, and for some chains. */
 #ifndef FOVEA_CHECK_H
 #define FOVEA_CHECK_H
 
@@ -11,11 +11,13 @@ typedef struct check_options {
     int threads;
     int rounds; /* graphs for each check */
     uint64_t seed;
+    bool every_attribute; /* adds graphs until each of the operator's attributes has decided a result */
 } check_options;
 
 typedef struct check_result {
     int passed, refused, failed; /* rounds. A backend that refuses them all lacks the operator */
     char detail[1024];           /* the first failure, with its graph; without one, the first refusal */
+    fv_text unvaried;            /* with `every_attribute`: those that decided no result */
 } check_result;
 
 /* An operator's type, or a chain such as "Conv+Add+Relu". NULL past the last. */

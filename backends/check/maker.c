@@ -12,6 +12,8 @@ int64_t between(maker *m, int64_t low, int64_t high) {
 
 bool coin(maker *m) { return between(m, 0, 1); }
 
+bool seldom(maker *m) { return m->round >= 4 && !between(m, 0, 3); }
+
 int64_t awkward(maker *m) { return ONE_OF(m, 1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 47, 64, 65, 67); }
 
 fv_shape any_shape(maker *m, int64_t least_rank, int64_t most_rank) {
@@ -27,6 +29,12 @@ fv_shape narrower(maker *m, const fv_shape *shape) {
     for (int64_t i = between(m, 0, shape->rank); i < shape->rank; i++)
         narrow.dims[narrow.rank++] = between(m, 0, 2) ? shape->dims[i] : 1;
     return narrow;
+}
+
+fv_shape with_channels_last(const fv_shape *shape) {
+    fv_shape moved = *shape;
+    for (int64_t i = 1; i < shape->rank; i++) moved.dims[i] = shape->dims[i + 1 < shape->rank ? i + 1 : 1];
+    return moved;
 }
 
 int64_t any_axis(maker *m, const fv_shape *shape) { return between(m, -shape->rank, shape->rank - 1); }
@@ -91,7 +99,7 @@ fv_tensor *apply(maker *m, const void *attrs, int count, fv_tensor *const inputs
 void result(maker *m, fv_tensor *tensor) {
     char name[32];
     (void)snprintf(name, sizeof name, "y%d", fv_graph_output_count(m->graph));
-    fv_output(m->graph, name, tensor);
+    fv_output(m->graph, name, m->finish ? m->finish(m, tensor) : tensor);
 }
 
 void results(maker *m, const fv_tensor *first) {

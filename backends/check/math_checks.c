@@ -115,7 +115,9 @@ static void reduction(maker *m) {
     for (int64_t i = 0; i < shape.rank; i++)
         if (coin(m)) axes[count++] = coin(m) ? i : i - shape.rank;
     fv_tensor *x = input(m, FV_F32, &shape), *list = count ? fv_constant_ints(m->graph, count, axes) : NULL;
-    result(m, apply(m, FV_ATTRS(reduce, .keepdims = coin(m)), FV_INPUTS(x, list)));
+    fv_reduce_attrs attrs = *FV_ATTRS(reduce, .keepdims = coin(m));
+    attrs.noop_with_empty_axes = seldom(m);
+    result(m, apply(m, &attrs, FV_INPUTS(x, list)));
 }
 
 static void arg_extreme(maker *m) {

@@ -18,11 +18,13 @@ static void channel_norm(maker *m) {
     fv_tensor *inputs[5] = {offset_input(m, &shape)};
     for (int i = 1; i < 5; i++) inputs[i] = constant_in(m, FV_F32, channels, i == 4 ? 0.25 : -2, 2);
     if (is(m, "BatchNormalization")) {
-        result(m, apply(m, FV_ATTRS(batch_norm, .epsilon = 0.01F), 5, inputs));
+        result(m, apply(m, FV_ATTRS(batch_norm, .epsilon = m->round % 2 ? 0.01F : 0.5F), 5, inputs));
         return;
     }
-    result(m, apply(m, FV_ATTRS(norm, .epsilon = 0.01F, .num_groups = is(m, "GroupNormalization") ? groups : 0), 3,
-                    inputs));
+    result(m, apply(m,
+                    FV_ATTRS(norm, .epsilon = m->round % 2 ? 0.01F : 0.5F,
+                             .num_groups = is(m, "GroupNormalization") ? groups : 0),
+                    3, inputs));
 }
 
 static void trailing_norm(maker *m) {
@@ -32,31 +34,54 @@ static void trailing_norm(maker *m) {
     for (int64_t i = axis; i < shape.rank; i++) trailing.dims[trailing.rank++] = shape.dims[i];
     fv_tensor *x = offset_input(m, &shape), *scale = constant(m, FV_F32, &trailing);
     fv_tensor *bias = is(m, "LayerNormalization") && m->round % 3 != 2 ? constant(m, FV_F32, &trailing) : NULL;
-    result(m, apply(m, FV_ATTRS(norm, .axis = axis, .epsilon = 0.01F), FV_INPUTS(x, scale, bias)));
+    result(m,
+           apply(m, FV_ATTRS(norm, .axis = axis, .epsilon = m->round % 2 ? 0.01F : 0.5F), FV_INPUTS(x, scale, bias)));
 }
 
 /* Scales of 1/2 and 1, on multiples of 1/4, make ties whose rounding must be exact. */
 static void quantize(maker *m) {
+    const bool forward = is(m, "QuantizeLinear");
     const fv_shape shape = any_shape(m, 1, 4);
     const fv_dtype dtype = coin(m) ? FV_U8 : FV_I8;
-    const int64_t axis = between(m, 0, shape.rank - 1);
-    const fv_shape *each = m->round % 2 ? FV_SHAPE(shape.dims[axis]) : FV_SCALAR;
+    fv_quantize_attrs attrs = *FV_ATTRS(quantize, .axis = between(m, 0, shape.rank - 1));
+    fv_shape each = *(m->round % 2 ? FV_SHAPE(shape.dims[attrs.axis]) : FV_SCALAR);
+    if (seldom(m)) {
+        attrs.block_size = between(m, 2, 3);
+        each = shape;
+        each.dims[attrs.axis] = fv_ceil_div(shape.dims[attrs.axis], attrs.block_size);
+    }
+    if (seldom(m)) attrs.output_dtype = forward ? dtype : FV_F16;
+    if (forward && seldom(m)) attrs.precision = FV_F16;
     m->grid = 0.5;
-    fv_tensor *scale = constant_in(m, FV_F32, each, 0.5, 1.5), *zero = constant(m, dtype, each);
-    m->grid = 0.25;
-    fv_tensor *x = is(m, "QuantizeLinear") ? input_in(m, FV_F32, &shape, -100, 100) : input(m, dtype, &shape);
-    result(m, apply(m, FV_ATTRS(quantize, .axis = axis), FV_INPUTS(x, scale, zero)));
+    fv_tensor *scale = constant_in(m, FV_F32, &each, 0.5, 1.5),
+              *zero = attrs.output_dtype ? NULL : constant(m, dtype, &each);
+    m->grid = attrs.precision ? 0 : 0.25;
+    fv_tensor *x = forward ? input_in(m, FV_F32, &shape, -100, 100) : input(m, dtype, &shape);
+    result(m, apply(m, &attrs, FV_INPUTS(x, scale, zero)));
+}
+
+/* Functions of their own for the gates, of which the first has both coefficients. */
+static void choose_functions(fv_recurrent_attrs *attrs, int64_t each, int64_t directions) {
+    static const char *const names[] = {"HardSigmoid", "Softsign", "Tanh", "Sigmoid", "Tanh", "Softsign"};
+    static const float alpha = 0.375F, beta = 0.25F;
+    attrs->activations = (fv_strings){each * directions, names};
+    attrs->activation_alpha = (fv_floats){1, &alpha};
+    attrs->activation_beta = (fv_floats){1, &beta};
 }
 
 /* Odd rounds add the optional inputs and attributes. */
 static void recurrent(maker *m) {
     const bool full = m->round % 2, lstm = is(m, "LSTM"), gru = is(m, "GRU");
-    const int64_t steps = between(m, 1, 5), batch = between(m, 1, 3), width = awkward(m), hidden = awkward(m);
-    fv_recurrent_attrs attrs = *FV_ATTRS(recurrent, .hidden_size = hidden, .direction = (m->round + 2) % 3);
-    attrs.layout = full && coin(m);
+    const bool batch_first = full && coin(m); /* with one step or one sample, the layouts are alike */
+    const int64_t steps = between(m, 1 + batch_first, 5), batch = between(m, 1 + batch_first, 3);
+    const int64_t width = awkward(m), hidden = awkward(m);
+    fv_recurrent_attrs attrs =
+        *FV_ATTRS(recurrent, .hidden_size = hidden, .direction = (m->round + 2) % 3, .layout = batch_first);
+    attrs.input_forget = lstm && seldom(m);
     attrs.linear_before_reset = gru && coin(m);
     attrs.clip = full && coin(m) ? 1.5F : 0;
     const int64_t directions = attrs.direction == FV_BIDIRECTIONAL ? 2 : 1, rows = hidden * (lstm ? 4 : gru ? 3 : 1);
+    if (seldom(m)) choose_functions(&attrs, lstm ? 3 : gru ? 2 : 1, directions);
     const fv_shape *state = attrs.layout ? FV_SHAPE(batch, directions, hidden) : FV_SHAPE(directions, batch, hidden);
     fv_tensor *inputs[FV_RNN_PEEPHOLES + 1] = {0};
     inputs[FV_RNN_X] = input(m, FV_F32, attrs.layout ? FV_SHAPE(batch, steps, width) : FV_SHAPE(steps, batch, width));
@@ -75,13 +100,16 @@ static void linear_model(maker *m) {
     enum { MOST_CLASSES = 5, MOST_FEATURES = 9 };
     const int64_t classes = between(m, 3, MOST_CLASSES), features = between(m, 1, MOST_FEATURES);
     const int64_t labels[MOST_CLASSES] = {7, -3, 0, 12, 5};
+    const char *const names[MOST_CLASSES] = {"a", "b", "c", "d", "e"};
     float coefficients[MOST_CLASSES * MOST_FEATURES], intercepts[MOST_CLASSES];
     for (int64_t i = 0; i < classes * features; i++) coefficients[i] = (float)between(m, -2, 2) / 2;
     for (int64_t i = 0; i < classes; i++) intercepts[i] = (float)i / 16;
     fv_linear_attrs attrs = *FV_ATTRS(linear, .coefficients = {classes * features, coefficients},
-                                      .intercepts = {classes, intercepts}, .post_transform = m->round % 3);
+                                      .intercepts = {classes, intercepts}, .post_transform = m->round % 5);
     if (is(m, "LinearRegressor"))
         attrs.targets = classes;
+    else if (seldom(m))
+        attrs.classlabels_strings = (fv_strings){classes, names};
     else
         attrs.classlabels_ints = (fv_ints){classes, labels};
     m->grid = 1;

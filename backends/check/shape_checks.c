@@ -10,6 +10,11 @@ static fv_tensor *any_input(maker *m, fv_shape *shape) {
 
 static int64_t resolved(int64_t axis, const fv_shape *shape) { return axis < 0 ? axis + shape->rank : axis; }
 
+static void set(maker *m, const fv_tensor *y, const char *attribute, int64_t value) {
+    const fv_status status = fv_node_set(fv_tensor_node(y), attribute, FV_VALUE(INT, .integer = value));
+    if (status) fv_graph_fail(m->graph, status);
+}
+
 static void view(maker *m) {
     fv_shape shape;
     fv_tensor *x = any_input(m, &shape);
@@ -22,7 +27,12 @@ static void view(maker *m) {
 
 static void measure(maker *m) {
     fv_shape shape;
-    result(m, apply(m, NULL, FV_INPUTS(any_input(m, &shape))));
+    fv_tensor *y = apply(m, NULL, FV_INPUTS(any_input(m, &shape)));
+    if (y && is(m, "Shape") && m->round % 2) {
+        set(m, y, "start", any_axis(m, &shape));
+        set(m, y, "end", any_axis(m, &shape));
+    }
+    result(m, y);
 }
 
 /* The importer makes a producer of a Constant. */
@@ -61,13 +71,29 @@ static void concat(maker *m) {
     result(m, fv_concat(m->graph, axis, count, parts));
 }
 
-static void split(maker *m) {
+/* The last part is shorter. */
+static void equal_split(maker *m) {
+    fv_shape shape = any_shape(m, 1, 4);
+    shape.dims[0] = 3 * between(m, 2, 9) - 1;
+    fv_operator *op = NULL;
+    fv_node *model = NULL;
+    fv_status status = fv_operator_create("Split", FV_ATTRS(split, .num_outputs = 3), &op);
+    if (!status) status = fv_node_create(op, NULL, &model);
+    if (!status) status = fv_node_set_output_count(model, 3);
+    results(m, status ? fv_graph_fail(m->graph, status)
+                      : fv_apply_like(m->graph, model, NULL, FV_INPUTS(input(m, FV_F32, &shape))));
+    fv_node_destroy(model);
+}
+
+static void listed_split(maker *m) {
     fv_shape shape = any_shape(m, 1, 4);
     const int64_t axis = any_axis(m, &shape), first = between(m, 1, 9), second = awkward(m);
     shape.dims[resolved(axis, &shape)] = first + second + 1;
     fv_tensor *parts[3];
     results(m, fv_split(m->graph, input(m, moved_type(m), &shape), axis, FV_AXES(first, 1, second), parts));
 }
+
+static void split(maker *m) { (seldom(m) ? equal_split : listed_split)(m); }
 
 static fv_tensor *list(maker *m, int64_t count, const int64_t values[]) {
     return fv_constant_ints(m->graph, count, values);
@@ -139,6 +165,21 @@ static void blocks(maker *m) {
                   : fv_space_to_depth(m->graph, x, FV_ATTRS(space_to_depth, .blocksize = block)));
 }
 
+/* To given sizes, of which one may be 1, and perhaps from a part of the image and beyond. */
+static void resize_to_sizes(maker *m, fv_resize_attrs attrs, fv_tensor *x) {
+    const float part[] = {0.25F, -0.25F, 0.875F, 1.125F};
+    int64_t sizes[2];
+    for (int i = 0; i < 2; i++) sizes[i] = ONE_OF(m, 1, 3, 7, 13, 25);
+    attrs.axes = (fv_ints){2, (const int64_t[]){3, 2}};
+    attrs.keep_aspect_ratio_policy = sizes[0] > 3 && sizes[1] > 3 ? between(m, 0, 2) : 0;
+    attrs.coordinate_transformation_mode =
+        ONE_OF(m, FV_PYTORCH_HALF_PIXEL, FV_TF_CROP_AND_RESIZE, FV_TF_HALF_PIXEL_FOR_NN);
+    const bool crops = attrs.coordinate_transformation_mode == FV_TF_CROP_AND_RESIZE;
+    attrs.extrapolation_value = crops ? 7 : 0;
+    fv_tensor *roi = crops ? fv_constant(m->graph, NULL, FV_ARRAY(FV_F32, FV_SHAPE(4), part)) : NULL;
+    result(m, fv_apply(m->graph, "Resize", &attrs, FV_INPUTS(x, roi, NULL, list(m, 2, sizes))));
+}
+
 /* The importer makes a Resize of an Upsample. */
 static void resize(maker *m) {
     const bool old = is(m, "Upsample");
@@ -151,7 +192,12 @@ static void resize(maker *m) {
     float scales[4] = {1, 1};
     for (int i = 0; i < 4; i++) shape.dims[i] = i < 2 ? between(m, 1, 2 + 7 * i) : between(m, 4, 19);
     for (int i = 2; i < 4; i++) scales[i] = (float)(old ? ONE_OF(m, 6, 8, 12) : ONE_OF(m, 2, 3, 6, 8, 8, 12)) / 4;
-    result(m, fv_resize(m->graph, input(m, FV_F32, &shape), &(fv_floats){4, scales}, &attrs));
+    fv_tensor *x = input(m, FV_F32, &shape);
+    if (attrs.mode == FV_CUBIC && coin(m)) attrs.cubic_coeff_a = -0.5F;
+    if (!old && seldom(m))
+        resize_to_sizes(m, attrs, x);
+    else
+        result(m, fv_resize(m->graph, x, &(fv_floats){4, scales}, &attrs));
 }
 
 /* clang-format off */

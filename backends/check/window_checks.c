@@ -43,17 +43,23 @@ static fv_shape filters(const geometry *g, int64_t first, int64_t second) {
 }
 
 /* Sometimes the weights come at run time, or there is no bias. */
-static void layer(maker *m, const geometry *g, const fv_shape *shape, const void *attrs) {
+static void layer(maker *m, const geometry *g, const fv_shape *shape, int64_t terms, const void *attrs) {
     fv_tensor *x = input(m, FV_F32, &g->x);
-    fv_tensor *w = m->round % 6 == 5 ? input_in(m, FV_F32, shape, -0.5, 0.5)
-                                     : weights(m, shape, g->taps * g->x.dims[1] / g->groups);
+    fv_tensor *w = m->round % 6 == 5 ? input_in(m, FV_F32, shape, -0.5, 0.5) : weights(m, shape, terms);
     result(m, apply(m, attrs, FV_INPUTS(x, w, between(m, 0, 3) ? constant(m, FV_F32, FV_SHAPE(g->filters)) : NULL)));
 }
 
 static void conv(maker *m) {
-    const geometry g = any_geometry(m, any_rank(m), true);
-    const fv_shape shape = filters(&g, g.filters, g.x.dims[1] / g.groups);
-    layer(m, &g, &shape, FV_ATTRS(conv, WINDOW(g), .group = g.groups));
+    geometry g = any_geometry(m, any_rank(m), true);
+    fv_conv_attrs attrs = *FV_ATTRS(conv, WINDOW(g), .group = g.groups);
+    fv_shape shape = filters(&g, g.filters, g.x.dims[1] / g.groups);
+    const int64_t terms = g.taps * shape.dims[1];
+    const bool layouts_differ = shape.dims[1] > 1 && g.taps > 1 && !m->finish;
+    attrs.layout = layouts_differ && seldom(m) ? FV_NHWC : FV_NCHW;
+    attrs.filter_layout = layouts_differ && seldom(m) ? FV_OHWI : FV_OIHW;
+    if (attrs.layout == FV_NHWC) g.x = with_channels_last(&g.x);
+    if (attrs.filter_layout == FV_OHWI) shape = with_channels_last(&shape);
+    layer(m, &g, &shape, terms, &attrs);
 }
 
 static void conv_depthwise(maker *m) {
@@ -61,7 +67,7 @@ static void conv_depthwise(maker *m) {
     g.groups = g.x.dims[1];
     g.filters = g.groups * (m->round % 4 == 1 ? between(m, 2, 3) : 1);
     const fv_shape shape = filters(&g, g.filters, 1);
-    layer(m, &g, &shape, FV_ATTRS(conv_depthwise, WINDOW(g)));
+    layer(m, &g, &shape, g.taps, FV_ATTRS(conv_depthwise, WINDOW(g)));
 }
 
 static void conv_transpose(maker *m) {
@@ -75,7 +81,16 @@ static void conv_transpose(maker *m) {
         extra[i] = g.auto_pad || m->round % 4 == 0 ? 0 : between(m, 0, g.strides[i] - 1);
     }
     const fv_shape shape = filters(&g, g.x.dims[1], g.filters / g.groups);
-    layer(m, &g, &shape, FV_ATTRS(conv_transpose, WINDOW(g), .group = g.groups, .output_padding = {g.rank, extra}));
+    fv_conv_transpose_attrs attrs =
+        *FV_ATTRS(conv_transpose, WINDOW(g), .group = g.groups, .output_padding = {g.rank, extra});
+    int64_t extents[MOST_AXES];
+    if (!g.auto_pad && seldom(m)) {
+        for (int64_t i = 0; i < g.rank; i++)
+            extents[i] = (g.x.dims[i + 2] - 1) * g.strides[i] + (g.kernel[i] - 1) * g.dilations[i] + 1 - g.pads[i];
+        attrs.output_shape = (fv_ints){g.rank, extents};
+        attrs.pads.count = 0;
+    }
+    layer(m, &g, &shape, g.taps * g.x.dims[1] / g.groups, &attrs);
 }
 
 static void conv_integer(maker *m) {
@@ -102,12 +117,9 @@ static void conv_integer(maker *m) {
 
 static void fixed_point_conv(maker *m) {
     geometry g = any_geometry(m, 2, true);
-    g.auto_pad = FV_NOTSET;
+    g.x.dims[1] += g.groups; /* with one channel, the layouts are alike */
     const int64_t *x = g.x.dims, depth = x[1] / g.groups;
-    fv_fixed_point_conv_attrs attrs = *FV_ATTRS(fixed_point_conv, .group = g.groups, .layout = coin(m));
-    attrs.strides = (fv_ints){2, g.strides};
-    attrs.dilations = (fv_ints){2, g.dilations};
-    attrs.pads = (fv_ints){4, g.pads};
+    fv_fixed_point_conv_attrs attrs = *FV_ATTRS(fixed_point_conv, WINDOW(g), .group = g.groups, .layout = coin(m));
     attrs.signal_bias = between(m, -9, 9);
     attrs.filter_bias = between(m, -9, 9);
     attrs.output_bias = between(m, -9, 9);
@@ -123,7 +135,14 @@ static void pool(maker *m) {
     const geometry g = any_geometry(m, any_rank(m), false);
     fv_pool_attrs attrs = *FV_ATTRS(pool, WINDOW(g), .ceil_mode = !g.auto_pad && coin(m));
     attrs.count_include_pad = is(m, "AveragePool") && coin(m);
-    result(m, apply(m, &attrs, FV_INPUTS(input_in(m, FV_F32, &g.x, -4, 1))));
+    const bool with_indices = is(m, "MaxPool") && seldom(m);
+    attrs.storage_order = with_indices && coin(m);
+    if (with_indices) m->grid = 0x1p-8;
+    fv_tensor *y = apply(m, &attrs, FV_INPUTS(input_in(m, FV_F32, &g.x, -4, 1)));
+    if (with_indices)
+        results(m, y);
+    else
+        result(m, y);
 }
 
 static void global_pool(maker *m) {

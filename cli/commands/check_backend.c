@@ -22,7 +22,8 @@ static fv_status run_checks(const arguments *args, const findings *found) {
                                    .precision = args->options.precision,
                                    .threads = args->options.threads,
                                    .rounds = (int)args->rounds,
-                                   .seed = (uint64_t)args->seed};
+                                   .seed = (uint64_t)args->seed,
+                                   .every_attribute = true};
     int count = 0, chosen = 0;
     while (check_name(count)) count++;
     for (int i = 0; i < count; i++) {

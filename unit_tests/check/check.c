@@ -53,6 +53,16 @@ Test(check, says_what_is_wrong_and_on_which_graph) {
     }
 }
 
+Test(check, varies_every_attribute_of_every_operator) {
+    for (int i = 0; check_name(i); i++) {
+        check_result result;
+        assert_ok(
+            check_run(&(check_options){.backend = "reference", .rounds = 1, .every_attribute = true}, i, &result));
+        cr_expect(result.passed && !result.failed && !result.refused, "%s: %s", check_name(i), result.detail);
+        cr_expect_str_empty(result.unvaried.text, "%s: no graph depends on %s", check_name(i), result.unvaried.text);
+    }
+}
+
 Test(check, tells_a_missing_operator_from_a_missing_backend) {
     check_result result;
     assert_ok(check_named("sloppy", "Exp", &result));

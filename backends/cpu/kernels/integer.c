@@ -207,6 +207,8 @@ static fv_status supports_conversion(const fv_node *node) {
     REFUSE_UNLESS((types & FLOATS) && (types & BYTES), "it is not between float32 and bytes");
     REFUSE_UNLESS(fv_input_dtype(node, 1) == FV_F32 && fv_shape_count(fv_input_shape(node, 1)) == 1,
                   "its scale is not one float32");
+    const fv_quantize_attrs *attrs = fv_node_attrs(node);
+    REFUSE_UNLESS(!attrs->precision || attrs->precision == FV_F32, "it divides in another precision than float32");
     return FV_OK;
 }
 

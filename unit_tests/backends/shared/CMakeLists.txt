@@ -18,6 +18,7 @@ if(NOT backend STREQUAL cpu) # the driver's compiler is several times slower on 
     set_tests_properties(backend_${backend} PROPERTIES LABELS unsanitized)
   endif()
 endforeach()
+set_property(TEST backend_cpu APPEND PROPERTY ENVIRONMENT FOVEA_TEST_ATTRIBUTES=1)
 if(TARGET fovea_vulkan)
   fovea_validate_vulkan(backend_vulkan)
 endif()

@@ -1,5 +1,6 @@
 /* The suite that every backend passes. The environment steers it, so that the program can run on another machine:
- * FOVEA_TEST_BACKEND (cpu), FOVEA_TEST_ROUNDS (8), FOVEA_TEST_SEED (0), FOVEA_TEST_PRECISION (fp32 or fp16), and
+ * FOVEA_TEST_BACKEND (cpu), FOVEA_TEST_ROUNDS (8), FOVEA_TEST_SEED (0), FOVEA_TEST_PRECISION (fp32 or fp16),
+ * FOVEA_TEST_ATTRIBUTES, which if set varies every attribute, and
  * FOVEA_TEST_ONLY, a part of the names of the checks to run. */
 #include "check.h"
 #include "support/support.h"
@@ -15,6 +16,7 @@ Test(backend, runs_every_operator_as_the_reference_does) {
         .precision = strcmp(setting("FOVEA_TEST_PRECISION", "fp32"), "fp16") == 0 ? FV_FP16 : FV_FP32,
         .rounds = (int)strtol(setting("FOVEA_TEST_ROUNDS", "8"), NULL, 10),
         .seed = strtoull(setting("FOVEA_TEST_SEED", "0"), NULL, 10),
+        .every_attribute = *setting("FOVEA_TEST_ATTRIBUTES", ""),
     };
     int passed = 0;
     for (int i = 0; check_name(i); i++) {

@@ -23,7 +23,8 @@ fv_status fv_fused_set_result(fv_node *node, fv_dtype dtype, const fv_shape *sha
 
 fv_status fv_fused_set_integer_result(fv_node *node, const fv_shape *shape, int64_t axis) {
     const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
-    FV_TRY(fv_check_dtype_attr("dtype", attrs->dtype, BYTE_TYPES | FV_TYPE(FV_I32)));
+    const bool scales = attrs->fixed_point || fv_node_input(node, FV_INTEGER_W_SCALE);
+    FV_TRY(fv_check_dtype_attr("dtype", attrs->dtype, scales ? BYTE_TYPES : FV_TYPE(FV_I32)));
     for (int port = FV_INTEGER_W_SCALE; port <= FV_INTEGER_W_ZERO; port++)
         if (fv_node_input(node, port) && fv_shape_count(fv_input_shape(node, port)) != 1)
             FV_TRY(fv_check_shape(node, port, FV_SHAPE(shape->dims[axis])));
