@@ -19,26 +19,34 @@ set(here ${CMAKE_CURRENT_BINARY_DIR})
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR})
 file(MAKE_DIRECTORY ${here}/standard ${here}/extra)
 
-# The counts are those of onnx 1.22.
-set(standard_cases 1426)
-set(gpu_cases 1045)
-set(extra_cases 43)
+set(known ${CMAKE_CURRENT_SOURCE_DIR}/known)
 
-add_test(NAME conformance_cpu COMMAND conformance --export ${here}/standard ${standard} cpu ${standard_cases})
+add_test(NAME conformance_cpu COMMAND conformance --export ${here}/standard ${standard} cpu ${known}/all.txt
+                                     ${known}/cpu.txt)
 add_test(NAME conformance_exports COMMAND ${FOVEA_PYTHON} ${scripts}/check_exports.py ${here}/standard ${standard})
 set_tests_properties(conformance_cpu PROPERTIES FIXTURES_SETUP standard_exports)
 set_tests_properties(conformance_exports PROPERTIES FIXTURES_REQUIRED standard_exports)
 
 add_test(NAME conformance_extra_cases COMMAND ${FOVEA_PYTHON} ${scripts}/extra_cases.py ${here}/cases)
-add_test(NAME conformance_extra COMMAND conformance --suite cases --export ${here}/extra ${here} cpu ${extra_cases})
+add_test(NAME conformance_extra COMMAND conformance --suite cases --export ${here}/extra ${here} cpu)
 add_test(NAME conformance_extra_exports COMMAND ${FOVEA_PYTHON} ${scripts}/check_exports.py ${here}/extra ${here})
 set_tests_properties(conformance_extra_cases PROPERTIES FIXTURES_SETUP extra_cases)
 set_tests_properties(conformance_extra PROPERTIES FIXTURES_REQUIRED extra_cases FIXTURES_SETUP extra_exports)
 set_tests_properties(conformance_extra_exports PROPERTIES FIXTURES_REQUIRED extra_exports)
 
-# A software GPU takes minutes to compile the kernels, so these run only with `ctest -C full`.
+# Nearly all of the time goes to the driver's compiler, so its results are kept, and these start first.
 foreach(backend vulkan opencl)
   if(TARGET fovea_${backend})
-    add_test(NAME conformance_${backend} CONFIGURATIONS full COMMAND conformance ${standard} ${backend} ${gpu_cases})
+    add_test(NAME conformance_${backend} COMMAND conformance ${standard} ${backend} ${known}/all.txt ${known}/gpu.txt)
+    set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000
+                                                           ENVIRONMENT XDG_CACHE_HOME=${here}/cache)
   endif()
 endforeach()
+
+# A surprise in either direction fails.
+add_test(NAME conformance_unlisted_failure COMMAND conformance --only test_dft_axis ${standard} cpu)
+file(WRITE ${here}/planted.txt "test_abs\ntest_absent\n")
+add_test(NAME conformance_unexpected_pass COMMAND conformance --only test_abs ${standard} cpu ${here}/planted.txt)
+set_tests_properties(conformance_unlisted_failure PROPERTIES PASS_REGULAR_EXPRESSION "FAILED: test_dft_axis is refused")
+set_tests_properties(conformance_unexpected_pass PROPERTIES PASS_REGULAR_EXPRESSION
+                     "FAILED: test_abs passes.*FAILED: test_absent is listed")

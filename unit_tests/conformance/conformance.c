@@ -1,8 +1,8 @@
 /* Runs the ONNX standard's own test cases, from the onnx package, on one backend; or one --suite laid out like them.
  *
- * A case passes, or is refused as unsupported; anything else fails the test. So does passing fewer than LEAST cases,
- * which keeps a refusal from hiding a loss. With --export, each model that passes is also saved, loaded and run again,
- * and left in FOLDER as SUITE.CASE.onnx. */
+ * Each case must pass, unless a LIST names it: then it must be refused as unsupported or, if the word "differs" follows
+ * its name, give another result. With --export, each model that passes is also saved, loaded and run again, and left in
+ * FOLDER as SUITE.CASE.onnx. */
 #include <fovea/fovea.h>
 #include <getopt.h>
 #include <glob.h>
@@ -13,18 +13,22 @@
 #include <string.h>
 
 static const char usage[] =
-    "usage: conformance [--suite NAME] [--only PART] [--export FOLDER] [--verbose] DATA BACKEND LEAST\n";
+    "usage: conformance [--suite NAME] [--only PART] [--export FOLDER] [--verbose] DATA BACKEND [LIST...]\n";
 
 static const char *const suites[] = {"node", "pytorch-converted", "pytorch-operator"};
 
-static const char *const left_out[] = {
-    /* Fovea only infers. */
-    "training",
-    /* The stored data differs from ONNX Runtime, which Fovea follows because exported models expect that. */
-    "test_maxunpool_export_with_output_shape",
-    "test_resize_downsample_scales_cubic_align_corners",
-    "test_resize_downsample_scales_linear_align_corners",
-};
+typedef enum outcome { PASSES, REFUSED, DIFFERS } outcome;
+
+static const char *const outcome_names[] = {"passes", "is refused", "fails"};
+
+typedef struct known_failure {
+    char name[160];
+    outcome expected;
+    bool seen;
+} known_failure;
+
+static known_failure known[4096];
+static size_t known_count;
 
 typedef struct settings {
     const char *data, *backend, *suite, *only, *export_folder;
@@ -117,14 +121,30 @@ static fv_status run_case(const settings *run, const char *suite, const char *fo
     return status;
 }
 
-static bool is_selected(const settings *run, const char *name) {
-    for (size_t i = 0; i < FV_COUNT(left_out); i++)
-        if (strstr(name, left_out[i])) return false;
-    return strstr(name, run->only);
+static bool read_list(const char *file) {
+    FILE *stream = fopen(file, "re");
+    if (!stream) return perror(file), false;
+    char line[256];
+    while (known_count < FV_COUNT(known) && fgets(line, sizeof line, stream)) {
+        known_failure *entry = &known[known_count];
+        entry->expected = strstr(line, " differs") ? DIFFERS : REFUSED;
+        known_count += line[0] != '#' && sscanf(line, "%159s", entry->name) == 1;
+    }
+    fclose(stream);
+    return true;
+}
+
+static outcome expected_of(const char *name) {
+    for (known_failure *entry = known; entry < known + known_count; entry++) {
+        if (strcmp(entry->name, name) != 0) continue;
+        entry->seen = true;
+        return entry->expected;
+    }
+    return PASSES;
 }
 
 typedef struct tally {
-    int passed, refused, failed;
+    int cases[DIFFERS + 1], surprises;
 } tally;
 
 static void run_suite(const settings *run, const char *suite, tally *total) {
@@ -133,16 +153,20 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
     glob_t cases = {0};
     if (glob(pattern.text, 0, NULL, &cases) != 0) {
         printf("FAILED: there is no %s\n", pattern.text);
-        total->failed++;
+        total->surprises++;
     }
     for (size_t i = 0; i < cases.gl_pathc; i++) {
         const char *name = strrchr(cases.gl_pathv[i], '/') + 1;
-        if (!is_selected(run, name)) continue;
+        if (!strstr(name, run->only)) continue;
         const fv_status status = run_case(run, suite, cases.gl_pathv[i]);
         const bool refused = status == FV_ERROR_UNSUPPORTED || status == FV_ERROR_NOT_FOUND;
-        ++*(status == FV_OK ? &total->passed : refused ? &total->refused : &total->failed);
-        if (status != FV_OK && (!refused || run->verbose))
-            printf("%s %s: %s\n", refused ? "refused" : "FAILED", name, fv_last_error());
+        const outcome found = status == FV_OK ? PASSES : refused ? REFUSED : DIFFERS;
+        const bool surprises = found != expected_of(name);
+        total->cases[found]++;
+        total->surprises += surprises;
+        if (surprises || (status != FV_OK && run->verbose))
+            printf("%s%s %s: %s\n", surprises ? "FAILED: " : "", name, outcome_names[found],
+                   status == FV_OK ? "take it off the list of known failures" : fv_last_error());
     }
     globfree(&cases);
 }
@@ -162,7 +186,7 @@ static bool parse_options(int count, char *arguments[], settings *run) {
         if (option == 'e') run->export_folder = optarg;
         if (option == 'v') run->verbose = true;
     }
-    return count - optind == 3;
+    return count - optind >= 2;
 }
 
 int main(int count, char *arguments[]) {
@@ -173,13 +197,19 @@ int main(int count, char *arguments[]) {
     }
     run.data = arguments[optind];
     run.backend = arguments[optind + 1];
-    const long least = strtol(arguments[optind + 2], NULL, 10);
+    for (int i = optind + 2; i < count; i++)
+        if (!read_list(arguments[i])) return 2;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     tally total = {0};
     if (run.suite) run_suite(&run, run.suite, &total);
     for (size_t i = 0; !run.suite && i < FV_COUNT(suites); i++) run_suite(&run, suites[i], &total);
-    printf("%s: %d cases pass (at least %ld must), %d are refused as unsupported, %d fail\n", run.backend, total.passed,
-           least, total.refused, total.failed);
-    return total.failed > 0 || total.passed < least;
+    for (const known_failure *entry = known; entry < known + known_count; entry++) {
+        if (entry->seen || !strstr(entry->name, run.only)) continue;
+        printf("FAILED: %s is listed twice, or is no case\n", entry->name);
+        total.surprises++;
+    }
+    printf("%s: %d cases pass, %d are refused as unsupported, %d differ; %d are not as listed\n", run.backend,
+           total.cases[PASSES], total.cases[REFUSED], total.cases[DIFFERS], total.surprises);
+    return total.surprises > 0 || total.cases[PASSES] == 0;
 }
