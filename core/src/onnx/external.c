@@ -32,15 +32,9 @@ static fv_status external_number(const Onnx__Tensor *tensor, const char *key, ui
     return FV_OK;
 }
 
-/* With the final slash. */
-static size_t folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash - path) + 1 : 0;
-}
-
 static fv_status resolve_beside(const char *path, const char *name, char resolved[PATH_MAX]) {
     char joined[PATH_MAX];
-    const int length = snprintf(joined, sizeof joined, "%.*s%s", (int)folder_length(path), path, name);
+    const int length = snprintf(joined, sizeof joined, "%.*s%s", (int)fv_folder_length(path), path, name);
     FV_REQUIRE(length >= 0 && length < PATH_MAX, "the path of its external data is too long");
     return realpath(joined, resolved) ? FV_OK : fv_fail_io("open the external data", joined);
 }
@@ -57,8 +51,8 @@ static fv_status locate_external(const char *path, const char *location, char fi
     char folder[PATH_MAX], model[PATH_MAX];
     FV_TRY(resolve_beside(path, location, file));
     FV_TRY(resolve_beside(path, ".", folder));
-    FV_TRY(resolve_beside(path, path + folder_length(path), model));
-    FV_REQUIRE(is_inside(file, folder, strlen(folder)) || is_inside(file, model, folder_length(model)),
+    FV_TRY(resolve_beside(path, path + fv_folder_length(path), model));
+    FV_REQUIRE(is_inside(file, folder, strlen(folder)) || is_inside(file, model, fv_folder_length(model)),
                "its external data '%s' lies outside the model's folder", location);
     return FV_OK;
 }

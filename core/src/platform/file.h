@@ -4,6 +4,12 @@
 
 #include <fovea/draft.h>
 
+/* Of the part of a path before its last name, with the final slash. */
+static inline size_t fv_folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
 /* Refuses anything but a regular file, without waiting on a pipe. */
 fv_status fv_open_regular(const char *path, int *descriptor, uint64_t *size);
 fv_status fv_read_at(int descriptor, const char *path, void *data, size_t bytes, uint64_t offset);

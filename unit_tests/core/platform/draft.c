@@ -1,31 +1,10 @@
-#include "core/formats/support/files.h"
-#include <fovea/draft.h>
+#include "system.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdarg.h>
+#include <fovea/draft.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 SUITE_IN_FOLDER(draft);
-
-static bool lacks_nameless_files;
-static int refusals;
-
-/* Takes the place of the C library's, to act as a file system without O_TMPFILE. */
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the library uses reserved names */
-FV_API int openat(int folder, const char *path, int flags, ...) {
-    va_list arguments;
-    va_start(arguments, flags);
-    const mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
-    va_end(arguments);
-    if (!lacks_nameless_files || (flags & O_TMPFILE) != O_TMPFILE)
-        return (int)syscall(SYS_openat, folder, path, flags, mode);
-    refusals++;
-    errno = EOPNOTSUPP;
-    return -1;
-}
 
 static fv_draft *draft_of(const char *path, const char *text) {
     fv_draft *draft = NULL;
@@ -58,18 +37,53 @@ static void assert_whole_or_nothing(void) {
 Test(draft, replaces_a_file_whole_or_not_at_all) { assert_whole_or_nothing(); }
 
 Test(draft, works_without_nameless_files) {
-    lacks_nameless_files = true;
+    mock.lacks_nameless_files = true;
     assert_whole_or_nothing();
-    cr_assert(refusals == 2);
+    cr_assert(mock.refusals == 2);
 }
 
-Test(draft, writes_through_a_link) {
-    write_file("target", "old", 3);
-    cr_assert(symlink("target", "link") == 0);
-    fv_draft *draft = draft_of("link", "new");
-    assert_ok(fv_draft_commit(draft));
+static fv_status save(const char *path, const char *text) {
+    fv_draft *draft = draft_of(path, text);
+    const fv_status status = fv_draft_commit(draft);
     fv_draft_destroy(draft);
-    assert_holds("target", "new");
+    return status;
+}
+
+Test(draft, writes_through_links_even_to_a_file_yet_to_be_made) {
+    cr_assert(mkdir("a", 0700) == 0 && symlink("a/inner", "link") == 0 && symlink("target", "a/inner") == 0);
+    assert_ok(save("link", "first"));
+    assert_holds("a/target", "first");
+    assert_ok(save("link", "second"));
+    assert_holds("a/target", "second");
+    cr_assert(symlink("loop", "loop") == 0);
+    assert_refused(fv_draft_create("loop", &(fv_draft *){NULL}), "symbolic links");
+}
+
+Test(draft, syncs_the_file_before_the_rename_and_the_folder_after) {
+    assert_ok(save("file", "text"));
+    cr_assert_str_eq(mock.steps, "FRD");
+    mock = (file_system){.lacks_nameless_files = true};
+    assert_ok(save("file", "text"));
+    cr_assert_str_eq(mock.steps, "FFRD");
+}
+
+Test(draft, reports_a_failed_sync_and_keeps_the_old_file) {
+    write_file("file", "old", 3);
+    mock.fail_at = 1;
+    assert_refused(save("file", "new"), "Input/output error");
+    assert_holds("file", "old");
+    cr_assert(count_files() == 1);
+}
+
+Test(draft, keeps_the_owner_or_at_least_the_group) {
+    struct stat old;
+    write_file("file", "old", 3);
+    cr_assert(stat("file", &old) == 0);
+    for (int privileged = 0; privileged < 2; privileged++) {
+        mock = (file_system){.records_owners = true, .is_privileged = privileged, .owner = 12345, .group = 12345};
+        assert_ok(save("file", "new"));
+        cr_assert(mock.owner == (privileged ? old.st_uid : 12345) && mock.group == old.st_gid);
+    }
 }
 
 Test(draft, refuses_at_the_start_what_would_fail_at_the_end) {
