@@ -12,7 +12,8 @@ FV_BEGIN_DECLS
 
 /* Drops nodes on which no output depends. Graph inputs stay. */
 FV_API fv_status fv_remove_dead_nodes(fv_graph *graph);
-/* Replaces what depends on producers alone by producers, except where that would make a large tensor of small ones. */
+/* Replaces what depends on producers alone by producers, except where that would make a large tensor of small ones.
+ * Weights behind a DequantizeLinear or a widening Cast stay as they are stored. */
 FV_API fv_status fv_fold_constants(fv_graph *graph);
 /* The same, with the shapes of tensors counting as constants, which ties the graph to its input shapes. */
 FV_API fv_status fv_fold_shapes(fv_graph *graph);

@@ -6,6 +6,32 @@
 /* A constant is left to the run if it is over this size and this many times larger than what it is made from. */
 enum { SMALL_CONSTANT = 1 << 20, MOST_GROWTH = 4 };
 
+/* A Cast of this few elements takes no more room in a file folded than it does as a node. */
+enum { FEW_ELEMENTS = 64, MOST_STEPS_BACK = 64 };
+
+static int64_t elements(const fv_tensor *tensor) {
+    return fv_tensor_shape(tensor) ? fv_shape_count(&tensor->shape) : 0;
+}
+
+static const fv_tensor *largest_input(const fv_node *node) {
+    const fv_tensor *largest = NULL;
+    for (int i = 0; i < fv_node_input_count(node); i++)
+        if (!fv_input_has(node, i, FV_PORT_SHAPE_ONLY) && elements(fv_node_input(node, i)) > elements(largest))
+            largest = fv_node_input(node, i);
+    return largest;
+}
+
+bool fv_is_stored_narrower(const fv_tensor *constant) {
+    if (constant->node->graph->unlisted) return false;
+    const fv_tensor *at = constant;
+    for (int i = 0; at && i < MOST_STEPS_BACK; i++, at = largest_input(at->node)) {
+        if (fv_node_has(at->node, FV_OP_DEQUANTIZES)) return FV_TYPE(constant->dtype) & FV_FLOAT_TYPES;
+        const bool widened = fv_dtype_size(fv_input_dtype(at->node, 0)) < fv_dtype_size(constant->dtype);
+        if (fv_node_has(at->node, FV_OP_CAST) && widened && elements(at) > FEW_ELEMENTS) return true;
+    }
+    return false;
+}
+
 /* Whether something that runs reads the constant, on a port with any of `flags`, or on any port if they are 0. */
 static bool read_by_run(const fv_tensor *tensor, uint32_t flags) {
     VECTOR_EACH (use, &tensor->uses)
@@ -14,7 +40,7 @@ static bool read_by_run(const fv_tensor *tensor, uint32_t flags) {
     return !flags && tensor->output_uses;
 }
 
-/* A mask or a grid as large as the image is better made tile by tile. */
+/* A mask or a grid as large as the image is better made tile by tile, and weights are better saved narrow. */
 static fv_status unmark_swollen(const fv_graph *graph) {
     double *made_from = NULL;
     FV_TRY(fv_new(made_from, graph->id_limit));
@@ -25,6 +51,8 @@ static fv_status unmark_swollen(const fv_graph *graph) {
     }
     for (const fv_node *node = graph->last; node; node = node->previous) {
         const fv_tensor *output = fv_node_output(node, 0);
+        VECTOR_EACH (each, &node->outputs)
+            if ((*each)->constant && read_by_run(*each, 0) && fv_is_stored_narrower(*each)) fv_node_mark(node, false);
         if (!output->constant || output->value || !read_by_run(output, 0)) continue;
         const size_t bytes = fv_tensor_bytes(output);
         if (bytes > SMALL_CONSTANT && (double)bytes > MOST_GROWTH * made_from[node->id] &&

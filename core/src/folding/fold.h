@@ -7,4 +7,8 @@
 /* Infers, replaces constants by producers, and leaves the graph sorted and without dead nodes. */
 fv_status fv_fold(fv_folding *folding, fv_graph *graph, bool with_shapes);
 
+/* Whether a constant is weights that a DequantizeLinear or a Cast has widened. Those of a graph that may be saved are
+ * not folded; in a plan's own graph this is false. */
+bool fv_is_stored_narrower(const fv_tensor *constant);
+
 #endif

@@ -1,4 +1,5 @@
 /* Folding a node into the layer beside it. None of these needs the shapes of activations. */
+#include "folding/fold.h"
 #include "recipes.h"
 
 #include <math.h>
@@ -33,6 +34,7 @@ static fv_tensor *fold_batch_norm(fv_graph *graph, const fv_match *match, void *
     const int64_t axis = channel_axis(layer);
     if (axis < 0 || attrs->training_mode || !has_constant_parameters(layer) || !has_constant_parameters(norm))
         return NULL;
+    if (fv_is_stored_narrower(fv_node_input(layer, 1))) return NULL;
 
     const fv_dtype dtype = fv_input_dtype(layer, 1), wide = dtype == FV_F64 ? FV_F64 : FV_F32;
     enum { SCALE = 1, BIAS, MEAN, VARIANCE };

@@ -220,3 +220,48 @@ Test(recipes, optimize_needs_no_shapes_and_ties_the_graph_to_none) {
         g = NULL;
     }
 }
+
+/* ---- Weights that are stored narrow ---- */
+
+static int64_t stored_bytes(void) {
+    int64_t bytes = 0;
+    FV_EACH_NODE (node, g)
+        if (fv_node_has(node, FV_OP_PRODUCER))
+            bytes += fv_shape_count(fv_output_shape(node, 0)) * (int64_t)fv_dtype_size(fv_output_dtype(node, 0));
+    return bytes;
+}
+
+static fv_status fold_and_optimize(fv_graph *graph) {
+    const int64_t before = stored_bytes();
+    FV_TRY(fv_fold_shapes(graph));
+    FV_TRY(fv_optimize(graph));
+    cr_assert(stored_bytes() <= before, "%lld bytes became %lld", (long long)before, (long long)stored_bytes());
+    return FV_OK;
+}
+
+static fv_tensor *filters(fv_dtype dtype) { return random_constant(g, &(uint64_t){1}, dtype, FV_SHAPE(4, 4, 3, 3)); }
+
+Test(recipes, keep_quantised_weights) {
+    fv_tensor *x = image(), *w = fv_dequantize_linear(g, filters(FV_I8), scalar(g, 0.5), NULL, NULL);
+    fv_tensor *b =
+        fv_dequantize_linear(g, random_constant(g, &(uint64_t){2}, FV_I32, FV_SHAPE(4)), scalar(g, 2), NULL, NULL);
+    x = fv_batch_norm(g, fv_conv_with(g, x, fv_transpose(g, w, FV_AXES(1, 0, 2, 3)), b, NULL), NULL);
+    assert_becomes(x, fold_and_optimize, "BatchNormalization Conv");
+    cr_assert(fv_node_has(fv_tensor_node(b), FV_OP_DEQUANTIZES) && fv_tensor_is_used(b));
+}
+
+Test(recipes, keep_half_weights_behind_a_cast) {
+    fv_tensor *x = image(), *w = fv_mul(g, scalar(g, 2), fv_cast(g, filters(FV_F16), FV_F32));
+    assert_becomes(fv_batch_norm(g, fv_conv_with(g, x, w, NULL, NULL), NULL), fold_and_optimize,
+                   "BatchNormalization Conv");
+}
+
+Test(recipes, fold_through_a_wider_type_and_back) {
+    fv_tensor *x = image();
+    x = fv_cast(g, x, FV_F16);
+    fv_output(g, "y", fv_batch_norm(g, fv_conv_with(g, x, filters(FV_F16), NULL, NULL), NULL));
+    finish_weights(g);
+    assert_ok(fold_and_optimize(g));
+    cr_assert(fv_node_has(fv_tensor_node(fv_node_input(fv_tensor_node(fv_graph_output(g, 0)), 1)), FV_OP_PRODUCER));
+    assert_census(g, "Cast Conv");
+}
