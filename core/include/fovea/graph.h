@@ -168,7 +168,8 @@ FV_API fv_status fv_tensor_replace(fv_tensor *tensor, fv_tensor *replacement);
 /* ---- Builders ----
  * A builder changes `graph`: it adds a node, infers it where it can, and returns its first output, which the graph
  * owns. Arrays, lists and attributes are copied. On failure it returns NULL and the graph keeps the first error, for
- * fv_graph_status(); from then on every builder returns NULL. Typed builders are in <fovea/ops/...>. */
+ * fv_graph_status(); from then on every builder returns NULL, and restores that message. Typed builders are in
+ * <fovea/ops/...>. */
 
 /* `shape` may have FV_DYNAMIC extents, or be NULL for any rank. */
 FV_API fv_tensor *fv_input(fv_graph *graph, const char *name, fv_dtype dtype, const fv_shape *shape);

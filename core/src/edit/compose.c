@@ -2,9 +2,7 @@
 #include <stdlib.h>
 
 static fv_status apply_block(fv_graph *graph, const fv_graph *block, fv_tensor *x, fv_tensor **result) {
-    FV_TRY(fv_graph_status(graph));
     FV_TRY(fv_graph_status(block));
-    FV_REQUIRE(x, "a block's input is NULL");
     FV_REQUIRE(fv_graph_input_count(block) == 1 && fv_graph_output_count(block) == 1,
                "a block must have one input and one output, not %d and %d", fv_graph_input_count(block),
                fv_graph_output_count(block));
@@ -12,11 +10,10 @@ static fv_status apply_block(fv_graph *graph, const fv_graph *block, fv_tensor *
 }
 
 fv_tensor *fv_sequential(fv_graph *graph, fv_tensor *x, int count, const fv_graph *const blocks[]) {
-    for (int i = 0; i < count; i++) {
-        const fv_status status = apply_block(graph, blocks[i], x, &x);
-        if (status) return fv_graph_fail(graph, status);
-    }
-    return x;
+    fv_status status = fv_graph_status(graph);
+    if (!status && !x) status = fv_fail(FV_ERROR_INVALID, "a block's input is NULL");
+    for (int i = 0; !status && i < count; i++) status = apply_block(graph, blocks[i], x, &x);
+    return status ? fv_graph_fail(graph, status) : x;
 }
 
 fv_tensor *fv_parallel(fv_graph *graph, fv_tensor *x, const char *join, const void *attrs, int count,

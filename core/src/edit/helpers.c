@@ -60,7 +60,7 @@ static bool is_permutation(int64_t rank, const int64_t order[]) {
 
 fv_tensor *fv_transposed(fv_graph *graph, fv_tensor *x, int64_t rank, const int64_t order[]) {
     const fv_shape *shape = fv_tensor_shape(x);
-    if (!is_permutation(rank, order) || (shape && shape->rank != rank))
+    if (!x || !is_permutation(rank, order) || (shape && shape->rank != rank))
         return fv_transpose(graph, x, &(fv_ints){rank, order});
     int64_t earlier[FV_MAX_RANK], both[FV_MAX_RANK];
     const bool merges = order_of(fv_tensor_node(x), rank, earlier) && is_permutation(rank, earlier);

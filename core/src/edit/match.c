@@ -1,4 +1,5 @@
 /* Finding all matches of a query, and reading one. */
+#include "base/error.h"
 #include "pattern.h"
 
 #include <stdlib.h>
@@ -82,7 +83,7 @@ fv_status fv_graph_match(fv_graph *graph, const char *query, const fv_predicate 
 
     while (matches.first) {
         found *next = matches.first->next;
-        if (!matches.status) matches.status = visit(&matches.first->match, user);
+        if (!matches.status) matches.status = FV_CALL_OUT("the visitor of a match", visit(&matches.first->match, user));
         free(matches.first);
         matches.first = next;
     }

@@ -8,7 +8,8 @@
         if (build_status) return fv_graph_fail(graph, build_status);                                                   \
     } while (0)
 
-static bool failed(const fv_graph *graph) { return !graph || graph->status; }
+/* If so, the kept error is this thread's last again. */
+static bool failed(const fv_graph *graph) { return fv_graph_status(graph); }
 
 /* A node that fails leaves nothing behind. */
 static fv_tensor *finish(fv_graph *graph, fv_node *node, fv_status status) {
@@ -85,6 +86,7 @@ fv_tensor *fv_output(fv_graph *graph, const char *name, fv_tensor *tensor) {
 static fv_tensor *apply(fv_graph *graph, fv_operator *op, const fv_node *model, int count, fv_tensor *const inputs[]) {
     fv_node *node = NULL;
     BUILD(graph, fv_graph_new_node(graph, op, model ? model->name : NULL, &node));
+    if (model && !graph->unlisted) node->notes = fv_blob_retain(model->notes);
     fv_status status = model ? fv_node_set_output_count(node, fv_node_output_count(model)) : FV_OK;
     for (int i = 0; !status && i < count; i++)
         if (inputs[i]) status = fv_node_set_input(node, i, inputs[i]);
@@ -138,7 +140,8 @@ fv_tensor *fv_apply_layer(fv_graph *graph, const char *type, const void *attrs, 
 }
 
 fv_tensor *fv_named(fv_graph *graph, const char *name, fv_tensor *tensor) {
-    if (failed(graph) || !tensor) return NULL;
+    if (failed(graph)) return NULL;
+    if (!tensor) return fv_graph_fail(graph, fv_fail(FV_ERROR_INVALID, "the tensor to name is NULL"));
     BUILD(graph, fv_node_set_name(tensor->node, name));
     return tensor;
 }

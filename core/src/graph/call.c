@@ -1,8 +1,6 @@
 /* Chooses a kernel for a node, and gives that kernel its view of the step. */
 #include "graph/call.h"
 
-#include "base/error.h"
-
 #include <stdio.h>
 
 enum { MASK_BITS = 64 };

@@ -16,7 +16,7 @@ static fv_status call_hook(const fv_node *node, fv_graph *graph, const fv_expans
     const int64_t before = graph->node_count;
     FV_TRY(fv_graph_status(graph));
     FV_TRY(fv_effort_spend(FV_STEPS, FV_STEPS_A_NODE * (1.0 + (double)node->inputs.count)));
-    FV_TRY(node->type->expand(node, graph, expansion->inputs, expansion->outputs));
+    FV_TRY(FV_CALL_OUT("its `expand`", node->type->expand(node, graph, expansion->inputs, expansion->outputs)));
     FV_TRY(fv_graph_status(graph));
     FV_TRY(fv_effort_spend(FV_STEPS, FV_STEPS_A_NODE * (double)(graph->node_count - before)));
     for (int i = 0; i < fv_node_output_count(node); i++)

@@ -5,7 +5,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-fv_graph *fv_graph_create(void) { return calloc(1, sizeof(fv_graph)); }
+fv_graph *fv_graph_create(void) {
+    fv_graph *graph = NULL;
+    return fv_new(graph, 1) ? NULL : graph;
+}
 
 void fv_graph_truncate(fv_graph *graph, const fv_node *last) {
     while (graph->last != last) fv_node_destroy(graph->last);
@@ -17,6 +20,7 @@ void fv_graph_destroy(fv_graph *graph) {
     graph->inputs.count = 0;
     fv_graph_truncate(graph, NULL);
     VECTOR_EACH (notice, &graph->notices) free(*notice);
+    fv_blob_release(graph->notes);
     free(graph->notices.items);
     free(graph->inputs.items);
     free(graph->outputs.items);
@@ -95,6 +99,7 @@ fv_status fv_graph_redirect_output(fv_graph_result *output, fv_tensor *tensor) {
 void fv_graph_remove_output(fv_graph *graph, int index) {
     if ((size_t)index >= graph->outputs.count) return;
     graph->outputs.items[index].tensor->output_uses--;
+    fv_blob_release(graph->outputs.items[index].notes);
     free(graph->outputs.items[index].name);
     vector_remove(&graph->outputs, index);
 }

@@ -88,7 +88,8 @@ static fv_status infer(fv_node *node) {
     const bool guessing = !fv_node_ready(node, FV_SHAPE_KNOWN);
     fv_node_forget(node);
     node->graph->guessing = guessing;
-    const fv_status status = node->type->infer ? node->type->infer(node) : infer_by_expansion(node);
+    const fv_status status =
+        node->type->infer ? FV_CALL_OUT("its `infer`", node->type->infer(node)) : infer_by_expansion(node);
     node->graph->guessing = false;
     if (status) fv_node_forget(node);
     node->inferred = !status && !guessing;

@@ -2,6 +2,7 @@
 #ifndef FOVEA_GRAPH_INTERNAL_H
 #define FOVEA_GRAPH_INTERNAL_H
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "tensor/blob.h"
@@ -12,6 +13,9 @@
 
 typedef VECTOR(fv_node *) fv_node_list;
 typedef VECTOR(fv_tensor *) fv_tensor_list;
+
+/* Graphs, nodes, tensors and outputs have `notes`: what a file said of them that means nothing here, such as doc
+ * strings, in bytes that only that file's format reads. Copies share them, but for a plan's own. They may be NULL. */
 
 struct fv_operator {
     const fv_operator_type *type;
@@ -47,6 +51,7 @@ struct fv_tensor {
     fv_shape shape;
     fv_shape *declared_shape; /* NULL for a producer, whose `shape` serves */
 
+    fv_blob *notes;
     fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
     char *name;      /* NULL: its node's */
     UT_hash_handle hh;
@@ -71,6 +76,7 @@ struct fv_node {
     struct fv_device *device; /* where a plan has placed it */
     fv_node *queued;          /* links a work list that must not allocate */
 
+    fv_blob *notes;
     char *name;
     UT_hash_handle hh;
 };
@@ -78,6 +84,7 @@ struct fv_node {
 typedef struct fv_graph_result {
     char *name;
     fv_tensor *tensor;
+    fv_blob *notes;
 } fv_graph_result;
 
 struct fv_graph {
@@ -88,6 +95,7 @@ struct fv_graph {
     fv_tensor_list inputs;
     VECTOR(fv_graph_result) outputs;
     VECTOR(char *) notices;
+    fv_blob *notes;
     bool sorted;
     bool unlisted; /* a plan's own copy, whose names are labels: they need not differ, and are in no table */
 
@@ -166,6 +174,8 @@ fv_status fv_node_infer(fv_node *node);
 fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order);
 /* A clone that is `unlisted` and shares the weights. */
 fv_status fv_graph_clone_unlisted(const fv_graph *graph, fv_graph **copy);
+/* Gives a graph without notes those of a model with the same inputs and outputs: its own, and theirs. */
+void fv_graph_share_notes(fv_graph *graph, const fv_graph *model);
 fv_status fv_graph_add_notice(fv_graph *graph, const char *format, ...) FV_PRINTF(2, 3);
 fv_status fv_graph_add_output(fv_graph *graph, const char *name, fv_tensor *tensor);
 /* Points an output at `tensor`, a builder's result. */

@@ -1,5 +1,6 @@
 /* Cancels Transposes by carrying each forward, past the nodes that can work in any order of axes, until it meets
  * another. A backward pass first finds where that leads, so that a Transpose is not carried to where it costs more. */
+#include "base/error.h"
 #include "recipes.h"
 
 #include <stdlib.h>
@@ -156,7 +157,7 @@ static fv_status build_moved(fv_graph *graph, const move *m, fv_tensor *inputs[]
     if (is_elementwise(m->node))
         FV_TRY(fv_take_outputs(graph, fv_apply_like(graph, m->node, NULL, input_count, inputs), output_count, outputs));
     else
-        FV_TRY(fv_node_type(m->node)->permute(m->node, m->order, graph, inputs, outputs));
+        FV_TRY(FV_CALL_OUT("`permute`", fv_node_type(m->node)->permute(m->node, m->order, graph, inputs, outputs)));
     for (int i = 0; i < output_count; i++)
         if (outputs[i]) outputs[i] = fv_transposed(graph, outputs[i], m->rank, m->back);
     return fv_graph_status(graph);

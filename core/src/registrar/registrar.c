@@ -1,6 +1,7 @@
 /* String-keyed tables of operator types, backends and kernels. */
 #include "registrar/registrar.h"
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
 
@@ -116,8 +117,7 @@ static fv_status add_plugin(const fv_plugin *plugin) {
     VECTOR_EACH (known, &plugins)
         if (*known == plugin) return FV_OK;
     fv_registrar registrar = {0};
-    fv_set_error("its entry point failed");
-    fv_status status = plugin->load(&registrar);
+    fv_status status = FV_CALL_OUT("its entry point", plugin->load(&registrar));
     if (!status) status = vector_push(&plugins, plugin);
     while (status && registrar.additions.count) take_back(&registrar.additions.items[--registrar.additions.count]);
     free(registrar.additions.items);
@@ -221,7 +221,7 @@ fv_status fv_backend_device_count(const char *backend, int *count) {
     const fv_backend *found = NULL;
     *count = 0;
     FV_TRY(fv_find_backend(backend, &found));
-    if (found->device_count) return found->device_count(count);
+    if (found->device_count) return FV_CALL_OUT("counting the devices", found->device_count(count));
     *count = 1;
     return FV_OK;
 }
