@@ -1,6 +1,6 @@
 /* Files: ONNX models, and arrays as .npy or as ONNX .pb tensors.
  *
- * A file appears whole or not at all, and a failure leaves an earlier one as it was. A file that cannot be read or
+ * Files are saved as <fovea/draft.h> does it: whole or not at all, and synced. A file that cannot be read or
  * written gives FV_ERROR_IO; a damaged one is refused; what is valid but beyond Fovea gives FV_ERROR_UNSUPPORTED, as
  * does all ONNX in a build without it. Threads: saving only reads the graph, and one thread uses an fv_npy at a time.
  */
@@ -12,9 +12,10 @@
 FV_BEGIN_DECLS
 
 /* Old opsets are translated, unknown operators become placeholders, and external weights are read only from inside the
- * model's folder. fv_graph_notice() tells of anything that changed. */
+ * model's folder. fv_graph_notice() tells of anything that changed. FV_ERROR_UNSUPPORTED for too new an opset. */
 FV_API fv_status fv_onnx_load(const char *path, fv_graph **graph);
-/* Weights of a model over 2 GiB go to PATH.data. Refuses weights that were never set. */
+/* Keeps the metadata of a model that was loaded. Weights of a model over 2 GiB go to PATH.data. Refuses weights that
+ * were never set. */
 FV_API fv_status fv_onnx_save(const fv_graph *graph, const char *path);
 
 /* The data is the caller's, to free(). */

@@ -34,6 +34,7 @@ static fv_status copy_node(fv_graph *graph, const fv_node *model, fv_weights wei
     }
     (*copy)->inferred = inferred && model->inferred;
     (*copy)->cut = model->cut;
+    if (!graph || !graph->unlisted) (*copy)->notes = fv_blob_retain(model->notes);
     return FV_OK;
 }
 
@@ -51,6 +52,15 @@ static fv_status link_like(fv_node *twin, const fv_node *model, fv_tensor *const
     return FV_OK;
 }
 
+void fv_graph_share_notes(fv_graph *graph, const fv_graph *model) {
+    graph->notes = fv_blob_retain(model->notes);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (!graph->inputs.items[i]->notes)
+            graph->inputs.items[i]->notes = fv_blob_retain(model->inputs.items[i]->notes);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        graph->outputs.items[i].notes = fv_blob_retain(model->outputs.items[i].notes);
+}
+
 static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights weights, fv_tensor *twins[]) {
     FV_EACH_NODE (node, graph) {
         fv_node *twin = NULL;
@@ -58,6 +68,7 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
         VECTOR_EACH (output, &node->outputs) {
             twins[(*output)->id] = fv_node_output(twin, (*output)->port);
             FV_TRY(fv_tensor_set_name(twins[(*output)->id], (*output)->name));
+            if (!copy->unlisted) twins[(*output)->id]->notes = fv_blob_retain((*output)->notes);
         }
         if (graph->sorted) FV_TRY(link_like(twin, node, twins));
     }
@@ -68,6 +79,7 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
     for (size_t i = 0; i < copy->inputs.count; i++) copy->inputs.items[i] = twins[graph->inputs.items[i]->id];
     VECTOR_EACH (output, &graph->outputs) FV_TRY(fv_graph_add_output(copy, output->name, twins[output->tensor->id]));
     VECTOR_EACH (notice, &graph->notices) FV_TRY(fv_graph_add_notice(copy, "%s", *notice));
+    if (!copy->unlisted) fv_graph_share_notes(copy, graph);
     return FV_OK;
 }
 

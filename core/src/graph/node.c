@@ -121,6 +121,7 @@ void fv_node_destroy(fv_node *node) {
     fv_operator_destroy(node->op);
     free(node->inputs.items);
     free(node->outputs.items);
+    fv_blob_release(node->notes);
     free(node->name);
     free(node);
 }

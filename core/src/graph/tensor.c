@@ -179,6 +179,7 @@ void fv_tensor_destroy(fv_tensor *tensor) {
     fv_blob_release(tensor->value);
     free(tensor->uses.items);
     free(tensor->declared_shape);
+    fv_blob_release(tensor->notes);
     free(tensor->name);
     free(tensor);
 }

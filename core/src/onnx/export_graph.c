@@ -1,14 +1,5 @@
 /* Attributes are read by name, so an operator's table is all that the exporter knows of it. */
-#include "base/hash.h"
 #include "onnx/export.h"
-
-#include <inttypes.h>
-#include <stdio.h>
-
-typedef struct fv_onnx_used_name {
-    UT_hash_handle hh;
-    char text[];
-} used_name;
 
 /* One graph on its way to a message. */
 typedef struct job {
@@ -20,76 +11,21 @@ typedef struct job {
     Onnx__Graph *message;
 } job;
 
-/* ---- Names, which are unique across all of a model's graphs ---- */
-
-static fv_status claim(fv_onnx_export *export, used_name **table, const char *wish, char **name) {
-    const size_t size = strlen(wish) + sizeof "_9223372036854775807";
-    used_name *entry = fv_onnx_allocate(export, 1, sizeof *entry + size), *holder = NULL;
-    if (!entry) return FV_ERROR_MEMORY;
-    snprintf(entry->text, size, "%s", wish);
-    while (true) {
-        HASH_FIND_STR(*table, entry->text, holder);
-        if (!holder && *entry->text) break;
-        snprintf(entry->text, size, "%s_%" PRId64, wish, ++export->next_suffix);
-    }
-    HASH_ADD_KEYPTR(hh, *table, entry->text, strlen(entry->text), entry);
-    *name = entry->text;
-    return entry->hh.tbl ? FV_OK : fv_out_of_memory();
-}
-
-void fv_onnx_forget_names(fv_onnx_export *export) {
-    HASH_CLEAR(hh, export->tensor_names);
-    HASH_CLEAR(hh, export->node_names);
-}
-
 static fv_status name_of(job *work, const fv_tensor *tensor, char **name) {
     *name = "";
     if (!tensor) return FV_OK;
     char **known = &work->names[fv_tensor_id(tensor)];
-    if (!*known) FV_TRY(claim(work->export, &work->export->tensor_names, fv_tensor_name(tensor), known));
+    if (!*known) FV_TRY(fv_onnx_claim(work->export, &work->export->tensor_names, fv_tensor_name(tensor), known));
     *name = *known;
     return FV_OK;
 }
 
-/* ---- Inputs and outputs ---- */
+/* ---- Inputs, outputs and other values ---- */
 
-static fv_status encode_shape(job *work, const char *name, const fv_shape *shape, Onnx__Shape **message) {
-    FV_TRY(fv_onnx_new(work->export, *message, 1));
-    onnx__shape__init(*message);
-    FV_TRY(fv_onnx_new(work->export, (*message)->extents, shape->rank));
-    for (int64_t axis = 0; axis < shape->rank; axis++) {
-        Onnx__Extent *extent = NULL;
-        FV_TRY(fv_onnx_new(work->export, extent, 1));
-        onnx__extent__init(extent);
-        (*message)->extents[(*message)->n_extents++] = extent;
-        extent->has_value = shape->dims[axis] != FV_DYNAMIC;
-        extent->value = shape->dims[axis];
-        if (extent->has_value || work->nested) continue;
-        const size_t size = strlen(name) + sizeof "_axis99";
-        FV_TRY(fv_onnx_new(work->export, extent->name, size));
-        snprintf(extent->name, size, "%s_axis%d", name, (int)axis);
-    }
-    return FV_OK;
-}
-
-static fv_status encode_value(job *work, char *name, const fv_array *type, Onnx__Value **message) {
-    struct {
-        Onnx__Value value;
-        Onnx__Type type;
-        Onnx__TensorType tensor;
-    } *parts = NULL;
-    FV_TRY(fv_onnx_new(work->export, parts, 1));
-    onnx__value__init(&parts->value);
-    onnx__type__init(&parts->type);
-    onnx__tensor_type__init(&parts->tensor);
-    *message = &parts->value;
-    parts->value.name = name;
-    if (type->dtype == FV_NO_DTYPE) return FV_OK;
-    parts->value.type = &parts->type;
-    parts->type.tensor = &parts->tensor;
-    parts->tensor.has_dtype = true;
-    parts->tensor.dtype = (int32_t)type->dtype;
-    return type->shape.rank < 0 ? FV_OK : encode_shape(work, name, &type->shape, &parts->tensor.shape);
+/* Adds what the loaded file said of a value to a list. */
+static fv_status recall_value(job *work, const fv_blob *notes, Onnx__Value *list[], size_t *count) {
+    list[*count] = fv_onnx_recall(work->export, notes, &onnx__value__descriptor);
+    return list[(*count)++] ? FV_OK : FV_ERROR_MEMORY;
 }
 
 static fv_status encode_inputs(job *work, char *const captured[], int captures) {
@@ -101,7 +37,11 @@ static fv_status encode_inputs(job *work, char *const captured[], int captures) 
         char *name = NULL;
         const fv_array type = fv_onnx_declared_type(fv_graph_input(work->original, i));
         FV_TRY(name_of(work, fv_graph_input(work->graph, i), &name));
-        FV_TRY(encode_value(work, name, &type, &work->message->inputs[work->message->n_inputs++]));
+        FV_TRY(
+            recall_value(work, fv_graph_input(work->graph, i)->notes, work->message->inputs, &work->message->n_inputs));
+        FV_TRY(fv_onnx_describe(work->export, work->message->inputs[i], name, &type, !work->nested));
+        if (!work->nested)
+            FV_TRY(fv_onnx_bind_symbols(work->export, work->message->inputs[i], fv_graph_input(work->graph, i)));
     }
     return FV_OK;
 }
@@ -109,11 +49,12 @@ static fv_status encode_inputs(job *work, char *const captured[], int captures) 
 /* An output gives its name to the tensor, unless that is a weight or has been named: then an Identity comes between. */
 static fv_status name_output(job *work, int index, char **name) {
     const fv_tensor *tensor = fv_graph_output(work->graph, index);
-    const char *wish = fv_graph_output_name(work->graph, index);
+    const char *loaded = work->message->outputs[index]->name; /* a subgraph's own are only positions */
+    const char *wish = work->nested && *loaded ? loaded : fv_graph_output_name(work->graph, index);
     char **known = &work->names[fv_tensor_id(tensor)];
     *name = *known;
     if (*known && !work->nested && strcmp(*known, wish) == 0) return FV_OK;
-    FV_TRY(claim(work->export, &work->export->tensor_names, wish, name));
+    FV_TRY(fv_onnx_claim(work->export, &work->export->tensor_names, wish, name));
     FV_REQUIRE(work->nested || strcmp(*name, wish) == 0, "an input and an output are both named '%s'", wish);
     if (!*known && !fv_node_has(fv_tensor_node(tensor), FV_OP_SOURCE)) *known = *name;
     return FV_OK;
@@ -123,10 +64,40 @@ static fv_status encode_outputs(job *work, const fv_array types[]) {
     FV_TRY(fv_onnx_new(work->export, work->message->outputs, fv_graph_output_count(work->graph)));
     for (int i = 0; i < fv_graph_output_count(work->graph); i++) {
         char *name = NULL;
+        FV_TRY(
+            recall_value(work, work->graph->outputs.items[i].notes, work->message->outputs, &work->message->n_outputs));
         FV_TRY(name_output(work, i, &name));
-        FV_TRY(encode_value(work, name, &types[i], &work->message->outputs[work->message->n_outputs++]));
+        FV_TRY(fv_onnx_describe(work->export, work->message->outputs[i], name, &types[i], !work->nested));
     }
     return FV_OK;
+}
+
+/* The other tensors of which the loaded file said something. */
+static fv_status encode_values(job *work) {
+    Onnx__Graph *message = work->message;
+    FV_TRY(fv_onnx_new(work->export, message->values, fv_graph_id_limit(work->graph)));
+    FV_EACH_NODE (node, work->graph)
+        VECTOR_EACH (each, &node->outputs) {
+            const fv_tensor *tensor = *each;
+            if (!tensor->notes || !work->names[tensor->id] || tensor->output_uses || fv_node_has(node, FV_OP_INPUT))
+                continue;
+            FV_TRY(recall_value(work, tensor->notes, message->values, &message->n_values));
+            message->values[message->n_values - 1]->name = work->names[tensor->id];
+            fv_onnx_drop_stale_type(work->export, message->values[message->n_values - 1], tensor);
+        }
+    return FV_OK;
+}
+
+static void drop_stale_quantizations(const fv_onnx_export *export, Onnx__Graph *message) {
+    size_t kept = 0;
+    for (size_t i = 0; i < message->n_quantizations; i++) {
+        Onnx__Quantization *entry = message->quantizations[i];
+        bool whole = fv_onnx_has_tensor(export, entry->tensor);
+        for (size_t j = 0; j < entry->n_parameters; j++)
+            whole &= fv_onnx_has_tensor(export, entry->parameters[j]->value);
+        if (whole) message->quantizations[kept++] = entry;
+    }
+    message->n_quantizations = kept;
 }
 
 /* ---- Nodes ---- */
@@ -157,11 +128,12 @@ static fv_status add_identities(job *work) {
 
 static fv_status encode_subgraph(job *work, const fv_graph *body, const Onnx__Node *node, int captures,
                                  ProtobufCBinaryData *bytes) {
-    Onnx__Graph message;
-    FV_TRY(fv_onnx_export_graph(work->export, body, node->inputs + node->n_inputs, captures, &message));
-    bytes->len = onnx__graph__get_packed_size(&message);
+    Onnx__Model *holder = fv_onnx_recall(work->export, body->notes, &onnx__model__descriptor);
+    if (!holder) return FV_ERROR_MEMORY;
+    FV_TRY(fv_onnx_export_graph(work->export, body, node->inputs + node->n_inputs, captures, holder));
+    bytes->len = onnx__graph__get_packed_size(holder->graph);
     FV_TRY(fv_onnx_new(work->export, bytes->data, bytes->len));
-    onnx__graph__pack(&message, bytes->data);
+    onnx__graph__pack(holder->graph, bytes->data);
     return FV_OK;
 }
 
@@ -254,6 +226,19 @@ static bool is_omitted(const fv_node *node, int output) {
            !fv_output_used(node, output);
 }
 
+static fv_status restore_remarks(job *work, const fv_node *node, Onnx__Node *message) {
+    const Onnx__Node *notes = fv_onnx_recall(work->export, node->notes, &onnx__node__descriptor);
+    if (!notes) return FV_ERROR_MEMORY;
+    FV_ONNX_BORROW_REMARKS(message, notes);
+    for (size_t i = 0; i < notes->n_attributes; i++)
+        for (size_t j = 0; j < message->n_attributes; j++) {
+            if (strcmp(notes->attributes[i]->name, message->attributes[j]->name) != 0) continue;
+            message->attributes[j]->has_doc = true;
+            message->attributes[j]->doc = notes->attributes[i]->doc;
+        }
+    return FV_OK;
+}
+
 static fv_status encode_node(job *work, const fv_node *node) {
     const fv_operator_type *type = fv_node_type(node);
     const int inputs = listed_inputs(node);
@@ -264,14 +249,15 @@ static fv_status encode_node(job *work, const fv_node *node) {
 
     Onnx__Node *message = NULL;
     FV_TRY(add_node(work, type->name, inputs, outputs, &message));
-    FV_TRY(claim(work->export, &work->export->node_names, fv_node_name(node), &message->name));
+    FV_TRY(fv_onnx_claim(work->export, &work->export->node_names, fv_node_name(node), &message->name));
     message->domain = (char *)type->domain;
     message->n_inputs -= (size_t)captures;
     for (int i = 0; i < inputs; i++) FV_TRY(name_of(work, fv_node_input(node, i), &message->inputs[i]));
     for (int i = 0; i < outputs; i++)
         FV_TRY(name_of(work, is_omitted(node, i) ? NULL : fv_node_output(node, i), &message->outputs[i]));
     FV_TRY(fv_onnx_require_opset(work->export, node));
-    return encode_attributes(work, fv_node_operator(node), (int)captures, message);
+    FV_TRY(encode_attributes(work, fv_node_operator(node), (int)captures, message));
+    return node->notes ? restore_remarks(work, node, message) : FV_OK;
 }
 
 static fv_status encode_weights(job *work, const fv_tensor *tensor) {
@@ -285,7 +271,11 @@ static fv_status encode_weights(job *work, const fv_tensor *tensor) {
     work->message->initializers[work->message->n_initializers++] = &parts->message;
     char *name = NULL;
     FV_TRY(name_of(work, tensor, &name));
-    return fv_onnx_encode_tensor(&parts->array, name, &parts->message);
+    FV_TRY(fv_onnx_encode_tensor(&parts->array, name, &parts->message));
+    const Onnx__Node *notes = fv_onnx_recall(work->export, tensor->node->notes, &onnx__node__descriptor);
+    if (!notes) return FV_ERROR_MEMORY;
+    FV_ONNX_BORROW_REMARKS(&parts->message, notes);
+    return FV_OK;
 }
 
 static fv_status encode_nodes(job *work) {
@@ -303,21 +293,26 @@ static fv_status encode_nodes(job *work) {
 /* ---- Graphs ---- */
 
 fv_status fv_onnx_export_graph(fv_onnx_export *export, const fv_graph *graph, char *const captured[], int captures,
-                               Onnx__Graph *message) {
+                               Onnx__Model *model) {
+    if (!model->graph) model->graph = fv_onnx_recall(export, NULL, &onnx__graph__descriptor);
+    Onnx__Graph *message = model->graph;
+    if (!message) return FV_ERROR_MEMORY;
     FV_TRY(vector_push(&export->graphs, (fv_onnx_probe){0}));
     FV_TRY(fv_onnx_probe_create(graph, 0, vector_last(&export->graphs)));
     job work = {export, graph, vector_last(&export->graphs)->graph, NULL, captured != NULL, message};
 
     fv_array *types = NULL;
     FV_TRY(fv_onnx_new(export, types, fv_graph_output_count(graph)));
-    for (int i = 0; i < fv_graph_output_count(graph); i++) types[i] = fv_onnx_declared_type(fv_graph_output(graph, i));
+    for (int i = 0; i < fv_graph_output_count(graph); i++)
+        FV_TRY(fv_onnx_stated_type(export, &graph->outputs.items[i], work.nested, &types[i]));
     if (!work.nested) FV_TRY(fv_onnx_output_types(graph, work.graph, types));
     FV_TRY(fv_onnx_lower(work.graph));
 
-    onnx__graph__init(message);
-    message->name = work.nested ? "body" : "main";
+    if (!message->name || !*message->name) message->name = work.nested ? "body" : "main";
     FV_TRY(fv_onnx_new(export, work.names, fv_graph_id_limit(work.graph)));
     FV_TRY(encode_inputs(&work, captured, captures));
     FV_TRY(encode_outputs(&work, types));
-    return encode_nodes(&work);
+    FV_TRY(encode_nodes(&work));
+    drop_stale_quantizations(export, message);
+    return encode_values(&work);
 }

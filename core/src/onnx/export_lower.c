@@ -10,25 +10,54 @@ static bool lacks_onnx_form(const fv_node *node) {
     return fv_node_is(node, "ConvDepthWise") || fv_operator_body(fv_node_operator(node));
 }
 
+static void swap_notes(fv_blob **a, fv_blob **b) {
+    fv_blob *first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* A tensor that an expansion has made takes the name and the notes of the one that it replaces. */
+static fv_status hand_over(fv_tensor *old, fv_tensor *heir) {
+    swap_notes(&old->notes, &heir->notes);
+    char *name = NULL;
+    FV_TRY(fv_set_string(&name, old->name));
+    fv_status status = fv_tensor_set_name(old, NULL);
+    if (!status) status = fv_tensor_set_name(heir, name);
+    free(name);
+    return status;
+}
+
 /* Unlike fv_node_expand(), this serves where shapes are unknown, as in a subgraph: these hooks need none. */
 static fv_status expand(fv_graph *graph, fv_node *node, fv_tensor *inputs[], fv_tensor *outputs[]) {
     for (int i = 0; i < fv_node_input_count(node); i++) inputs[i] = fv_node_input(node, i);
+    const int64_t first_new_id = graph->id_limit;
     FV_TRY(fv_node_type(node)->expand(node, graph, inputs, outputs));
-    for (int i = 0; i < fv_node_output_count(node); i++) FV_TRY(fv_tensor_replace(fv_node_output(node, i), outputs[i]));
+    for (int i = 0; i < fv_node_output_count(node); i++) {
+        FV_TRY(fv_tensor_replace(fv_node_output(node, i), outputs[i]));
+        if (outputs[i]->id >= first_new_id) FV_TRY(hand_over(fv_node_output(node, i), outputs[i]));
+    }
     return FV_OK;
 }
 
 static fv_status replace_by_expansion(fv_graph *graph, fv_node *node) {
     const fv_input_counts counts = fv_operator_input_counts(fv_node_operator(node));
     const int input_count = counts.data + counts.parameters;
+    const fv_node *last = graph->last;
     fv_tensor **ports = NULL;
     FV_TRY(fv_new(ports, input_count + fv_node_output_count(node)));
-    const fv_status status = expand(graph, node, ports, ports + input_count);
+    fv_status status = fv_node_blame(node, expand(graph, node, ports, ports + input_count));
     free((void *)ports);
-    if (status != FV_OK)
-        return fv_fail(status, "%s '%s': %s", fv_node_type(node)->name, fv_node_name(node), fv_last_error());
+    FV_TRY(status);
+
+    /* A node that stands for the other alone, as a Conv does for a ConvDepthWise, is that node in the file. */
+    fv_node *heir = last->next == graph->last ? graph->last : NULL;
+    char *name = NULL;
+    if (heir) FV_TRY(fv_set_string(&name, node->name));
+    if (heir) swap_notes(&node->notes, &heir->notes);
     fv_node_destroy(node);
-    return FV_OK;
+    if (heir) status = fv_node_set_name(heir, name);
+    free(name);
+    return status;
 }
 
 /* Attributes that are optional here, but that ONNX's checker wants. */

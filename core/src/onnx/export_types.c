@@ -19,11 +19,14 @@ static void keep_agreed_extents(fv_shape *shape, const fv_shape *other) {
             shape->dims[axis] = FV_DYNAMIC;
 }
 
-static fv_array inferred_type(const fv_tensor *original, const fv_tensor *first, const fv_tensor *second) {
-    fv_array type = fv_onnx_declared_type(original);
+static fv_array inferred_type(fv_array type, const fv_tensor *first, const fv_tensor *second) {
+    const bool half_known = fv_tensor_shape(first) && !fv_tensor_shape(second);
+    if (half_known && type.shape.rank == first->shape.rank) { /* the second choice was refused */
+        keep_agreed_extents(&type.shape, &first->shape);
+        return type_of(first->dtype, &type.shape);
+    }
     if (!fv_tensor_shape(first)) {
         if (fv_tensor_dtype(first) != FV_NO_DTYPE) type.dtype = fv_tensor_dtype(first);
-        keep_agreed_extents(&type.shape, NULL);
         return type;
     }
     type = type_of(fv_tensor_dtype(first), fv_tensor_shape(first));
@@ -67,9 +70,9 @@ fv_status fv_onnx_output_types(const fv_graph *graph, const fv_graph *probed, fv
     const fv_status status = fv_onnx_probe_create(graph, 1, &second);
     bool complete = true;
     for (int i = 0; status == FV_OK && i < fv_graph_output_count(graph); i++) {
-        types[i] =
-            inferred_type(fv_graph_output(graph, i), fv_graph_output(probed, i), fv_graph_output(second.graph, i));
-        complete &= types[i].shape.rank >= 0 || fv_tensor_declared_dtype(fv_graph_output(graph, i)) != FV_NO_DTYPE;
+        const bool stated = types[i].dtype != FV_NO_DTYPE;
+        types[i] = inferred_type(types[i], fv_graph_output(probed, i), fv_graph_output(second.graph, i));
+        complete &= stated || types[i].shape.rank >= 0;
     }
     fv_onnx_probe_free(&second);
     FV_TRY(status);

@@ -1,5 +1,4 @@
-/* The importer's parts: import.c reads models and graphs, import_names.c resolves names, import_node.c makes nodes,
- * import_function.c inlines functions and translate.h leads to what rewrites operators on the way. */
+/* The importer's parts, each of which calls only those above it here. import.c, which reads the model, comes last. */
 #ifndef FOVEA_ONNX_IMPORT_H
 #define FOVEA_ONNX_IMPORT_H
 
@@ -49,6 +48,7 @@ typedef struct fv_onnx_attribute {
     fv_value value;
     fv_array array; /* owned, as is `graph`; a reference to the caller's attribute has neither */
     fv_graph *graph;
+    const ProtobufCBinaryData *encoded_graph;
     char **strings;    /* owned, with their text in the same block */
     int formal_inputs; /* of `graph` */
 } fv_onnx_attribute;
@@ -57,6 +57,8 @@ typedef struct fv_onnx_attribute {
 enum { FV_ONNX_SPARE = 4 };
 /* Inputs, and outputs, of a node or a graph: some work is quadratic in them. */
 enum { FV_ONNX_PORT_LIMIT = 1 << 14 };
+/* Of a node: each is searched for. */
+enum { FV_ONNX_ATTRIBUTE_LIMIT = 256 };
 
 /* A node on its way from the file to the graph. */
 struct fv_onnx_node {
@@ -72,14 +74,9 @@ struct fv_onnx_node {
     fv_onnx_name *captures; /* of all its subgraphs together */
 };
 
-/* ---- import.c ---- */
-
-/* `scope` comes with everything but its target and its names. */
-fv_status fv_onnx_import_graph(fv_onnx_scope scope, const Onnx__Graph *message, fv_graph *graph, int *formal_inputs);
-/* A producer that takes the array's data, even on failure. */
-fv_status fv_onnx_produce(fv_graph *graph, const char *name, fv_array *array, fv_tensor **tensor);
-/* Tells the user that string labels became their indices. */
-fv_status fv_onnx_notice_labels(fv_onnx_import *import, const char *owner, const fv_strings *labels);
+static inline const char *fv_onnx_domain(const char *domain) {
+    return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
+}
 
 /* ---- import_names.c ---- */
 
@@ -97,12 +94,13 @@ fv_status fv_onnx_add_capture_inputs(const fv_onnx_node *node, fv_graph *body, i
 fv_status fv_onnx_connect_captures(const fv_onnx_node *node, fv_node *made, int first_port);
 fv_status fv_onnx_remove_stand_in(fv_node *stand_in);
 
-/* ---- import_node.c ---- */
+/* ---- import_notes.c ---- */
 
-fv_status fv_onnx_import_nodes(fv_onnx_scope *scope, size_t count, Onnx__Node *const messages[]);
-/* Makes the node as it now stands, and fills its outputs. */
-fv_status fv_onnx_build(fv_onnx_node *node);
-fv_onnx_attribute *fv_onnx_find_attribute(const fv_onnx_node *node, const char *name);
+/* `model` is NULL for a subgraph. */
+fv_status fv_onnx_note_graph(const Onnx__Model *model, const Onnx__Graph *message, fv_graph *graph);
+fv_status fv_onnx_note_node(const Onnx__Node *message, fv_node *node);
+fv_status fv_onnx_note_weights(const Onnx__Tensor *tensor, fv_node *producer);
+fv_status fv_onnx_note_value(const Onnx__Value *value, fv_blob **notes);
 
 /* ---- import_function.c ---- */
 
@@ -110,13 +108,44 @@ fv_status fv_onnx_index_functions(fv_onnx_import *import, const Onnx__Model *mod
 void fv_onnx_forget_functions(fv_onnx_import *import);
 /* NULL if the node calls none. */
 fv_status fv_onnx_find_function(const fv_onnx_import *import, const Onnx__Node *node, const Onnx__Function **function);
-fv_status fv_onnx_inline(fv_onnx_node *call, const Onnx__Function *function);
+/* About what its body costs in memory as nodes. */
+uint64_t fv_onnx_inlined_size(const Onnx__Function *function);
 /* Counts what a function adds to the graph against the limit. */
 fv_status fv_onnx_charge(fv_onnx_import *import, uint64_t bytes);
 
-/* ---- translate.c and translate_softmax.c ---- */
+/* ---- import_node.c ---- */
+
+/* A producer that takes the array's data, even on failure. */
+fv_status fv_onnx_produce(fv_graph *graph, const char *name, fv_array *array, fv_tensor **tensor);
+/* Tells the user that string labels became their indices. */
+fv_status fv_onnx_notice_labels(fv_onnx_import *import, const char *owner, const fv_strings *labels);
+/* NULL unless the registered operator of that name is the one that the file means. */
+const fv_operator_type *fv_onnx_registered_type(const fv_onnx_node *node);
+fv_onnx_attribute *fv_onnx_find_attribute(const fv_onnx_node *node, const char *name);
+/* Makes the node as it now stands, and fills its outputs. */
+fv_status fv_onnx_build(fv_onnx_node *node);
+
+/* ---- import_attributes.c ---- */
+
+/* With the defaults of `function`, which may be NULL. Subgraphs are left in `encoded_graph`. */
+fv_status fv_onnx_decode_attributes(fv_onnx_node *node, const Onnx__Function *function);
+
+/* ---- import_values.c ---- */
+
+fv_status fv_onnx_import_weights(fv_onnx_scope *scope, const Onnx__Graph *message);
+fv_status fv_onnx_import_inputs(fv_onnx_scope *scope, const Onnx__Graph *message);
+fv_status fv_onnx_import_outputs(fv_onnx_scope *scope, const Onnx__Graph *message);
+/* Keeps what the file says of the other tensors. */
+fv_status fv_onnx_import_values(fv_onnx_scope *scope, const Onnx__Graph *message);
+
+/* ---- translate.h leads to the rest of these ---- */
 
 fv_status fv_onnx_translate(fv_onnx_node *node);
 fv_status fv_onnx_translate_flattening(const fv_onnx_target *target);
+
+/* ---- import_graph.c ---- */
+
+/* `scope` comes with everything but its target and its names. */
+fv_status fv_onnx_import_graph(fv_onnx_scope scope, const Onnx__Graph *message, fv_graph *graph, int *formal_inputs);
 
 #endif

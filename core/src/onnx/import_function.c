@@ -1,4 +1,4 @@
-/* A model-local function is inlined: its nodes are imported into the caller's graph, under names of their own. */
+/* The model's own functions, by name, and what inlining them may cost. */
 #include "onnx/import.h"
 
 #include <stdio.h>
@@ -68,37 +68,9 @@ fv_status fv_onnx_charge(fv_onnx_import *import, uint64_t bytes) {
     return FV_OK;
 }
 
-/* About what the body costs in memory as nodes. */
-static uint64_t inlined_size(const Onnx__Function *function) {
+uint64_t fv_onnx_inlined_size(const Onnx__Function *function) {
     enum { NODE_BYTES = 1024, OUTPUT_BYTES = 512 };
     uint64_t bytes = protobuf_c_message_get_packed_size(&function->base) * sizeof(int64_t);
     for (size_t i = 0; i < function->n_nodes; i++) bytes += NODE_BYTES + function->nodes[i]->n_outputs * OUTPUT_BYTES;
     return bytes;
-}
-
-static fv_status import_body(fv_onnx_scope *scope, fv_onnx_node *call, const Onnx__Function *function) {
-    for (size_t i = 0; i < function->n_inputs; i++)
-        FV_TRY(fv_onnx_define(scope, function->inputs[i], (int)i < call->input_count ? call->inputs[i] : NULL));
-    FV_TRY(fv_onnx_import_nodes(scope, function->n_nodes, function->nodes));
-    for (int i = 0; i < call->output_count; i++)
-        FV_TRY(fv_onnx_resolve(scope, function->outputs[i], &call->outputs[i]));
-    return FV_OK;
-}
-
-fv_status fv_onnx_inline(fv_onnx_node *call, const Onnx__Function *function) {
-    FV_REQUIRE((size_t)call->input_count <= function->n_inputs && (size_t)call->output_count <= function->n_outputs,
-               "the function has only %zu inputs and %zu outputs", function->n_inputs, function->n_outputs);
-    FV_TRY(fv_onnx_charge(call->scope->import, inlined_size(function)));
-    fv_onnx_scope scope = *call->scope;
-    scope.names = NULL;
-    scope.owner = NULL;
-    scope.call = call;
-    scope.depth++;
-    if (function->n_opsets > 0) {
-        scope.opset_count = function->n_opsets;
-        scope.opsets = function->opsets;
-    }
-    const fv_status status = import_body(&scope, call, function);
-    fv_onnx_forget(&scope.names);
-    return status;
 }

@@ -11,8 +11,12 @@ enum {
     FV_ONNX_MESSAGE_LIMIT = INT32_MAX, /* bytes: protobuf's own limit */
     FV_ONNX_DEPTH_LIMIT = 32,          /* of subgraphs and function calls together */
     FV_ONNX_NEWEST_OPSET = 27,
-    FV_ONNX_OWN_OPSET = 1, /* of the domain ai.fovea */
 };
+
+/* Gives a model, a graph, a node or a tensor the doc string and the metadata of another, which it borrows. */
+#define FV_ONNX_BORROW_REMARKS(target, source)                                                                         \
+    ((target)->has_doc = (source)->has_doc, (target)->doc = (source)->doc,                                             \
+     (target)->n_metadata = (source)->n_metadata, (target)->metadata = (source)->metadata)
 
 /* Each part of the message comes from malloc(), so a caller may take a `bytes` field and leave NULL in its place.
  * `what`, such as "an ONNX model", is for messages. */

@@ -28,6 +28,25 @@ fv_status fv_onnx_check_dtype(int64_t dtype) {
     return fv_fail(FV_ERROR_INVALID, "%" PRId64 " is not an element type", dtype);
 }
 
+fv_status fv_onnx_decode_type(const Onnx__Type *type, fv_array *declared) {
+    *declared = (fv_array){.shape.rank = -1};
+    if (type && (type->has_sequence || type->has_map || type->has_sparse || type->has_maybe))
+        return fv_fail(FV_ERROR_UNSUPPORTED, "sequences, maps, optionals and sparse tensors are not supported");
+    if (!type || !type->tensor || type->tensor->dtype == FV_NO_DTYPE) return FV_OK;
+    FV_TRY(fv_onnx_check_dtype(type->tensor->dtype));
+    declared->dtype = (fv_dtype)type->tensor->dtype;
+
+    const Onnx__Shape *shape = type->tensor->shape;
+    if (!shape) return FV_OK;
+    FV_REQUIRE(shape->n_extents <= FV_MAX_RANK, "it has %zu axes, but the limit is %d", shape->n_extents, FV_MAX_RANK);
+    declared->shape.rank = (int64_t)shape->n_extents;
+    for (size_t axis = 0; axis < shape->n_extents; axis++) {
+        const Onnx__Extent *extent = shape->extents[axis];
+        declared->shape.dims[axis] = extent->has_value && extent->value >= 0 ? extent->value : FV_DYNAMIC;
+    }
+    return FV_OK;
+}
+
 /* ---- Data in the message ---- */
 
 static fv_status read_raw(Onnx__Tensor *tensor, bool take, size_t bytes, fv_array *array) {

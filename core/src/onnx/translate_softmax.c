@@ -26,6 +26,8 @@ static fv_status flatten_around(fv_graph *graph, fv_node *node) {
     FV_TRY(fv_tensor_declare(restored, fv_tensor_declared_dtype(y), fv_tensor_declared_shape(y)));
     FV_TRY(fv_tensor_declare(y, FV_NO_DTYPE, NULL));
 
+    restored->notes = y->notes;
+    y->notes = NULL;
     char *name = NULL;
     FV_TRY(fv_set_string(&name, fv_tensor_name(y)));
     fv_status status = fv_tensor_set_name(y, NULL);

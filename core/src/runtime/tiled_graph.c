@@ -26,6 +26,7 @@ fv_status fv_graph_create_tiled(const fv_graph *graph, const fv_options *options
         plan->root.graph = NULL;
     }
     if (!status) status = fv_schedule_export(schedule, tiled);
+    if (!status) fv_graph_share_notes(*tiled, graph);
     fv_schedule_destroy(schedule);
     fv_plan_destroy(plan);
     return status;

@@ -21,3 +21,8 @@ if(FOVEA_PYTHON)
   set_tests_properties(onnx PROPERTIES FIXTURES_SETUP built_exports)
   set_tests_properties(onnx_built_exports PROPERTIES FIXTURES_REQUIRED built_exports)
 endif()
+if(TARGET fovea_python AND TARGET fovea_cli)
+  add_test(NAME onnx_round_trips COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(onnx_round_trips PROPERTIES LABELS unsanitized
+                       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;FOVEA=$<TARGET_FILE:fovea_cli>")
+endif()

@@ -206,10 +206,19 @@ Test(import, keeps_the_opset_of_an_unknown_domain) {
     fv_graph_destroy(graph);
 }
 
-Test(import, refuses_its_own_operators_from_a_later_release) {
-    write_model("m.onnx", X_TO_Y NODE("FixedPointConv", "'x', 'x'", "y", "domain: 'ai.fovea'"),
-                "opsets { domain: 'ai.fovea' version: 2 }");
-    assert_refused(try_loading("m.onnx"), "later release");
+Test(import, refuses_an_opset_from_a_later_release_by_number) {
+    static const char *const cases[][2] = {
+        {"opsets { version: 28 }", "opset 28 of ai.onnx "},
+        {"opsets { domain: 'ai.onnx' version: 40 }", "opset 40 of ai.onnx "},
+        {"opsets { domain: 'ai.onnx.ml' version: 6 }", "opset 6 of ai.onnx.ml"},
+        {"opsets { domain: 'ai.fovea' version: 2 }", "opset 2 of ai.fovea"},
+        {"functions { name: 'F' inputs: 'a' outputs: 'a' opsets { version: 99 } }", "opset 99"},
+    };
+    for (size_t i = 0; i < FV_COUNT(cases); i++) {
+        write_model("m.onnx", X_TO_Y NODE("F", "'x'", "y", ""), cases[i][0]);
+        cr_assert(try_loading("m.onnx") == FV_ERROR_UNSUPPORTED);
+        assert_refused(try_loading("m.onnx"), cases[i][1]);
+    }
 }
 
 Test(import, tells_of_a_string_that_holds_nul) {
