@@ -24,7 +24,7 @@ endif()
 
 # The same code, for tests and benchmarks that call the compute layer with a machine of their own.
 add_library(cpu_compute STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:fovea_cpu>)
-target_include_directories(cpu_compute INTERFACE .)
+target_include_directories(cpu_compute INTERFACE . ../common/pool)
 get_target_property(libraries fovea_cpu LINK_LIBRARIES)
 target_link_libraries(cpu_compute INTERFACE ${libraries})
 

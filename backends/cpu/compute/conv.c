@@ -39,7 +39,7 @@ void cpu_conv_pack(const cpu_machine *machine, const cpu_conv *conv, const float
 void cpu_conv_run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
     cpu_machine team = *machine;
     team.threads = conv->threads;
-    if (!data->epilogue.integers && data->packed[conv->packed_floats] != 0 && !cpu_conv_is_product(conv))
+    if (data->packed[conv->packed_floats] != 0 && !cpu_conv_is_product(conv))
         cpu_conv_sum_plainly(machine, conv, data);
     else
         conv->method->run(&team, conv, data);

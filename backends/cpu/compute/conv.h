@@ -7,9 +7,18 @@ enum { CPU_MOST_SOURCES = 16, CPU_MOST_BOX_TAPS = 96 };
 
 typedef struct cpu_conv cpu_conv;
 
+/* An input of bytes, which the depthwise method and Winograd's can read in place of the sources. */
+typedef struct {
+    const uint8_t *data;
+    const uint8_t *padding; /* a pixel of zero points */
+    int64_t channels;
+    cpu_encoding encoding;
+} cpu_byte_input;
+
 /* The tensors of one run. The input is the sources side by side along the channels. */
 typedef struct {
     const float *sources[CPU_MOST_SOURCES];
+    const cpu_byte_input *bytes;
     const float *weights; /* as they were given to cpu_conv_pack */
     const float *packed;
     float *output;

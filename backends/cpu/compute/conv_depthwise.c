@@ -53,14 +53,15 @@ typedef struct {
     const cpu_conv *conv;
     const cpu_conv_data *data;
     grouping taps;
-    const float *zeros;
+    const char *input, *zeros;
+    int64_t pixel_size; /* in bytes */
 } depthwise_job;
 
 /* Whether any padding that they include is at the end of their rows. */
-static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, const float **inputs) {
+static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, const void **inputs) {
     const cpu_window *w = &job->conv->window;
-    const int64_t channels = job->conv->inputs, span = job->taps.span, step = job->taps.width > 1 ? 1 : w->stride[2];
-    const float *input = job->data->sources[0], *zeros = job->zeros;
+    const int64_t size = job->pixel_size, span = job->taps.span, step = job->taps.width > 1 ? 1 : w->stride[2];
+    const char *input = job->input, *zeros = job->zeros;
     bool inside = x * w->stride[2] >= w->pad[2];
     for (int64_t z = 0; z < w->kernel[0]; z++) {
         for (int64_t y = 0; y < w->kernel[1]; y++) {
@@ -69,7 +70,7 @@ static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, cons
             for (int64_t tap = 0; tap < job->taps.per_row; tap++) {
                 int64_t at = cpu_tap_position(w, 2, x, tap);
                 for (int64_t i = 0; i < span; i++, at += step)
-                    *inputs++ = cpu_inside(at, width) ? input + (start + at) * channels : zeros;
+                    *inputs++ = cpu_inside(at, width) ? input + (start + at) * size : zeros;
             }
         }
     }
@@ -79,7 +80,7 @@ static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, cons
 static void convolve_lines(const void *context, int64_t begin, int64_t end, int worker) {
     const depthwise_job *job = context;
     const cpu_window *w = &job->conv->window;
-    const float **inputs = (const float **)(job->data->scratch + worker * worker_floats(w));
+    const void **inputs = (const void **)(job->data->scratch + worker * worker_floats(w));
     int64_t channels = job->conv->outputs, per_line = cpu_ceil_div(w->output[2], CPU_DEPTHWISE_PIXELS);
     cpu_depthwise_run run = {
         .channels = channels,
@@ -87,6 +88,7 @@ static void convolve_lines(const void *context, int64_t begin, int64_t end, int 
         .group = group_size(job->conv),
         .width = job->taps.width,
         .step = job->taps.step,
+        .bytes = job->data->bytes ? &job->data->bytes->encoding : NULL,
         .inputs = inputs,
         .weights = job->data->packed,
         .target = {.base = job->data->output, .stride = channels, .epilogue = &job->data->epilogue},
@@ -108,7 +110,18 @@ static void convolve_lines(const void *context, int64_t begin, int64_t end, int 
 
 static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
     const cpu_window *w = &conv->window;
-    depthwise_job job = {machine->isa, conv, data, group_taps(w), data->packed + weight_floats(machine->isa, conv)};
+    depthwise_job job = {machine->isa,
+                         conv,
+                         data,
+                         group_taps(w),
+                         (const char *)data->sources[0],
+                         (const char *)(data->packed + weight_floats(machine->isa, conv)),
+                         conv->inputs * (int64_t)sizeof(float)};
+    if (data->bytes) {
+        job.input = (const char *)data->bytes->data;
+        job.zeros = (const char *)data->bytes->padding;
+        job.pixel_size = conv->inputs;
+    }
     cpu_for_ranges(machine, cpu_line_count(w) * cpu_ceil_div(w->output[2], CPU_DEPTHWISE_PIXELS),
                    CPU_DEPTHWISE_PIXELS * weight_floats(machine->isa, conv) * TAP_WORK, convolve_lines, &job);
 }

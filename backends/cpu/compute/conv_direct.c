@@ -3,6 +3,7 @@
  * A transposed convolution is one such product for each phase of its stride. */
 #include "compute/conv.h"
 #include "compute/gemm.h"
+#include "compute/patches.h"
 
 #include <math.h>
 #include <string.h>
@@ -208,8 +209,7 @@ typedef struct {
     const float *input, *zeros;
     int64_t channels, taps; /* several runs of one tap count as several taps */
     int64_t runs_a_tap;
-    bool copies; /* `rows` is [pixels][taps][channels] floats, rather than [pixels][taps] pointers */
-    void *rows;
+    const float **rows; /* [pixels][taps] */
 } gathering;
 
 /* What one row of taps reads for `count` neighbouring outputs. */
@@ -226,27 +226,9 @@ static const float *pixel_at(const gathering *g, const float *line, int64_t x) {
 static void point_at(gathering g, stretch s) {
     const cpu_window *w = g.window;
     for (int64_t tap = 0, stride = w->stride[2]; tap < w->kernel[2]; tap++) {
-        const float **runs = (const float **)g.rows + s.place + tap * g.runs_a_tap;
+        const float **runs = g.rows + s.place + tap * g.runs_a_tap;
         for (int64_t i = 0, x = cpu_tap_position(w, 2, s.x, tap); i < s.count; i++, x += stride)
             runs[i * g.taps] = pixel_at(&g, s.line, x);
-    }
-}
-
-static void copy_taps(gathering g, stretch s) {
-    const cpu_window *w = g.window;
-    const int64_t bytes = g.channels * (int64_t)sizeof(float), last = w->input[2] - w->kernel[2];
-    for (int64_t i = 0, count = 0; i < s.count; i += count) {
-        const int64_t x = cpu_tap_position(w, 2, s.x + i, 0);
-        float *to = (float *)g.rows + (s.place + i * g.taps) * g.channels;
-        if (s.line && x >= 0 && x <= last) {
-            count = cpu_min(s.count - i, (last - x) / w->stride[2] + 1);
-            cpu_copy_blocks(s.line + x * g.channels, w->stride[2] * bytes, to, g.taps * bytes, count,
-                            w->kernel[2] * bytes);
-            continue;
-        }
-        count = s.line ? 1 : s.count;
-        for (int64_t tap = 0; tap < w->kernel[2]; tap++)
-            cpu_copy_blocks(pixel_at(&g, s.line, x + tap), 0, to + tap * g.channels, g.taps * bytes, count, bytes);
     }
 }
 
@@ -260,7 +242,7 @@ static void gather_rows(const gathering *g, int64_t pixel, int64_t count) {
             for (int64_t y = 0; y < w->kernel[1]; y++, s.place += w->kernel[2] * g->runs_a_tap) {
                 int64_t start = cpu_input_line(w, line, z, y);
                 s.line = start < 0 ? NULL : g->input + start * g->channels;
-                (g->copies ? copy_taps : point_at)(*g, s);
+                point_at(*g, s);
             }
         }
         done += s.count;
@@ -271,7 +253,7 @@ static void gather_sources(gathering g, const direct_job *job, int64_t pixel, in
     const int64_t length = run_length(job->conv);
     for (int source = 0; source < job->conv->sources; source++) {
         g.channels = job->conv->source_channels[source];
-        for (int64_t channel = 0; channel < g.channels; channel += length, g.rows = (const float **)g.rows + 1) {
+        for (int64_t channel = 0; channel < g.channels; channel += length, g.rows++) {
             g.input = job->data->sources[source] + channel;
             gather_rows(&g, pixel, count);
         }
@@ -305,6 +287,9 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     phase p = phase_at(conv, block.layer * job->bundle / conv->groups);
     const cpu_window *w = &p.window;
     int64_t group = block.layer * job->bundle % conv->groups, column = group * job->blocks.columns + block.column;
+    float *scratch = data->scratch + worker * job->worker_floats;
+    const bool copies = copies_rows(conv);
+    const int64_t pixel_size = conv->inputs * (int64_t)sizeof(float);
     const gathering left = {
         .window = w,
         .input = data->sources[0] + group * (conv->inputs / conv->groups),
@@ -312,16 +297,15 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         .channels = conv->inputs,
         .taps = cpu_volume(w->kernel) * runs_a_tap(conv),
         .runs_a_tap = runs_a_tap(conv),
-        .copies = copies_rows(conv),
-        .rows = data->scratch + worker * job->worker_floats,
+        .rows = (const float **)scratch,
     };
     cpu_product product = {
         .columns = block.columns,
         .depth = run_length(conv),
-        .taps = left.copies ? 1 : left.taps,
-        .left = left.rows,
+        .taps = copies ? 1 : left.taps,
+        .left = scratch,
         .left_stride = run_length(conv),
-        .runs = left.copies ? NULL : left.rows,
+        .runs = copies ? NULL : left.rows,
         .target = {data->output, 0, column, conv->outputs * p.step[2], &data->epilogue},
         .next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, data->packed, worker),
     };
@@ -331,7 +315,10 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     for (int64_t pixel = block.row; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, conv->batch_size));
         if (conv->transposed) product.rows = cpu_min(product.rows, w->output[2] - pixel % w->output[2]);
-        if (conv->sources > 1)
+        if (copies)
+            cpu_copy_patches(&(cpu_patches){w, left.input, pixel_size, pixel_size, left.taps * pixel_size, 0}, pixel,
+                             product.rows, scratch);
+        else if (conv->sources > 1)
             gather_sources(left, job, pixel, product.rows);
         else
             gather_rows(&left, pixel, product.rows);

@@ -2,31 +2,19 @@
 
 #include <string.h>
 
-enum {
-    PACKING_WORK = 64,
-    WIDENING_WORK = 3,
-    MOST_TRANSFORMED_CHANNELS = INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX), /* Winograd gives four times the sum */
-    MOST_FLOAT_TAPS = (1 << 24) / (UINT8_MAX * UINT8_MAX),
-};
+enum { PACKING_WORK = 64 };
 
-static bool in_floats(const cpu_integer_conv *conv) { return conv->pairs.method == &cpu_conv_depthwise; }
-
-static int64_t pixel_count(const cpu_conv *pairs) { return pairs->window.batch * cpu_volume(pairs->window.input); }
-
-cpu_integer_conv cpu_integer_conv_plan(const cpu_machine *machine, cpu_window window, int64_t inputs, int64_t outputs,
-                                       int64_t groups, bool small) {
-    cpu_integer_conv conv = {.channels = inputs / groups};
-    conv.pairs = (cpu_conv){
-        .window = window, .inputs = groups * cpu_ceil_div(conv.channels, 2), .outputs = outputs, .groups = groups};
-    conv.pairs.sources = 1;
-    conv.pairs.source_channels[0] = conv.pairs.inputs;
-    const bool transforms = small && inputs <= MOST_TRANSFORMED_CHANNELS && window.kernel[0] == 1 &&
-                            window.kernel[1] == 3 && window.kernel[2] == 3;
-    const bool slides = small && inputs == groups && cpu_volume(window.kernel) <= MOST_FLOAT_TAPS;
-    const cpu_conv_method *second = slides ? &cpu_conv_depthwise : transforms ? &cpu_conv_winograd2x2 : NULL;
-    cpu_conv_choose(machine, &conv.pairs, (const cpu_conv_method *[]){&cpu_conv_direct, second, NULL});
-    conv.scratch_floats = conv.pairs.scratch_floats + pixel_count(&conv.pairs) * conv.pairs.inputs;
-    return conv;
+void cpu_integer_conv_plan(const cpu_machine *machine, cpu_integer_conv *conv) {
+    static const cpu_integer_method *const methods[] = {&cpu_integer_depthwise, &cpu_integer_quads, &cpu_integer_pairs,
+                                                        &cpu_integer_winograd, NULL};
+    const cpu_integer_conv given = *conv;
+    conv->method = NULL;
+    for (const cpu_integer_method *const *method = methods; *method; method++) {
+        cpu_integer_conv trial = given;
+        trial.method = *method;
+        if (trial.method->plan(machine, &trial) && (!conv->method || trial.shape.cycles < conv->shape.cycles))
+            *conv = trial;
+    }
 }
 
 typedef struct {
@@ -36,116 +24,83 @@ typedef struct {
     float *packed;
 } packing;
 
-/* Twice Winograd's transform of three taps that are `step` apart, in place. */
-static void transform_taps(int32_t *g, int64_t step) {
-    int32_t first = g[0], middle = g[step], last = g[2 * step];
-    g[0] = 2 * first;
-    g[step] = first + middle + last;
-    g[2 * step] = first - middle + last;
-    g[3 * step] = 2 * last;
-}
-
-/* The positions of the transformed filter are `stride` apart. */
-static void pack_transformed(const uint8_t *taps, bool is_signed, int32_t zero, int16_t *to, int64_t stride) {
-    int32_t g[4 * 4];
-    for (int64_t y = 0; y < 3; y++) {
-        for (int64_t x = 0; x < 3; x++) g[x * 4 + y] = cpu_byte_value(taps[y * 3 + x], is_signed) - zero;
-        transform_taps(g + y, 4);
-    }
-    for (int64_t x = 0; x < 4; x++) {
-        transform_taps(g + x * 4, 1);
-        for (int64_t y = 0; y < 4; y++) to[(x * 4 + y) * stride] = (int16_t)g[x * 4 + y];
-    }
-}
-
-static int32_t zero_of(const cpu_integer_filters *filters, int64_t filter) {
-    return (filters->zeros ? cpu_byte_value(filters->zeros[filter * filters->zero_step], filters->is_signed) : 0) -
-           filters->offset;
-}
-
-static void pack_depthwise(const void *context, int64_t begin, int64_t end, int worker) {
-    const packing *job = context;
-    const cpu_integer_filters *filters = job->filters;
-    const int64_t taps = cpu_volume(job->conv->pairs.window.kernel), lanes = job->isa->lanes;
-    (void)worker;
-    for (int64_t filter = begin; filter < end; filter++) {
-        float *to = job->packed + (filter - filter % lanes) * taps + filter % lanes;
-        for (int64_t tap = 0; tap < taps; tap++)
-            to[tap * lanes] = (float)(cpu_byte_value(filters->data[filter * taps + tap], filters->is_signed) -
-                                      zero_of(filters, filter));
-    }
-}
-
 static void pack_filters(const void *context, int64_t begin, int64_t end, int worker) {
     const packing *job = context;
-    const cpu_integer_filters filters = *job->filters;
-    const cpu_conv *pairs = &job->conv->pairs;
-    const bool direct = pairs->method == &cpu_conv_direct;
-    const int64_t taps = cpu_volume(pairs->window.kernel), channels = job->conv->channels;
-    const int64_t per_tap = pairs->inputs / pairs->groups, depth = direct ? taps * per_tap : per_tap;
-    const int64_t columns = pairs->outputs / pairs->groups, layer = cpu_panels_size(job->isa, depth, columns);
     (void)worker;
-    for (int64_t filter = begin; filter < end; filter++) {
-        int64_t column = filter % columns, first = column - column % job->isa->panel;
-        int64_t width = cpu_min(job->isa->panel, cpu_round_up(columns - first, job->isa->lanes));
-        int16_t *start = (int16_t *)job->packed + 2 * (filter / columns * layer + first * depth + column - first);
-        const int32_t zero = zero_of(&filters, filter);
-        for (int64_t c = 0; c < channels; c++) {
-            const uint8_t *from = filters.data + (filter * channels + c) * taps;
-            int16_t *to = start + (c & ~1) * width + (c & 1);
-            if (!direct) pack_transformed(from, filters.is_signed, zero, to, 2 * layer);
-            for (int64_t tap = 0; direct && tap < taps; tap++)
-                to[2 * tap * per_tap * width] = (int16_t)(cpu_byte_value(from[tap], filters.is_signed) - zero);
-        }
-    }
+    for (int64_t filter = begin; filter < end; filter++)
+        job->conv->method->pack(job->isa, job->conv, job->filters, filter, job->packed);
 }
 
 void cpu_integer_conv_pack(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_filters *filters,
                            float *packed) {
-    memset(packed, 0, (size_t)conv->pairs.packed_floats * sizeof *packed);
-    cpu_for_ranges(machine, conv->pairs.outputs, conv->channels * cpu_volume(conv->pairs.window.kernel) * PACKING_WORK,
-                   in_floats(conv) ? pack_depthwise : pack_filters, &(packing){machine->isa, conv, filters, packed});
-}
-
-typedef struct {
-    const cpu_isa *isa;
-    const cpu_integer_data *data;
-    int64_t channels;
-    float *widened;
-} widening;
-
-/* A run is the channels of one group of one pixel. An odd one gains a zero. */
-static void widen_runs(const void *context, int64_t begin, int64_t end, int worker) {
-    const widening *job = context;
-    const int64_t length = job->channels, together = length % 2 ? 1 : end - begin;
-    (void)worker;
-    for (int64_t run = begin; run < end; run += together) {
-        int16_t *to = (int16_t *)job->widened + run * (length + length % 2);
-        job->isa->widen(job->data->input + run * length, together * length, job->data->encoding, to);
-        if (length % 2) to[length] = 0;
-    }
-}
-
-static void widen_to_floats(const void *context, int64_t begin, int64_t end, int worker) {
-    const widening *job = context;
-    cpu_encoding unscaled = job->data->encoding;
-    unscaled.scale = 1;
-    (void)worker;
-    job->isa->dequantize(job->data->input + begin, end - begin, unscaled, job->widened + begin);
+    const cpu_conv *shape = &conv->shape;
+    memset(packed, 0, (size_t)shape->packed_floats * sizeof *packed);
+    cpu_for_ranges(machine, shape->outputs, cpu_conv_weight_count(shape) / cpu_max(1, shape->outputs) * PACKING_WORK,
+                   pack_filters, &(packing){machine->isa, conv, filters, packed});
 }
 
 void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data) {
-    float *widened = data->scratch + conv->pairs.scratch_floats;
-    cpu_for_ranges(machine, pixel_count(&conv->pairs) * conv->pairs.groups, conv->channels * WIDENING_WORK,
-                   in_floats(conv) ? widen_to_floats : widen_runs,
-                   &(widening){machine->isa, data, conv->channels, widened});
-    cpu_isa isa = *machine->isa;
-    cpu_machine of_integers = *machine;
-    isa.multiply = isa.multiply_integers;
-    isa.winograd_input = isa.winograd_input_integers;
-    isa.winograd_output = isa.winograd_output_integers;
-    of_integers.isa = &isa;
-    cpu_conv_run(&of_integers, &conv->pairs,
-                 &(cpu_conv_data){
-                     {widened}, NULL, data->packed, data->output, data->scratch, {.integers = &data->requantization}});
+    cpu_machine team = *machine;
+    team.threads = conv->shape.threads;
+    conv->method->run(&team, conv, data);
 }
+
+/* ---- Float methods that read bytes. Their scratch follows a pixel of padding. ---- */
+
+static int64_t padding_floats(const cpu_integer_conv *conv) {
+    return cpu_round_up(cpu_ceil_div(conv->shape.inputs, sizeof(float)), CPU_LINE_FLOATS);
+}
+
+bool cpu_integer_choose(const cpu_machine *machine, cpu_integer_conv *conv, cpu_conv *as,
+                        const cpu_conv_method *const methods[]) {
+    cpu_machine rest = *machine;
+    rest.scratch_floats = cpu_max(0, machine->scratch_floats - padding_floats(conv));
+    cpu_conv_choose(&rest, as, methods);
+    as->scratch_floats += padding_floats(conv);
+    conv->shape = *as;
+    return as->method;
+}
+
+void cpu_integer_run_as(const cpu_machine *machine, const cpu_integer_conv *conv, cpu_conv as,
+                        const cpu_integer_data *data) {
+    const cpu_byte_input input = {
+        data->input, (const uint8_t *)data->scratch, conv->shape.inputs, {1, data->input_zero, conv->is_signed}};
+    memset(data->scratch, (uint8_t)data->input_zero, (size_t)conv->shape.inputs);
+    as.scratch_floats -= padding_floats(conv);
+    as.method->run(machine, &as,
+                   &(cpu_conv_data){.bytes = &input,
+                                    .packed = data->packed,
+                                    .output = data->output,
+                                    .scratch = data->scratch + padding_floats(conv),
+                                    .epilogue.integers = &data->requantization});
+}
+
+/* ---- Depthwise: weights are int16 in the low half of a word, and their sums follow them ---- */
+
+static bool plan_depthwise(const cpu_machine *machine, cpu_integer_conv *conv) {
+    cpu_conv as = conv->shape;
+    return conv->zero_is_byte && as.inputs == as.groups &&
+           cpu_integer_choose(machine, conv, &as, (const cpu_conv_method *[]){&cpu_conv_depthwise, NULL});
+}
+
+static void pack_depthwise(const cpu_isa *isa, const cpu_integer_conv *conv, const cpu_integer_filters *filters,
+                           int64_t filter, float *packed) {
+    const int64_t taps = cpu_volume(conv->shape.window.kernel), lane = filter % isa->lanes;
+    uint32_t *to = (uint32_t *)packed + (filter - lane) * taps + lane, sum = 0;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const int32_t weight =
+            cpu_byte_value(filters->data[filter * taps + tap], filters->is_signed) - cpu_filter_zero(filters, filter);
+        to[tap * isa->lanes] = (uint16_t)weight;
+        sum += (uint32_t)weight;
+    }
+    ((uint32_t *)packed)[conv->shape.packed_floats - conv->shape.outputs + filter] = sum;
+}
+
+static void run_depthwise(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *given) {
+    cpu_integer_data data = *given;
+    data.requantization.filter_sums = (const int32_t *)data.packed + conv->shape.packed_floats - conv->shape.outputs;
+    data.requantization.input_zero = data.input_zero;
+    cpu_integer_run_as(machine, conv, conv->shape, &data);
+}
+
+const cpu_integer_method cpu_integer_depthwise = {NULL, plan_depthwise, pack_depthwise, run_depthwise};

@@ -213,7 +213,7 @@ static cpu_lookahead multiply_block(const batch *b, cpu_block block, cpu_lookahe
         .next_panels = panels,
         .next_data = data,
     };
-    b->machine->isa->multiply(&product);
+    (b->all.data->bytes ? b->all.isa->multiply_pairs : b->all.isa->multiply)(&product);
     return product.next_data;
 }
 
@@ -276,8 +276,8 @@ static void convolve_batch(const void *context, int64_t index, int worker) {
     b.inputs = b.sums + conv->scratch_floats / conv->threads - b.all.tiling.positions * b.input_layout.stride;
     transform_inputs(&b, 0, b.tiles, worker);
     cpu_lookahead spans[MOST_SPANS + 1];
-    int count = list_output_spans(&b, spans);
-    count += list_input_spans(&b, spans + count);
+    int count = b.all.data->bytes ? 0 : list_output_spans(&b, spans);
+    if (count) count += list_input_spans(&b, spans + count);
     spans[count] = (cpu_lookahead){0};
     const bool last = cpu_ends_share(b.machine, index, cpu_ceil_div(b.all.tiling.tiles, conv->batch_size));
     const cpu_lookahead successor = cpu_follow_trail(b.machine, &b.blocks, cpu_block_at(&b.blocks, 0), packed, worker);

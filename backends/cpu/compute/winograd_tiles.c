@@ -76,6 +76,15 @@ static float transform(const patch *p, cpu_winograd_tile tile) {
     return energy;
 }
 
+static void transform_bytes(const patch *p, cpu_winograd_tile tile) {
+    const cpu_byte_input *input = p->all->data->bytes;
+    const uint8_t *pointers[CPU_MOST_TILE_PIXELS];
+    for (int64_t i = 0; i < p->count; i++)
+        pointers[i] = p->pixels[i] == PADDING ? input->padding : input->data + p->pixels[i] * input->channels;
+    tile.channels = input->channels;
+    p->all->isa->winograd_input_integers(&tile, pointers, input->encoding);
+}
+
 static void measure(const cpu_tiles *all, const int64_t pixels[CPU_PROBES], float scale, float energies[CPU_PROBES]) {
     const float *pointers[CPU_PROBES];
     for (int i = 0; i < CPU_PROBES; i++) energies[i] = 0;
@@ -140,8 +149,12 @@ cpu_tile_care cpu_transform_tile(const cpu_tiles *all, const cpu_box *box, float
     patch p;
     p.all = all;
     list_pixels(&p, box);
-    /* Integers are exact. Where every probe holds a NaN, every output is one, by any method. */
-    float least = all->data->epilogue.integers ? NAN : least_energy(&p, box, 1);
+    if (all->data->bytes) {
+        transform_bytes(&p, tile);
+        return (cpu_tile_care){0};
+    }
+    /* Where every probe holds a NaN, every output is one, by any method. */
+    float least = least_energy(&p, box, 1);
     cpu_tile_care care = {.shrunk = least > HUGE_ENERGY};
     if (care.shrunk) least = least_energy(&p, box, tile.scale = SHRINKING);
     float energy = transform(&p, tile);
@@ -167,7 +180,8 @@ void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, cpu_tile_care car
     const cpu_winograd_tile tile = {
         all->tiling.axes[1].edge,       all->tiling.axes[2].edge, conv->outputs, sums, stride,
         care.shrunk ? 1 / SHRINKING : 1};
-    all->isa->winograd_output(&tile, box->height, box->width, line, &target);
+    (all->data->bytes ? all->isa->winograd_output_integers : all->isa->winograd_output)(&tile, box->height, box->width,
+                                                                                        line, &target);
     for (int64_t i = 0; care.lost >> i; i++) {
         const int64_t y = i / CPU_WIDEST_EDGE, x = i % CPU_WIDEST_EDGE;
         if (!(care.lost >> i & 1) || y >= box->height || x >= box->width) continue;

@@ -4,11 +4,10 @@
 #include "kernels/kernels.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CONVERSION_WORK = 8, ADDED_AT_ONCE = 1024 };
+enum { CONVERSION_WORK = 8 };
 
 /* From a scale on `port` and a zero point on the next, either of which may be missing. */
 static cpu_encoding encoding_on(const fv_call *call, int port, fv_dtype dtype) {
@@ -36,11 +35,14 @@ static int64_t filter_step(const fv_node *node, int port) {
     return fv_node_input(node, port) && fv_shape_count(fv_input_shape(node, port)) > 1;
 }
 
-static void pack(const fv_call *call, const void *weights, const void *zeros, float *packed) {
-    const fv_node *node = fv_call_node(call);
+static cpu_integer_filters filters_of(const fv_node *node, const void *weights, const void *zeros) {
     const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
-    cpu_integer_filters filters = {weights, fv_input_dtype(node, FV_INTEGER_W) == FV_I8, zeros,
-                                   filter_step(node, FV_INTEGER_W_ZERO), (int32_t)attrs->filter_bias};
+    return (cpu_integer_filters){weights, fv_input_dtype(node, FV_INTEGER_W) == FV_I8, zeros,
+                                 filter_step(node, FV_INTEGER_W_ZERO), (int32_t)attrs->filter_bias};
+}
+
+static void pack(const fv_call *call, const void *weights, const void *zeros, float *packed) {
+    const cpu_integer_filters filters = filters_of(fv_call_node(call), weights, zeros);
     cpu_integer_conv_pack(cpu_machine_of(call), &((const conv_state *)fv_call_state(call))->conv, &filters, packed);
 }
 
@@ -50,61 +52,76 @@ static void fill(const fv_call *call, void *user, void *packed) {
          packed);
 }
 
-/* Scratch holds a scale for each filter, the convolution's own, and perhaps the packed weights. */
-static int64_t scale_floats(const cpu_integer_conv *conv) { return cpu_round_up(conv->pairs.outputs, CPU_LINE_FLOATS); }
+/* The most by which a filter's zero point is off the middle of the weights' type. */
+static int32_t largest_skew(const fv_node *node) {
+    const cpu_integer_filters filters = filters_of(node, NULL, fv_input_data(node, FV_INTEGER_W_ZERO));
+    if (!filters.zeros && fv_node_input(node, FV_INTEGER_W_ZERO)) return 128 + abs(filters.offset);
+    int32_t skew = 0;
+    for (int64_t i = 0, count = filters.zero_step ? fv_input_shape(node, FV_INTEGER_W)->dims[0] : 1; i < count; i++)
+        skew = (int32_t)cpu_max(skew, abs(cpu_filter_zero(&filters, i) - (filters.is_signed ? 0 : 128)));
+    return skew;
+}
 
+static cpu_integer_conv conv_of(const fv_node *node) {
+    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
+    const int64_t *dims = fv_input_shape(node, FV_INTEGER_W)->dims, inputs = dims[1] * attrs->window.group;
+    const int64_t signal_bias = attrs->signal_bias; /* which comes without a zero point, on signed bytes */
+    return (cpu_integer_conv){.shape = {.window = window_of(node),
+                                        .inputs = inputs,
+                                        .outputs = dims[0],
+                                        .groups = attrs->window.group,
+                                        .sources = 1,
+                                        .source_channels = {inputs}},
+                              .is_signed = fv_input_dtype(node, FV_INTEGER_X) == FV_I8,
+                              .zero_is_byte = -signal_bias >= INT8_MIN && -signal_bias <= INT8_MAX,
+                              .weight_skew = largest_skew(node)};
+}
+
+/* Computed weights are packed after the convolution's own scratch. */
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
-    const int64_t *dims = fv_input_shape(node, FV_INTEGER_W)->dims;
-    CREATE_STATE(conv_state, state, call);
     const cpu_machine machine = cpu_machine_for(call);
-    state->conv =
-        cpu_integer_conv_plan(&machine, window_of(node), dims[1] * attrs->window.group, dims[0], attrs->window.group,
-                              llabs(attrs->signal_bias) <= INT8_MAX && llabs(attrs->filter_bias) <= INT8_MAX);
-    fv_call_set_label(call, state->conv.pairs.method->packing);
-    bool has_zeros = fv_node_input(node, FV_INTEGER_W_ZERO);
-    bool constant = fv_input_data(node, FV_INTEGER_W) && (!has_zeros || fv_input_data(node, FV_INTEGER_W_ZERO));
-    int64_t packed_floats = state->conv.pairs.packed_floats;
-    cpu_reserve_floats(call, scale_floats(&state->conv) + state->conv.scratch_floats + (constant ? 0 : packed_floats));
+    CREATE_STATE(conv_state, state, call);
+    state->conv = conv_of(node);
+    cpu_integer_conv_plan(&machine, &state->conv);
+    const cpu_conv *shape = &state->conv.shape;
+    const char *label = shape->method ? shape->method->packing : state->conv.method->packing;
+    fv_call_set_label(call, label);
+    const bool has_zeros = fv_node_input(node, FV_INTEGER_W_ZERO);
+    const bool constant = fv_input_data(node, FV_INTEGER_W) && (!has_zeros || fv_input_data(node, FV_INTEGER_W_ZERO));
+    cpu_reserve_floats(call, shape->scratch_floats + (constant ? 0 : shape->packed_floats));
     if (!constant) return FV_OK;
     fv_text key;
-    snprintf(key.text, sizeof key.text, "%s pairs %" PRId64 " %" PRId64, state->conv.pairs.method->packing,
-             attrs->window.group, attrs->filter_bias);
-    return cpu_pack(call, 1U << FV_INTEGER_W | (has_zeros ? 1U << FV_INTEGER_W_ZERO : 0), key.text, packed_floats, fill,
-                    NULL, &state->packed);
-}
-
-static cpu_requantization requantization_of(const fv_call *call, float x_scale, float *scales) {
-    const fv_node *node = fv_call_node(call);
-    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
-    const float *w_scales = cpu_optional_input(call, FV_INTEGER_W_SCALE);
-    cpu_encoding y = encoding_on(call, FV_INTEGER_Y_SCALE, (fv_dtype)attrs->dtype);
-    int64_t filters = fv_input_shape(node, FV_INTEGER_W)->dims[0], step = filter_step(node, FV_INTEGER_W_SCALE);
-    for (int64_t i = 0; w_scales && i < filters; i++) scales[i] = x_scale * w_scales[i * step] / y.scale;
-    return (cpu_requantization){.bias = cpu_optional_input(call, FV_INTEGER_BIAS),
-                                .scales = w_scales ? scales : NULL,
-                                .fixed_point = attrs->fixed_point,
-                                .multiplier = attrs->scale,
-                                .shift = attrs->bit_shift,
-                                .zero = y.zero + attrs->output_bias,
-                                .low = attrs->low,
-                                .high = attrs->high};
+    snprintf(key.text, sizeof key.text, "integer %s %" PRId64 " %" PRId64, label, shape->groups, attrs->filter_bias);
+    return cpu_pack(call, 1U << FV_INTEGER_W | (has_zeros ? 1U << FV_INTEGER_W_ZERO : 0), key.text,
+                    shape->packed_floats, fill, NULL, &state->packed);
 }
 
 static fv_status run_conv(const fv_call *call) {
     const conv_state *state = fv_call_state(call);
     const fv_node *node = fv_call_node(call);
-    float *scratch = fv_call_scratch(call);
+    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
+    const cpu_encoding x = encoding_on(call, FV_INTEGER_X_SCALE, fv_input_dtype(node, FV_INTEGER_X));
+    const cpu_encoding y = encoding_on(call, FV_INTEGER_Y_SCALE, (fv_dtype)attrs->dtype);
     cpu_integer_data data = {.input = fv_call_input(call, FV_INTEGER_X),
-                             .encoding = encoding_on(call, FV_INTEGER_X_SCALE, fv_input_dtype(node, FV_INTEGER_X)),
+                             .input_zero = x.zero - (int32_t)attrs->signal_bias,
                              .packed = state->packed,
                              .output = fv_call_output(call, 0),
-                             .scratch = scratch + scale_floats(&state->conv)};
-    data.encoding.zero -= (int32_t)((const fv_fused_integer_attrs *)fv_node_attrs(node))->signal_bias;
-    data.requantization = requantization_of(call, data.encoding.scale, scratch);
+                             .scratch = fv_call_scratch(call),
+                             .requantization = {.bias = cpu_optional_input(call, FV_INTEGER_BIAS),
+                                                .scales = cpu_optional_input(call, FV_INTEGER_W_SCALE),
+                                                .one_scale = !filter_step(node, FV_INTEGER_W_SCALE),
+                                                .input_scale = x.scale,
+                                                .output_scale = y.scale,
+                                                .fixed_point = attrs->fixed_point,
+                                                .multiplier = attrs->scale,
+                                                .shift = attrs->bit_shift,
+                                                .zero = y.zero + attrs->output_bias,
+                                                .low = attrs->low,
+                                                .high = attrs->high}};
     if (!data.packed) {
-        float *packed = data.scratch + state->conv.scratch_floats;
+        float *packed = data.scratch + state->conv.shape.scratch_floats;
         pack(call, fv_call_input(call, FV_INTEGER_W), cpu_optional_input(call, FV_INTEGER_W_ZERO), packed);
         data.packed = packed;
     }
@@ -117,45 +134,33 @@ typedef struct {
     const void *inputs[2];
     void *output;
     cpu_encoding encodings[3];
-    float bounds[2]; /* on a sum, where they are tighter than its type */
+    int32_t low, high; /* bounds of a sum */
 } conversion;
 
 static fv_status convert(const fv_call *call, conversion job, cpu_piece_task *task) {
     job.isa = cpu_machine_of(call)->isa;
     job.inputs[0] = fv_call_input(call, 0);
     job.output = fv_call_output(call, 0);
-    cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, ADDED_AT_ONCE,
+    cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, INT64_MAX,
                    CONVERSION_WORK, task, &job);
     return FV_OK;
 }
 
 static void add_piece(const void *context, const cpu_piece *piece) {
     const conversion *job = context;
-    const int64_t at = piece->offsets[0], count = piece->columns.extent;
-    _Alignas(64) float terms[2][ADDED_AT_ONCE];
-    for (int i = 0; i < 2; i++)
-        job->isa->dequantize((const uint8_t *)job->inputs[i] + at, count, job->encodings[i], terms[i]);
-    cpu_operand sum = {terms[0], 0, false};
-    job->isa->combine(CPU_ADD, sum, (cpu_operand){terms[1], 0, false}, 1, count, terms[0], 0);
-    if (job->bounds[0] > -INFINITY)
-        job->isa->combine(CPU_LARGER, sum, (cpu_operand){&job->bounds[0], 0, true}, 1, count, terms[0], 0);
-    if (job->bounds[1] < INFINITY)
-        job->isa->combine(CPU_SMALLER, sum, (cpu_operand){&job->bounds[1], 0, true}, 1, count, terms[0], 0);
-    job->isa->quantize(terms[0], count, job->encodings[2], (uint8_t *)job->output + at);
+    const int64_t at = piece->offsets[0];
+    job->isa->add_bytes((const uint8_t *)job->inputs[0] + at, (const uint8_t *)job->inputs[1] + at,
+                        piece->columns.extent, job->encodings, job->low, job->high, (uint8_t *)job->output + at);
 }
 
 static fv_status run_add(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_fused_integer_add_attrs *attrs = fv_node_attrs(node);
-    conversion job = {.inputs[1] = fv_call_input(call, 1)};
+    conversion job = {.inputs[1] = fv_call_input(call, 1), .low = attrs->low, .high = attrs->high};
     for (int i = 0; i < 3; i++) {
         fv_dtype dtype = i < 2 ? fv_input_dtype(node, i) : fv_output_dtype(node, 0);
         job.encodings[i] = (cpu_encoding){attrs->scales.values[i], (int32_t)attrs->zeros.values[i], dtype == FV_I8};
     }
-    const cpu_encoding sum = job.encodings[2];
-    const int64_t least = sum.is_signed ? INT8_MIN : 0;
-    job.bounds[0] = attrs->low > least ? (float)(attrs->low - sum.zero) * sum.scale : -INFINITY;
-    job.bounds[1] = attrs->high < least + UINT8_MAX ? (float)(attrs->high - sum.zero) * sum.scale : INFINITY;
     return convert(call, job, add_piece);
 }
 

@@ -1,13 +1,17 @@
-#include "simd/epilogue.h"
+#include "simd/requantize.h"
 
 enum { PIXELS = CPU_DEPTHWISE_PIXELS, WIDEST = 7 };
 
 /* How a vector of outputs finds its inputs. */
-typedef enum { OWN_CHANNELS, SEVERAL_GROUPS, ONE_GROUP } mixing;
+typedef enum { OWN_CHANNELS, UNSIGNED_BYTES, SIGNED_BYTES, SEVERAL_GROUPS, ONE_GROUP } mixing;
+
+TEMPLATE bool in_bytes(mixing mix) { return mix == UNSIGNED_BYTES || mix == SIGNED_BYTES; }
 
 /* For each of `count` channels from `channel`, the given member of its group. */
-TEMPLATE vector load_member(const float *pixel, mixing mix, int64_t group, int64_t channel, int64_t member,
+TEMPLATE vector load_member(const void *input, mixing mix, int64_t group, int64_t channel, int64_t member,
                             int64_t count) {
+    const float *pixel = input;
+    if (in_bytes(mix)) return (vector)load_some_bytes((const uint8_t *)input + channel, count, mix == SIGNED_BYTES);
     if (mix == ONE_GROUP) return splat(pixel[channel + member]);
     const vector own = load_some(pixel + channel, count);
     return mix == OWN_CHANNELS ? own : permute(own, (lane_numbers() & -(int32_t)group) + (int32_t)member);
@@ -17,10 +21,11 @@ TEMPLATE vector load_member(const float *pixel, mixing mix, int64_t group, int64
 TEMPLATE void slide_channels(const cpu_depthwise_run *run, int width, int step, mixing mix, int64_t channel,
                              int64_t count) {
     const int span = (PIXELS - 1) * step + width;
-    const int64_t group = mix == OWN_CHANNELS ? 1 : run->group;
+    const int64_t group = mix < SEVERAL_GROUPS ? 1 : run->group;
     const float *weights = run->weights + channel * run->lines * group * width;
+    const column_terms terms = terms_of(in_bytes(mix) ? run->target.epilogue->integers : NULL, channel, count);
     vector sums[PIXELS];
-    UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) sums[pixel] = (vector){0};
+    UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) sums[pixel] = terms.start;
     for (int64_t member = 0; member < group; member++) {
         for (int64_t line = 0; line < run->lines; line++, weights += (int64_t)width * LANES) {
             vector taps[WIDEST];
@@ -30,7 +35,9 @@ TEMPLATE void slide_channels(const cpu_depthwise_run *run, int width, int step, 
                     load_member(run->inputs[line * span + x], mix, group, run->shift + channel, member, count));
                 UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) {
                     int tap = x - pixel * step;
-                    if (tap >= 0 && tap < width) sums[pixel] = accumulate(input, taps[tap], sums[pixel]);
+                    if (tap < 0 || tap >= width) continue;
+                    sums[pixel] = in_bytes(mix) ? accumulate_pairs(input, taps[tap], sums[pixel])
+                                                : accumulate(input, taps[tap], sums[pixel]);
                 }
             }
         }
@@ -38,13 +45,10 @@ TEMPLATE void slide_channels(const cpu_depthwise_run *run, int width, int step, 
     cpu_target target = run->target;
     target.offset += channel;
     target.column += channel;
-    if (mix == OWN_CHANNELS && target.epilogue->integers) {
-        UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) sums[pixel] =
-            (vector) __builtin_convertvector(sums[pixel], integers);
-        finish_slowly(SIMD(requantize), sums, PIXELS, 1, run->pixels, count, target);
-    } else {
+    if (in_bytes(mix))
+        requantize_block(sums, PIXELS, 1, &terms, run->pixels, count, target);
+    else
         finish_block(sums, PIXELS, 1, run->pixels, count, target);
-    }
 }
 
 TEMPLATE void slide(const cpu_depthwise_run *shared, int width, int step, mixing mix) {
@@ -62,17 +66,26 @@ TEMPLATE void slide_groups(const cpu_depthwise_run *run, int step) {
         slide(run, 3, step, ONE_GROUP);
 }
 
+TEMPLATE void slide_own(const cpu_depthwise_run *run, int width, int step) {
+    if (!run->bytes)
+        slide(run, width, step, OWN_CHANNELS);
+    else if (run->bytes->is_signed)
+        slide(run, width, step, SIGNED_BYTES);
+    else
+        slide(run, width, step, UNSIGNED_BYTES);
+}
+
 #define FORM(width, step, grouped) (((width)*4 + (step)) * 2 + (grouped))
 
 void SIMD(depthwise)(const cpu_depthwise_run *run) {
     switch (FORM(run->width, run->step, run->group > 1)) {
     case FORM(3, 1, true): slide_groups(run, 1); break;
     case FORM(3, 2, true): slide_groups(run, 2); break;
-    case FORM(3, 1, false): slide(run, 3, 1, OWN_CHANNELS); break;
-    case FORM(3, 2, false): slide(run, 3, 2, OWN_CHANNELS); break;
-    case FORM(5, 1, false): slide(run, 5, 1, OWN_CHANNELS); break;
-    case FORM(5, 2, false): slide(run, 5, 2, OWN_CHANNELS); break;
-    case FORM(7, 1, false): slide(run, 7, 1, OWN_CHANNELS); break;
-    default: slide(run, 1, 1, OWN_CHANNELS); break;
+    case FORM(3, 1, false): slide_own(run, 3, 1); break;
+    case FORM(3, 2, false): slide_own(run, 3, 2); break;
+    case FORM(5, 1, false): slide_own(run, 5, 1); break;
+    case FORM(5, 2, false): slide_own(run, 5, 2); break;
+    case FORM(7, 1, false): slide_own(run, 7, 1); break;
+    default: slide_own(run, 1, 1); break;
     }
 }

@@ -28,11 +28,15 @@ typedef struct {
     bool is_signed;
 } cpu_encoding;
 
-/* What becomes of a sum of integers. With `scales` it is the byte round((sum + bias) * scale) + zero; with
- * `fixed_point` it is the byte round((sum * multiplier + bias) / 2^shift) + zero; otherwise it stays an int32. */
+/* What becomes of a sum of integers, once `input_zero` times its filter's sum is taken from it. With `scales` it is the
+ * byte round((sum + bias) * (input_scale * scale / output_scale)) + zero; with `fixed_point` it is the byte
+ * round((sum * multiplier + bias) / 2^shift) + zero; otherwise it stays an int32. */
 typedef struct {
-    const int32_t *bias; /* one for each column, or NULL */
-    const float *scales; /* one for each column */
+    const int32_t *filter_sums, *bias; /* one for each column, or NULL */
+    int32_t input_zero;
+    const float *scales; /* one for each column, unless `one_scale` */
+    bool one_scale;
+    float input_scale, output_scale;
     bool fixed_point;
     int64_t multiplier, shift;
     int64_t zero;
@@ -84,11 +88,12 @@ typedef struct {
  * taps, and a line reads (CPU_DEPTHWISE_PIXELS - 1) * `step` + `width` pixels. */
 typedef struct {
     int64_t pixels, channels, lines;
-    int64_t group;              /* channels that each output reads: 1, or as cpu_depthwise_mixes allows */
-    int width, step;            /* as cpu_depthwise_slides allows, or both 1 */
-    const float *const *inputs; /* [lines][pixels that a line reads] */
-    int64_t shift;              /* added to each of those */
-    const float *weights;       /* [channels / lanes][group][lines][width][lanes] */
+    int64_t group;             /* channels that each output reads: 1, or as cpu_depthwise_mixes allows */
+    int width, step;           /* as cpu_depthwise_slides allows, or both 1 */
+    const cpu_encoding *bytes; /* NULL for floats; otherwise each weight is an int16 in the low half of a word */
+    const void *const *inputs; /* [lines][pixels that a line reads] */
+    int64_t shift;             /* elements added to each of those */
+    const float *weights;      /* [channels / lanes][group][lines][width][lanes] */
     cpu_target target;
 } cpu_depthwise_run;
 
@@ -101,7 +106,8 @@ static inline bool cpu_depthwise_mixes(int64_t width, int64_t group, int64_t lan
     return width == 3 && group >= 4 && lanes % group == 0;
 }
 
-#define CPU_WINOGRAD_FORMS(X) X(4, 4) X(2, 4) X(2, 2) X(1, 4)
+#define CPU_INTEGER_FORMS(X) X(4, 4) X(2, 4) X(2, 2)
+#define CPU_WINOGRAD_FORMS(X) CPU_INTEGER_FORMS(X) X(1, 4)
 
 enum { CPU_WIDEST_EDGE = 4, CPU_PROBES = 4 };
 
@@ -199,15 +205,21 @@ typedef void cpu_rescale_routine(const float *x, int64_t count, float centre, fl
                                  const float *biases, float *y);
 typedef void cpu_step_cell_routine(const cpu_cell *cell);
 
-/* `multiply` and `finish` for integers. What they take as a float is two int16, neighbours in depth, or an int32 sum.
- */
-typedef cpu_multiply_routine cpu_multiply_integers_routine;
-typedef cpu_finish_routine cpu_requantize_routine;
-/* Likewise, for one slice of 2 by 2. */
-typedef cpu_winograd_input_routine cpu_winograd_input_integers_routine;
+/* `multiply` for integers, with one tap and no runs. What they take as a float is an int32 sum, or neighbours in depth:
+ * two int16, or four bytes, unsigned on the left and signed on the right. */
+typedef cpu_multiply_routine cpu_multiply_pairs_routine;
+typedef cpu_multiply_routine cpu_multiply_quads_routine;
+/* From bytes to pairs, and from int32, in the CPU_INTEGER_FORMS. */
+typedef void cpu_winograd_input_integers_routine(const cpu_winograd_tile *tile, const uint8_t *const *pixels,
+                                                 cpu_encoding encoding);
 typedef cpu_winograd_output_routine cpu_winograd_output_integers_routine;
 /* To byte - zero. */
 typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, int16_t *y);
+/* From signed bytes to unsigned ones that are 128 larger. `y` may be `x`. */
+typedef void cpu_flip_signs_routine(const uint8_t *x, int64_t count, uint8_t *y);
+/* `encodings` are those of `a`, `b` and `y`, whose bytes are held within `low` and `high`. */
+typedef void cpu_add_bytes_routine(const uint8_t *a, const uint8_t *b, int64_t count, const cpu_encoding encodings[3],
+                                   int32_t low, int32_t high, uint8_t *y);
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
 typedef void cpu_cast_integers_routine(const int32_t *x, int64_t count, float *y);
 typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
@@ -217,8 +229,8 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(rescale) X(step_cell) X(add_energies) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
-    X(multiply_integers) X(requantize) X(winograd_input_integers) X(winograd_output_integers) \
-    X(widen) X(dequantize) X(cast_integers) X(quantize)
+    X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
+    X(widen) X(flip_signs) X(add_bytes) X(dequantize) X(cast_integers) X(quantize)
 /* clang-format on */
 
 typedef struct {
@@ -227,6 +239,7 @@ typedef struct {
     int64_t panel; /* columns in a packed panel */
 #define CPU_ROUTINE_MEMBER(name) cpu_##name##_routine *name;
     CPU_ROUTINES(CPU_ROUTINE_MEMBER)
+    cpu_multiply_quads_routine *multiply_quads; /* NULL where no instruction does that */
 } cpu_isa;
 
 static inline int64_t cpu_min(int64_t a, int64_t b) { return a < b ? a : b; }

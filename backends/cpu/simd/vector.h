@@ -1,5 +1,5 @@
-/* The one file that names instruction sets. Everything else in simd/ is a template over `vector`, compiled once for
- * each set with CPU_ISA defined as its name. */
+/* With bytes.h, the one file that names instruction sets. Everything else in simd/ is a template over `vector`,
+ * compiled once for each set with CPU_ISA defined as its name. */
 #pragma once
 
 #include "simd/routines.h"
@@ -27,6 +27,7 @@
 #define LANES 16
 #define PANEL_VECTORS 4
 #define X86(name) _mm512_##name
+#define HAS_QUADS
 #elif defined(CPU_ISA_AVX2)
 #include <immintrin.h>
 #define LANES 8
@@ -46,6 +47,7 @@ enum { PANEL = LANES * PANEL_VECTORS };
 typedef float vector __attribute__((vector_size(LANES * 4)));
 typedef int32_t integers __attribute__((vector_size(LANES * 4)));
 typedef uint32_t words __attribute__((vector_size(LANES * 4)));
+typedef uint16_t halves __attribute__((vector_size(LANES * 4)));
 typedef float unaligned_vector __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
 
 /* Copies the bits, whatever they mean. */
@@ -213,46 +215,6 @@ TEMPLATE float sum_of_lanes(vector value) {
     return sum;
 }
 
-/* Adds to each int32 of `sum` the products of the two int16 that `a` and `b` hold in that lane. */
-TEMPLATE vector accumulate_pairs(vector a, vector b, vector sum) {
-#if defined(CPU_ISA_AVX512)
-    __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#elif defined(CPU_ISA_AVX2)
-    vector products;
-    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
-    return sum;
-#elif defined(CPU_ISA_NEON)
-    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
-    return (vector)vaddq_s32((int32x4_t)sum, vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
-#else
-    integers low = ((integers)((words)a << 16) >> 16) * ((integers)((words)b << 16) >> 16);
-    return (vector)((words)sum + (words)(low + ((integers)a >> 16) * ((integers)b >> 16)));
-#endif
-}
-
-/* Between the low byte of each lane and memory. Loading fills the rest of the lane with zeros. */
-TEMPLATE integers load_bytes(const uint8_t *from) {
-#if defined(CPU_ISA_AVX512)
-    return (integers)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
-#elif defined(CPU_ISA_AVX2)
-    return (integers)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
-#else
-    return (integers){from[0], from[1], from[2], from[3]};
-#endif
-}
-
-TEMPLATE void store_bytes(uint8_t *to, integers value) {
-#if defined(CPU_ISA_AVX512)
-    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)value));
-#elif defined(CPU_ISA_AVX2)
-    __m256i halves = _mm256_shuffle_epi8((__m256i)value, _mm256_set1_epi32(0x0C080400));
-    _mm_storel_epi64((__m128i *)to,
-                     _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
-#else
-    UNROLLED for (int lane = 0; lane < LANES; lane++) to[lane] = (uint8_t)value[lane];
-#endif
-}
-
 #define SIMD_DECLARE(name) cpu_##name##_routine SIMD(name);
 CPU_ROUTINES(SIMD_DECLARE)
+SIMD_DECLARE(multiply_quads)

@@ -4,7 +4,7 @@
 #include "simd/epilogue.h"
 #include "simd/quad.h"
 
-enum { LARGEST = CPU_WIDEST_EDGE + 2, CHAINS = 3 /* of additions to the energy */ };
+enum { CHAINS = 3 /* of additions to the energy */ };
 static const float ROOT = 1.41421356F, HALF_ROOT = 0.70710678F;
 
 TEMPLATE vector scale_add(float scale, vector x, vector y) { return multiply_add(splat(scale), x, y); }
@@ -51,11 +51,6 @@ TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
     out[2] = scale_add(2, outer_even, inner_even * 0.5F);
     out[3] = scale_add(2 * ROOT, outer_odd, scale_add(HALF_ROOT / 2, inner_odd, m[5]));
 }
-
-/* Kept as a loop: unrolled, its dozens of addresses would be hoisted and spilled. */
-#define LOOP(index, count) _Pragma("GCC unroll 1") for (int64_t index = 0; index < (count); index++)
-
-#define FORM(height, width) ((height)*LARGEST + (width))
 
 TEMPLATE int size_of(int edge) { return edge == 1 ? 1 : edge + 2; }
 

@@ -3,6 +3,12 @@
 
 #include "simd/vector.h"
 
+enum { LARGEST = CPU_WIDEST_EDGE + 2 };
+
+#define FORM(height, width) ((height)*LARGEST + (width))
+
+/* Kept as a loop: unrolled, its dozens of addresses would be hoisted and spilled. */
+#define LOOP(index, count) _Pragma("GCC unroll 1") for (int64_t index = 0; index < (count); index++)
 #define EACH(index, count) UNROLLED for (int index = 0; index < (count); index++)
 
 /* F(2, 3) along one axis, for vectors of any type. */

@@ -1,54 +1,102 @@
-/* F(2, 3) only adds and subtracts, so it is exact in integers once the filters are doubled along each axis. */
+/* Winograd's transforms in integers, at 0, +-1, +-2 and infinity. The filters are multiplied to whole numbers, by 2 for
+ * an edge of 2 and by 24 for one of 4. Sums on the way may wrap, since all is exact modulo 2^32: the odd factor is
+ * undone by its inverse, and only the result times the even factor has to fit. */
+#include "simd/requantize.h"
 #include "simd/winograd.h"
 
-enum { EDGE = 2, SIZE = 4, CHUNK = 64 /* channels that are requantised together */ };
+static const uint32_t THIRD = 0xAAAAAAAB;
 
-typedef int16_t shorts __attribute__((vector_size(sizeof(vector))));
-
-float SIMD(winograd_input_integers)(const cpu_winograd_tile *shared, const float *const *pixels, int64_t slices,
-                                    int64_t step) {
-    const cpu_winograd_tile tile = *shared;
-    (void)slices, (void)step;
-    for (int64_t pair = 0; pair < tile.channels; pair += LANES) {
-        shorts half[SIZE][SIZE], in[SIZE], out[SIZE];
-        EACH(y, SIZE) {
-            EACH(x, SIZE) in[x] = (shorts)load_some(pixels[y * SIZE + x] + pair, tile.channels - pair);
-            SMALL_INPUT_TRANSFORM(in, half[y]);
-        }
-        EACH(x, SIZE) {
-            EACH(y, SIZE) in[y] = half[y][x];
-            SMALL_INPUT_TRANSFORM(in, out);
-            EACH(y, SIZE) store(tile.values + (x * SIZE + y) * tile.stride + pair, (vector)out[y]);
-        }
+TEMPLATE void transform_input(int edge, const halves *d, halves *out) {
+    if (edge == 2) {
+        SMALL_INPUT_TRANSFORM(d, out);
+        return;
     }
-    return 0;
+    const halves outer_even = d[4] - d[2], outer_odd = d[3] - d[1];
+    const halves inner_even = d[4] - 4 * d[2], inner_odd = d[3] - 4 * d[1];
+    out[0] = 4 * (d[0] - d[2]) + outer_even;
+    out[1] = inner_even + inner_odd;
+    out[2] = inner_even - inner_odd;
+    out[3] = outer_even + 2 * outer_odd;
+    out[4] = outer_even - 2 * outer_odd;
+    out[5] = (d[5] - d[3]) - 4 * outer_odd;
 }
 
-/* Sums on the way may wrap: four times the result does not. */
-TEMPLATE void output_channels(const float *values, int64_t stride, float *results) {
-    words half[SIZE][EDGE], in[SIZE], out[EDGE];
-    EACH(x, SIZE) {
-        EACH(y, SIZE) in[y] = (words)load(values + (x * SIZE + y) * stride);
-        SMALL_OUTPUT_TRANSFORM(in, half[x]);
+/* The last filter lacks a factor of 8, so that it fits 16 bits. */
+TEMPLATE void transform_output(int edge, const words *m, words *out) {
+    if (edge == 2) {
+        SMALL_OUTPUT_TRANSFORM(m, out);
+        return;
     }
-    EACH(y, EDGE) {
-        EACH(x, SIZE) in[x] = half[x][y];
-        SMALL_OUTPUT_TRANSFORM(in, out);
-        EACH(x, EDGE) store(results + (y * EDGE + x) * CHUNK, (vector)((integers)out[x] >> 2));
+    const words inner_even = m[1] + m[2], inner_odd = m[1] - m[2], outer_even = m[3] + m[4], outer_odd = m[3] - m[4];
+    out[0] = m[0] + inner_even + outer_even;
+    out[1] = inner_odd + 2 * outer_odd;
+    out[2] = inner_even + 4 * outer_even;
+    out[3] = inner_odd + 8 * (outer_odd + m[5]);
+}
+
+/* The zero point, being the same in every pixel, shows only at the position (1, 1). */
+TEMPLATE void input_channels(int height, int width, cpu_winograd_tile tile, const uint8_t *const *pixels,
+                             cpu_encoding encoding, int64_t channel, int64_t count) {
+    const uint16_t flip = encoding.is_signed ? 128 : 0;
+    const uint16_t offset = (uint16_t)((encoding.zero + flip) * (height == 2 ? 2 : -6) * (width == 2 ? 2 : -6));
+    halves half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
+    LOOP(y, height + 2) {
+        EACH(x, width + 2) in[x] = load_some_halves(pixels[y * (width + 2) + x] + channel, count) ^ flip;
+        transform_input(width, in, half[y]);
+    }
+    LOOP(x, width + 2) {
+        EACH(y, height + 2) in[y] = half[y][x];
+        transform_input(height, in, out);
+        if (x == 1) out[1] -= offset;
+        EACH(y, height + 2) store(tile.values + (x * (height + 2) + y) * tile.stride + channel / 2, (vector)out[y]);
+    }
+}
+
+TEMPLATE void input_tile(int height, int width, cpu_winograd_tile tile, const uint8_t *const *pixels,
+                         cpu_encoding encoding) {
+    const int64_t step = (int64_t)2 * LANES;
+    int64_t channel = 0;
+    for (; channel + step <= tile.channels; channel += step)
+        input_channels(height, width, tile, pixels, encoding, channel, step);
+    if (channel < tile.channels)
+        input_channels(height, width, tile, pixels, encoding, channel, (tile.channels - channel) % step);
+}
+
+void SIMD(winograd_input_integers)(const cpu_winograd_tile *tile, const uint8_t *const *pixels, cpu_encoding encoding) {
+#define INPUT_CASE(height, width)                                                                                      \
+    case FORM(height, width): input_tile(height, width, *tile, pixels, encoding); break;
+    switch (FORM(tile->height, tile->width)) { CPU_INTEGER_FORMS(INPUT_CASE) }
+}
+
+TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t valid_rows, int64_t valid_columns,
+                          int64_t line, cpu_target target) {
+    const uint32_t inverse = (height == 2 ? 1 : THIRD) * (width == 2 ? 1 : THIRD);
+    const int shift = height + width - 2;
+    for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
+        const column_terms terms = terms_of(target.epilogue->integers, channel, tile.channels - channel);
+        words half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
+        LOOP(x, width + 2) {
+            EACH(y, height + 2)
+            in[y] = (words)in_register(load(tile.values + (x * (height + 2) + y) * tile.stride + channel));
+            transform_output(height, in, half[x]);
+        }
+        cpu_target row = target;
+        row.offset += channel;
+        row.column += channel;
+        LOOP(y, valid_rows) {
+            vector sums[CPU_WIDEST_EDGE];
+            EACH(x, width + 2) in[x] = half[x][y];
+            transform_output(width, in, out);
+            EACH(x, width) sums[x] = (vector)((words)((integers)(out[x] * inverse) >> shift) + (words)terms.start);
+            requantize_block(sums, width, 1, &terms, valid_columns, tile.channels - channel, row);
+            row.offset += line;
+        }
     }
 }
 
 void SIMD(winograd_output_integers)(const cpu_winograd_tile *tile, int64_t height, int64_t width, int64_t line,
                                     const cpu_target *target) {
-    float results[EDGE * EDGE * CHUNK];
-    for (int64_t first = 0; first < tile->channels; first += CHUNK) {
-        int64_t count = cpu_min(CHUNK, tile->channels - first);
-        for (int64_t i = 0; i < count; i += LANES) output_channels(tile->values + first + i, tile->stride, results + i);
-        for (int64_t y = 0; y < height; y++) {
-            cpu_target row = *target;
-            row.offset += y * line + first;
-            row.column += first;
-            SIMD(requantize)(results + y * EDGE * CHUNK, CHUNK, width, count, &row);
-        }
-    }
+#define OUTPUT_CASE(rows, columns)                                                                                     \
+    case FORM(rows, columns): output_tile(rows, columns, *tile, height, width, line, *target); break;
+    switch (FORM(tile->height, tile->width)) { CPU_INTEGER_FORMS(OUTPUT_CASE) }
 }

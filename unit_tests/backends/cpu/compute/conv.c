@@ -1,31 +1,17 @@
 /* Holds each method of convolution to the plain sum, with any threads and any scratch. The suite `cpu_tuned` holds the
  * plain sum, and the choice of method, to the reference backend. */
-#include "compute/conv.h"
-#include "support/support.h"
+#include "compute.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { THREADS = 3, FENCE = 64 };
+COMPUTE_SUITE(compute_conv);
+
+enum { FENCE = 64 };
 
 static const cpu_conv_method *const winograd[] = {&cpu_conv_winograd4x4, &cpu_conv_winograd2x4, &cpu_conv_winograd2x2,
                                                   &cpu_conv_winograd1x4};
-static uint64_t seed = 1;
-static cpu_pool *pool;
-
-static void start(void) { cr_assert(pool = cpu_pool_create(THREADS)); }
-static void stop(void) { cpu_pool_destroy(pool); }
-TestSuite(compute_conv, .init = start, .fini = stop);
-
-static int64_t between(int64_t low, int64_t high) { return low + random_below(&seed, high - low + 1); }
-
-static cpu_machine random_machine(int64_t scratch_floats) {
-    static const char *const sets[] = {"portable", "avx2", "avx512", "neon"};
-    const cpu_isa *isa = NULL;
-    while (!isa) isa = cpu_find_isa(sets[between(0, FV_COUNT(sets) - 1)]);
-    return (cpu_machine){isa, pool, between(1, cpu_pool_size(pool)), 1 << between(12, 18), scratch_floats, NULL};
-}
 
 static cpu_conv random_conv(const cpu_conv_method *method) {
     cpu_conv conv = {
@@ -44,8 +30,6 @@ static cpu_conv random_conv(const cpu_conv_method *method) {
     }
     return conv;
 }
-
-static float *floats(int64_t count) { return random_array(&seed, FV_F32, FV_SHAPE(count)).data; }
 
 static int64_t output_count(const cpu_conv *conv) {
     return conv->window.batch * cpu_volume(conv->window.output) * conv->outputs;

@@ -63,6 +63,31 @@ Test(tuned_integer, winograd_is_exact) {
     }
 }
 
+/* With weights whose zero point is the middle of their type. */
+Test(tuned_integer, symmetric_weights) {
+    for (int round = 0; round < 24; round++) {
+        const fv_dtype x_type = byte_type(round), w_type = byte_type(round / 2);
+        const int64_t groups = round % 5 ? 1 : 3, edge = round % 3 ? between(1, 3) : 1,
+                      filters = groups * between(1, 120 / groups);
+        const int64_t channels = round % 4 < 2 ? 4 * between(1, 5) : between(2, 19),
+                      pad = round % 3 ? between(0, 2) : 0;
+        const fv_conv_attrs *attrs =
+            FV_ATTRS(conv, .group = groups, .strides = FV_INTS(1, round % 3 ? between(1, 3) : 1),
+                     .dilations = FV_INTS(between(1, 2), between(1, 2)), .pads = FV_INTS(pad, pad, 0, pad));
+        fv_tensor *x = input_of(x_type, FV_SHAPE(2, groups * channels, 5, between(5, 13))),
+                  *x_zero = bytes(x_type, FV_SCALAR);
+        fv_tensor *w = bytes(w_type, FV_SHAPE(filters, channels, edge, edge));
+        fv_tensor *w_zero = fv_constant_scalar(g, w_type, w_type == FV_U8 ? 128 : 0);
+        check(round < 4
+                  ? fv_apply(g, "ConvInteger", attrs, FV_INPUTS(x, w, x_zero, w_zero))
+                  : fv_apply(g, "QLinearConv", attrs,
+                             FV_INPUTS(x, scalar(0.03), x_zero, w, round % 7 ? scales(filters, 0.02F) : scalar(0.01),
+                                       w_zero, scalar(0.7), bytes(x_type, FV_SCALAR),
+                                       random_constant(g, &seed, FV_I32, FV_SHAPE(filters)))),
+              "IntegerConv");
+    }
+}
+
 Test(tuned_integer, depthwise_is_exact) {
     for (int round = 0; round < 8; round++) {
         int64_t channels = between(2, 40), edge = round % 4 * 2 + 1;

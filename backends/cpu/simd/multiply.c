@@ -1,6 +1,6 @@
-/* The microkernel behind every convolution and matrix product. The left matrix is read where it lies.
- * A template: the file that includes it defines INTEGERS as true or false, and MULTIPLY as the routine's name. */
+/* The microkernel behind every convolution and matrix product. The left matrix is read where it lies. */
 #include "simd/epilogue.h"
+#include "simd/tiles.h"
 
 enum {
     STEPS = 4,                                   /* of depth, in one turn of the loop */
@@ -27,7 +27,7 @@ TEMPLATE void add_outer_product(tile *t, int rows, int parts, int64_t k) {
         vector left = splat(t->left[row][k]);
         UNROLLED for (int part = 0; part < parts; part++) {
             vector *sum = &t->sums[row * parts + part];
-            *sum = INTEGERS ? accumulate_pairs(left, right[part], *sum) : accumulate(left, right[part], *sum);
+            *sum = accumulate(left, right[part], *sum);
         }
     }
 }
@@ -72,7 +72,7 @@ TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t st
 
 TEMPLATE void prefetch_target(cpu_target target, int rows, int parts) {
     const float *residual = target.epilogue->residual;
-    if (!INTEGERS) prefetch_block(target.base + target.offset, rows, parts, target.stride, true);
+    prefetch_block(target.base + target.offset, rows, parts, target.stride, true);
     if (residual) prefetch_block(residual + target.offset, rows, parts, target.stride, false);
 }
 
@@ -110,10 +110,7 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
             }
             add_run(&t, rows, parts, p);
         }
-        if (INTEGERS && target.epilogue->integers)
-            finish_slowly(SIMD(requantize), t.sums, rows, parts, rows, end - column, target);
-        else
-            finish_block(t.sums, rows, parts, rows, end - column, target);
+        finish_block(t.sums, rows, parts, rows, end - column, target);
     }
 }
 
@@ -151,18 +148,12 @@ typedef void tiles_routine(cpu_product *p, int64_t first, int64_t column, int64_
         multiply_tiles(p, rows, parts, first, column, end);                                                            \
     }                                                                                                                  \
     static void plain_tiles_##rows##_##parts(cpu_product *p, int64_t first, int64_t column, int64_t end) {             \
-        if (INTEGERS || (rows) < CPU_TILE_ROWS - 1)                                                                    \
+        if ((rows) < CPU_TILE_ROWS - 1)                                                                                \
             tiles_##rows##_##parts(p, first, column, end);                                                             \
         else                                                                                                           \
             multiply_plain_tiles(p, rows, parts, first, column, end);                                                  \
     }
 #define LIST_TILES(rows, parts) [(rows)-1][(parts)-1] = {tiles_##rows##_##parts, plain_tiles_##rows##_##parts},
-#define EACH_HEIGHT(X, parts) X(1, parts) X(2, parts) X(3, parts) X(4, parts) X(5, parts) X(6, parts)
-#if PANEL_VECTORS == 2
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
-#else
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
-#endif
 
 EACH_SHAPE(DEFINE_TILES)
 
@@ -184,7 +175,7 @@ static int64_t even_pace(const cpu_product *p) {
     return cpu_min(CPU_LINE_FLOATS, floats / cpu_max(1, tiles * p->taps * (p->depth / STEPS) * FETCHES) + 1);
 }
 
-void MULTIPLY(cpu_product *product) {
+void SIMD(multiply)(cpu_product *product) {
     static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS][2] = {EACH_SHAPE(LIST_TILES)};
     int64_t columns = product->columns, begin = 0;
     int64_t last_parts = cpu_ceil_div(columns, LANES) % PANEL_VECTORS;

@@ -1,0 +1,153 @@
+/* Convolution of bytes as a product whose left rows are copied a few at a time. A word of the product holds either a
+ * quad of unsigned bytes, whose zero point is taken out afterwards, or a pair of int16 less their zero point. */
+#include "compute/conv_integer.h"
+#include "compute/patches.h"
+
+enum {
+    MOST_PIXELS = 16 * CPU_TILE_ROWS,
+    LEAST_CACHED_PIXELS = 4 * CPU_TILE_ROWS,
+    CACHED_FLOATS = 6 << 10, /* of rows, in the first-level cache */
+    FINISHING_WORDS = 6,     /* a sum's requantisation takes as long as so much depth */
+};
+
+static bool in_quads(const cpu_integer_conv *conv) { return conv->method == &cpu_integer_quads; }
+
+static int64_t per_word(const cpu_integer_conv *conv) { return in_quads(conv) ? 4 : 2; }
+
+static int64_t term_count(const cpu_conv *shape) {
+    return cpu_volume(shape->window.kernel) * (shape->inputs / shape->groups);
+}
+
+static int64_t depth_of(const cpu_integer_conv *conv) { return cpu_ceil_div(term_count(&conv->shape), per_word(conv)); }
+
+static int64_t layer_size(const cpu_isa *isa, const cpu_integer_conv *conv) {
+    return cpu_panels_size(isa, depth_of(conv), conv->shape.outputs / conv->shape.groups);
+}
+
+/* Whether the input is rows of whole words as it lies. */
+static bool lies_in_rows(const cpu_integer_conv *conv) {
+    return cpu_conv_is_product(&conv->shape) && conv->shape.inputs % per_word(conv) == 0;
+}
+
+/* A worker has the words of its rows and, for pairs, the bytes that they are made from. */
+static int64_t bytes_a_pixel(const cpu_integer_conv *conv) {
+    if (in_quads(conv)) return lies_in_rows(conv) && !conv->is_signed ? 0 : 4 * depth_of(conv);
+    return (lies_in_rows(conv) ? 4 : 6) * depth_of(conv);
+}
+
+static bool plan(const cpu_machine *machine, cpu_integer_conv *conv) {
+    cpu_conv *shape = &conv->shape;
+    if (in_quads(conv) && !(machine->isa->multiply_quads && !conv->weight_skew && conv->zero_is_byte)) return false;
+    const int64_t pixels = cpu_max(1, shape->window.batch * cpu_volume(shape->window.output));
+    const int64_t floats = cpu_ceil_div(bytes_a_pixel(conv), sizeof(float)),
+                  weights = shape->groups * layer_size(machine->isa, conv);
+    const int64_t share = machine->scratch_floats / machine->threads;
+    int64_t rows = pixels;
+    if (floats)
+        rows = cpu_min(cpu_min(cpu_max(CACHED_FLOATS / floats, LEAST_CACHED_PIXELS), MOST_PIXELS),
+                       (share - share % CPU_LINE_FLOATS) / floats);
+    if (floats && rows > CPU_TILE_ROWS) rows -= rows % CPU_TILE_ROWS;
+    shape->batch_size = rows = cpu_max(1, cpu_min(rows, pixels));
+    cpu_conv_share_scratch(machine, shape, cpu_round_up(rows * floats, CPU_LINE_FLOATS));
+    shape->packed_floats = weights + shape->outputs;
+    shape->cycles =
+        cpu_product_cycles(machine, rows, weights, shape->threads, true) +
+        ((double)pixels / (double)rows - 1) * cpu_product_cycles(machine, rows, weights, shape->threads, false) +
+        (double)(pixels * floats) / (double)(machine->isa->lanes * shape->threads) + cpu_meeting_cycles(shape->threads);
+    return true;
+}
+
+/* The panels of each group, then the sum of each filter. */
+static void pack(const cpu_isa *isa, const cpu_integer_conv *conv, const cpu_integer_filters *filters, int64_t filter,
+                 float *packed) {
+    const cpu_conv *shape = &conv->shape;
+    const int64_t taps = cpu_volume(shape->window.kernel), channels = shape->inputs / shape->groups;
+    const int64_t columns = shape->outputs / shape->groups;
+    const cpu_panel_column place = cpu_find_column(isa, depth_of(conv), columns, filter % columns);
+    float *column = packed + filter / columns * layer_size(isa, conv) + place.start;
+    const uint8_t *from = filters->data + filter * channels * taps;
+    const int32_t zero = cpu_filter_zero(filters, filter);
+    const bool quads = in_quads(conv), is_signed = filters->is_signed;
+    uint32_t sum = 0;
+    for (int64_t tap = 0, k = 0; tap < taps; tap++) {
+        for (int64_t c = 0; c < channels; c++, k++) {
+            const int32_t weight = cpu_byte_value(from[c * taps + tap], is_signed) - zero;
+            if (quads) ((int8_t *)(column + (k >> 2) * place.step))[k & 3] = (int8_t)weight;
+            if (!quads) ((int16_t *)(column + (k >> 1) * place.step))[k & 1] = (int16_t)weight;
+            sum += (uint32_t)weight;
+        }
+    }
+    ((uint32_t *)packed)[shape->packed_floats - shape->outputs + filter] = sum;
+}
+
+typedef struct {
+    const cpu_isa *isa;
+    const cpu_integer_conv *conv;
+    const cpu_integer_data *data;
+    cpu_blocks blocks;
+    cpu_epilogue epilogue;
+} direct_job;
+
+/* The left rows for `count` outputs of a group, from `pixel` on. */
+static const float *make_rows(const direct_job *job, int64_t group, int64_t pixel, int64_t count, float *words) {
+    const cpu_integer_conv *conv = job->conv;
+    const cpu_conv *shape = &conv->shape;
+    const int64_t channels = shape->inputs / shape->groups, depth = depth_of(conv), length = depth * per_word(conv);
+    const int32_t zero = job->data->input_zero;
+    const uint8_t *bytes = job->data->input + (lies_in_rows(conv) ? pixel * length : group * channels);
+    if (!lies_in_rows(conv)) {
+        uint8_t *copies = (uint8_t *)(in_quads(conv) ? words : words + count * depth);
+        cpu_copy_patches(&(cpu_patches){&shape->window, bytes, shape->inputs, channels, length, (uint8_t)zero}, pixel,
+                         count, copies);
+        bytes = copies;
+    }
+    if (in_quads(conv) && !conv->is_signed) return (const float *)bytes;
+    if (in_quads(conv)) {
+        job->isa->flip_signs(bytes, count * length, (uint8_t *)words);
+        return words;
+    }
+    job->isa->widen(bytes, count * length, (cpu_encoding){1, zero, conv->is_signed}, (int16_t *)words);
+    if (!conv->zero_is_byte)
+        cpu_copy_patches(&(cpu_patches){&shape->window, NULL, 2 * shape->inputs, 2 * channels, 2 * length, 0}, pixel,
+                         count, words);
+    return words;
+}
+
+static void convolve_block(const void *context, int64_t index, int worker) {
+    const direct_job *job = context;
+    const cpu_conv *shape = &job->conv->shape;
+    const cpu_block block = cpu_block_at(&job->blocks, index);
+    const int64_t depth = depth_of(job->conv), column = block.layer * job->blocks.columns + block.column;
+    float *words = job->data->scratch + worker * (shape->scratch_floats / shape->threads);
+    cpu_product product = {
+        .columns = block.columns,
+        .depth = depth,
+        .taps = 1,
+        .left_stride = depth,
+        .panels = job->data->packed + block.layer * layer_size(job->isa, job->conv) + block.column * depth,
+        .target = {job->data->output, 0, column, shape->outputs, &job->epilogue},
+    };
+    for (int64_t pixel = block.row, end = block.row + block.rows; pixel < end; pixel += product.rows) {
+        product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, shape->batch_size));
+        product.left = make_rows(job, block.layer, pixel, product.rows, words);
+        product.target.offset = pixel * shape->outputs + column;
+        (in_quads(job->conv) ? job->isa->multiply_quads : job->isa->multiply_pairs)(&product);
+    }
+}
+
+static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data) {
+    const cpu_conv *shape = &conv->shape;
+    cpu_requantization how = data->requantization;
+    if (in_quads(conv)) {
+        how.filter_sums = (const int32_t *)data->packed + shape->packed_floats - shape->outputs;
+        how.input_zero = data->input_zero + (conv->is_signed ? 128 : 0);
+    }
+    const cpu_blocks blocks =
+        cpu_cut_blocks(machine, shape->groups, shape->window.batch * cpu_volume(shape->window.output),
+                       shape->outputs / shape->groups, depth_of(conv) + FINISHING_WORDS, INT64_MAX);
+    cpu_for_tasks(machine, blocks.count, convolve_block,
+                  &(direct_job){machine->isa, conv, data, blocks, {.integers = &how}});
+}
+
+const cpu_integer_method cpu_integer_quads = {"quads", plan, pack, run};
+const cpu_integer_method cpu_integer_pairs = {"pairs", plan, pack, run};

@@ -1,0 +1,48 @@
+#include "compute/patches.h"
+
+#include "compute/loops.h"
+
+#include <string.h>
+
+static void fill(const cpu_patches *p, char *to, int64_t count, int64_t taps) {
+    for (int64_t i = 0; i < count; i++) memset(to + i * p->row_size, p->padding, (size_t)(taps * p->tap_size));
+}
+
+/* Copies `taps` neighbouring pixels, from `pixel` on, for each of `count` outputs. */
+static void copy(const cpu_patches *p, int64_t pixel, char *to, int64_t count, int64_t taps) {
+    if (p->input)
+        cpu_copy_blocks((const char *)p->input + pixel * p->pixel_size, p->window->stride[2] * p->pixel_size, to,
+                        p->row_size, count, taps * p->tap_size);
+}
+
+/* Some neighbouring taps of the input row that begins at pixel `start`. The first output's first is at column `x`. */
+static void copy_taps(const cpu_patches *p, int64_t start, int64_t x, int64_t taps, int64_t count, char *to) {
+    const int64_t stride = p->window->stride[2], width = p->window->input[2];
+    for (int64_t done = 0; count; count -= done, x += done * stride, to += done * p->row_size) {
+        const int64_t before = cpu_min(cpu_max(-x, 0), taps),
+                      inside = cpu_max(cpu_min(x + taps, width) - cpu_max(x, 0), 0);
+        done = inside < taps ? 1 : x + taps + (count - 1) * stride <= width ? count : (width - taps - x) / stride + 1;
+        if (before) fill(p, to, done, before);
+        if (inside) copy(p, start + x + before, to + before * p->tap_size, done, inside);
+        if (before + inside < taps) fill(p, to + (before + inside) * p->tap_size, done, taps - before - inside);
+    }
+}
+
+void cpu_copy_patches(const cpu_patches *p, int64_t pixel, int64_t count, void *rows) {
+    const cpu_window *w = p->window;
+    const int64_t together = w->dilation[2] == 1 && p->tap_size == p->pixel_size ? w->kernel[2] : 1;
+    for (int64_t done = 0, along = 0; done < count; done += along) {
+        const cpu_line line = cpu_line_at(w, (pixel + done) / w->output[2]);
+        const int64_t x = (pixel + done) % w->output[2];
+        char *to = (char *)rows + done * p->row_size;
+        along = cpu_min(count - done, w->output[2] - x);
+        for (int64_t z = 0; z < w->kernel[0]; z++) {
+            for (int64_t y = 0; y < w->kernel[1]; y++, to += w->kernel[2] * p->tap_size) {
+                const int64_t start = cpu_input_line(w, line, z, y);
+                if (start < 0) fill(p, to, along, w->kernel[2]);
+                for (int64_t tap = 0; start >= 0 && tap < w->kernel[2]; tap += together)
+                    copy_taps(p, start, cpu_tap_position(w, 2, x, tap), together, along, to + tap * p->tap_size);
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+/* Copies what a filter reads for each output into a row of its own. */
+#pragma once
+
+#include "compute/window.h"
+
+/* Sizes are in bytes. */
+typedef struct {
+    const cpu_window *window;
+    const void *input; /* NULL to write only the taps that fall in the padding */
+    int64_t pixel_size;
+    int64_t tap_size; /* how much of a pixel is read */
+    int64_t row_size;
+    uint8_t padding; /* each byte of it */
+} cpu_patches;
+
+/* For `count` outputs from `pixel` on. */
+void cpu_copy_patches(const cpu_patches *patches, int64_t pixel, int64_t count, void *rows);

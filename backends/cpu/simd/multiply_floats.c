@@ -1,3 +1,0 @@
-#define INTEGERS false
-#define MULTIPLY SIMD(multiply)
-#include "simd/multiply.h"

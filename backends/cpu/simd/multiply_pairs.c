@@ -1,0 +1,3 @@
+#define ACCUMULATE accumulate_pairs
+#define MULTIPLY SIMD(multiply_pairs)
+#include "simd/multiply_integers.h"
