@@ -15,6 +15,7 @@
 #include <fovea/plan.h>
 #include <fovea/recipes.h>
 #include <fovea/registry.h>
+#include <fovea/stream.h>
 #include <fovea/tiles.h>
 
 #endif

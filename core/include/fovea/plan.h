@@ -135,6 +135,10 @@ typedef struct fv_stage_info {
     double arithmetic;
     fv_storage storage;
     bool merges; /* a statistic is merged across the tiles */
+    /* The tiles lie in so many independent strips. Those of one strip are the bands of a sweep along `axis`, which
+     * carries rows from each to the next; -1 if each strip is one tile. */
+    int64_t strips, axis;
+    uint64_t carried_bytes;
 } fv_stage_info;
 
 /* One kernel call. A tiled run lists the steps of a middle tile of each stage. */

@@ -77,7 +77,8 @@ FV_API fv_memory fv_call_scratch_memory(const fv_call *call);
 /* In `prepare`: zeroed memory that lasts as long as the step, which frees it. NULL when out of memory. */
 FV_API void *fv_call_create_state(fv_call *call, size_t bytes);
 /* In `prepare`: whether the planner only asks what memory the step would take. Reserve the scratch, allow working in
- * place and name the packs exactly as for a run, and leave out all else that is slow. Packs may get no memory. */
+ * place and name the packs exactly as for a run, and leave out all else that is slow. From then on packs get no
+ * memory, and the step is prepared again before it runs. A kernel that never asks is prepared once, in full. */
 FV_API bool fv_call_is_sizing(const fv_call *call);
 /* In `prepare`: the bytes of scratch that the plan can spare, for a kernel that trades scratch for speed. One that
  * needs more reserves the least that it can. UINT64_MAX where memory is ample. */

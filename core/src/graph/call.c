@@ -70,10 +70,14 @@ const fv_node *fv_call_node(const fv_call *call) { return call->node; }
 const fv_kernel *fv_call_kernel(const fv_call *call) { return call->kernel; }
 void *fv_call_context(const fv_call *call) { return call->context; }
 void *fv_call_state(const fv_call *call) { return call->state; }
-bool fv_call_is_sizing(const fv_call *call) { return call->sizing; }
 uint64_t fv_call_scratch_limit(const fv_call *call) { return call->scratch_limit; }
 void *fv_call_recording(const fv_call *call) { return call->recording; }
 const fv_options *fv_call_options(const fv_call *call) { return call->options; }
+
+bool fv_call_is_sizing(const fv_call *call) {
+    if (call->sizing) ((fv_call *)call)->asked = true;
+    return call->sizing;
+}
 
 fv_memory fv_call_input_memory(const fv_call *call, int index) {
     return (size_t)index < call->node->inputs.count ? call->inputs[index] : (fv_memory){0};

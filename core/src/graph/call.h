@@ -27,12 +27,8 @@ struct fv_call {
     fv_late_output *late; /* for each output of a dynamic operator */
     void *state, *recording;
     const char *label;
+    bool asked;                /* the kernel knows that it is only being sized */
     uint64_t packed, in_place; /* a bit for each of the first inputs */
-
-    /* A plan's own, which nothing here reads. */
-    struct fv_engine *engine;
-    struct fv_device *device;
-    VECTOR(struct fv_weight *) weights;
 };
 
 /* The best that accepts the node; the message of a refusal has each kernel's reason. */

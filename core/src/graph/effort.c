@@ -20,7 +20,7 @@ static _Thread_local struct {
     double spent[FV_COST_COUNT], allowed[FV_COST_COUNT];
 } effort;
 
-void fv_effort_begin(const fv_graph *graph, fv_task task) {
+void fv_effort_begin(const fv_graph *graph, fv_job task) {
     if (effort.depth++) return;
     effort.unmeasured = graph;
     for (int cost = 0; cost < FV_COST_COUNT; cost++) {
@@ -48,7 +48,7 @@ static void allow_for(const fv_graph *graph) {
     }
 }
 
-fv_status fv_effort_spend(fv_cost cost, double amount) {
+fv_status fv_effort_spend(fv_work cost, double amount) {
     effort.spent[cost] += amount;
     if (!effort.depth || effort.spent[cost] <= effort.allowed[cost]) return FV_OK;
     allow_for(effort.unmeasured);

@@ -6,23 +6,23 @@
 
 #include "graph/internal.h"
 
-typedef enum fv_cost {
+typedef enum fv_work {
     FV_FOLDED_BYTES,
     FV_FOLDED_OPERATIONS,
     FV_STEPS, /* of analysis: a port of a node whose field is probed, or FV_STEPS_A_NODE for one that is built */
     FV_COST_COUNT,
-} fv_cost;
+} fv_work;
 
 enum { FV_STEPS_A_NODE = 64 };
 
 /* Inference computes only the constants on which shapes depend; planning may compute weights too. */
-typedef enum fv_task { FV_INFERRING, FV_PLANNING } fv_task;
+typedef enum fv_job { FV_INFERRING, FV_PLANNING } fv_job;
 
 /* Pairs nest, and the outermost sets the allowance. The second returns `status`. */
-void fv_effort_begin(const fv_graph *graph, fv_task task);
+void fv_effort_begin(const fv_graph *graph, fv_job task);
 fv_status fv_effort_end(fv_status status);
 
 /* Refuses once the allowance of that cost is spent. */
-fv_status fv_effort_spend(fv_cost cost, double amount);
+fv_status fv_effort_spend(fv_work cost, double amount);
 
 #endif

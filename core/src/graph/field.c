@@ -5,7 +5,9 @@
 void fv_whole_inputs(const fv_node *node, fv_region inputs[]) {
     for (size_t i = 0; i < node->inputs.count; i++) {
         const fv_tensor *input = node->inputs.items[i].tensor;
-        inputs[i] = input ? fv_region_whole(&input->shape) : fv_region_none(NULL);
+        inputs[i].rank = input ? input->shape.rank : 1;
+        for (int64_t axis = 0; axis < inputs[i].rank; axis++)
+            inputs[i].spans[axis] = (fv_span){0, input ? input->shape.dims[axis] : 0};
     }
 }
 
@@ -14,7 +16,7 @@ void fv_clip_inputs(const fv_node *node, fv_region inputs[]) {
         const fv_tensor *input = node->inputs.items[i].tensor;
         if (input)
             fv_region_clip(&inputs[i], &input->shape);
-        else
+        else if (!fv_region_empty(&inputs[i]))
             inputs[i] = fv_region_none(NULL);
     }
 }

@@ -101,10 +101,10 @@ struct fv_graph {
 
     fv_status status;
     char *error;
-    bool guessing;    /* guessed shapes count as known, while a hook infers from them */
-    bool rewritten;   /* by its backend */
-    int64_t expanded; /* nodes that expansions in place have added */
-    int nesting;      /* of expansions that led to this graph */
+    bool guessing;           /* guessed shapes count as known, while a hook infers from them */
+    bool lowered, rewritten; /* as its backends declare, and then by their hooks */
+    int64_t expanded;        /* nodes that expansions in place have added */
+    int nesting;             /* of expansions that led to this graph */
 };
 
 /* The body may destroy `node`, and add nodes, which are not visited. */

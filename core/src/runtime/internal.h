@@ -3,7 +3,9 @@
 #ifndef FOVEA_PLAN_INTERNAL_H
 #define FOVEA_PLAN_INTERNAL_H
 
-#include "tiling/schedule.h"
+#include "runtime/executor.h"
+
+#include <stdatomic.h>
 
 typedef struct fv_segment {
     fv_graph *graph;
@@ -18,7 +20,7 @@ typedef struct fv_variant {
     uint64_t key, last_run;
 
     fv_program *program; /* one of the two */
-    fv_schedule *schedule;
+    fv_runner *runner;
     double arithmetic; /* untiled */
     uint64_t staged;   /* bytes of whole tensors that the plan holds for it outside the arena */
 
@@ -37,6 +39,13 @@ typedef struct fv_outlet {
     fv_array result; /* its dtype is FV_NO_DTYPE until the shape is known */
 } fv_outlet;
 
+/* Memory that is handed out in the same order in each run, and so is allocated only in the first. */
+typedef struct fv_blocks {
+    VECTOR(fv_block) list;
+    size_t used;
+    uint64_t bytes;
+} fv_blocks;
+
 struct fv_plan {
     fv_engine engine;
     fv_segment root;
@@ -50,9 +59,12 @@ struct fv_plan {
     uint64_t runs;
     bool dry; /* preparing, not running */
 
-    VECTOR(fv_block) blocks; /* whole tensors, handed out in the same order in each run */
-    size_t blocks_used;
-    uint64_t staged; /* bytes of them in use */
+    fv_schedule_use use;
+    atomic_bool in_use;
+
+    /* Whole tensors: results with nowhere else to go, and copies of inputs that a run would overwrite. */
+    fv_blocks results, shelters;
+    uint64_t staged; /* bytes of both in use, and of dynamic nodes' outputs */
 
     fv_report report;
     fv_stage_info stage;
@@ -65,6 +77,8 @@ void fv_segment_free(fv_segment *segment);
 /* Whether the input's value decides shapes, so that variants are compiled for values of it. */
 bool fv_input_is_static(const fv_tensor *input);
 
+/* Gives the inputs these types and shapes, and those that decide shapes these values. */
+fv_status fv_declare_inputs(fv_graph *graph, const fv_binding inputs[]);
 /* Infers and folds the graph, replacing nodes by their bodies where that tells more of their shapes. */
 fv_status fv_specialise(fv_engine *engine, fv_graph *graph);
 
@@ -72,9 +86,28 @@ fv_status fv_specialise(fv_engine *engine, fv_graph *graph);
 fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant);
 void fv_variant_destroy(fv_variant *variant);
 
+/* What a variant's run takes, but for the plan's whole tensors. */
+fv_tally fv_variant_tally(const fv_variant *variant);
+
+/* Around each public call that runs or prepares. A plan that a fork caught in one stays in use for ever, since what the
+ * other thread was changing is half done. The second returns `status`. */
+fv_status fv_plan_enter(fv_plan *plan);
+fv_status fv_plan_leave(fv_plan *plan, fv_status status);
+
+/* Host memory for the whole of a tensor, until the next run. */
+fv_status fv_hold(fv_plan *plan, const fv_binding *binding, void **data);
+/* Copies an input there, and binds the copy in its place. */
+fv_status fv_read_whole(fv_plan *plan, fv_binding *input);
+/* The same for each input that lies in the plan's own memory, as a result that is fed back does. */
+fv_status fv_shelter_fed_back(fv_plan *plan);
+/* The same for each input of the variant that a bound output overlaps. Refuses outputs that overlap each other. */
+fv_status fv_shelter_overlapped(fv_plan *plan, const fv_variant *variant);
+void fv_blocks_free(fv_blocks *blocks);
+
 /* Where a result goes: the user's binding, or one that is not set if the plan has to hold it. */
 fv_binding fv_destination(const fv_plan *plan, int destination);
 /* NULL names the only one. */
+fv_status fv_find_input(const fv_plan *plan, const char *name, int *index);
 fv_status fv_find_output(const fv_plan *plan, const char *name, int *index);
 
 #endif

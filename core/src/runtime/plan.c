@@ -1,5 +1,6 @@
 /* Compiling a graph, and binding data to the plan. */
 #include "graph/effort.h"
+#include "graph/value.h"
 #include "runtime/internal.h"
 
 #include <fovea/recipes.h>
@@ -85,6 +86,20 @@ static fv_status try_declared(fv_engine *engine, fv_graph *graph) {
     return fv_place(engine, graph, NULL);
 }
 
+/* Those that a kernel will compile as plans of their own. What a node expands to joins the graph instead. */
+static int count_subgraphs(const fv_graph *graph) {
+    int count = 0;
+    FV_EACH_NODE (node, graph) {
+        count += count_subgraphs(node->op->body);
+        for (size_t i = 0; i < node->type->attr_count; i++)
+            if (node->type->attrs[i].type == FV_VALUE_GRAPH)
+                count += node->type->expand
+                             ? count_subgraphs(fv_value_load(&node->type->attrs[i], node->op->attrs).graph)
+                             : 1;
+    }
+    return count;
+}
+
 static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options *options) {
     fv_graph *own = NULL, *trial = NULL;
     FV_TRY(fv_graph_clone_unlisted(graph, &own));
@@ -95,7 +110,7 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     plan->selected = FV_NOT_AN_OUTPUT;
     FV_TRY(fv_remove_dead_nodes(own));
     FV_TRY(check_complete(own));
-    FV_TRY(fv_engine_open(&plan->engine, options));
+    FV_TRY(fv_engine_open(&plan->engine, options, count_subgraphs(own)));
     FV_TRY(open_pinned_devices(&plan->engine, own));
     FV_TRY(fv_graph_clone_unlisted(own, &trial));
     fv_effort_begin(own, FV_PLANNING);
@@ -114,16 +129,28 @@ fv_status fv_compile(const fv_graph *graph, const fv_options *options, fv_plan *
     return status;
 }
 
+fv_status fv_plan_enter(fv_plan *plan) {
+    FV_TRY(fv_engine_check_process(&plan->engine));
+    FV_REQUIRE(!atomic_exchange(&plan->in_use, true),
+               "the plan is in use by another thread, or was when this process was forked");
+    return FV_OK;
+}
+
+fv_status fv_plan_leave(fv_plan *plan, fv_status status) {
+    plan->in_use = false;
+    return status;
+}
+
 void fv_plan_destroy(fv_plan *plan) {
-    if (!plan) return;
+    if (!plan || fv_plan_enter(plan)) return;
     fv_engine_wait(&plan->engine);
     VECTOR_EACH (variant, &plan->variants) fv_variant_destroy(*variant);
-    VECTOR_EACH (block, &plan->blocks) free(block->data);
+    fv_blocks_free(&plan->results);
+    fv_blocks_free(&plan->shelters);
     fv_segment_free(&plan->root);
     fv_engine_close(&plan->engine);
     free(plan->variants.items);
     free(plan->trail.items);
-    free(plan->blocks.items);
     free(plan->inputs);
     free(plan->outputs);
     free(plan);
@@ -143,6 +170,10 @@ static fv_status find(const fv_graph *graph, const char *side, int count, const 
         fv_set_error("name the %s: the model has%s", side, count ? "" : " none");
     for (int i = 0; i < count; i++) fv_set_error("%s%s '%s'", fv_last_error(), i ? "," : "", name_of(graph, i));
     return FV_ERROR_NOT_FOUND;
+}
+
+fv_status fv_find_input(const fv_plan *plan, const char *name, int *index) {
+    return find(plan->root.graph, "input", fv_graph_input_count(plan->root.graph), input_name, name, index);
 }
 
 fv_status fv_find_output(const fv_plan *plan, const char *name, int *index) {
@@ -171,7 +202,7 @@ fv_status fv_plan_bind_input(fv_plan *plan, const char *name, const fv_data *dat
     const fv_graph *graph = plan->root.graph;
     fv_outlet given = {0};
     int index = 0;
-    FV_TRY(find(graph, "input", fv_graph_input_count(graph), input_name, name, &index));
+    FV_TRY(fv_find_input(plan, name, &index));
     const fv_tensor *input = fv_graph_input(graph, index);
     name = fv_tensor_name(input);
     if (read_data(plan, data, &given)) return fv_fail(FV_ERROR_INVALID, "input '%s': %s", name, fv_last_error());

@@ -3,41 +3,33 @@
 
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
-static fv_tally tally_of(const fv_plan *plan, const fv_variant *variant) {
-    if (variant->schedule) return variant->schedule->tally;
-    return (fv_tally){.stages = 1,
-                      .tiles = 1,
-                      .transfers = variant->program->transfers,
-                      .host_bytes = fv_program_bytes(variant->program, &plan->engine.host),
-                      .device_bytes = fv_program_device_bytes(variant->program),
-                      .arithmetic = variant->arithmetic};
-}
-
 const fv_report *fv_plan_report(fv_plan *plan) {
     fv_report *report = &plan->report;
     double done = 0, untiled = 0;
     *report = (fv_report){.weight_bytes = plan->engine.weight_bytes};
     VECTOR_EACH (variant, &plan->trail) {
-        const fv_tally tally = tally_of(plan, *variant);
-        const uint64_t staged = plan->staged + (plan->dry ? (*variant)->staged : 0);
+        const fv_tally tally = fv_variant_tally(*variant);
+        const uint64_t staged = plan->staged + fv_host_overhead(&plan->engine) + (plan->dry ? (*variant)->staged : 0);
         report->stages += tally.stages;
         report->tiles += tally.tiles;
         report->transfers += tally.transfers;
         report->peak_bytes = larger(report->peak_bytes, larger(tally.host_bytes + staged, tally.device_bytes));
         report->disk_bytes = larger(report->disk_bytes, tally.disk_bytes);
         done += tally.arithmetic;
-        untiled += (*variant)->arithmetic;
+        untiled += tally.whole_arithmetic;
     }
     report->recompute = untiled > 0 ? done / untiled : 1;
     return report;
 }
 
-static fv_stage_info whole_stage(const fv_plan *plan, const fv_variant *variant) {
+static fv_stage_info whole_stage(const fv_variant *variant) {
     const fv_graph *graph = variant->program->graphs.items[0];
     const fv_tensor *output = fv_graph_output(graph, 0);
-    const fv_tally tally = tally_of(plan, variant);
+    const fv_tally tally = fv_variant_tally(variant);
     fv_stage_info stage = {.name = output ? fv_node_name(output->node) : "",
                            .tiles = 1,
+                           .strips = 1,
+                           .axis = FV_NO_AXIS,
                            .bytes = larger(tally.host_bytes + variant->staged, tally.device_bytes),
                            .arithmetic = tally.arithmetic,
                            .storage = variant->rest.graph ? FV_STORED_IN_MEMORY : FV_STORED_IN_OUTPUT};
@@ -48,10 +40,10 @@ static fv_stage_info whole_stage(const fv_plan *plan, const fv_variant *variant)
 
 const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index) {
     VECTOR_EACH (variant, &plan->trail) {
-        const int64_t stages = tally_of(plan, *variant).stages;
+        const int64_t stages = fv_variant_tally(*variant).stages;
         if (index >= 0 && index < stages) {
             plan->stage =
-                (*variant)->schedule ? fv_schedule_stage((*variant)->schedule, index) : whole_stage(plan, *variant);
+                (*variant)->runner ? fv_schedule_stage((*variant)->runner->schedule, index) : whole_stage(*variant);
             return &plan->stage;
         }
         index -= stages;
@@ -63,25 +55,38 @@ static fv_step_info describe(const fv_step *step) {
     const fv_call *call = &step->call;
     return (fv_step_info){.name = fv_node_name(call->node),
                           .op = fv_node_type(call->node)->name,
-                          .backend = call->device->backend->name,
+                          .backend = step->device->backend->name,
                           .kernel = call->label ? call->label : call->kernel->name,
                           .shape = fv_node_output(call->node, 0)->shape,
                           .arithmetic = step->arithmetic,
                           .milliseconds = step->timed ? step->milliseconds / (double)step->timed : 0};
 }
 
+/* Counts `index` down past the program's calls, unless it is one of them. */
+static const fv_step *step_in(const fv_program *program, int64_t *index) {
+    if ((size_t)*index < program->calls.count) return program->calls.items[*index];
+    *index -= (int64_t)program->calls.count;
+    return NULL;
+}
+
+static const fv_step *step_of(const fv_variant *variant, int64_t *index) {
+    if (variant->program) return step_in(variant->program, index);
+    VECTOR_EACH (pass, &variant->runner->schedule->passes) {
+        VECTOR_EACH (task, &pass->sweep.tasks) {
+            const fv_piece *piece = fv_usual_piece(task);
+            const fv_step *step = piece ? step_in(piece->program, index) : NULL;
+            if (step) return step;
+        }
+    }
+    return NULL;
+}
+
 const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index) {
     VECTOR_EACH (variant, &plan->trail) {
-        const fv_schedule *schedule = (*variant)->schedule;
-        for (int64_t stage = 0, stages = tally_of(plan, *variant).stages; stage < stages && index >= 0; stage++) {
-            const fv_program *program = schedule ? schedule->passes.items[stage].middle->program : (*variant)->program;
-            const int64_t calls = (int64_t)program->calls.count;
-            if (index < calls) {
-                plan->step = describe(program->calls.items[index]);
-                return &plan->step;
-            }
-            index -= calls;
-        }
+        const fv_step *step = index >= 0 ? step_of(*variant, &index) : NULL;
+        if (!step) continue;
+        plan->step = describe(step);
+        return &plan->step;
     }
     return NULL;
 }

@@ -7,28 +7,6 @@ fv_binding fv_destination(const fv_plan *plan, int destination) {
     return destination == FV_NOT_AN_OUTPUT ? (fv_binding){0} : plan->outputs[destination].bound;
 }
 
-/* Host memory for the whole of a tensor, until the next run. */
-static fv_status hold(fv_plan *plan, const fv_binding *binding, void **data) {
-    const size_t bytes = fv_binding_bytes(binding);
-    if (plan->blocks_used == plan->blocks.count) FV_TRY(vector_push(&plan->blocks, (fv_block){0}));
-    fv_block *block = &plan->blocks.items[plan->blocks_used++];
-    if (bytes > block->capacity) FV_TRY(fv_engine_wait(&plan->engine));
-    FV_TRY(fv_block_reserve(block, bytes));
-    plan->staged += bytes;
-    *data = block->data;
-    return FV_OK;
-}
-
-static fv_status read_whole(fv_plan *plan, fv_binding *input) {
-    const fv_region whole = fv_region_whole(&input->shape);
-    void *data = NULL;
-    FV_TRY(hold(plan, input, &data));
-    FV_TRY(fv_engine_wait(&plan->engine));
-    FV_TRY(fv_binding_read(input, &whole, data));
-    *input = (fv_binding){.dtype = input->dtype, .shape = input->shape, .data = data};
-    return FV_OK;
-}
-
 /* ---- The cache ---- */
 
 /* How a tensor is bound matters to a program if it is on the device, and to a budget if the plan must hold it. */
@@ -40,6 +18,7 @@ static uint64_t hash_kind(uint64_t key, const fv_plan *plan, const fv_binding *b
 static uint64_t key_of(const fv_plan *plan, const fv_segment *segment) {
     uint64_t key =
         fv_hash_bytes((uint64_t)plan->selected, plan->selection.spans, (size_t)plan->selection.rank * sizeof(fv_span));
+    if (plan->engine.options.memory) key = fv_hash_word(key, plan->staged);
     for (size_t i = 0; i < segment->graph->inputs.count; i++) {
         const fv_binding *input = &segment->inputs[i];
         key = hash_kind(fv_hash_type(key, input->dtype, &input->shape), plan, input);
@@ -91,7 +70,7 @@ static fv_status find_variant(fv_plan *plan, const fv_segment *segment, fv_varia
 static fv_status trim_cache(fv_plan *plan) {
     if (plan->variants.count <= MOST_VARIANTS + plan->trail.count) return FV_OK;
     while (plan->variants.count > MOST_VARIANTS + plan->trail.count) FV_TRY(evict(plan));
-    fv_engine_sweep(&plan->engine);
+    fv_engine_collect(&plan->engine);
     return FV_OK;
 }
 
@@ -116,7 +95,7 @@ static fv_status bind_results(fv_plan *plan, const fv_variant *variant) {
         fv_binding *result = &variant->results[i], bound = fv_destination(plan, destination);
         if (variant->program && variant->program->late[i]) continue;
         *result = (fv_binding){result->dtype, result->shape, bound.data, bound.buffer, bound.stream, bound.user};
-        if (!plan->dry && !fv_binding_is_set(result)) FV_TRY(hold(plan, result, &result->data));
+        if (!plan->dry && !fv_binding_is_set(result)) FV_TRY(fv_hold(plan, result, &result->data));
         if (destination == FV_NOT_AN_OUTPUT) continue;
         FV_TRY(check_outlet(plan, destination, result));
         plan->outputs[destination].result = (fv_array){result->dtype, result->shape, plan->dry ? NULL : result->data};
@@ -129,11 +108,13 @@ static fv_status run_whole(fv_plan *plan, const fv_variant *variant) {
     const size_t inputs = variant->segment->graph->inputs.count;
     for (size_t i = 0; i < inputs + variant->result_count; i++) {
         fv_binding *binding = i < inputs ? &variant->segment->inputs[i] : &variant->results[i - inputs];
-        if (i < inputs && !binding->data && !binding->buffer) FV_TRY(read_whole(plan, binding));
+        if (i < inputs && !binding->data && !binding->buffer) FV_TRY(fv_read_whole(plan, binding));
         program->endpoints[i].buffer = binding->buffer ? binding->buffer->handle : binding->data;
-        if (binding->stream) FV_TRY(hold(plan, binding, &program->endpoints[i].buffer));
+        if (binding->stream) FV_TRY(fv_hold(plan, binding, &program->endpoints[i].buffer));
     }
-    FV_TRY(fv_program_run(program, 0));
+    FV_TRY(fv_program_reserve(program));
+    FV_TRY(fv_program_run(program, NULL));
+    VECTOR_EACH (device, &plan->engine.devices) FV_TRY(fv_device_flush(*device));
     for (size_t i = 0; i < variant->result_count; i++) {
         fv_binding *result = &variant->results[i];
         const fv_late_output *late = program->late[i];
@@ -165,7 +146,7 @@ static fv_status run_segment(fv_plan *plan, const fv_segment **next) {
     for (size_t i = 0; i < segment->graph->inputs.count; i++) {
         fv_binding *input = &segment->inputs[i];
         if ((input->stream || input->buffer) && fv_input_is_static(segment->graph->inputs.items[i]))
-            FV_TRY(read_whole(plan, input));
+            FV_TRY(fv_read_whole(plan, input));
     }
     FV_TRY(find_variant(plan, segment, &variant));
     variant->last_run = plan->runs;
@@ -173,8 +154,9 @@ static fv_status run_segment(fv_plan *plan, const fv_segment **next) {
     FV_TRY(bind_results(plan, variant));
     *next = variant->rest.graph && !plan->dry ? &variant->rest : NULL;
     if (plan->dry) return FV_OK;
+    FV_TRY(fv_shelter_overlapped(plan, variant));
     FV_TRY(variant->program ? run_whole(plan, variant)
-                            : fv_schedule_run(variant->schedule, segment->inputs, variant->results));
+                            : fv_runner_run(variant->runner, segment->inputs, variant->results));
     return *next ? feed_rest(plan, variant) : FV_OK;
 }
 
@@ -195,14 +177,14 @@ static fv_status take_inputs(fv_plan *plan) {
             *input = (fv_binding){.dtype = input->dtype, .shape = input->shape, .data = nothing};
         FV_REQUIRE(plan->dry || fv_binding_is_set(input), "input '%s' has no data", fv_tensor_name(tensor));
     }
-    return FV_OK;
+    return fv_shelter_fed_back(plan);
 }
 
 static fv_status run(fv_plan *plan, bool dry) {
     plan->dry = dry;
     plan->runs++;
-    plan->trail.count = plan->blocks_used = 0;
-    plan->staged = 0;
+    plan->trail.count = plan->results.used = plan->shelters.used = 0;
+    plan->staged = plan->results.bytes = 0;
     plan->engine.done = 0;
     if (plan->engine.options.progress) plan->engine.told_at = fv_now_ms();
     for (size_t i = 0; i < plan->root.graph->outputs.count; i++) plan->outputs[i].result.dtype = FV_NO_DTYPE;
@@ -214,11 +196,23 @@ static fv_status run(fv_plan *plan, bool dry) {
     return status ? status : trimmed;
 }
 
-fv_status fv_plan_prepare(fv_plan *plan) { return run(plan, true); }
-fv_status fv_plan_enqueue(fv_plan *plan) { return run(plan, false); }
-fv_status fv_plan_wait(fv_plan *plan) { return fv_engine_wait(&plan->engine); }
+fv_status fv_plan_prepare(fv_plan *plan) {
+    FV_TRY(fv_plan_enter(plan));
+    return fv_plan_leave(plan, run(plan, true));
+}
+
+fv_status fv_plan_enqueue(fv_plan *plan) {
+    FV_TRY(fv_plan_enter(plan));
+    return fv_plan_leave(plan, run(plan, false));
+}
+
+fv_status fv_plan_wait(fv_plan *plan) {
+    FV_TRY(fv_plan_enter(plan));
+    return fv_plan_leave(plan, fv_engine_wait(&plan->engine));
+}
 
 fv_status fv_plan_run(fv_plan *plan) {
-    FV_TRY(fv_plan_enqueue(plan));
-    return fv_plan_wait(plan);
+    FV_TRY(fv_plan_enter(plan));
+    const fv_status status = run(plan, false);
+    return fv_plan_leave(plan, status ? status : fv_engine_wait(&plan->engine));
 }

@@ -22,7 +22,7 @@ fv_status fv_graph_create_tiled(const fv_graph *graph, const fv_options *options
     FV_TRY(fv_compile(graph, options, &plan));
     fv_status status = fix_shapes(&plan->engine, plan->root.graph);
     if (!status) {
-        status = fv_schedule_create(&plan->engine, plan->root.graph, 0, &schedule);
+        status = fv_schedule_create(&plan->engine, plan->root.graph, FV_TO_EXPORT, 0, &schedule);
         plan->root.graph = NULL;
     }
     if (!status) status = fv_schedule_export(schedule, tiled);

@@ -1,99 +1,137 @@
 /* Single tiles of a prepared plan, on memory that the caller keeps. */
 #include "runtime/internal.h"
-#include "tiling/merge.h"
+#include "schedule/merge.h"
 
 #include <fovea/tiles.h>
 #include <inttypes.h>
 
 #define UNBOUNDED_BYTES ((uint64_t)1 << 60)
 
-static fv_status find_schedule(const fv_plan *plan, fv_schedule **schedule) {
-    FV_REQUIRE(plan->trail.count, "the plan has not been prepared");
+static fv_status find_runner(const fv_plan *plan, fv_runner **runner) {
+    FV_REQUIRE(plan->trail.count && plan->use == FV_TO_SHARE, "the plan has not been prepared for single tiles");
     const fv_variant *variant = plan->trail.items[0];
     if (variant->rest.graph)
         return fv_fail(FV_ERROR_UNSUPPORTED, "tiles cannot run on their own where shapes depend on values");
-    FV_REQUIRE(variant->schedule, "the plan is not tiled");
-    *schedule = variant->schedule;
+    FV_REQUIRE(variant->runner, "the plan is not tiled");
+    *runner = variant->runner;
     return FV_OK;
 }
 
 fv_status fv_plan_prepare_tiles(fv_plan *plan) {
-    fv_schedule *schedule = NULL;
+    fv_runner *runner = NULL;
     FV_REQUIRE(!plan->runs, "the plan has been prepared or run already");
     plan->engine.host_limit = UNBOUNDED_BYTES;
-    VECTOR_EACH (device, &plan->engine.devices) (*device)->limits.flops = 0;
+    plan->use = FV_TO_SHARE;
     FV_TRY(fv_plan_prepare(plan));
-    return find_schedule(plan, &schedule);
+    return find_runner(plan, &runner);
 }
 
-static fv_status find_tile(const fv_plan *plan, int64_t stage, int64_t tile, fv_pass **pass, fv_region *box) {
-    fv_schedule *schedule = NULL;
-    FV_TRY(find_schedule(plan, &schedule));
-    FV_REQUIRE((size_t)stage < schedule->passes.count, "the plan has no stage %" PRId64, stage);
-    *pass = &schedule->passes.items[stage];
-    const fv_stage *grid = (*pass)->stage;
-    FV_REQUIRE(tile >= 0 && tile < fv_tile_count(grid), "stage %" PRId64 " has no tile %" PRId64, stage, tile);
-    int64_t index[FV_MAX_RANK] = {0};
-    for (int64_t axis = grid->domain.rank; axis-- > 0; tile /= fv_tiles_on(grid, axis))
-        index[axis] = tile % fv_tiles_on(grid, axis);
-    *box = fv_tile_box(grid, index);
+typedef struct single_tile {
+    fv_runner *runner;
+    fv_sweep *sweep;
+    int64_t index[FV_MAX_RANK];
+} single_tile;
+
+static fv_status enter_tile(const fv_plan *plan, int64_t stage, int64_t number, single_tile *t) {
+    FV_TRY(find_runner(plan, &t->runner));
+    FV_REQUIRE((size_t)stage < t->runner->schedule->passes.count, "the plan has no stage %" PRId64, stage);
+    t->sweep = &t->runner->schedule->passes.items[stage].sweep;
+    const fv_stage *grid = t->sweep->stage;
+    FV_REQUIRE(number >= 0 && number < fv_strip_count(grid), "stage %" PRId64 " has no tile %" PRId64, stage, number);
+    for (int64_t axis = grid->strip.rank; axis-- > 0; number /= fv_strips_on(grid, axis))
+        t->index[axis] = number % fv_strips_on(grid, axis);
+    fv_enter_strip(t->sweep, t->index);
     return FV_OK;
 }
 
-static fv_part read_part(const fv_tiler *tiler, const fv_tensor *source) {
-    const char *name = fv_node_is(source->node, "Input") ? fv_tensor_name(source) : NULL;
-    return (fv_part){.tensor = source->id, .name = name, .dtype = source->dtype, .box = tiler->wanted[source->id]};
+static bool reads_store(const fv_task *task, const fv_intake *intake) {
+    return !intake->line && !fv_region_empty(&task->wanted) && !fv_region_empty(&intake->edge->needed);
 }
 
-static fv_part written_part(const fv_stage *stage, const fv_tensor *result, const fv_region *tile) {
-    fv_part part = {.tensor = result->id,
-                    .dtype = result->dtype,
-                    .box = fv_result_box(stage, result, tile),
+/* Gives each store that the tile reads the box that it reads. */
+static void bound_stores(const single_tile *t) {
+    VECTOR_EACH (task, &t->sweep->tasks)
+        VECTOR_EACH (intake, &task->intakes)
+            t->runner->stores[intake->edge->tensor->id] = (fv_store){.box = fv_region_none(NULL)};
+    VECTOR_EACH (task, &t->sweep->tasks)
+        VECTOR_EACH (intake, &task->intakes)
+            if (reads_store(task, intake))
+                fv_region_include(&t->runner->stores[intake->edge->tensor->id].box, &intake->edge->needed);
+}
+
+typedef void (*part_visitor)(const single_tile *t, const fv_part *part, int number, void *user);
+
+static fv_part written_part(const fv_task *sink, const fv_line *line) {
+    fv_part part = {.tensor = line->tensor->id,
+                    .dtype = line->tensor->dtype,
+                    .box = line->box,
                     .written = true,
-                    .merge = fv_stage_root(stage)->merge,
-                    .weight = fv_merged_fraction(stage, tile)};
-    VECTOR_EACH (output, &result->node->graph->outputs)
-        if (output->tensor == result) part.name = output->name;
+                    .merge = sink->group->merge,
+                    .weight = fv_merged_fraction(sink->group, &sink->wanted)};
+    VECTOR_EACH (output, &sink->group->root->graph->outputs)
+        if (output->tensor == line->tensor) part.name = output->name;
     return part;
 }
 
+/* Returns their number. */
+static int visit_parts(const single_tile *t, part_visitor visit, void *user) {
+    const fv_task *sink = fv_leading_task(t->sweep);
+    int count = 0;
+    bound_stores(t);
+    VECTOR_EACH (task, &t->sweep->tasks) {
+        VECTOR_EACH (intake, &task->intakes) {
+            const fv_tensor *source = intake->edge->tensor;
+            fv_store *store = &t->runner->stores[source->id];
+            if (!reads_store(task, intake) || store->binding.dtype) continue;
+            store->binding.dtype = source->dtype;
+            const char *name = intake->edge->maker ? NULL : fv_tensor_name(source);
+            visit(t, &(fv_part){.tensor = source->id, .name = name, .dtype = source->dtype, .box = store->box}, count++,
+                  user);
+        }
+    }
+    VECTOR_EACH (line, &sink->lines) {
+        const fv_part part = written_part(sink, line);
+        visit(t, &part, count++, user);
+    }
+    return count;
+}
+
+typedef struct part_list {
+    fv_part *parts;
+    int capacity;
+} part_list;
+
+static void list_part(const single_tile *t, const fv_part *part, int number, void *user) {
+    (void)t;
+    const part_list *list = user;
+    if (number < list->capacity) list->parts[number] = *part;
+}
+
 fv_status fv_plan_tile_parts(fv_plan *plan, int64_t stage, int64_t tile, int capacity, fv_part parts[], int *count) {
-    fv_pass *pass = NULL;
-    fv_region box;
+    single_tile t = {0};
     *count = 0;
-    FV_TRY(find_tile(plan, stage, tile, &pass, &box));
-    const fv_share *root = fv_stage_root(pass->stage);
-    fv_walk_tile(pass->tiler, pass->stage, &box);
-    VECTOR_EACH (source, &pass->stage->sources)
-        if (!fv_region_empty(&pass->tiler->wanted[(*source)->id]) && (*count)++ < capacity)
-            parts[*count - 1] = read_part(pass->tiler, *source);
-    VECTOR_EACH (result, &root->node->outputs)
-        if (fv_is_tile_result(root, *result) && (*count)++ < capacity)
-            parts[*count - 1] = written_part(pass->stage, *result, &box);
+    FV_TRY(enter_tile(plan, stage, tile, &t));
+    *count = visit_parts(&t, list_part, &(part_list){parts, capacity});
     return FV_OK;
 }
 
-/* The program works on the caller's arrays. Only feeds that belong to a node take room, before the program's arena. */
+static void bind_part(const single_tile *t, const fv_part *part, int number, void *data) {
+    t->runner->stores[part->tensor] =
+        (fv_store){{.dtype = part->dtype, .data = ((void *const *)data)[number]}, part->box};
+}
+
+static fv_status run_tile(fv_plan *plan, int64_t stage, int64_t number, void *const data[]) {
+    single_tile t = {0};
+    FV_TRY(enter_tile(plan, stage, number, &t));
+    visit_parts(&t, bind_part, (void *)data);
+    const fv_status status = fv_runner_run_strip(t.runner, stage, t.index);
+    if (status) fv_engine_wait(&plan->engine); /* so that the caller's memory is free again */
+    return status;
+}
+
 fv_status fv_plan_run_tile(fv_plan *plan, int64_t stage, int64_t tile, void *const data[]) {
-    fv_engine *engine = &plan->engine;
-    const fv_tile_kind *kind = NULL;
-    fv_pass *pass = NULL;
-    fv_region box;
-    FV_TRY(find_tile(plan, stage, tile, &pass, &box));
-    FV_TRY(fv_pass_find_kind(pass, &box, &kind));
-    FV_TRY(fv_arena_reserve(engine, &engine->host, pass->buffer_bytes + pass->arena_bytes));
-    fv_memory *endpoint = kind->program->endpoints;
-    char *room = fv_arena_memory(&engine->host, 0, 0).buffer;
-    VECTOR_EACH (feed, &kind->feeds) {
-        endpoint++->buffer = feed->share ? room : *data++;
-        if (!feed->share) continue;
-        fv_fill_feed(feed, room);
-        room += fv_align(feed->bytes, FV_ALIGNMENT);
-    }
-    for (size_t i = 0; i < kind->program->graphs.items[0]->outputs.count; i++) endpoint++->buffer = *data++;
-    const fv_status status = fv_program_run(kind->program, pass->buffer_bytes);
-    const fv_status waited = fv_engine_wait(engine);
-    return status ? status : waited;
+    FV_TRY(fv_plan_enter(plan));
+    return fv_plan_leave(plan, run_tile(plan, stage, tile, data));
 }
 
 static void point_at_tile(fv_partial *part, const fv_array *partials, int64_t tile) {

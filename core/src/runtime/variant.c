@@ -50,7 +50,7 @@ fv_status fv_specialise(fv_engine *engine, fv_graph *graph) {
     return fv_fail(FV_ERROR_UNSUPPORTED, "more than %d branches depend on one another", MOST_ROUNDS);
 }
 
-static fv_status declare_inputs(fv_graph *graph, const fv_binding inputs[]) {
+fv_status fv_declare_inputs(fv_graph *graph, const fv_binding inputs[]) {
     for (size_t i = 0; i < graph->inputs.count; i++) {
         fv_tensor *input = graph->inputs.items[i];
         FV_TRY(fv_tensor_declare(input, inputs[i].dtype, &inputs[i].shape));
@@ -102,7 +102,7 @@ static fv_status list_waiting(fv_graph *graph, fv_node_list *waiting) {
 }
 
 static size_t feed_of(const fv_graph *graph, const fv_tensor *tensor) {
-    for (size_t i = 0; fv_node_is(tensor->node, "Input"); i++)
+    for (size_t i = 0; fv_node_has(tensor->node, FV_OP_INPUT); i++)
         if (graph->inputs.items[i] == tensor) return i;
     return graph->inputs.count + graph->outputs.count;
 }
@@ -166,104 +166,125 @@ static uint64_t staged_bytes(const fv_plan *plan, const fv_variant *variant, boo
     for (size_t i = tiled ? inputs : 0; i < inputs + variant->result_count; i++) {
         const fv_binding binding = endpoint_binding(plan, variant, i);
         const bool streamed = binding.stream || (plan->dry && (i < inputs || variant->destinations[i - inputs] >= 0));
-        if (!binding.data && !binding.buffer && !(tiled && streamed)) bytes += fv_binding_bytes(&binding);
+        if (!binding.data && !binding.buffer && !(tiled && streamed))
+            bytes += fv_align(fv_binding_bytes(&binding), FV_ALIGNMENT);
     }
     return bytes;
 }
 
-/* Takes the graph. */
-static fv_status create_program(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
-    const size_t count = (*graph)->inputs.count + (*graph)->outputs.count;
+static bool has_dynamic_nodes(const fv_graph *graph) {
+    FV_EACH_NODE (node, graph)
+        if (fv_node_has(node, FV_OP_DYNAMIC)) return true;
+    return false;
+}
+
+/* The whole run is the schedule with one band: a single program on the caller's own arrays. */
+static fv_status create_program(fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
+    fv_engine *engine = &plan->engine;
+    const size_t count = graph->inputs.count + graph->outputs.count;
+    fv_graph *lowered = NULL;
     fv_device **homes = NULL;
     FV_TRY(fv_new(homes, count));
     for (size_t i = 0; i < count; i++)
-        homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(&plan->engine) : &plan->engine.host;
-    const fv_status status = fv_program_create(&plan->engine, *graph, homes, &variant->program);
-    *graph = NULL;
+        homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(engine) : &engine->host;
+    fv_effort_begin(graph, FV_PLANNING);
+    fv_status status = fv_graph_clone_unlisted(graph, &lowered);
+    if (!status && !has_dynamic_nodes(graph)) status = fv_lower_parts(engine, lowered);
+    if (status) fv_graph_destroy(lowered);
+    if (!status) status = fv_program_create(engine, lowered, homes, fv_scratch_limit(engine), &variant->program);
     free(homes);
-    return status;
+    return fv_effort_end(status);
 }
 
-static bool is_tileable(const fv_graph *graph) {
-    FV_EACH_NODE (node, graph)
-        if (fv_node_has(node, FV_OP_DYNAMIC)) return false;
-    return graph->outputs.count;
-}
-
-/* Takes the graph, and leaves the variant without a program if that does not fit. */
-static fv_status try_whole(fv_plan *plan, fv_variant *variant, fv_graph **graph, bool tileable) {
+/* Leaves the variant without a program if that does not fit. */
+static fv_status try_whole(fv_plan *plan, fv_variant *variant, const fv_graph *graph, bool tileable) {
     const fv_engine *engine = &plan->engine;
     variant->staged = staged_bytes(plan, variant, false);
     FV_TRY(create_program(plan, variant, graph));
     const uint64_t needed = plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host);
-    if (needed <= engine->host_limit && fv_program_device_pressure(variant->program) <= 1) return FV_OK;
+    if (needed <= engine->host_limit && fv_program_device_pressure(variant->program) <= 1)
+        return fv_program_load(variant->program);
     fv_program_destroy(variant->program);
     variant->program = NULL;
     if (tileable) return FV_OK;
     return fv_fail(FV_ERROR_MEMORY,
                    "the memory budget is too small: shapes that depend on values need at least %" PRIu64 " bytes",
-                   needed);
+                   needed * engine->host_parts);
 }
 
 /* Takes the graph. */
-static fv_status tile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+static fv_status schedule(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
     const fv_shape *most = &plan->engine.options.tile, *first = &variant->results->shape;
     FV_REQUIRE(variant->destinations[0] != 0 || most->rank <= first->rank,
                "tile %s has more axes than the first output, %s", fv_shape_text(most).text, fv_shape_text(first).text);
     fv_graph *taken = *graph;
+    fv_schedule *made = NULL;
     *graph = NULL;
     variant->staged = staged_bytes(plan, variant, true);
-    return fv_schedule_create(&plan->engine, taken, plan->staged + variant->staged, &variant->schedule);
+    FV_TRY(fv_schedule_create(&plan->engine, taken, plan->use, plan->staged + variant->staged, &made));
+    return fv_runner_create(made, &variant->runner);
 }
 
 static bool calls_for_tiles(const fv_plan *plan, const fv_variant *variant, const fv_graph *graph) {
     const fv_engine *engine = &plan->engine;
     if (engine->options.tile.rank || (plan->selected != FV_NOT_AN_OUTPUT && !variant->rest.graph)) return true;
     const uint64_t largest = fv_graph_largest_tensor(graph);
-    /* Fusion can spare the largest tensor, but seldom by this much. */
-    return largest > fv_tensor_limit(engine) || largest / 2 > engine->host_limit;
+    /* Lowering can spare or narrow the largest tensor, but seldom by this much. */
+    return largest > fv_tensor_limit(engine) || largest / 4 > engine->host_limit;
 }
 
-/* Sets `*graph` to NULL if it takes it. */
-static fv_status compile(fv_plan *plan, fv_variant *variant, bool too_large, fv_graph **graph) {
+/* Gives the part of the segment's graph that can run now, at the shapes of its inputs. */
+static fv_status specialise(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
     FV_TRY(fv_graph_clone_unlisted(variant->segment->graph, graph));
-    FV_TRY(declare_inputs(*graph, variant->segment->inputs));
+    FV_TRY(fv_declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
     FV_TRY(fv_specialise(&plan->engine, *graph));
     FV_TRY(split(variant, *graph));
     if (plan->selected != FV_NOT_AN_OUTPUT && variant->result_count) FV_TRY(cut_selection(plan, *graph));
-    FV_TRY(describe_results(plan, variant, *graph));
-    variant->arithmetic = fv_graph_arithmetic(*graph);
-    const bool tileable = is_tileable(*graph);
-    if (tileable && (too_large || calls_for_tiles(plan, variant, *graph))) return tile(plan, variant, graph);
-    return try_whole(plan, variant, graph, tileable);
+    return describe_results(plan, variant, *graph);
 }
 
-static fv_status attempt(fv_plan *plan, const fv_segment *segment, bool too_large, fv_variant **variant) {
+/* Sets `*graph` to NULL if it takes it. */
+static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+    fv_effort_begin(variant->segment->graph, FV_PLANNING);
+    FV_TRY(fv_effort_end(specialise(plan, variant, graph)));
+    const bool tileable = (*graph)->outputs.count && !has_dynamic_nodes(*graph);
+    variant->arithmetic = fv_graph_arithmetic(*graph);
+    if (!tileable || !calls_for_tiles(plan, variant, *graph)) FV_TRY(try_whole(plan, variant, *graph, tileable));
+    return variant->program ? FV_OK : schedule(plan, variant, graph);
+}
+
+fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
     fv_graph *graph = NULL;
     FV_TRY(fv_new(*variant, 1));
     (*variant)->segment = segment;
-    fv_effort_begin(segment->graph, FV_PLANNING);
-    const fv_status status = fv_effort_end(compile(plan, *variant, too_large, &graph));
+    const fv_status status = compile(plan, *variant, &graph);
     fv_graph_destroy(graph);
-    if (status || !((*variant)->program || (*variant)->schedule)) {
+    if (status) {
         fv_variant_destroy(*variant);
         *variant = NULL;
     }
     return status;
 }
 
-fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
-    FV_TRY(attempt(plan, segment, false, variant));
-    return *variant ? FV_OK : attempt(plan, segment, true, variant);
-}
-
 void fv_variant_destroy(fv_variant *variant) {
     fv_program_destroy(variant->program);
-    fv_schedule_destroy(variant->schedule);
+    fv_runner_destroy(variant->runner);
     fv_segment_free(&variant->rest);
     free(variant->results);
     free(variant->destinations);
     free(variant->feeds);
     free(variant);
+}
+
+fv_tally fv_variant_tally(const fv_variant *variant) {
+    const fv_program *program = variant->program;
+    if (!program) return variant->runner->schedule->tally;
+    return (fv_tally){.stages = 1,
+                      .tiles = 1,
+                      .transfers = program->transfers,
+                      .host_bytes = fv_program_bytes(program, &program->engine->host),
+                      .device_bytes = fv_program_device_bytes(program),
+                      .arithmetic = variant->arithmetic,
+                      .whole_arithmetic = variant->arithmetic};
 }

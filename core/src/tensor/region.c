@@ -70,6 +70,35 @@ fv_region fv_region_within(const fv_region *inner, const fv_region *outer) {
     return region;
 }
 
+fv_region fv_region_common(const fv_region *a, const fv_region *b) {
+    fv_region region = *a;
+    for (int64_t axis = 0; axis < region.rank; axis++)
+        region.spans[axis] = (fv_span){fv_max(a->spans[axis].begin, b->spans[axis].begin),
+                                       fv_min(a->spans[axis].end, b->spans[axis].end)};
+    return region;
+}
+
+bool fv_region_holds(const fv_region *outer, const fv_region *inner) {
+    for (int64_t axis = 0; axis < inner->rank; axis++)
+        if (inner->spans[axis].begin < outer->spans[axis].begin || inner->spans[axis].end > outer->spans[axis].end)
+            return false;
+    return true;
+}
+
+bool fv_region_is_run(const fv_region *inner, const fv_region *outer) {
+    int64_t axis = inner->rank - 1;
+    while (axis > 0 && fv_span_length(inner->spans[axis]) == fv_span_length(outer->spans[axis])) axis--;
+    while (axis > 0 && fv_span_length(inner->spans[axis - 1]) == 1) axis--;
+    return axis <= 0;
+}
+
+int64_t fv_region_offset(const fv_region *inner, const fv_region *outer) {
+    int64_t offset = 0;
+    for (int64_t axis = 0; axis < inner->rank; axis++)
+        offset = offset * fv_span_length(outer->spans[axis]) + inner->spans[axis].begin - outer->spans[axis].begin;
+    return offset;
+}
+
 fv_status fv_region_check(const fv_region *region, const fv_shape *shape) {
     FV_REQUIRE(region, "the region is missing");
     FV_REQUIRE(region->rank == shape->rank, "the region has rank %" PRId64 ", but shape %s has rank %" PRId64,
@@ -99,27 +128,38 @@ fv_text fv_region_text(const fv_region *region) {
     return result;
 }
 
-fv_status fv_region_visit(const fv_shape *shape, const fv_region *box, fv_run_visitor visit, void *user) {
+fv_status fv_region_visit_pair(const fv_region *from, const fv_region *to, const fv_region *box, fv_run_visitor visit,
+                               void *user) {
     if (fv_region_empty(box)) return FV_OK;
-    int64_t strides[FV_MAX_RANK], index[FV_MAX_RANK] = {0}, offset = 0, run = 1, outer = shape->rank;
-    for (int64_t axis = shape->rank - 1, stride = 1; axis >= 0; stride *= shape->dims[axis--]) {
-        strides[axis] = stride;
-        offset += box->spans[axis].begin * stride;
-        if (outer == axis + 1 && run == stride) { /* all inner axes are whole, so this one extends the run */
+    int64_t steps[2][FV_MAX_RANK], index[FV_MAX_RANK] = {0}, run = 1, outer = box->rank;
+    int64_t source = fv_region_offset(box, from), target = fv_region_offset(box, to);
+    for (int64_t axis = box->rank - 1, first = 1, second = 1; axis >= 0; axis--) {
+        steps[0][axis] = first;
+        steps[1][axis] = second;
+        if (outer == axis + 1 && run == first && run == second) { /* all inner axes are whole: this extends the run */
             run *= fv_span_length(box->spans[axis]);
             outer = axis;
         }
+        first *= fv_span_length(from->spans[axis]);
+        second *= fv_span_length(to->spans[axis]);
     }
-    for (int64_t dense = 0;; dense += run) {
-        FV_TRY(visit(user, offset, dense, run));
+    for (;;) {
+        FV_TRY(visit(user, source, target, run));
         int64_t axis = outer - 1;
         for (; axis >= 0 && ++index[axis] == fv_span_length(box->spans[axis]); axis--) {
-            offset -= (index[axis] - 1) * strides[axis];
+            source -= (index[axis] - 1) * steps[0][axis];
+            target -= (index[axis] - 1) * steps[1][axis];
             index[axis] = 0;
         }
         if (axis < 0) return FV_OK;
-        offset += strides[axis];
+        source += steps[0][axis];
+        target += steps[1][axis];
     }
+}
+
+fv_status fv_region_visit(const fv_shape *shape, const fv_region *box, fv_run_visitor visit, void *user) {
+    const fv_region whole = fv_region_whole(shape);
+    return fv_region_visit_pair(&whole, box, box, visit, user);
 }
 
 typedef struct region_copy {

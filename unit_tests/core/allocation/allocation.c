@@ -27,7 +27,8 @@ static fv_status run_on(fv_plan *plan, int64_t height, int64_t width) {
 }
 
 Test(allocation, a_warm_run_makes_none) {
-    const fv_options *const options[] = {NULL, FV_OPTIONS(FV_TILE(7, 7))};
+    const fv_options *const options[] = {NULL, FV_OPTIONS(FV_TILE(7, 7)), FV_OPTIONS(.flags = FV_PROFILE),
+                                         FV_OPTIONS(.memory = 18 << 10)};
     for (size_t i = 0; i < FV_COUNT(options); i++) {
         fv_plan *plan = NULL;
         assert_ok(fv_compile(g, options[i], &plan));
@@ -37,6 +38,7 @@ Test(allocation, a_warm_run_makes_none) {
         const fv_status status = run_on(plan, 40, 12);
         const long after = allocations;
         cr_assert(!status && warm > cold && after == warm, "%ld allocations", after - warm);
+        cr_assert(i + 1 < FV_COUNT(options) || fv_plan_report(plan)->disk_bytes);
         fv_plan_destroy(plan);
     }
 }

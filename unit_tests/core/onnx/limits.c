@@ -281,7 +281,7 @@ Test(limits, tiles) {
     assert_refused(try_planning(create_on_signal("Relu", NULL, 1LL << 40, 0), small), "over 1048576 in a row");
     assert_refused(try_planning(create_on_signal("Relu", NULL, 1LL << 40, 0), tight), "too small");
     /* Each tile is another cut of the whole line. */
-    assert_refused(try_planning(create_on_signal("Hardmax", NULL, 1 << 16, 0), small), "million steps");
+    assert_refused(try_planning(create_on_signal("Hardmax", NULL, 1 << 16, 0), small), "over 16384 shapes");
     const fv_resize_attrs *smooth = FV_ATTRS(resize, .mode = FV_LINEAR, .antialias = 1);
     assert_refused(try_planning(create_on_signal("Resize", smooth, 1 << 20, 0x1p-16F), small), "in tiles is 8192");
 

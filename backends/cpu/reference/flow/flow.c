@@ -4,7 +4,8 @@
 #include <fovea/ops/flow.h>
 #include <stdlib.h>
 
-/* A value that outlives a run of the body. Its memory is kept for the next run of the node. */
+/* A value that outlives a run of the body. A carried one lies in the node's output; the memory of the others is kept
+ * for the next run of the node. */
 typedef struct held_value {
     fv_array array;
     size_t bytes, capacity; /* a stacked output holds `bytes` for each step */
@@ -61,7 +62,7 @@ static void release(void *context, void *state) {
     repetition *job = state;
     if (!job) return;
     fv_plan_destroy(job->plan);
-    for (int i = 0; i < job->carried + job->stacked + job->scanned; i++) free(job->values[i].array.data);
+    for (int i = job->carried; i < job->carried + job->stacked + job->scanned; i++) free(job->values[i].array.data);
 }
 
 /* ---- Steps ---- */
@@ -89,6 +90,14 @@ static fv_status hold(held_value *value, const fv_array *array, int64_t slot) {
     return FV_OK;
 }
 
+static fv_status carry(const fv_call *call, int index, held_value *value, const fv_array *array) {
+    value->array = *array;
+    FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &value->bytes));
+    FV_TRY(fv_call_allocate_output(call, index, array->dtype, &array->shape, &value->array.data));
+    if (value->bytes) memcpy(value->array.data, array->data, value->bytes);
+    return FV_OK;
+}
+
 static fv_status bind_input(const repetition *job, int index, const fv_array *array) {
     return fv_plan_bind_input(job->plan, fv_tensor_name(fv_graph_input(job->body, index)),
                               FV_DATA(.dtype = array->dtype, .shape = &array->shape, .data = array->data));
@@ -102,14 +111,18 @@ static fv_status start(const fv_call *call, repetition *job) {
     const fv_node *node = fv_call_node(call);
     for (int i = job->leading; i < fv_node_input_count(node); i++) {
         const fv_array *input = FV_ARRAY(fv_input_dtype(node, i), fv_input_shape(node, i), fv_call_input(call, i));
-        if (i - job->leading < job->carried) FV_TRY(hold(&job->values[i - job->leading], input, 0));
+        if (i - job->leading < job->carried)
+            FV_TRY(carry(call, i - job->leading, &job->values[i - job->leading], input));
         FV_TRY(bind_input(job, i, input));
     }
     return FV_OK;
 }
 
-static fv_status run_step(repetition *job, int64_t step) {
-    FV_TRY(fv_plan_run(job->plan));
+static fv_status run_step(const fv_call *call, repetition *job, int64_t step) {
+    const fv_status status = fv_plan_run(job->plan);
+    if (status == FV_ERROR_MEMORY && fv_call_options(call)->arena)
+        return fv_fail(status, "in its body, which has half of the budget: %s", fv_last_error());
+    FV_TRY(status);
     for (int i = 0; i < job->carried + job->stacked; i++) {
         held_value *value = &job->values[i];
         const bool carried = i < job->carried;
@@ -120,7 +133,7 @@ static fv_status run_step(repetition *job, int64_t step) {
         FV_REQUIRE(carried || !step || fv_shape_equal(&output.shape, &value->array.shape),
                    "output %d cannot stack steps of %s and %s", i, fv_shape_text(&value->array.shape).text,
                    fv_shape_text(&output.shape).text);
-        FV_TRY(hold(value, &output, carried ? 0 : step));
+        FV_TRY(carried ? carry(call, i, value, &output) : hold(value, &output, step));
     }
     for (int i = 0; i < job->carried; i++) FV_TRY(bind_input(job, job->leading + i, &job->values[i].array));
     return FV_OK;
@@ -136,13 +149,6 @@ static fv_region slice_at(const fv_shape *whole, int64_t axis, int64_t step, boo
 }
 
 /* ---- Results ---- */
-
-static fv_status output_carried(const fv_call *call, int index, const held_value *value) {
-    void *output = NULL;
-    FV_TRY(fv_call_allocate_output(call, index, value->array.dtype, &value->array.shape, &output));
-    if (output && value->bytes) memcpy(output, value->array.data, value->bytes);
-    return FV_OK;
-}
 
 static fv_status output_stacked(const fv_call *call, int index, const held_value *value, int64_t steps, int64_t axis,
                                 bool backwards) {
@@ -177,7 +183,6 @@ static fv_status predict_slices(const fv_call *call, repetition *job) {
 static fv_status finish(const fv_call *call, repetition *job, int64_t steps, const fv_ints *axes,
                         const fv_ints *directions) {
     if (!steps && job->stacked) FV_TRY(predict_slices(call, job));
-    for (int i = 0; i < job->carried; i++) FV_TRY(output_carried(call, i, &job->values[i]));
     for (int i = 0, index = job->carried; i < job->stacked; i++, index++)
         FV_TRY(output_stacked(call, index, &job->values[index], steps, entry(axes, i), entry(directions, i)));
     return FV_OK;
@@ -198,7 +203,7 @@ static fv_status loop(const fv_call *call) {
     FV_TRY(bind_input(job, CONDITION,
                       FV_ARRAY(FV_BOOL, conditional ? fv_input_shape(node, CONDITION) : FV_SCALAR, &condition)));
     for (; step < most && condition; step++) {
-        FV_TRY(run_step(job, step));
+        FV_TRY(run_step(call, job, step));
         fv_array more;
         FV_TRY(result(job, 0, &more));
         FV_REQUIRE(more.dtype == FV_BOOL && fv_shape_count(&more.shape) == 1, "the body's condition is not one bool");
@@ -241,7 +246,7 @@ static fv_status scan(const fv_call *call) {
     for (int i = 0; i < job->scanned; i++) FV_TRY(bind_slice(call, job, i));
     for (int64_t step = 0; step < steps; step++) {
         for (int i = 0; i < job->scanned; i++) read_slice(call, job, i, step);
-        FV_TRY(run_step(job, step));
+        FV_TRY(run_step(call, job, step));
     }
     return finish(call, job, steps, &attrs->scan_output_axes, &attrs->scan_output_directions);
 }

@@ -1,3 +1,4 @@
 /* The families of this folder, a line each. */
+FAMILY(fused_copy)
 FAMILY(fused_products)
 FAMILY(fused_windows)

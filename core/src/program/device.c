@@ -1,0 +1,270 @@
+/* Opens the devices that options name, and knows their limits. */
+#include "base/error.h"
+#include "options/options.h"
+#include "platform/machine.h"
+#include "program/engine.h"
+#include "registrar/registrar.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MOST_THREADS = 4096, POLL_MS = 50, SCRATCH_SHARE = 8 };
+
+static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a) ? b : a; }
+
+static fv_status check_options(fv_options *options) {
+    FV_REQUIRE(options->threads >= 0 && options->threads <= MOST_THREADS, "%d threads is not between 0 and %d",
+               options->threads, MOST_THREADS);
+    FV_REQUIRE(options->precision == FV_FP32 || options->precision == FV_FP16, "the precision is not fp32 or fp16");
+    FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL)), "the options have an unknown flag");
+    FV_REQUIRE(options->tile.rank >= 0 && options->tile.rank <= FV_MAX_RANK, "a tile has 0 to %d axes", FV_MAX_RANK);
+    for (int64_t axis = 0; axis < options->tile.rank; axis++)
+        FV_REQUIRE(options->tile.dims[axis] > 0, "tile %s has an extent below 1", fv_shape_text(&options->tile).text);
+    FV_REQUIRE(!options->arena == !options->arena_size, "the caller's arena needs both an address and a size");
+    FV_REQUIRE((uintptr_t)options->arena % FV_ALIGNMENT == 0, "the arena is not aligned to %d bytes", FV_ALIGNMENT);
+    options->memory = lesser_limit(options->memory, options->arena_size);
+    return FV_OK;
+}
+
+static bool poll_outer(void *engine, double done) {
+    (void)done;
+    return !fv_engine_poll(engine);
+}
+
+static bool awaits_rewrite(void *listed, const fv_node *node) {
+    VECTOR_EACH (device, (fv_device_list *)listed) {
+        const fv_backend *backend = (*device)->backend;
+        const bool seen = backend->lowering ? node->graph->lowered : node->graph->rewritten;
+        if (!seen && backend->folds_late && backend->folds_late(node)) return true;
+    }
+    return false;
+}
+
+/* Subgraphs run one at a time, so they share one arena, which is half of the host's budget. On a device each has a
+ * context, and so a part, of its own. */
+static fv_status divide_budgets(fv_engine *engine, int subgraphs) {
+    const fv_options *options = &engine->options;
+    const uint64_t device = lesser_limit(options->memory, options->device_memory);
+    engine->host_parts = subgraphs && options->memory ? 2 : 1;
+    engine->device_parts = 1 + (uint64_t)subgraphs;
+    engine->host_limit = options->memory ? options->memory / engine->host_parts : fv_machine_memory() / 4 * 3;
+    engine->device_limit = device ? (uint64_t)fv_max((int64_t)(device / engine->device_parts), 1) : 0;
+    engine->nested =
+        *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
+                    .flags = options->flags & FV_NO_SPILL, .spill_folder = options->spill_folder,
+                    .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
+                    .device_memory = engine->device_limit);
+    if (!subgraphs) return FV_OK;
+    if (!options->memory) {
+        engine->host_limit /= engine->device_parts;
+        engine->nested.memory = engine->host_limit;
+        return FV_OK;
+    }
+    const uint64_t half = (uint64_t)fv_max((int64_t)(engine->host_limit / FV_ALIGNMENT), 1) * FV_ALIGNMENT;
+    if (!options->arena || options->arena_size < 2 * half) FV_TRY(fv_allocate(half, &engine->nested_arena));
+    engine->nested.arena = engine->nested_arena ? engine->nested_arena : (char *)options->arena + half;
+    engine->nested.arena_size = engine->host_limit = half;
+    return FV_OK;
+}
+
+fv_status fv_engine_open(fv_engine *engine, const fv_options *options, int subgraphs) {
+    fv_options given = {.struct_size = sizeof given};
+    FV_TRY(fv_copy_sized(&given, sizeof given, options, "the options"));
+    FV_TRY(check_options(&given));
+    engine->options = given;
+    engine->options.backend = strdup(given.backend ? given.backend : fv_backend_with(FV_BACKEND_DEFAULT));
+    engine->options.spill_folder = strdup(given.spill_folder ? given.spill_folder : ".");
+    if (!engine->options.backend || !engine->options.spill_folder) return fv_out_of_memory();
+    engine->folding = (fv_folding){.defers = awaits_rewrite, .user = &engine->listed};
+    engine->host = (fv_device){.home = &engine->host, .limits.alignment = FV_ALIGNMENT};
+    FV_TRY(divide_budgets(engine, subgraphs));
+    return fv_engine_find_devices(engine, engine->options.backend, &engine->listed);
+}
+
+/* Without a budget, a device that lives in the machine's memory gets half of what the host had. */
+static void share_machine(fv_engine *engine, fv_device_limits *limits) {
+    if (engine->options.memory || !(limits->flags & FV_DEVICE_IN_HOST_MEMORY)) return;
+    limits->capacity = lesser_limit(limits->capacity, engine->host_limit / 2);
+    engine->host_limit -= limits->capacity;
+}
+
+static fv_status start(fv_engine *engine, fv_device *device) {
+    const fv_options *options = &engine->options;
+    const fv_backend *backend = device->backend;
+    int count = 0;
+    FV_TRY(fv_backend_device_count(backend->name, &count));
+    if (device->index >= count)
+        return fv_fail(FV_ERROR_NOT_FOUND, "there is no device %d; it has %d", device->index, count);
+    if (!backend->open && options->precision != FV_FP32)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "it has no fp16 precision");
+    const fv_device_request *request = FV_SIZED(fv_device_request, .device = device->index, .threads = options->threads,
+                                                .precision = options->precision, .profile = options->flags & FV_PROFILE,
+                                                .memory = backend->allocate ? engine->device_limit : options->memory,
+                                                .host_memory = options->memory ? engine->host_limit : 0);
+    device->limits.struct_size = sizeof device->limits;
+    if (backend->open) FV_TRY(FV_CALL_OUT("opening it", backend->open(request, &device->limits, &device->context)));
+    if (backend->allocate) engine->process = getpid();
+    fv_device_limits *limits = &device->limits;
+    share_machine(engine, limits);
+    if (limits->host_overhead > engine->host_limit / 2) limits->host_overhead = engine->host_limit / 2;
+    engine->host_limit -= limits->host_overhead;
+    limits->alignment = limits->alignment > FV_ALIGNMENT ? limits->alignment : FV_ALIGNMENT;
+    if (limits->overhead > request->memory / 2) limits->overhead = request->memory / 2;
+    limits->largest_buffer -= limits->largest_buffer % limits->alignment;
+    limits->largest_tensor =
+        lesser_limit(limits->largest_tensor, lesser_limit(limits->largest_buffer, limits->capacity));
+    return FV_OK;
+}
+
+static fv_status open_device(fv_engine *engine, const fv_backend *backend, int index, fv_device **device) {
+    VECTOR_EACH (open, &engine->devices) {
+        *device = *open;
+        if ((*open)->backend == backend && (*open)->index == index) return FV_OK;
+    }
+    FV_TRY(vector_reserve(&engine->devices, engine->devices.count + 1));
+    FV_TRY(fv_new(*device, 1));
+    **device = (fv_device){.backend = backend, .index = index, .home = backend->allocate ? *device : &engine->host};
+    const fv_status status = start(engine, *device);
+    if (!status) {
+        engine->devices.items[engine->devices.count++] = *device;
+        (*device)->number = engine->devices.count;
+        return fv_open_copier(engine, *device);
+    }
+    free(*device);
+    return fv_fail(status, "backend '%s': %s", backend->name, fv_last_error());
+}
+
+static fv_status find_device(fv_engine *engine, char *entry, fv_device_list *list) {
+    const char *name = NULL;
+    const fv_backend *backend = NULL;
+    fv_device *device = NULL;
+    int index = 0;
+    FV_TRY(fv_parse_device(entry, &name, &index));
+    FV_TRY(fv_find_backend(name, &backend));
+    FV_TRY(open_device(engine, backend, index, &device));
+    return vector_push(list, device);
+}
+
+fv_status fv_engine_find_devices(fv_engine *engine, const char *names, fv_device_list *list) {
+    char *copy = NULL;
+    fv_status status = fv_set_string(&copy, names);
+    for (char *rest = copy; rest && !status;) status = find_device(engine, strsep(&rest, ","), list);
+    free(copy);
+    return status;
+}
+
+fv_status fv_engine_check_process(const fv_engine *engine) {
+    if (!engine->process || engine->process == getpid()) return FV_OK;
+    return fv_fail(FV_ERROR_DEVICE,
+                   "the plan's device was opened before this process was forked, and cannot be used in it");
+}
+
+fv_status fv_device_mark(fv_device *device, uint64_t *ticket) {
+    FV_TRY(fv_device_flush(device));
+    return FV_CALL_OUT("the device", device->backend->mark(device->context, ticket));
+}
+
+fv_status fv_device_wait_for(fv_device *device, uint64_t ticket) {
+    return FV_CALL_OUT("the device", device->backend->wait(device->context, ticket));
+}
+
+fv_status fv_device_wait(fv_device *device) {
+    uint64_t ticket = 0;
+    const fv_status flushed = fv_device_flush(device);
+    const bool pending = device->busy && device->backend->mark;
+    device->busy = false;
+    if (pending) FV_TRY(fv_device_mark(device, &ticket));
+    if (pending) FV_TRY(fv_device_wait_for(device, ticket));
+    return flushed;
+}
+
+fv_status fv_engine_wait(fv_engine *engine) {
+    fv_status status = FV_OK;
+    VECTOR_EACH (device, &engine->devices) {
+        const fv_status waited = fv_device_wait(*device);
+        if (!status) status = waited;
+    }
+    if (engine->unreported) status = fv_fail(engine->unreported, "%s", engine->unreported_message.text);
+    engine->unreported = FV_OK;
+    return status;
+}
+
+void fv_engine_settle(fv_engine *engine) {
+    engine->unreported = fv_engine_wait(engine);
+    if (engine->unreported)
+        (void)snprintf(engine->unreported_message.text, sizeof engine->unreported_message.text, "%s", fv_last_error());
+}
+
+double fv_now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
+fv_status fv_engine_poll(fv_engine *engine) {
+    const bool due = engine->options.progress && fv_now_ms() - engine->told_at > POLL_MS;
+    return due ? fv_engine_progress(engine, engine->done) : FV_OK;
+}
+
+fv_status fv_engine_progress(fv_engine *engine, double done) {
+    const fv_options *options = &engine->options;
+    if (!options->progress) return FV_OK;
+    engine->done = done;
+    engine->told_at = fv_now_ms();
+    if (options->progress(options->progress_user, done)) return FV_OK;
+    return fv_fail(FV_ERROR_CANCELLED, "the run was cancelled");
+}
+
+void fv_engine_collect(fv_engine *engine) {
+    fv_sweep_folded(&engine->folding);
+    fv_collect_weights(&engine->host);
+    VECTOR_EACH (device, &engine->devices) fv_collect_weights(*device);
+}
+
+void fv_engine_close(fv_engine *engine) {
+    fv_engine_wait(engine);
+    fv_discard_recordings(engine);
+    VECTOR_EACH (device, &engine->devices) fv_close_copier(*device);
+    fv_engine_collect(engine);
+    fv_arena_free(engine, &engine->host);
+    free(engine->host.arena.items);
+    VECTOR_EACH (entry, &engine->devices) {
+        fv_device *device = *entry;
+        fv_arena_free(engine, device);
+        if (device->backend->close) device->backend->close(device->context);
+        fv_recorder_free(&device->recorder);
+        free(device->arena.items);
+        free(device);
+    }
+    free(engine->devices.items);
+    free(engine->listed.items);
+    free(engine->nested_arena);
+    free((void *)engine->options.backend);
+    free((void *)engine->options.spill_folder);
+}
+
+uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home) {
+    if (fv_is_host(home)) return engine->host_limit;
+    const uint64_t budget = engine->device_limit ? engine->device_limit - home->limits.overhead : UINT64_MAX;
+    const uint64_t capacity = home->limits.capacity;
+    if (!capacity) return budget;
+    return capacity > home->weight_bytes ? lesser_limit(budget, capacity - home->weight_bytes) : 0;
+}
+
+uint64_t fv_host_overhead(const fv_engine *engine) {
+    return engine->options.memory ? engine->options.memory - engine->host_limit : 0;
+}
+
+uint64_t fv_scratch_limit(const fv_engine *engine) {
+    const bool on_host = fv_is_host(fv_engine_first(engine)->home);
+    const uint64_t budget = !on_host ? engine->device_limit : engine->options.memory ? engine->host_limit : 0;
+    return budget ? budget / SCRATCH_SHARE : UINT64_MAX;
+}
+
+uint64_t fv_tensor_limit(const fv_engine *engine) {
+    uint64_t limit = UINT64_MAX;
+    VECTOR_EACH (device, &engine->devices) limit = lesser_limit(limit, (*device)->limits.largest_tensor);
+    return limit;
+}

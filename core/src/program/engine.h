@@ -1,0 +1,169 @@
+/* What all the programs of one plan share: open devices, their arenas and weights, and folded constants. */
+#ifndef FOVEA_ENGINE_H
+#define FOVEA_ENGINE_H
+
+#include "folding/fold.h"
+#include "graph/call.h"
+
+#include <sys/types.h>
+
+typedef struct fv_step fv_step;
+
+/* The steps that wait to be recorded or replayed together, and the recordings made so far. */
+typedef struct fv_recorder {
+    VECTOR(fv_step *) steps;
+    VECTOR(fv_memory) memories; /* of the inputs, the outputs and the scratch of each */
+    VECTOR(double) milliseconds;
+    uint64_t key;
+    struct fv_recording *recordings;
+} fv_recorder;
+
+typedef struct fv_device {
+    const fv_backend *backend;
+    int index;
+    void *context;
+    fv_device_limits limits;
+    struct fv_device *home; /* whose memory it works on: its own, or the engine's host */
+    bool busy;              /* work has been queued since the last wait */
+    fv_recorder recorder;
+    struct fv_copier *copier; /* its kernel for copies, if it has one */
+
+    /* Of a home. */
+    size_t number;        /* 0 for the host */
+    VECTOR(void *) arena; /* in pieces of limits.largest_buffer */
+    uint64_t arena_bytes;
+    struct fv_weight *weights;
+    uint64_t weight_bytes;
+} fv_device;
+
+typedef VECTOR(fv_device *) fv_device_list;
+
+typedef struct fv_engine {
+    fv_options options;
+    fv_options nested; /* for the plans of subgraphs */
+    fv_device host;
+    fv_device_list devices; /* all that are open */
+    fv_device_list listed;  /* those of the options, in their order */
+    fv_folding folding;
+    uint64_t host_limit;   /* the user's budget, or a share of the machine */
+    uint64_t device_limit; /* the user's budget for each device; 0 for none */
+    /* Into so many parts the user's budgets are divided, between the graph and its subgraphs. */
+    uint64_t host_parts, device_parts;
+    void *nested_arena;    /* if the engine allocated it */
+    pid_t process;         /* that opened a device with memory of its own, or 0 */
+    uint64_t weight_bytes; /* packed or uploaded so far */
+    bool arena_pinned;
+    double done, told_at; /* the last progress reported, and when */
+    fv_status unreported; /* for the next wait, with its message */
+    fv_text unreported_message;
+} fv_engine;
+
+/* ---- Devices ---- */
+
+/* For a graph in which so many nodes compile subgraphs. The caller closes the engine, also on failure. */
+fv_status fv_engine_open(fv_engine *engine, const fv_options *options, int subgraphs);
+void fv_engine_close(fv_engine *engine);
+/* Adds the devices of "NAME[:DEVICE][,...]" to `list`, opening those that are not open yet. */
+fv_status fv_engine_find_devices(fv_engine *engine, const char *names, fv_device_list *list);
+static inline fv_device *fv_engine_first(const fv_engine *engine) { return engine->listed.items[0]; }
+static inline bool fv_is_host(const fv_device *home) { return !home->backend; }
+static inline size_t fv_home_count(const fv_engine *engine) { return 1 + engine->devices.count; }
+static inline fv_device *fv_home_at(fv_engine *engine, size_t number) {
+    return number ? engine->devices.items[number - 1] : &engine->host;
+}
+/* Refuses devices that another process opened: no driver survives a fork. */
+fv_status fv_engine_check_process(const fv_engine *engine);
+
+/* Submits what is queued, and gives a ticket to wait for. */
+fv_status fv_device_mark(fv_device *device, uint64_t *ticket);
+fv_status fv_device_wait_for(fv_device *device, uint64_t ticket);
+fv_status fv_device_wait(fv_device *device);
+fv_status fv_engine_wait(fv_engine *engine);
+/* Waits where no failure can be returned, and leaves any to the next fv_engine_wait(). */
+void fv_engine_settle(fv_engine *engine);
+/* Tells the user's callback, which may cancel the run. */
+fv_status fv_engine_progress(fv_engine *engine, double done);
+/* Repeats the last report if it was a while ago, so that a long tile or an untiled run can be cancelled too. */
+fv_status fv_engine_poll(fv_engine *engine);
+double fv_now_ms(void);
+/* Frees the weights and folded constants that no program uses. */
+void fv_engine_collect(fv_engine *engine);
+
+/* Bytes that the arena of a home may have. */
+uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home);
+/* What subgraphs and backends keep of the user's budget for the host. */
+uint64_t fv_host_overhead(const fv_engine *engine);
+/* What a kernel may take for scratch where no schedule says. */
+uint64_t fv_scratch_limit(const fv_engine *engine);
+/* Bytes of the largest tensor that every device takes. */
+uint64_t fv_tensor_limit(const fv_engine *engine);
+
+/* ---- Arenas ---- */
+
+/* Memory that is needed from step `first` to step `last`. */
+typedef struct fv_lifetime {
+    uint64_t bytes, offset;
+    int64_t first, last;
+} fv_lifetime;
+
+/* Gives offsets such that no two overlap while both are needed. Reorders the list. */
+fv_status fv_lay_out(const fv_device *home, fv_lifetime *lifetimes[], size_t count, uint64_t *total);
+/* Growth waits for the devices and loses the contents. */
+fv_status fv_arena_reserve(fv_engine *engine, fv_device *home, uint64_t bytes);
+void fv_arena_free(fv_engine *engine, fv_device *home);
+fv_memory fv_arena_memory(const fv_device *home, uint64_t offset, uint64_t bytes);
+
+/* ---- Steps ---- */
+
+struct fv_step {
+    /* A kernel call, if it has a kernel. */
+    fv_call call;
+    fv_engine *engine;
+    fv_device *device;
+    VECTOR(struct fv_weight *) weights;
+    int *slots; /* of the inputs, the outputs and the scratch */
+    double arithmetic, milliseconds;
+    int64_t timed;
+
+    /* Otherwise a copy of `box` of `source`, seen as an array of bytes of shape `shape`, to `target`. */
+    int source, target;
+    fv_shape shape;
+    fv_region box;
+};
+
+/* Prepares a step whose engine and device are set, and gives its constant inputs their memory. The caller releases it,
+ * also on failure. */
+fv_status fv_step_prepare(fv_step *step, const fv_node *node, const fv_kernel *kernel, uint64_t scratch_limit,
+                          bool sizing);
+void fv_step_release(fv_step *step);
+/* Whether the kernel reads that input from memory that the caller provides. */
+bool fv_step_reads(const fv_step *step, int input);
+void fv_collect_weights(fv_device *home);
+
+/* Runs or queues a step, on the memory that its call has now. A device that records holds steps back until a flush. */
+fv_status fv_submit(fv_step *step);
+fv_status fv_device_flush(fv_device *device);
+/* Before any step or memory that they may hold is freed. The devices must be idle. */
+void fv_discard_recordings(fv_engine *engine);
+void fv_discard_device_recordings(fv_device *device);
+void fv_recorder_free(fv_recorder *recorder);
+
+/* Between memory of the host and of a device; and within one home, on a device only if it has a `copy`. */
+fv_status fv_upload(fv_device *device, const fv_memory *target, const void *source);
+fv_status fv_download(fv_device *device, const fv_memory *source, void *target);
+fv_status fv_copy_within(fv_engine *engine, fv_device *home, const fv_memory *target, const fv_memory *source);
+/* Gives a device that has a kernel for copies its `copier`. */
+fv_status fv_open_copier(fv_engine *engine, fv_device *device);
+void fv_close_copier(fv_device *device);
+
+/* ---- Placement ---- */
+
+/* Gives each node a device, expanding those that no kernel takes, and folds. `only` overrides the options. */
+fv_status fv_place(fv_engine *engine, fv_graph *graph, fv_device *only);
+/* Whether the device has a kernel for the node as it is. */
+bool fv_device_runs(const fv_device *device, const fv_node *node);
+/* Places the graph, puts the nodes of each device together as far as the data flow allows, and lowers each such part
+ * as its backend declares. */
+fv_status fv_lower_parts(fv_engine *engine, fv_graph *graph);
+
+#endif

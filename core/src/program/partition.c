@@ -1,0 +1,165 @@
+/* Divides a graph between devices by its data flow, and lowers each part. */
+#include "lower/lower.h"
+#include "program/engine.h"
+
+/* Rough figures for a transfer, and for a device that states none. */
+#define TRANSFER_BYTES_A_SECOND 1e10
+#define TRANSFER_LATENCY 5e-5
+#define DEFAULT_FLOPS 1e11
+#define FLOPS_A_BYTE 6.0
+
+/* ---- Islands ----
+ * Connected nodes of one device, with nodes of one other on both sides. A few light ones are not worth the trip. */
+
+typedef struct island {
+    struct island *parent;
+    fv_device *around;
+    bool entered, left, fixed;
+    double gain; /* seconds, from running on the device around it */
+} island;
+
+static island *island_of(island islands[], const fv_node *node) {
+    island *at = &islands[node->id];
+    for (; at->parent; at = at->parent)
+        if (at->parent->parent) at->parent = at->parent->parent;
+    return at;
+}
+
+static bool is_computed(const fv_tensor *tensor) { return tensor && !fv_node_has(tensor->node, FV_OP_SOURCE); }
+
+static double seconds_on(const fv_device *device, const fv_node *node) {
+    const double flops = device->limits.flops > 0 ? device->limits.flops : DEFAULT_FLOPS;
+    return (fv_node_arithmetic(node) + 2 * FLOPS_A_BYTE * (double)fv_tensor_bytes(fv_node_output(node, 0))) / flops;
+}
+
+static void add_crossing(island *side, fv_device *other, const fv_device *own, const fv_tensor *tensor) {
+    side->fixed |= (side->around && side->around != other) || own->home == other->home;
+    side->around = other;
+    side->gain +=
+        (TRANSFER_LATENCY + (double)fv_tensor_bytes(tensor) / TRANSFER_BYTES_A_SECOND) / (double)tensor->uses.count;
+}
+
+static void find_islands(const fv_graph *graph, island islands[]) {
+    FV_EACH_NODE (node, graph)
+        VECTOR_EACH (link, &node->inputs) {
+            if (!is_computed(link->tensor) || link->tensor->node->device != node->device) continue;
+            island *own = island_of(islands, node), *other = island_of(islands, link->tensor->node);
+            if (own != other) own->parent = other;
+        }
+    FV_EACH_NODE (node, graph)
+        VECTOR_EACH (link, &node->inputs) {
+            const fv_node *maker = is_computed(link->tensor) ? link->tensor->node : node;
+            if (maker->device == node->device) continue;
+            island_of(islands, node)->entered = island_of(islands, maker)->left = true;
+            add_crossing(island_of(islands, node), maker->device, node->device, link->tensor);
+            add_crossing(island_of(islands, maker), node->device, maker->device, link->tensor);
+        }
+}
+
+/* Only from a device's own memory to the host's, so that two neighbours never swap. */
+static fv_status move_islands(const fv_graph *graph) {
+    island *islands = NULL;
+    FV_TRY(fv_new(islands, graph->id_limit));
+    find_islands(graph, islands);
+    FV_EACH_NODE (node, graph) {
+        island *own = island_of(islands, node);
+        if (!own->around) continue;
+        own->fixed |= node->op->backend || !fv_is_host(own->around->home) || !fv_device_runs(own->around, node);
+        own->gain += seconds_on(node->device, node) - seconds_on(own->around, node);
+    }
+    FV_EACH_NODE (node, graph) {
+        const island *own = island_of(islands, node);
+        if (own->entered && own->left && !own->fixed && own->gain > 0) node->device = own->around;
+    }
+    free(islands);
+    return FV_OK;
+}
+
+/* ---- Parts ----
+ * The devices take turns. Each node goes to the first turn of its device that comes after all that it reads. */
+
+typedef struct seat {
+    size_t turn;
+    int64_t position;
+    fv_node *node;
+} seat;
+
+static int by_turn(const void *left, const void *right) {
+    const seat *a = left, *b = right;
+    return a->turn != b->turn ? (a->turn > b->turn) - (a->turn < b->turn)
+                              : (a->position > b->position) - (a->position < b->position);
+}
+
+/* `seats` has room for every id, and ends up with the nodes in order. */
+static size_t take_turns(const fv_graph *graph, size_t devices, seat seats[]) {
+    size_t count = 0, opening = 0;
+    FV_EACH_NODE (node, graph) {
+        if (fv_node_has(node, FV_OP_SOURCE)) continue;
+        if (!count) opening = node->device->number;
+        size_t turn = opening;
+        VECTOR_EACH (link, &node->inputs)
+            if (is_computed(link->tensor) && seats[link->tensor->node->id].turn > turn)
+                turn = seats[link->tensor->node->id].turn;
+        while (turn % devices != node->device->number % devices) turn++;
+        seats[node->id] = (seat){turn, (int64_t)count++, node};
+    }
+    for (int64_t id = 0, kept = 0; id < graph->id_limit; id++)
+        if (seats[id].node) seats[kept++] = seats[id];
+    qsort(seats, count, sizeof *seats, by_turn);
+    return count;
+}
+
+static fv_status lower_on(fv_engine *engine, fv_graph *graph, fv_device *device) {
+    FV_TRY(fv_lower(device->backend, device->context, graph));
+    graph->lowered = true;
+    return fv_place(engine, graph, device);
+}
+
+/* Builds the lowered part at the end of the graph, in place of the original. */
+static fv_status splice(fv_graph *graph, const fv_extract *part, fv_device *device) {
+    const fv_node *last = graph->last;
+    fv_tensor **results = NULL;
+    FV_TRY(fv_new(results, part->outputs.count));
+    fv_status status = fv_apply_graph(graph, part->graph, part->inputs.items, results);
+    for (fv_node *made = last->next; made; made = made->next)
+        made->device = fv_node_has(made, FV_OP_SOURCE) ? NULL : device;
+    for (size_t i = 0; !status && i < part->outputs.count; i++)
+        status = fv_tensor_replace(part->outputs.items[i], results[i]);
+    free(results);
+    return status;
+}
+
+static fv_status lower_part(fv_engine *engine, fv_graph *graph, const fv_node_list *nodes) {
+    fv_device *device = nodes->items[0]->device;
+    fv_extract part = {0};
+    fv_status status = fv_extract_nodes(nodes->items, nodes->count, &part);
+    if (!status) status = lower_on(engine, part.graph, device);
+    if (!status) status = splice(graph, &part, device);
+    fv_extract_free(&part);
+    return status;
+}
+
+static fv_status lower_in_turns(fv_engine *engine, fv_graph *graph, const seat seats[], size_t count) {
+    fv_node_list nodes = {0};
+    fv_status status = FV_OK;
+    for (size_t i = 0; !status && i < count; i++) {
+        status = vector_push(&nodes, seats[i].node);
+        if (status || (i + 1 < count && seats[i + 1].turn == seats[i].turn)) continue;
+        status = lower_part(engine, graph, &nodes);
+        nodes.count = 0;
+    }
+    free(nodes.items);
+    graph->lowered = true;
+    return status ? status : fv_place(engine, graph, NULL);
+}
+
+fv_status fv_lower_parts(fv_engine *engine, fv_graph *graph) {
+    seat *seats = NULL;
+    FV_TRY(fv_place(engine, graph, NULL));
+    if (engine->devices.count == 1) return lower_on(engine, graph, fv_engine_first(engine));
+    FV_TRY(move_islands(graph));
+    FV_TRY(fv_new(seats, graph->id_limit));
+    const fv_status status = lower_in_turns(engine, graph, seats, take_turns(graph, engine->devices.count, seats));
+    free(seats);
+    return status;
+}

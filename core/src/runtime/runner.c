@@ -1,0 +1,166 @@
+/* Runs a schedule stage by stage, and gives the tensors between the stages their stores. */
+#include "platform/file.h"
+#include "platform/scratch.h"
+#include "runtime/executor.h"
+
+#include <unistd.h>
+
+#define SPILL_NAME "a temporary file"
+
+/* ---- Tensors on disk ---- */
+
+typedef struct fv_spilled {
+    const fv_kept *kept;
+    const int *file;
+} fv_spilled;
+
+typedef struct transfer {
+    const fv_spilled *spilled;
+    char *dense;
+    bool write;
+} transfer;
+
+static fv_status transfer_run(void *user, int64_t array_offset, int64_t dense_offset, int64_t count) {
+    const transfer *job = user;
+    const fv_kept *kept = job->spilled->kept;
+    const int64_t size = (int64_t)fv_dtype_size(kept->tensor->dtype);
+    char *data = job->dense + dense_offset * size;
+    const uint64_t offset = kept->lifetime.offset + (uint64_t)(array_offset * size);
+    return job->write ? fv_write_at(*job->spilled->file, SPILL_NAME, data, (size_t)(count * size), offset)
+                      : fv_read_at(*job->spilled->file, SPILL_NAME, data, (size_t)(count * size), offset);
+}
+
+static fv_status read_spilled(void *spilled, const fv_region *box, void *dense) {
+    return fv_region_visit(&((fv_spilled *)spilled)->kept->tensor->shape, box, transfer_run,
+                           &(transfer){spilled, dense, false});
+}
+
+static fv_status write_spilled(void *spilled, const fv_region *box, void *dense) {
+    return fv_region_visit(&((fv_spilled *)spilled)->kept->tensor->shape, box, transfer_run,
+                           &(transfer){spilled, dense, true});
+}
+
+/* Tensors in memory move down over those that have ended, so that no gap wastes the budget. One on disk is written by
+ * its own stage and read by later ones. */
+static void bind_kept(const fv_runner *runner, int64_t now) {
+    const fv_schedule *schedule = runner->schedule;
+    char *next = fv_arena_memory(&schedule->pipeline.engine->host, 0, 0).buffer;
+    VECTOR_EACH (kept, &schedule->kept) {
+        if (now < kept->lifetime.first || now > kept->lifetime.last) continue;
+        fv_store *store = &runner->stores[kept->tensor->id];
+        fv_binding binding = {kept->tensor->dtype, kept->tensor->shape};
+        const bool fresh = kept->lifetime.first == now;
+        if (kept->storage == FV_STORED_ON_DISK) {
+            binding.stream = fresh ? write_spilled : read_spilled;
+            binding.user = &runner->spilled[kept - schedule->kept.items];
+        } else {
+            if (!fresh && store->binding.data != next) memmove(next, store->binding.data, kept->lifetime.bytes);
+            binding.data = next;
+            next += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
+        }
+        *store = fv_whole_store(&binding);
+    }
+}
+
+/* ---- Strips ---- */
+
+/* How far a run has come, in foreseen seconds. */
+typedef struct progress {
+    double done, total, each_band;
+} progress;
+
+/* The rehearsal entered only a sample of very many strips, so each tick is checked against what was reserved. */
+static fv_status check_tick(fv_sweep *sweep) {
+    bool grown = false;
+    FV_TRY(fv_measure_tick(sweep, &grown));
+    VECTOR_EACH (task, &sweep->tasks) grown |= task->fires && !task->piece->program->loaded;
+    sweep->outgrown |= grown;
+    if (!sweep->outgrown) return FV_OK;
+    return fv_fail(FV_ERROR_MEMORY, "tile %s is unlike all that were planned for",
+                   fv_region_text(&fv_leading_task(sweep)->share).text);
+}
+
+static fv_status run_strip(fv_executor *executor, const int64_t index[], progress *p) {
+    fv_sweep *sweep = executor->sweep;
+    fv_enter_strip(sweep, index);
+    fv_rewind(sweep);
+    for (bool more = true;;) {
+        FV_TRY(fv_next_tick(sweep, &more));
+        if (!more) return FV_OK;
+        if (p && fv_leading_task(sweep)->fires) {
+            FV_TRY(fv_engine_progress(sweep->pipeline->engine, p->done < p->total ? p->done / p->total : 1));
+            p->done += p->each_band;
+        }
+        FV_TRY(check_tick(sweep));
+        FV_TRY(fv_execute_tick(executor));
+    }
+}
+
+static fv_status run_pass(fv_runner *runner, fv_pass *pass, progress *p) {
+    int64_t index[FV_MAX_RANK] = {0};
+    p->each_band = pass->seconds / (double)fv_max(pass->sweep.bands, 1);
+    bind_kept(runner, pass - runner->schedule->passes.items);
+    FV_TRY(fv_executor_start(&runner->executor, &pass->sweep, runner->stores, pass->resident));
+    do FV_TRY(run_strip(&runner->executor, index, p));
+    while (fv_next_strip(pass->sweep.stage, index));
+    return fv_executor_finish(&runner->executor);
+}
+
+static fv_status run_passes(fv_runner *runner) {
+    const fv_schedule *schedule = runner->schedule;
+    fv_engine *engine = schedule->pipeline.engine;
+    progress p = {0};
+    if (schedule->tally.disk_bytes)
+        FV_TRY(fv_open_scratch_file(engine->options.spill_folder, schedule->tally.disk_bytes, &runner->spill));
+    FV_TRY(fv_arena_reserve(engine, &engine->host, schedule->tally.host_bytes));
+    VECTOR_EACH (pass, &schedule->passes) {
+        p.total += pass->seconds;
+        FV_TRY(fv_reserve_for(&pass->sweep, pass->resident));
+    }
+    VECTOR_EACH (pass, &schedule->passes) FV_TRY(run_pass(runner, pass, &p));
+    return FV_OK;
+}
+
+fv_status fv_runner_run(fv_runner *runner, const fv_binding inputs[], const fv_binding outputs[]) {
+    const fv_graph *graph = runner->schedule->pipeline.graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        runner->stores[graph->inputs.items[i]->id] = fv_whole_store(&inputs[i]);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        runner->stores[graph->outputs.items[i].tensor->id] = fv_whole_store(&outputs[i]);
+    runner->spill = -1;
+    const fv_status status = run_passes(runner);
+    if (runner->spill >= 0) close(runner->spill);
+    return status;
+}
+
+fv_status fv_runner_run_strip(fv_runner *runner, int64_t stage, const int64_t index[]) {
+    fv_sweep *sweep = &runner->schedule->passes.items[stage].sweep;
+    FV_TRY(fv_reserve_for(sweep, 0));
+    FV_TRY(fv_executor_start(&runner->executor, sweep, runner->stores, 0));
+    runner->executor.alone = true;
+    FV_TRY(run_strip(&runner->executor, index, NULL));
+    return fv_executor_finish(&runner->executor);
+}
+
+fv_status fv_runner_create(fv_schedule *schedule, fv_runner **runner) {
+    if (fv_new(*runner, 1)) {
+        fv_schedule_destroy(schedule);
+        return FV_ERROR_MEMORY;
+    }
+    fv_runner *made = *runner;
+    made->schedule = schedule;
+    FV_TRY(fv_new(made->stores, schedule->pipeline.graph->id_limit));
+    FV_TRY(fv_new(made->spilled, schedule->kept.count));
+    for (size_t i = 0; i < schedule->kept.count; i++)
+        made->spilled[i] = (fv_spilled){&schedule->kept.items[i], &made->spill};
+    return FV_OK;
+}
+
+void fv_runner_destroy(fv_runner *runner) {
+    if (!runner) return;
+    fv_schedule_destroy(runner->schedule);
+    fv_executor_free(&runner->executor);
+    free(runner->stores);
+    free(runner->spilled);
+    free(runner);
+}

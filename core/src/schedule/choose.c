@@ -1,0 +1,179 @@
+/* Chooses a stage's strips and bands. Taller bands reuse weights better but leave room only for narrower strips, whose
+ * halos are computed twice; so each height is tried with the widest strips that fit. */
+#include "schedule/cost.h"
+
+#include <math.h>
+
+enum { MOST_BANDS = 1 << 16, MOST_SETBACKS = 3 };
+/* Of a stage's memory, the part that its kernels may take as scratch, up to the second. */
+#define SCRATCH_SHARE 0.125
+#define MOST_SCRATCH 0x1p28
+#define LEAST_NARROWING 1.06
+
+/* What decides how a stage runs. */
+typedef struct choice {
+    fv_shape strip;
+    int axis;
+    int64_t band;
+    double taper;
+    fv_cost cost;
+} choice;
+
+typedef struct search {
+    fv_model *model;
+    fv_stage *stage;
+    const fv_allowance *allowance;
+    fv_strip_limits limits;
+    int64_t tallest;
+} search;
+
+static search start(fv_model *model, fv_stage *stage, const fv_allowance *allowance) {
+    return (search){model, stage, allowance, fv_limit_strips(model->pipeline, stage, model->halos)};
+}
+
+static const fv_dimension *dimension_of(const search *s, int axis) {
+    return &s->model->pipeline->dimensions.items[fv_leader(s->stage)->axes[axis].dimension];
+}
+
+static fv_cost adopt(search *s, const choice *chosen) {
+    s->stage->strip = chosen->strip;
+    s->tallest = fv_assign_axes(s->stage, chosen->axis);
+    fv_assign_bands(s->stage, s->tallest, chosen->band, chosen->taper);
+    return chosen->cost;
+}
+
+static fv_cost cost_with(const search *s, const fv_shape *strip) {
+    s->stage->strip = *strip;
+    return fv_stage_cost(s->model, s->stage, s->allowance);
+}
+
+/* The outermost axis with a halo, so that a band is contiguous; or FV_NO_AXIS. A merge adds up its bands, so they must
+ * lie along an axis that it reduces. */
+static int axis_to_sweep(const search *s) {
+    const fv_group *leader = fv_leader(s->stage);
+    for (int axis = 0; s->allowance->sweeps && s->stage->roles.count > 1 && axis < leader->domain.rank; axis++) {
+        const fv_dimension *dimension = dimension_of(s, axis);
+        if (dimension->has_halo && !dimension->slices_weights &&
+            fv_group_axis_in(leader, leader->axes[axis].dimension) == axis)
+            return !leader->merge || leader->merged_axes >> axis & 1 ? axis : FV_NO_AXIS;
+    }
+    return FV_NO_AXIS;
+}
+
+/* ---- Strips ---- */
+
+/* The strip, cut about `factor` times as often along an axis, into parts of much the same size. */
+static fv_shape narrowed(const search *s, fv_shape strip, int axis, double factor) {
+    const int64_t extent = fv_leader(s->stage)->domain.dims[axis], before = strip.dims[axis];
+    const int64_t alignment = s->limits.alignment.dims[axis];
+    for (int64_t parts = fv_ceil_div(extent, before); strip.dims[axis] >= before;) {
+        parts = fv_max(parts + 1, (int64_t)((double)parts * factor));
+        const int64_t even = fv_ceil_div(extent, parts);
+        const int64_t aligned = even < 2 * alignment ? even : fv_ceil_div(even, alignment) * alignment;
+        strip.dims[axis] = fv_max(aligned, s->limits.least.dims[axis]);
+    }
+    return strip;
+}
+
+/* Cuts the axis on which the most memory is saved for the time that is lost. False if none is left to cut. */
+static bool narrow(const search *s, choice *now) {
+    const choice before = *now;
+    const double factor = fmin(fmax(sqrt(before.cost.pressure), LEAST_NARROWING), 2);
+    double best = -INFINITY;
+    for (int axis = 0; axis < before.strip.rank; axis++) {
+        if (axis == before.axis || before.strip.dims[axis] <= s->limits.least.dims[axis]) continue;
+        const fv_shape strip = narrowed(s, before.strip, axis, factor);
+        const fv_cost cost = cost_with(s, &strip);
+        const double saved = log(before.cost.pressure / fmax(cost.pressure, 1));
+        const double merit = (saved + 1e-6) / (fmax(log(cost.seconds / before.cost.seconds), 0) + 1e-3);
+        if (merit <= best) continue;
+        best = merit;
+        now->strip = strip;
+        now->cost = cost;
+    }
+    return best > -INFINITY;
+}
+
+/* Narrows the strips until they fit, and says whether they do. */
+static bool fit(const search *s, choice *now) {
+    now->cost = cost_with(s, &now->strip);
+    if (now->cost.pressure <= 1) return true;
+    fv_shape thinnest = s->limits.least;
+    if (now->axis != FV_NO_AXIS) thinnest.dims[now->axis] = now->strip.dims[now->axis];
+    if (cost_with(s, &thinnest).pressure > 1) return false;
+    while (now->cost.pressure > 1 && narrow(s, now)) continue;
+    return now->cost.pressure <= 1;
+}
+
+/* ---- Bands ---- */
+
+/* 1, 2, 4, 8, 12, 16, 24, 32 and so on. */
+static int64_t taller(int64_t band) { return band < 8 ? 2 * band : band & (band - 1) ? band / 3 * 4 : band / 2 * 3; }
+
+/* The widest strips and the thinnest bands. Samples of a batch go one by one, which keeps a band contiguous. */
+static choice first_sweep(search *s, int axis, double taper) {
+    choice now = {s->limits.largest, axis, 1, taper};
+    for (int outer = 0; outer < axis; outer++)
+        if (!dimension_of(s, outer)->slices_weights) now.strip.dims[outer] = s->limits.least.dims[outer];
+    adopt(s, &now);
+    while (now.band * MOST_BANDS < s->tallest) now.band = taller(now.band);
+    return now;
+}
+
+static void try_sweeps(search *s, int axis, double taper, choice *best) {
+    choice now = first_sweep(s, axis, taper);
+    double quickest = INFINITY;
+    for (int setbacks = 0; setbacks < MOST_SETBACKS && now.band < s->tallest; now.band = taller(now.band)) {
+        fv_assign_bands(s->stage, s->tallest, now.band, taper);
+        if (!fit(s, &now)) return;
+        setbacks = now.cost.seconds < quickest ? 0 : setbacks + 1;
+        quickest = fmin(quickest, now.cost.seconds);
+        if (now.cost.seconds < best->cost.seconds) *best = now;
+    }
+}
+
+/* Whether groups run at different rates, so that the taper of their bands matters. */
+static bool is_multirate(const fv_stage *stage) {
+    VECTOR_EACH (role, &stage->roles)
+        VECTOR_EACH (edge, &role->group->edges)
+            if (role->axis != FV_NO_AXIS && edge->reach[role->axis].axis != FV_NO_AXIS &&
+                edge->reach[role->axis].rate != 1)
+                return true;
+    return false;
+}
+
+static fv_cost choose_smallest(search *s) {
+    const int axis = axis_to_sweep(s);
+    choice best = {s->limits.least, FV_NO_AXIS};
+    s->stage->scratch_limit = 0;
+    adopt(s, &best);
+    best.cost = cost_with(s, &best.strip);
+    if (axis == FV_NO_AXIS) return best.cost;
+    choice swept = first_sweep(s, axis, 0);
+    swept.strip = s->limits.least;
+    swept.strip.dims[axis] = s->limits.largest.dims[axis];
+    adopt(s, &swept);
+    swept.cost = cost_with(s, &swept.strip);
+    return adopt(s, swept.cost.pressure < best.cost.pressure ? &swept : &best);
+}
+
+fv_cost fv_choose_smallest(fv_model *model, fv_stage *stage, const fv_allowance *allowance) {
+    search s = start(model, stage, allowance);
+    return choose_smallest(&s);
+}
+
+fv_cost fv_choose_quickest(fv_model *model, fv_stage *stage, const fv_allowance *allowance) {
+    search s = start(model, stage, allowance);
+    const int axis = axis_to_sweep(&s);
+    choice best = {s.limits.largest, FV_NO_AXIS};
+    const double room = model->on_host ? allowance->host : allowance->device;
+    stage->scratch_limit = (uint64_t)fmin(room / allowance->caution * SCRATCH_SHARE, MOST_SCRATCH);
+    adopt(&s, &best);
+    if (!fit(&s, &best)) best.cost.seconds = INFINITY;
+    if (axis != FV_NO_AXIS) try_sweeps(&s, axis, 1, &best);
+    if (axis != FV_NO_AXIS && is_multirate(stage)) {
+        try_sweeps(&s, axis, 0.5, &best);
+        try_sweeps(&s, axis, 0, &best);
+    }
+    return isinf(best.cost.seconds) ? choose_smallest(&s) : adopt(&s, &best);
+}

@@ -1,0 +1,322 @@
+#include "schedule/cost.h"
+
+#include <math.h>
+
+/* For a device that states none: operations a second, operations for each byte moved, and seconds a step. */
+#define DEFAULT_FLOPS 1e11
+#define FLOPS_A_BYTE 6.0
+#define HOST_LATENCY 1.5e-6
+#define DEVICE_LATENCY 1e-5
+/* Of handing a band to a device, or taking one back. */
+#define TRANSFER_LATENCY 2.5e-5
+/* Of each contiguous run that the host copies. */
+#define RUN_LATENCY 1e-8
+
+/* A window works on four rows at once and packs its weights to four times their size, or else is this much slower. */
+#define ROWS_TOGETHER 4.0
+#define PACKED_GROWTH 4.0
+#define MOST_WASTE 2.5
+
+/* Into a band from a store, and out of one. */
+static const struct {
+    double bytes_a_second[2];
+    double run_latency;
+} copying[] = {
+    [FV_STORED_IN_MEMORY] = {{8e9, 8e9}, RUN_LATENCY},
+    [FV_STORED_ON_DISK] = {{3e9, 1e9}, 1.5e-6},
+    [FV_STORED_IN_OUTPUT] = {{6e9, 6e9}, 5e-8}, /* also inputs: either may be a stream */
+};
+
+/* The extents of a box, and for each the part of its halo that lies inside the tensor. */
+typedef struct extents {
+    double of[FV_MAX_RANK], sides[FV_MAX_RANK];
+} extents;
+
+/* Of one role, in the middle strip. */
+typedef struct fv_forecast {
+    extents box;
+    bool resident; /* it is not swept, but a reader is */
+    /* In its rows. When the sinks are at row 0 it has made those up to `lead`, and its readers need those from `tail`.
+     */
+    double band, lead, tail;
+    double window;  /* the most that a reader takes at once */
+    double quantum; /* the largest band from here to the sinks */
+    double slack;   /* held because bands differ */
+    int readers;
+    double freed; /* bytes of bands that it is the last to read */
+} fv_forecast;
+
+fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool portable) {
+    const fv_device *device = fv_engine_first(pipeline->engine);
+    const fv_device_limits *limits = portable ? &(fv_device_limits){0} : &device->limits;
+    *model = (fv_model){pipeline, .on_host = fv_is_host(device->home)};
+    model->flops = limits->flops > 0 ? limits->flops : DEFAULT_FLOPS;
+    model->bandwidth = limits->bandwidth > 0 ? limits->bandwidth : model->flops / FLOPS_A_BYTE;
+    model->latency = limits->latency > 0 ? limits->latency : model->on_host ? HOST_LATENCY : DEVICE_LATENCY;
+    FV_TRY(fv_new(model->forecasts, pipeline->groups.count));
+    return fv_new(model->halos, pipeline->groups.count);
+}
+
+void fv_model_free(fv_model *model) {
+    free(model->forecasts);
+    free(model->halos);
+}
+
+fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance) {
+    if (tensor->output_uses || fv_node_has(tensor->node, FV_OP_SOURCE)) return FV_STORED_IN_OUTPUT;
+    return fv_tensor_bytes(tensor) > allowance->largest_in_memory ? FV_STORED_ON_DISK : FV_STORED_IN_MEMORY;
+}
+
+bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage) {
+    const fv_backend *backend = fv_engine_first(engine)->backend;
+    return engine->devices.count == 1 && backend->allocate && backend->mark &&
+           (backend->copy || fv_sweep_axis(stage) == FV_NO_AXIS);
+}
+
+/* Plain comparisons: the library's are calls, and these run in the planner's innermost loop. */
+static double least(double a, double b) { return a < b ? a : b; }
+static double most(double a, double b) { return a > b ? a : b; }
+
+static double product(const double values[], int64_t count) {
+    double total = 1;
+    for (int64_t i = 0; i < count; i++) total *= values[i];
+    return total;
+}
+
+/* ---- Backward: boxes and rows ---- */
+
+static void include_share(const fv_stage *stage, const fv_group *sink, extents *box) {
+    const fv_group *leader = fv_leader(stage);
+    double share[FV_MAX_RANK];
+    for (int axis = 0; axis < sink->domain.rank; axis++) share[axis] = (double)sink->domain.dims[axis];
+    for (int axis = 0; axis < stage->strip.rank; axis++) {
+        const int64_t strips = fv_strips_on(stage, axis);
+        if (strips == 1) continue;
+        const int own = sink == leader ? axis : fv_group_axis_in(sink, leader->axes[axis].dimension);
+        share[own] *= (double)stage->strip.dims[axis] / (double)leader->domain.dims[axis];
+        box->sides[own] = strips == 2 ? 0.5 : 1;
+    }
+    for (int axis = 0; axis < sink->domain.rank; axis++) box->of[axis] = most(box->of[axis], share[axis]);
+}
+
+/* What a box of the group reads of the edge's tensor. */
+static void read_through(const fv_group *group, const fv_edge *edge, const extents *box, extents *read) {
+    for (int axis = 0; axis < edge->extents.rank; axis++) {
+        read->of[axis] = (double)edge->extents.dims[axis];
+        read->sides[axis] = 1;
+    }
+    for (int axis = 0; axis < group->domain.rank; axis++) {
+        const fv_reach *reach = &edge->reach[axis];
+        if (reach->axis == FV_NO_AXIS || box->of[axis] >= (double)group->domain.dims[axis]) continue;
+        const double length = fabs(reach->rate) * box->of[axis] + reach->halo * box->sides[axis];
+        read->of[reach->axis] = least(read->of[reach->axis], most(length, 1));
+        read->sides[reach->axis] = box->sides[axis];
+    }
+}
+
+static double common_divisor(double a, double b) {
+    if (a != floor(a) || b != floor(b)) return 0.5;
+    for (int64_t x = (int64_t)a, y = (int64_t)b, rest = 0;; x = y, y = rest) {
+        if (!y) return (double)x;
+        rest = x % y;
+    }
+}
+
+static void demand_rows(const fv_forecast *reader, const fv_reach *reach, double band, fv_forecast *maker) {
+    const double lead = reach->rate * reader->lead + reach->lead, taken = reach->rate * reader->band;
+    maker->lead = maker->readers ? most(maker->lead, lead) : lead;
+    maker->tail = maker->readers++ ? least(maker->tail, lead - reach->halo) : lead - reach->halo;
+    maker->window = most(maker->window, taken + reach->halo);
+    maker->quantum = most(maker->quantum, reach->rate * reader->quantum);
+    if (taken != band) maker->slack = most(maker->slack, band + taken - 2 * common_divisor(band, taken));
+}
+
+static void forecast_role(const fv_model *model, const fv_stage *stage, size_t index) {
+    const fv_role *role = &stage->roles.items[index];
+    const fv_group *group = role->group;
+    fv_forecast *own = &model->forecasts[index];
+    if (role->sink) include_share(stage, group, &own->box);
+    for (int axis = 0; axis < group->domain.rank; axis++) {
+        const double extent = (double)group->domain.dims[axis];
+        own->box.of[axis] =
+            group->axes[axis].local ? most(own->box.of[axis], (double)group->axes[axis].period) : extent;
+    }
+    if (role->axis != FV_NO_AXIS) own->band = least((double)role->band, own->box.of[role->axis]);
+    own->quantum = most(own->quantum, own->band);
+    VECTOR_EACH (edge, &group->edges) {
+        const int number = fv_maker_of(stage, role, edge);
+        if (number == FV_STORED) continue;
+        const fv_role *maker = &stage->roles.items[number];
+        fv_forecast *made = &model->forecasts[number];
+        extents read;
+        read_through(group, edge, &own->box, &read);
+        for (int axis = 0; axis < fv_min(edge->extents.rank, maker->group->domain.rank); axis++) {
+            made->box.of[axis] = most(made->box.of[axis], read.of[axis]);
+            made->box.sides[axis] = most(made->box.sides[axis], read.sides[axis]);
+        }
+        if (maker->axis != FV_NO_AXIS) demand_rows(own, &edge->reach[role->axis], (double)maker->band, made);
+        made->resident |= maker->axis == FV_NO_AXIS && role->axis != FV_NO_AXIS;
+    }
+}
+
+/* ---- Forward: memory and time ---- */
+
+typedef struct tally {
+    double lasting, live, peak; /* bytes where the kernels run: for the whole strip, for now, and the most of that */
+    double staged, largest;     /* bytes that pass to and from stores in one step, and of the largest buffer */
+    double seconds;
+} tally;
+
+/* One role's firing. */
+typedef struct firing {
+    extents box;
+    double bytes;   /* that it holds while it runs */
+    double seconds; /* that it takes */
+} firing;
+
+/* How many contiguous runs a box of those extents has, in an array of the others. */
+static double runs_in(const double inner[], const double outer[], int64_t rank) {
+    int64_t axis = rank;
+    while (axis > 0 && inner[axis - 1] >= outer[axis - 1]) axis--;
+    return product(inner, axis - 1);
+}
+
+static double runs_in_tensor(const double inner[], const fv_shape *shape) {
+    double outer[FV_MAX_RANK];
+    for (int64_t axis = 0; axis < shape->rank; axis++) outer[axis] = (double)shape->dims[axis];
+    return runs_in(inner, outer, shape->rank);
+}
+
+static double copy_seconds(const fv_model *model, double bytes, double runs) {
+    return 2 * bytes / model->bandwidth + (model->on_host ? runs * RUN_LATENCY : model->latency);
+}
+
+static double store_seconds(const fv_model *model, fv_storage storage, bool written, double bytes, double runs) {
+    return bytes / copying[storage].bytes_a_second[written] + runs * copying[storage].run_latency +
+           (model->on_host ? 0 : TRANSFER_LATENCY);
+}
+
+/* A reader takes a view of a band if it can, and otherwise a copy. */
+static void count_edge(const fv_model *model, const fv_stage *stage, const fv_allowance *allowance, const fv_role *role,
+                       const fv_edge *edge, firing *f, tally *sum) {
+    const int number = fv_maker_of(stage, role, edge);
+    extents window;
+    read_through(role->group, edge, &f->box, &window);
+    const double bytes = product(window.of, edge->extents.rank) * (double)fv_dtype_size(edge->tensor->dtype);
+    f->seconds += bytes / model->bandwidth;
+    sum->largest = most(sum->largest, bytes);
+    if (number == FV_STORED) {
+        const fv_storage storage = fv_storage_of(edge->tensor, allowance);
+        const double runs = runs_in_tensor(window.of, &edge->tensor->shape);
+        if (storage == FV_STORED_IN_MEMORY && runs <= 1 && model->on_host) return;
+        f->bytes += bytes;
+        f->seconds += store_seconds(model, storage, false, bytes, runs);
+        sum->staged += bytes;
+        return;
+    }
+    const fv_role *maker = &stage->roles.items[number];
+    const fv_forecast *made = &model->forecasts[number], *own = &model->forecasts[role - stage->roles.items];
+    const double runs =
+        maker->group->domain.rank == edge->extents.rank ? runs_in(window.of, made->box.of, edge->extents.rank) : 1;
+    bool copied = runs > 1;
+    if (maker->axis != FV_NO_AXIS) {
+        const fv_reach *reach = &edge->reach[role->axis];
+        const double lag = made->lead - (reach->rate * own->lead + reach->lead);
+        copied |= lag >= made->band || made->band > reach->rate * own->band || (lag > 0 && made->quantum > made->band);
+    }
+    if (!copied) return;
+    f->bytes += bytes;
+    f->seconds += copy_seconds(model, bytes, runs);
+}
+
+/* Rows that the next firing reads again lie in a ring meanwhile, and come back in front of the band. */
+static double count_carried_rows(const fv_model *model, const fv_role *role, const fv_forecast *own, double row_bytes,
+                                 firing *f, tally *sum) {
+    const double burst =
+        own->readers > 1 && own->lead - own->tail > own->window - own->band ? own->quantum - own->band : 0;
+    const double rows = least(own->lead - own->tail + most(own->slack, burst), own->box.of[role->axis]);
+    if (!own->readers || rows < 0.75 || own->band >= own->box.of[role->axis]) return 0;
+    const double runs = product(own->box.of, role->axis), restored = least(ceil(rows), ceil(own->window) - 1);
+    sum->lasting += ceil(rows) * row_bytes;
+    f->seconds += runs * copy_seconds(model, least(rows, own->band) * row_bytes / runs, 1);
+    f->seconds += runs * copy_seconds(model, restored * row_bytes / runs, 1);
+    return restored * row_bytes;
+}
+
+/* Arithmetic, and fetching the weights, which a thin band shares among few results. */
+static double kernel_seconds(const fv_model *model, const fv_group *group, const extents *box) {
+    double waste = 1, weights = group->weight_bytes;
+    int windows = 0;
+    for (int axis = (int)group->domain.rank; axis-- > 0 && group->edges.count;) {
+        const fv_reach *reach = &group->edges.items->reach[axis];
+        const double rows = box->of[axis] / (double)group->axes[axis].grain;
+        if (model->pipeline->dimensions.items[group->axes[axis].dimension].slices_weights && reach->axis == FV_NO_AXIS)
+            weights *= box->of[axis] / (double)group->domain.dims[axis];
+        if (reach->halo >= 1 && weights > 0 && windows++ < 2)
+            waste *= ceil(rows / ROWS_TOGETHER) * ROWS_TOGETHER / rows;
+    }
+    if (windows > 1 && waste < MOST_WASTE) weights *= PACKED_GROWTH;
+    const double elements = product(box->of, group->domain.rank);
+    return elements * group->arithmetic * least(waste, MOST_WASTE) / model->flops +
+           (weights + elements * (group->result_bytes + 2 * group->interior_bytes)) / model->bandwidth +
+           model->latency * (1 + (group->interior_bytes > 0));
+}
+
+static double result_bytes(const fv_group *group, const extents *box) {
+    double bytes = group->result_bytes;
+    for (int axis = 0; axis < group->domain.rank; axis++)
+        bytes *= group->merged_axes >> axis & 1 ? (double)group->domain.dims[axis] : box->of[axis];
+    return bytes;
+}
+
+static void count_role(const fv_model *model, const fv_stage *stage, const fv_allowance *allowance, size_t index,
+                       tally *sum) {
+    const fv_role *role = &stage->roles.items[index];
+    const fv_group *group = role->group;
+    const fv_forecast *own = &model->forecasts[index];
+    firing f = {own->box};
+    double firings = 1;
+    if (role->axis != FV_NO_AXIS && own->band < own->box.of[role->axis]) {
+        firings = own->box.of[role->axis] / own->band + 0.5; /* one is split between the two ends */
+        f.box.of[role->axis] = own->band;
+        f.box.sides[role->axis] = 1;
+    }
+    const double result = result_bytes(group, &f.box);
+    double band = result;
+    f.bytes = product(f.box.of, group->domain.rank) * group->interior_bytes;
+    f.seconds = kernel_seconds(model, group, &f.box);
+    if (role->axis != FV_NO_AXIS) band += count_carried_rows(model, role, own, result / own->band, &f, sum);
+    VECTOR_EACH (edge, &group->edges) count_edge(model, stage, allowance, role, edge, &f, sum);
+    if (group->merge) sum->lasting += model->on_host ? 2 * result : 0;
+    if (role->sink) sum->staged += result * (group->merge ? 2 : 1);
+    if (role->sink && !group->merge) {
+        const fv_tensor *output = group->root->outputs.items[0];
+        const double runs = group->domain.rank ? runs_in_tensor(f.box.of, &output->shape) : 1;
+        f.seconds += store_seconds(model, fv_storage_of(output, allowance), true, result, runs);
+    }
+    *(own->resident ? &sum->lasting : &sum->live) += band;
+    model->forecasts[role->last_reader].freed += own->resident ? 0 : band;
+    sum->peak = most(sum->peak, sum->live + f.bytes);
+    sum->largest = most(sum->largest, band);
+    sum->live -= own->freed;
+    sum->seconds += firings * f.seconds;
+}
+
+fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance *allowance) {
+    const fv_engine *engine = model->pipeline->engine;
+    const size_t count = stage->roles.count;
+    tally sum = {0};
+    model->work += count;
+    memset(model->forecasts, 0, count * sizeof *model->forecasts);
+    for (size_t index = count; index-- > 0;) forecast_role(model, stage, index);
+    for (size_t index = 0; index < count; index++) count_role(model, stage, allowance, index, &sum);
+
+    const double working = sum.lasting + sum.peak + (double)stage->scratch_limit;
+    const double staged = model->on_host ? 0 : sum.staged * (1 + fv_overlaps_transfers(engine, stage));
+    const double host = staged + (model->on_host || engine->devices.count > 1 ? working : 0);
+    const double pressure =
+        most(host / allowance->host, most(working / allowance->device, sum.largest / allowance->tensor));
+    /* Strips at the far border are smaller. */
+    const double full = (double)fv_shape_count(&fv_leader(stage)->domain) / (double)fv_shape_count(&stage->strip);
+    return (fv_cost){sum.seconds * (full + (double)fv_strip_count(stage)) / 2, pressure * allowance->caution};
+}

@@ -1,0 +1,43 @@
+/* The cost model: the time and the memory of a stage, from its geometry alone. */
+#ifndef FOVEA_COST_H
+#define FOVEA_COST_H
+
+#include "schedule/stage.h"
+
+/* What a stage may use. */
+typedef struct fv_allowance {
+    double host, device, tensor; /* bytes */
+    double caution;              /* multiplies the memory that is foreseen */
+    uint64_t largest_in_memory;  /* kept tensors above this go to disk */
+    bool sweeps;                 /* false where each strip must stand alone as a tile */
+} fv_allowance;
+
+typedef struct fv_cost {
+    double seconds;  /* for all its strips */
+    double pressure; /* memory over allowance: it fits up to 1 */
+} fv_cost;
+
+typedef struct fv_model {
+    const fv_pipeline *pipeline;
+    double flops, bandwidth, latency; /* of the first device */
+    bool on_host;
+    struct fv_forecast *forecasts; /* scratch, for each role */
+    double *halos;                 /* likewise */
+    uint64_t work;                 /* roles weighed so far */
+} fv_model;
+
+/* `portable` disregards how fast this machine is. The caller frees the model, also on failure. */
+fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool portable);
+void fv_model_free(fv_model *model);
+
+fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance);
+/* Whether one step's transfers overlap another's work, which takes two sets of the host's buffers. */
+bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage);
+
+fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance *allowance);
+
+/* Gives the stage the quickest strips and bands found that fit, or the smallest if none do. */
+fv_cost fv_choose_quickest(fv_model *model, fv_stage *stage, const fv_allowance *allowance);
+fv_cost fv_choose_smallest(fv_model *model, fv_stage *stage, const fv_allowance *allowance);
+
+#endif

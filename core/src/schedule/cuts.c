@@ -1,0 +1,276 @@
+#include "schedule/cuts.h"
+
+#include <math.h>
+
+/* The search is repeated with three times the cuts for as long as that is cheap beside the run that it plans. */
+enum { FIRST_CUTS = 4, LONGEST_SPAN = 12 };
+#define SECONDS_A_ROLE 1.5e-7 /* to weigh it */
+#define LEAST_PATIENCE 2e-3
+#define MOST_PATIENCE 0.5
+#define GOOD_ENOUGH 1.05 /* times the cost with no limit on memory */
+/* What lies between two cuts costs this much more if a tensor of it goes to disk, which has to be a real gain. */
+#define DISK_PENALTY 1.1
+
+typedef VECTOR(size_t) positions;
+
+typedef struct search {
+    fv_model *model;
+    const fv_group *groups;
+    size_t count;
+    fv_allowance allowance;
+    bool for_memory; /* the cost is the peak of memory, not the sum of time */
+    fv_mark *marks;
+    fv_stage stage;
+    double *crossing, *resident; /* by position: bytes that a cut before it keeps, and those of them in memory */
+} search;
+
+/* The best way found to a cut. */
+typedef struct step {
+    double cost;
+    size_t from;
+    bool apart; /* each kept group since then has a stage of its own */
+} step;
+
+typedef struct choice {
+    double cost;
+    VECTOR(step) steps; /* from the last back to the first, with `from` a position */
+    uint64_t largest_in_memory;
+} choice;
+
+static double kept_bytes(const fv_group *group, const fv_allowance *allowance, fv_storage storage) {
+    double bytes = 0;
+    VECTOR_EACH (output, &group->root->outputs)
+        if (fv_tensor_is_used(*output) && fv_storage_of(*output, allowance) == storage)
+            bytes += (double)fv_tensor_bytes(*output);
+    return bytes;
+}
+
+static void sum_in_memory(const search *s, uint64_t largest_in_memory, double bytes[]) {
+    const fv_allowance allowance = {.largest_in_memory = largest_in_memory};
+    memset(bytes, 0, (s->count + 2) * sizeof *bytes);
+    for (size_t position = 0; position < s->count; position++) {
+        const double kept = kept_bytes(&s->groups[position], &allowance, FV_STORED_IN_MEMORY);
+        bytes[position + 1] += kept;
+        bytes[s->groups[position].last_use + 1] -= kept;
+    }
+    for (size_t position = 1; position <= s->count; position++) bytes[position] += bytes[position - 1];
+}
+
+/* ---- Where to try cuts ---- */
+
+/* Whether a box of the group may need all of what it reads along an axis. */
+static bool is_global(const fv_group *group) {
+    return group->merge || !fv_group_root(group)->croppable || !group->edges.count ||
+           group->edges.items->extents.rank != group->domain.rank;
+}
+
+/* Someone who sets only a tile wants tiles, not whole tensors, unless they would be computed over and over. */
+static bool may_cut_before(const search *s, size_t position) {
+    const fv_options *options = &s->model->pipeline->engine->options;
+    if (s->for_memory || !options->tile.rank || options->memory || options->device_memory) return true;
+    return is_global(&s->groups[position]) || is_global(&s->groups[position - 1]);
+}
+
+/* After each merge, and in each of `most` stretches of the graph where a cut keeps least. Says whether that left any
+ * out. */
+static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *more) {
+    cuts->count = 0;
+    *more = false;
+    FV_TRY(vector_push(cuts, 0));
+    for (size_t position = 1, stretch = SIZE_MAX; position < s->count; position++) {
+        if (!may_cut_before(s, position)) continue;
+        const bool merged = s->groups[position - 1].merge;
+        const bool same = position * most / s->count == stretch && !merged;
+        if (!same) FV_TRY(vector_push(cuts, position));
+        if (s->crossing[position] <= s->crossing[*vector_last(cuts)]) *vector_last(cuts) = position;
+        stretch = merged ? SIZE_MAX : position * most / s->count;
+        *more |= same;
+    }
+    return vector_push(cuts, s->count);
+}
+
+/* ---- The stages between two cuts ---- */
+
+/* Groups before `begin` that are read from here on cross that cut, and so are kept. */
+static void keep_between(const search *s, size_t begin, size_t end) {
+    for (size_t position = begin; position < end; position++) {
+        const fv_group *group = &s->groups[position];
+        s->marks[position].kept = group->merge || group->last_use >= end;
+        VECTOR_EACH (edge, &group->edges)
+            if (edge->maker && edge->maker < &s->groups[begin]) s->marks[edge->maker - s->groups].kept = true;
+    }
+}
+
+/* Where the stage that starts at `first` ends: after a merge, or after any kept group if they go apart. */
+static size_t end_of_stage(const search *s, size_t first, size_t end, bool apart) {
+    while (first + 1 < end && !s->groups[first].merge && !(apart && s->marks[first].kept)) first++;
+    return first + 1;
+}
+
+static double combine(const search *s, double a, double b) { return s->for_memory ? fmax(a, b) : a + b; }
+
+static double stage_cost(search *s, double resident, bool spills) {
+    fv_allowance allowance = s->allowance;
+    if (s->for_memory) return fv_choose_smallest(s->model, &s->stage, &allowance).pressure + resident / allowance.host;
+    allowance.host -= resident;
+    if (allowance.host <= 0) return INFINITY;
+    const fv_cost cost = fv_choose_quickest(s->model, &s->stage, &allowance);
+    return cost.pressure > 1 ? INFINITY : spills ? cost.seconds * DISK_PENALTY : cost.seconds;
+}
+
+/* Adds to `way` the stages up to `end`. Gives up, with infinity, once the cost passes `bound`. */
+static fv_status add_span(search *s, size_t end, double bound, step *way, bool *several_sinks) {
+    double resident = s->resident[way->from];
+    keep_between(s, way->from, end);
+    for (size_t first = way->from, next = 0; first < end && way->cost < bound; first = next) {
+        double on_disk = 0;
+        int sinks = 0;
+        next = end_of_stage(s, first, end, way->apart);
+        for (size_t position = first; position < next; position++) {
+            if (!s->marks[position].kept) continue;
+            resident += kept_bytes(&s->groups[position], &s->allowance, FV_STORED_IN_MEMORY);
+            on_disk += kept_bytes(&s->groups[position], &s->allowance, FV_STORED_ON_DISK);
+            *several_sinks |= sinks++;
+        }
+        FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, &s->stage));
+        way->cost = combine(s, way->cost, stage_cost(s, resident, on_disk > 0));
+    }
+    if (way->cost >= bound) way->cost = INFINITY;
+    return FV_OK;
+}
+
+/* Sinks share a stage, and so what leads to them, unless their shapes are too unlike for that to fit. */
+static fv_status try_span(search *s, const step *before, size_t begin, size_t end, step *best) {
+    const bool tiles = !s->allowance.sweeps || s->model->pipeline->engine->options.tile.rank;
+    bool several_sinks = false;
+    for (int apart = tiles; apart <= 1; apart++) {
+        step way = {before->cost, begin, apart};
+        FV_TRY(add_span(s, end, best->cost, &way, &several_sinks));
+        if (way.cost < best->cost) *best = way;
+        if (!several_sinks || (!s->for_memory && !isinf(best->cost))) break;
+    }
+    return FV_OK;
+}
+
+/* ---- The search ---- */
+
+static fv_status fill_steps(search *s, const positions *cuts, double bound, step steps[]) {
+    for (const size_t *to = cuts->items + 1; to < cuts->items + cuts->count; to++) {
+        steps[*to].cost = bound;
+        for (const size_t *from = to; from-- > cuts->items && to - from <= LONGEST_SPAN;)
+            FV_TRY(try_span(s, &steps[*from], *from, *to, &steps[*to]));
+    }
+    return FV_OK;
+}
+
+/* Replaces `best` if some of these cuts do better. */
+static fv_status try_cuts(search *s, const positions *cuts, uint64_t largest_in_memory, choice *best) {
+    step *steps = NULL;
+    FV_TRY(fv_new(steps, s->count + 1));
+    s->allowance.largest_in_memory = largest_in_memory;
+    sum_in_memory(s, largest_in_memory, s->resident);
+    fv_status status = vector_reserve(&best->steps, cuts->count);
+    if (!status) status = fill_steps(s, cuts, best->cost, steps);
+    if (!status && steps[s->count].cost < best->cost) {
+        best->cost = steps[s->count].cost;
+        best->largest_in_memory = largest_in_memory;
+        best->steps.count = 0;
+        for (size_t at = s->count; at; at = steps[at].from) best->steps.items[best->steps.count++] = steps[at];
+    }
+    free(steps);
+    return status;
+}
+
+static bool has_tensor_between(const search *s, uint64_t small, uint64_t large) {
+    for (const fv_group *group = s->groups; group < s->groups + s->count; group++) {
+        const uint64_t bytes = fv_tensor_bytes(group->root->outputs.items[0]);
+        if (group->last_use < s->count && bytes > small && bytes <= large) return true;
+    }
+    return false;
+}
+
+/* A kept tensor in memory is quick to reach, and leaves the stages less. */
+static fv_status try_storages(search *s, const positions *cuts, choice *best) {
+    const uint64_t budget = (uint64_t)s->allowance.host, large = budget / 4 * 3, small = budget / 8;
+    if (s->model->pipeline->engine->options.flags & FV_NO_SPILL) return try_cuts(s, cuts, UINT64_MAX, best);
+    if (s->for_memory) return try_cuts(s, cuts, FV_ALIGNMENT, best);
+    FV_TRY(try_cuts(s, cuts, large, best));
+    return has_tensor_between(s, small, large) ? try_cuts(s, cuts, small, best) : FV_OK;
+}
+
+/* With every merge followed by a cut, and no limit on memory. */
+static fv_status ideal_cost(search *s, double *cost) {
+    const fv_allowance allowance = s->allowance;
+    s->allowance = (fv_allowance){INFINITY, INFINITY, INFINITY, 1, UINT64_MAX};
+    step way = {0};
+    fv_status status = FV_OK;
+    for (size_t end = 0; !status && end < s->count; way.from = end) {
+        end = end_of_stage(s, end, s->count, false);
+        status = add_span(s, end, INFINITY, &way, &(bool){false});
+    }
+    s->allowance = allowance;
+    *cost = way.cost;
+    return status;
+}
+
+/* Seconds of searching after which no finer search is begun. */
+static double patience(double best_seconds) {
+    return isinf(best_seconds) ? INFINITY : fmin(fmax(best_seconds / 100, LEAST_PATIENCE), MOST_PATIENCE);
+}
+
+static fv_status find_cuts(search *s, positions *cuts, choice *best) {
+    const uint64_t work = s->model->work;
+    bool more = true;
+    double ideal = 0;
+    sum_in_memory(s, UINT64_MAX, s->crossing);
+    FV_TRY(try_storages(s, &(positions){(size_t[]){0, s->count}, 2, 2}, best));
+    if (!s->for_memory) FV_TRY(ideal_cost(s, &ideal));
+    for (size_t most = FIRST_CUTS; more && best->cost > GOOD_ENOUGH * ideal; most *= 3) {
+        const double spent = (double)(s->model->work - work) * SECONDS_A_ROLE;
+        if (!s->for_memory && most > FIRST_CUTS && spent > patience(best->cost)) break;
+        FV_TRY(list_cuts(s, most, cuts, &more));
+        FV_TRY(try_storages(s, cuts, best));
+    }
+    return FV_OK;
+}
+
+static fv_status make_stages(const search *s, const choice *best, fv_stage_list *stages) {
+    for (size_t i = best->steps.count; i-- > 0;) {
+        const step *way = &best->steps.items[i];
+        const size_t end = i ? way[-1].from : s->count;
+        keep_between(s, way->from, end);
+        for (size_t first = way->from, next = 0; first < end; first = next) {
+            next = end_of_stage(s, first, end, way->apart);
+            FV_TRY(vector_push(stages, (fv_stage){0}));
+            FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, vector_last(stages)));
+        }
+    }
+    return FV_OK;
+}
+
+static fv_status cut(fv_model *model, fv_allowance *allowance, bool for_memory, fv_stage_list *stages) {
+    search s = {model, model->pipeline->groups.items, model->pipeline->groups.count, *allowance, for_memory};
+    choice best = {.cost = INFINITY};
+    positions cuts = {0};
+    fv_status status = fv_new(s.marks, s.count);
+    if (!status) status = fv_new(s.crossing, s.count + 2);
+    if (!status) status = fv_new(s.resident, s.count + 2);
+    if (!status) status = find_cuts(&s, &cuts, &best);
+    if (!status) status = make_stages(&s, &best, stages);
+    allowance->largest_in_memory = best.largest_in_memory;
+    fv_stage_free(&s.stage);
+    free(s.marks);
+    free(s.crossing);
+    free(s.resident);
+    free(cuts.items);
+    free(best.steps.items);
+    return status;
+}
+
+fv_status fv_cut_quickest(fv_model *model, fv_allowance *allowance, fv_stage_list *stages) {
+    return cut(model, allowance, false, stages);
+}
+
+fv_status fv_cut_smallest(fv_model *model, fv_allowance *allowance, fv_stage_list *stages) {
+    return cut(model, allowance, true, stages);
+}

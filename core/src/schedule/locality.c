@@ -1,0 +1,104 @@
+/* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. */
+#include "schedule/pipeline.h"
+
+#include <fovea/field.h>
+#include <fovea/ops/nn.h>
+#include <fovea/ops/shape.h>
+
+/* A reduction along one axis of up to this many elements, such as over channels, stays inside the tile. */
+enum { LONGEST_LOCAL_AXIS = 4096, MOST_ROUNDS = 64 };
+
+static bool is_wide(const fv_shape *tile, const fv_shape *read) {
+    int long_axes = 0;
+    for (int64_t back = 1; back <= read->rank; back++) {
+        const int64_t extent = read->dims[read->rank - back];
+        const bool cut_by_user = back <= tile->rank && back <= read->rank - 2 && extent > tile->dims[tile->rank - back];
+        if (extent > LONGEST_LOCAL_AXIS || cut_by_user) return true;
+        long_axes += extent > 1;
+    }
+    return long_axes > 1;
+}
+
+bool fv_reads_widely(const fv_engine *engine, const fv_node *node) {
+    fv_region element = {.rank = fv_output_shape(node, 0)->rank}, inputs[8];
+    for (int64_t axis = 0; axis < element.rank; axis++) element.spans[axis].end = 1;
+    if (fv_node_field(node, 0, &element, FV_COUNT(inputs), inputs)) return false;
+    const fv_shape read = fv_region_shape(inputs);
+    return is_wide(&engine->options.tile, &read);
+}
+
+/* ---- GroupNormalization spelled as Reshape, InstanceNormalization, Reshape ---- */
+
+static fv_tensor *for_each_channel(fv_graph *graph, fv_tensor *for_each_group, int64_t channels) {
+    const int64_t groups = for_each_group->shape.dims[0];
+    fv_tensor *column = fv_reshape(graph, for_each_group, FV_SHAPE(groups, 1));
+    return fv_reshape(graph, fv_expand(graph, column, FV_SHAPE(groups, channels / groups)), FV_SHAPE(channels));
+}
+
+static fv_status respell_group_norm(const fv_node *norm) {
+    fv_graph *graph = norm->graph;
+    const fv_tensor *grouped = fv_node_input(norm, 0);
+    if (!fv_node_has(grouped->node, FV_OP_VIEW) || !fv_shape_count(&grouped->shape)) return FV_OK;
+    fv_tensor *x = fv_node_input(grouped->node, 0);
+    const int64_t groups = grouped->shape.dims[1], channels = x->shape.dims[1];
+    if (x->shape.rank < 3 || x->shape.dims[0] != grouped->shape.dims[0] || channels % groups) return FV_OK;
+    const float epsilon = ((const fv_norm_attrs *)fv_node_attrs(norm))->epsilon;
+    fv_tensor *scale = for_each_channel(graph, fv_node_input(norm, 1), channels);
+    fv_tensor *bias = for_each_channel(graph, fv_node_input(norm, 2), channels);
+    fv_tensor *y = fv_apply(graph, "GroupNormalization", FV_ATTRS(norm, .num_groups = groups, .epsilon = epsilon),
+                            FV_INPUTS(x, scale, bias));
+    fv_tensor *as_before = fv_reshape(graph, y, &grouped->shape);
+    FV_TRY(fv_graph_status(graph));
+    FV_TRY(fv_node_set_backend(y->node, norm->op->backend));
+    return fv_tensor_replace(fv_node_output(norm, 0), as_before);
+}
+
+/* A view of a view reads the original, so that flattening an image and restoring it does not join its rows. */
+static fv_status join_views(const fv_node *view) {
+    const fv_node *before = fv_node_input(view, 0)->node;
+    fv_tensor *output = fv_node_output(view, 0);
+    if (!fv_node_has(before, FV_OP_VIEW) || !fv_shape_count(&output->shape)) return FV_OK;
+    fv_tensor *x = fv_node_input(before, 0);
+    fv_tensor *joined = fv_shape_equal(&x->shape, &output->shape) ? x : fv_reshape(view->graph, x, &output->shape);
+    FV_TRY(fv_graph_status(view->graph));
+    return fv_tensor_replace(output, joined);
+}
+
+static bool is_instance_norm(const fv_node *node) {
+    return fv_node_has(node, FV_OP_GROUPED) && !((const fv_norm_attrs *)fv_node_attrs(node))->num_groups;
+}
+
+static fv_status respell(fv_graph *graph) {
+    for (const fv_node *node = graph->first, *end = graph->last; node; node = node == end ? NULL : node->next) {
+        if (is_instance_norm(node)) FV_TRY(respell_group_norm(node));
+        if (fv_node_has(node, FV_OP_VIEW)) FV_TRY(join_views(node));
+    }
+    return FV_OK;
+}
+
+/* ---- Expansion ---- */
+
+static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) {
+    const fv_operator_type *type = node->type;
+    const fv_kernel *kernel = NULL;
+    if (!type->expand) return false;
+    if (fv_node_has(node, FV_OP_STATISTIC) && fv_reads_widely(engine, node)) return true;
+    if (type->crop) return false;
+    return type->field || type->permute || !type->infer ||
+           fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
+}
+
+fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        bool expanded = false;
+        FV_TRY(respell(graph));
+        FV_TRY(fv_fold(&engine->folding, graph, true));
+        EACH_NODE_BACKWARDS (node, graph) {
+            const fv_status status = tiles_better_expanded(engine, node) ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
+            if (status && status != FV_ERROR_UNSUPPORTED) return status;
+            expanded |= !status;
+        }
+        if (!expanded) return FV_OK;
+    }
+    return fv_fail(FV_ERROR_UNSUPPORTED, "operators are nested more than %d deep", MOST_ROUNDS);
+}

@@ -1,0 +1,63 @@
+/* A schedule: a graph of fixed shapes, as stages that fit a budget. */
+#ifndef FOVEA_SCHEDULE_H
+#define FOVEA_SCHEDULE_H
+
+#include "schedule/sweep.h"
+
+/* A tensor that passes from one stage to later ones. Its lifetime counts stages, and its offset is on disk. */
+typedef struct fv_kept {
+    const fv_tensor *tensor;
+    fv_storage storage;
+    fv_lifetime lifetime;
+} fv_kept;
+
+/* A stage with all that its run needs. */
+typedef struct fv_pass {
+    fv_sweep sweep;
+    uint64_t resident; /* bytes of kept tensors, which lie before its areas in the host's arena */
+    double seconds;    /* foreseen */
+} fv_pass;
+
+/* What a run takes. */
+typedef struct fv_tally {
+    int64_t stages, tiles, transfers;
+    uint64_t host_bytes, device_bytes, disk_bytes;
+    double arithmetic, whole_arithmetic; /* as done, and with nothing done twice */
+} fv_tally;
+
+typedef struct fv_schedule {
+    fv_pipeline pipeline;
+    fv_model model;
+    fv_allowance allowance;
+    fv_stage_list stages;
+    VECTOR(fv_pass) passes; /* one for each stage */
+    VECTOR(fv_kept) kept;
+    fv_tally tally;
+} fv_schedule;
+
+typedef enum fv_schedule_use {
+    FV_TO_RUN,
+    FV_TO_SHARE,  /* tile by tile among processes: nothing is swept, and the speed of this machine does not count */
+    FV_TO_EXPORT, /* nothing is swept, lowered or compiled */
+} fv_schedule_use;
+
+/* Takes the inferred and folded graph, even on failure. `reserved` bytes of the host's budget are in use already.
+ * A budget that is too small is refused with the least that would do. */
+fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved,
+                             fv_schedule **schedule);
+void fv_schedule_destroy(fv_schedule *schedule);
+fv_stage_info fv_schedule_stage(const fv_schedule *schedule, int64_t index);
+/* All its tiles as one ordinary graph. */
+fv_status fv_schedule_export(fv_schedule *schedule, fv_graph **graph);
+
+/* ---- For the files that make one ---- */
+
+/* Chooses the stages, and sizes them so that they fit for certain. */
+fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved);
+/* Only chooses them. */
+fv_status fv_schedule_sketch(fv_schedule *schedule);
+/* Gives the stages their passes, and the tensors between them their places. */
+fv_status fv_schedule_place_kept(fv_schedule *schedule);
+void fv_schedule_clear(fv_schedule *schedule);
+
+#endif

@@ -1,0 +1,243 @@
+/* Storage folding: how few rows each line needs, and where each area lies. The ticks are rehearsed without data, so
+ * what is reserved is exactly what a run will touch. */
+#include "schedule/merge.h"
+#include "schedule/sweep.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MOST_WALKS = 1 << 14, MOST_IN_A_ROW = 1 << 20, MOST_KINDS = 1 << 16 };
+
+/* ---- One tick ---- */
+
+static void reserve(fv_area *area, uint64_t bytes, bool *grown) {
+    *grown |= bytes > area->lifetime.bytes;
+    if (bytes > area->lifetime.bytes) area->lifetime.bytes = bytes;
+}
+
+static void reserve_headroom(fv_line *line, uint64_t bytes, bool *grown) {
+    bytes = fv_align(bytes, line->area.home->limits.alignment);
+    if (bytes <= line->headroom) return;
+    reserve(&line->area, line->area.lifetime.bytes + bytes - line->headroom, grown);
+    line->headroom = bytes;
+}
+
+static fv_status measure_intake(fv_intake *intake, bool *grown) {
+    const fv_edge *edge = intake->edge;
+    const fv_region whole = fv_region_whole(&edge->tensor->shape);
+    fv_line *line = intake->line;
+    fv_region held;
+    if (fv_region_empty(&edge->given) || (intake->in_memory && fv_region_is_run(&edge->given, &whole))) return FV_OK;
+    FV_REQUIRE(!line || (fv_region_holds(&line->box, &edge->given) &&
+                         (line->axis == FV_NO_AXIS || edge->given.spans[line->axis].begin >= line->oldest)),
+               "a part of a box reads elements that the box does not");
+    if (line && fv_find_view(intake, &held))
+        reserve_headroom(line, fv_box_bytes(line->tensor, &held) - fv_box_bytes(line->tensor, &line->band), grown);
+    else
+        reserve(&intake->copy, fv_box_bytes(edge->tensor, &edge->given), grown);
+    return FV_OK;
+}
+
+static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
+    const uint64_t bytes = fv_box_bytes(line->tensor, &line->band);
+    reserve(&line->area, line->headroom + bytes, grown);
+    if (!line->task->role->sink) return;
+    const fv_region stored = fv_stored_box(line);
+    if (fv_has_landing(line)) reserve(&line->landing, bytes, grown);
+    if (!fv_region_empty(&stored) && !fv_region_is_run(&stored, &line->band))
+        reserve(&line->dense, fv_box_bytes(line->tensor, &stored), grown);
+    if (line->task->group->merge)
+        reserve(&sweep->totals, (uint64_t)fv_region_count(&line->band) * line->task->lines.count * sizeof(fv_total),
+                grown);
+}
+
+static fv_status measure_firing(fv_sweep *sweep, fv_task *task, bool *grown) {
+    uint64_t feeds = 0;
+    FV_TRY(fv_find_piece(sweep, task));
+    VECTOR_EACH (intake, &task->intakes) FV_TRY(fv_node_blame(task->group->root, measure_intake(intake, grown)));
+    VECTOR_EACH (line, &task->lines) measure_band(sweep, line, grown);
+    VECTOR_EACH (feed, &task->piece->feeds) feeds += fv_align(feed->bytes, FV_ALIGNMENT);
+    reserve(&task->feeds, feeds, grown);
+    VECTOR_EACH (need, &task->piece->program->needs) reserve(&task->workspaces[need->home->number], need->bytes, grown);
+    return FV_OK;
+}
+
+fv_status fv_measure_tick(fv_sweep *sweep, bool *grown) {
+    VECTOR_EACH (task, &sweep->tasks) {
+        if (task->fires) FV_TRY(measure_firing(sweep, task, grown));
+        VECTOR_EACH (line, &task->lines) {
+            if (line->axis == FV_NO_AXIS || !task->fires) continue;
+            line->capacity = fv_max(line->capacity, fv_rows_available(line) - line->kept);
+            line->widest = fv_max(line->widest, (int64_t)fv_row_bytes(line));
+            reserve(&line->ring, (uint64_t)(line->capacity * line->widest), grown);
+        }
+    }
+    return FV_OK;
+}
+
+/* ---- All strips ----
+ * A few strips are simply all entered. Of many, one row along each axis is, and the kinds are the combinations of the
+ * kinds met in the rows, so the work does not grow with the area. */
+
+/* Some strips with one key, and the first of them. */
+typedef struct kind {
+    uint64_t key;
+    int64_t index[FV_MAX_RANK];
+    double count;
+    UT_hash_handle hh;
+} kind;
+
+static fv_status count_strip(fv_sweep *sweep, const int64_t index[], double count, kind **kinds) {
+    const uint64_t key = fv_enter_strip(sweep, index);
+    kind *found = NULL;
+    HASH_FIND(hh, *kinds, &key, sizeof key, found);
+    if (!found) {
+        if (HASH_COUNT(*kinds) == MOST_KINDS)
+            return fv_fail(FV_ERROR_UNSUPPORTED, "tiles of %s come in over %d shapes: use larger ones",
+                           fv_shape_text(&sweep->stage->strip).text, MOST_KINDS);
+        FV_TRY(fv_new(found, 1));
+        found->key = key;
+        memcpy(found->index, index, sizeof found->index);
+        HASH_ADD(hh, *kinds, key, sizeof key, found);
+        if (!found->hh.tbl) {
+            free(found);
+            return fv_out_of_memory();
+        }
+    }
+    found->count += count;
+    return FV_OK;
+}
+
+static fv_status sample_axis(fv_sweep *sweep, int64_t axis, kind **kinds) {
+    int64_t index[FV_MAX_RANK] = {0};
+    FV_REQUIRE(fv_strips_on(sweep->stage, axis) <= MOST_IN_A_ROW, "tiles of %s lie over %d in a row: use larger ones",
+               fv_shape_text(&sweep->stage->strip).text, MOST_IN_A_ROW);
+    fv_middle_strip(sweep->stage, index);
+    for (index[axis] = 0; index[axis] < fv_strips_on(sweep->stage, axis); index[axis]++)
+        FV_TRY(count_strip(sweep, index, 1, kinds));
+    return FV_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): once for each axis */
+static fv_status combine(fv_sweep *sweep, kind *const rows[], int64_t axis, int64_t index[], double count,
+                         kind **kinds) {
+    if (axis == sweep->stage->strip.rank) return count_strip(sweep, index, count, kinds);
+    for (const kind *one = rows[axis]; one; one = one->hh.next) {
+        index[axis] = one->index[axis];
+        FV_TRY(combine(sweep, rows, axis + 1, index, count * one->count, kinds));
+    }
+    return FV_OK;
+}
+
+static fv_status find_kinds(fv_sweep *sweep, kind **kinds) {
+    const fv_stage *stage = sweep->stage;
+    kind *rows[FV_MAX_RANK] = {0};
+    int64_t index[FV_MAX_RANK] = {0};
+    fv_status status = FV_OK;
+    if (fv_strip_count(stage) <= MOST_WALKS / (int64_t)stage->roles.count) {
+        do status = count_strip(sweep, index, 1, kinds);
+        while (!status && fv_next_strip(stage, index));
+        return status;
+    }
+    for (int64_t axis = 0; !status && axis < stage->strip.rank; axis++) status = sample_axis(sweep, axis, &rows[axis]);
+    if (!status) status = combine(sweep, rows, 0, index, 1, kinds);
+    for (int64_t axis = 0; axis < stage->strip.rank; axis++) HASH_FREE_ALL(rows[axis], free);
+    return status;
+}
+
+static fv_status rehearse_strip(fv_sweep *sweep, const kind *strips) {
+    fv_enter_strip(sweep, strips->index);
+    fv_rewind(sweep);
+    for (bool more = true;;) {
+        FV_TRY(fv_next_tick(sweep, &more));
+        if (!more) return FV_OK;
+        FV_TRY(fv_measure_tick(sweep, &(bool){false}));
+        sweep->bands += fv_leading_task(sweep)->fires * (int64_t)strips->count;
+        VECTOR_EACH (task, &sweep->tasks) {
+            if (!task->fires) continue;
+            task->piece->firings += strips->count;
+            sweep->arithmetic += strips->count * fv_bounds_arithmetic(task->group);
+        }
+    }
+}
+
+fv_status fv_rehearse(fv_sweep *sweep) {
+    kind *kinds = NULL;
+    fv_status status = find_kinds(sweep, &kinds);
+    for (const kind *strips = kinds; strips && !status; strips = strips->hh.next)
+        status = rehearse_strip(sweep, strips);
+    HASH_FREE_ALL(kinds, free);
+    return status ? status : fv_lay_out_areas(sweep);
+}
+
+/* ---- Layout ---- */
+
+fv_status fv_lay_out_areas(fv_sweep *sweep) {
+    fv_engine *engine = sweep->pipeline->engine;
+    fv_lifetime **lifetimes = NULL;
+    fv_status status = fv_new(lifetimes, sweep->areas.count);
+    for (size_t number = 0; !status && number < fv_home_count(engine); number++) {
+        const fv_device *home = fv_home_at(engine, number);
+        size_t count = 0;
+        VECTOR_EACH (area, &sweep->areas)
+            if ((*area)->home == home && (*area)->lifetime.bytes && !(*area)->own)
+                lifetimes[count++] = &(*area)->lifetime;
+        status = fv_lay_out(home, lifetimes, count, &sweep->bytes[number]);
+    }
+    free(lifetimes);
+    return status;
+}
+
+uint64_t fv_sweep_host_bytes(const fv_sweep *sweep) { return sweep->bytes[0] * (1 + sweep->overlaps); }
+
+uint64_t fv_sweep_device_bytes(const fv_sweep *sweep) {
+    fv_engine *engine = sweep->pipeline->engine;
+    uint64_t most = 0;
+    for (size_t number = 1; number < fv_home_count(engine); number++) {
+        const uint64_t bytes = sweep->bytes[number] + fv_home_at(engine, number)->limits.overhead;
+        if (sweep->bytes[number] && bytes > most) most = bytes;
+    }
+    return most;
+}
+
+double fv_sweep_device_pressure(const fv_sweep *sweep) {
+    fv_engine *engine = sweep->pipeline->engine;
+    double pressure = 0;
+    for (size_t number = 1; number < fv_home_count(engine); number++)
+        pressure = fmax(pressure, (double)sweep->bytes[number] /
+                                      fmax((double)fv_memory_limit(engine, fv_home_at(engine, number)), 1));
+    VECTOR_EACH (area, &sweep->areas)
+        if ((*area)->home->limits.largest_buffer)
+            pressure = fmax(pressure, (double)(*area)->lifetime.bytes / (double)(*area)->home->limits.largest_buffer);
+    VECTOR_EACH (task, &sweep->tasks)
+        for (const fv_piece *piece = task->pieces; piece; piece = piece->hh.next)
+            pressure = fmax(pressure, fv_program_device_pressure(piece->program));
+    return pressure;
+}
+
+int64_t fv_sweep_transfers(const fv_sweep *sweep) {
+    int64_t transfers = 0;
+    VECTOR_EACH (task, &sweep->tasks) {
+        const fv_piece *piece = fv_usual_piece(task);
+        transfers += piece ? piece->program->transfers : 0;
+        VECTOR_EACH (intake, &task->intakes)
+            transfers += intake->line && intake->line->tensor->node->device->home != task->group->root->device->home;
+    }
+    return transfers;
+}
+
+const fv_node *fv_hungriest_node(const fv_sweep *sweep) {
+    const fv_node *node = NULL;
+    uint64_t most = 0;
+    VECTOR_EACH (task, &sweep->tasks) {
+        uint64_t bytes = 0;
+        VECTOR_EACH (intake, &task->intakes)
+            bytes += intake->copy.lifetime.bytes +
+                     (intake->line ? intake->line->area.lifetime.bytes + intake->line->ring.lifetime.bytes : 0);
+        VECTOR_EACH (line, &task->lines) bytes += line->area.lifetime.bytes;
+        if (node && bytes <= most) continue;
+        most = bytes;
+        node = task->group->members.items->node;
+    }
+    return node;
+}

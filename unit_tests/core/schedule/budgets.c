@@ -1,0 +1,176 @@
+#include "support/support.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static fv_graph *g;
+static fv_plan *plan;
+static uint64_t seed = 1;
+
+static void set_up(void) { g = fv_graph_create(); }
+
+static void tear_down(void) {
+    fv_plan_destroy(plan);
+    fv_graph_destroy(g);
+}
+
+TestSuite(budgets, .init = set_up, .fini = tear_down);
+
+static fv_tensor *chain(fv_tensor *y, int layers, int64_t channels) {
+    for (int i = 0; i < layers; i++)
+        y = fv_relu(g,
+                    fv_conv(g, y, channels, FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .auto_pad = FV_SAME_UPPER)));
+    return y;
+}
+
+static void finish(fv_tensor *y) {
+    fv_output(g, "y", y);
+    randomize_weights(g, &seed);
+}
+
+static fv_status prepare(const fv_options *options) {
+    fv_plan_destroy(plan);
+    FV_TRY(fv_compile(g, options, &plan));
+    return fv_plan_prepare(plan);
+}
+
+Test(budgets, a_deep_chain_is_swept_with_nothing_computed_twice) {
+    finish(chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 16, 2048, 2048)), 100, 16));
+    assert_ok(prepare(FV_OPTIONS(.memory = 64 << 20, .threads = 2)));
+    const fv_report *report = fv_plan_report(plan);
+    cr_assert(report->stages == 1 && !report->disk_bytes && report->peak_bytes <= 64 << 20);
+    cr_assert(report->recompute < 1 + 1e-9, "%g", report->recompute);
+}
+
+Test(budgets, spills_leave_no_file_and_need_a_folder) {
+    char folder[] = "spill-XXXXXX";
+    cr_assert(mkdtemp(folder));
+    finish(chain(fv_instance_norm(g, chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 4, 120, 110)), 12, 4), NULL), 12, 4));
+    assert_ok(prepare(FV_OPTIONS(.memory = 64 << 10, .spill_folder = folder)));
+    cr_assert_gt(fv_plan_report(plan)->disk_bytes, 0);
+    assert_matches_reference(g, FV_OPTIONS(.memory = 64 << 10, .spill_folder = folder), 1e-4);
+    cr_assert_eq(rmdir(folder), 0);
+    assert_refused(prepare(FV_OPTIONS(.memory = 64 << 10, .spill_folder = folder)), folder);
+}
+
+Test(budgets, too_little_disk_is_refused_before_any_work) {
+    finish(chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 4, 1 << 21, 1 << 21)), 40, 4));
+    assert_refused(prepare(FV_OPTIONS(.memory = 256 << 10, .backend = "reference")), "temporary files need");
+}
+
+Test(budgets, a_refusal_names_the_least_that_does) {
+    finish(fv_fc(
+        g, fv_flatten(g, fv_global_average_pool(g, chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 3, 20, 20)), 3, 48)), 1),
+        10, FV_FC_BIAS));
+    assert_refused(prepare(FV_OPTIONS(.memory = 100)), "the least that would do is ");
+    const uint64_t least = strtoull(strstr(fv_last_error(), "would do is ") + strlen("would do is "), NULL, 10) << 10;
+    assert_ok(prepare(FV_OPTIONS(.memory = least)));
+    cr_assert_leq(fv_plan_report(plan)->peak_bytes, least);
+    assert_matches_reference(g, FV_OPTIONS(.memory = least), 1e-4);
+    assert_refused(prepare(FV_OPTIONS(.memory = least / 2)), "too small");
+}
+
+Test(budgets, an_input_larger_than_the_machine_is_tiled_unasked) {
+    finish(chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 1 << 20, 1 << 20)), 2, 8));
+    assert_ok(prepare(NULL));
+    cr_assert(fv_plan_report(plan)->tiles > 1000 && fv_plan_report(plan)->recompute < 1.05);
+}
+
+Test(budgets, statistics_far_from_zero_keep_their_precision) {
+    fv_tensor *x = fv_add(g, fv_input(g, "x", FV_F32, FV_SHAPE(1, 2, 90, 70)), fv_constant_scalar(g, FV_F32, 200));
+    finish(fv_instance_norm(g, x, NULL));
+    assert_matches_reference(g, FV_OPTIONS(FV_TILE(16, 16)), 1e-4);
+}
+
+Test(budgets, every_reduction_merges) {
+    const char *const ops[] = {"ReduceSum", "ReduceMean", "ReduceMax",       "ReduceMin",
+                               "ReduceL1",  "ReduceL2",   "ReduceSumSquare", "ReduceLogSumExp"};
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(3, 11, 4, 9)),
+              *n = fv_input(g, "n", FV_I64, FV_SHAPE(3, 11, 4, 9));
+    fv_output(g, "first", fv_relu(g, x));
+    for (size_t i = 0; i < FV_COUNT(ops); i++)
+        for (int integers = 0; integers <= (i < 4); integers++)
+            fv_output(g, NULL,
+                      fv_apply(g, ops[i], FV_ATTRS(reduce, .keepdims = (int64_t)i % 2),
+                               FV_INPUTS(integers ? n : x, fv_constant_ints(g, 2, (int64_t[]){1, 3}))));
+    assert_matches_reference(g, FV_OPTIONS(FV_TILE(2, 4, 3, 4)), 1e-5);
+}
+
+/* ---- Streams ---- */
+
+typedef struct stream {
+    fv_array array;
+    int64_t elements, largest;
+} stream;
+
+static void count(stream *s, const fv_region *box) {
+    const fv_shape shape = fv_region_shape(box);
+    s->elements += fv_shape_count(&shape);
+    s->largest = fv_max(s->largest, fv_shape_count(&shape));
+}
+
+static fv_status read_box(void *user, const fv_region *box, void *dense) {
+    stream *s = user;
+    count(s, box);
+    if (!s->array.data) return fv_fail(FV_ERROR_IO, "the scanner is off");
+    fv_region_read(s->array.data, &s->array.shape, sizeof(float), box, dense);
+    return FV_OK;
+}
+
+static fv_status write_box(void *user, const fv_region *box, void *dense) {
+    stream *s = user;
+    count(s, box);
+    fv_region_write(s->array.data, &s->array.shape, sizeof(float), box, dense);
+    return FV_OK;
+}
+
+static stream in, out;
+static fv_array whole;
+
+static void bind_streams(const fv_options *options) {
+    finish(chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 2, 100, 90)), 3, 2));
+    in.array = random_array(&seed, FV_F32, FV_SHAPE(1, 2, 100, 90));
+    out.array = random_array(&seed, FV_F32, &in.array.shape);
+    run_graph(g, NULL, &in.array, &whole, NULL);
+    assert_ok(fv_compile(g, options, &plan));
+    assert_ok(fv_plan_bind_input(plan, "x",
+                                 FV_DATA(.dtype = FV_F32, .shape = &in.array.shape, .stream = read_box, .user = &in)));
+    assert_ok(fv_plan_bind_output(plan, "y", FV_DATA(.stream = write_box, .user = &out)));
+}
+
+Test(budgets, streams_are_never_held_whole) {
+    bind_streams(FV_OPTIONS(.memory = 48 << 10));
+    assert_ok(fv_plan_run(plan));
+    assert_close(&out.array, &whole, 1e-5);
+    cr_assert(out.elements == fv_shape_count(&whole.shape) && in.largest * 4 < out.elements);
+    free(in.array.data);
+    in.array.data = NULL;
+    assert_refused(fv_plan_run(plan), "the scanner is off");
+}
+
+Test(budgets, one_region_reads_only_its_field) {
+    const fv_region *region = FV_REGION({0, 1}, {1, 2}, {50, 54}, {0, 5});
+    float values[4 * 5];
+    bind_streams(NULL);
+    out.array.shape = fv_region_shape(region);
+    assert_ok(fv_plan_select(plan, "y", region));
+    assert_ok(fv_plan_run(plan));
+    fv_region_read(whole.data, &whole.shape, sizeof(float), region, values);
+    assert_close(&out.array, FV_ARRAY(FV_F32, &out.array.shape, values), 1e-5);
+    cr_assert_eq(in.elements, 2 * 10 * 8);
+    assert_ok(fv_plan_select(plan, "y", FV_REGION({0, 1}, {0, 3}, {0, 1}, {0, 1})));
+    assert_refused(fv_plan_run(plan), "out of range on axis 1");
+}
+
+static bool stop_halfway(void *last, double done) {
+    cr_assert(done >= *(double *)last && done <= 1);
+    *(double *)last = done;
+    return done < 0.5;
+}
+
+Test(budgets, progress_rises_and_can_cancel) {
+    double last = 0;
+    bind_streams(FV_OPTIONS(FV_TILE(10, 90), .progress = stop_halfway, .progress_user = &last));
+    cr_assert_eq(fv_plan_run(plan), FV_ERROR_CANCELLED);
+    cr_assert_eq(2 * out.elements, fv_shape_count(&whole.shape));
+}
