@@ -19,21 +19,23 @@ typedef struct {
     int64_t pixels[CPU_MOST_TILE_PIXELS];
 } patch;
 
-static int64_t first_output(const cpu_tiles *all, int axis, int64_t tile, int64_t *count) {
-    const cpu_window *w = &all->conv->window;
-    const int64_t edge = all->tiling.axes[axis].edge, step = w->dilation[axis];
-    const int64_t first = step == 1 ? tile * edge : tile / step * step * edge + tile % step;
-    *count = first + (edge - 1) * step < w->output[axis] ? edge : cpu_ceil_div(w->output[axis] - first, step);
-    return first;
+static int64_t first_output(const cpu_tiles *all, int axis, int64_t tile) {
+    const int64_t edge = all->tiling.axes[axis].edge, step = all->conv->window.dilation[axis];
+    return step == 1 ? tile * edge : tile / step * step * edge + tile % step;
+}
+
+static int64_t outputs_from(const cpu_tiles *all, int axis, int64_t first) {
+    const int64_t edge = all->tiling.axes[axis].edge, step = all->conv->window.dilation[axis];
+    const int64_t rest = all->conv->window.output[axis] - first;
+    return (edge - 1) * step < rest ? edge : cpu_ceil_div(rest, step);
 }
 
 cpu_box cpu_tile_box(const cpu_tiles *all, int64_t tile) {
     const cpu_tile_axis *axes = all->tiling.axes;
     const int64_t row = tile / axes[2].tiles, plane = row / axes[1].tiles;
-    cpu_box box = {.line = {plane / axes[0].tiles, plane % axes[0].tiles, 0}};
-    box.line.y = first_output(all, 1, row % axes[1].tiles, &box.height);
-    box.x = first_output(all, 2, tile % axes[2].tiles, &box.width);
-    return box;
+    const int64_t y = first_output(all, 1, row % axes[1].tiles), x = first_output(all, 2, tile % axes[2].tiles);
+    return (cpu_box){
+        {plane / axes[0].tiles, plane % axes[0].tiles, y}, x, outputs_from(all, 1, y), outputs_from(all, 2, x)};
 }
 
 static void list_pixels(patch *p, const cpu_box *box) {
@@ -64,25 +66,26 @@ static void point_at(const cpu_tiles *all, int source, const int64_t *pixels, in
 }
 
 /* Returns the energy of all the pixels. */
-static float transform(const patch *p, cpu_winograd_tile tile) {
+static float transform(const patch *p, cpu_winograd_tile *tile) {
     const cpu_conv *conv = p->all->conv;
     const float *pointers[CPU_MOST_TILE_PIXELS];
     float energy = 0;
-    for (int source = 0; source < conv->sources; source++, tile.values += tile.channels) {
-        tile.channels = conv->source_channels[source];
+    for (int source = 0; source < conv->sources; source++, tile->values += tile->channels) {
+        tile->channels = conv->source_channels[source];
         point_at(p->all, source, p->pixels, p->count, pointers);
-        energy += p->all->isa->winograd_input(&tile, pointers, p->all->tiling.slices, conv->inputs);
+        energy += p->all->isa->winograd_input(tile, pointers, p->all->tiling.slices, conv->inputs);
     }
+    tile->values -= conv->inputs;
     return energy;
 }
 
-static void transform_bytes(const patch *p, cpu_winograd_tile tile) {
+static void transform_bytes(const patch *p, cpu_winograd_tile *tile) {
     const cpu_byte_input *input = p->all->data->bytes;
     const uint8_t *pointers[CPU_MOST_TILE_PIXELS];
     for (int64_t i = 0; i < p->count; i++)
         pointers[i] = p->pixels[i] == PADDING ? input->padding : input->data + p->pixels[i] * input->channels;
-    tile.channels = input->channels;
-    p->all->isa->winograd_input_integers(&tile, pointers, input->encoding);
+    tile->channels = input->channels;
+    p->all->isa->winograd_input_integers(tile, pointers, input->encoding);
 }
 
 static void measure(const cpu_tiles *all, const int64_t pixels[CPU_PROBES], float scale, float energies[CPU_PROBES]) {
@@ -150,18 +153,18 @@ cpu_tile_care cpu_transform_tile(const cpu_tiles *all, const cpu_box *box, float
     p.all = all;
     list_pixels(&p, box);
     if (all->data->bytes) {
-        transform_bytes(&p, tile);
+        transform_bytes(&p, &tile);
         return (cpu_tile_care){0};
     }
     /* Where every probe holds a NaN, every output is one, by any method. */
     float least = least_energy(&p, box, 1);
     cpu_tile_care care = {.shrunk = least > HUGE_ENERGY};
     if (care.shrunk) least = least_energy(&p, box, tile.scale = SHRINKING);
-    float energy = transform(&p, tile);
+    float energy = transform(&p, &tile);
     if (isnan(least)) return care;
     if (isnan(energy)) {
         care.lost = drop_nans(&p);
-        energy = transform(&p, tile);
+        energy = transform(&p, &tile);
     }
     care.direct = !(energy / MOST_CONTRAST < least);
     return care;

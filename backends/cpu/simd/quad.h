@@ -23,6 +23,37 @@ TEMPLATE void transpose_quads(quad rows[4]) {
     }
 }
 
+/* The quads at `from`, `stride` apart, side by side. */
+TEMPLATE vector load_quads(const float *from, int64_t stride) {
+#if defined(CPU_ISA_AVX512)
+    const __m512 low = _mm512_insertf32x4(_mm512_castps128_ps512(_mm_loadu_ps(from)), _mm_loadu_ps(from + stride), 1);
+    return _mm512_insertf32x4(_mm512_insertf32x4(low, _mm_loadu_ps(from + 2 * stride), 2),
+                              _mm_loadu_ps(from + 3 * stride), 3);
+#elif defined(CPU_ISA_AVX2)
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)), _mm_loadu_ps(from + stride), 1);
+#else
+    (void)stride;
+    return load(from);
+#endif
+}
+
+/* transpose_quads() on each quad of four vectors. */
+TEMPLATE void transpose_each_quad(vector rows[4]) {
+#if defined(X86)
+    vector pairs[4];
+    UNROLLED for (int i = 0; i < 2; i++) {
+        pairs[i] = X86(unpacklo_ps)(rows[2 * i], rows[2 * i + 1]);
+        pairs[i + 2] = X86(unpackhi_ps)(rows[2 * i], rows[2 * i + 1]);
+    }
+    UNROLLED for (int i = 0; i < 4; i += 2) {
+        rows[i] = X86(shuffle_ps)(pairs[i], pairs[i + 1], 0x44);
+        rows[i + 1] = X86(shuffle_ps)(pairs[i], pairs[i + 1], 0xEE);
+    }
+#else
+    transpose_quads((quad *)rows);
+#endif
+}
+
 TEMPLATE quad sum_of_quads(vector value) {
     quad sum = {value[0], value[1], value[2], value[3]};
     UNROLLED for (int i = 4; i < LANES; i += 4) sum += (quad){value[i], value[i + 1], value[i + 2], value[i + 3]};

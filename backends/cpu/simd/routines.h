@@ -121,6 +121,19 @@ typedef struct {
     float scale;    /* of the inputs before their transform, or of the outputs after theirs */
 } cpu_winograd_tile;
 
+enum { CPU_MOST_RESAMPLED = 64 }; /* inputs of one output */
+
+/* A row of outputs. Each is a weighted sum of `taps` pixels of each of some input rows. */
+typedef struct {
+    int64_t columns, channels;
+    int64_t row_count;
+    const float *const *rows;
+    const float *row_weights;
+    int64_t taps, tap_stride;
+    const int32_t *indices; /* [taps][columns]; they never fall along either */
+    const float *weights;   /* likewise */
+} cpu_resampling;
+
 typedef enum { CPU_ADD, CPU_SUBTRACT, CPU_TIMES, CPU_DIVIDE, CPU_LARGER, CPU_SMALLER, CPU_SLOPED } cpu_operation;
 
 /* One side of an elementwise operation. */
@@ -190,6 +203,7 @@ typedef void cpu_combine_routine(cpu_operation operation, cpu_operand a, cpu_ope
 /* The weighted sum of `count` pixels, or their maximum where `weights` is NULL. */
 typedef void cpu_blend_routine(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
                                float *output);
+typedef void cpu_resample_routine(const cpu_resampling *resampling, float *output);
 /* Folds `x` - `centre`. Sums move to double precision every few dozen terms. */
 typedef double cpu_fold_row_routine(cpu_fold fold, const float *x, int64_t count, float centre);
 /* The same down each column, joined to `totals`. `centres` may be NULL. */
@@ -227,7 +241,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 /* clang-format off */
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
-    X(transpose) X(combine) X(blend) X(rescale) X(step_cell) X(add_energies) \
+    X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
     X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
     X(widen) X(flip_signs) X(add_bytes) X(dequantize) X(cast_integers) X(quantize)

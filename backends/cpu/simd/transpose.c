@@ -1,4 +1,4 @@
-/* Blocks of 4 by 4 suit every instruction set, and narrow images too; the work is bound by memory anyway. */
+/* Blocks four columns wide suit every instruction set, and narrow images too. */
 #include "simd/quad.h"
 
 typedef float word __attribute__((may_alias));
@@ -22,6 +22,15 @@ TEMPLATE void transpose_block(matrices m, int64_t row, int64_t column, int64_t r
     UNROLLED for (int i = 0; i < 4; i++) {
         if (i < columns) *(quad *)(m.to + (column + i) * m.to_stride + row) = block[i];
     }
+}
+
+/* Reads LANES rows, so that it writes whole vectors. */
+TEMPLATE void transpose_tall_block(matrices m, int64_t row, int64_t column) {
+    vector block[4];
+    UNROLLED for (int i = 0; i < 4; i++) block[i] =
+        load_quads(m.from + (row + i) * m.from_stride + column, 4 * m.from_stride);
+    transpose_each_quad(block);
+    UNROLLED for (int i = 0; i < 4; i++) store(m.to + (column + i) * m.to_stride + row, block[i]);
 }
 
 TEMPLATE void transpose_slowly(matrices m, int64_t row, int64_t column, int64_t rows, int64_t columns) {
@@ -48,7 +57,9 @@ TEMPLATE void transpose_bands(matrices m, int64_t rows, int64_t columns) {
     for (int64_t band = 0; band < whole_rows; band += BAND) {
         int64_t end = cpu_min(band + BAND, whole_rows);
         for (int64_t column = 0; column < whole_columns; column += 4) {
-            for (int64_t row = band; row < end; row += 4) transpose_block(m, row, column, 4, 4);
+            int64_t row = band;
+            for (; row + LANES <= end; row += LANES) transpose_tall_block(m, row, column);
+            for (; row < end; row += 4) transpose_block(m, row, column, 4, 4);
         }
     }
     transpose_slowly(m, 0, whole_columns, whole_rows, columns);

@@ -1,5 +1,5 @@
-/* With bytes.h, the one file that names instruction sets. Everything else in simd/ is a template over `vector`,
- * compiled once for each set with CPU_ISA defined as its name. */
+/* With bytes.h and quad.h, the one file that names instruction sets. Everything else in simd/ is a template over
+ * `vector`, compiled once for each set with CPU_ISA defined as its name. */
 #pragma once
 
 #include "simd/routines.h"
@@ -100,6 +100,26 @@ TEMPLATE vector permute(vector value, integers from) {
 #else
     return (vector){value[from[0]], value[from[1]], value[from[2]], value[from[3]]};
 #endif
+}
+
+/* The same from anywhere in the vector. */
+TEMPLATE vector pick(vector value, integers from) {
+#if defined(CPU_ISA_AVX2)
+    return _mm256_permutevar8x32_ps(value, (__m256i)from);
+#else
+    return permute(value, from);
+#endif
+}
+
+/* Lanes past `count` are zero. */
+TEMPLATE vector gather(const float *values, const int32_t *indices, int64_t count) {
+    vector result = {0};
+    if (count >= LANES) {
+        UNROLLED for (int lane = 0; lane < LANES; lane++) result[lane] = values[indices[lane]];
+        return result;
+    }
+    for (int lane = 0; lane < count; lane++) result[lane] = values[indices[lane]];
+    return result;
 }
 
 /* a * b + c */

@@ -155,4 +155,11 @@ Test(tuned_elementwise, resizing) {
         check(fv_resize(g, input(FV_SHAPE(1, 2, 9, 31)), &(fv_floats)FV_FLOATS(1, 1, 2, factor), attrs), "Resize");
         check(fv_resize(g, input(FV_SHAPE(2, 3, 4, 5, 7)), &(fv_floats)FV_FLOATS(1, 2, factor, 2, 1), attrs), "Resize");
     }
+    /* Rows too long for a step to keep their taps. */
+    check(fv_resize(g, input(FV_SHAPE(1, 2, 1701)), &(fv_floats)FV_FLOATS(1, 1, 2.5F),
+                    FV_ATTRS(resize, .mode = FV_CUBIC)),
+          "Resize");
+    check(fv_resize(g, input(FV_SHAPE(2, 4111, 3)), &(fv_floats)FV_FLOATS(1.5F, 2, 1),
+                    FV_ATTRS(resize, .mode = FV_LINEAR)),
+          "Resize");
 }
