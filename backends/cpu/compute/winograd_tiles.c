@@ -156,12 +156,14 @@ cpu_tile_care cpu_transform_tile(const cpu_tiles *all, const cpu_box *box, float
         transform_bytes(&p, &tile);
         return (cpu_tile_care){0};
     }
-    /* Where every probe holds a NaN, every output is one, by any method. */
-    float least = least_energy(&p, box, 1);
+    float energy = transform(&p, &tile), least = least_energy(&p, box, 1);
+    if (isnan(least)) return (cpu_tile_care){0}; /* every output is a NaN, by any method */
     cpu_tile_care care = {.shrunk = least > HUGE_ENERGY};
-    if (care.shrunk) least = least_energy(&p, box, tile.scale = SHRINKING);
-    float energy = transform(&p, &tile);
-    if (isnan(least)) return care;
+    if (care.shrunk) {
+        tile.scale = SHRINKING;
+        energy = transform(&p, &tile);
+        least = least_energy(&p, box, SHRINKING);
+    }
     if (isnan(energy)) {
         care.lost = drop_nans(&p);
         energy = transform(&p, &tile);
