@@ -23,11 +23,6 @@ void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
     cpu_conv_choose(machine, conv, methods);
 }
 
-void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t worker_floats) {
-    conv->threads = cpu_affordable_threads(machine, worker_floats);
-    conv->scratch_floats = conv->threads * worker_floats;
-}
-
 /* After the method's floats comes one that tells whether the weights are wild. */
 void cpu_conv_pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
     conv->method->pack(machine, conv, weights, packed);

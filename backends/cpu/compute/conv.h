@@ -71,7 +71,10 @@ void cpu_conv_pack(const cpu_machine *machine, const cpu_conv *conv, const float
 void cpu_conv_run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
 
 /* For a method's `plan`: gives `worker_floats` of scratch to as many threads as can have it. */
-void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t worker_floats);
+static inline void cpu_conv_share_scratch(const cpu_machine *machine, cpu_conv *conv, int64_t worker_floats) {
+    conv->threads = cpu_affordable_threads(machine, worker_floats);
+    conv->scratch_floats = conv->threads * worker_floats;
+}
 
 /* Whether it is a matrix product on the input as it lies. */
 bool cpu_conv_is_product(const cpu_conv *conv);

@@ -65,11 +65,4 @@ void cpu_integer_conv_pack(const cpu_machine *machine, const cpu_integer_conv *c
                            float *packed);
 void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data);
 
-/* For a method that is one of the float `methods` at heart: planning makes `as`, which is how they see it, the shape.
- */
-bool cpu_integer_choose(const cpu_machine *machine, cpu_integer_conv *conv, cpu_conv *as,
-                        const cpu_conv_method *const methods[]);
-void cpu_integer_run_as(const cpu_machine *machine, const cpu_integer_conv *conv, cpu_conv as,
-                        const cpu_integer_data *data);
-
 extern const cpu_integer_method cpu_integer_depthwise, cpu_integer_quads, cpu_integer_pairs, cpu_integer_winograd;

@@ -16,7 +16,7 @@ enum {
 };
 
 /* Cycles to set out a tile, and to transform a vector on one core or from one to another. */
-static const double TILE_CYCLES = 150, VECTOR_CYCLES = 5, SHARED_VECTOR_CYCLES = 8;
+static const double TILE_CYCLES = 220, VECTOR_CYCLES = 5, SHARED_VECTOR_CYCLES = 8;
 
 static cpu_tiling tiling_of(const cpu_isa *isa, const cpu_conv *conv) {
     const cpu_window *w = &conv->window;

@@ -158,6 +158,6 @@ double cpu_product_cycles(const cpu_machine *machine, int64_t rows, int64_t floa
     const int64_t paid_rows = cpu_max(rows, LEAST_PAID_ROWS * cpu_ceil_div(rows, CPU_TILE_ROWS));
     const double arithmetic = (double)paid_rows * share / (double)machine->isa->lanes / 2;
     /* The more there is, the less of a network's weights stays in the cache that all cores share. */
-    const double fetching = first || share > cache * 0.7 ? share / ((double)floats > 2 * cache ? 2 : 4) : 0;
+    const double fetching = first || share > cache * 0.7 ? share / ((double)floats > cache ? 2 : 4) : 0;
     return sqrt(arithmetic * arithmetic + fetching * fetching);
 }

@@ -1,4 +1,4 @@
-/* Included twice by kernels.c. */
+/* Included twice by register.c. */
 FAMILY(attention)
 FAMILY(conv)
 FAMILY(copy)
