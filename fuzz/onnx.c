@@ -1,7 +1,9 @@
-/* An ONNX model through all that `fovea info`, `field` and planning do, and through a run if that is cheap. */
+/* An ONNX model through all that `fovea info`, `field` and planning do, and through a run and a save if cheap. */
 #include "fuzz.h"
 
 #include <fovea/operator_type.h>
+#include <stdio.h>
+#include <unistd.h>
 
 enum { ASSUMED_EXTENT = 12, MOST_TO_RUN = 1 << 16 };
 
@@ -67,6 +69,13 @@ static void try_planning(const fv_graph *graph, size_t choice, bool runs) {
     fv_plan_destroy(plan);
 }
 
+/* The writer reads again what the reader has kept of the file. */
+static void try_saving(const fv_graph *graph) {
+    char path[64];
+    snprintf(path, sizeof path, P_tmpdir "/fovea-fuzz-%d.onnx", (int)getpid());
+    if (fv_onnx_save(graph, path) == FV_OK) unlink(path);
+}
+
 static void try_model(fv_graph *graph, size_t size) {
     for (int i = 0; i < fv_graph_input_count(graph); i++) settle(fv_graph_input(graph, i));
     const bool inferred = fv_graph_infer(graph) == FV_OK, small = describe(graph);
@@ -74,6 +83,7 @@ static void try_model(fv_graph *graph, size_t size) {
     const fv_tensor *output = fv_graph_output(graph, 0);
     if (fv_graph_input_count(graph)) ask_for_fields(fv_graph_input(graph, 0), output);
     for (size_t way = 0; inferred && way < (REPLAYING ? 8 : 1); way++) try_planning(graph, size + way, small);
+    if (small && (REPLAYING || size % 8 == 3)) try_saving(graph);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
