@@ -1,4 +1,5 @@
 /* Types and shapes of one node, and what operators' hooks use to find them. */
+#include "graph/crop.h"
 #include "graph/internal.h"
 
 const fv_shape *fv_input_shape(const fv_node *node, int index) { return fv_tensor_shape(fv_node_input(node, index)); }
@@ -34,6 +35,11 @@ fv_status fv_crop_aligned(const fv_crop *crop) {
     const fv_tensor *first =
         fv_apply_like(crop->graph, crop->node, NULL, fv_node_input_count(crop->node), crop->inputs);
     return fv_take_outputs(crop->graph, first, fv_node_output_count(crop->node), crop->outputs);
+}
+
+fv_tensor *fv_crop_position_input(const fv_crop *crop, fv_dtype dtype, const fv_shape *shape, fv_position_fn fill,
+                                  int64_t argument) {
+    return ((const fv_crop_request *)crop)->position_input(crop, dtype, shape, fill, argument);
 }
 
 fv_status fv_node_check_connected(const fv_node *node) {

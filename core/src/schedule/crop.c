@@ -1,6 +1,7 @@
 #include "schedule/crop.h"
 
 #include "base/error.h"
+#include "graph/crop.h"
 
 void fv_fill_feed(const fv_feed *feed, void *data) {
     const fv_member *member = feed->member;
@@ -18,15 +19,15 @@ static fv_tensor *add_feed(const fv_cropper *cropper, fv_feed feed, fv_dtype dty
     return input && vector_push(cropper->feeds, feed) ? fv_graph_fail(cropper->graph, FV_ERROR_MEMORY) : input;
 }
 
-/* What a `crop` hook is given, with what fv_crop_position_input() needs behind it. */
+/* What a `crop` hook is given, with what position_input() needs behind it. */
 typedef struct crop_context {
-    fv_crop crop;
+    fv_crop_request request;
     const fv_cropper *cropper;
     const fv_member *member;
 } crop_context;
 
-fv_tensor *fv_crop_position_input(const fv_crop *crop, fv_dtype dtype, const fv_shape *shape, fv_position_fn fill,
-                                  int64_t argument) {
+static fv_tensor *position_input(const fv_crop *crop, fv_dtype dtype, const fv_shape *shape, fv_position_fn fill,
+                                 int64_t argument) {
     const crop_context *context = (const crop_context *)crop;
     const fv_feed feed = {.member = context->member, .fill = fill, .argument = argument};
     if (context->cropper->feeds) return add_feed(context->cropper, feed, dtype, shape);
@@ -96,9 +97,9 @@ static fv_status crop_member(const fv_cropper *cropper, const fv_group *group, c
     for (int i = 0; i < fv_node_input_count(node); i++) inputs[i] = input_of(cropper, member, i);
     FV_TRY(fv_graph_status(cropper->graph));
     const crop_context context = {
-        {node, &member->output, member->inputs, cropper->graph, inputs, outputs}, cropper, member};
+        {{node, &member->output, member->inputs, cropper->graph, inputs, outputs}, position_input}, cropper, member};
     const bool has_hook = member->croppable && !group->continued;
-    FV_TRY(FV_CALL_OUT("its crop", (has_hook ? node->type->crop : fv_crop_aligned)(&context.crop)));
+    FV_TRY(FV_CALL_OUT("its crop", (has_hook ? node->type->crop : fv_crop_aligned)(&context.request.crop)));
     FV_TRY(fv_graph_status(cropper->graph));
     FV_TRY(inherit(cropper->graph, first_new, node));
     VECTOR_EACH (output, &node->outputs)
