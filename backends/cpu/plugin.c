@@ -55,7 +55,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
 }
 
 static bool is_quantized_weight(const fv_node *node) {
-    return fv_node_is(node, "DequantizeLinear") && fv_output_shape(node, 0)->rank;
+    return fv_node_has(node, FV_OP_DEQUANTIZES) && fv_output_shape(node, 0)->rank;
 }
 
 FV_PLUGIN(registrar) {

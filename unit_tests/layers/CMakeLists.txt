@@ -1,0 +1,6 @@
+if(NOT FOVEA_PYTHON)
+  fovea_missing("the test of the layers" "FOVEA_PYTHON")
+  return()
+endif()
+add_test(NAME layers COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(layers PROPERTIES LABELS unsanitized ENVIRONMENT FOVEA_BUILD=${PROJECT_BINARY_DIR})
