@@ -204,7 +204,7 @@ const check math_checks[] = {
     {"Abs", unary}, {"Neg", unary}, {"Exp", unary}, {"Erf", unary}, {"Sin", unary}, {"Cos", unary},
     {"Identity", unary}, {"Dropout", unary},
     {"Log", positive}, {"Sqrt", positive}, {"Reciprocal", positive},
-    {"Ceil", rounding}, {"Floor", rounding}, {"Round", rounding},
+    {"Ceil", rounding}, {"Floor", rounding}, {"Round", rounding}, {"Sign", rounding},
     FV_ACTIVATION_OPERATORS(ACTIVATION)
     {"Cast", cast}, {"CastLike", cast}, {"Not", logical_not}, {"And", logical}, {"Or", logical},
     {"Add", binary}, {"Sub", binary}, {"Mul", binary}, {"Div", quotient}, {"Pow", power},

@@ -15,7 +15,7 @@ static fv_status open_cpu(const fv_device_request *request, fv_device_limits *li
             "FOVEA_CPU_ISA is '%s', which this processor does not run: its best is '%s', and any runs 'portable'",
             wanted, cpu_find_isa(NULL)->name);
     }
-    REFUSE_UNLESS(request->precision == FV_FP32, "the cpu backend computes in fp32 only");
+    REFUSE_UNLESS(request->precision == FV_FP32, "it computes in fp32 only: for fp16, list a GPU backend before it");
     FV_REQUIRE(request->threads <= MOST_THREADS, "%d threads are too many: the most is %d", (int)request->threads,
                MOST_THREADS);
     cpu_pool *pool = cpu_pool_create(request->threads);
@@ -46,7 +46,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
     (void)context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
                         FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION | FV_FUSE_AFFINE | FV_FUSE_INTEGER_CONV |
-                        FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD;
+                        FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES;
     lowering->activations = FV_ALL_ACTIVATIONS;
     lowering->types = FLOATS;
     lowering->layout = FV_NHWC;

@@ -1,6 +1,8 @@
 /* Maximum and average pooling, channels last. */
 #include "kernels/kernels.h"
 
+#include <string.h>
+
 enum { TAP_WORK = 6, PIXEL_WORK = 200 };
 
 typedef struct {
@@ -10,8 +12,10 @@ typedef struct {
     bool averages;
     int64_t counted[CPU_AXES][2]; /* the span of positions that count towards an average */
     int64_t worker_bytes;         /* a pointer and a weight for each tap */
-    const float *input;
-    float *output;
+    fv_dtype dtype;
+    int64_t pixel_bytes;
+    const char *input;
+    char *output;
     char *scratch;
 } pooling;
 
@@ -21,8 +25,10 @@ static fv_status prepare(fv_call *call) {
     const fv_fused_window_attrs *attrs = fv_node_attrs(fv_call_node(call));
     fv_window window = fv_node_window(fv_call_node(call));
     CREATE_STATE(pooling, pool, call);
-    *pool = (pooling){cpu_machine_for(call), cpu_window_of(&window), window.input_channels,
-                      .averages = fv_call_kernel(call)->data == &AVERAGES};
+    *pool =
+        (pooling){cpu_machine_for(call), cpu_window_of(&window), window.input_channels,
+                  .averages = fv_call_kernel(call)->data == &AVERAGES, .dtype = fv_input_dtype(fv_call_node(call), 0)};
+    pool->pixel_bytes = pool->channels * (int64_t)fv_dtype_size(pool->dtype);
     for (int64_t axis = 0, from = window.rank - CPU_AXES; axis < CPU_AXES; axis++, from++) {
         bool padded = from >= 0 && attrs->count_include_pad;
         pool->counted[axis][0] = padded ? -window.axes[from].pad_begin : 0;
@@ -43,7 +49,7 @@ static int64_t counted_taps(const pooling *pool, int axis, int64_t output) {
     return count;
 }
 
-static int64_t list_pixels(const pooling *pool, cpu_line line, int64_t x, const float **pixels) {
+static int64_t list_pixels(const pooling *pool, cpu_line line, int64_t x, const void **pixels) {
     const cpu_window *w = &pool->window;
     int64_t count = 0;
     for (int64_t z = 0; z < w->kernel[0]; z++) {
@@ -51,17 +57,36 @@ static int64_t list_pixels(const pooling *pool, cpu_line line, int64_t x, const 
             int64_t start = cpu_input_line(w, line, z, y);
             for (int64_t tap = 0; start >= 0 && tap < w->kernel[2]; tap++) {
                 int64_t at = cpu_tap_position(w, 2, x, tap);
-                if (cpu_inside(at, w->input[2])) pixels[count++] = pool->input + (start + at) * pool->channels;
+                if (cpu_inside(at, w->input[2])) pixels[count++] = pool->input + (start + at) * pool->pixel_bytes;
             }
         }
     }
     return count;
 }
 
+/* With `flip` applied, signed bytes have the order of unsigned ones. Blocks of a fixed size become vectors. */
+static void largest_bytes(const void *const *pixels, int64_t count, int64_t channels, uint8_t flip, uint8_t *result) {
+    enum { BLOCK = 16 };
+    for (int64_t first = 0; first < channels; first += BLOCK) {
+        const size_t size = (size_t)cpu_min(channels - first, BLOCK);
+        uint8_t largest[BLOCK] = {0}, next[BLOCK] = {0};
+        for (int64_t tap = 0; tap < count; tap++) {
+            if (size == BLOCK)
+                memcpy(next, (const uint8_t *)pixels[tap] + first, BLOCK);
+            else
+                memcpy(next, (const uint8_t *)pixels[tap] + first, size);
+            for (int i = 0; i < BLOCK; i++)
+                largest[i] = (uint8_t)(next[i] ^ flip) > largest[i] ? next[i] ^ flip : largest[i];
+        }
+        for (int i = 0; i < BLOCK; i++) largest[i] ^= flip;
+        memcpy(result + first, largest, size);
+    }
+}
+
 static void pool_pixels(const void *context, int64_t begin, int64_t end, int worker) {
     const pooling *pool = context;
     const cpu_window *w = &pool->window;
-    const float **pixels = (const float **)(pool->scratch + worker * pool->worker_bytes);
+    const void **pixels = (const void **)(pool->scratch + worker * pool->worker_bytes);
     float *weights = pool->averages ? (float *)(pixels + cpu_volume(w->kernel)) : NULL;
     while (begin < end) {
         cpu_line line = cpu_line_at(w, begin / w->output[2]);
@@ -72,7 +97,11 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
                 float weight = 1 / (float)(rows * counted_taps(pool, 2, x));
                 for (int64_t i = 0; i < count; i++) weights[i] = weight;
             }
-            pool->machine.isa->blend(pixels, weights, count, pool->channels, pool->output + begin * pool->channels);
+            void *result = pool->output + begin * pool->pixel_bytes;
+            if (pool->dtype == FV_F32)
+                pool->machine.isa->blend((const float **)pixels, weights, count, pool->channels, result);
+            else
+                largest_bytes(pixels, count, pool->channels, pool->dtype == FV_I8 ? 0x80 : 0, result);
         }
     }
 }
@@ -87,5 +116,6 @@ static fv_status run(const fv_call *call) {
     return FV_OK;
 }
 
-CPU_KERNELS(pool, {.op = "fused.MaxPool", .types = FLOATS, .prepare = prepare, .run = run},
+CPU_KERNELS(pool,
+            {.op = "fused.MaxPool", .types = FLOATS | FV_TYPE(FV_I8) | FV_TYPE(FV_U8), .prepare = prepare, .run = run},
             {.op = "fused.AveragePool", .types = FLOATS, .data = &AVERAGES, .prepare = prepare, .run = run});

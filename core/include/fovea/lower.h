@@ -39,6 +39,8 @@ enum {
     FV_FUSE_INTEGER_CONV = 1 << 8, /* from quantised operators, and float ones between dequantise and quantise */
     FV_FUSE_INTEGER_GEMM = 1 << 9,
     FV_FUSE_INTEGER_ADD = 1 << 10,
+    FV_FUSE_INTEGER_MOVES =
+        1 << 11, /* between 8-bit layers fused.MaxPool, Concat, Slice and Transpose take the bytes */
 };
 
 /* Zeroed before the hook, which is to take nothing. Whatever is asked for, global pools become reductions,
@@ -52,8 +54,9 @@ struct fv_lowering {
     int64_t layout;
     int64_t most_spatial_axes; /* windows with more are left alone */
     int64_t most_sources;      /* fused.Conv reads the inputs of a Concat of channels, if there are at most so many */
-    /* With FV_FP16, float32 activations become float16, with Casts at the graph's ends. Constants of elementwise
-     * operators follow; weights stay float32 unless their port must have the type of input 0. */
+    /* With FV_FP16, float32 activations become float16, but for those that could leave its range, with Casts between.
+     * Constants of elementwise operators follow. Weights stay float32 unless their port must have the type of input 0,
+     * and so may the mask of attention. */
     int64_t precision;
     /* Edits the graph first, under the rules of a backend's `rewrite`, so that what it builds is lowered too. */
     fv_status (*first)(void *context, fv_graph *graph);

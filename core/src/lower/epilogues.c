@@ -38,23 +38,23 @@ static fv_tensor *close_layer(fv_graph *graph, const layer *l) {
 
 static bool is_activated(const layer *l) { return l->epilogue->activation != FV_ACTIVATION_NONE; }
 
-/* A constant that varies only along the channels, as a list of one value for each; otherwise NULL. */
-static fv_tensor *per_channel(fv_graph *graph, const layer *l, fv_tensor *operand) {
+/* A constant that varies only along the channels, as a list of one value for each; otherwise NULL. In half precision
+ * an extreme one stays outside the layer, whose result could not hold what it makes. */
+static fv_tensor *per_channel(fv_graph *graph, const lowering *how, const layer *l, fv_tensor *operand) {
     const fv_shape *shape = fv_tensor_shape(operand);
     const int64_t channels = l->result->dims[l->channels], count = fv_shape_count(shape);
     const int64_t axis = l->channels - l->result->rank + shape->rank;
     if (shape->rank > l->result->rank || (count != 1 && (count != channels || axis < 0 || shape->dims[axis] != count)))
         return NULL;
-    if (!fv_tensor_is_constant(operand)) return NULL;
+    if (!fv_tensor_is_constant(operand) || (how->asked.precision == FV_FP16 && lower_is_extreme(operand))) return NULL;
     fv_tensor *list = fv_reshaped(graph, operand, FV_SHAPE(count));
     return count == channels ? list : fv_expand(graph, list, FV_SHAPE(channels));
 }
 
-static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
+static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l)) return NULL;
-    fv_tensor *term = per_channel(graph, &l, fv_match_tensor(match, "term")), **bias = &l.inputs[FV_FUSED_BIAS];
+    fv_tensor *term = per_channel(graph, how, &l, fv_match_tensor(match, "term")), **bias = &l.inputs[FV_FUSED_BIAS];
     if (!term) return NULL;
     if (fv_node_is(fv_match_last(match), "Sub")) term = fv_neg(graph, term);
     *bias = *bias ? fv_add(graph, *bias, term) : term;
@@ -68,14 +68,13 @@ static int64_t filter_axis(const layer *l) {
     return l->attrs.conv.window.group == 1 ? 1 : -1;
 }
 
-static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
+static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || l.inputs[FV_FUSED_RESIDUAL]) return NULL;
     fv_tensor **weights = &l.inputs[FV_FUSED_WEIGHTS], **bias = &l.inputs[FV_FUSED_BIAS];
     const int64_t axis = filter_axis(&l);
     if (axis < 0 || fv_tensor_dtype(*weights) == FV_F16 || !fv_tensor_is_constant(*weights)) return NULL;
-    fv_tensor *factor = per_channel(graph, &l, fv_match_tensor(match, "factor"));
+    fv_tensor *factor = per_channel(graph, how, &l, fv_match_tensor(match, "factor"));
     if (!factor) return NULL;
     fv_shape along = *fv_tensor_shape(*weights);
     for (int64_t i = 0; i < along.rank; i++) along.dims[i] = i == axis ? along.dims[i] : 1;
@@ -107,7 +106,8 @@ static fv_tensor *make_affine_layer(fv_graph *graph, const fv_match *match, void
     const layer l = {.result = shape, .channels = channel_axis(how->asked.layout, shape->rank)};
     const int64_t channels = shape->dims[l.channels];
     if (channels < LEAST_AFFINE_CHANNELS || fv_shape_count(fv_tensor_shape(factor)) != channels) return NULL;
-    fv_tensor *filters = per_channel(graph, &l, factor), *bias = per_channel(graph, &l, fv_match_tensor(match, "term"));
+    fv_tensor *filters = per_channel(graph, how, &l, factor),
+              *bias = per_channel(graph, how, &l, fv_match_tensor(match, "term"));
     if (!filters || !bias) return NULL;
     const fv_fused_window_attrs *attrs =
         FV_ATTRS(fused_window, .window = {.kernel_shape = {2, ones}, .group = channels, .layout = how->asked.layout});
@@ -139,6 +139,9 @@ static bool keeps_shape(const fv_match *match) {
 }
 
 static bool takes_activation(const lowering *how, const fv_epilogue *epilogue) {
+    const bool tiny_bound =
+        epilogue->activation == FV_ACTIVATION_CLIP && (lower_is_tiny(epilogue->alpha) || lower_is_tiny(epilogue->beta));
+    if (tiny_bound && how->asked.precision == FV_FP16) return false;
     return epilogue->activation != FV_ACTIVATION_NONE &&
            how->asked.activations & FV_ACTIVATION_BIT(epilogue->activation);
 }
@@ -149,7 +152,7 @@ static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void 
     const fv_activation own = fv_node_activation(fv_match_last(match));
     *l.epilogue = (fv_epilogue){own.kind, own.alpha, own.beta};
     if (l.epilogue->activation == FV_ACTIVATION_PRELU) {
-        l.inputs[FV_FUSED_SLOPE] = per_channel(graph, &l, fv_node_input(fv_match_last(match), 1));
+        l.inputs[FV_FUSED_SLOPE] = per_channel(graph, how, &l, fv_node_input(fv_match_last(match), 1));
         if (!l.inputs[FV_FUSED_SLOPE]) return NULL;
     }
     return takes_activation(how, l.epilogue) ? close_layer(graph, &l) : NULL;

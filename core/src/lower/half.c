@@ -1,13 +1,12 @@
 /* Puts each node between a Cast to float16 and one back. A Cast to float16 of a Cast back is left out, so only those at
  * the graph's ends, and around nodes that need float32, remain. */
+#include "base/memory.h"
 #include "passes.h"
-
-#include <stdlib.h>
 
 enum { MOST_READERS = 8 };
 
 static bool is_cast(const fv_node *node, fv_dtype from, fv_dtype to) {
-    return fv_node_is(node, "Cast") && fv_input_dtype(node, 0) == from && fv_output_dtype(node, 0) == to;
+    return fv_node_has(node, FV_OP_CAST) && fv_input_dtype(node, 0) == from && fv_output_dtype(node, 0) == to;
 }
 
 static fv_tensor *halved(fv_graph *graph, fv_tensor *x) {
@@ -19,12 +18,15 @@ static fv_tensor *halved(fv_graph *graph, fv_tensor *x) {
     return fv_cast(graph, x, FV_F16);
 }
 
-static bool becomes_half(const fv_node *node, int index) {
-    const fv_operator_type *type = fv_node_type(node);
-    const uint32_t flags = fv_operator_type_input(type, index)->flags;
-    if (fv_input_dtype(node, index) != FV_F32 || flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY)) return false;
-    return !(flags & FV_PORT_PARAMETER) || flags & FV_PORT_LIKE_FIRST || type->flags & FV_OP_ELEMENTWISE ||
-           !fv_tensor_is_constant(fv_node_input(node, index));
+typedef struct halving {
+    const lowering *how;
+    bool *narrows; /* by the id of a node */
+} halving;
+
+static fv_tensor *input_for_half(fv_graph *graph, const fv_node *node, int port) {
+    fv_tensor *x = fv_node_input(node, port);
+    const bool was_half = is_cast(fv_tensor_node(x), FV_F16, FV_F32);
+    return lower_may_narrow(node, port) && (was_half || !lower_keeps_type(node, port)) ? halved(graph, x) : x;
 }
 
 /* A node for which the backend has no kernel at all is a view, or is expanded later. */
@@ -38,8 +40,7 @@ static bool backend_takes(const char *backend, const fv_node *node) {
 static fv_tensor *build_halved(fv_graph *graph, const fv_match *match, const lowering *how, fv_tensor *ports[]) {
     const fv_node *node = fv_match_last(match);
     const int count = fv_node_input_count(node);
-    for (int i = 0; i < count; i++)
-        ports[i] = becomes_half(node, i) ? halved(graph, fv_node_input(node, i)) : fv_node_input(node, i);
+    for (int i = 0; i < count; i++) ports[i] = input_for_half(graph, node, i);
     if (fv_graph_status(graph)) return NULL;
     const fv_node *halved_node = fv_tensor_node(fv_apply_like(graph, node, NULL, count, ports));
     if (!halved_node && fv_graph_status(graph) != FV_ERROR_MEMORY)
@@ -54,28 +55,15 @@ static fv_tensor *build_halved(fv_graph *graph, const fv_match *match, const low
     return backend_takes(how->backend, halved_node) ? fv_match_replace_outputs(match, ports) : NULL;
 }
 
-/* Whether the tensor comes from elementwise arithmetic that stayed in float32, as that on integers cast to it does. */
-static bool stayed_wide(const fv_tensor *x) {
-    const fv_node *maker = fv_tensor_node(x);
-    return fv_node_type(maker)->flags & FV_OP_ELEMENTWISE && !is_cast(maker, FV_F16, FV_F32);
-}
-
-/* Integers, such as the sums of a quantised product, can be past float16's range until they are scaled. */
-static fv_tensor *halve_node(fv_graph *graph, const fv_match *match, void *how) {
+static fv_tensor *halve_node(fv_graph *graph, const fv_match *match, void *user) {
+    const halving *state = user;
     const fv_node *node = fv_match_last(match);
-    bool any = false;
-    const bool scales = fv_node_type(node)->flags & FV_OP_ELEMENTWISE || fv_node_is(node, "QuantizeLinear");
-    for (int i = 0; i < fv_node_input_count(node); i++) {
-        if (!becomes_half(node, i) || fv_tensor_is_constant(fv_node_input(node, i))) continue;
-        if (scales && stayed_wide(fv_node_input(node, i))) return NULL;
-        any = true;
-    }
-    if (!any || !fv_output_shape(node, 0)) return NULL;
-    if (fv_node_is(node, "Cast") && !is_cast(fv_tensor_node(fv_node_input(node, 0)), FV_F16, FV_F32)) return NULL;
+    if (!state->narrows[fv_node_id(node)] || !fv_output_shape(node, 0)) return NULL;
+    if (fv_node_has(node, FV_OP_CAST) && !is_cast(fv_tensor_node(fv_node_input(node, 0)), FV_F16, FV_F32)) return NULL;
     fv_tensor **ports =
         calloc((size_t)fv_max(fv_node_input_count(node), fv_node_output_count(node)), sizeof(fv_tensor *));
     if (!ports) return fv_graph_fail(graph, fv_out_of_memory());
-    fv_tensor *result = build_halved(graph, match, how, ports);
+    fv_tensor *result = build_halved(graph, match, state->how, ports);
     free(ports);
     return result;
 }
@@ -110,6 +98,10 @@ fv_status lower_to_half(fv_graph *graph, const lowering *how) {
     static const fv_rule rules[] = {{".", halve_node}, {NULL, NULL}};
     static const fv_rule endings[] = {
         {"fused.Gemm(Cast#cast)", narrow_product}, {"Cast(fused.Gemm#product)", widen_product}, {NULL, NULL}};
-    FV_TRY(fv_graph_rewrite(graph, rules, NULL, (void *)how));
-    return fv_graph_rewrite(graph, endings, NULL, NULL);
+    halving state = {how};
+    FV_TRY(fv_new(state.narrows, fv_graph_id_limit(graph)));
+    fv_status status = lower_find_narrow_nodes(graph, state.narrows);
+    if (!status) status = fv_graph_rewrite(graph, rules, NULL, &state);
+    free(state.narrows);
+    return status ? status : fv_graph_rewrite(graph, endings, NULL, NULL);
 }

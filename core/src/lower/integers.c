@@ -218,17 +218,85 @@ static fv_tensor *slice_before_dequantizing(fv_graph *graph, const fv_match *mat
                          FV_INPUTS(bytes, fv_node_input(source, SCALE), fv_node_input(source, ZERO)));
 }
 
+/* ---- What keeps an encoding ---- */
+
+static bool encodes_alike(const fv_node *dequantizer, const fv_node *quantizer) {
+    const float scale = scale_at(quantizer, 0);
+    return fv_input_dtype(dequantizer, VALUES) == fv_output_dtype(quantizer, 0) && scale_at(dequantizer, 0) == scale &&
+           zero_at(dequantizer, 0) == zero_at(quantizer, 0) && isnormal(scale) && isfinite(scale * (UINT8_MAX + 1));
+}
+
+/* The bytes that the quantiser would make of `x`, if the graph has them. */
+static fv_tensor *bytes_of(const fv_tensor *x, const fv_node *quantizer) {
+    const fv_node *source = fv_tensor_node(x);
+    const bool has =
+        fv_node_has(source, FV_OP_DEQUANTIZES) && has_one_encoding(source, NULL) && encodes_alike(source, quantizer);
+    return has ? fv_node_input(source, VALUES) : NULL;
+}
+
+static fv_tensor *skip_round_trip(fv_graph *graph, const fv_match *match, void *user) {
+    (void)graph, (void)user;
+    return bytes_of(fv_node_input(fv_match_last(match), VALUES), fv_match_last(match));
+}
+
+/* A Relu or Clip that has an encoding of its own, but the same, becomes bounds of the layer before it. */
+static fv_tensor *merge_bounds(fv_graph *graph, const fv_match *match, void *user) {
+    (void)user;
+    const fv_node *node = fv_match_node(match, "layer");
+    if (!encodes_alike(fv_match_node(match, "x"), fv_match_last(match))) return NULL;
+    fv_tensor *inputs[FV_INTEGER_PORTS];
+    for (int i = 0; i < FV_INTEGER_PORTS; i++) inputs[i] = fv_node_input(node, i);
+    if (fv_node_has(node, FV_OP_INTEGER)) {
+        fv_fused_integer_attrs attrs = *(const fv_fused_integer_attrs *)fv_node_attrs(node);
+        return take_bounds(match, &attrs.low, &attrs.high)
+                   ? fv_apply_like(graph, node, &attrs, FV_INTEGER_PORTS, inputs)
+                   : NULL;
+    }
+    fv_fused_integer_add_attrs attrs = *(const fv_fused_integer_add_attrs *)fv_node_attrs(node);
+    return take_bounds(match, &attrs.low, &attrs.high) ? fv_apply_like(graph, node, &attrs, 2, inputs) : NULL;
+}
+
+/* Quantising commutes with an operator that only picks elements. The inputs of a join that have other encodings are
+ * quantised on their own. */
+static fv_tensor *move_bytes(fv_graph *graph, const fv_match *match, void *how) {
+    enum { MOST_INPUTS = 16 };
+    const fv_node *quantizer = fv_match_last(match), *node = fv_match_node(match, "move");
+    const int count = fv_node_input_count(node), data = fv_node_has(node, FV_OP_JOIN) ? count : 1;
+    if (!lower_fuses(how, FV_FUSE_INTEGER_MOVES) || count > MOST_INPUTS || fv_output_used(node, 1)) return NULL;
+    fv_tensor *inputs[MOST_INPUTS];
+    bool any = false;
+    for (int i = 0; i < count; i++) {
+        fv_tensor *x = fv_node_input(node, i), *bytes = i < data ? bytes_of(x, quantizer) : x;
+        any |= i < data && bytes;
+        inputs[i] = bytes || !x
+                        ? bytes
+                        : fv_apply_like(graph, quantizer, NULL,
+                                        FV_INPUTS(x, fv_node_input(quantizer, SCALE), fv_node_input(quantizer, ZERO)));
+    }
+    return any ? fv_apply_like(graph, node, NULL, count, inputs) : NULL;
+}
+
+static bool is_move(const fv_node *node, void *user) {
+    (void)user;
+    return fv_node_has(node, FV_OP_VIEW | FV_OP_JOIN | FV_OP_TRANSPOSITION | FV_OP_SLICE);
+}
+
 #define BYTES(name) "DequantizeLinear#" name "[bytes]&"
 #define OPERANDS "#layer(" BYTES("x") ", DequantizeLinear#w[known]&, DequantizeLinear#bias[known]?&)"
 #define QUANTIZED(query) "QuantizeLinear[bytes](Relu|Clip#bound(" query ")?)"
 
+static const fv_predicate predicates[] = {
+    {"known", has_known_encoding}, {"bytes", has_one_encoding}, {"move", is_move}, {NULL, NULL}};
+
 fv_status lower_integers(fv_graph *graph, const lowering *how) {
-    static const fv_predicate predicates[] = {{"known", has_known_encoding}, {"bytes", has_one_encoding}, {NULL, NULL}};
     static const fv_rule rules[] = {
         {QUANTIZED("Conv" OPERANDS), from_conv},
         {QUANTIZED("MatMul" OPERANDS), from_matmul},
         {QUANTIZED("Gemm" OPERANDS), from_gemm},
         {QUANTIZED("Add(" BYTES("a") ", " BYTES("b") ")"), from_add},
+        {"QuantizeLinear[bytes](.#move[move])", move_bytes},
+        {"QuantizeLinear[bytes](MaxPool#move)", move_bytes},
+        {"QuantizeLinear[bytes]", skip_round_trip},
         {"Slice(" BYTES("x") ")", slice_before_dequantizing},
         {"QLinearConv|ConvInteger", from_quantized_conv},
         {"QLinearMatMul|MatMulInteger", from_quantized_product},
@@ -237,4 +305,14 @@ fv_status lower_integers(fv_graph *graph, const lowering *how) {
     };
     if (!lower_fuses(how, FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD)) return FV_OK;
     return fv_graph_rewrite(graph, rules, predicates, (void *)how);
+}
+
+fv_status lower_integer_bounds(fv_graph *graph) {
+    static const fv_rule rules[] = {
+        {"QuantizeLinear[bytes](Relu|Clip#bound(DequantizeLinear#x[bytes](fused.IntegerConv|fused.IntegerGemm|fused."
+         "IntegerAdd#layer)))",
+         merge_bounds},
+        {NULL, NULL},
+    };
+    return fv_graph_rewrite(graph, rules, predicates, NULL);
 }

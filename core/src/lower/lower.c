@@ -5,8 +5,9 @@
 
 bool lower_accepts(const lowering *how, const fv_node *node) {
     const fv_shape *result = fv_output_shape(node, 0);
-    if (!result || !fv_shape_count(result) || !(FV_TYPE(fv_output_dtype(node, 0)) & how->asked.types & FV_FLOAT_TYPES))
-        return false;
+    const bool takes_bytes = lower_fuses(how, FV_FUSE_INTEGER_MOVES) && fv_node_has(node, FV_OP_POOL);
+    const uint64_t types = (how->asked.types & FV_FLOAT_TYPES) | (takes_bytes ? FV_TYPE(FV_I8) | FV_TYPE(FV_U8) : 0);
+    if (!result || !fv_shape_count(result) || !(FV_TYPE(fv_output_dtype(node, 0)) & types)) return false;
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_input_shape(node, i) && !fv_shape_count(fv_input_shape(node, i))) return false;
     return true;
@@ -23,6 +24,7 @@ static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
     FV_TRY(fv_merge_reshapes(graph));
     FV_TRY(fv_recognize_layer_norm(graph));
     FV_TRY(fv_recognize_gelu(graph));
+    FV_TRY(lower_integer_bounds(graph));
     FV_TRY(lower_epilogues(graph, how));
     FV_TRY(fv_merge_reshapes(graph));
     if (how->asked.most_sources > 1) FV_TRY(lower_joins(graph, how));

@@ -30,6 +30,8 @@ fv_tensor *lower_to_layout(fv_graph *graph, fv_tensor *x, int64_t from, int64_t 
 
 /* The 8-bit operators, in place of quantised ones and of float ones between dequantise and quantise. */
 fv_status lower_integers(fv_graph *graph, const lowering *how);
+/* Merges into those a Relu or a Clip of their bytes, once no Transpose is between. */
+fv_status lower_integer_bounds(fv_graph *graph);
 /* Attention, between Transposes. */
 fv_status lower_attention(fv_graph *graph, const lowering *how);
 /* Convolutions and pools, between Transposes; products; and what must be spelled out for Transposes to pass it. */
@@ -40,6 +42,18 @@ fv_status lower_epilogues(fv_graph *graph, const lowering *how);
 fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *user);
 /* Lets convolutions read the inputs of a Concat. */
 fv_status lower_joins(fv_graph *graph, const lowering *how);
+
+/* ---- Half precision ---- */
+
+/* Whether a number, or the largest of a constant, is too far from 1 for float16 to serve what is made from it. */
+bool lower_is_tiny(double value);
+bool lower_is_extreme(const fv_tensor *constant);
+/* Whether that input is float32, and is to be float16 if the node runs so. Weights are left to the backend. */
+bool lower_may_narrow(const fv_node *node, int port);
+/* Whether the port takes either type in either case, as the mask of attention does. */
+bool lower_keeps_type(const fv_node *node, int port);
+/* Sets, by id, whether each node can run in float16 without leaving its range. */
+fv_status lower_find_narrow_nodes(fv_graph *graph, bool narrows[]);
 fv_status lower_to_half(fv_graph *graph, const lowering *how);
 
 #endif

@@ -51,11 +51,10 @@ static fv_status divide_budgets(fv_engine *engine, int subgraphs) {
     engine->device_parts = 1 + (uint64_t)subgraphs;
     engine->host_limit = options->memory ? options->memory / engine->host_parts : fv_machine_memory() / 4 * 3;
     engine->device_limit = device ? (uint64_t)fv_max((int64_t)(device / engine->device_parts), 1) : 0;
-    engine->nested =
-        *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
-                    .flags = options->flags & FV_NO_SPILL, .spill_folder = options->spill_folder,
-                    .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
-                    .device_memory = engine->device_limit);
+    engine->nested = *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
+                                 .flags = options->flags & FV_NO_SPILL, .spill_folder = options->spill_folder,
+                                 .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
+                                 .device_memory = engine->device_limit);
     if (!subgraphs) return FV_OK;
     if (!options->memory) {
         engine->host_limit /= engine->device_parts;
@@ -90,17 +89,16 @@ static void share_machine(fv_engine *engine, fv_device_limits *limits) {
     engine->host_limit -= limits->capacity;
 }
 
-static fv_status start(fv_engine *engine, fv_device *device) {
+static fv_status start(fv_engine *engine, fv_precision precision, fv_device *device) {
     const fv_options *options = &engine->options;
     const fv_backend *backend = device->backend;
     int count = 0;
     FV_TRY(fv_backend_device_count(backend->name, &count));
     if (device->index >= count)
         return fv_fail(FV_ERROR_NOT_FOUND, "there is no device %d; it has %d", device->index, count);
-    if (!backend->open && options->precision != FV_FP32)
-        return fv_fail(FV_ERROR_UNSUPPORTED, "it has no fp16 precision");
+    if (!backend->open && precision != FV_FP32) return fv_fail(FV_ERROR_UNSUPPORTED, "it has no fp16 precision");
     const fv_device_request *request = FV_SIZED(fv_device_request, .device = device->index, .threads = options->threads,
-                                                .precision = options->precision, .profile = options->flags & FV_PROFILE,
+                                                .precision = precision, .profile = options->flags & FV_PROFILE,
                                                 .memory = backend->allocate ? engine->device_limit : options->memory,
                                                 .host_memory = options->memory ? engine->host_limit : 0);
     device->limits.struct_size = sizeof device->limits;
@@ -126,7 +124,10 @@ static fv_status open_device(fv_engine *engine, const fv_backend *backend, int i
     FV_TRY(vector_reserve(&engine->devices, engine->devices.count + 1));
     FV_TRY(fv_new(*device, 1));
     **device = (fv_device){.backend = backend, .index = index, .home = backend->allocate ? *device : &engine->host};
-    const fv_status status = start(engine, *device);
+    fv_status status = start(engine, engine->options.precision, *device);
+    /* The first backend must have the precision. The others take what it leaves, in float32 if need be. */
+    if (status == FV_ERROR_UNSUPPORTED && engine->devices.count && engine->options.precision != FV_FP32)
+        status = start(engine, FV_FP32, *device);
     if (!status) {
         engine->devices.items[engine->devices.count++] = *device;
         (*device)->number = engine->devices.count;

@@ -1,12 +1,6 @@
-/* What the lowering leaves of common blocks. The cpu backend, which lowers the same way, checks their results. */
-#include "support/rewriting.h"
+/* What the lowering leaves of common blocks. */
+#include "asking.h"
 
-#include <fovea/lower.h>
-
-#define LAYERS (FV_FUSE_CONV | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL | FV_FUSE_ACTIVATION)
-#define ASKING(...)                                                                                                    \
-    *FV_LOWERING(.fusions = LAYERS, .activations = FV_ALL_ACTIVATIONS, .types = FV_TYPE(FV_F32), .layout = FV_NHWC,    \
-                 .most_spatial_axes = 2, __VA_ARGS__)
 #define PLAIN ASKING()
 
 static fv_graph *g;
@@ -16,10 +10,7 @@ static void destroy_graph(void) { fv_graph_destroy(g); }
 TestSuite(lower, .fini = destroy_graph);
 
 static void assert_lowers(fv_tensor *y, fv_lowering asked, const char *want) {
-    fv_output(g, "y", y);
-    finish_weights(g);
-    assert_matches_reference(g, NULL, 1e-4);
-    assert_ok(fv_graph_lower(g, &asked));
+    lower_and_compare(g, y, asked, asked.precision == FV_FP16 ? 1e-2 : 1e-4);
     assert_census(g, want);
 }
 
@@ -112,8 +103,8 @@ Test(lower, leaves_attention_without_copies) {
 
 Test(lower, casts_only_at_the_ends_in_half_precision) {
     fv_tensor *x = stem();
-    x = fv_named(g, "last", same_conv(g, fv_add(g, fv_exp(g, x), weights(FV_SHAPE(8, 1, 1))), 4, 1));
-    assert_lowers(x, ASKING(.precision = FV_FP16), "Add Cast*2 Exp Transpose*2 fused.Conv*2");
+    x = fv_named(g, "last", same_conv(g, fv_add(g, fv_neg(g, x), weights(FV_SHAPE(8, 1, 1))), 4, 1));
+    assert_lowers(x, ASKING(.precision = FV_FP16), "Add Cast*2 Neg Transpose*2 fused.Conv*2");
     const fv_node *last = fv_graph_find_node(g, "last");
     cr_assert_eq(fv_input_dtype(last, FV_FUSED_X), FV_F16);
     cr_assert_eq(fv_input_dtype(last, FV_FUSED_WEIGHTS), FV_F32);
@@ -124,6 +115,29 @@ Test(lower, lets_the_outer_products_read_and_write_float32) {
     fv_tensor *x = start_graph(&g, FV_SHAPE(3, 4));
     assert_lowers(dense(fv_relu(g, dense(x, 4, 5)), 5, 2), ASKING(.precision = FV_FP16), "fused.Gemm*2");
     cr_assert_eq(fv_tensor_dtype(fv_graph_output(g, 0)), FV_F32);
+}
+
+Test(lower, joins_the_sources_of_a_convolution) {
+    fv_tensor *x = stem(), *y = same_conv(g, x, 4, 3);
+    y = same_conv(g, fv_concat(g, 1, FV_INPUTS(x, y)), 4, 3);
+    y = same_conv(g, fv_concat(g, 1, FV_INPUTS(x, y, x)), 4, 3);
+    y = same_conv(g, fv_concat(g, 2, FV_INPUTS(y, y)), 4, 3);
+    assert_lowers(y, ASKING(.most_sources = 2), "Concat*2 Transpose*2 fused.Conv*5");
+}
+
+Test(lower, fuses_with_channels_first) {
+    fv_tensor *x = stem(), *y = fv_batch_norm(g, same_conv(g, x, 8, 3), NULL);
+    y = fv_prelu(g, fv_add(g, x, y), weights(FV_SHAPE(8, 1, 1)));
+    y = fv_mul(g, same_conv(g, y, 8, 1), weights(FV_SHAPE(8))); /* along the width */
+    assert_lowers(y, ASKING(.layout = FV_NCHW), "Mul fused.Conv*3");
+}
+
+Test(lower, fuses_only_the_epilogues_that_are_asked_for) {
+    fv_tensor *x = stem();
+    x = fv_relu(g, x);
+    x = fv_add(g, x, fv_tanh(g, same_conv(g, x, 8, 1)));
+    assert_lowers(x, ASKING(.fusions = FV_FUSE_CONV, .activations = FV_ACTIVATION_BIT(FV_ACTIVATION_CLIP)),
+                  "Add Tanh Transpose*2 fused.Conv*2");
 }
 
 Test(lower, leaves_what_the_backend_did_not_ask_for) {

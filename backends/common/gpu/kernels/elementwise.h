@@ -31,6 +31,7 @@
 #define OPERATION_GREATER 89
 #define OPERATION_GREATER_OR_EQUAL 90
 #define OPERATION_WHERE 91
+#define OPERATION_SIGN 92
 
 STRUCT(elementwise_params) {
     walk_params walk;

@@ -150,6 +150,7 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"Pow", .prepare = prepare_plain, .variant = OPERATION_POWER},
     {"Reciprocal", .prepare = prepare_plain, .variant = OPERATION_RECIPROCAL},
     {"Round", .prepare = prepare_plain, .variant = OPERATION_ROUND},
+    {"Sign", .prepare = prepare_plain, .variant = OPERATION_SIGN},
     {"Sin", .prepare = prepare_plain, .variant = OPERATION_SINE},
     {"Sqrt", .prepare = prepare_plain, .variant = OPERATION_ROOT},
     {"Sub", .prepare = prepare_plain, .variant = OPERATION_SUBTRACT},

@@ -140,12 +140,15 @@ static double attention_arithmetic(const fv_node *node) {
 static fv_status expand_attention(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
                                   fv_tensor *outputs[]) {
     const fv_ints *swap = FV_AXES(BATCH, HEADS, POSITIONS, DEPTH);
-    fv_tensor *keys = fv_transpose(graph, inputs[K], FV_AXES(BATCH, HEADS, DEPTH, POSITIONS));
-    fv_tensor *scores = fv_matmul(graph, fv_transpose(graph, inputs[Q], swap), keys);
+    const fv_dtype wide = fv_sum_dtype(fv_input_dtype(node, Q));
+    fv_tensor *all[MASK + 1];
+    for (int i = Q; i <= MASK; i++) all[i] = fv_node_input(node, i) ? fv_as(graph, inputs[i], wide) : NULL;
+    fv_tensor *keys = fv_transpose(graph, all[K], FV_AXES(BATCH, HEADS, DEPTH, POSITIONS));
+    fv_tensor *scores = fv_matmul(graph, fv_transpose(graph, all[Q], swap), keys);
     scores = fv_with_scalar(graph, "Mul", scores, ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale);
-    if (fv_node_input(node, MASK)) scores = fv_add(graph, scores, fv_as(graph, inputs[MASK], fv_input_dtype(node, Q)));
-    fv_tensor *y = fv_matmul(graph, fv_softmax(graph, scores, NULL), fv_transpose(graph, inputs[V], swap));
-    return built(graph, fv_transpose(graph, y, swap), outputs);
+    if (all[MASK]) scores = fv_add(graph, scores, all[MASK]);
+    fv_tensor *y = fv_matmul(graph, fv_softmax(graph, scores, NULL), fv_transpose(graph, all[V], swap));
+    return built(graph, fv_as(graph, fv_transpose(graph, y, swap), fv_input_dtype(node, Q)), outputs);
 }
 
 /* ---- Element by element ---- */

@@ -1,0 +1,61 @@
+/* What becomes of float operators between dequantise and quantise. The results must not change at all. */
+#include "asking.h"
+
+#define BYTES                                                                                                          \
+    ASKING(.fusions =                                                                                                  \
+               LAYERS | FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES)
+
+static fv_graph *g;
+static uint64_t seed = 8;
+
+static void destroy_graph(void) { fv_graph_destroy(g); }
+
+TestSuite(integers, .fini = destroy_graph);
+
+/* Scales are powers of two, so that float arithmetic is exact too. */
+static fv_tensor *rounded(fv_tensor *x, double scale) {
+    fv_tensor *zero = fv_constant_scalar(g, FV_I8, -9);
+    return fv_dequantize_linear(g, fv_quantize_linear(g, x, scalar(g, scale), zero, NULL), scalar(g, scale), zero,
+                                NULL);
+}
+
+static fv_tensor *weights(const fv_shape *shape) {
+    return fv_dequantize_linear(g, random_constant(g, &seed, FV_I8, shape), scalar(g, 1.0 / 32), NULL, NULL);
+}
+
+static fv_tensor *conv(fv_tensor *x) {
+    fv_tensor *w = weights(FV_SHAPE(20, fv_tensor_shape(x)->dims[1], 3, 3));
+    return fv_conv_with(g, x, w, NULL, FV_ATTRS(conv, .pads = FV_INTS(1, 1, 1, 1)));
+}
+
+static fv_tensor *stem(void) { return conv(rounded(start_graph(&g, FV_SHAPE(1, 3, 8, 6)), 1.0 / 64)); }
+
+static void assert_lowers(fv_tensor *y, const char *want) {
+    lower_and_compare(g, y, BYTES, 0);
+    assert_census(g, want);
+}
+
+Test(integers, clips_become_bounds) {
+    fv_tensor *x = stem();
+    x = rounded(fv_clip(g, x, scalar(g, -0.3), scalar(g, 0.4)), 1.0 / 64);
+    fv_tensor *y = rounded(fv_relu(g, rounded(conv(x), 1.0 / 32)), 1.0 / 32);
+    y = rounded(fv_clip(g, fv_add(g, x, y), scalar(g, 0.1), scalar(g, 0.5)), 1.0 / 16);
+    assert_lowers(y, "DequantizeLinear QuantizeLinear Transpose*2 fused.IntegerAdd fused.IntegerConv*2");
+}
+
+Test(integers, pools_joins_and_views_take_the_bytes) {
+    fv_tensor *x = rounded(stem(), 1.0 / 32);
+    fv_tensor *y = fv_max_pool(g, x, FV_ATTRS(pool, .kernel_shape = FV_INTS(3, 3), .auto_pad = FV_SAME_UPPER));
+    y = rounded(fv_concat(g, 1, FV_INPUTS(x, rounded(y, 1.0 / 32))), 1.0 / 32);
+    y = rounded(fv_flatten(g, rounded(conv(y), 1.0 / 8), 1), 1.0 / 8);
+    assert_lowers(rounded(fv_matmul(g, y, weights(FV_SHAPE(960, 3))), 1),
+                  "Concat DequantizeLinear Flatten QuantizeLinear Transpose*2 fused.IntegerConv*2 fused.IntegerGemm "
+                  "fused.MaxPool");
+}
+
+Test(integers, another_encoding_goes_through_floats) {
+    fv_tensor *x = rounded(stem(), 1.0 / 32);
+    x = rounded(fv_concat(g, 1, FV_INPUTS(x, rounded(conv(x), 1.0 / 16))), 1.0 / 16);
+    assert_lowers(rounded(conv(x), 1.0 / 4),
+                  "Concat DequantizeLinear*2 QuantizeLinear*2 Transpose*2 fused.IntegerConv*3");
+}
