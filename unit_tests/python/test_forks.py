@@ -75,11 +75,14 @@ def refuses_a_gpu(backend):
     def use():
         with pytest.raises(fovea.DeviceError, match="forked"):
             conv_relu().compile(backend)
+        with pytest.raises(fovea.DeviceError, match="forked"):
+            plans[0].run(IMAGE)
+        plans.clear()
 
-    plan = conv_relu().compile(backend)
-    expected = plan.run(IMAGE)["y"]
+    plans = [conv_relu().compile(backend)]
+    expected = plans[0].run(IMAGE)["y"]
     in_child(use)
-    assert_close(plan.run(IMAGE)["y"], expected)
+    assert_close(plans[0].run(IMAGE)["y"], expected)
 
 
 if __name__ == "__main__":
