@@ -22,7 +22,7 @@ typedef struct arguments {
     channel_layout layout;
     bool bgr;
     fv_shape pad;
-    class_axis argmax;
+    chosen_axis argmax, axis;
     fv_dtype output_type;
 } arguments;
 
@@ -39,6 +39,8 @@ enum {
     TAKES_DOT = 1 << 8,
     TAKES_TARGET = 1 << 9,
     TAKES_CHECKS = 1 << 10,
+    TAKES_STREAM = 1 << 11,
+    TAKES_BUDGET = 1 << 12,
 };
 
 /* argv[0] is the command's name. Destroy `parsed` even after a failure. */

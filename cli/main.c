@@ -7,7 +7,7 @@
 enum { EXIT_USAGE = 2 };
 
 enum {
-    PLANS = TAKES_BACKEND | TAKES_TILING,
+    PLANS = TAKES_BACKEND | TAKES_TILING | TAKES_BUDGET,
     READS_DATA = TAKES_INPUTS | TAKES_CONVERSIONS,
 };
 
@@ -36,9 +36,17 @@ static fv_status needs_tiles(const arguments *args) {
     return needs_target(args);
 }
 
+static fv_status needs_axis(const arguments *args) {
+    FV_REQUIRE(args->axis.given, "name the axis to stream, with --axis");
+    FV_REQUIRE(!args->json, "standard output carries the results, so there is no --json");
+    return FV_OK;
+}
+
 static const command commands[] = {
     {"run", "MODEL", "-i [NAME=]FILE... -o [NAME=]FILE...", "Run a model on files, whole or tile by tile",
      PLANS | READS_DATA | TAKES_OUTPUTS | TAKES_REGION, needs_outputs, command_run},
+    {"stream", "MODEL", "--axis N < SAMPLES > RESULTS", "Run a model on raw samples from a pipe, as they arrive",
+     TAKES_BACKEND | TAKES_BUDGET | TAKES_INPUTS | TAKES_STREAM, needs_axis, command_stream},
     {"bench", "MODEL", "[-i [NAME=]FILE...]", "Time a model; inputs that are not given are noise",
      PLANS | READS_DATA | TAKES_TIMING, NULL, command_bench},
     {"info", "MODEL", "[--dot]", "List a model's nodes, and with --tile or --memory its plan",

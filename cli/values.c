@@ -130,9 +130,9 @@ fv_status parse_dtype(const char *text, void *target) {
     return fv_fail(FV_ERROR_INVALID, "an element type such as uint8, uint16 or float32");
 }
 
-fv_status parse_class_axis(const char *text, void *target) {
-    class_axis *choice = target;
-    *choice = (class_axis){.wanted = true, .given = text != NULL};
+fv_status parse_chosen_axis(const char *text, void *target) {
+    chosen_axis *choice = target;
+    *choice = (chosen_axis){.wanted = true, .given = text != NULL};
     if (!text) return FV_OK;
     const bool negative = take_character(&text, '-');
     FV_REQUIRE(take_natural(&text, &choice->axis) && !*text, "the number of an axis");

@@ -24,10 +24,10 @@ typedef struct value_range {
 
 typedef enum channel_layout { LAYOUT_GUESSED, CHANNELS_FIRST, CHANNELS_LAST } channel_layout;
 
-typedef struct class_axis {
+typedef struct chosen_axis {
     bool wanted, given;
     int64_t axis;
-} class_axis;
+} chosen_axis;
 
 typedef fv_status value_parser(const char *text, void *target);
 
@@ -45,6 +45,6 @@ value_parser parse_divisors;    /* number_list, without zeros */
 value_parser parse_range;       /* value_range */
 value_parser parse_layout;      /* channel_layout */
 value_parser parse_dtype;       /* fv_dtype */
-value_parser parse_class_axis;  /* class_axis; `text` may be NULL */
+value_parser parse_chosen_axis; /* chosen_axis; `text` may be NULL */
 
 #endif

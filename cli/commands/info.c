@@ -121,18 +121,29 @@ static void put_stages(json_t *result, const job *work) {
     json_t *stages = put_array(result, "stages");
     const fv_stage_info *stage;
     for (int64_t i = 0; (stage = fv_plan_stage(work->plan, i)); i++)
-        append(stages, json_pack("{so,so,so,sI,sI,sI,so,ss,sb}", "name", json_of_text(stage->name), "shape",
-                                 json_of_shape(&stage->shape), "tile", json_of_shape(&stage->tile), "tiles",
-                                 (json_int_t)stage->tiles, "nodes", (json_int_t)stage->nodes, "bytes",
-                                 (json_int_t)stage->bytes, "arithmetic", json_of_real(stage->arithmetic), "storage",
-                                 storage_names[stage->storage], "merges", stage->merges));
+        append(stages,
+               json_pack("{so,so,so,sI,sI,sI,so,ss,sb,sI,so,sI}", "name", json_of_text(stage->name), "shape",
+                         json_of_shape(&stage->shape), "tile", json_of_shape(&stage->tile), "tiles",
+                         (json_int_t)stage->tiles, "nodes", (json_int_t)stage->nodes, "bytes", (json_int_t)stage->bytes,
+                         "arithmetic", json_of_real(stage->arithmetic), "storage", storage_names[stage->storage],
+                         "merges", stage->merges, "strips", (json_int_t)stage->strips, "axis",
+                         stage->axis < 0 ? json_null() : json_integer(stage->axis), "carried_bytes",
+                         (json_int_t)stage->carried_bytes));
+}
+
+static fv_text sweep_text(const fv_stage_info *stage) {
+    fv_text phrase = {""};
+    if (stage->axis >= 0)
+        extend(&phrase, "axis %" PRId64 ", carrying %s", stage->axis, bytes_text(stage->carried_bytes).text);
+    return phrase;
 }
 
 static void print_stages(const job *work) {
     printf("Plan    %s\n", plan_text(work).text);
     if (!fv_plan_stage(work->plan, 0)) return;
     putchar('\n');
-    table rows = table_create(">Stage\tUp to\t>Nodes\tShape\tTile\t>Tiles\t>Memory\t>Arithmetic\tGoes to");
+    table rows =
+        table_create(">Stage\tUp to\t>Nodes\tShape\tTile\t>Tiles\t>Strips\tSweep\t>Memory\t>Arithmetic\tGoes to");
     const fv_stage_info *stage;
     for (int64_t i = 0; (stage = fv_plan_stage(work->plan, i)); i++) {
         table_add(&rows, "%" PRId64, i + 1);
@@ -141,6 +152,8 @@ static void print_stages(const job *work) {
         table_add(&rows, "%s", shape_text(&stage->shape).text);
         table_add(&rows, "%s", shape_text(&stage->tile).text);
         table_add(&rows, "%" PRId64, stage->tiles);
+        table_add(&rows, "%" PRId64, stage->strips);
+        table_add(&rows, "%s", sweep_text(stage).text);
         table_add(&rows, "%s", bytes_text(stage->bytes).text);
         table_add(&rows, "%s", amount_text(stage->arithmetic).text);
         table_add(&rows, "%s%s", storage_names[stage->storage], stage->merges ? ", merged across tiles" : "");
@@ -155,17 +168,26 @@ static void infer_what_can_be(fv_graph *graph) {
     if (fv_graph_infer(graph) != FV_OK) notice("some shapes are unknown: %s", fv_last_error());
 }
 
+static void warn_of_late_shapes(const job *work) {
+    fv_array array;
+    for (const job_output *output = work->outputs; output < work->outputs + work->output_count; output++)
+        if (fv_plan_output(work->plan, output->name, &array) != FV_OK)
+            notice("the shape of '%s' depends on values, so a part of its plan is left to the run", output->name);
+}
+
 static fv_status describe(job *work, json_t *result) {
     const arguments *args = work->args;
-    const bool plans = asks_for_tiles(args) || args->outputs.count || (args->options.backend && !args->dot);
+    const bool sizes_matter = asks_for_tiles(args) || args->outputs.count,
+               plans = sizes_matter || args->options.backend;
     if (plans) {
-        FV_TRY(settle_shapes(work->graph, ASSUME_BATCH));
+        FV_TRY(settle_shapes(work->graph, sizes_matter ? ASSUME_BATCH : ASSUME_ALL));
         FV_TRY(job_prepare(work));
+        FV_TRY(job_check_late_nodes(work));
+        warn_of_late_shapes(work);
     } else {
         infer_what_can_be(work->graph);
     }
     const fv_status compiled = args->dot ? job_compile(work) : FV_OK;
-    if (args->options.backend) FV_TRY(compiled);
     if (compiled != FV_OK) notice("placement is not shown: %s", fv_last_error());
 
     spatial_fields fields;

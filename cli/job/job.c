@@ -26,7 +26,7 @@ fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
     return file_check_policy(&output->view.file, &work->policy);
 }
 
-static fv_status bind_and_plan(job *work) {
+fv_status job_bind_inputs(job *work) {
     FV_TRY(job_compile(work));
     for (job_input *input = work->inputs; input < work->inputs + work->input_count; input++) {
         if (!input->has_file) continue;
@@ -34,6 +34,11 @@ static fv_status bind_and_plan(job *work) {
         const fv_data data = view_data(&input->view);
         FV_TRY(fv_plan_bind_input(work->plan, fv_tensor_name(input->tensor), &data));
     }
+    return FV_OK;
+}
+
+static fv_status bind_and_plan(job *work) {
+    FV_TRY(job_bind_inputs(work));
     if (work->args->region.rank) FV_TRY(fv_plan_select(work->plan, work->outputs[0].name, &work->args->region));
     FV_TRY(fv_plan_prepare(work->plan));
 

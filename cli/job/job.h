@@ -37,8 +37,12 @@ typedef struct job {
  * others leave the graph. Close the job even after a failure. */
 fv_status job_open(job *work, const arguments *args);
 fv_status job_compile(job *work);
-/* Compiles, binds the input files and plans, so that what must be refused is. Reads no data and creates no file. */
+/* Compiles, and binds the input files. */
+fv_status job_bind_inputs(job *work);
+/* Binds and plans, so that what must be refused is. Reads no data and creates no file. */
 fv_status job_prepare(job *work);
+/* After that: refuses a node that planning has not reached, if no listed backend has its operator at all. */
+fv_status job_check_late_nodes(const job *work);
 /* Fits an output's file to what the plan gives; `array` gets that. */
 fv_status job_fit_output(job *work, job_output *output, fv_array *array);
 fv_status job_load_inputs(job *work);

@@ -25,7 +25,7 @@ fv_text name_text(const char *name);
 /* A line on stderr. */
 void notice(const char *format, ...) FV_PRINTF(1, 2);
 
-enum { MOST_COLUMNS = 10 };
+enum { MOST_COLUMNS = 12 };
 
 /* Filled a cell at a time, by rows. */
 typedef struct table {

@@ -35,6 +35,7 @@ from ._options import Options
 from ._plan import Plan
 from ._registry import backends, devices, load_plugin, operators, plugin_problems
 from ._reports import Report, Spec, Stage, Step
+from ._stream import Stream
 
 __version__ = _text(_lib.fv_version())
 
@@ -56,6 +57,7 @@ __all__ = [
     "Spec",
     "Stage",
     "Step",
+    "Stream",
     "Tensor",
     "UnsupportedError",
     "backends",

@@ -6,10 +6,12 @@ import numpy as np
 
 from ._arrays import (
     DTYPES,
+    Array,
     Shape,
     as_array,
     box_shape,
     copy_out,
+    dense,
     dtype_code,
     has_masked,
     is_dense,
@@ -23,20 +25,20 @@ from ._library import NULL, C, callback, ffi, lib, string
 from ._overlap import Overlap, overlap
 
 
-def _read(user: C, region: C, dense: C) -> int:
+def _read(user: C, region: C, data: C) -> int:
     name, source, code = ffi.from_handle(user)
     box = read_box(region)
     part = unmasked(source[box], f"input {name!r}").astype(DTYPES[code], order="C", casting="equiv", copy=False)
     if part.shape != box_shape(box):
         raise InvalidError(f"a slice of input {name!r} has shape {part.shape}, not {box_shape(box)}")
-    ffi.memmove(dense, ffi.from_buffer(part), part.nbytes)
+    ffi.memmove(data, ffi.from_buffer(part), part.nbytes)
     return 0
 
 
-def _write(user: C, region: C, dense: C) -> int:
+def _write(user: C, region: C, data: C) -> int:
     _, target, code = ffi.from_handle(user)
     box = read_box(region)
-    target[box] = copy_out(code, box_shape(box), dense)
+    target[box] = copy_out(code, box_shape(box), data)
     return 0
 
 
@@ -111,3 +113,9 @@ class InputPort(Port):
         elif isinstance(value, np.ndarray):
             unmasked(value, f"input {self.name!r}")
         return fit(self.name, value, self.dtype, self.shape)
+
+    def take_whole(self, value: Any) -> Array:
+        array = self.take(value)
+        if isinstance(array, Fitted):
+            array = array[tuple(slice(0, extent) for extent in array.shape)]
+        return dense(unmasked(array, f"input {self.name!r}"))

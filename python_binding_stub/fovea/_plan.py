@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 
 from . import _forks
-from ._arrays import DTYPES, Index, copy_out, new_region, read_shape
+from ._arrays import DTYPES, Index, Shape, copy_out, new_region, new_shape, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
 from ._errors import Error, InvalidError, NotFoundError
-from ._library import NULL, C, callback, check, create, ffi, lib, listed, optional_text
+from ._library import NULL, C, callback, check, ffi, lib, listed, optional_text
 from ._options import Options, new_options
 from ._reports import Report, Spec, Stage, Step, read_record
 from ._spool import Spool, slabs
+from ._stream import OpenStreams, Stream
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -90,12 +92,16 @@ class Plan:
         self._activity = _Activity()
         self._options.progress = _PROGRESS
         self._options.progress_user = self._handle = ffi.new_handle(self._activity)
-        self._c: C = create("plan", lib.fv_compile, self._graph._c, self._options)
+        self._streams = OpenStreams()
+        plan = ffi.new("fv_plan **")
+        check(lib.fv_compile(self._graph._c, self._options, plan))
+        self._c: C = ffi.gc(plan[0], self._streams.destroy_with)
 
     def _abandon(self) -> None:
         """The next use compiles again."""
         if self._c is not None:
             ffi.gc(self._c, None)
+        self._streams.open.clear()
         self._lock, self._c = threading.RLock(), None
 
     def _alone(self, function: Callable[..., Result], *arguments: Any) -> Result:
@@ -107,6 +113,8 @@ class Plan:
                 raise Error("a plan cannot be used from inside its own run")
             try:
                 activity.busy = True
+                if self._streams.dropped:
+                    self._streams.destroy_dropped()
                 return function(*arguments)
             finally:
                 activity.busy, activity.progress = False, None
@@ -162,6 +170,33 @@ class Plan:
         """
         return self._alone(self._prepare, inputs, lib.fv_plan_prepare)
 
+    def stream(self, axis: int, inputs: Mapping[str, Any] | None = None) -> Stream:
+        """Starts a run on an input that will arrive in chunks along `axis`. `inputs` gives all the others, by name.
+
+        Raises InvalidError, naming the node, for a model that needs the whole axis, and otherwise as run() does.
+        """
+        given = by_name(dict(inputs or {}), self._inputs, "input")
+        others = {name: self._inputs[name].take_whole(value).copy() for name, value in given.items()}
+        streamed = [port for name, port in self._inputs.items() if name not in others]
+        if len(streamed) != 1:
+            names = ", ".join(map(repr, self._inputs)) or "none"
+            raise InvalidError(f"give every input but the one to stream: the model takes {names}")
+
+        def create(shape: Shape) -> C:
+            anchors = [self._bind_input(self._inputs[name], array) for name, array in others.items()]
+            stream = ffi.new("fv_stream **")
+            check(lib.fv_stream_create(self._c, streamed[0].c_name, axis, new_shape(shape), stream))
+            del anchors
+            return stream[0]
+
+        streams = self._alone(lambda: self._streams)
+        return Stream(self._alone, create, streams, streamed[0], operator.index(axis), self._outputs.values())
+
+    def _bind_input(self, port: InputPort, array: Any) -> C:
+        anchor = port.point_at(array)
+        check(lib.fv_plan_bind_input(self._c, port.c_name, port.data))
+        return anchor
+
     def _bind_inputs(self, inputs: Mapping[str, Any], anchors: list[C]) -> list[Any]:
         arrays = []
         for name, port in self._inputs.items():
@@ -169,8 +204,7 @@ class Plan:
                 raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
             array = port.take(inputs[name])
             arrays.append(array)
-            anchors.append(port.point_at(array))
-            check(lib.fv_plan_bind_input(self._c, port.c_name, port.data))
+            anchors.append(self._bind_input(port, array))
         return arrays
 
     def _select(self, region: Index | None, output: str | None, arrays: list[Any]) -> dict[str, Port]:

@@ -43,6 +43,9 @@ class Stage:
     arithmetic: float
     storage: str  #: where the tensor goes: "memory", "disk" or "output"
     merges: bool  #: a statistic is merged across the tiles
+    strips: int  #: independent runs of tiles
+    axis: int | None  #: along which each strip is swept; None if it is one tile
+    carried_bytes: int  #: of the rows that one tile of a sweep leaves to the next
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ _STORAGE = {lib.FV_STORED_IN_MEMORY: "memory", lib.FV_STORED_ON_DISK: "disk", li
 def _read_field(name: str, value: C) -> Any:
     if name == "storage":
         return _STORAGE[value]
+    if name == "axis":
+        return None if value < 0 else value
     if not isinstance(value, ffi.CData):
         return value
     return read_shape(value) if ffi.typeof(value).kind == "struct" else optional_text(value)

@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
+import onnx
 import pytest
-from driver import FOVEA, call, convolutions, refusal, report
+from driver import FOVEA, call, convolutions, node, noise, refusal, report, save_model, saved
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +37,18 @@ def test_placement_follows_the_list_of_backends():
     graph = call("info", model, "--dot", "--backend", "faulty,cpu").stdout
     assert (graph.count("on faulty"), graph.count("on cpu")) == (1, 2)
     assert "no kernel" in refusal("info", model, "--backend", "faulty")
+
+
+@pytest.mark.parametrize("drawing", [[], ["--dot"]])
+def test_info_fails_just_where_a_run_would(drawing):
+    inputs, negated = {"x": ["n", "m"], "shape": [2]}, node("Neg", "x", "negated")
+    files = ["-i", f"x={saved(noise(2, 3))}", f"shape={saved(np.int64([3, 2]), 'shape.npy')}", "-o", "y.npy"]
+    for op, code in ("Neg", 0), ("Abs", 1):
+        model = onnx.load(
+            save_model([negated, node("Reshape", "negated shape", "late"), node(op, "late", "y")], inputs)
+        )
+        model.graph.input[1].type.tensor_type.elem_type = onnx.TensorProto.INT64
+        onnx.save(model, "model.onnx")
+        for words in ["run", *files], ["info", *drawing]:
+            done = call(words[0], "model.onnx", "--backend", "faulty", *words[1:], code=code)
+            assert ("Abs 'y'" in done.stderr) == bool(code)

@@ -21,7 +21,7 @@ from networks import conv, graph_of
 
 PROMISED = Path(__file__).with_name("interface.txt")
 COMMAND = Path(fovea.__file__).parent / "native/fovea"
-MADE_BY_THE_LIBRARY = {"Node", "Plan", "Representation", "Tensor"}
+MADE_BY_THE_LIBRARY = {"Node", "Plan", "Representation", "Stream", "Tensor"}
 OPERATORS = {f"__{side}{name}__" for side in ("", "r") for name in ("add", "sub", "mul", "truediv", "matmul")}
 REPORTS = [
     "run model.onnx -i x.npy -o y.npy",
@@ -119,7 +119,7 @@ def test_the_interface_has_only_grown():
     assert sorted(present - promised) == [], f"if these are meant to stay for good, run {__file__}"
 
 
-@pytest.mark.parametrize("kind", [fovea.Graph, fovea.Node, fovea.Tensor, fovea.Plan])
+@pytest.mark.parametrize("kind", [fovea.Graph, fovea.Node, fovea.Tensor, fovea.Plan, fovea.Stream])
 def test_every_public_member_has_a_docstring(kind):
     assert [name for name, member in vars(kind).items() if name[0] != "_" and not member.__doc__] == []
 

@@ -155,7 +155,8 @@ FV_API const fv_report *fv_plan_report(fv_plan *plan);
 FV_API const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index);
 FV_API const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index);
 /* The name, a static string, of the backend on which `node`, of an inferred graph, would run. Fails as compiling would,
- * with the reason of every kernel. Gives NULL for what needs no kernel: inputs, constants and views. */
+ * with the reason of every kernel. Gives NULL for what needs no kernel: inputs, constants and views. So it does
+ * for a node whose shapes only a run can tell, and then fails only if no listed backend has the operator. */
 FV_API fv_status fv_plan_place(fv_plan *plan, const fv_node *node, const char **backend);
 
 FV_END_DECLS

@@ -103,9 +103,22 @@ static fv_status isolate(const fv_node *node, fv_graph *graph) {
     return fv_graph_status(graph);
 }
 
+/* Without shapes, only an operator that nothing could run is refused. */
+static fv_status check_operator(const fv_engine *engine, const fv_node *node) {
+    const bool may_lower = fv_node_has(node, FV_OP_WINDOW | FV_OP_PRODUCT | FV_OP_ACTIVATION);
+    if (node->type->expand || node->op->body || node->op->backend) return FV_OK;
+    VECTOR_EACH (device, &engine->listed) {
+        const fv_backend *backend = (*device)->backend;
+        if (fv_kernel_at(backend->name, node->type->name, 0) || (may_lower && backend->lowering)) return FV_OK;
+    }
+    return fv_node_blame(node,
+                         fv_fail(FV_ERROR_UNSUPPORTED, "backend '%s' has no kernel for it", engine->options.backend));
+}
+
 fv_status fv_plan_place(fv_plan *plan, const fv_node *node, const char **backend) {
     *backend = NULL;
     if (fv_node_has(node, FV_OP_SOURCE | FV_OP_VIEW) || fv_node_output(node, 0)->constant) return FV_OK;
+    if (!node->inferred) return check_operator(&plan->engine, node);
     fv_graph *graph = fv_graph_create();
     fv_status status = isolate(node, graph);
     if (!status) status = fv_place(&plan->engine, graph, NULL);
