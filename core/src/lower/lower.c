@@ -1,4 +1,5 @@
 #include "lower.h"
+#include "base/error.h"
 
 #include "base/memory.h"
 #include "passes.h"
@@ -14,7 +15,7 @@ bool lower_accepts(const lowering *how, const fv_node *node) {
 }
 
 static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
-    if (how->asked.first) FV_TRY(how->asked.first(context, graph));
+    if (how->asked.first) FV_TRY(FV_CALL_OUT("its first pass", how->asked.first(context, graph)));
     FV_TRY(lower_integers(graph, how));
     FV_TRY(fv_remove_identities(graph));
     FV_TRY(fv_fold_pad(graph));

@@ -16,6 +16,13 @@ static fv_status quiet_supports(const fv_node *node) { return node ? FV_ERROR_UN
 static fv_status quiet_load(fv_registrar *registrar) { return registrar ? FV_ERROR_IO : FV_OK; }
 static fv_status quiet_visit(const fv_match *match, void *user) { return match != user ? FV_ERROR_CANCELLED : FV_OK; }
 
+static fv_status quiet_run(const fv_call *call) { return call ? FV_ERROR_DEVICE : FV_OK; }
+
+static fv_status quiet_stream(void *user, const fv_region *box, void *dense) {
+    (void)user, (void)box, (void)dense;
+    return FV_ERROR_IO;
+}
+
 static fv_status quiet_count(int *count) {
     *count = 0;
     return FV_ERROR_DEVICE;
@@ -34,6 +41,7 @@ static fv_status load(fv_registrar *registrar) {
     FV_TRY(fv_register_operator(
         registrar, FV_OPERATOR_TYPE(.name = "B", .inputs = port, .outputs = port, .expand = quiet_expand)));
     FV_TRY(fv_register_kernel(registrar, FV_KERNEL(.backend = "quiet", .op = "Relu", .supports = quiet_supports)));
+    FV_TRY(fv_register_kernel(registrar, FV_KERNEL(.backend = "cpu", .op = "Erf", .priority = 99, .run = quiet_run)));
     return fv_register_backend(registrar, FV_BACKEND(.name = "quiet", .device_count = quiet_count));
 }
 
@@ -87,4 +95,27 @@ Test(messages, hooks_that_fail_without_one) {
     assert_says(fv_graph_match(g, "Relu", NULL, quiet_visit, NULL), "cancelled");
     assert_says(!fv_apply(fresh(), "A", NULL, FV_INPUTS(x)), "`infer` failed");
     assert_says(!fv_apply(fresh(), "B", NULL, FV_INPUTS(x)), "out of memory");
+}
+
+static fv_status run_on(const fv_data *input, const fv_data *output) {
+    fv_plan *plan = NULL;
+    assert_ok(fv_compile(g, NULL, &plan));
+    assert_ok(fv_plan_bind_input(plan, "x", input));
+    assert_ok(fv_plan_bind_output(plan, "y", output));
+    assert_ok(fv_plan_prepare(plan));
+    fv_set_error("stale");
+    const fv_status status = fv_plan_run(plan);
+    fv_plan_destroy(plan);
+    return status;
+}
+
+Test(messages, streams_and_kernels_that_fail_without_one) {
+    float pixels[16] = {0};
+    const fv_shape *shape = fv_tensor_shape(x);
+    const fv_data *array = FV_DATA(.dtype = FV_F32, .shape = shape, .data = pixels);
+    fv_output(g, "y", x);
+    assert_says(run_on(FV_DATA(.dtype = FV_F32, .shape = shape, .stream = quiet_stream), NULL), "gave no reason");
+    assert_says(run_on(array, FV_DATA(.stream = quiet_stream)), "gave no reason");
+    fv_output(g, "z", fv_erf(g, x));
+    assert_says(run_on(array, NULL), "the kernel failed");
 }
