@@ -36,6 +36,15 @@ def resampler():
     return graph_of(build, (1, 2, None))
 
 
+def vocoder():
+    def build(x):
+        for _ in range(2):
+            x = ops.LeakyRelu(layers.conv_transpose(x, 2, kernel_shape=[32], strides=[16], pads=[8, 8]))
+        return x
+
+    return graph_of(build, (1, 2, None))
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("make", "x", "axis"),
@@ -44,10 +53,11 @@ def resampler():
         (filters, noise(3, 2, 50), -1),
         (lambda: filters((1, 2, 64)), SIGNAL, 2),
         (resampler, SIGNAL, 2),
+        (vocoder, SIGNAL, 2),
         (lambda: graph_of(lambda x: layers.lstm(x, hidden_size=5), (None, 1, 3)), noise(40, 1, 3), 0),
         (lambda: graph_of(lambda x: ops.Transpose(ops.Neg(x)), (1, None, None)), SIGNAL, 2),
     ],
-    ids=["filters", "batch", "declared length", "resampler", "lstm", "transposed"],
+    ids=["filters", "batch", "declared length", "resampler", "vocoder", "lstm", "transposed"],
 )
 def test_chunks_join_to_the_whole(make, x, axis, seed):
     graph = make()

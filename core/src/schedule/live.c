@@ -3,7 +3,7 @@
 #include <fovea/ops/shape.h>
 #include <math.h>
 
-enum { LONGEST_FIELD = FV_LIVE_LENGTH / 8, WARM_ROWS = 2, ROWS_COMPARED = 64 };
+enum { LONGEST_FIELD = FV_LIVE_LENGTH / 8, WARM_ROWS = 2, ROWS_COMPARED = 64, MOST_STEPS = 4096 };
 
 static bool is_swept(const fv_task *task) { return task->role->axis != FV_NO_AXIS; }
 static int64_t extent_of(const fv_task *task) { return task->group->domain.dims[task->role->axis]; }
@@ -116,10 +116,10 @@ static fv_status follow_role(fv_live *live, size_t index) {
         return role->sink ? blame(role->group, "it makes an output that does not follow the axis") : FV_OK;
     const double step = pace->stride * (double)role->group->axes[role->axis].period;
     int steps = 1;
-    while (steps <= ROWS_COMPARED && fabs(step * steps - round(step * steps)) > 1e-4) steps++;
-    if (steps <= ROWS_COMPARED && step < LONGEST_FIELD)
+    while (steps <= MOST_STEPS && fabs(step * steps - round(step * steps)) > 1e-4) steps++;
+    if (steps <= MOST_STEPS && step < LONGEST_FIELD)
         live->period = common_multiple(live->period, fv_max(llround(step * steps), 1));
-    const bool periodic = steps <= ROWS_COMPARED && step < LONGEST_FIELD && live->period < LONGEST_FIELD;
+    const bool periodic = steps <= MOST_STEPS && step < LONGEST_FIELD && live->period < LONGEST_FIELD;
     return periodic ? FV_OK : blame(role->group, "its rate has no short period");
 }
 
