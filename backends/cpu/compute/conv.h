@@ -37,6 +37,13 @@ typedef struct {
     int edges[2]; /* the height and width of a tile of Winograd's */
 } cpu_conv_method;
 
+/* How threads divide Winograd's batches of tiles. */
+typedef enum {
+    CPU_OWN_BATCHES,     /* each reads all the weights */
+    CPU_SHARED_BATCH,    /* each reads a part of them */
+    CPU_SHARED_IN_PLACE, /* likewise in half the scratch: each takes whole positions, and puts sums over inputs */
+} cpu_sharing;
+
 struct cpu_conv {
     /* If transposed, the roles are exchanged: tap k of input i adds to output i * stride - pad + k * dilation. */
     cpu_window window;
@@ -53,7 +60,7 @@ struct cpu_conv {
     int64_t threads;    /* that the scratch is for */
     int64_t batch_size; /* pixels, rows or tiles that a worker takes at once */
     bool joins_sources; /* whether it reads these sources about as fast as one */
-    bool cooperative;   /* whether all workers share one batch */
+    cpu_sharing sharing;
 };
 
 /* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */

@@ -1,8 +1,8 @@
 /* Convolution by Winograd's method. A batch of tiles is transformed, multiplied at each position of the transformed
- * domain, and transformed back while it is still in the cache. Either each thread has batches of its own, and reads
- * all the weights, or the threads share a batch, and each reads the weights of some positions. */
+ * domain, and transformed back while it is still in the cache. */
 #include "compute/winograd.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -11,12 +11,13 @@ enum {
     MOST_ROW_DILATION = 4,           /* beyond it, a tile is taller than the bands of a sweep */
     LEAST_BATCH = 4 * CPU_TILE_ROWS, /* tiles that pay for fetching the weights once */
     MOST_BATCH = 8 * CPU_TILE_ROWS,
+    MOST_BATCH_IN_PLACE = 4 * MOST_BATCH, /* which is one row of blocks */
     MOST_SHARED_BATCH = 16 * MOST_BATCH,
     TRANSFORM_WORK = 24, /* for one value */
 };
 
 /* Cycles to set out a tile, and to transform a vector on one core or from one to another. */
-static const double TILE_CYCLES = 220, VECTOR_CYCLES = 5, SHARED_VECTOR_CYCLES = 8;
+static const double TILE_CYCLES = 220, VECTOR_CYCLES = 5, SHARED_VECTOR_CYCLES = 11;
 
 static cpu_tiling tiling_of(const cpu_isa *isa, const cpu_conv *conv) {
     const cpu_window *w = &conv->window;
@@ -57,10 +58,11 @@ static layout layout_of(const cpu_isa *isa, int64_t channels, int64_t tiles) {
     return (layout){width, (cpu_ceil_div(tiles * width, CPU_LINE_FLOATS) | 1) * CPU_LINE_FLOATS};
 }
 
-/* On one thread, the sums of each position overwrite the inputs of the one before, which halves the footprint. */
+/* A thread with a batch of its own writes the sums of each position over the inputs of the one before. */
 static int64_t batch_floats(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *t, int64_t tiles) {
     const int64_t inputs = layout_of(isa, t->depth, tiles).stride, sums = layout_of(isa, conv->outputs, tiles).stride;
-    return conv->cooperative ? t->positions * (inputs + sums) : t->positions * cpu_max(inputs, sums) + sums;
+    if (conv->sharing == CPU_SHARED_BATCH) return t->positions * (inputs + sums);
+    return t->positions * cpu_max(inputs, sums) + sums * (conv->sharing == CPU_OWN_BATCHES ? 1 : conv->threads);
 }
 
 /* The most tiles, up to `wanted`, whose batch fits in `floats`. */
@@ -72,24 +74,29 @@ static int64_t fitting_tiles(const cpu_isa *isa, const cpu_conv *conv, const cpu
     return tiles;
 }
 
+static int64_t sharers_of(const cpu_conv *conv) { return conv->sharing == CPU_OWN_BATCHES ? 1 : conv->threads; }
+
 static double batch_cycles(const cpu_machine *machine, const cpu_conv *conv, const cpu_tiling *t, bool first) {
-    const int64_t lanes = machine->isa->lanes, sharers = conv->cooperative ? conv->threads : 1;
-    int64_t vectors = cpu_ceil_div(conv->outputs, lanes) * t->positions;
+    const int64_t lanes = machine->isa->lanes, sharers = sharers_of(conv);
+    const bool in_place = conv->sharing == CPU_SHARED_IN_PLACE;
+    int64_t vectors = cpu_ceil_div(conv->outputs, lanes) * t->positions * (in_place ? 5 : 4) / 4;
     for (int i = 0; i < conv->sources; i++)
         vectors += cpu_ceil_div(conv->source_channels[i], lanes) * t->positions * t->slices;
-    const double tile = TILE_CYCLES + (double)vectors * (conv->cooperative ? SHARED_VECTOR_CYCLES : VECTOR_CYCLES);
+    const double tile = TILE_CYCLES + (double)vectors * (sharers > 1 ? SHARED_VECTOR_CYCLES : VECTOR_CYCLES);
+    const int64_t positions = in_place ? cpu_round_up(t->positions, sharers) : t->positions;
     return tile * (double)cpu_ceil_div(conv->batch_size, sharers) +
-           cpu_product_cycles(machine, conv->batch_size, t->positions * t->weight_size, sharers, first) +
-           (conv->cooperative ? 3 * cpu_meeting_cycles(sharers) : 0);
+           cpu_product_cycles(machine, conv->batch_size, positions * t->weight_size, sharers, first) +
+           3 * cpu_meeting_cycles(sharers);
 }
 
-/* `conv` says whether it is cooperative, and on how many threads. */
+/* `conv` has its sharing and its threads. */
 static bool plan_batches(const cpu_machine *machine, cpu_conv *conv, const cpu_tiling *t) {
     const cpu_isa *isa = machine->isa;
-    const int64_t teams = conv->cooperative ? 1 : conv->threads, sharers = conv->threads / teams;
-    const int64_t cached = fitting_tiles(isa, conv, t, cpu_min(sharers * MOST_BATCH, MOST_SHARED_BATCH),
-                                         sharers * machine->cache_floats / 2);
-    int64_t size = cpu_max(cached, conv->cooperative ? MOST_BATCH : LEAST_BATCH);
+    const int64_t sharers = sharers_of(conv), teams = conv->threads / sharers;
+    const int64_t most = conv->sharing == CPU_SHARED_IN_PLACE ? MOST_BATCH_IN_PLACE : MOST_SHARED_BATCH;
+    const int64_t cached =
+        fitting_tiles(isa, conv, t, cpu_min(sharers * MOST_BATCH, most), sharers * machine->cache_floats / 2);
+    int64_t size = cpu_max(cached, sharers > 1 ? MOST_BATCH : LEAST_BATCH);
     size = fitting_tiles(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / teams);
     if (!size) return false;
     const int64_t rounds = cpu_ceil_div(t->tiles, size * teams);
@@ -108,12 +115,14 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     conv->joins_sources = true;
     cpu_conv trial = *conv;
     bool found = false;
-    for (int cooperative = 0; cooperative <= (machine->threads > 1); cooperative++) {
-        trial.cooperative = cooperative;
+    for (trial.sharing = CPU_OWN_BATCHES; trial.sharing <= CPU_SHARED_IN_PLACE; trial.sharing++) {
         /* Fewer threads have more scratch each, and meet sooner. */
-        for (trial.threads = machine->threads; trial.threads > cooperative; trial.threads /= 2) {
-            if (!plan_batches(machine, &trial, &t) || (found && trial.cycles >= conv->cycles)) continue;
-            *conv = trial;
+        double cycles = INFINITY;
+        for (trial.threads = machine->threads; trial.threads > (trial.sharing != CPU_OWN_BATCHES); trial.threads /= 2) {
+            if (!plan_batches(machine, &trial, &t)) continue;
+            if (trial.cycles >= cycles) break;
+            cycles = trial.cycles;
+            if (!found || cycles < conv->cycles) *conv = trial;
             found = true;
         }
     }
@@ -223,6 +232,17 @@ static void multiply_shared_block(const void *context, int64_t index, int worker
                    cpu_panels_ahead(b->machine, &b->blocks, index, b->all.data->packed, worker), (cpu_lookahead){0});
 }
 
+static void multiply_in_place(const void *context, int64_t position, int worker) {
+    const batch *b = context;
+    batch own = *b;
+    const int64_t floats = layout_of(b->all.isa, b->all.conv->outputs, b->all.conv->batch_size).stride;
+    own.sums = b->inputs + b->all.tiling.positions * b->input_layout.stride + worker * floats;
+    own.sum_layout.stride = 0;
+    for (int64_t i = 0; i < b->blocks.across; i++) multiply_shared_block(&own, position * b->blocks.across + i, worker);
+    memcpy(b->sums + position * b->sum_layout.stride, own.sums,
+           (size_t)(b->tiles * b->sum_layout.width) * sizeof(float));
+}
+
 static void transform_outputs(const void *context, int64_t begin, int64_t end, int worker) {
     const batch *b = context;
     (void)worker;
@@ -293,14 +313,17 @@ static void convolve_batch(const void *context, int64_t index, int worker) {
 
 static void convolve_together(batch b) {
     const cpu_tiling *t = &b.all.tiling;
+    const bool in_place = b.all.conv->sharing == CPU_SHARED_IN_PLACE;
     cpu_tile_care cares[MOST_SHARED_BATCH];
     b.cares = cares;
     b.inputs = b.all.data->scratch;
-    b.sums = b.inputs + t->positions * b.input_layout.stride;
+    b.sums = b.inputs + (in_place ? 0 : t->positions * b.input_layout.stride);
+    if (in_place) b.input_layout.stride = b.sum_layout.stride = cpu_max(b.input_layout.stride, b.sum_layout.stride);
     for (; b.first < t->tiles; b.first += b.tiles) {
         b.tiles = cpu_min(b.tiles, t->tiles - b.first);
         cpu_for_ranges(b.machine, b.tiles, t->positions * t->depth * TRANSFORM_WORK, transform_inputs, &b);
-        cpu_for_tasks(b.machine, b.blocks.count, multiply_shared_block, &b);
+        cpu_for_tasks(b.machine, in_place ? t->positions : b.blocks.count,
+                      in_place ? multiply_in_place : multiply_shared_block, &b);
         cpu_for_ranges(b.machine, b.tiles, t->positions * b.all.conv->outputs * TRANSFORM_WORK, transform_outputs, &b);
     }
 }
@@ -310,11 +333,11 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     batch b = {machine, {isa, conv, data, tiling_of(isa, conv)}, .tiles = conv->batch_size};
     const cpu_tiling *t = &b.all.tiling;
     cpu_machine team = *machine;
-    if (!conv->cooperative) team.threads = 1;
+    if (conv->sharing != CPU_SHARED_BATCH) team.threads = 1;
     b.input_layout = layout_of(isa, t->depth, b.tiles);
     b.sum_layout = layout_of(isa, conv->outputs, b.tiles);
     b.blocks = cpu_cut_blocks(&team, t->positions, b.tiles, conv->outputs, t->depth, INT64_MAX);
-    if (conv->cooperative)
+    if (conv->sharing != CPU_OWN_BATCHES)
         convolve_together(b);
     else
         cpu_for_tasks(machine, cpu_ceil_div(t->tiles, b.tiles), convolve_batch, &b);

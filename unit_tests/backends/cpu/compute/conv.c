@@ -108,6 +108,19 @@ static void check_winograd(int rounds, float odd_value) {
 
 Test(compute_conv, every_form_of_winograd) { check_winograd(80, 0); }
 
+Test(compute_conv, every_way_to_share_a_batch) {
+    int met[CPU_SHARED_IN_PLACE + 1] = {0};
+    for (int round = 0; round < 3000; round++) {
+        const cpu_machine machine = random_machine(1 << between(13, 18));
+        const cpu_conv_method *method = winograd[round % FV_COUNT(winograd)];
+        cpu_conv conv = random_conv(method);
+        conv.outputs *= 2;
+        cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){method, NULL});
+        if (conv.method && conv.threads > 1 && met[conv.sharing]++ < 8) check(&machine, &conv, round % 3 ? 0 : NAN);
+    }
+    for (size_t i = 0; i < FV_COUNT(met); i++) cr_assert(met[i] >= 8);
+}
+
 Test(compute_conv, odd_values_reach_only_the_outputs_that_read_them) {
     static const float values[] = {NAN, INFINITY, -INFINITY, -FLT_MAX, 1e9F, -9999, 2000, 500};
     for (size_t i = 0; i < FV_COUNT(values); i++) check_winograd(i ? 16 : 48, values[i]);
