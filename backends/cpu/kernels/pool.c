@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { TAP_WORK = 6, PIXEL_WORK = 200 };
+enum { TAP_WORK = 6, PIXEL_WORK = 100 };
 
 typedef struct {
     cpu_machine machine;
@@ -91,9 +91,15 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
     while (begin < end) {
         cpu_line line = cpu_line_at(w, begin / w->output[2]);
         int64_t rows = counted_taps(pool, 0, line.z) * counted_taps(pool, 1, line.y);
-        for (int64_t x = begin % w->output[2]; x < w->output[2] && begin < end; x++, begin++) {
-            int64_t count = list_pixels(pool, line, x, pixels);
-            if (weights) {
+        for (int64_t first = begin % w->output[2], x = first, count = 0; x < w->output[2] && begin < end;
+             x++, begin++) {
+            /* Away from the ends of a line, the list just moves along. */
+            const bool moves = x > first && cpu_tap_position(w, 2, x - 1, 0) >= 0 &&
+                               cpu_tap_position(w, 2, x, w->kernel[2] - 1) < w->input[2];
+            for (int64_t i = 0; moves && i < count; i++)
+                pixels[i] = (const char *)pixels[i] + w->stride[2] * pool->pixel_bytes;
+            if (!moves) count = list_pixels(pool, line, x, pixels);
+            if (weights && !moves) {
                 float weight = 1 / (float)(rows * counted_taps(pool, 2, x));
                 for (int64_t i = 0; i < count; i++) weights[i] = weight;
             }

@@ -45,12 +45,15 @@ static void blemish(const cpu_conv *conv, float *input, float value) {
     }
 }
 
-/* For each output, the sum of the magnitudes of its terms, which bounds the error of a direct sum. */
+/* So that no direct sum overflows. */
+static float largest_weight(const cpu_conv *conv) { return (float)conv->outputs / (float)cpu_conv_weight_count(conv); }
+
+/* For each output, the most that the inputs which it reads could add up to. Errors are relative to that. */
 static float *bounds_of(const cpu_machine *machine, const cpu_conv *conv, cpu_conv_data data, float *input,
                         float *weights) {
     for (int64_t i = 0; i < conv->window.batch * cpu_volume(conv->window.input) * conv->inputs; i++)
         input[i] = fabsf(input[i]);
-    for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] = fabsf(weights[i]);
+    for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] = largest_weight(conv);
     data.output = floats(output_count(conv));
     data.epilogue = (cpu_epilogue){0};
     cpu_conv_sum_plainly(machine, conv, &data);
@@ -64,8 +67,7 @@ static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_va
           *bias = floats(conv->outputs);
     float *packed = floats(cpu_conv_pack_size(conv)), *scratch = floats(conv->scratch_floats + FENCE);
     float *got = floats(count), *want = floats(count);
-    const float share = (float)conv->outputs / (float)cpu_conv_weight_count(conv); /* so that no direct sum overflows */
-    for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] *= share;
+    for (int64_t i = 0; i < cpu_conv_weight_count(conv); i++) weights[i] *= largest_weight(conv);
     if (odd_value != 0) blemish(conv, input, odd_value);
     for (int64_t i = 0; i < count; i++) got[i] *= 1e-3F;
     for (int64_t i = 0; i < conv->outputs; i++) bias[i] *= 1e-3F;
@@ -83,7 +85,7 @@ static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_va
     cpu_conv_run(machine, conv, &data);
     float *bounds = bounds_of(machine, conv, data, input, weights);
     for (int64_t i = 0; i < count; i++) {
-        const bool close = isfinite(want[i]) && fabsf(got[i] - want[i]) <= 1e-4F * bounds[i] + 1e-6F;
+        const bool close = isfinite(want[i]) && fabsf(got[i] - want[i]) <= 5e-5F * bounds[i] + 1e-6F;
         if (!close && got[i] != want[i] && !(isnan(got[i]) && isnan(want[i])))
             cr_assert_fail("%s on %s with %g: output %ld is %g, not %g", conv->method->packing, machine->isa->name,
                            odd_value, (long)i, got[i], want[i]);

@@ -147,20 +147,20 @@ static fv_tensor *conv3x3(fv_tensor *x, int64_t channels) {
 /* The suite `cpu_compute` tries every form. */
 Test(tuned_conv, winograd) {
     for (int round = 0; round < ACTIVATIONS; round++) {
-        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(24, 32), between(10, 16), between(10, 16)));
-        check(with_epilogue(conv3x3(x, between(20, 36)), round), "winograd");
+        fv_tensor *x = input(FV_SHAPE(between(1, 2), between(26, 32), between(14, 18), between(14, 18)));
+        check(with_epilogue(conv3x3(x, between(33, 44)), round), "winograd");
     }
-    check(fv_conv(g, input(FV_SHAPE(2, 16, 5, 8, 8)), 20,
+    check(fv_conv(g, input(FV_SHAPE(2, 16, 5, 12, 12)), 33,
                   FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3, 3), .strides = FV_INTS(2, 1, 1),
                            .pads = FV_INTS(1, 1, 1, 1, 1, 1))),
-          "winograd4x4");
+          "winograd");
     check(fv_conv(g, input(FV_SHAPE(1, 48, 150)), 60,
                   FV_ATTRS(conv, .kernel_shape = FV_INTS(11), .dilations = FV_INTS(3), .pads = FV_INTS(15, 15))),
           "winograd1x4");
     check(
-        fv_conv(g, input(FV_SHAPE(1, 16, 16, 16)), 20,
+        fv_conv(g, input(FV_SHAPE(1, 16, 24, 16)), 33,
                 FV_ATTRS(conv, .kernel_shape = FV_INTS(5, 5), .dilations = FV_INTS(2, 2), .pads = FV_INTS(4, 4, 4, 4))),
-        "winograd4x4");
+        "winograd");
 }
 
 Test(tuned_conv, concatenated_sources) {
