@@ -54,14 +54,10 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
     lowering->most_sources = CPU_MOST_SOURCES;
 }
 
-static bool is_quantized_weight(const fv_node *node) {
-    return fv_node_has(node, FV_OP_DEQUANTIZES) && fv_output_shape(node, 0)->rank;
-}
-
 FV_PLUGIN(registrar) {
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
                                                      .lowering = lower_for_cpu, .rewrite = cpu_rewrite,
-                                                     .folds_late = is_quantized_weight, .roles = FV_BACKEND_DEFAULT)));
+                                                     .roles = FV_BACKEND_DEFAULT)));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
     FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
     FV_TRY(reference_register(registrar, "cpu"));

@@ -1,6 +1,7 @@
 #include "kernels/kernels.h"
 
-enum { TUNED_PRIORITY = 10 };
+/* Above the reference kernels. Another plugin's kernel of the same priority is newer, and so wins. */
+enum { TUNED_PRIORITY = 1 };
 
 #define FAMILY(name) extern const fv_kernel cpu_##name##_kernels[];
 #include "kernels/list.h"

@@ -2,6 +2,7 @@
 
 #include <fovea/ops/shape.h>
 #include <stdio.h>
+#include <string.h>
 
 #define fv_group_defaults
 typedef group_attrs fv_group_attrs;
@@ -138,13 +139,15 @@ static fv_tensor *chain_up_to(const cpu_machine *machine, const fv_node *last) {
 
 fv_status cpu_rewrite(void *context, fv_graph *graph) {
     const cpu_machine *machine = context;
+    /* A block would pass over another plugin's kernel for convolutions. */
+    const bool chains = strcmp(fv_kernel_at("cpu", "fused.Conv", 0)->name, "tuned") == 0;
     /* Backward, so that a block is met at its end. What it swallows loses its readers, and is then passed over. */
     for (fv_node *node = fv_graph_last(graph), *previous = NULL; node; node = previous) {
         previous = fv_node_previous(node);
         if (!fv_node_is(node, "fused.Conv")) continue;
         fv_tensor *output = fv_node_output(node, 0);
         if (fv_tensor_is_used(output)) {
-            fv_tensor *replacement = chain_up_to(machine, node);
+            fv_tensor *replacement = chains ? chain_up_to(machine, node) : NULL;
             if (!replacement) replacement = join_sources(machine, node);
             FV_TRY(fv_graph_status(graph));
             if (replacement) FV_TRY(fv_tensor_replace(output, replacement));

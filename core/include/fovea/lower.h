@@ -43,14 +43,15 @@ enum {
         1 << 11, /* between 8-bit layers fused.MaxPool, Concat, Slice and Transpose take the bytes */
 };
 
-/* Zeroed before the hook, which is to take nothing. Whatever is asked for, global pools become reductions,
- * DepthToSpace and SpaceToDepth become a Transpose, and spelled-out LayerNormalization and Gelu become those. */
+/* Zeroed before the hook, which is to take nothing. Whatever is asked for, spelled-out LayerNormalization and Gelu
+ * become those operators if the backend has kernels for them. */
 struct fv_lowering {
     size_t struct_size;
     uint64_t fusions;
     uint64_t activations; /* those that epilogues may have: FV_ACTIVATION_BIT() of each, or FV_ALL_ACTIVATIONS */
     uint64_t types;       /* the set of float types for which the backend has the fused operators */
-    /* Of fused windows. With FV_NHWC the operators between them follow, wherever that saves a Transpose. */
+    /* Of fused windows. With FV_NHWC the operators between them follow, wherever that saves a Transpose; to that end
+     * global pools and normalisations by channel become reductions, and DepthToSpace and SpaceToDepth Transposes. */
     int64_t layout;
     int64_t most_spatial_axes; /* windows with more are left alone */
     int64_t most_sources;      /* fused.Conv reads the inputs of a Concat of channels, if there are at most so many */
@@ -64,8 +65,8 @@ struct fv_lowering {
 
 #define FV_LOWERING(...) FV_SIZED(fv_lowering, __VA_ARGS__)
 
-/* Lowers an inferred graph as a plan would for a backend that declares this, to look at the result. Constants that it
- * derives are left to be folded. `first` gets a NULL context. */
+/* Lowers a graph as a plan would for a backend that declares this, to look at the result. Constants that it
+ * derives are left to be folded. Refuses a graph with shapes that are not known. `first` gets a NULL context. */
 FV_API fv_status fv_graph_lower(fv_graph *graph, const fv_lowering *lowering);
 
 /* ---- Float operators ---- */

@@ -116,6 +116,7 @@ enum {
     FV_OP_QUANTIZES = 1 << 24,     /* from real numbers to integers, by fv_node_quantization() */
     FV_OP_DEQUANTIZES = 1 << 25,   /* and back */
     FV_OP_RECURRENT = 1 << 26,     /* fv_node_recurrence() */
+    FV_OP_FUSED = 1 << 27,         /* one of the operators of <fovea/lower.h> */
 };
 
 enum { FV_MOST_STATES = 4 };

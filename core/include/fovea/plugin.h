@@ -21,7 +21,7 @@ typedef struct fv_call fv_call;
 struct fv_kernel {
     size_t struct_size;
     int32_t revision;
-    int32_t priority; /* the highest that accepts a node wins; the newest among equals */
+    int32_t priority; /* the highest that accepts a node wins, the newest among equals; built-in ones have 0 or 1 */
     const char *backend, *op;
     const char *name; /* for profiles and messages; NULL is the operator's */
     uint64_t types;   /* the set of element types of input 0, or of output 0 if there is none; 0 for all */

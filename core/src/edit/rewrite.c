@@ -1,5 +1,6 @@
 /* Applies rules in one pass. A rule builds only on what comes before its last node, and new nodes go to the end of the
  * list, so a rewrite never destroys a node that the pass has yet to reach. */
+#include "graph/internal.h"
 #include "pattern.h"
 #include "prune.h"
 
@@ -43,7 +44,8 @@ static const fv_node *namesake(const fv_match *match, const fv_node *heir) {
 static bool build(const fv_match *match, void *by) {
     rewriter *r = by;
     for (int i = 0; i < match->pattern->term_count; i++)
-        if (matched_node(match, i) && !same_backend(match->nodes[i], match->last)) return false;
+        if (matched_node(match, i) && (match->nodes[i]->kept || !same_backend(match->nodes[i], match->last)))
+            return false;
     const fv_tensor *old = fv_node_output(match->last, 0);
     r->mark = fv_graph_last(r->graph);
     r->replacement = r->rule->build(r->graph, match, r->user);

@@ -73,6 +73,7 @@ struct fv_node {
 
     bool inferred;            /* from known shapes, and unchanged since */
     bool cut;                 /* a Slice from fv_cut(), which the executor can do itself */
+    bool kept;                /* no rule rewrites it, while a lowering lasts */
     struct fv_device *device; /* where a plan has placed it */
     fv_node *queued;          /* links a work list that must not allocate */
 
@@ -102,6 +103,7 @@ struct fv_graph {
     fv_status status;
     char *error;
     bool guessing;           /* guessed shapes count as known, while a hook infers from them */
+    bool grouped;            /* placement has fused the groups that backends take */
     bool lowered, rewritten; /* as its backends declare, and then by their hooks */
     int64_t expanded;        /* nodes that expansions in place have added */
     int nesting;             /* of expansions that led to this graph */

@@ -1,8 +1,6 @@
 /* Merges into a convolution or a product the scaling, bias, residual and activation that follow it. */
 #include "passes.h"
 
-#include <string.h>
-
 enum { LEAST_AFFINE_CHANNELS = 8 };
 
 /* A fused layer, taken apart to be built again. */
@@ -11,10 +9,7 @@ typedef struct layer {
     const fv_shape *result;
     bool is_product;
     int64_t channels; /* the axis of the result */
-    union {
-        fv_fused_gemm_attrs gemm;
-        fv_fused_window_attrs conv;
-    } attrs;
+    fv_fused_attrs attrs;
     fv_epilogue *epilogue; /* within those */
     fv_tensor *inputs[FV_FUSED_MORE];
 } layer;
@@ -22,12 +17,11 @@ typedef struct layer {
 /* Whether a fused layer makes `x`, which has just that many readers. */
 static bool open_layer(const fv_tensor *x, int readers, layer *l) {
     const fv_node *node = fv_tensor_node(x);
-    if (fv_tensor_consumer_count(x) != readers || fv_tensor_is_output(x)) return false;
-    *l = (layer){node, fv_tensor_shape(x), fv_node_is(node, "fused.Gemm")};
-    if (!l->is_product && !fv_node_is(node, "fused.Conv") && !fv_node_is(node, "fused.ConvTranspose")) return false;
-    memcpy(&l->attrs, fv_node_attrs(node), l->is_product ? sizeof l->attrs.gemm : sizeof l->attrs.conv);
-    l->epilogue = l->is_product ? &l->attrs.gemm.epilogue : &l->attrs.conv.epilogue;
-    l->channels = channel_axis(l->is_product ? FV_NHWC : l->attrs.conv.window.layout, l->result->rank);
+    if (fv_tensor_consumer_count(x) != readers || fv_tensor_is_output(x) || node->kept) return false;
+    if (!fv_fused_epilogue(node, fv_node_attrs(node)) || fv_node_has(node, FV_OP_ELEMENTWISE)) return false;
+    *l = (layer){node, fv_tensor_shape(x), !fv_node_has(node, FV_OP_WINDOW), .attrs = fv_fused_attrs_of(node)};
+    l->epilogue = fv_fused_epilogue(node, &l->attrs);
+    l->channels = channel_axis(l->is_product ? FV_NHWC : l->attrs.window.window.layout, l->result->rank);
     for (int i = 0; i < FV_FUSED_MORE; i++) l->inputs[i] = fv_node_input(node, i);
     return !fv_node_input(node, FV_FUSED_MORE);
 }
@@ -56,16 +50,15 @@ static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *how) 
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l)) return NULL;
     fv_tensor *term = per_channel(graph, how, &l, fv_match_tensor(match, "term")), **bias = &l.inputs[FV_FUSED_BIAS];
     if (!term) return NULL;
-    if (fv_node_is(fv_match_last(match), "Sub")) term = fv_neg(graph, term);
+    if (fv_match_node(match, "minus")) term = fv_neg(graph, term);
     *bias = *bias ? fv_add(graph, *bias, term) : term;
     return close_layer(graph, &l);
 }
 
 /* The axis of the weights that runs over output channels, or -1 if there is none. */
 static int64_t filter_axis(const layer *l) {
-    if (l->is_product) return !l->attrs.gemm.transposed;
-    if (!window_form_of(l->node).transposed) return 0;
-    return l->attrs.conv.window.group == 1 ? 1 : -1;
+    if (fv_node_has(l->node, FV_OP_SPREADS) && l->attrs.window.window.group > 1) return -1;
+    return l->node->type->filter_axis ? l->node->type->filter_axis(l->node) : 0;
 }
 
 static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *how) {
@@ -138,14 +131,6 @@ static bool keeps_shape(const fv_match *match) {
     return result && fv_shape_equal(result, fv_tensor_shape(fv_match_tensor(match, "x")));
 }
 
-static bool takes_activation(const lowering *how, const fv_epilogue *epilogue) {
-    const bool tiny_bound =
-        epilogue->activation == FV_ACTIVATION_CLIP && (lower_is_tiny(epilogue->alpha) || lower_is_tiny(epilogue->beta));
-    if (tiny_bound && how->asked.precision == FV_FP16) return false;
-    return epilogue->activation != FV_ACTIVATION_NONE &&
-           how->asked.activations & FV_ACTIVATION_BIT(epilogue->activation);
-}
-
 static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l) || !keeps_shape(match)) return NULL;
@@ -155,14 +140,15 @@ static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void 
         l.inputs[FV_FUSED_SLOPE] = per_channel(graph, how, &l, fv_node_input(fv_match_last(match), 1));
         if (!l.inputs[FV_FUSED_SLOPE]) return NULL;
     }
-    return takes_activation(how, l.epilogue) ? close_layer(graph, &l) : NULL;
+    return is_activated(&l) && lower_takes_activation(how, l.epilogue) ? close_layer(graph, &l) : NULL;
 }
 
 /* An activation of several nodes, which reads x twice, is worth a node of its own where no layer can take it. */
 static fv_tensor *merge_gate(fv_graph *graph, const fv_match *match, const lowering *how, fv_epilogue gate) {
     fv_tensor *x = fv_match_tensor(match, "x");
     layer l;
-    if (!lower_accepts(how, fv_match_last(match)) || !keeps_shape(match) || !takes_activation(how, &gate)) return NULL;
+    if (!lower_accepts(how, fv_match_last(match)) || !keeps_shape(match) || !lower_takes_activation(how, &gate))
+        return NULL;
     if (open_layer(x, 2, &l) && !is_activated(&l)) {
         *l.epilogue = gate;
         return close_layer(graph, &l);
@@ -198,7 +184,7 @@ fv_status lower_epilogues(fv_graph *graph, const lowering *how) {
     static const fv_rule rules[] = {
         {".[activation]($x)", merge_activation},
         {"Add[known]{$x, $term}", merge_bias},
-        {"Sub[known]($x, $term)", merge_bias},
+        {"Sub#minus[known]($x, $term)", merge_bias},
         {"Add[known]{$x, $term}", merge_residual},
         {"Add[known]{Mul{$x, $factor}, $term}", make_affine_layer},
         {"Mul[known]{$x, $factor}", merge_factor},

@@ -1,6 +1,5 @@
 /* Puts each node between a Cast to float16 and one back. A Cast to float16 of a Cast back is left out, so only those at
  * the graph's ends, and around nodes that need float32, remain. */
-#include "base/memory.h"
 #include "passes.h"
 
 enum { MOST_READERS = 8 };

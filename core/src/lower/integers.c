@@ -246,14 +246,10 @@ static fv_tensor *merge_bounds(fv_graph *graph, const fv_match *match, void *use
     if (!encodes_alike(fv_match_node(match, "x"), fv_match_last(match))) return NULL;
     fv_tensor *inputs[FV_INTEGER_PORTS];
     for (int i = 0; i < FV_INTEGER_PORTS; i++) inputs[i] = fv_node_input(node, i);
-    if (fv_node_has(node, FV_OP_INTEGER)) {
-        fv_fused_integer_attrs attrs = *(const fv_fused_integer_attrs *)fv_node_attrs(node);
-        return take_bounds(match, &attrs.low, &attrs.high)
-                   ? fv_apply_like(graph, node, &attrs, FV_INTEGER_PORTS, inputs)
-                   : NULL;
-    }
-    fv_fused_integer_add_attrs attrs = *(const fv_fused_integer_add_attrs *)fv_node_attrs(node);
-    return take_bounds(match, &attrs.low, &attrs.high) ? fv_apply_like(graph, node, &attrs, 2, inputs) : NULL;
+    fv_fused_attrs attrs = fv_fused_attrs_of(node);
+    const bool taken = fv_node_has(node, FV_OP_INTEGER) ? take_bounds(match, &attrs.integer.low, &attrs.integer.high)
+                                                        : take_bounds(match, &attrs.add.low, &attrs.add.high);
+    return taken ? fv_apply_like(graph, node, &attrs, fv_node_input_count(node), inputs) : NULL;
 }
 
 /* Quantising commutes with an operator that only picks elements. The inputs of a join that have other encodings are
@@ -303,7 +299,7 @@ fv_status lower_integers(fv_graph *graph, const lowering *how) {
         {"FixedPointConv", from_fixed_point},
         {NULL, NULL},
     };
-    if (!lower_fuses(how, FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD)) return FV_OK;
+    if (!lower_fuses(how, LOWER_INTEGERS)) return FV_OK;
     return fv_graph_rewrite(graph, rules, predicates, (void *)how);
 }
 

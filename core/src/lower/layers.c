@@ -43,7 +43,7 @@ static fv_tensor *lower_average_pool(fv_graph *graph, const fv_match *match, voi
 
 static fv_tensor *apply_product(fv_graph *graph, fv_tensor *a, fv_tensor *b, bool transposed) {
     const fv_node *source = fv_tensor_node(b);
-    if (source && fv_node_is(source, "Transpose")) {
+    if (fv_node_has(source, FV_OP_TRANSPOSITION)) {
         int64_t order[2];
         fv_node_permutation(source, order);
         transposed ^= order[0] == 1;
@@ -82,20 +82,16 @@ static fv_tensor *lower_gemm(fv_graph *graph, const fv_match *match, void *user)
 }
 
 static fv_tensor *expanded(fv_graph *graph, const fv_node *node, const progress *state) {
-    enum { MOST_PORTS = 8 };
-    if (!node || !lower_accepts(state->how, node) || fv_output_used(node, 1)) return NULL;
-    fv_tensor *inputs[MOST_PORTS], *outputs[MOST_PORTS] = {0};
-    for (int i = 0; i < MOST_PORTS; i++) inputs[i] = fv_node_input(node, i);
-    return fv_node_type(node)->expand(node, graph, inputs, outputs) ? NULL : outputs[0];
+    return node && lower_accepts(state->how, node) && !fv_output_used(node, 1) ? lower_expansion(graph, node) : NULL;
 }
 
 static fv_tensor *spell_out(fv_graph *graph, const fv_match *match, void *user) {
     return expanded(graph, fv_match_last(match), user);
 }
 
-/* After a Reshape no Transpose can reach it, and it may yet be part of a group normalisation. */
+/* After a view no Transpose can reach it, and it may yet be part of a group normalisation. */
 static fv_tensor *lower_instance_norm(fv_graph *graph, const fv_match *match, void *user) {
-    return fv_node_is(fv_tensor_node(fv_match_tensor(match, "x")), "Reshape") ? NULL : spell_out(graph, match, user);
+    return fv_node_has(fv_tensor_node(fv_match_tensor(match, "x")), FV_OP_VIEW) ? NULL : spell_out(graph, match, user);
 }
 
 /* Before ONNX had GroupNormalization, exporters made each group an instance. */
@@ -119,6 +115,11 @@ static fv_tensor *lower_grouped_instances(fv_graph *graph, const fv_match *match
 static bool follows_windows(const fv_node *node, void *user) {
     (void)node;
     return ((const progress *)user)->channels_last;
+}
+
+static bool wants_channels_last(const fv_node *node, void *user) {
+    (void)node;
+    return ((const progress *)user)->how->asked.layout == FV_NHWC;
 }
 
 static bool follows_layers(const fv_node *node, void *user) {
@@ -153,7 +154,8 @@ static fv_tensor *lower_shuffle(fv_graph *graph, const fv_match *match, void *us
 }
 
 fv_status lower_layers(fv_graph *graph, const lowering *how) {
-    static const fv_predicate predicates[] = {{"late", follows_windows}, {"inner", follows_layers}, {NULL, NULL}};
+    static const fv_predicate predicates[] = {
+        {"late", follows_windows}, {"inner", follows_layers}, {"last", wants_channels_last}, {NULL, NULL}};
     static const fv_rule rules[] = {
         {"Conv|ConvDepthWise", lower_conv},
         {"ConvTranspose", lower_conv_transpose},
@@ -161,14 +163,20 @@ fv_status lower_layers(fv_graph *graph, const lowering *how) {
         {"AveragePool", lower_average_pool},
         {"MatMul", lower_matmul},
         {"Gemm", lower_gemm},
-        {"GlobalAveragePool|GlobalMaxPool", spell_out},
+        {"GlobalAveragePool|GlobalMaxPool[last]", spell_out},
         {"BatchNormalization[inner]", spell_out},
         {"GroupNormalization[late]", spell_out},
         {"InstanceNormalization[late]($x)", lower_instance_norm},
         {"Reshape[late](InstanceNormalization#norm(Reshape($x)))", lower_grouped_instances},
-        {"DepthToSpace|SpaceToDepth", lower_blocks},
+        {"DepthToSpace|SpaceToDepth[last]", lower_blocks},
         {"Reshape[late](Transpose(Reshape($x)))", lower_shuffle},
         {NULL, NULL},
     };
-    return fv_graph_rewrite(graph, rules, predicates, &(progress){.how = how});
+    progress state = {how};
+    FV_EACH_NODE (node, graph) {
+        state.layers |= fv_fused_epilogue(node, fv_node_attrs(node)) != NULL;
+        state.channels_last |=
+            fv_node_has(node, FV_OP_FUSED) && fv_node_has(node, FV_OP_WINDOW) && wants_channels_last(node, &state);
+    }
+    return fv_graph_rewrite(graph, rules, predicates, &state);
 }

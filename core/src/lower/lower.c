@@ -1,49 +1,99 @@
+/* The order of the passes. */
 #include "lower.h"
-#include "base/error.h"
 
-#include "base/memory.h"
+#include "graph/call.h"
 #include "passes.h"
+#include "registrar/registrar.h"
 
-bool lower_accepts(const lowering *how, const fv_node *node) {
-    const fv_shape *result = fv_output_shape(node, 0);
-    const bool takes_bytes = lower_fuses(how, FV_FUSE_INTEGER_MOVES) && fv_node_has(node, FV_OP_POOL);
-    const uint64_t types = (how->asked.types & FV_FLOAT_TYPES) | (takes_bytes ? FV_TYPE(FV_I8) | FV_TYPE(FV_U8) : 0);
-    if (!result || !fv_shape_count(result) || !(FV_TYPE(fv_output_dtype(node, 0)) & types)) return false;
-    for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_input_shape(node, i) && !fv_shape_count(fv_input_shape(node, i))) return false;
-    return true;
+static lowering lowering_of(const fv_backend *backend, void *context) {
+    lowering how = {{.struct_size = sizeof how.asked}, backend->name};
+    if (backend->lowering) backend->lowering(context, &how.asked);
+    return how;
 }
 
-static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
-    if (how->asked.first) FV_TRY(FV_CALL_OUT("its first pass", how->asked.first(context, graph)));
-    FV_TRY(lower_integers(graph, how));
+/* A node stays as it is if its best kernel is another plugin's, which fusing it would pass over. */
+static void keep_overridden(const lowering *how, const fv_graph *graph) {
+    FV_EACH_NODE (node, graph) {
+        const fv_kernel *best = fv_kernel_at(how->backend, node->type->name, 0);
+        if (!best || !fv_kernel_is_foreign(best) || !node->inferred || fv_node_has(node, FV_OP_FUSED)) continue;
+        node->kept |= !fv_select_kernel(how->backend, node, &best) && fv_kernel_is_foreign(best);
+    }
+}
+
+static bool has_kernel_for(const lowering *how, const char *op) {
+    return !how->backend || fv_kernel_at(how->backend, op, 0);
+}
+
+static fv_status fuse_floats(const lowering *how, fv_graph *graph) {
     FV_TRY(fv_remove_identities(graph));
     FV_TRY(fv_fold_pad(graph));
     if (lower_fuses(how, FV_FUSE_ATTENTION)) FV_TRY(lower_attention(graph, how));
     FV_TRY(lower_layers(graph, how));
     FV_TRY(fv_cancel_transposes(graph));
     FV_TRY(fv_merge_reshapes(graph));
-    FV_TRY(fv_recognize_layer_norm(graph));
-    FV_TRY(fv_recognize_gelu(graph));
-    FV_TRY(lower_integer_bounds(graph));
+    if (has_kernel_for(how, "LayerNormalization")) FV_TRY(fv_recognize_layer_norm(graph));
+    if (has_kernel_for(how, "Gelu")) FV_TRY(fv_recognize_gelu(graph));
     FV_TRY(lower_epilogues(graph, how));
-    FV_TRY(fv_merge_reshapes(graph));
+    return fv_merge_reshapes(graph);
+}
+
+static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
+    if (how->asked.first) FV_TRY(FV_CALL_OUT("its first pass", how->asked.first(context, graph)));
+    keep_overridden(how, graph);
+    FV_TRY(lower_conform(graph, how));
+    FV_TRY(lower_integers(graph, how));
+    FV_TRY(fuse_floats(how, graph));
+    FV_TRY(lower_integer_bounds(graph));
     if (how->asked.most_sources > 1) FV_TRY(lower_joins(graph, how));
-    if (how->asked.precision == FV_FP16) FV_TRY(lower_to_half(graph, how));
-    return fv_graph_infer(graph);
+    return how->asked.precision == FV_FP16 ? lower_to_half(graph, how) : FV_OK;
+}
+
+static fv_status finish(const lowering *how, fv_graph *graph, fv_status status) {
+    FV_EACH_NODE (node, graph) node->kept = false;
+    if (!status) status = fv_graph_infer(graph);
+    return status && how->backend ? fv_fail(status, "backend '%s': %s", how->backend, fv_last_error()) : status;
 }
 
 fv_status fv_graph_lower(fv_graph *graph, const fv_lowering *asked) {
     lowering how = {0};
     FV_TRY(fv_copy_sized(&how.asked, sizeof how.asked, asked, "a lowering"));
     FV_TRY(fv_remove_dead_nodes(graph));
-    return lower(&how, NULL, graph);
+    FV_TRY(fv_graph_infer(graph));
+    FV_EACH_NODE (node, graph)
+        if (!fv_output_shape(node, 0))
+            return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it has no shape to be lowered for"));
+    return finish(&how, graph, lower(&how, NULL, graph));
 }
 
 fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph) {
-    if (!backend->lowering) return FV_OK;
-    lowering how = {{.struct_size = sizeof how.asked}, backend->name};
-    backend->lowering(context, &how.asked);
-    const fv_status status = lower(&how, context, graph);
-    return status ? fv_fail(status, "backend '%s': %s", backend->name, fv_last_error()) : FV_OK;
+    const lowering how = lowering_of(backend, context);
+    return backend->lowering ? finish(&how, graph, lower(&how, context, graph)) : FV_OK;
+}
+
+/* ---- Before placement ---- */
+
+bool fv_takes_integers(const fv_backend *backend, void *context) {
+    const lowering how = lowering_of(backend, context);
+    if (backend->lowering) return lower_fuses(&how, LOWER_INTEGERS);
+    return has_kernel_for(&how, "QLinearConv") || has_kernel_for(&how, "QLinearMatMul");
+}
+
+static fv_status fuse_groups(const lowering *how, bool floats, fv_graph *graph) {
+    keep_overridden(how, graph);
+    FV_TRY(lower_integers(graph, how));
+    FV_TRY(lower_integer_bounds(graph));
+    return floats ? fuse_floats(how, graph) : FV_OK;
+}
+
+fv_status fv_fuse_groups(const fv_backend *backend, void *context, bool floats, fv_graph *graph) {
+    const lowering declared = lowering_of(backend, context);
+    lowering how = declared;
+    how.asked.layout = FV_NCHW;
+    if (backend->lowering) return finish(&how, graph, fuse_groups(&how, floats, graph));
+
+    /* The standard 8-bit operators are the expansions of the fused ones. */
+    how.asked.fusions = FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM;
+    how.asked.most_spatial_axes = FV_MAX_RANK;
+    const fv_status status = fuse_groups(&how, false, graph);
+    return finish(&how, graph, status ? status : lower_conform(graph, &declared));
 }

@@ -1,11 +1,19 @@
-/* Lowering as the planner calls it. <fovea/lower.h> says what it makes. */
+/* Lowering as the planner calls it. <fovea/lower.h> says what it makes. Each function takes the open `context`. */
 #ifndef FOVEA_LOWER_INTERNAL_H
 #define FOVEA_LOWER_INTERNAL_H
 
 #include <fovea/lower.h>
 
-/* Lowers an inferred graph, all of whose nodes run on the backend, as that declares for the open `context`. Inputs and
- * outputs keep their order, types and shapes. The graph ends sorted and inferred, with constants left to be folded. */
+/* Lowers an inferred graph, all of whose nodes run on the backend, as that declares. Inputs and outputs keep their
+ * order, types and shapes. The graph ends sorted and inferred, with constants left to be folded. */
 fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph);
+
+/* Whether the backend asks for 8-bit layers or, declaring nothing, has a kernel for a standard one. */
+bool fv_takes_integers(const fv_backend *backend, void *context);
+
+/* Nodes are placed one by one, but a backend may take only a group: a Conv with its Relu, or between dequantise and
+ * quantise. So before placement this fuses the 8-bit groups, or with `floats` all, in the standard layout and types,
+ * which any backend can take over. It leaves the nodes that are `kept`, and clears that mark. */
+fv_status fv_fuse_groups(const fv_backend *backend, void *context, bool floats, fv_graph *graph);
 
 #endif

@@ -2,10 +2,12 @@
 #ifndef FOVEA_LOWER_PASSES_H
 #define FOVEA_LOWER_PASSES_H
 
-#include "ops/spatial/window.h"
+#include "graph/internal.h"
+#include "ops/fused/family.h"
 
 #include <fovea/fovea.h>
-#include <fovea/lower.h>
+
+enum { LOWER_INTEGERS = FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD };
 
 typedef struct lowering {
     fv_lowering asked;
@@ -16,6 +18,9 @@ static inline bool lower_fuses(const lowering *how, uint64_t fusion) { return ho
 
 /* Whether the backend has fused operators for the node's element type, and none of its tensors is empty. */
 bool lower_accepts(const lowering *how, const fv_node *node);
+bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue);
+/* A builder: the first output of the node's expansion. */
+fv_tensor *lower_expansion(fv_graph *graph, const fv_node *node);
 
 /* The storage of a fused window's lists. */
 typedef struct window_lists {
@@ -28,6 +33,8 @@ bool lower_window(const lowering *how, const fv_node *node, window_lists *lists,
 /* A builder: `x`, which has layout `from`, in layout `to`. */
 fv_tensor *lower_to_layout(fv_graph *graph, fv_tensor *x, int64_t from, int64_t to);
 
+/* Fused nodes that are there already take the backend's layout, or are expanded if it does not ask for them. */
+fv_status lower_conform(fv_graph *graph, const lowering *how);
 /* The 8-bit operators, in place of quantised ones and of float ones between dequantise and quantise. */
 fv_status lower_integers(fv_graph *graph, const lowering *how);
 /* Merges into those a Relu or a Clip of their bytes, once no Transpose is between. */

@@ -1,6 +1,5 @@
 /* Finds the nodes that float16 would spoil. No values are at hand, so it follows where extreme ones come from: squares,
  * sums, quotients, extreme constants and the graph's inputs. They last until a layer or a bounded function. */
-#include "base/memory.h"
 #include "passes.h"
 
 #include <math.h>
@@ -48,7 +47,7 @@ bool lower_may_narrow(const fv_node *node, int port) {
 }
 
 bool lower_keeps_type(const fv_node *node, int port) {
-    return fv_node_has(node, FV_OP_PRIVATE) && port == fv_node_find_input(node, "mask");
+    return fv_node_has(node, FV_OP_FUSED) && port == fv_node_find_input(node, "mask");
 }
 
 static range input_range(const analysis *a, const fv_node *node, int port) {
@@ -87,7 +86,7 @@ static range result_range(const analysis *a, const fv_node *node, range worst) {
     switch ((effect)a->effects[fv_node_id(node)]) {
     case KEEPS: return fv_node_has(node, FV_OP_ELEMENTWISE) ? usual : worst;
     case MIXES:
-        if (fv_node_has(node, FV_OP_PRIVATE) && input_range(a, node, FV_FUSED_RESIDUAL) == LARGE) return LARGE;
+        if (fv_node_has(node, FV_OP_FUSED) && input_range(a, node, FV_FUSED_RESIDUAL) == LARGE) return LARGE;
         return worst == LARGE ? WIDE : ORDINARY;
     case BOUNDS: return BOUNDED;
     case NORMALIZES: return ORDINARY;

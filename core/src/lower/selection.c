@@ -26,11 +26,11 @@ static bool sliced_part(const fv_node *node, part *taken) {
 static bool find_part(const fv_node *node, int output, part *taken) {
     const fv_shape *x = fv_input_shape(node, 0), *y = fv_output_shape(node, output);
     if (!y || !fv_shape_count(y)) return false;
-    if (fv_node_is(node, "Slice")) return sliced_part(node, taken);
-    const bool splits = fv_node_is(node, "Split");
-    int64_t axis = splits ? ((const fv_split_attrs *)fv_node_attrs(node))->axis
-                          : ((const fv_gather_attrs *)fv_node_attrs(node))->axis;
-    axis += axis < 0 ? x->rank : 0;
+    if (fv_node_has(node, FV_OP_SLICE)) return sliced_part(node, taken);
+    const bool splits = fv_node_type(node)->field_of_output != NULL;
+    fv_value given;
+    if (fv_operator_get(fv_node_operator(node), "axis", &given) || given.type != FV_VALUE_INT) return false;
+    const int64_t axis = absolute_axis(given.integer, x->rank);
     *taken = (part){axis, 0, 0, x->dims[axis]};
     for (int i = 0; splits && i < output; i++) taken->begin += fv_output_shape(node, i)->dims[axis];
     double index = 0;
@@ -48,7 +48,7 @@ static bool is_only_divided(const fv_tensor *x) {
     if (fv_tensor_is_output(x) || fv_tensor_consumer_count(x) > MOST_PARTS) return false;
     for (int i = 0; i < fv_tensor_consumer_count(x); i++) {
         const fv_node *reader = fv_tensor_consumer(x, i, NULL);
-        const bool selects = fv_node_is(reader, "Slice") || fv_node_is(reader, "Gather") || fv_node_is(reader, "Split");
+        const bool selects = fv_node_has(reader, FV_OP_SELECTION) && !reader->kept;
         part taken;
         if (!selects || fv_node_output_count(reader) > MOST_PARTS) return false;
         for (int k = 0; k < fv_node_output_count(reader); k++) {
@@ -61,7 +61,7 @@ static bool is_only_divided(const fv_tensor *x) {
 
 /* The axis of the node's input that the part of its output lies along, or -1. */
 static int64_t axis_before(const fv_node *node, const part *taken) {
-    if (fv_node_is(node, "Transpose")) {
+    if (fv_node_has(node, FV_OP_TRANSPOSITION)) {
         int64_t order[FV_MAX_RANK];
         fv_node_permutation(node, order);
         return order[taken->axis];
@@ -93,7 +93,8 @@ static fv_tensor *narrow_product(fv_graph *graph, const fv_node *node, const par
 /* Builds again, for just the part, the product and the views and Transposes that lead from it to `x`. */
 static fv_tensor *narrow(fv_graph *graph, const fv_tensor *x, part taken, int steps) {
     const fv_node *node = fv_tensor_node(x);
-    if (fv_node_is(node, "fused.Gemm")) return narrow_product(graph, node, &taken);
+    if (fv_node_has(node, FV_OP_FUSED) && fv_fused_family_of(node)->fusion == FV_FUSE_GEMM)
+        return narrow_product(graph, node, &taken);
     const fv_tensor *input = fv_node_input(node, 0);
     if (!steps || !input || fv_tensor_consumer_count(input) != 1 || fv_tensor_is_output(input)) return NULL;
     fv_shape shape = *fv_tensor_shape(x);
@@ -101,8 +102,8 @@ static fv_tensor *narrow(fv_graph *graph, const fv_tensor *x, part taken, int st
     taken.axis = axis_before(node, &taken);
     fv_tensor *narrowed = taken.axis < 0 ? NULL : narrow(graph, input, taken, steps - 1);
     if (!narrowed) return NULL;
-    return fv_node_is(node, "Transpose") ? fv_apply_like(graph, node, NULL, 1, &narrowed)
-                                         : fv_reshaped(graph, narrowed, &shape);
+    return fv_node_has(node, FV_OP_TRANSPOSITION) ? fv_apply_like(graph, node, NULL, 1, &narrowed)
+                                                  : fv_reshaped(graph, narrowed, &shape);
 }
 
 fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *user) {

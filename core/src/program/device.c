@@ -1,5 +1,6 @@
 /* Opens the devices that options name, and knows their limits. */
 #include "base/error.h"
+#include "lower/lower.h"
 #include "options/options.h"
 #include "platform/machine.h"
 #include "program/engine.h"
@@ -38,6 +39,10 @@ static bool awaits_rewrite(void *listed, const fv_node *node) {
         const fv_backend *backend = (*device)->backend;
         const bool seen = backend->lowering ? node->graph->lowered : node->graph->rewritten;
         if (!seen && backend->folds_late && backend->folds_late(node)) return true;
+        /* Weights stay 8-bit until the layers that read them have been fused. */
+        if ((*device)->takes_integers && !node->graph->grouped && !node->graph->lowered &&
+            fv_node_has(node, FV_OP_DEQUANTIZES) && fv_output_shape(node, 0)->rank)
+            return true;
     }
     return false;
 }
@@ -51,10 +56,11 @@ static fv_status divide_budgets(fv_engine *engine, int subgraphs) {
     engine->device_parts = 1 + (uint64_t)subgraphs;
     engine->host_limit = options->memory ? options->memory / engine->host_parts : fv_machine_memory() / 4 * 3;
     engine->device_limit = device ? (uint64_t)fv_max((int64_t)(device / engine->device_parts), 1) : 0;
-    engine->nested = *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
-                                 .flags = options->flags & FV_NO_SPILL, .spill_folder = options->spill_folder,
-                                 .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
-                                 .device_memory = engine->device_limit);
+    engine->nested =
+        *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
+                    .flags = options->flags & FV_NO_SPILL, .spill_folder = options->spill_folder,
+                    .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
+                    .device_memory = engine->device_limit);
     if (!subgraphs) return FV_OK;
     if (!options->memory) {
         engine->host_limit /= engine->device_parts;
@@ -104,6 +110,7 @@ static fv_status start(fv_engine *engine, fv_precision precision, fv_device *dev
     device->limits.struct_size = sizeof device->limits;
     if (backend->open) FV_TRY(FV_CALL_OUT("opening it", backend->open(request, &device->limits, &device->context)));
     if (backend->allocate) engine->process = getpid();
+    device->takes_integers = fv_takes_integers(backend, device->context);
     fv_device_limits *limits = &device->limits;
     share_machine(engine, limits);
     if (limits->host_overhead > engine->host_limit / 2) limits->host_overhead = engine->host_limit / 2;

@@ -23,19 +23,71 @@ static fv_status takes_lowered(const fv_device *device, fv_node *node, bool *tak
     fv_status status = fv_extract_nodes(&node, 1, &alone);
     if (!status) status = fv_lower(device->backend, device->context, alone.graph);
     if (!status)
-        FV_EACH_NODE (lowered, alone.graph)
-            *taken |= fv_node_has(lowered, FV_OP_PRIVATE) && !has_kernel(device, lowered);
+        FV_EACH_NODE (lowered, alone.graph) *taken |= fv_node_has(lowered, FV_OP_FUSED) && !has_kernel(device, lowered);
     fv_extract_free(&alone);
     return status;
 }
 
+/* Until it is lowered for the device, a fused node may have a layout or an epilogue that its kernels do not know. */
 static fv_status takes(const fv_device *device, fv_node *node) {
-    const fv_status status = has_kernel(device, node);
-    if (status != FV_ERROR_UNSUPPORTED || !device->backend->lowering || node->graph->lowered) return status;
+    if (!device->backend->lowering || node->graph->lowered) return has_kernel(device, node);
+    const fv_status status = fv_node_has(node, FV_OP_FUSED) ? FV_ERROR_UNSUPPORTED : has_kernel(device, node);
+    if (status != FV_ERROR_UNSUPPORTED) return status;
     bool taken = false;
     FV_TRY(takes_lowered(device, node, &taken));
-    return taken ? FV_OK : has_kernel(device, node);
+    if (taken) return FV_OK;
+    FV_TRY(has_kernel(device, node));
+    return fv_fail(FV_ERROR_UNSUPPORTED, "backend '%s' does not ask for it", device->backend->name);
 }
+
+/* ---- Groups that a device takes only as a whole ---- */
+
+static bool is_layer(const fv_node *node) { return fv_node_has(node, FV_OP_CONVOLUTION | FV_OP_PRODUCT); }
+
+/* Whether the graph has a float layer, or a part of its epilogue, for which the device knows no kernel. */
+static bool lacks_standard_kernels(const fv_device *device, const fv_graph *graph) {
+    FV_EACH_NODE (node, graph) {
+        bool fusible = is_layer(node) || fv_node_has(node, FV_OP_ACTIVATION);
+        VECTOR_EACH (link, &node->inputs)
+            fusible |= link->tensor && is_layer(link->tensor->node) && fv_node_has(node, FV_OP_ELEMENTWISE);
+        if (fusible && !fv_node_has(node, FV_OP_INTEGER | FV_OP_FUSED | FV_OP_QUANTIZES) &&
+            !fv_kernel_at(device->backend->name, node->type->name, 0))
+            return true;
+    }
+    return false;
+}
+
+/* A group does not take what the user or an earlier device has claimed, unless that is a trifle. */
+static void keep_claimed(const fv_engine *engine, size_t position, const fv_graph *graph) {
+    const fv_device *own = engine->listed.items[position];
+    FV_EACH_NODE (node, graph) {
+        node->kept = node->op->backend || (!own->backend->lowering && is_layer(node) && !has_kernel(own, node));
+        if (!needs_kernel(node) || fv_node_has(node, FV_OP_ACTIVATION | FV_OP_QUANTIZES | FV_OP_DEQUANTIZES)) continue;
+        for (size_t i = 0; i < position && !node->kept; i++) node->kept = !takes(engine->listed.items[i], node);
+    }
+}
+
+static bool is_quantized(const fv_graph *graph) {
+    FV_EACH_NODE (node, graph)
+        if (fv_node_has(node, FV_OP_DEQUANTIZES)) return true;
+    return false;
+}
+
+static fv_status fuse_groups(fv_engine *engine, fv_graph *graph) {
+    FV_EACH_NODE (node, graph)
+        if (!fv_node_has(node, FV_OP_SOURCE) && (!node->inferred || fv_node_has(node, FV_OP_DYNAMIC))) return FV_OK;
+    for (size_t i = 0; i < engine->listed.count; i++) {
+        const fv_device *device = engine->listed.items[i];
+        const bool floats = device->backend->lowering && lacks_standard_kernels(device, graph);
+        if (!floats && !(device->takes_integers && is_quantized(graph))) continue;
+        keep_claimed(engine, i, graph);
+        FV_TRY(fv_fuse_groups(device->backend, device->context, floats, graph));
+        FV_TRY(fv_fold(&engine->folding, graph, true));
+    }
+    return FV_OK;
+}
+
+/* ---- Nodes ---- */
 
 static bool expansion_fits(fv_engine *engine, const fv_node *node, fv_device *device) {
     fv_expansion expansion = {0};
@@ -63,7 +115,12 @@ static fv_status place_on(fv_engine *engine, fv_node *node, const fv_device_list
 static fv_status place_node(fv_engine *engine, fv_node *node, fv_device *only, bool *expanded) {
     if (!node->inferred) return fv_node_blame(node, fv_fail(FV_ERROR_UNSUPPORTED, "its shapes are not known in time"));
     if (!only && node->graph->lowered && node->device && fv_device_runs(node->device, node)) return FV_OK;
-    if (only) return place_on(engine, node, &(fv_device_list){&only, 1, 1}, expanded);
+    if (only) {
+        const fv_status status = place_on(engine, node, &(fv_device_list){&only, 1, 1}, expanded);
+        /* What lowering adds, such as a Transpose, may be left to another device once the parts are joined. */
+        const bool has_others = node->graph->lowered && !node->graph->rewritten && engine->devices.count > 1;
+        return status == FV_ERROR_UNSUPPORTED && has_others ? FV_OK : status;
+    }
     if (!node->op->backend) return place_on(engine, node, &engine->listed, expanded);
     fv_device_list chosen = {0};
     fv_status status = fv_node_blame(node, fv_engine_find_devices(engine, node->op->backend, &chosen));
@@ -82,16 +139,32 @@ static void place_followers(const fv_engine *engine, const fv_graph *graph, fv_d
     }
 }
 
+/* Sets `again` unless all is placed. A node that no device takes may yet form a group with what others expand to. */
+static fv_status place_round(fv_engine *engine, fv_graph *graph, fv_device *only, bool *again) {
+    const bool grouping = !only && !graph->lowered && !graph->grouped;
+    bool unplaced = false;
+    FV_TRY(fv_fold(&engine->folding, graph, true));
+    if (grouping) FV_TRY(fuse_groups(engine, graph));
+    /* Backwards, since expansions join the end of the list and are folded before they are placed. */
+    EACH_NODE_BACKWARDS (node, graph) {
+        /* A group that no device takes comes apart only afterwards, or it would form again. */
+        const bool waits = grouping && fv_node_has(node, FV_OP_FUSED);
+        const fv_status status = needs_kernel(node) && !waits ? place_node(engine, node, only, again) : FV_OK;
+        unplaced |= status || waits;
+        if (status && !(status == FV_ERROR_UNSUPPORTED && grouping)) return status;
+    }
+    if (!grouping || *again) return FV_OK;
+    graph->grouped = true;
+    *again = unplaced || is_quantized(graph);
+    return FV_OK;
+}
+
 fv_status fv_place(fv_engine *engine, fv_graph *graph, fv_device *only) {
-    bool expanded = true;
-    for (int round = 0; expanded; round++) {
-        FV_REQUIRE(round < MOST_ROUNDS, "operators are nested more than %d deep", MOST_ROUNDS);
-        FV_TRY(fv_fold(&engine->folding, graph, true));
-        expanded = false;
-        /* Backwards, since expansions join the end of the list and are folded before they are placed. */
-        EACH_NODE_BACKWARDS (node, graph) {
-            if (needs_kernel(node)) FV_TRY(place_node(engine, node, only, &expanded));
-        }
+    bool again = true;
+    for (int round = 0; again; round++) {
+        FV_REQUIRE(round <= MOST_ROUNDS, "operators are nested more than %d deep", MOST_ROUNDS);
+        again = false;
+        FV_TRY(place_round(engine, graph, only, &again));
     }
     place_followers(engine, graph, only);
     return FV_OK;

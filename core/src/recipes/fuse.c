@@ -5,14 +5,22 @@
 #include <math.h>
 #include <string.h>
 
+/* It needs no shapes. */
+static bool has_channels_last(const fv_node *window) {
+    for (size_t i = 0; i < fv_node_type(window)->attr_count; i++)
+        if (strcmp(fv_node_type(window)->attrs[i].name, "layout") == 0)
+            return ((const fv_conv_attrs *)fv_node_attrs(window))->layout != FV_NCHW;
+    return false;
+}
+
 /* ---- BatchNormalization ---- */
 
 /* The axis of the weights that runs over output channels, or -1 if there is none. */
-static int64_t channel_axis(const fv_node *layer) {
-    const void *attrs = fv_node_attrs(layer);
-    if (fv_node_is(layer, "Gemm")) return !((const fv_gemm_attrs *)attrs)->transB;
-    if (fv_node_is(layer, "ConvTranspose")) return ((const fv_conv_transpose_attrs *)attrs)->group == 1 ? 1 : -1;
-    return fv_node_is(layer, "Conv") && ((const fv_conv_attrs *)attrs)->layout != FV_NCHW ? -1 : 0;
+static int64_t filter_axis(const fv_node *layer) {
+    if (has_channels_last(layer)) return -1;
+    if (fv_node_has(layer, FV_OP_SPREADS) && ((const fv_conv_transpose_attrs *)fv_node_attrs(layer))->group > 1)
+        return -1;
+    return fv_node_type(layer)->filter_axis ? fv_node_type(layer)->filter_axis(layer) : 0;
 }
 
 static fv_tensor *as_type(fv_graph *graph, fv_tensor *x, fv_dtype dtype) {
@@ -31,7 +39,7 @@ static fv_tensor *fold_batch_norm(fv_graph *graph, const fv_match *match, void *
     (void)user;
     const fv_node *layer = fv_match_node(match, "layer"), *norm = fv_match_last(match);
     const fv_batch_norm_attrs *attrs = fv_node_attrs(norm);
-    const int64_t axis = channel_axis(layer);
+    const int64_t axis = filter_axis(layer);
     if (axis < 0 || attrs->training_mode || !has_constant_parameters(layer) || !has_constant_parameters(norm))
         return NULL;
     if (fv_is_stored_narrower(fv_node_input(layer, 1))) return NULL;
@@ -44,7 +52,7 @@ static fv_tensor *fold_batch_norm(fv_graph *graph, const fv_match *match, void *
     fv_tensor *gain = fv_div(graph, given[SCALE], fv_sqrt(graph, variance));
     fv_tensor *bias = fv_sub(graph, given[BIAS], fv_mul(graph, given[MEAN], gain));
 
-    const bool is_gemm = fv_node_is(layer, "Gemm");
+    const bool is_gemm = fv_node_has(layer, FV_OP_PRODUCT);
     fv_gemm_attrs gemm = *(is_gemm ? (const fv_gemm_attrs *)fv_node_attrs(layer) : FV_ATTRS(gemm));
     if (fv_node_input(layer, 2) && gemm.beta != 0) {
         fv_tensor *factor = fv_mul(graph, gain, fv_constant_scalar(graph, wide, gemm.beta));
@@ -67,15 +75,13 @@ fv_status fv_fold_batch_norm(fv_graph *graph) {
 
 /* ---- MatMul and Add ---- */
 
-static bool is_matrix(const fv_tensor *x) {
-    return rank_of(x) == 2 || fv_node_is(fv_tensor_node(x), "Flatten") || fv_node_is(fv_tensor_node(x), "Gemm");
-}
-
 static fv_tensor *fuse_matmul_add(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
-    fv_tensor *a = fv_match_tensor(match, "a"), *b = fv_match_tensor(match, "b"), *c = fv_match_tensor(match, "c");
+    fv_tensor *a = fv_node_input(fv_match_node(match, "product"), 0), *b = fv_match_tensor(match, "b"),
+              *c = fv_match_tensor(match, "c");
     const fv_shape *weights = fv_tensor_shape(b), *term = fv_tensor_shape(c);
-    if (!is_matrix(a) || !weights || weights->rank != 2 || !term || term->rank > 2) return NULL;
+    const bool is_matrix = rank_of(a) == 2 || fv_match_node(match, "matrix");
+    if (!is_matrix || !weights || weights->rank != 2 || !term || term->rank > 2) return NULL;
     if (!(FV_TYPE(fv_tensor_dtype(b)) & FV_FLOAT_TYPES) || c == fv_match_tensor(match, "product")) return NULL;
     const int64_t columns = term->rank ? term->dims[term->rank - 1] : 1, rows = term->rank == 2 ? term->dims[0] : 1;
     const bool rows_fit = rows == 1 || (fv_tensor_shape(a) && fv_tensor_shape(a)->dims[0] == rows);
@@ -83,7 +89,8 @@ static fv_tensor *fuse_matmul_add(fv_graph *graph, const fv_match *match, void *
 }
 
 fv_status fv_fuse_matmul_add(fv_graph *graph) {
-    return REWRITE(graph, NULL, {"Add{MatMul#product($a, $b), $c}", fuse_matmul_add});
+    return REWRITE(graph, NULL, {"Add{MatMul#product($, $b), $c}", fuse_matmul_add},
+                   {"Add{MatMul#product(Flatten|Gemm#matrix&, $b), $c}", fuse_matmul_add});
 }
 
 /* ---- Pad ---- */
@@ -118,14 +125,15 @@ static int64_t spatial_pads(const fv_node *pad, double value, int64_t pads[]) {
 }
 
 /* A pool's windows must each hold an element, and it must treat its own padding as it does the new. */
-static bool pool_takes(const fv_node *node, const fv_pool_attrs *pool, int64_t count, const int64_t pads[]) {
+static bool pool_takes(const fv_node *node, bool is_average, const fv_pool_attrs *pool, int64_t count,
+                       const int64_t pads[]) {
     if (pool->ceil_mode || fv_output_used(node, 1) || 2 * pool->kernel_shape.count != count) return false;
     for (int64_t i = 0; i < pool->dilations.count; i++)
         if (pool->dilations.values[i] != 1) return false;
     for (int64_t i = 0; i < count; i++) {
         const bool own = pool->pads.count && pool->pads.values[i];
         if (pads[i] >= pool->kernel_shape.values[i % (count / 2)]) return false;
-        if (own && fv_node_is(node, "AveragePool") && !pool->count_include_pad) return false;
+        if (own && is_average && !pool->count_include_pad) return false;
     }
     return true;
 }
@@ -133,7 +141,7 @@ static bool pool_takes(const fv_node *node, const fv_pool_attrs *pool, int64_t c
 static fv_tensor *fold_pad(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     const fv_node *pad = fv_match_node(match, "pad"), *node = fv_match_last(match);
-    const bool is_max = fv_node_is(node, "MaxPool"), is_average = fv_node_is(node, "AveragePool");
+    const bool is_max = fv_match_node(match, "max"), is_average = !is_max && fv_node_has(node, FV_OP_POOL);
     window_attrs attrs = {0};
     memcpy(&attrs, fv_node_attrs(node), *(const size_t *)fv_node_attrs(node));
     int64_t pads[2 * FV_MAX_RANK] = {0};
@@ -141,10 +149,10 @@ static fv_tensor *fold_pad(fv_graph *graph, const fv_match *match, void *user) {
     const fv_ints own = attrs.conv.pads;
     if (!count || (own.count && own.count != count)) return NULL;
     if (attrs.conv.auto_pad != FV_NOTSET && (attrs.conv.auto_pad != FV_VALID || own.count)) return NULL;
-    if (fv_node_is(node, "Conv") && attrs.conv.layout != FV_NCHW) return NULL;
+    if (has_channels_last(node)) return NULL;
     for (int64_t i = 0; i < own.count; i++)
         if (__builtin_add_overflow(pads[i], own.values[i], &pads[i])) return NULL;
-    if ((is_max || is_average) && !pool_takes(node, &attrs.pool, count, pads)) return NULL;
+    if ((is_max || is_average) && !pool_takes(node, is_average, &attrs.pool, count, pads)) return NULL;
 
     if (is_average) attrs.pool.count_include_pad = 1;
     attrs.conv.auto_pad = FV_NOTSET;
@@ -154,5 +162,6 @@ static fv_tensor *fold_pad(fv_graph *graph, const fv_match *match, void *user) {
 }
 
 fv_status fv_fold_pad(fv_graph *graph) {
-    return REWRITE(graph, NULL, {"Conv|ConvDepthWise|AveragePool|MaxPool(Pad#pad&)", fold_pad});
+    return REWRITE(graph, NULL, {"Conv|ConvDepthWise|AveragePool(Pad#pad&)", fold_pad},
+                   {"MaxPool#max(Pad#pad&)", fold_pad});
 }

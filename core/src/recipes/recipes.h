@@ -12,7 +12,7 @@
 /* -1 where it is not known. */
 static inline int64_t rank_of(const fv_tensor *tensor) {
     const fv_shape *shape = fv_tensor_shape(tensor);
-    if (!shape && tensor && fv_node_is(fv_tensor_node(tensor), "Input")) shape = fv_tensor_declared_shape(tensor);
+    if (!shape && tensor && fv_node_has(fv_tensor_node(tensor), FV_OP_INPUT)) shape = fv_tensor_declared_shape(tensor);
     return shape ? shape->rank : -1;
 }
 

@@ -61,12 +61,6 @@ static fv_tensor *layer_norm(fv_graph *graph, const fv_match *match, void *user)
                     FV_INPUTS(x, ones));
 }
 
-static bool is_ones(const fv_tensor *scale) {
-    double value = 0;
-    const fv_node *node = fv_tensor_node(scale);
-    return fv_node_is(node, "Expand") && fv_tensor_scalar(fv_node_input(node, 0), &value) && value == 1;
-}
-
 /* `operand` in the shape of the node's scale, if it has that shape but for leading axes of extent 1. */
 static fv_tensor *like_scale(fv_graph *graph, const fv_node *norm, fv_tensor *operand) {
     const fv_shape *shape = fv_tensor_shape(operand), *scale = fv_input_shape(norm, 1), *x = fv_input_shape(norm, 0);
@@ -79,10 +73,9 @@ static fv_tensor *like_scale(fv_graph *graph, const fv_node *norm, fv_tensor *op
 static fv_tensor *absorb_parameter(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     const fv_node *norm = fv_match_node(match, "norm");
-    const bool scales = fv_node_is(fv_match_last(match), "Mul");
+    const bool scales = fv_match_node(match, "ones");
     fv_tensor *x = fv_node_input(norm, 0), *scale = fv_node_input(norm, 1);
-    if (fv_node_input(norm, 2) || fv_output_used(norm, 1) || fv_output_used(norm, 2) || (scales && !is_ones(scale)))
-        return NULL;
+    if (fv_node_input(norm, 2) || fv_output_used(norm, 1) || fv_output_used(norm, 2)) return NULL;
     fv_tensor *operand = like_scale(graph, norm, fv_match_tensor(match, "operand"));
     if (!operand) return NULL;
     return fv_apply_like(graph, norm, NULL, FV_INPUTS(x, scales ? operand : scale, scales ? NULL : operand));
@@ -97,5 +90,6 @@ fv_status fv_recognize_layer_norm(fv_graph *graph) {
                    {"Div(" CENTRED ", " DEVIATION("Pow(Sub($x, #mean), 2)") ")", layer_norm},
                    {"Mul{" CENTRED ", Reciprocal(" DEVIATION("Pow(#centred, 2)") ")}", layer_norm},
                    {"Mul{" CENTRED ", Reciprocal(" DEVIATION("Mul(#centred, #centred)") ")}", layer_norm},
-                   {"Mul|Add{LayerNormalization#norm, $operand[constant]}", absorb_parameter});
+                   {"Mul{LayerNormalization#norm($, Expand#ones(1)&), $operand[constant]}", absorb_parameter},
+                   {"Add{LayerNormalization#norm, $operand[constant]}", absorb_parameter});
 }

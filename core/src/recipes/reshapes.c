@@ -115,7 +115,7 @@ static fv_tensor *drop_same_shape(fv_graph *graph, const fv_match *match, void *
     const fv_shape *shape = fv_output_shape(node, 0);
     if (!shape || !fv_shape_equal(shape, fv_input_shape(node, 0))) return NULL;
     fv_slice_axis axes[FV_MAX_RANK] = {0};
-    if (fv_node_is(node, "Slice")) fv_node_slice(node, axes);
+    if (fv_node_has(node, FV_OP_SLICE)) fv_node_slice(node, axes);
     for (int64_t i = 0; i < shape->rank; i++)
         if (axes[i].start) return NULL;
     return fv_node_input(node, 0);

@@ -34,7 +34,7 @@ static bytes array_bytes(const void *data, fv_dtype dtype, const fv_shape *shape
 
 /* Empty unless the tensor is a small producer. */
 static bytes small_value(const fv_tensor *tensor) {
-    if (!fv_tensor_data(tensor) || !fv_node_is(fv_tensor_node(tensor), "Producer")) return (bytes){0};
+    if (!fv_tensor_data(tensor) || !fv_node_has(fv_tensor_node(tensor), FV_OP_PRODUCER)) return (bytes){0};
     const bytes value = array_bytes(fv_tensor_data(tensor), fv_tensor_dtype(tensor), fv_tensor_shape(tensor));
     return value.length <= SMALL_BYTES ? value : (bytes){0};
 }

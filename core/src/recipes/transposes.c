@@ -38,7 +38,7 @@ static outlook look_past(const fv_tensor *tensor, outlook outlooks[]) {
     for (int i = 0; i < fv_tensor_consumer_count(tensor); i++) {
         const fv_node *reader = fv_tensor_consumer(tensor, i, NULL);
         const outlook *ahead = takes_any_order(reader) ? &outlooks[fv_node_id(reader)] : &here;
-        join(&all, fv_node_is(reader, "Transpose") ? &transpose : ahead);
+        join(&all, fv_node_has(reader, FV_OP_TRANSPOSITION) ? &transpose : ahead);
     }
     if (!all.meets && all.elements > here.elements) return here;
     for (int i = 0; i < fv_tensor_consumer_count(tensor); i++)
@@ -48,7 +48,7 @@ static outlook look_past(const fv_tensor *tensor, outlook outlooks[]) {
 
 static void look_ahead(const fv_graph *graph, outlook outlooks[]) {
     for (const fv_node *node = fv_graph_last(graph); node; node = fv_node_previous(node))
-        for (int i = 0; i < fv_node_output_count(node) && !fv_node_is(node, "Producer"); i++) {
+        for (int i = 0; i < fv_node_output_count(node) && !fv_node_has(node, FV_OP_PRODUCER); i++) {
             const outlook ahead = look_past(fv_node_output(node, i), outlooks);
             join(&outlooks[fv_node_id(node)], &ahead);
         }
@@ -69,7 +69,7 @@ static bool follows_order(const fv_node *node, int port) {
     return input && !(fv_operator_type_input(fv_node_type(node), port)->flags & fixed) && size_of(input) != 1;
 }
 
-static bool is_transposed(const fv_tensor *tensor) { return fv_node_is(fv_tensor_node(tensor), "Transpose"); }
+static bool is_transposed(const fv_tensor *tensor) { return fv_node_has(fv_tensor_node(tensor), FV_OP_TRANSPOSITION); }
 
 /* Takes the order of the largest input that a Transpose makes. */
 static bool choose_order(move *m) {
@@ -88,7 +88,7 @@ static bool choose_order(move *m) {
 
 static bool has_order(const fv_node *node, const int64_t order[], int64_t rank) {
     int64_t its[FV_MAX_RANK];
-    if (!fv_node_is(node, "Transpose") || rank_of(fv_node_output(node, 0)) != rank) return false;
+    if (!fv_node_has(node, FV_OP_TRANSPOSITION) || rank_of(fv_node_output(node, 0)) != rank) return false;
     fv_node_permutation(node, its);
     for (int64_t i = 0; i < rank; i++)
         if (its[i] != order[i]) return false;

@@ -171,6 +171,21 @@ static const char *kernel_key(char key[KEY_SIZE], const char *backend, const cha
     return backend && op && snprintf(key, KEY_SIZE, "%s:%s", backend, op) < KEY_SIZE ? key : NULL;
 }
 
+typedef struct registered_kernel {
+    fv_kernel kernel;
+    bool foreign;
+} registered_kernel;
+
+bool fv_kernel_is_foreign(const fv_kernel *kernel) { return ((const registered_kernel *)kernel)->foreign; }
+
+/* Whether an earlier plugin registered the backend. */
+static bool is_foreign(const fv_registrar *registrar, const char *backend) {
+    const entry *owner = find(backends, backend);
+    VECTOR_EACH (added, &registrar->additions)
+        if (added->entry == owner) return false;
+    return owner != NULL;
+}
+
 fv_status fv_register_kernel(fv_registrar *registrar, const fv_kernel *kernel) {
     fv_kernel copy = {0};
     FV_TRY(fv_copy_sized(&copy, sizeof copy, kernel, "a kernel"));
@@ -183,7 +198,8 @@ fv_status fv_register_kernel(fv_registrar *registrar, const fv_kernel *kernel) {
     while (rivals && position < rivals->items.count &&
            ((const fv_kernel *)rivals->items.items[position])->priority > copy.priority)
         position++;
-    return add(registrar, &kernels, key, position, &copy, sizeof copy);
+    const registered_kernel whole = {copy, is_foreign(registrar, copy.backend)};
+    return add(registrar, &kernels, key, position, &whole, sizeof whole);
 }
 
 const fv_operator_type *fv_operator_type_find(const char *name) { return look_up(&operators, name, 0); }

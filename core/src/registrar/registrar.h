@@ -17,6 +17,9 @@ void fv_search_plugins(void);
 /* The name of the backend that has the role, or "" if none does. */
 const char *fv_backend_with(uint64_t role);
 
+/* Whether a registered kernel was added to the backend of another plugin. */
+bool fv_kernel_is_foreign(const fv_kernel *kernel);
+
 /* The message for an unknown name lists the known ones, and the plugins that failed to load. */
 fv_status fv_find_backend(const char *name, const fv_backend **backend);
 

@@ -12,16 +12,8 @@ static void destroy_graph(void) { fv_graph_destroy(g); }
 
 TestSuite(integers, .fini = destroy_graph);
 
-/* Scales are powers of two, so that float arithmetic is exact too. */
-static fv_tensor *rounded(fv_tensor *x, double scale) {
-    fv_tensor *zero = fv_constant_scalar(g, FV_I8, -9);
-    return fv_dequantize_linear(g, fv_quantize_linear(g, x, scalar(g, scale), zero, NULL), scalar(g, scale), zero,
-                                NULL);
-}
-
-static fv_tensor *weights(const fv_shape *shape) {
-    return fv_dequantize_linear(g, random_constant(g, &seed, FV_I8, shape), scalar(g, 1.0 / 32), NULL, NULL);
-}
+static fv_tensor *rounded(fv_tensor *x, double scale) { return round_trip(g, x, scale); }
+static fv_tensor *weights(const fv_shape *shape) { return byte_weights(g, &seed, shape); }
 
 static fv_tensor *conv(fv_tensor *x) {
     fv_tensor *w = weights(FV_SHAPE(20, fv_tensor_shape(x)->dims[1], 3, 3));

@@ -3,10 +3,8 @@
 #ifndef FOVEA_OPS_FUSED_H
 #define FOVEA_OPS_FUSED_H
 
+#include "family.h"
 #include "ops/math/common.h"
-#include "ops/spatial/window.h"
-
-#include <fovea/lower.h>
 
 /* A row for a field of a struct within the attributes. */
 #define INNER_ROW(attrs, inner, field, ...)                                                                            \
@@ -19,15 +17,17 @@
         INNER_ROW(attrs, epilogue, beta, ), INNER_ROW(attrs, epilogue, residual_last, .max = 1)
 #define RESULT_ROWS(attrs) FV_ATTR(attrs, dtype, ), FV_ATTR(attrs, low, ), FV_ATTR(attrs, high, )
 
-#define BYTE_TYPES (FV_TYPE(FV_I8) | FV_TYPE(FV_U8))
 #define OMISSIBLE (FV_PORT_PARAMETER | FV_PORT_OPTIONAL)
 #define LAYER_PORTS                                                                                                    \
     {"X", 0, FV_FLOAT_TYPES}, {"W", FV_PORT_PARAMETER}, {"B", OMISSIBLE},                                              \
         {"residual", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}, {                                                         \
         "slope", OMISSIBLE                                                                                             \
     }
+#define FAMILY_OF(...)                                                                                                 \
+    .family = &(const fv_fused_family) { __VA_ARGS__ }
+#define EPILOGUE_IN(kind) .epilogue = offsetof(fv_##kind##_attrs, epilogue)
 #define FUSED(title, traits, ...)                                                                                      \
-    { .name = (title), .outputs = FV_PORTS({"Y"}), .flags = FV_OP_PRIVATE | (traits), __VA_ARGS__ }
+    { .name = (title), .outputs = FV_PORTS({"Y"}), .flags = FV_OP_PRIVATE | FV_OP_FUSED | (traits), __VA_ARGS__ }
 
 extern const fv_port fv_fused_integer_ports[];
 
@@ -39,9 +39,10 @@ fv_status fv_fused_set_integer_result(fv_node *node, const fv_shape *shape, int6
 fv_tensor *fv_fused_finish(fv_graph *graph, fv_tensor *sum, int64_t axis, const fv_epilogue *epilogue,
                            fv_tensor *const inputs[]);
 fv_tensor *fv_fused_clamp(fv_graph *graph, fv_tensor *bytes, int64_t low, int64_t high);
-/* A fused.IntegerConv by standard operators, on `x` with channels first and on `w` in place of the node's own. */
-fv_tensor *fv_fused_integer_conv(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *x, fv_tensor *w,
-                                 fv_tensor *const inputs[]);
+/* A fused.IntegerConv by standard operators, on inputs with channels first. */
+fv_tensor *fv_fused_integer_conv(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *inputs[]);
+/* Fills in the zero points that are omitted. */
+void fv_fused_add_zeros(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *inputs[]);
 /* Copies the `count` first of an expansion's inputs, with NULL for those that the node lacks. */
 void fv_fused_inputs(const fv_node *node, fv_tensor *const inputs[], int count, fv_tensor *all[]);
 

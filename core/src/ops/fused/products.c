@@ -77,16 +77,24 @@ static fv_status expand_gemm(const fv_node *node, fv_graph *graph, fv_tensor *co
     return built(graph, fv_as(graph, y, fv_output_dtype(node, 0)), outputs);
 }
 
-/* Each row is a sample of one position. */
+static fv_tensor *quantized_product(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *all[]) {
+    all[FV_INTEGER_W] = fv_transpose(graph, all[FV_INTEGER_W], NULL);
+    fv_fused_add_zeros(graph, attrs, all);
+    return fv_fused_clamp(graph, fv_apply(graph, "QLinearMatMul", NULL, FV_INTEGER_BIAS, all), attrs->low, attrs->high);
+}
+
+/* QLinearMatMul has no bias. In a convolution, each row is a sample of one position. */
 static fv_status expand_integer_gemm(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
                                      fv_tensor *outputs[]) {
     const fv_shape *a = fv_input_shape(node, FV_INTEGER_X);
     const int64_t *w = fv_input_shape(node, FV_INTEGER_W)->dims;
     fv_tensor *all[FV_INTEGER_PORTS];
     fv_fused_inputs(node, inputs, FV_INTEGER_PORTS, all);
-    fv_tensor *rows = fv_reshape(graph, all[FV_INTEGER_X], FV_SHAPE(fv_shape_product(a, 0, a->rank - 1), w[1], 1));
-    fv_tensor *filters = fv_reshape(graph, all[FV_INTEGER_W], FV_SHAPE(w[0], w[1], 1));
-    fv_tensor *y = fv_fused_integer_conv(graph, fv_node_attrs(node), rows, filters, all);
+    if (all[FV_INTEGER_W_SCALE] && !all[FV_INTEGER_BIAS])
+        return built(graph, quantized_product(graph, fv_node_attrs(node), all), outputs);
+    all[FV_INTEGER_X] = fv_reshape(graph, all[FV_INTEGER_X], FV_SHAPE(fv_shape_product(a, 0, a->rank - 1), w[1], 1));
+    all[FV_INTEGER_W] = fv_reshape(graph, all[FV_INTEGER_W], FV_SHAPE(w[0], w[1], 1));
+    fv_tensor *y = fv_fused_integer_conv(graph, fv_node_attrs(node), all);
     return built(graph, fv_reshape(graph, y, fv_output_shape(node, 0)), outputs);
 }
 
@@ -197,20 +205,22 @@ static const fv_attr integer_add_attrs[] = {FV_ATTR(fv_fused_integer_add_attrs, 
 
 /* clang-format off */
 OPERATORS(fused_products,
-    FUSED("fused.Gemm", 0, PRODUCT, .inputs = FV_PORTS(LAYER_PORTS), FV_ATTR_TABLE(gemm_attrs, fused_gemm),
+    FUSED("fused.Gemm", 0, FAMILY_OF(.fusion = FV_FUSE_GEMM, EPILOGUE_IN(fused_gemm)), PRODUCT,
+          .inputs = FV_PORTS(LAYER_PORTS), FV_ATTR_TABLE(gemm_attrs, fused_gemm),
           .infer = infer_gemm, .field = gemm_field, .filter_axis = gemm_filter_axis, .expand = expand_gemm),
-    FUSED("fused.IntegerGemm", FV_OP_INTEGER, PRODUCT, .inputs = fv_fused_integer_ports,
+    FUSED("fused.IntegerGemm", FV_OP_INTEGER, FAMILY_OF(.fusion = FV_FUSE_INTEGER_GEMM), PRODUCT,
+          .inputs = fv_fused_integer_ports,
           FV_ATTR_TABLE(integer_gemm_attrs, fused_integer), .infer = infer_integer_gemm, .field = integer_gemm_field,
           .expand = expand_integer_gemm),
-    FUSED("fused.Attention", 0, FV_ATTR_TABLE(attention_attrs, fused_attention),
+    FUSED("fused.Attention", 0, FAMILY_OF(.fusion = FV_FUSE_ATTENTION), FV_ATTR_TABLE(attention_attrs, fused_attention),
           .inputs = FV_PORTS({"Q", 0, FV_FLOAT_TYPES}, {"K", FV_PORT_LIKE_FIRST}, {"V", FV_PORT_LIKE_FIRST},
                              {"mask", FV_PORT_OPTIONAL, FV_FLOAT_TYPES}),
           .infer = infer_attention, .field = attention_field, .cover = attention_cover, .crop = fv_crop_aligned,
           .arithmetic = attention_arithmetic, .expand = expand_attention),
     FUSED("fused.Activation", FV_OP_ELEMENTWISE | FV_OP_ACTIVATION, EACH_ELEMENT,
-          .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}),
+          FAMILY_OF(.fusion = FV_FUSE_ACTIVATION, EPILOGUE_IN(fused_activation)), .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}),
           FV_ATTR_TABLE(activation_attrs, fused_activation), .infer = fv_infer_like_input, .expand = expand_activation),
-    FUSED("fused.IntegerAdd", FV_OP_ELEMENTWISE, EACH_ELEMENT,
+    FUSED("fused.IntegerAdd", FV_OP_ELEMENTWISE, EACH_ELEMENT, FAMILY_OF(.fusion = FV_FUSE_INTEGER_ADD),
           .inputs = FV_PORTS({"A", 0, BYTE_TYPES}, {"B", 0, BYTE_TYPES}),
           FV_ATTR_TABLE(integer_add_attrs, fused_integer_add), .infer = infer_integer_add,
           .expand = expand_integer_add));

@@ -67,30 +67,30 @@ fv_tensor *fv_fused_clamp(fv_graph *graph, fv_tensor *bytes, int64_t low, int64_
                    fv_constant_scalar(graph, dtype, (double)high));
 }
 
-static fv_tensor *or_zero(fv_graph *graph, fv_tensor *zero, fv_dtype dtype) {
-    return zero ? zero : fv_constant_scalar(graph, dtype, 0);
+void fv_fused_add_zeros(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *inputs[]) {
+    const int ports[] = {FV_INTEGER_X_ZERO, FV_INTEGER_W_ZERO, FV_INTEGER_Y_ZERO};
+    const fv_dtype types[] = {fv_tensor_dtype(inputs[FV_INTEGER_X]), fv_tensor_dtype(inputs[FV_INTEGER_W]),
+                              (fv_dtype)attrs->dtype};
+    for (size_t i = 0; i < FV_COUNT(ports); i++)
+        if (!inputs[ports[i]]) inputs[ports[i]] = fv_constant_scalar(graph, types[i], 0);
 }
 
-fv_tensor *fv_fused_integer_conv(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *x, fv_tensor *w,
-                                 fv_tensor *const inputs[]) {
+fv_tensor *fv_fused_integer_conv(fv_graph *graph, const fv_fused_integer_attrs *attrs, fv_tensor *inputs[]) {
     const fv_fused_window *window = &attrs->window;
 #define GEOMETRY                                                                                                       \
     .strides = window->strides, .dilations = window->dilations, .pads = window->pads, .group = window->group
-    fv_tensor *x_zero = inputs[FV_INTEGER_X_ZERO], *w_zero = inputs[FV_INTEGER_W_ZERO], *y = NULL;
+    fv_tensor *x = inputs[FV_INTEGER_X], *w = inputs[FV_INTEGER_W], *y = NULL;
     if (attrs->fixed_point) {
         y = fv_fixed_point_conv(graph, x, fv_move_channels(graph, w, FV_NHWC), inputs[FV_INTEGER_BIAS],
                                 FV_ATTRS(fixed_point_conv, GEOMETRY, .signal_bias = attrs->signal_bias,
                                          .filter_bias = attrs->filter_bias, .output_bias = attrs->output_bias,
                                          .scale = attrs->scale, .bit_shift = attrs->bit_shift));
     } else if (inputs[FV_INTEGER_W_SCALE]) {
-        y = fv_apply(graph, "QLinearConv", FV_ATTRS(conv, GEOMETRY),
-                     FV_INPUTS(x, inputs[FV_INTEGER_X_SCALE], or_zero(graph, x_zero, fv_tensor_dtype(x)), w,
-                               inputs[FV_INTEGER_W_SCALE], or_zero(graph, w_zero, fv_tensor_dtype(w)),
-                               inputs[FV_INTEGER_Y_SCALE],
-                               or_zero(graph, inputs[FV_INTEGER_Y_ZERO], (fv_dtype)attrs->dtype),
-                               inputs[FV_INTEGER_BIAS]));
+        fv_fused_add_zeros(graph, attrs, inputs);
+        y = fv_apply(graph, "QLinearConv", FV_ATTRS(conv, GEOMETRY), FV_INTEGER_PORTS, inputs);
     } else {
-        return fv_apply(graph, "ConvInteger", FV_ATTRS(conv, GEOMETRY), FV_INPUTS(x, w, x_zero, w_zero));
+        return fv_apply(graph, "ConvInteger", FV_ATTRS(conv, GEOMETRY),
+                        FV_INPUTS(x, w, inputs[FV_INTEGER_X_ZERO], inputs[FV_INTEGER_W_ZERO]));
     }
     return fv_fused_clamp(graph, y, attrs->low, attrs->high);
 }

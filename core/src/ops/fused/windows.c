@@ -1,13 +1,6 @@
 /* Fused convolutions and pools, of floats and of bytes. Their geometry is that of the standard ones. */
 #include "fused.h"
 
-_Static_assert(offsetof(fv_fused_window_attrs, window) == offsetof(fv_fused_integer_attrs, window), "one form");
-
-typedef union any_attrs {
-    fv_fused_window_attrs real;
-    fv_fused_integer_attrs integer;
-} any_attrs;
-
 static const fv_fused_window *window_of(const fv_node *node) {
     return (const fv_fused_window *)((const char *)fv_node_attrs(node) + offsetof(fv_fused_window_attrs, window));
 }
@@ -82,12 +75,8 @@ static void cover(const fv_node *node, fv_region *output, fv_region inputs[], in
 static fv_status crop(const fv_crop *crop) {
     const window_form form = window_form_of(crop->node);
     const tile_padding padding = fv_window_tile_padding(crop);
-    any_attrs attrs;
-    if (form.weights == FV_INTEGER_W)
-        attrs.integer = *(const fv_fused_integer_attrs *)fv_node_attrs(crop->node);
-    else
-        attrs.real = *(const fv_fused_window_attrs *)fv_node_attrs(crop->node);
-    fv_fused_window *window = &attrs.real.window;
+    fv_fused_attrs attrs = fv_fused_attrs_of(crop->node);
+    fv_fused_window *window = &attrs.window.window;
     window->pads = (fv_ints){2 * padding.rank, padding.pads};
     if (form.transposed) window->output_padding = (fv_ints){padding.rank, padding.output_padding};
     if (form.weights) window->group = fv_conv_tile_groups(crop);
@@ -141,9 +130,10 @@ static fv_status expand_average(const fv_node *node, fv_graph *graph, fv_tensor 
 }
 
 static fv_status expand_integer(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
-    fv_tensor *all[FV_INTEGER_PORTS], *x = to_standard(graph, node, inputs[FV_INTEGER_X]);
+    fv_tensor *all[FV_INTEGER_PORTS];
     fv_fused_inputs(node, inputs, FV_INTEGER_PORTS, all);
-    fv_tensor *y = fv_fused_integer_conv(graph, fv_node_attrs(node), x, inputs[FV_INTEGER_W], all);
+    all[FV_INTEGER_X] = to_standard(graph, node, all[FV_INTEGER_X]);
+    fv_tensor *y = fv_fused_integer_conv(graph, fv_node_attrs(node), all);
     return built(graph, from_standard(graph, node, y), outputs);
 }
 
@@ -168,22 +158,26 @@ static const fv_attr integer_attrs[] = {
 };
 
 #define FILTERS (FV_OP_WINDOW | FV_OP_CONVOLUTION)
-#define WINDOW(form) .family = &(const window_family){form}, .crop = crop
+#define WINDOW(form, ...) FAMILY_OF({form}, __VA_ARGS__), .crop = crop
 #define REAL FV_ATTR_TABLE(real_attrs, fused_window), .infer = infer
 #define CONVOLUTION REAL, .field = field, .cover = cover, .arithmetic = fv_conv_arithmetic, .expand = expand_conv
-#define POOL REAL, WINDOW(pool_form), .field = fv_pool_field, .cover = fv_pool_cover, .arithmetic = fv_pool_arithmetic
+#define POOL                                                                                                           \
+    REAL, WINDOW(pool_form, FV_FUSE_POOLS), .field = fv_pool_field, .cover = fv_pool_cover,                            \
+                                            .arithmetic = fv_pool_arithmetic
 
 /* clang-format off */
 OPERATORS(fused_windows,
-    FUSED("fused.Conv", FILTERS, WINDOW(conv_form), CONVOLUTION,
+    FUSED("fused.Conv", FILTERS, WINDOW(conv_form, FV_FUSE_CONV, EPILOGUE_IN(fused_window)), CONVOLUTION,
           .inputs = FV_PORTS(LAYER_PORTS, {"more", FV_PORT_OPTIONAL | FV_PORT_VARIADIC | FV_PORT_LIKE_FIRST})),
-    FUSED("fused.ConvTranspose", FILTERS | FV_OP_SPREADS, WINDOW(transposed_form), CONVOLUTION,
+    FUSED("fused.ConvTranspose", FILTERS | FV_OP_SPREADS, CONVOLUTION,
+          WINDOW(transposed_form, FV_FUSE_CONV_TRANSPOSE, EPILOGUE_IN(fused_window)),
           .filter_axis = fv_transposed_filter_axis, .inputs = FV_PORTS(LAYER_PORTS)),
     FUSED("fused.MaxPool", FV_OP_WINDOW | FV_OP_POOL, POOL,
           .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES | BYTE_TYPES}), .expand = expand_max),
     FUSED("fused.AveragePool", FV_OP_WINDOW | FV_OP_POOL, POOL,
           .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}), .expand = expand_average),
-    FUSED("fused.IntegerConv", FILTERS | FV_OP_INTEGER, WINDOW(integer_form), .inputs = fv_fused_integer_ports,
+    FUSED("fused.IntegerConv", FILTERS | FV_OP_INTEGER, WINDOW(integer_form, FV_FUSE_INTEGER_CONV),
+          .inputs = fv_fused_integer_ports,
           FV_ATTR_TABLE(integer_attrs, fused_integer), .infer = infer_integer, .field = fv_conv_field,
           .cover = fv_conv_cover, .arithmetic = fv_conv_arithmetic, .expand = expand_integer));
 /* clang-format on */

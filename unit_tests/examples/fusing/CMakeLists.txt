@@ -1,0 +1,5 @@
+if(FOVEA_EXAMPLES AND BUILD_SHARED_LIBS)
+  fovea_test(fusing)
+  add_dependencies(test_fusing fusing)
+  target_compile_definitions(test_fusing PRIVATE PLUGIN="$<TARGET_FILE:fusing>")
+endif()
