@@ -2,7 +2,8 @@
  * It holds only macros, so that shaders can include it.
  *
  * ROW(number, KIND, operator, meaning, ports, coefficients). New rows go at the end, and numbers never change.
- *   ports         X, or INPUT where ONNX says so: floats, unless SIGNED_ or NUMBER_ comes first
+ *   ports         X, or INPUT where ONNX says so: floats, unless SIGNED_ or NUMBER_ comes first. OWN_X is for an
+ *                 operator that ONNX lacks.
  *   coefficients  FIXED(alpha, beta); or ONE(kind, field) or TWO(kind, field, field), the attributes of
  *                 FV_ATTRS(kind) that serve as alpha and beta. The kind `activation` has the defaults 1 and 0. */
 #ifndef FOVEA_ACTIVATION_TABLE_H

@@ -73,6 +73,7 @@ static const fv_attr approximate[] = {
 
 #define PORTS(in, out, types) .inputs = FV_PORTS({in, 0, types}), .outputs = FV_PORTS({out})
 #define PORTS_X PORTS("X", "Y", FV_FLOAT_TYPES)
+#define PORTS_OWN_X PORTS_X, .domain = "ai.fovea"
 #define PORTS_SIGNED_X PORTS("X", "Y", FV_FLOAT_TYPES | FV_SIGNED_TYPES)
 #define PORTS_INPUT PORTS("input", "output", FV_FLOAT_TYPES)
 #define PORTS_NUMBER_INPUT PORTS("input", "output", FV_NUMBER_TYPES)

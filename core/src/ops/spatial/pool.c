@@ -3,7 +3,7 @@
 
 enum { INDICES = 1, UNPOOLED_SHAPE };
 
-static window_form pool_form(const fv_node *node) {
+window_form fv_pool_form(const fv_node *node) {
     const fv_pool_attrs *attrs = fv_node_attrs(node);
     return (window_form){WINDOW_FORM(attrs), .ceil_mode = attrs->ceil_mode};
 }
@@ -18,7 +18,7 @@ static window_form unpool_form(const fv_node *node) {
     return (window_form){WINDOW_FORM(attrs), .transposed = true};
 }
 
-static fv_status infer(fv_node *node) {
+fv_status fv_pool_infer(fv_node *node) {
     fv_window window;
     FV_TRY(fv_window_resolve(node, &window));
     const fv_shape shape = fv_window_output_shape(&window, FV_NCHW);
@@ -68,7 +68,7 @@ static void fill_global_indices(const fv_node *node, const fv_region *output, co
     table[count] = -1;
 }
 
-static fv_status crop(const fv_crop *crop) {
+fv_status fv_pool_crop(const fv_crop *crop) {
     fv_pool_attrs attrs = *(const fv_pool_attrs *)fv_node_attrs(crop->node);
     const tile_padding padding = fv_window_tile_padding(crop);
     USE_TILE_PADDING(attrs, padding);
@@ -135,8 +135,6 @@ static fv_status infer_unpool(fv_node *node) {
 
 /* ---- Descriptors ---- */
 
-#define POOL_ROWS                                                                                                      \
-    WINDOW_ROWS(fv_pool_attrs), FV_ATTR(fv_pool_attrs, ceil_mode, .max = 1, .doc = "Keep a last window that overhangs")
 #define NORM_ROW FV_ATTR(fv_pool_attrs, p, .min = 1, .doc = "The order of the norm")
 
 static const fv_attr max_attrs[] = {
@@ -155,23 +153,20 @@ static const fv_attr unpool_attrs[] = {UNDILATED_WINDOW_ROWS(fv_pool_attrs)};
 
 static const fv_port float_input[] = {{"X", 0, FV_FLOAT_TYPES}, {0}};
 
-#define POOL                                                                                                           \
-    .flags = FV_OP_WINDOW | FV_OP_POOL, .family = &(const window_family){pool_form}, .infer = infer,                   \
-    .field = fv_pool_field, .cover = fv_pool_cover, .crop = crop, .arithmetic = fv_pool_arithmetic
 #define GLOBAL_POOL                                                                                                    \
     .inputs = float_input, .outputs = FV_PORTS({"Y"}), .flags = FV_OP_WINDOW | FV_OP_POOL | FV_OP_STATISTIC,           \
-    .family = &(const window_family){global_form}, .infer = infer, .field = field_global,                              \
+    .family = &(const window_family){global_form}, .infer = fv_pool_infer, .field = field_global,                      \
     .arithmetic = fv_pool_arithmetic
 
 /* clang-format off */
 OPERATORS(pool,
     {.name = "MaxPool", .doc = "The largest element of each window, and its index in the whole input",
      .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES | FV_TYPE(FV_I8) | FV_TYPE(FV_U8)}),
-     .outputs = FV_PORTS({"Y"}, {"Indices", FV_PORT_OPTIONAL}), FV_ATTR_TABLE(max_attrs, pool), POOL},
+     .outputs = FV_PORTS({"Y"}, {"Indices", FV_PORT_OPTIONAL}), FV_ATTR_TABLE(max_attrs, pool), POOL_HOOKS},
     {.name = "AveragePool", .doc = "The mean of each window",
-     .inputs = float_input, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(average_attrs, pool), POOL},
+     .inputs = float_input, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(average_attrs, pool), POOL_HOOKS},
     {.name = "LpPool", .doc = "The p-norm of each window",
-     .inputs = float_input, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(lp_attrs, pool), POOL},
+     .inputs = float_input, .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(lp_attrs, pool), POOL_HOOKS},
     {.name = "GlobalAveragePool", .doc = "The mean of each channel", GLOBAL_POOL, .expand = expand_average},
     {.name = "GlobalMaxPool", .doc = "The largest element of each channel", GLOBAL_POOL, .expand = expand_max},
     {.name = "GlobalLpPool", .doc = "The p-norm of each channel",

@@ -68,6 +68,16 @@ void fv_pool_field(const fv_node *node, const fv_region *output, fv_region input
 void fv_pool_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]);
 double fv_pool_arithmetic(const fv_node *node);
 
+/* All but the name, the ports and the kernel of a pool that has fv_pool_attrs. */
+window_form fv_pool_form(const fv_node *node);
+fv_status fv_pool_infer(fv_node *node);
+fv_status fv_pool_crop(const fv_crop *crop);
+#define POOL_ROWS                                                                                                      \
+    WINDOW_ROWS(fv_pool_attrs), FV_ATTR(fv_pool_attrs, ceil_mode, .max = 1, .doc = "Keep a last window that overhangs")
+#define POOL_HOOKS                                                                                                     \
+    .flags = FV_OP_WINDOW | FV_OP_POOL, .family = &(const window_family){fv_pool_form}, .infer = fv_pool_infer,        \
+    .field = fv_pool_field, .cover = fv_pool_cover, .crop = fv_pool_crop, .arithmetic = fv_pool_arithmetic
+
 /* A builder: transposes a tensor of known shape to `layout` from the other. */
 fv_tensor *fv_move_channels(fv_graph *graph, fv_tensor *x, int64_t layout);
 
