@@ -105,6 +105,7 @@ typedef uint4 uvec4;
 
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define BUFFER_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define EXACT
 #define UNROLL _Pragma("unroll")
 
 #define MULHI(a, b) mul_hi((uint)(a), (uint)(b))

@@ -111,10 +111,21 @@ typedef struct matrix_features {
     VkBool32 enabled, robust;
 } matrix_features;
 
-/* Whether a device that has the extension multiplies the matrices of kernels/matrix.h. */
-fv_status vulkan_has_half_product(VkPhysicalDevice physical, bool *found);
-/* Completes the types of a shader's matrices, and says whether it has any. */
-bool vulkan_link_matrices(uint32_t code[], size_t words);
+#define BFLOAT_EXTENSION "VK_KHR_shader_bfloat16"
+enum { BFLOAT_FEATURES = 1000141000 };
+
+/* VkPhysicalDeviceShaderBfloat16FeaturesKHR */
+typedef struct bfloat_features {
+    VkStructureType type;
+    void *next;
+    VkBool32 enabled, dot_products, matrices;
+} bfloat_features;
+
+/* For a device that has the first extension, what gpu_device.matrices may hold. */
+fv_status vulkan_list_matrices(VkPhysicalDevice physical, uint32_t *types);
+/* Completes the types of a shader's matrices, and says whether it has any. The code may grow by LINKED_WORDS. */
+bool vulkan_link_matrices(uint32_t code[], size_t *words);
+enum { LINKED_WORDS = 4 };
 
 /* ---- inspect.c ---- */
 
@@ -124,10 +135,11 @@ typedef struct vulkan_features {
     VkPhysicalDeviceVulkan12Features v12;
     VkPhysicalDeviceVulkan13Features v13;
     matrix_features matrices;
+    bfloat_features bfloat;
 } vulkan_features;
 
-/* All off, in a chain from `core`, which holds the last two only for matrices. */
-void vulkan_chain_features(vulkan_features *features, bool with_matrices);
+/* All off, in a chain from `core`, which holds the last three only as those types of matrices need them. */
+void vulkan_chain_features(vulkan_features *features, uint32_t matrices);
 /* Describes `physical` in the rest of the device and in `limits`, or refuses it. */
 fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits);
 

@@ -36,14 +36,15 @@ static fv_status choose_queues(vulkan_device *device) {
 
 static fv_status create_device(vulkan_device *device) {
     static const float priorities[] = {1, 1};
-    static const char *const extensions[] = {MATRIX_EXTENSION};
-    const bool cooperative = device->gpu.cooperative;
+    static const char *const extensions[] = {MATRIX_EXTENSION, BFLOAT_EXTENSION};
+    const bool cooperative = device->gpu.matrices != 0, bfloat = device->gpu.matrices & FV_TYPE(FV_F32);
     vulkan_features wanted;
-    vulkan_chain_features(&wanted, cooperative);
+    vulkan_chain_features(&wanted, device->gpu.matrices);
     wanted.core.features.shaderInt64 = wanted.v11.storageBuffer16BitAccess = VK_TRUE;
     wanted.v12.storageBuffer8BitAccess = wanted.v12.timelineSemaphore = VK_TRUE;
     wanted.v12.shaderFloat16 = wanted.v12.vulkanMemoryModel = wanted.matrices.enabled = cooperative;
     wanted.v13.subgroupSizeControl = wanted.v13.computeFullSubgroups = cooperative;
+    wanted.bfloat.enabled = wanted.bfloat.matrices = bfloat;
 
     const vulkan_lane *compute = &device->lanes[GPU_COMPUTE_LANE];
     const vulkan_lane *copy = &device->lanes[GPU_DOWNLOAD_LANE];
@@ -55,7 +56,7 @@ static fv_status create_device(vulkan_device *device) {
                                      &wanted.core,
                                      .queueCreateInfoCount = copy->family == compute->family ? 1 : 2,
                                      .pQueueCreateInfos = queues,
-                                     .enabledExtensionCount = cooperative,
+                                     .enabledExtensionCount = cooperative + bfloat,
                                      .ppEnabledExtensionNames = extensions};
     VULKAN_CREATE(vkCreateDevice(device->physical, &info, NULL, &device->handle), device->handle, "open the device");
     return FV_OK;

@@ -6,7 +6,7 @@
 
 /* The structs of a version or an extension that the device lacks stay zero. */
 typedef struct offer {
-    bool has_matrices, has_budget, has_nvidia_units, has_amd_units; /* extensions */
+    bool has_matrices, has_bfloat, has_budget, has_nvidia_units, has_amd_units; /* extensions */
     vulkan_features features;
     VkPhysicalDeviceVulkan11Properties v11;
     VkPhysicalDeviceVulkan12Properties v12;
@@ -24,13 +24,14 @@ static void chain(void *head, void *member, VkStructureType type) {
     memcpy(head, &first, sizeof first);
 }
 
-void vulkan_chain_features(vulkan_features *features, bool with_matrices) {
+void vulkan_chain_features(vulkan_features *features, uint32_t matrices) {
     *features = (vulkan_features){.core = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2}};
     chain(&features->core, &features->v11, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
     chain(&features->core, &features->v12, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
-    if (!with_matrices) return;
+    if (!matrices) return;
     chain(&features->core, &features->v13, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES);
     chain(&features->core, &features->matrices, (VkStructureType)MATRIX_FEATURES);
+    if (matrices & FV_TYPE(FV_F32)) chain(&features->core, &features->bfloat, (VkStructureType)BFLOAT_FEATURES);
 }
 
 static fv_status find_extensions(VkPhysicalDevice physical, offer *offered) {
@@ -42,6 +43,7 @@ static fv_status find_extensions(VkPhysicalDevice physical, offer *offered) {
     for (uint32_t i = 0; result == VK_SUCCESS && i < count; i++) {
         const char *name = extensions[i].extensionName;
         offered->has_matrices |= strcmp(name, MATRIX_EXTENSION) == 0;
+        offered->has_bfloat |= strcmp(name, BFLOAT_EXTENSION) == 0;
         offered->has_budget |= strcmp(name, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) == 0;
         offered->has_nvidia_units |= strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME) == 0;
         offered->has_amd_units |= strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME) == 0;
@@ -53,7 +55,8 @@ static fv_status find_extensions(VkPhysicalDevice physical, offer *offered) {
 static fv_status ask(vulkan_device *device, offer *offered) {
     const bool has_v13 = device->properties.apiVersion >= VK_API_VERSION_1_3;
     FV_TRY(find_extensions(device->physical, offered));
-    vulkan_chain_features(&offered->features, has_v13 && offered->has_matrices);
+    const uint32_t matrices = offered->has_bfloat ? GPU_REAL_TYPES : FV_TYPE(FV_F16);
+    vulkan_chain_features(&offered->features, has_v13 && offered->has_matrices ? matrices : 0);
     vkGetPhysicalDeviceFeatures2(device->physical, &offered->features.core);
 
     VkPhysicalDeviceProperties2 properties = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
@@ -148,6 +151,8 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits) {
     gpu->integrated = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     gpu->alignment = (uint64_t)fv_max((int64_t)stated->minStorageBufferOffsetAlignment, sizeof(float[4]));
     state_limits(device, &offered, limits);
-    if (gpu->precision != FV_FP16 || !can_use_matrices(&offered)) return FV_OK;
-    return vulkan_has_half_product(device->physical, &gpu->cooperative);
+    if (!can_use_matrices(&offered)) return FV_OK;
+    FV_TRY(vulkan_list_matrices(device->physical, &gpu->matrices));
+    if (!offered.features.bfloat.enabled || !offered.features.bfloat.matrices) gpu->matrices &= FV_TYPE(FV_F16);
+    return FV_OK;
 }

@@ -2,9 +2,10 @@
 #include "backend.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MATRIX_PROPERTIES = 1000506001, COMPONENT_FLOAT16 = 0, COMPONENT_FLOAT32 = 1, SCOPE_SUBGROUP = 3 };
-enum { MATRIX_EDGE = 16 };
+enum { COMPONENT_BFLOAT16 = 1000141000, MATRIX_EDGE = 16 };
 
 /* VkCooperativeMatrixPropertiesKHR */
 typedef struct matrix_product {
@@ -18,40 +19,52 @@ typedef struct matrix_product {
 
 typedef VkResult(VKAPI_PTR *list_products)(VkPhysicalDevice physical, uint32_t *count, matrix_product *products);
 
-static bool is_half_product(const matrix_product *product) {
-    return product->rows == MATRIX_EDGE && product->columns == MATRIX_EDGE && product->depth == MATRIX_EDGE &&
-           product->left == COMPONENT_FLOAT16 && product->right == COMPONENT_FLOAT16 &&
-           product->sums == COMPONENT_FLOAT32 && product->result == COMPONENT_FLOAT32 && !product->saturates &&
-           product->scope == SCOPE_SUBGROUP;
+/* The type of tensors that the product serves, as a set. */
+static uint32_t served_type(const matrix_product *product) {
+    const bool suits = product->rows == MATRIX_EDGE && product->columns == MATRIX_EDGE &&
+                       product->depth == MATRIX_EDGE && product->left == product->right &&
+                       product->sums == COMPONENT_FLOAT32 && product->result == COMPONENT_FLOAT32 &&
+                       !product->saturates && product->scope == SCOPE_SUBGROUP;
+    if (suits && product->left == COMPONENT_FLOAT16) return FV_TYPE(FV_F16);
+    return suits && product->left == COMPONENT_BFLOAT16 ? FV_TYPE(FV_F32) : 0;
 }
 
-fv_status vulkan_has_half_product(VkPhysicalDevice physical, bool *found) {
+fv_status vulkan_list_matrices(VkPhysicalDevice physical, uint32_t *types) {
     const list_products list =
         (list_products)vulkan_extension_function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
     uint32_t count = 0;
-    *found = false;
+    *types = 0;
     if (!list) return FV_OK;
     VULKAN_TRY(list(physical, &count, NULL), "list the device's matrices");
     matrix_product *products = calloc(count + 1, sizeof *products);
     if (!products) return fv_out_of_memory();
     for (uint32_t i = 0; i < count; i++) products[i].type = (VkStructureType)MATRIX_PROPERTIES;
     const VkResult result = list(physical, &count, products);
-    for (uint32_t i = 0; result == VK_SUCCESS && i < count; i++) *found |= is_half_product(&products[i]);
+    for (uint32_t i = 0; result == VK_SUCCESS && i < count; i++) *types |= served_type(&products[i]);
     free(products);
     return vulkan_check(result, "list the device's matrices");
 }
 
 /* In SPIR-V, both declarations give their own id first, and then the width or the type of a component. */
-enum { HEADER_WORDS = 5, OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456 };
+enum { ID_BOUND = 3, HEADER_WORDS = 5, OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456, ENCODING_BFLOAT16 = 0 };
 
-bool vulkan_link_matrices(uint32_t code[], size_t words) {
-    uint32_t float16 = 0, float32 = 0;
+bool vulkan_link_matrices(uint32_t code[], size_t *words) {
+    uint32_t types[3] = {0}; /* bfloat16, float16 and float32: by the number that stands for each, over 16 */
     bool any = false;
-    for (uint32_t *instruction = code + HEADER_WORDS; instruction < code + words; instruction += *instruction >> 16) {
+    for (uint32_t *instruction = code + HEADER_WORDS; instruction < code + *words; instruction += *instruction >> 16) {
         const uint32_t operation = *instruction & UINT16_MAX;
-        if (operation == OP_TYPE_FLOAT) *(instruction[2] == 16 ? &float16 : &float32) = instruction[1];
+        if (operation == OP_TYPE_FLOAT) types[instruction[2] / 16] = instruction[1];
         if (operation != OP_TYPE_MATRIX) continue;
-        instruction[2] = instruction[2] == 16 ? float16 : float32;
+        if (instruction[2] == 0 && !types[0]) {
+            types[0] = code[ID_BOUND]++;
+            const uint32_t declaration[LINKED_WORDS] = {LINKED_WORDS << 16 | OP_TYPE_FLOAT, types[0], 16,
+                                                        ENCODING_BFLOAT16};
+            memmove(instruction + LINKED_WORDS, instruction, (size_t)(code + *words - instruction) * sizeof *code);
+            memcpy(instruction, declaration, sizeof declaration);
+            instruction += LINKED_WORDS;
+            *words += LINKED_WORDS;
+        }
+        instruction[2] = types[instruction[2] / 16];
         any = true;
     }
     return any;

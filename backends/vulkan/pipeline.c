@@ -58,12 +58,13 @@ typedef struct loaded_shader {
 } loaded_shader;
 
 static fv_status load_shader(const vulkan_device *device, const vulkan_shader *shader, loaded_shader *loaded) {
-    uint32_t *code = malloc(shader->bytes);
+    size_t words = shader->bytes / sizeof(uint32_t);
+    uint32_t *code = malloc((words + LINKED_WORDS) * sizeof *code);
     if (!code) return fv_out_of_memory();
     memcpy(code, shader->code, shader->bytes);
-    loaded->has_matrices = vulkan_link_matrices(code, shader->bytes / sizeof *code);
-    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = shader->bytes,
-                                           code};
+    loaded->has_matrices = vulkan_link_matrices(code, &words);
+    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                           .codeSize = words * sizeof *code, code};
     const VkResult result = vkCreateShaderModule(device->handle, &info, NULL, &loaded->module);
     free(code);
     return vulkan_check(result, "load a shader");

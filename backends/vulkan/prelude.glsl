@@ -80,7 +80,7 @@ layout(constant_id = 100) const int THREADS = 64;
 #define IVEC4(x, y, z, w) ivec4(x, y, z, w)
 #define SPLAT4(x) vec4(x)
 
-#define THREAD int(gl_LocalInvocationID.x)
+#define THREAD int(gl_LocalInvocationID.x & 1023u) /* which tells the compiler that it is not negative */
 #define GROUP_X int(gl_WorkGroupID.x)
 #define GROUP_Y int(gl_WorkGroupID.y)
 #define GROUP_Z int(gl_WorkGroupID.z)
@@ -90,6 +90,7 @@ layout(constant_id = 100) const int THREADS = 64;
 #define BUFFER_BARRIER() do { groupMemoryBarrier(); barrier(); } while (false)
 #define UNROLL [[unroll]]
 
+#define EXACT precise
 #define fabs abs
 #define rint roundEven
 #define rsqrt inversesqrt

@@ -3,8 +3,8 @@
 
 #include <time.h>
 
-/* Waking a thread takes as long as a small run, so a wait polls this long before it sleeps. */
-enum { POLL_NANOSECONDS = 300000 };
+/* Waking a thread takes a tenth of a millisecond, so a wait polls until that is small beside it. */
+enum { POLL_NANOSECONDS = 4000000 };
 
 fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lane *lane, VkCommandBuffer *commands) {
     const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = lane->pool,

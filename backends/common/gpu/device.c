@@ -3,6 +3,7 @@
 
 #include "kernels/dialect.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* A few cores fill the bus to a device, which one alone does not. */
@@ -18,6 +19,8 @@ void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_dev
     limits->overhead = gpu_size_relays(device, request, limits->capacity);
     device->largest_tensor = limits->largest_tensor;
     device->flops = limits->flops;
+    const char *tile = secure_getenv("FOVEA_GPU_TILE");
+    device->asked_tile = tile ? strtol(tile, NULL, 10) : 0;
 }
 
 void gpu_run_on_host(gpu_device *device, int workers, int64_t count, cpu_task *task, const void *context) {

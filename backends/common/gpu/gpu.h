@@ -100,7 +100,7 @@ struct gpu_device {
     int32_t threads;      /* of the host, as in fv_device_request */
     bool software;        /* it runs on the host's cores, where compiling costs more than a poor tile shape */
     bool integrated;      /* it is a GPU that shares the host's memory */
-    bool cooperative;     /* it has cooperative matrices */
+    uint32_t matrices;    /* the set of types that it multiplies as cooperative matrices; float32 in bfloat16 pieces */
     int32_t units;        /* multiprocessors, or an estimate */
     uint64_t alignment;   /* of the offset at which a buffer is bound; at least a vector's */
     int64_t shared_bytes; /* of a workgroup; at least GPU_LEAST_SHARED_BYTES */
@@ -111,7 +111,8 @@ struct gpu_device {
     /* This library's. */
     uint64_t largest_tensor, largest_relay;
     double flops;
-    bool streaming; /* the last upload came while a run was queued */
+    int64_t asked_tile; /* by FOVEA_GPU_TILE, from 1; products take it wherever it can run */
+    bool streaming;     /* the last upload came while a run was queued */
     gpu_relay relays[GPU_RELAYS];
     unsigned relayed[2]; /* downloads and uploads so far */
     struct gpu_pipeline *pipelines;
@@ -234,6 +235,10 @@ fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer);
 fv_status gpu_spread_turns(fv_call *call, int64_t turns, int64_t each, int slot, int64_t bytes, gpu_dispatch *dispatch);
 /* Constants that the host made, shared by every step that makes the same. */
 fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer);
+/* How many 16-bit pieces an element has in the device's cooperative matrices; 0 if it has none for that type. */
+static inline int32_t gpu_matrix_pieces(const gpu_device *device, fv_dtype type) {
+    return !(device->matrices & FV_TYPE(type)) ? 0 : type == FV_F16 ? 1 : 3;
+}
 /* Names the variant for profiles. */
 void gpu_label(fv_call *call, const char *format, ...) FV_PRINTF(2, 3);
 /* At least `groups` workgroups, folded to fit any device. The kernel reads FLAT_GROUP, and ignores the excess. */

@@ -5,9 +5,14 @@
 #include "gpu.h"
 #include "pool.h"
 
-/* ---- rewrite/oversize.c: before lowering ---- */
+/* ---- rewrite/layers.c and oversize.c: before lowering ---- */
 
+fv_status gpu_simplify_layers(fv_graph *graph);
 fv_status gpu_split_oversize(void *device, fv_graph *graph);
+
+/* ---- rewrite/formulas.c: after it ---- */
+
+fv_status gpu_join_formulas(fv_graph *graph);
 
 /* ---- step.c: the functions of every kernel, whose `data` is its gpu_operator ---- */
 

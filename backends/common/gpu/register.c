@@ -1,5 +1,7 @@
 /* Turns the tables of operators into a backend's kernels. */
 #include "internal.h"
+#include "ops/formula.h"
+#include "ops/lines.h"
 #include "ops/recurrent.h"
 #include "ops/sliding.h"
 
@@ -35,8 +37,14 @@ static fv_status supports(const fv_node *node) {
     return entry ? entry->supports(node) : FV_OK;
 }
 
+static fv_status rewrite_first(void *context, fv_graph *graph) {
+    FV_TRY(gpu_simplify_layers(graph));
+    return gpu_split_oversize(context, graph);
+}
+
 static fv_status rewrite(void *context, fv_graph *graph) {
     (void)context;
+    FV_TRY(gpu_join_formulas(graph));
     return gpu_split_recurrent(graph);
 }
 
@@ -48,7 +56,7 @@ static void lower_for_gpu(void *context, fv_lowering *lowering) {
     lowering->layout = FV_NHWC;
     lowering->most_spatial_axes = SLIDING_AXES;
     lowering->precision = ((const gpu_device *)context)->precision;
-    lowering->first = gpu_split_oversize;
+    lowering->first = rewrite_first;
 }
 
 static fv_status register_table(fv_registrar *registrar, const char *backend, const gpu_operator *table) {
@@ -70,7 +78,9 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;
     FV_TRY(fv_register_backend(registrar, &whole));
-    FV_TRY(gpu_register_recurrence(registrar));
+    const fv_operator_type *const types[] = {&gpu_formula_type, &gpu_recurrence_type, gpu_wide_moments_type()};
+    for (size_t i = 0; i < FV_COUNT(types); i++) /* the other GPU backend may have come first */
+        if (!fv_operator_type_find(types[i]->name)) FV_TRY(fv_register_operator(registrar, types[i]));
     for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));
     return fv_register_kernel(registrar,
                               FV_KERNEL(.backend = backend->name, .op = "fused.Copy", .run = gpu_record_copy));

@@ -1,11 +1,13 @@
-/* The epilogue of a tile of cooperative matrices. The kernel declares `tile`, with room for ROUND_SIZE, and defines
- * product_row(), the product's row for one of the tile's. */
+/* The epilogue of matrix_product.h. */
 
-void finish_round(assignment part, column_quad quad, int round_index) {
+#define ROUND_RESULTS CEIL_DIVIDE(ROUND_ROWS *COLUMN_QUADS, THREADS)
+#define ROUND_ROW(result) (THREAD / COLUMN_QUADS + (result) * (THREADS / COLUMN_QUADS))
+
+void finish_round(column_quad quad, int first_line) {
     int indices[ROUND_RESULTS];
     vec4 residuals[ROUND_RESULTS];
     UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
-        int row = ROUND_ROW(i) / 16 * OWN_ROWS + round_index * 16 + ROUND_ROW(i) % 16;
+        int row = ROUND_ROW(i) / (ROUND_LINES * 16) * OWN_ROWS + first_line * 16 + ROUND_ROW(i) % (ROUND_LINES * 16);
         bool present = (i + 1) * THREADS <= ROUND_ROWS * COLUMN_QUADS || ROUND_ROW(i) < ROUND_ROWS;
         indices[i] = target_index(PASS, part.split, part.batch, present ? product_row(row) : p.rows, quad);
         residuals[i] = load_residual(PASS, indices[i], quad);
@@ -20,16 +22,16 @@ void finish_round(assignment part, column_quad quad, int round_index) {
     }
 }
 
-column_quad open_own_columns(assignment part) {
+column_quad open_own_columns() {
     return open_columns(PASS, part.batch, part.column_tile * TILE_COLUMNS + THREAD % COLUMN_QUADS * 4);
 }
 
-void finish_tile(assignment part, column_quad quad) {
-    int at = (MY_SLICE * ROUND_ROWS + MY_DOWN * 16) * SUM_PITCH + MY_ACROSS * (OWN_COLUMNS / 4);
-    UNROLL for (int i = 0; i < OWN_DOWN; i++) {
-        BARRIER();
-        UNROLL for (int j = 0; j < OWN_ACROSS; j++)
-            store_sums(tile[at + j * 4], sums[i * OWN_ACROSS + j], BY_ROWS, SUM_PITCH, TO_WORKGROUP);
-        finish_round(part, quad, i);
+void finish_tile(column_quad quad) {
+    int at = (MY_SLICE * ROUND_ROWS + MY_DOWN * ROUND_LINES * 16) * SUM_PITCH + MY_ACROSS * (OWN_COLUMNS / 4);
+    UNROLL for (int line = 0; line < OWN_DOWN; line += ROUND_LINES) {
+        if (line > 0 || FIELDS == 2) BARRIER();
+        UNROLL for (int i = 0; i < ROUND_LINES * OWN_ACROSS; i++) STORE_SUMS(
+            at + i / OWN_ACROSS * 16 * SUM_PITCH + i % OWN_ACROSS * 4, sums[line * OWN_ACROSS + i], SUM_PITCH);
+        finish_round(quad, line);
     }
 }

@@ -13,6 +13,12 @@ if(TARGET fovea_vulkan)
   add_test(NAME gpu_vulkan COMMAND test_gpu)
   set_tests_properties(gpu_vulkan PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;XDG_CACHE_HOME=/dev/null")
   fovea_validate_vulkan(gpu_vulkan)
+  if(BUILD_SHARED_LIBS)
+    add_dependencies(test_gpu emulated)
+    add_test(NAME gpu_emulated COMMAND test_gpu --filter "@(tiles/*matrices|tiles/patches*|products/attention_in*)")
+    set_tests_properties(gpu_emulated PROPERTIES LABELS unsanitized ENVIRONMENT
+      "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated")
+  endif()
 endif()
 
 # PoCL takes seconds to compile each kernel, so the whole suite runs there only with `ctest -C full`.

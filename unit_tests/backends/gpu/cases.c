@@ -25,3 +25,13 @@ void check_cases(fv_graph *graph, double tolerance) {
     assert_matches_reference(graph, FV_OPTIONS(.backend = tested_backend()), tolerance);
     fv_graph_destroy(graph);
 }
+
+int count_steps(const fv_graph *graph, fv_precision precision, const char *part) {
+    fv_plan *plan = NULL;
+    assert_ok(fv_compile(graph, FV_OPTIONS(.backend = tested_backend(), .precision = precision), &plan));
+    assert_ok(fv_plan_prepare(plan));
+    int count = 0;
+    for (int64_t i = 0; fv_plan_step(plan, i); i++) count += strstr(fv_plan_step(plan, i)->kernel, part) != NULL;
+    fv_plan_destroy(plan);
+    return count;
+}

@@ -8,6 +8,8 @@ const char *tested_backend(void);
 /* An input, which will get random values. */
 fv_tensor *given(fv_graph *graph, fv_dtype dtype, const fv_shape *shape);
 void expect(fv_graph *graph, fv_tensor *result);
+/* Of the steps of its plan, those whose kernel has `part` in its name. */
+int count_steps(const fv_graph *graph, fv_precision precision, const char *part);
 /* Compares with the reference, and destroys the graph. */
 void check_cases(fv_graph *graph, double tolerance);
 

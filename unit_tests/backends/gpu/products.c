@@ -3,16 +3,6 @@
 
 #include <math.h>
 
-static bool plan_uses(const fv_graph *graph, const char *kernel) {
-    fv_plan *plan = NULL;
-    assert_ok(fv_compile(graph, FV_OPTIONS(.backend = tested_backend()), &plan));
-    assert_ok(fv_plan_prepare(plan));
-    bool found = false;
-    for (int64_t i = 0; fv_plan_step(plan, i); i++) found |= strstr(fv_plan_step(plan, i)->kernel, kernel) != NULL;
-    fv_plan_destroy(plan);
-    return found;
-}
-
 /* Tiles are chosen by device, so `kernel` is expected only of lavapipe, which is the same everywhere.
  * Half precision has kernels of its own only on other devices. */
 static void check(fv_graph *graph, fv_tensor *y, const char *kernel) {
@@ -22,9 +12,11 @@ static void check(fv_graph *graph, fv_tensor *y, const char *kernel) {
     randomize_weights(graph, &seed);
     const bool half = fv_tensor_dtype(y) == FV_F16;
     assert_matches_reference(graph, FV_OPTIONS(.backend = tested_backend()), half ? 3e-3 : 2e-5);
+    if (strcmp(tested_backend(), "emulated") == 0)
+        assert_matches_reference(graph, FV_OPTIONS(.backend = "emulated", .precision = FV_FP16), 5e-3);
     if (strcmp(tested_backend(), "vulkan") == 0) {
         const bool lavapipe = strstr(fv_backend_device_name("vulkan", 0), "llvmpipe") != NULL;
-        if (lavapipe) cr_assert(plan_uses(graph, kernel), "no step runs '%s'", kernel);
+        if (lavapipe) cr_assert(count_steps(graph, FV_FP32, kernel), "no step runs '%s'", kernel);
         if (!lavapipe || half)
             assert_matches_reference(graph, FV_OPTIONS(.backend = "vulkan", .precision = FV_FP16), 5e-3);
     }
@@ -111,9 +103,11 @@ static void check_attention(int64_t queries, int64_t keys, int64_t depth) {
     fv_tensor *v = fv_transpose(g, input(g, FV_SHAPE(2, keys, 3, depth)), FV_AXES(0, 2, 1, 3));
     fv_tensor *scores = fv_mul(g, fv_matmul(g, q, k), fv_constant_scalar(g, FV_F32, 3 / sqrt((double)depth)));
     fv_tensor *weights = fv_softmax(g, fv_add(g, scores, input(g, FV_SHAPE(2, 1, queries, keys))), NULL);
-    check(g, fv_transpose(g, fv_matmul(g, weights, v), FV_AXES(0, 2, 1, 3)), "Attention");
+    check(g, fv_transpose(g, fv_matmul(g, weights, v), FV_AXES(0, 2, 1, 3)), "ttention");
 }
 
 Test(products, attention_over_several_steps_of_keys) { check_attention(11, 150, 20); }
+
+Test(products, attention_in_whole_vectors) { check_attention(37, 150, 24); }
 
 Test(products, attention_deeper_than_a_workgroup) { check_attention(9, 67, 133); }

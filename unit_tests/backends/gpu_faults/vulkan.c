@@ -122,25 +122,25 @@ Test(limits, staging_takes_a_share_of_the_hosts_budget_alone) {
     }
 }
 
-/* No device in CI has cooperative matrices, so this is what shows that the compiler declares their types in order. */
+/* No device in CI has cooperative matrices, so this is what shows that their types are declared, and in order. */
 Test(shaders, matrices_are_of_float_types_declared_before_them) {
-    enum { OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456 };
-    int matrices = 0, wide = 0;
+    enum { OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456, BFLOAT16 = 1 };
+    int matrices[33] = {0}; /* by width */
     for (const vulkan_shader *shader = vulkan_shaders; shader->name; shader++) {
-        const size_t words = shader->bytes / sizeof(uint32_t);
-        uint32_t *code = malloc(shader->bytes), *widths = calloc(shader->code[3], sizeof *widths);
+        size_t words = shader->bytes / sizeof(uint32_t);
+        uint32_t *code = calloc(words + LINKED_WORDS, sizeof *code),
+                 *widths = calloc(shader->code[3] + 1, sizeof *widths);
         cr_assert(code && widths);
         memcpy(code, shader->code, shader->bytes);
-        cr_assert_eq(vulkan_link_matrices(code, words), strncmp(shader->name, "matrix_", 7) == 0);
+        cr_assert_eq(vulkan_link_matrices(code, &words), strncmp(shader->name, "matrix_", 7) == 0);
         for (size_t i = 5; i < words; i += code[i] >> 16) {
-            if ((code[i] & UINT16_MAX) == OP_TYPE_FLOAT) widths[code[i + 1]] = code[i + 2];
-            if ((code[i] & UINT16_MAX) != OP_TYPE_MATRIX) continue;
-            cr_assert_eq(widths[code[i + 2]], shader->code[i + 2], "in %s", shader->name);
-            matrices++;
-            wide += widths[code[i + 2]] == 32;
+            if ((code[i] & UINT16_MAX) == OP_TYPE_FLOAT)
+                widths[code[i + 1]] = code[i] >> 16 > 3 ? BFLOAT16 : code[i + 2];
+            if ((code[i] & UINT16_MAX) == OP_TYPE_MATRIX) matrices[widths[code[i + 2]]]++;
         }
         free(code);
         free(widths);
     }
-    cr_assert(wide > 0 && matrices == 3 * wide);
+    cr_assert(matrices[0] == 0 && matrices[32] > 0 && matrices[16] == matrices[32] &&
+              matrices[BFLOAT16] == matrices[32]);
 }

@@ -25,7 +25,7 @@
  *              stores round to nearest even.
  * Position     THREAD GROUP_X GROUP_Y GROUP_Z GROUPS_X, all int
  * Control      BARRIER() for LOCAL; BUFFER_BARRIER() also for what the workgroup shares through COHERENT_F32(slot)[i];
- *              UNROLL before a `for`
+ *              UNROLL before a `for`; EXACT before a variable whose arithmetic must keep its order
  * Arithmetic   fabs rint rsqrt MULHI(uint, uint), and the common fma min max clamp floor ceil sqrt exp exp2 log log2
  *              pow sin cos dot isnan isinf, whose arguments all have one type; FAST_EXP(x) FAST_DIVIDE(a, b).
  *              Optionally DOT_BYTES(a, b, sum), which adds the products of the four signed bytes of two ints.
@@ -46,7 +46,9 @@
     typedef struct name name;                                                                                          \
     struct name
 typedef unsigned int uint;
+#define SHARED_FUNCTION static inline /* for one that the host calls too */
 #else
+#define SHARED_FUNCTION FUNCTION
 
 /* fv_dtype */
 #define TYPE_F32 1

@@ -23,7 +23,8 @@
 #define PRODUCT_EDGE 16
 
 /* W is [batch, depth, column], the depth being taps by channels and the columns phases by filters. For cooperative
- * matrices it is in blocks, [batch, column block, depth block, column, depth], the last depth block all zeros. */
+ * matrices it is in blocks, [batch, column block, depth block, piece, octet, column, depth], the last depth block all
+ * zeros. */
 #define WEIGHT_BLOCKS(depth) (((depth) + 2 * PRODUCT_EDGE - 1) / PRODUCT_EDGE)
 
 STRUCT(product_axis) {
@@ -76,15 +77,10 @@ STRUCT(weights_params) {
     weights_axis x;
 };
 
-#ifdef KERNEL
-#define SHARED_FUNCTION FUNCTION
-#else
-#define SHARED_FUNCTION static inline
-#endif
-
-SHARED_FUNCTION int blocked_index(int depths, int k, int column) {
+/* Of the first piece; each other is a block further. */
+SHARED_FUNCTION int blocked_index(int depths, int pieces, int k, int column) {
     int block = column / PRODUCT_EDGE * (depths / PRODUCT_EDGE) + k / PRODUCT_EDGE;
-    return (block * PRODUCT_EDGE + column % PRODUCT_EDGE) * PRODUCT_EDGE + k % PRODUCT_EDGE;
+    return ((block * pieces * 2 + k / 8 % 2) * PRODUCT_EDGE + column % PRODUCT_EDGE) * 8 + k % 8;
 }
 
 SHARED_FUNCTION int weights_axis_tap(weights_axis axis, int tap, int phase) {

@@ -9,6 +9,9 @@ STRUCT(line_params) {
     int lanes;
 };
 
+/* A thread of a reduction waits for so many loads together. */
+#define LOADS_AT_ONCE 8
+
 #define REDUCE_SUM 0
 #define REDUCE_MAXIMUM 1
 #define REDUCE_MINIMUM 2
@@ -36,4 +39,10 @@ STRUCT(normalize_params) {
     int source_type, target_type, mean_type, deviation_type;
     int centered;
     float epsilon;
+};
+
+/* `inner` counts fours in the wide form. Each position of a line stands for `span` of the `total` elements. */
+STRUCT(moments_params) {
+    line_params lines;
+    int span, total;
 };

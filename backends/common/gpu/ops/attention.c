@@ -5,6 +5,9 @@
 
 #include "kernels/attention.h"
 
+#include <stdio.h>
+
+enum { MATRIX_EDGE = 16, MOST_MATRIX_DEPTH = 256 };
 enum { QUERY, KEY, VALUE, MASK, RESULT, CARRY };
 enum { THREADS = 128, WIDE_QUERIES = 4, WIDE_SHARED_BYTES = 40 << 10, MOST_CHUNKS = 4 };
 
@@ -15,6 +18,50 @@ static void describe_mask(const fv_node *node, attention_params *params) {
                             &params->mask_key_stride};
     for (int i = 0; i < 4; i++) *strides[i] = mask->dims[i] == 1 ? 0 : (int)fv_shape_product(mask, i + 1, 4);
 }
+
+#define BUFFERS                                                                                                        \
+    { GPU_INPUT(QUERY), GPU_INPUT(KEY), GPU_INPUT(VALUE), GPU_INPUT(MASK), GPU_OUTPUT(0) }
+
+/* ---- On cooperative matrices ---- */
+
+typedef struct matrix_tile {
+    int32_t threads, queries, keys;
+} matrix_tile;
+
+/* As matrix_attention.h declares. */
+static int64_t shared_bytes(const matrix_tile *tile, int64_t depth, int64_t pieces) {
+    const int64_t vectors = (tile->queries + tile->keys) * (pieces * depth / 8 + 1) +
+                            tile->queries * (fv_max(tile->keys, depth) / 4 + 1 + pieces * tile->keys / 8 + 1);
+    return (4 * vectors + tile->threads) * (int64_t)sizeof(float);
+}
+
+/* The first that fits, leaves a workgroup for each unit, and is not mostly padding; or NULL. */
+static const matrix_tile *choose_tile(const gpu_device *device, const attention_params *params, int64_t pieces) {
+    static const matrix_tile tiles[] = {{256, 64, 64}, {256, 32, 64}, {256, 16, 128}, {128, 16, 64}, {64, 16, 32}};
+    const int64_t depth = fv_ceil_div(params->depth, MATRIX_EDGE) * MATRIX_EDGE;
+    if (!pieces || params->depth % 8 || params->keys == 0 || params->keys / 32 > MOST_TURNS) return NULL;
+    for (const matrix_tile *tile = tiles; tile < tiles + FV_COUNT(tiles); tile++) {
+        const int64_t groups = (int64_t)params->batches * params->heads * fv_ceil_div(params->queries, tile->queries);
+        if (tile->queries > MATRIX_EDGE && (groups < device->units || tile->queries >= 2 * params->queries)) continue;
+        if (tile->keys > 32 && tile->keys >= 2 * params->keys) continue;
+        if (shared_bytes(tile, depth, pieces) <= device->shared_bytes && depth <= MOST_MATRIX_DEPTH) return tile;
+    }
+    return NULL;
+}
+
+static fv_status add_on_matrices(fv_call *call, const attention_params *params, const matrix_tile *tile) {
+    const fv_node *node = fv_call_node(call);
+    const bool half = fv_input_dtype(node, QUERY) == FV_F16;
+    const int32_t depth = (int32_t)fv_ceil_div(params->depth, MATRIX_EDGE) * MATRIX_EDGE;
+    gpu_program program = {"", tile->threads, {depth, tile->queries, tile->keys, 0, fv_input_dtype(node, MASK)}};
+    (void)snprintf(program.kernel, sizeof program.kernel, "matrix_%sattention", half ? "" : "split_");
+    gpu_label(call, "%s %dx%d", program.kernel, tile->queries, tile->keys);
+    const int64_t groups = (int64_t)params->batches * params->heads * fv_ceil_div(params->queries, tile->queries);
+    return gpu_add(call, GPU_DISPATCH(program, BUFFERS, gpu_flat_grid(groups), GPU_PARAMS(*params),
+                                      .work = (int64_t)params->keys * depth));
+}
+
+/* ---- On plain arithmetic ---- */
 
 static fv_status prepare_attention(fv_call *call) {
     const fv_node *node = fv_call_node(call);
@@ -27,6 +74,8 @@ static fv_status prepare_attention(fv_call *call) {
                                .keys = (int)fv_input_shape(node, KEY)->dims[1],
                                .scale = ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale};
     describe_mask(node, &params);
+    const matrix_tile *tile = choose_tile(device, &params, gpu_matrix_pieces(device, fv_input_dtype(node, QUERY)));
+    if (tile) return add_on_matrices(call, &params, tile);
 
     const int64_t chunks = fv_ceil_div(params.depth, ATTENTION_CHUNK);
     const int32_t own_chunks = (int32_t)fv_min(chunks, MOST_CHUNKS);
@@ -40,10 +89,7 @@ static fv_status prepare_attention(fv_call *call) {
         THREADS,
         {fv_input_dtype(node, QUERY), params.depth % 4 == 0, own_queries, own_chunks, fv_input_dtype(node, MASK)}};
     const int64_t tiles = fv_ceil_div(q[1], (int64_t)program.threads / ATTENTION_LANES * own_queries);
-    gpu_dispatch dispatch = {program,
-                             {GPU_INPUT(QUERY), GPU_INPUT(KEY), GPU_INPUT(VALUE), GPU_INPUT(MASK), GPU_OUTPUT(0)},
-                             gpu_flat_grid(parts * tiles),
-                             GPU_PARAMS(params)};
+    gpu_dispatch dispatch = {program, BUFFERS, gpu_flat_grid(parts * tiles), GPU_PARAMS(params)};
 
     const int64_t turns = (chunks + own_chunks) * (ATTENTION_LANES + 1); /* for each step along the keys */
     if (turns > MOST_TURNS)

@@ -81,8 +81,8 @@ static double arithmetic(const fv_node *node) {
     return 2 * (double)fv_shape_count(fv_input_shape(node, PROJECTIONS)) * describe(node).hidden;
 }
 
-static const fv_operator_type recurrence = {
-    .struct_size = sizeof recurrence,
+const fv_operator_type gpu_recurrence_type = {
+    .struct_size = sizeof gpu_recurrence_type,
     .name = "gpu.Recurrence",
     .doc = "The sequential part of a recurrent layer",
     .inputs = FV_PORTS({"projections"}, {"R", FV_PORT_PARAMETER}, {"B", FV_PORT_OPTIONAL | FV_PORT_PARAMETER},
@@ -94,10 +94,6 @@ static const fv_operator_type recurrence = {
     .infer = infer,
     .arithmetic = arithmetic,
 };
-
-fv_status gpu_register_recurrence(fv_registrar *registrar) {
-    return fv_operator_type_find(recurrence.name) ? FV_OK : fv_register_operator(registrar, &recurrence);
-}
 
 /* ---- The rewrite ---- */
 
@@ -139,7 +135,7 @@ static fv_status split(fv_graph *graph, fv_node *node) {
         betas[i] = function->beta;
     }
     const fv_tensor *y = fv_apply(
-        graph, recurrence.name,
+        graph, gpu_recurrence_type.name,
         FV_ATTRS(recurrence, .cell = cell_of(&r, attrs), .reverse = attrs->direction == FV_REVERSE,
                  .batch_first = attrs->layout, .input_forget = attrs->input_forget, .functions = {FUNCTIONS, kinds},
                  .alphas = {FUNCTIONS, alphas}, .betas = {FUNCTIONS, betas}, .clip = attrs->clip),

@@ -4,8 +4,7 @@
 
 #include "gpu.h"
 
-/* Registers the private operator unless another plugin has. */
-fv_status gpu_register_recurrence(fv_registrar *registrar);
+extern const fv_operator_type gpu_recurrence_type;
 /* Replaces every recurrent node of an inferred graph, and infers it again. */
 fv_status gpu_split_recurrent(fv_graph *graph);
 

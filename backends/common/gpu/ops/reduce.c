@@ -1,39 +1,10 @@
 /* Reductions, softmax and normalisations: the operators that work along lines. */
-#include "ops/walk.h"
-
-#include "kernels/reduce.h"
+#include "ops/lines.h"
 
 #include <fovea/ops/math.h>
 #include <fovea/ops/nn.h>
 
-enum {
-    THREADS_A_UNIT = 2048, /* that keep a multiprocessor busy */
-    LONGEST_SHARE = 4096,  /* elements for one thread, which keeps within MOST_TURNS */
-    SHORTEST_CUT_SHARE = 16,
-    CONTIGUOUS_THREADS = 32,
-    SECTOR_THREADS = 8,
-    MOST_OWN_QUADS = 4,
-};
-
-static int64_t most_lanes(int64_t inner) { return GPU_THREADS / fv_min(gpu_power_of_two_above(inner), SECTOR_THREADS); }
-
-static int64_t busy_threads(const fv_call *call) { return (int64_t)gpu_device_of(call)->units * THREADS_A_UNIT; }
-
-/* Few lines get many lanes each, to fill the device; many get few, which spares the combining. */
-static line_params describe_lines(const fv_call *call, int64_t outer, int64_t extent, int64_t inner, int64_t parts) {
-    const int64_t chunk = fv_max(1, fv_ceil_div(extent, parts));
-    const int64_t count = outer * parts * inner;
-    int64_t lanes = fv_min(gpu_power_of_two_above(fv_ceil_div(chunk, 2)), most_lanes(inner));
-    while (lanes > (inner == 1 ? CONTIGUOUS_THREADS : 1) && count * lanes > 2 * busy_threads(call) &&
-           chunk < lanes / 2 * LONGEST_SHARE)
-        lanes /= 2;
-    return (line_params){(int)count, (int)extent, (int)inner, (int)parts, (int)chunk, (int)lanes};
-}
-
-/* For a kernel that reads its lines so many times. */
-#define OVER_LINES(lines, passes)                                                                                      \
-    .grid = gpu_thread_grid((int64_t)(lines).count * (lines).lanes),                                                   \
-    .work = (int64_t)(passes) * ((lines).chunk / (lines).lanes + 8) * GPU_TURN_WORK
+enum { MOST_OWN_QUADS = 4 };
 
 /* ---- Reductions ---- */
 
@@ -57,16 +28,12 @@ static line_params take_pass(const fv_call *call, partial *rest) {
     const int64_t outer = fv_shape_product(shape, 0, first);
     const int64_t extent = fv_shape_product(shape, first, last);
     const int64_t inner = fv_shape_product(shape, last, shape->rank);
-
-    const int64_t share = extent / most_lanes(inner);
-    const int64_t to_fill = busy_threads(call) / fv_max(1, outer * inner * most_lanes(inner));
-    const int64_t parts =
-        fv_max(1, fv_max(fv_min(to_fill, share / SHORTEST_CUT_SHARE), fv_ceil_div(share, LONGEST_SHARE)));
+    const line_params lines = gpu_cut_lines(call, outer, extent, inner);
     for (int64_t axis = first; axis < last; axis++) {
-        shape->dims[axis] = axis == first ? parts : 1;
+        shape->dims[axis] = axis == first ? lines.parts : 1;
         rest->axes = (rest->axes & ~(1U << axis)) | (uint32_t)(shape->dims[axis] > 1) << axis;
     }
-    return describe_lines(call, outer, extent, inner, parts);
+    return lines;
 }
 
 /* Directs a pass to the node's output, and has it finish the formula. */
@@ -98,11 +65,11 @@ static fv_status prepare_reduction(fv_call *call) {
     partial rest = {*fv_input_shape(node, 0), fv_node_reduced_axes(node), fv_input_dtype(node, 0), GPU_INPUT(0),
                     GPU_NONE};
     const bool exact = finds || !(FV_TYPE(rest.dtype) & GPU_REAL_TYPES || variant & ROOT_OF_SQUARES);
-    const gpu_program program =
-        exact ? (gpu_program){"reduce_exact", GPU_THREADS} : (gpu_program){"reduce", GPU_THREADS};
 
     for (bool first = true; first || rest.axes; first = false) {
         const partial source = rest;
+        const gpu_program program =
+            exact ? (gpu_program){"reduce_exact", GPU_THREADS} : (gpu_program){"reduce", GPU_THREADS, {source.dtype}};
         reduce_params params = {take_pass(call, &rest),
                                 .operation = (int)(variant & OPERATION_BITS),
                                 .source_type = source.dtype,
@@ -124,7 +91,7 @@ static fv_status prepare_reduction(fv_call *call) {
  * One workgroup at most has a line. Longer lines are refused, so that they expand into reductions, which cut them. */
 
 static fv_status check_line(int64_t extent, int64_t inner) {
-    if (extent <= most_lanes(inner) * LONGEST_SHARE / 4) return FV_OK;
+    if (extent <= gpu_most_lanes(inner) * LONGEST_SHARE / 4) return FV_OK;
     return fv_fail(FV_ERROR_UNSUPPORTED, "its lines are too long for one workgroup");
 }
 
@@ -139,7 +106,7 @@ static fv_status prepare_softmax(fv_call *call) {
     const fv_shape *x = fv_input_shape(node, 0);
     const int64_t axis = fv_node_reduced_axis(node);
     const softmax_params params = {
-        describe_lines(call, fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank), 1),
+        gpu_whole_lines(call, fv_shape_product(x, 0, axis), x->dims[axis], fv_shape_product(x, axis + 1, x->rank)),
         fv_input_dtype(node, 0), gpu_variant(call)};
     fv_call_allow_in_place(call, 0);
     return gpu_add(call, GPU_DISPATCH({"softmax", GPU_THREADS}, {GPU_INPUT(0), GPU_OUTPUT(0)},
@@ -205,7 +172,7 @@ static fv_status add_rows(fv_call *call, const normalize_params *params) {
 static fv_status prepare_normalization(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const int64_t extent = normalized_extent(node);
-    normalize_params params = {describe_lines(call, fv_shape_count(fv_input_shape(node, 0)) / extent, extent, 1, 1),
+    normalize_params params = {gpu_whole_lines(call, fv_shape_count(fv_input_shape(node, 0)) / extent, extent, 1),
                                .source_type = fv_input_dtype(node, 0),
                                .target_type = fv_output_dtype(node, 0),
                                .mean_type = gpu_wanted_dtype(node, 1),

@@ -52,6 +52,11 @@ static product plain_product(const fv_node *node, const fv_epilogue *epilogue, i
 
 /* ---- Convolutions ---- */
 
+/* A single axis is y, along which patches reuse what they have loaded. */
+static int64_t place_of(const fv_window *window, int64_t index) {
+    return window->rank == 1 ? 1 : AXES - window->rank + index;
+}
+
 static product windowed_product(const fv_node *node, const fv_window *window, int64_t groups) {
     const fv_fused_window_attrs *attrs = fv_node_attrs(node);
     product problem =
@@ -71,9 +76,9 @@ static fv_status prepare_conv(fv_call *call) {
     for (int64_t i = 0; i < window.rank; i++) {
         const fv_window_axis *axis = &window.axes[i];
         const int kernel = (int)axis->kernel;
-        *axis_of(&problem, AXES - window.rank + i) = (product_axis){
+        *axis_of(&problem, place_of(&window, i)) = (product_axis){
             (int)axis->input, (int)axis->output, kernel, (int)axis->stride, (int)axis->dilation, (int)axis->pad_begin};
-        *weights_axis_of(&problem, AXES - window.rank + i) = (weights_axis){kernel, 1, kernel, 0, 1};
+        *weights_axis_of(&problem, place_of(&window, i)) = (weights_axis){kernel, 1, kernel, 0, 1};
         problem.params.rows *= (int)axis->output;
         if (depthwise || kernel != 1 || axis->stride != 1 || axis->pad_begin != 0 || axis->input != axis->output)
             problem.form = FORM_WINDOW;
@@ -131,8 +136,8 @@ static void describe_phases(const fv_window_axis *axis, int64_t phase, product_a
 /* A product for each run of phases on each axis from `index` on. */
 static fv_status dispatch_phases(fv_call *call, const fv_window *window, int64_t index, product problem) {
     if (index == window->rank) return product_dispatch(call, &problem);
-    product_axis *rows = axis_of(&problem, AXES - window->rank + index);
-    weights_axis *weights = weights_axis_of(&problem, AXES - window->rank + index);
+    product_axis *rows = axis_of(&problem, place_of(window, index));
+    weights_axis *weights = weights_axis_of(&problem, place_of(window, index));
     const int outer_rows = problem.params.rows;
     for (int64_t phase = 0; phase < window->axes[index].stride; phase += weights->phases) {
         describe_phases(&window->axes[index], phase, rows, weights);

@@ -16,14 +16,15 @@ enum {
     SPLIT,
     TILE,
     RESIDUAL_ORDER = 14,
-    PHASES
+    PHASES,
+    MATRIX_SHAPE = PHASES + 3
 };
 enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL };
 enum { SUM_THREADS = 128 };
 
 static const char kernel_names[][sizeof((gpu_program *)0)->kernel] = {
     [PRODUCT_PLAIN] = "product",         [PRODUCT_WINOGRAD] = "winograd",
-    [PRODUCT_MATRIX] = "matrix_product", [PRODUCT_MATRIX_PATCH] = "matrix_patch",
+    [PRODUCT_MATRIX] = "matrix_product", [PRODUCT_MATRIX_PATCH] = "matrix_product",
     [PRODUCT_DEPTHWISE] = "depthwise",
 };
 
@@ -60,6 +61,7 @@ static gpu_program main_program(const fv_node *node, const product *problem, con
     gpu_program program = finishing_program(node, problem);
     int32_t *constants = program.constants;
     memcpy(program.kernel, kernel_names[tile->kernel], sizeof program.kernel);
+    if (tiling->pieces > 1) strcpy(program.kernel, "matrix_split_product");
     program.threads = tile->threads;
     constants[X_TYPE] = fv_input_dtype(node, FV_FUSED_X);
     constants[ALIGNED_IN] = params->channels % (uses_matrices(tile) ? 8 : 4) == 0;
@@ -70,6 +72,13 @@ static gpu_program main_program(const fv_node *node, const product *problem, con
     }
     const int32_t sizes[] = {tile->rows, tile->columns, tile->depth, tile->own_rows, tile->own_columns};
     memcpy(&constants[TILE], sizes, sizeof sizes);
+    if (tiling->pieces) {
+        const int32_t slices = tile->threads / 32 / (tile->rows / tile->own_rows * tile->columns / tile->own_columns);
+        const int32_t turns = tile->depth / PRODUCT_EDGE / slices * tiling->taps_y * tiling->taps_x;
+        const int32_t shape[] = {tiling->taps_y, tiling->taps_x, (int32_t)fv_min(fv_max(tile->ahead, 1), turns),
+                                 tiling->fields, tiling->round_lines};
+        memcpy(&constants[MATRIX_SHAPE], shape, sizeof shape);
+    }
     if (tiling->splits == 1) return program;
     constants[SPLIT] = constants[ALIGNED_OUT] = 1;
     constants[ACTIVATION] = FV_ACTIVATION_NONE;
@@ -101,7 +110,7 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
 
 static void label(fv_call *call, const product_tiling *tiling) {
     const product_tile *tile = &tiling->tile;
-    const char *name = kernel_names[tile->kernel];
+    const char *name = tile->kernel == PRODUCT_MATRIX_PATCH ? "matrix_patch" : kernel_names[tile->kernel];
     if (tile->kernel == PRODUCT_DEPTHWISE)
         gpu_label(call, "%s", name);
     else if (tiling->splits == 1)
@@ -113,8 +122,7 @@ static void label(fv_call *call, const product_tiling *tiling) {
 static int64_t thread_work(const product *problem, const product_tiling *tiling) {
     const product_tile *tile = &tiling->tile;
     if (problem->depthwise) return tiling->depth * GPU_TURN_WORK;
-    const int64_t taps =
-        tile->kernel == PRODUCT_WINOGRAD || tile->kernel == PRODUCT_MATRIX_PATCH ? product_taps(problem) : 1;
+    const int64_t taps = (int64_t)tiling->taps_y * tiling->taps_x;
     return tiling->share * taps * 2 * tile->rows * tile->columns / tile->threads +
            tiling->share / tile->depth * GPU_TURN_WORK;
 }

@@ -35,10 +35,14 @@ typedef struct product_tile {
     int32_t threads;
     int32_t rows, columns, depth;
     int32_t own_rows, own_columns;
+    int32_t ahead; /* on matrices, for how many turns the weights are in flight */
 } product_tile;
 
 typedef struct product_tiling {
     product_tile tile;
+    int32_t pieces;              /* as gpu_matrix_pieces(); 0 on plain arithmetic */
+    int32_t taps_y, taps_x;      /* that a patch takes outside its depth; otherwise 1 */
+    int32_t fields, round_lines; /* as in matrix_product.h */
     int32_t channel_pitch, filter_pitch;
     int64_t depth, columns;
     int64_t tiles;         /* over all the batches */
@@ -67,6 +71,9 @@ static inline bool uses_matrices(const product_tile *tile) {
 
 static inline int64_t round_up(int64_t value, int64_t unit) { return fv_ceil_div(value, unit) * unit; }
 
+/* False if the tile cannot compute the problem on that device. */
+bool product_lay_out(const gpu_device *device, const product *problem, const product_tile *tile, int64_t splits,
+                     product_tiling *tiling);
 product_tiling product_choose_tiling(const gpu_device *device, const product *problem, uint64_t scratch_limit);
 fv_status product_arrange_weights(fv_call *call, const product *problem, const product_tiling *tiling,
                                   gpu_buffer *weights);

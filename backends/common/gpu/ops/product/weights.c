@@ -1,6 +1,8 @@
 /* Arranges a product's weights for its kernel: once on the host if they are constant, otherwise on each run. */
 #include "product.h"
 
+#include "kernels/pieces.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -8,22 +10,33 @@ enum { FILTER_BLOCK = 16, WINOGRAD_POINTS = 6, WINOGRAD_TAPS = 3 };
 
 typedef struct arrangement {
     weights_params source;
-    bool in_blocks;
+    int32_t pieces;   /* of an element, if they are in blocks; otherwise 0 */
     bool transformed; /* for Winograd */
     fv_dtype type;
-    int64_t taps, phases, depths, columns, count;
+    int64_t taps, phases, depths, columns, count, bytes;
     const void *data;
     fv_dtype data_type;
 } arrangement;
 
 static int64_t packed_index(const arrangement *how, int64_t batch, int64_t depth, int64_t column) {
-    if (!how->in_blocks) return (batch * how->depths + depth) * how->columns + column;
-    return batch * how->depths * how->columns + blocked_index((int)how->depths, (int)depth, (int)column);
+    if (!how->pieces) return (batch * how->depths + depth) * how->columns + column;
+    return batch * how->depths * how->columns * how->pieces +
+           blocked_index((int)how->depths, how->pieces, (int)depth, (int)column);
 }
 
 static float source_weight(const arrangement *how, int64_t index) {
     return how->data_type == FV_F32 ? ((const float *)how->data)[index]
                                     : fv_half_to_float(((const uint16_t *)how->data)[index]);
+}
+
+static void store_weight(const arrangement *how, void *packed, int64_t index, float value) {
+    if (how->pieces == FLOAT_PIECES)
+        for (int64_t i = 0; i < FLOAT_PIECES; i++)
+            ((uint16_t *)packed)[index + i * PRODUCT_EDGE * PRODUCT_EDGE] = (uint16_t)(piece_of(value, (int)i) >> 16);
+    else if (how->type == FV_F32)
+        ((float *)packed)[index] = value;
+    else
+        ((uint16_t *)packed)[index] = fv_half_from_double(value);
 }
 
 /* A few filters at a time, so that both sides of the transposition stay in the cache. */
@@ -38,10 +51,7 @@ static void copy_tap(const arrangement *how, int batch, int tap, int phase, void
                                                            filter * w->filter_stride + source_tap);
                 const int64_t index = packed_index(how, batch, (int64_t)tap * w->channel_pitch + channel,
                                                    (int64_t)phase * w->filter_pitch + filter);
-                if (how->type == FV_F32)
-                    ((float *)packed)[index] = value;
-                else
-                    ((uint16_t *)packed)[index] = fv_half_from_double(value);
+                store_weight(how, packed, index, value);
             }
 }
 
@@ -71,7 +81,7 @@ static void transform_filters(const arrangement *how, float *packed) {
 static void fill_pack(const fv_call *call, void *user, void *packed) {
     (void)call;
     const arrangement *how = user;
-    memset(packed, 0, (size_t)how->count * fv_dtype_size(how->type));
+    memset(packed, 0, (size_t)how->bytes);
     if (how->transformed) {
         transform_filters(how, packed);
         return;
@@ -83,9 +93,9 @@ static void fill_pack(const fv_call *call, void *user, void *packed) {
 
 static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weights) {
     char key[64];
-    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->in_blocks, (int)how->transformed,
-                   (int)how->type, (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
-    const size_t bytes = (size_t)how->count * fv_dtype_size(how->type);
+    (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->pieces, (int)how->transformed, (int)how->type,
+                   (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
+    const size_t bytes = (size_t)how->bytes;
     fv_memory memory = {0};
     FV_TRY(fv_call_pack(
         call, FV_PACK(.inputs = 1 << FV_FUSED_WEIGHTS, .key = key, .bytes = bytes, .fill = fill_pack, .user = how),
@@ -95,8 +105,8 @@ static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weigh
 }
 
 static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffer *weights) {
-    FV_TRY(gpu_scratch(call, how->count * (int64_t)fv_dtype_size(how->type), weights));
-    const gpu_program program = {"product_pack", GPU_THREADS, {how->data_type, how->type, how->in_blocks}};
+    FV_TRY(gpu_scratch(call, how->bytes, weights));
+    const gpu_program program = {"product_pack", GPU_THREADS, {how->data_type, how->type, how->pieces}};
     FV_TRY(gpu_add(call, GPU_DISPATCH(program, {GPU_INPUT(FV_FUSED_WEIGHTS), *weights},
                                       gpu_flat_grid(fv_ceil_div(how->count, GPU_THREADS)), GPU_PARAMS(how->source))));
     weights->written = false;
@@ -105,7 +115,7 @@ static fv_status pack_on_device(fv_call *call, const arrangement *how, gpu_buffe
 
 static bool already_arranged(const arrangement *how) {
     const weights_params *w = &how->source;
-    return !how->in_blocks && how->data_type == how->type && how->taps * how->phases == 1 && w->filter_stride == 1 &&
+    return !how->pieces && how->data_type == how->type && how->taps * how->phases == 1 && w->filter_stride == 1 &&
            w->channel_stride == w->filter_pitch && w->channels == w->channel_pitch && w->filters == w->filter_pitch;
 }
 
@@ -115,7 +125,7 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
     const bool winograd = tiling->tile.kernel == PRODUCT_WINOGRAD;
     arrangement how = {
         .source = problem->weights,
-        .in_blocks = uses_matrices(&tiling->tile),
+        .pieces = tiling->pieces,
         .columns = tiling->columns,
         .transformed = winograd,
         .type = winograd ? FV_F32 : problem->type,
@@ -127,8 +137,9 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
     how.source.channel_pitch = tiling->channel_pitch;
     how.source.filter_pitch = tiling->filter_pitch;
     how.depths = how.taps * tiling->channel_pitch;
-    if (how.in_blocks) how.depths = WEIGHT_BLOCKS(how.depths) * PRODUCT_EDGE;
+    if (how.pieces) how.depths = WEIGHT_BLOCKS(how.depths) * PRODUCT_EDGE;
     how.count = how.source.batches * how.depths * how.columns;
+    how.bytes = how.count * (int64_t)(how.pieces ? how.pieces * sizeof(uint16_t) : fv_dtype_size(how.type));
     if ((uint64_t)how.count > GPU_LARGEST_TENSOR)
         return fv_fail(FV_ERROR_MEMORY, "the weights, padded to whole vectors, are too large for the device");
     *weights = GPU_INPUT(FV_FUSED_WEIGHTS);

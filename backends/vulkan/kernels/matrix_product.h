@@ -1,0 +1,152 @@
+/* The product on cooperative matrices. A workgroup stages TILE_DEPTH of X in shared memory while the next step is in
+ * flight; matrix_weights.h brings W.
+ *
+ * A subgroup has OWN_ROWS x OWN_COLUMNS of the tile; where that leaves subgroups over, slices of them take turns along
+ * the depth. Sixteen rows of the tile are a line. Either each row is gathered with all its taps in the depth, or the
+ * lines form a patch, whose field is staged once for the taps of two axes: see matrix_patch.h. */
+#include "product_common.h"
+
+CONSTANT(9, TILE_ROWS);
+CONSTANT(10, TILE_COLUMNS);
+CONSTANT(11, TILE_DEPTH);
+CONSTANT(12, OWN_ROWS);
+CONSTANT(13, OWN_COLUMNS);
+CONSTANT(18, TAPS_Y); /* of a patch; both are 1 for gathered rows */
+CONSTANT(19, TAPS_X);
+CONSTANT(20, AHEAD);
+CONSTANT(21, FIELDS);      /* with room for two, a step has one barrier */
+CONSTANT(22, ROUND_LINES); /* sums leave through shared memory in rounds, of so many lines from each subgroup */
+
+#define OWN_DOWN (OWN_ROWS / 16)
+#define OWN_ACROSS (OWN_COLUMNS / 16)
+#define OWN_SUMS (OWN_DOWN * OWN_ACROSS)
+#define DOWN (TILE_ROWS / OWN_ROWS)
+#define ACROSS (TILE_COLUMNS / OWN_COLUMNS)
+#define SLICES (THREADS / 32 / (DOWN * ACROSS))
+#define MY_ACROSS (SUBGROUP % ACROSS)
+#define MY_DOWN (SUBGROUP / ACROSS % DOWN)
+#define MY_SLICE (SLICES > 1 ? SUBGROUP / (ACROSS * DOWN) : 0)
+
+#define TAPS (TAPS_Y * TAPS_X)
+#define IN_PATCHES (TAPS > 1)
+#define LINES (TILE_ROWS / 16)
+#define FIELD_WIDTH (16 + TAPS_X - 1)
+#define FIELD_PIXELS ((LINES + TAPS_Y - 1) * FIELD_WIDTH)
+#define DEPTH_OCTETS (TILE_DEPTH / 8)
+#define PITCH (PIECES * DEPTH_OCTETS + 1) /* odd, so that the rows of a matrix fall in different banks */
+#define FIELD_SIZE ((FIELD_PIXELS + (IN_PATCHES ? 0 : TILE_COLUMNS)) * PITCH)
+#define X_LOADS CEIL_DIVIDE(FIELD_PIXELS *DEPTH_OCTETS, THREADS)
+#define X_PIXEL(load) (THREAD / DEPTH_OCTETS + (load) * (THREADS / DEPTH_OCTETS))
+#define HAS_X(load) (((load) + 1) * THREADS <= FIELD_PIXELS * DEPTH_OCTETS || X_PIXEL(load) < FIELD_PIXELS)
+
+/* In a step, a subgroup takes a turn for each tap of each of its blocks of the depth. */
+#define TURNS (TILE_DEPTH / 16 / SLICES * TAPS)
+#define BLOCK_OCTETS (PRODUCT_EDGE * PRODUCT_EDGE / 8)
+#define TURN_BLOCKS (OWN_ACROSS * PIECES)
+#define CHAINED_TURNS (IN_PATCHES ? 3 : 4) /* see matrix_operands.h */
+#define W_PITCH (2 * TURN_BLOCKS + 1)
+#define W_AT(subgroup) (FIELDS * FIELD_SIZE + (subgroup)*16 * W_PITCH)
+
+#define COLUMN_QUADS (TILE_COLUMNS / 4)
+#define SUM_PITCH (COLUMN_QUADS + 2)
+#define ROUND_ROWS (DOWN * ROUND_LINES * 16)
+
+PARAMS(product_params);
+shared uvec4 tile[LARGER(W_AT(IN_PATCHES ? THREADS / 32 : 0), SLICES *ROUND_ROWS *SUM_PITCH)];
+
+#include "matrix_operands.h"
+#include "product_finish.h"
+#include "product_gather.h"
+
+assignment part;
+SUM_MATRIX sums[OWN_SUMS];
+
+#include "matrix_patch.h"
+
+#include "matrix_finish.h"
+#include "matrix_weights.h"
+
+gather origins[X_LOADS];
+octet next_x[X_LOADS];
+
+void fetch_x(int k) {
+    int own = k + THREAD % DEPTH_OCTETS * 8;
+    gather tap = IN_PATCHES ? plane_tap(own) : depth_tap(PASS, own, part.end);
+    UNROLL for (int i = 0; i < X_LOADS; i++) {
+        int index = origins[i].index + tap.index, count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0;
+        FETCH_OCTET(next_x[i], X, X_TYPE, ALIGNED_IN, index, count);
+    }
+}
+
+/* The taps down a column read the same lines, each one further than the last. */
+void multiply(int k, int field) {
+    LEFT_MATRIX x[(OWN_DOWN + TAPS_Y - 1) * PIECES];
+    SUM_MATRIX terms[OWN_SUMS];
+    UNROLL for (int i = 0; i < OWN_SUMS; i++) terms[i] = equal_sums(0.0f);
+    UNROLL for (int turn = 0; turn < TURNS; turn++) {
+        int down = turn % TAPS_Y, block = (turn / TAPS * SLICES + MY_SLICE) * 2;
+        RIGHT_MATRIX w[TURN_BLOCKS];
+        if (IN_PATCHES && turn > 0) SUBGROUP_BARRIER();
+        UNROLL for (int i = 0; i < TURN_BLOCKS; i++) w[i] =
+            LOAD_RIGHT(IN_PATCHES ? W_AT(SUBGROUP) + 2 * i : field + staged_block(i) + block, BY_COLUMNS,
+                       IN_PATCHES ? W_PITCH : PITCH);
+        if (IN_PATCHES) {
+            SUBGROUP_BARRIER();
+            stage_turn();
+            fetch_turn(k, turn + 1 + AHEAD, AHEAD - 1);
+        }
+
+        int at = field + (MY_DOWN * OWN_DOWN * FIELD_WIDTH + turn / TAPS_Y % TAPS_X) * PITCH + block;
+        UNROLL for (int i = 0; i < OWN_DOWN; i++) {
+            int line = down + i;
+            if (down == 0 || i == OWN_DOWN - 1)
+                UNROLL for (int piece = 0; piece < PIECES; piece++) x[line * PIECES + piece] =
+                    LOAD_LEFT(at + line * FIELD_WIDTH * PITCH + piece * DEPTH_OCTETS, PITCH);
+            UNROLL for (int j = 0; j < OWN_ACROSS; j++) {
+                int own = i * OWN_ACROSS + j;
+                ADD_PRODUCT(CHAIN(sums, terms)[own], x, line * PIECES, w, j * PIECES);
+                if (PIECES > 1 && (turn % CHAINED_TURNS == CHAINED_TURNS - 1 || turn == TURNS - 1)) {
+                    sums[own] = add_sums(sums[own], terms[own]);
+                    terms[own] = equal_sums(0.0f);
+                }
+            }
+        }
+    }
+}
+
+KERNEL {
+    int row_tiles = IN_PATCHES ? count_patches() : CEIL_DIVIDE(p.rows, TILE_ROWS);
+    part = assign(p, FLAT_GROUP, row_tiles, CEIL_DIVIDE(COLUMNS, TILE_COLUMNS));
+    if (part.idle) return;
+    if (IN_PATCHES) {
+        start_turns();
+        place_patch();
+    } else {
+        start_steps();
+    }
+    UNROLL for (int i = 0; i < X_LOADS; i++) origins[i] =
+        IN_PATCHES ? field_origin(X_PIXEL(i)) : row_origin(PASS, part.batch, part.row_tile * TILE_ROWS + X_PIXEL(i));
+    fetch_x(part.begin);
+    column_quad quad;
+    if (OWN_SUMS <= 4) quad = open_own_columns(); /* small tiles can spare the registers, but not the wait */
+    UNROLL for (int i = 0; i < OWN_SUMS; i++) sums[i] = equal_sums(0.0f);
+    if (IN_PATCHES) stage_turn();
+
+    int field = 0;
+    for (int k = part.begin; k < part.end; k += TILE_DEPTH) {
+        UNROLL for (int i = 0; i < X_LOADS; i++) if (HAS_X(i))
+            stage_octet(field + X_PIXEL(i) * PITCH + THREAD % DEPTH_OCTETS, DEPTH_OCTETS, next_x[i],
+                        X_TYPE == TYPE_F16 && ALIGNED_IN != 0);
+        if (!IN_PATCHES) stage_step(field);
+        BARRIER();
+        if (k + TILE_DEPTH < part.end) {
+            fetch_x(k + TILE_DEPTH);
+            if (!IN_PATCHES) fetch_step(k + TILE_DEPTH);
+        }
+        multiply(k, field);
+        if (FIELDS == 1) BARRIER();
+        if (FIELDS == 2) field = FIELD_SIZE - field;
+    }
+    if (OWN_SUMS > 4) quad = open_own_columns();
+    finish_tile(quad);
+}

@@ -1,0 +1,11 @@
+if(NOT TARGET fovea_vulkan OR NOT BUILD_SHARED_LIBS)
+  return()
+endif()
+
+find_package(Vulkan QUIET REQUIRED)
+fovea_vulkan_shaders(${CMAKE_CURRENT_SOURCE_DIR})
+add_library(emulated MODULE plugin.c ${shaders} "$<FILTER:$<TARGET_OBJECTS:fovea_vulkan>,EXCLUDE,/(plugin|shaders)[.]c>")
+set_target_properties(emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(emulated PRIVATE ${PROJECT_SOURCE_DIR}/backends/vulkan)
+target_link_libraries(emulated PRIVATE fovea_gpu Vulkan::Vulkan)
+add_dependencies(emulated fovea_vulkan)

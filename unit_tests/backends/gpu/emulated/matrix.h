@@ -1,0 +1,51 @@
+/* backends/vulkan/kernels/matrix.h on plain arithmetic. Each of 32 threads has half a column of the sums, and that
+ * column of the right operand. The left one is just its place, and is read when it is multiplied. */
+#define BY_ROWS 0
+#define BY_COLUMNS 1
+
+#define LEFT_MATRIX ivec2
+#define RIGHT_MATRIX mat4
+#define SUM_MATRIX mat2x4
+
+#define SUBGROUP (THREAD / 32)
+#define SUBGROUP_LANE (THREAD % 32)
+#define SUBGROUP_BARRIER() barrier()
+#define OWN_COLUMN (THREAD % 16)
+#define FIRST_ROW (THREAD / 16 % 2 * 8)
+
+#define LOAD_LEFT(at, pitch) ivec2(at, pitch)
+#define PACK_HALVES(pair) packHalf2x16(pair)
+#define equal_sums(value) mat2x4(vec4(value), vec4(value))
+#define add_sums(a, b) ((a) + (b))
+
+vec2 pair_of(uint word) {
+    return PIECES == 1 ? unpackHalf2x16(word) : uintBitsToFloat(uvec2(word << 16, word >> 16 << 16));
+}
+
+mat4 line_at(int at) {
+    uvec4 a = tile[at], b = tile[at + 1];
+    return mat4(pair_of(a.x), pair_of(a.y), pair_of(a.z), pair_of(a.w), pair_of(b.x), pair_of(b.y), pair_of(b.z),
+                pair_of(b.w));
+}
+
+RIGHT_MATRIX LOAD_RIGHT(int at, int order, int pitch) {
+    if (order == BY_COLUMNS) return line_at(at + OWN_COLUMN * pitch);
+    mat4 column;
+    [[dont_unroll]] for (int k = 0; k < 16; k++) column[k / 4][k % 4] =
+        pair_of(tile[at + k * pitch + OWN_COLUMN / 8][OWN_COLUMN / 2 % 4])[OWN_COLUMN % 2];
+    return column;
+}
+
+void STORE_SUMS(int at, SUM_MATRIX sums, int pitch) {
+    UNROLL for (int i = 0; i < 8; i++) tile[at + (FIRST_ROW + i) * pitch + OWN_COLUMN / 4][OWN_COLUMN % 4] =
+        floatBitsToUint(sums[i / 4][i % 4]);
+}
+
+SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
+    [[dont_unroll]] for (int i = 0; i < 8; i++) {
+        mat4 terms = matrixCompMult(line_at(left.x + (FIRST_ROW + i) * left.y), right);
+        float sum = sums[0].x + dot(terms[0] + terms[1] + terms[2] + terms[3], vec4(1.0f));
+        sums = mat2x4(sums[0].yzw, sums[1].x, sums[1].yzw, sum);
+    }
+    return sums;
+}
