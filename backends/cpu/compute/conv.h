@@ -12,7 +12,7 @@ typedef struct {
     const uint8_t *data;
     const uint8_t *padding; /* a pixel of zero points */
     int64_t channels;
-    cpu_encoding encoding;
+    bool is_signed;
 } cpu_byte_input;
 
 /* The tensors of one run. The input is the sources side by side along the channels. */

@@ -88,7 +88,7 @@ static void convolve_lines(const void *context, int64_t begin, int64_t end, int 
         .group = group_size(job->conv),
         .width = job->taps.width,
         .step = job->taps.step,
-        .bytes = job->data->bytes ? &job->data->bytes->encoding : NULL,
+        .is_signed = job->data->bytes && job->data->bytes->is_signed,
         .inputs = inputs,
         .weights = job->data->packed,
         .target = {.base = job->data->output, .stride = channels, .epilogue = &job->data->epilogue},

@@ -1,4 +1,5 @@
-/* Convolutions of bytes that are float methods at heart. Their scratch follows a pixel of padding. */
+/* Convolutions of bytes that are float methods at heart. Their scratch follows a pixel of padding, and their packs end
+ * with the sum of each filter. */
 #include "compute/conv_integer.h"
 
 #include <string.h>
@@ -18,10 +19,13 @@ static bool choose(const cpu_machine *machine, cpu_integer_conv *conv, cpu_conv 
     return as->method;
 }
 
-static void run_as(const cpu_machine *machine, const cpu_integer_conv *conv, cpu_conv as,
-                   const cpu_integer_data *data) {
-    const cpu_byte_input input = {
-        data->input, (const uint8_t *)data->scratch, conv->shape.inputs, {1, data->input_zero, conv->is_signed}};
+/* The method takes `origin` from each byte; the rest of the zero point is taken from the sums. */
+static void run_as(const cpu_machine *machine, const cpu_integer_conv *conv, cpu_conv as, const cpu_integer_data *data,
+                   int32_t origin) {
+    const cpu_byte_input input = {data->input, (const uint8_t *)data->scratch, conv->shape.inputs, conv->is_signed};
+    cpu_requantization how = data->requantization;
+    how.filter_sums = (const int32_t *)data->packed + as.packed_floats - as.outputs;
+    how.input_zero = data->input_zero - origin;
     memset(data->scratch, (uint8_t)data->input_zero, (size_t)conv->shape.inputs);
     as.scratch_floats -= padding_floats(conv);
     as.method->run(machine, &as,
@@ -29,10 +33,10 @@ static void run_as(const cpu_machine *machine, const cpu_integer_conv *conv, cpu
                                     .packed = data->packed,
                                     .output = data->output,
                                     .scratch = data->scratch + padding_floats(conv),
-                                    .epilogue.integers = &data->requantization});
+                                    .epilogue.integers = &how});
 }
 
-/* ---- Depthwise: weights are int16 in the low half of a word, and their sums follow them ---- */
+/* ---- Depthwise: weights are int16 in the low half of a word ---- */
 
 static bool plan_depthwise(const cpu_machine *machine, cpu_integer_conv *conv) {
     cpu_conv as = conv->shape;
@@ -53,11 +57,8 @@ static void pack_depthwise(const cpu_isa *isa, const cpu_integer_conv *conv, con
     ((uint32_t *)packed)[conv->shape.packed_floats - conv->shape.outputs + filter] = sum;
 }
 
-static void run_depthwise(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *given) {
-    cpu_integer_data data = *given;
-    data.requantization.filter_sums = (const int32_t *)data.packed + conv->shape.packed_floats - conv->shape.outputs;
-    data.requantization.input_zero = data.input_zero;
-    run_as(machine, conv, conv->shape, &data);
+static void run_depthwise(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data) {
+    run_as(machine, conv, conv->shape, data, 0);
 }
 
 const cpu_integer_method cpu_integer_depthwise = {NULL, plan_depthwise, pack_depthwise, run_depthwise};
@@ -77,7 +78,7 @@ static const struct {
 
 /* Whether the largest possible values fit: simd/winograd_integers.c tells where. */
 static bool is_exact(const cpu_integer_conv *conv, const cpu_conv_method *form) {
-    int64_t weight = 128 + conv->weight_skew, sum = 9 * conv->shape.inputs * UINT8_MAX * weight;
+    int64_t weight = 128 + conv->weight_skew, sum = 9 * conv->shape.inputs * 128 * weight;
     for (int axis = 0; axis < 2; axis++) {
         weight *= transforms[form->edges[axis] / 4].filter_gain;
         sum *= transforms[form->edges[axis] / 4].even_factor;
@@ -101,6 +102,7 @@ static bool plan_winograd(const cpu_machine *machine, cpu_integer_conv *conv) {
     cpu_conv pairs = in_pairs(&conv->shape);
     if (!choose(machine, conv, &pairs, form)) return false;
     conv->shape.inputs = conv->shape.source_channels[0] = channels;
+    conv->shape.packed_floats += conv->shape.outputs;
     return conv->shape.scratch_floats <= machine->scratch_floats;
 }
 
@@ -117,6 +119,8 @@ static void pack_winograd(const cpu_isa *isa, const cpu_integer_conv *conv, cons
         for (int tap = 0; tap < 9; tap++)
             g[tap / 3][tap % 3] =
                 cpu_byte_value(filters->data[(filter * shape->inputs + c) * 9 + tap], filters->is_signed) - zero;
+        for (int tap = 0; tap < 9; tap++)
+            ((int32_t *)packed)[shape->packed_floats - shape->outputs + filter] += g[tap / 3][tap % 3];
         for (int x = 0; x < width + 2; x++) {
             const int32_t *across = transforms[width / 4].filter[x];
             int32_t half[3];
@@ -130,7 +134,7 @@ static void pack_winograd(const cpu_isa *isa, const cpu_integer_conv *conv, cons
 }
 
 static void run_winograd(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data) {
-    run_as(machine, conv, in_pairs(&conv->shape), data);
+    run_as(machine, conv, in_pairs(&conv->shape), data, conv->is_signed ? 0 : 128);
 }
 
 const cpu_integer_method cpu_integer_winograd = {NULL, plan_winograd, pack_winograd, run_winograd};

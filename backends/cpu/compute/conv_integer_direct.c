@@ -113,6 +113,19 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
     return words;
 }
 
+/* The last input row that `count` outputs from `pixel` on read, as far as its end. */
+static cpu_lookahead newest_input(const direct_job *job, int64_t pixel, int64_t count) {
+    const cpu_conv *shape = &job->conv->shape;
+    const cpu_window *w = &shape->window;
+    if (pixel >= w->batch * cpu_volume(w->output)) return (cpu_lookahead){0};
+    const int64_t start = cpu_input_line(w, cpu_line_at(w, pixel / w->output[2]), w->kernel[0] - 1, w->kernel[1] - 1);
+    const int64_t x = cpu_min(pixel % w->output[2] * w->stride[2], w->input[2]),
+                  end = cpu_min(x + count * w->stride[2], w->input[2]);
+    if (start < 0) return (cpu_lookahead){0};
+    const float *first = (const float *)(job->data->input + (start + x) * shape->inputs);
+    return (cpu_lookahead){first, first + (end - x) * shape->inputs / (int64_t)sizeof(float)};
+}
+
 static void convolve_block(const void *context, int64_t index, int worker) {
     const direct_job *job = context;
     const cpu_conv *shape = &job->conv->shape;
@@ -130,6 +143,8 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     for (int64_t pixel = block.row, end = block.row + block.rows; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, shape->batch_size));
         product.left = make_rows(job, block.layer, pixel, product.rows, words);
+        if (!lies_in_rows(job->conv) && shape->packed_floats <= CACHED_FLOATS)
+            product.next_data = newest_input(job, pixel + product.rows, product.rows);
         product.target.offset = pixel * shape->outputs + column;
         (in_quads(job->conv) ? job->isa->multiply_quads : job->isa->multiply_pairs)(&product);
     }

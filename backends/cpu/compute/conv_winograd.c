@@ -96,7 +96,8 @@ static bool plan_batches(const cpu_machine *machine, cpu_conv *conv, const cpu_t
     const int64_t most = conv->sharing == CPU_SHARED_IN_PLACE ? MOST_BATCH_IN_PLACE : MOST_SHARED_BATCH;
     const int64_t cached =
         fitting_tiles(isa, conv, t, cpu_min(sharers * MOST_BATCH, most), sharers * machine->cache_floats / 2);
-    int64_t size = cpu_max(cached, sharers > 1 ? MOST_BATCH : LEAST_BATCH);
+    const bool heavy = t->positions * t->weight_size > machine->cache_floats && t->tiles <= teams * MOST_BATCH;
+    int64_t size = cpu_max(cached, sharers > 1 || heavy ? MOST_BATCH : LEAST_BATCH);
     size = fitting_tiles(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / teams);
     if (!size) return false;
     const int64_t rounds = cpu_ceil_div(t->tiles, size * teams);

@@ -85,7 +85,7 @@ static void transform_bytes(const patch *p, cpu_winograd_tile *tile) {
     for (int64_t i = 0; i < p->count; i++)
         pointers[i] = p->pixels[i] == PADDING ? input->padding : input->data + p->pixels[i] * input->channels;
     tile->channels = input->channels;
-    p->all->isa->winograd_input_integers(tile, pointers, input->encoding);
+    p->all->isa->winograd_input_integers(tile, pointers, input->is_signed);
 }
 
 static void measure(const cpu_tiles *all, const int64_t pixels[CPU_PROBES], float scale, float energies[CPU_PROBES]) {

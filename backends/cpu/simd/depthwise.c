@@ -67,9 +67,9 @@ TEMPLATE void slide_groups(const cpu_depthwise_run *run, int step) {
 }
 
 TEMPLATE void slide_own(const cpu_depthwise_run *run, int width, int step) {
-    if (!run->bytes)
+    if (!run->target.epilogue->integers)
         slide(run, width, step, OWN_CHANNELS);
-    else if (run->bytes->is_signed)
+    else if (run->is_signed)
         slide(run, width, step, SIGNED_BYTES);
     else
         slide(run, width, step, UNSIGNED_BYTES);

@@ -11,24 +11,25 @@ typedef struct {
     const cpu_product *product;
     const float *right;
     int64_t column;
-    uintptr_t ahead; /* in the panels that follow, which are fetched `pace` bytes a step */
-    uintptr_t pace;
+    const void *ahead; /* what is fetched, `pace` bytes a step: the next data, or else the next panel */
+    int64_t pace;
 } panel;
 
 TEMPLATE void multiply_tiles(panel *at, int rows, int parts, int64_t first, int64_t end) {
     const cpu_product *p = at->product;
     const int64_t depth = p->depth, stride = p->left_stride;
-    const uintptr_t pace = at->pace;
-    uintptr_t ahead = at->ahead;
+    const int64_t pace = at->pace;
+    const void *ahead = at->ahead;
     for (; first < end; first += rows) {
         const loose_float *left[CPU_TILE_ROWS];
         const float *right = at->right;
         vector sums[MOST_SUMS];
         UNROLLED for (int row = 0; row < rows; row++) left[row] = p->left + (first + row) * stride;
         EACH_SUM(row, part) sums[row * parts + part] = at->terms[part].start;
-        _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++, right += parts * LANES, ahead += pace) {
+        _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth;
+                                     k++, right += parts * LANES, ahead = beyond(ahead, pace)) {
             vector weights[PANEL_VECTORS];
-            __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+            __builtin_prefetch(ahead, 0, 2);
             UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
             UNROLLED for (int row = 0; row < rows; row++) {
                 const vector values = splat(left[row][k]);
@@ -65,8 +66,11 @@ void MULTIPLY(cpu_product *product) {
         at.product = product;
         at.column = column;
         at.right = product->panels + column * product->depth;
-        at.ahead = (uintptr_t)(at.right + parts * LANES * product->depth);
-        at.pace = (uintptr_t)cpu_min(CPU_LINE_FLOATS, cpu_ceil_div(parts * LANES, tiles)) * sizeof(float);
+        const int64_t size = parts * LANES * product->depth,
+                      data = column ? 0 : product->next_data.end - product->next_data.next;
+        at.ahead = data ? product->next_data.next : at.right + size;
+        at.pace = cpu_min(CPU_LINE_FLOATS, cpu_ceil_div(data ? data : size, cpu_max(1, tiles * product->depth))) *
+                  (int64_t)sizeof(float);
         for (int64_t part = 0, i = column; part < parts; part++, i += LANES)
             at.terms[part] =
                 terms_of(product->target.epilogue->integers, product->target.column + i, product->columns - i);

@@ -90,7 +90,7 @@ typedef struct {
     int64_t pixels, channels, lines;
     int64_t group;             /* channels that each output reads: 1, or as cpu_depthwise_mixes allows */
     int width, step;           /* as cpu_depthwise_slides allows, or both 1 */
-    const cpu_encoding *bytes; /* NULL for floats; otherwise each weight is an int16 in the low half of a word */
+    bool is_signed;            /* with an epilogue of integers, inputs are bytes, and a weight is an int16 in a word */
     const void *const *inputs; /* [lines][pixels that a line reads] */
     int64_t shift;             /* elements added to each of those */
     const float *weights;      /* [channels / lanes][group][lines][width][lanes] */
@@ -223,9 +223,9 @@ typedef void cpu_step_cell_routine(const cpu_cell *cell);
  * two int16, or four bytes, unsigned on the left and signed on the right. */
 typedef cpu_multiply_routine cpu_multiply_pairs_routine;
 typedef cpu_multiply_routine cpu_multiply_quads_routine;
-/* From bytes to pairs, and from int32, in the CPU_INTEGER_FORMS. */
+/* From bytes, less the middle of their type, to pairs, and from int32, in the CPU_INTEGER_FORMS. */
 typedef void cpu_winograd_input_integers_routine(const cpu_winograd_tile *tile, const uint8_t *const *pixels,
-                                                 cpu_encoding encoding);
+                                                 bool is_signed);
 typedef cpu_winograd_output_routine cpu_winograd_output_integers_routine;
 /* To byte - zero. */
 typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, int16_t *y);

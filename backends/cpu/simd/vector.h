@@ -76,6 +76,11 @@ TEMPLATE int64_t step_by(int64_t offset, int64_t stride) {
     return offset;
 }
 
+/* An address to prefetch, which may lie past the end of an array. */
+TEMPLATE const void *beyond(const void *place, int64_t bytes) {
+    return (const void *)((uintptr_t)place + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* The lanes of `yes` where `mask`, the result of a comparison, is set, and those of `no` elsewhere. */
 TEMPLATE vector choose(integers mask, vector yes, vector no) {
 #if defined(CPU_ISA_AVX2)

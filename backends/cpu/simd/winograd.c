@@ -58,8 +58,7 @@ TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, i
                        int64_t ahead, vector *energies, vector *out) {
     vector in[LARGEST];
     EACH(x, width + 2) in[x] = in_register(load_some(pixels[x] + channel, count));
-    if (ahead)
-        EACH(x, width) __builtin_prefetch((const char *)((uintptr_t)(pixels[x + 2] + channel) + (uintptr_t)ahead));
+    if (ahead) EACH(x, width) __builtin_prefetch(beyond(pixels[x + 2] + channel, ahead));
     if (__builtin_expect(scale != 1, 0)) EACH(x, width + 2) in[x] *= scale;
     EACH(x, width + 2) energies[x % CHAINS] = multiply_add(in[x], in[x], energies[x % CHAINS]);
     transform_input(width, in, out);

@@ -34,14 +34,16 @@ TEMPLATE void transform_output(int edge, const words *m, words *out) {
     out[3] = inner_odd + 8 * (outer_odd + m[5]);
 }
 
-/* The zero point, being the same in every pixel, shows only at the position (1, 1). */
+/* Inputs are centred, which halves the largest sum. What is taken, being the same in every pixel, shows only at the
+ * position (1, 1). */
 TEMPLATE void input_channels(int height, int width, cpu_winograd_tile tile, const uint8_t *const *pixels,
-                             cpu_encoding encoding, int64_t channel, int64_t count) {
-    const uint16_t flip = encoding.is_signed ? 128 : 0;
-    const uint16_t offset = (uint16_t)((encoding.zero + flip) * (height == 2 ? 2 : -6) * (width == 2 ? 2 : -6));
+                             bool is_signed, int64_t channel, int64_t count) {
+    const uint16_t flip = is_signed ? 128 : 0;
+    const uint16_t offset = (uint16_t)(128 * (height == 2 ? 2 : -6) * (width == 2 ? 2 : -6));
     halves half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
     LOOP(y, height + 2) {
         EACH(x, width + 2) in[x] = load_some_halves(pixels[y * (width + 2) + x] + channel, count) ^ flip;
+        EACH(x, width) __builtin_prefetch(beyond(pixels[y * (width + 2) + x + 2] + channel, 2 * width * tile.channels));
         transform_input(width, in, half[y]);
     }
     LOOP(x, width + 2) {
@@ -52,19 +54,18 @@ TEMPLATE void input_channels(int height, int width, cpu_winograd_tile tile, cons
     }
 }
 
-TEMPLATE void input_tile(int height, int width, cpu_winograd_tile tile, const uint8_t *const *pixels,
-                         cpu_encoding encoding) {
+TEMPLATE void input_tile(int height, int width, cpu_winograd_tile tile, const uint8_t *const *pixels, bool is_signed) {
     const int64_t step = (int64_t)2 * LANES;
     int64_t channel = 0;
     for (; channel + step <= tile.channels; channel += step)
-        input_channels(height, width, tile, pixels, encoding, channel, step);
+        input_channels(height, width, tile, pixels, is_signed, channel, step);
     if (channel < tile.channels)
-        input_channels(height, width, tile, pixels, encoding, channel, (tile.channels - channel) % step);
+        input_channels(height, width, tile, pixels, is_signed, channel, (tile.channels - channel) % step);
 }
 
-void SIMD(winograd_input_integers)(const cpu_winograd_tile *tile, const uint8_t *const *pixels, cpu_encoding encoding) {
+void SIMD(winograd_input_integers)(const cpu_winograd_tile *tile, const uint8_t *const *pixels, bool is_signed) {
 #define INPUT_CASE(height, width)                                                                                      \
-    case FORM(height, width): input_tile(height, width, *tile, pixels, encoding); break;
+    case FORM(height, width): input_tile(height, width, *tile, pixels, is_signed); break;
     switch (FORM(tile->height, tile->width)) { CPU_INTEGER_FORMS(INPUT_CASE) }
 }
 

@@ -70,7 +70,7 @@ static void check(const cpu_machine *machine, const cpu_integer_conv *conv, bool
 
 /* Around the most channels that each form takes, and well within them. */
 Test(compute_integer, winograd_is_exact_up_to_its_limits) {
-    static const int64_t channels[] = {17, 48, 114, 115, 229, 230, 456, 457, 917, 1827};
+    static const int64_t channels[] = {17, 48, 227, 228, 456, 457, 910, 911, 1827};
     uint32_t forms = 0;
     for (size_t round = 0; round < 4 * FV_COUNT(channels); round++) {
         const cpu_machine machine = random_machine(INT64_MAX);
