@@ -149,7 +149,7 @@ typedef struct fv_fused_integer_attrs {
 } fv_fused_integer_attrs;
 #define fv_fused_integer_defaults .window.group = 1,
 
-/* Dequantises two tensors of one shape, adds them and quantises the sum. */
+/* Dequantises two tensors of one shape, adds them and quantises the sum. To change an encoding, B is A with scale 0. */
 typedef struct fv_fused_integer_add_attrs {
     size_t struct_size;
     fv_floats scales; /* of A, B and the sum */

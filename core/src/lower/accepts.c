@@ -6,7 +6,7 @@ enum { MOST_PORTS = FV_INTEGER_PORTS };
 
 bool lower_accepts(const lowering *how, const fv_node *node) {
     const fv_shape *result = fv_output_shape(node, 0);
-    const bool takes_bytes = lower_fuses(how, FV_FUSE_INTEGER_MOVES) && fv_node_has(node, FV_OP_POOL);
+    const bool takes_bytes = lower_fuses(how, FV_FUSE_INTEGER_MOVES) && !fv_node_has(node, FV_OP_PRODUCT);
     const uint64_t types = (how->asked.types & FV_FLOAT_TYPES) | (takes_bytes ? BYTE_TYPES : 0);
     if (!result || !fv_shape_count(result) || !(FV_TYPE(fv_output_dtype(node, 0)) & types)) return false;
     for (int i = 0; i < fv_node_input_count(node); i++)
@@ -20,6 +20,13 @@ bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue) {
     if (tiny_bound && how->asked.precision == FV_FP16) return false;
     return epilogue->activation == FV_ACTIVATION_NONE ||
            how->asked.activations & FV_ACTIVATION_BIT(epilogue->activation);
+}
+
+bool lower_varies_along(const fv_tensor *operand, const fv_shape *result, int64_t axis) {
+    const fv_shape *shape = fv_tensor_shape(operand);
+    const int64_t count = fv_shape_count(shape), own = axis - result->rank + shape->rank;
+    return shape->rank <= result->rank &&
+           (count == 1 || (count == result->dims[axis] && own >= 0 && shape->dims[own] == count));
 }
 
 fv_tensor *lower_expansion(fv_graph *graph, const fv_node *node) {

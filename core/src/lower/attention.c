@@ -64,9 +64,24 @@ static fv_tensor *fuse_attention(fv_graph *graph, const fv_match *match, void *h
     return fv_reshaped(graph, fv_transpose(graph, y, swap), fv_output_shape(mix, 0));
 }
 
+/* Shifted windows add a second mask, for which the scores are reshaped. The two constants can be added first. */
+static fv_tensor *merge_masks(fv_graph *graph, const fv_match *match, void *how) {
+    const fv_node *last = fv_match_last(match), *inner = fv_match_node(match, "inner"),
+                  *outer = fv_match_node(match, "outer");
+    fv_tensor *scores = fv_match_tensor(match, "scores");
+    const fv_shape *shape = fv_tensor_shape(scores), *split = fv_output_shape(outer, 0);
+    if (!lower_accepts(how, last) || !fv_shape_equal(shape, fv_output_shape(last, 0)) ||
+        !fv_shape_equal(shape, fv_output_shape(inner, 0)) || fv_shape_count(split) != fv_shape_count(shape))
+        return NULL;
+    fv_tensor *bias = fv_reshape(graph, fv_expand(graph, fv_match_tensor(match, "bias"), shape), split);
+    fv_tensor *both = fv_reshape(graph, fv_add(graph, bias, fv_match_tensor(match, "mask")), shape);
+    return fv_add(graph, scores, both);
+}
+
 fv_status lower_attention(fv_graph *graph, const lowering *how) {
     static const fv_rule rules[] = {
         {"MatMul(Softmax#softmax(Add{Mul|Div#scaled{MatMul#scores}?, $mask}?))", fuse_attention},
+        {"Reshape(Add#outer{Reshape(Add#inner{MatMul#scores, $bias[constant]}), $mask[constant]})", merge_masks},
         {NULL, NULL},
     };
     return fv_graph_rewrite(graph, rules, NULL, (void *)how);

@@ -35,11 +35,8 @@ static bool is_activated(const layer *l) { return l->epilogue->activation != FV_
 /* A constant that varies only along the channels, as a list of one value for each; otherwise NULL. In half precision
  * an extreme one stays outside the layer, whose result could not hold what it makes. */
 static fv_tensor *per_channel(fv_graph *graph, const lowering *how, const layer *l, fv_tensor *operand) {
-    const fv_shape *shape = fv_tensor_shape(operand);
-    const int64_t channels = l->result->dims[l->channels], count = fv_shape_count(shape);
-    const int64_t axis = l->channels - l->result->rank + shape->rank;
-    if (shape->rank > l->result->rank || (count != 1 && (count != channels || axis < 0 || shape->dims[axis] != count)))
-        return NULL;
+    const int64_t channels = l->result->dims[l->channels], count = fv_shape_count(fv_tensor_shape(operand));
+    if (!lower_varies_along(operand, l->result, l->channels)) return NULL;
     if (!fv_tensor_is_constant(operand) || (how->asked.precision == FV_FP16 && lower_is_extreme(operand))) return NULL;
     fv_tensor *list = fv_reshaped(graph, operand, FV_SHAPE(count));
     return count == channels ? list : fv_expand(graph, list, FV_SHAPE(channels));

@@ -81,35 +81,15 @@ static fv_tensor *lower_gemm(fv_graph *graph, const fv_match *match, void *user)
     return c && attrs->beta != 0 ? fv_add(graph, y, times(graph, c, attrs->beta)) : y;
 }
 
-static fv_tensor *expanded(fv_graph *graph, const fv_node *node, const progress *state) {
-    return node && lower_accepts(state->how, node) && !fv_output_used(node, 1) ? lower_expansion(graph, node) : NULL;
-}
-
 static fv_tensor *spell_out(fv_graph *graph, const fv_match *match, void *user) {
-    return expanded(graph, fv_match_last(match), user);
+    const fv_node *node = fv_match_last(match);
+    return lower_accepts(((const progress *)user)->how, node) && !fv_output_used(node, 1) ? lower_expansion(graph, node)
+                                                                                          : NULL;
 }
 
-/* After a view no Transpose can reach it, and it may yet be part of a group normalisation. */
-static fv_tensor *lower_instance_norm(fv_graph *graph, const fv_match *match, void *user) {
+/* After a view no Transpose can reach it. */
+static fv_tensor *lower_norm(fv_graph *graph, const fv_match *match, void *user) {
     return fv_node_has(fv_tensor_node(fv_match_tensor(match, "x")), FV_OP_VIEW) ? NULL : spell_out(graph, match, user);
-}
-
-/* Before ONNX had GroupNormalization, exporters made each group an instance. */
-static fv_tensor *lower_grouped_instances(fv_graph *graph, const fv_match *match, void *user) {
-    const fv_node *norm = fv_match_node(match, "norm");
-    fv_tensor *inputs[3] = {fv_match_tensor(match, "x")};
-    const fv_shape *x = fv_tensor_shape(inputs[0]), *y = fv_output_shape(fv_match_last(match), 0);
-    if (!y || !lower_accepts(((const progress *)user)->how, norm) || x->rank < 3 || !fv_shape_equal(x, y)) return NULL;
-    const int64_t *grouped = fv_input_shape(norm, 0)->dims, groups = grouped[1];
-    if (grouped[0] != x->dims[0] || x->dims[1] % groups) return NULL;
-    for (int i = 1; i < 3; i++) {
-        fv_tensor *column = fv_reshaped(graph, fv_node_input(norm, i), FV_SHAPE(groups, 1));
-        inputs[i] =
-            fv_reshaped(graph, fv_expand(graph, column, FV_SHAPE(groups, x->dims[1] / groups)), FV_SHAPE(x->dims[1]));
-    }
-    const float epsilon = ((const fv_norm_attrs *)fv_node_attrs(norm))->epsilon;
-    const fv_norm_attrs *attrs = FV_ATTRS(norm, .num_groups = groups, .epsilon = epsilon);
-    return expanded(graph, fv_tensor_node(fv_apply(graph, "GroupNormalization", attrs, 3, inputs)), user);
 }
 
 static bool follows_windows(const fv_node *node, void *user) {
@@ -165,9 +145,7 @@ fv_status lower_layers(fv_graph *graph, const lowering *how) {
         {"Gemm", lower_gemm},
         {"GlobalAveragePool|GlobalMaxPool[last]", spell_out},
         {"BatchNormalization[inner]", spell_out},
-        {"GroupNormalization[late]", spell_out},
-        {"InstanceNormalization[late]($x)", lower_instance_norm},
-        {"Reshape[late](InstanceNormalization#norm(Reshape($x)))", lower_grouped_instances},
+        {"GroupNormalization|InstanceNormalization[late]($x)", lower_norm},
         {"DepthToSpace|SpaceToDepth[last]", lower_blocks},
         {"Reshape[late](Transpose(Reshape($x)))", lower_shuffle},
         {NULL, NULL},

@@ -47,7 +47,7 @@ static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
     FV_TRY(lower_conform(graph, how));
     FV_TRY(lower_integers(graph, how));
     FV_TRY(fuse_floats(how, graph));
-    FV_TRY(lower_integer_bounds(graph));
+    FV_TRY(lower_requantizers(graph, how));
     if (how->asked.most_sources > 1) FV_TRY(lower_joins(graph, how));
     return how->asked.precision == FV_FP16 ? lower_to_half(graph, how) : FV_OK;
 }
@@ -63,6 +63,7 @@ fv_status fv_graph_lower(fv_graph *graph, const fv_lowering *asked) {
     FV_TRY(fv_copy_sized(&how.asked, sizeof how.asked, asked, "a lowering"));
     FV_TRY(fv_remove_dead_nodes(graph));
     FV_TRY(fv_graph_infer(graph));
+    FV_TRY(fv_regroup_instances(graph));
     FV_EACH_NODE (node, graph)
         if (!fv_output_shape(node, 0))
             return fv_node_blame(node, fv_fail(FV_ERROR_INVALID, "it has no shape to be lowered for"));
@@ -85,7 +86,7 @@ bool fv_takes_integers(const fv_backend *backend, void *context) {
 static fv_status fuse_groups(const lowering *how, bool floats, fv_graph *graph) {
     keep_overridden(how, graph);
     FV_TRY(lower_integers(graph, how));
-    FV_TRY(lower_integer_bounds(graph));
+    FV_TRY(lower_requantizers(graph, how));
     return floats ? fuse_floats(how, graph) : FV_OK;
 }
 

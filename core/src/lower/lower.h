@@ -8,6 +8,9 @@
  * order, types and shapes. The graph ends sorted and inferred, with constants left to be folded. */
 fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph);
 
+/* Turns the InstanceNormalization of a Reshape into GroupNormalization, with the factors and terms that follow it. */
+fv_status fv_regroup_instances(fv_graph *graph);
+
 /* Whether the backend asks for 8-bit layers or, declaring nothing, has a kernel for a standard one. */
 bool fv_takes_integers(const fv_backend *backend, void *context);
 

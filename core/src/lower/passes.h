@@ -19,6 +19,8 @@ static inline bool lower_fuses(const lowering *how, uint64_t fusion) { return ho
 /* Whether the backend has fused operators for the node's element type, and none of its tensors is empty. */
 bool lower_accepts(const lowering *how, const fv_node *node);
 bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue);
+/* Whether an operand that broadcasts to `result` varies along no other axis. */
+bool lower_varies_along(const fv_tensor *operand, const fv_shape *result, int64_t axis);
 /* A builder: the first output of the node's expansion. */
 fv_tensor *lower_expansion(fv_graph *graph, const fv_node *node);
 
@@ -37,8 +39,8 @@ fv_tensor *lower_to_layout(fv_graph *graph, fv_tensor *x, int64_t from, int64_t 
 fv_status lower_conform(fv_graph *graph, const lowering *how);
 /* The 8-bit operators, in place of quantised ones and of float ones between dequantise and quantise. */
 fv_status lower_integers(fv_graph *graph, const lowering *how);
-/* Merges into those a Relu or a Clip of their bytes, once no Transpose is between. */
-fv_status lower_integer_bounds(fv_graph *graph);
+/* What is left between those of a dequantise and a quantise, with perhaps a Relu or a Clip, works on the bytes. */
+fv_status lower_requantizers(fv_graph *graph, const lowering *how);
 /* Attention, between Transposes. */
 fv_status lower_attention(fv_graph *graph, const lowering *how);
 /* Convolutions and pools, between Transposes; products; and what must be spelled out for Transposes to pass it. */

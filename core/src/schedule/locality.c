@@ -1,8 +1,8 @@
 /* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. */
+#include "lower/lower.h"
 #include "schedule/pipeline.h"
 
 #include <fovea/field.h>
-#include <fovea/ops/nn.h>
 #include <fovea/ops/shape.h>
 
 /* A reduction along one axis of up to this many elements, such as over channels, stays inside the tile. */
@@ -27,31 +27,7 @@ bool fv_reads_widely(const fv_engine *engine, const fv_node *node) {
     return is_wide(&engine->options.tile, &read);
 }
 
-/* ---- GroupNormalization spelled as Reshape, InstanceNormalization, Reshape ---- */
-
-static fv_tensor *for_each_channel(fv_graph *graph, fv_tensor *for_each_group, int64_t channels) {
-    const int64_t groups = for_each_group->shape.dims[0];
-    fv_tensor *column = fv_reshape(graph, for_each_group, FV_SHAPE(groups, 1));
-    return fv_reshape(graph, fv_expand(graph, column, FV_SHAPE(groups, channels / groups)), FV_SHAPE(channels));
-}
-
-static fv_status respell_group_norm(const fv_node *norm) {
-    fv_graph *graph = norm->graph;
-    const fv_tensor *grouped = fv_node_input(norm, 0);
-    if (!fv_node_has(grouped->node, FV_OP_VIEW) || !fv_shape_count(&grouped->shape)) return FV_OK;
-    fv_tensor *x = fv_node_input(grouped->node, 0);
-    const int64_t groups = grouped->shape.dims[1], channels = x->shape.dims[1];
-    if (x->shape.rank < 3 || x->shape.dims[0] != grouped->shape.dims[0] || channels % groups) return FV_OK;
-    const float epsilon = ((const fv_norm_attrs *)fv_node_attrs(norm))->epsilon;
-    fv_tensor *scale = for_each_channel(graph, fv_node_input(norm, 1), channels);
-    fv_tensor *bias = for_each_channel(graph, fv_node_input(norm, 2), channels);
-    fv_tensor *y = fv_apply(graph, "GroupNormalization", FV_ATTRS(norm, .num_groups = groups, .epsilon = epsilon),
-                            FV_INPUTS(x, scale, bias));
-    fv_tensor *as_before = fv_reshape(graph, y, &grouped->shape);
-    FV_TRY(fv_graph_status(graph));
-    FV_TRY(fv_node_set_backend(y->node, norm->op->backend));
-    return fv_tensor_replace(fv_node_output(norm, 0), as_before);
-}
+/* ---- Respelling ---- */
 
 /* A view of a view reads the original, so that flattening an image and restoring it does not join its rows. */
 static fv_status join_views(const fv_node *view) {
@@ -64,15 +40,10 @@ static fv_status join_views(const fv_node *view) {
     return fv_tensor_replace(output, joined);
 }
 
-static bool is_instance_norm(const fv_node *node) {
-    return fv_node_has(node, FV_OP_GROUPED) && !((const fv_norm_attrs *)fv_node_attrs(node))->num_groups;
-}
-
 static fv_status respell(fv_graph *graph) {
-    for (const fv_node *node = graph->first, *end = graph->last; node; node = node == end ? NULL : node->next) {
-        if (is_instance_norm(node)) FV_TRY(respell_group_norm(node));
+    FV_TRY(fv_regroup_instances(graph));
+    for (const fv_node *node = graph->first, *end = graph->last; node; node = node == end ? NULL : node->next)
         if (fv_node_has(node, FV_OP_VIEW)) FV_TRY(join_views(node));
-    }
     return FV_OK;
 }
 

@@ -1,5 +1,6 @@
 /* What becomes of float operators between dequantise and quantise. The results must not change at all. */
 #include "asking.h"
+#include "support/locality.h"
 
 #define BYTES                                                                                                          \
     ASKING(.fusions =                                                                                                  \
@@ -45,9 +46,21 @@ Test(integers, pools_joins_and_views_take_the_bytes) {
                   "fused.MaxPool");
 }
 
-Test(integers, another_encoding_goes_through_floats) {
+Test(integers, another_encoding_changes_in_one_step) {
     fv_tensor *x = rounded(stem(), 1.0 / 32);
     x = rounded(fv_concat(g, 1, FV_INPUTS(x, rounded(conv(x), 1.0 / 16))), 1.0 / 16);
     assert_lowers(rounded(conv(x), 1.0 / 4),
-                  "Concat DequantizeLinear*2 QuantizeLinear*2 Transpose*2 fused.IntegerConv*3");
+                  "Concat DequantizeLinear QuantizeLinear Transpose*2 fused.IntegerAdd fused.IntegerConv*3");
+}
+
+Test(integers, upsampling_by_blocks_stays_8_bit) {
+    fv_tensor *x = rounded(stem(), 1.0 / 32);
+    fv_tensor *scales = literal(g, FV_F32, FV_SHAPE(3), ELEMENTS(0.125, 0.0625, 0.03125));
+    fv_tensor *w = fv_dequantize_linear(g, random_constant(g, &seed, FV_I8, FV_SHAPE(20, 3, 2, 2)), scales, NULL, NULL);
+    fv_tensor *units = literal(g, FV_F32, FV_SHAPE(3), ELEMENTS(0.125 / 32, 0.0625 / 32, 0.03125 / 32));
+    fv_tensor *bias = fv_dequantize_linear(g, literal(g, FV_I32, FV_SHAPE(3), ELEMENTS(300, -200, 900)), units, NULL,
+                                           FV_ATTRS(quantize, .axis = 0));
+    x = rounded(fv_conv_transpose_with(g, x, w, bias, FV_ATTRS(conv_transpose, .strides = FV_INTS(2, 2))), 1.0 / 8);
+    assert_lowers(rounded(conv(x), 1.0 / 4),
+                  "DequantizeLinear QuantizeLinear Reshape*2 Transpose*3 fused.IntegerConv*3");
 }

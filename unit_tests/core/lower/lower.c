@@ -63,6 +63,7 @@ Test(lower, keeps_channels_last_through_statistics) {
 Test(lower, keeps_channels_last_through_groups_spelled_as_instances) {
     fv_tensor *x = stem();
     x = fv_reshape(g, fv_instance_norm(g, fv_reshape(g, x, FV_SHAPE(2, 2, -1)), NULL), FV_SHAPE(2, 8, 6, 8));
+    x = fv_add(g, fv_mul(g, x, weights(FV_SHAPE(8, 1, 1))), weights(FV_SHAPE(8, 1, 1)));
     assert_lowers(same_conv(g, x, 4, 3), PLAIN,
                   "Add*3 Expand*2 Moments*2 Mul*2 Reciprocal ReduceMean Reshape*5 Sqrt Sub Transpose*2 fused.Conv*2");
 }
@@ -99,6 +100,14 @@ static fv_tensor *attention(void) {
 
 Test(lower, leaves_attention_without_copies) {
     assert_lowers(attention(), ASKING(.fusions = LAYERS | FV_FUSE_ATTENTION), "Reshape*4 fused.Attention fused.Gemm*4");
+}
+
+Test(lower, adds_the_two_masks_of_shifted_windows) {
+    fv_tensor *q = start_graph(&g, FV_SHAPE(6, 2, 5, 4));
+    fv_tensor *y = fv_add(g, fv_matmul(g, q, fv_transpose(g, q, FV_AXES(0, 1, 3, 2))), weights(FV_SHAPE(2, 5, 5)));
+    y = fv_add(g, fv_reshape(g, y, FV_SHAPE(2, 3, 2, 5, 5)), weights(FV_SHAPE(3, 1, 5, 5)));
+    y = fv_matmul(g, fv_softmax(g, fv_reshape(g, y, FV_SHAPE(6, 2, 5, 5)), NULL), q);
+    assert_lowers(y, ASKING(.fusions = FV_FUSE_ATTENTION), "Transpose*4 fused.Attention");
 }
 
 Test(lower, casts_only_at_the_ends_in_half_precision) {
