@@ -24,10 +24,11 @@ void SIMD(flip_signs)(const uint8_t *x, int64_t count, uint8_t *y) {
     for (; i < count; i++) y[i] = x[i] ^ 128;
 }
 
+/* Set in the low bits of 2^23, a byte is a float already. */
 TEMPLATE vector real_values(const uint8_t *x, int64_t count, cpu_encoding encoding) {
     const int32_t flip = flip_of(encoding);
-    return __builtin_convertvector((load_some_bytes(x, count, false) ^ flip) - (encoding.zero + flip), vector) *
-           encoding.scale;
+    const vector raised = (vector)(load_some_bytes(x, count, false) ^ ((integers)splat(0x1p23F) | flip));
+    return (raised - (0x1p23F + (float)(encoding.zero + flip))) * encoding.scale;
 }
 
 void SIMD(dequantize)(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y) {
@@ -37,7 +38,16 @@ void SIMD(dequantize)(const uint8_t *x, int64_t count, cpu_encoding encoding, fl
 void SIMD(add_bytes)(const uint8_t *a, const uint8_t *b, int64_t count, const cpu_encoding encodings[3], int32_t low,
                      int32_t high, uint8_t *y) {
     const cpu_encoding first = encodings[0], second = encodings[1], result = encodings[2];
-    for (int64_t i = 0; i < count; i += LANES) {
+    int64_t i = 0;
+    for (; i + (int64_t)INTERLEAVED * LANES <= count; i += (int64_t)INTERLEAVED * LANES) {
+        vector sums[INTERLEAVED];
+        UNROLLED for (int j = 0; j < INTERLEAVED; j++) sums[j] =
+            (real_values(a + i + j * LANES, LANES, first) + real_values(b + i + j * LANES, LANES, second)) /
+            result.scale;
+        UNROLLED for (int j = 0; j < INTERLEAVED; j++)
+            store_bytes(y + i + j * LANES, round_to_byte(sums[j], result.zero, low, high));
+    }
+    for (; i < count; i += LANES) {
         const vector sum = real_values(a + i, count - i, first) + real_values(b + i, count - i, second);
         store_some_bytes(y + i, round_to_byte(sum / result.scale, result.zero, low, high), count - i);
     }
