@@ -6,7 +6,8 @@ static fv_status import_model(fv_onnx_import *import, const Onnx__Model *model) 
     FV_TRY(fv_onnx_index_functions(import, model));
     const fv_onnx_scope scope = {.import = import, .opset_count = model->n_opsets, .opsets = model->opsets};
     int inputs = 0;
-    FV_TRY(fv_onnx_import_graph(scope, model->graph, import->root, &inputs));
+    const fv_status status = fv_onnx_import_graph(scope, model->graph, import->root, &inputs);
+    FV_TRY(status == FV_ERROR_UNSUPPORTED ? fv_onnx_refuse_with_missing(import, model) : status);
     return fv_onnx_note_graph(model, model->graph, import->root);
 }
 

@@ -141,7 +141,14 @@ fv_status fv_onnx_import_values(fv_onnx_scope *scope, const Onnx__Graph *message
 /* ---- translate.h leads to the rest of these ---- */
 
 fv_status fv_onnx_translate(fv_onnx_node *node);
+/* In the newest opset. It reads only the node's domain and type. */
+bool fv_onnx_has_translation(const fv_onnx_node *node);
 fv_status fv_onnx_translate_flattening(const fv_onnx_target *target);
+
+/* ---- import_missing.c ---- */
+
+/* Adds the model's unknown operators to the last message, and fails. */
+fv_status fv_onnx_refuse_with_missing(const fv_onnx_import *import, const Onnx__Model *model);
 
 /* ---- import_graph.c ---- */
 

@@ -93,7 +93,15 @@ static const fv_onnx_translation *find(const fv_onnx_translation *row, const fv_
     return NULL;
 }
 
+bool fv_onnx_has_translation(const fv_onnx_node *node) {
+    const fv_onnx_node newest = {.domain = node->domain, .type = node->type, .opset = FV_ONNX_NEWEST_OPSET};
+    return find(fv_onnx_upgrades, &newest) || find(forms, &newest);
+}
+
 fv_status fv_onnx_translate(fv_onnx_node *node) {
+    if (strcmp(node->domain, "com.microsoft.nchwc") == 0 && !fv_onnx_registered_type(node))
+        return fv_fail(FV_ERROR_UNSUPPORTED, "ONNX Runtime saved this model in a layout for one machine: save it at a "
+                                             "lower level of optimisation, such as ORT_ENABLE_EXTENDED");
     if (!*node->domain) drop(node, "consumed_inputs");
     const fv_onnx_translation *row = find(fv_onnx_upgrades, node);
     if (!row) row = find(forms, node);

@@ -92,6 +92,16 @@ Test(import, lists_all_unknown_operators_at_once) {
     fv_graph_destroy(graph);
 }
 
+Test(import, lists_unknown_operators_beside_another_refusal) {
+    assert_refused(try_graph(X_TO_Y
+                             "inputs { name: 'list' type { sequence: '' } }" NODE("SequenceAt", "'list'", "a", "")
+                                 NODE("Upsample", "'a'", "b", "") NODE("SequenceAt", "'list'", "c", "")
+                                     NODE("Relu", "'b'", "y", "domain: 'org.example'")),
+                   "; unknown operators: SequenceAt, org.example.Relu");
+    assert_refused(try_graph(X_TO_Y NODE("ReorderInput", "'x'", "y", "domain: 'com.microsoft.nchwc'")),
+                   "lower level of optimisation");
+}
+
 Test(import, gives_scores_and_indices_for_maps_and_strings) {
     fv_graph *graph = load("inputs { name: 'x' " VECTOR_TYPE " } outputs { name: 'label' type { tensor { dtype: 8 } } }"
                            "outputs { name: 'maps' type { sequence: '' } }"
