@@ -34,10 +34,11 @@ static bool is_activated(const layer *l) { return l->epilogue->activation != FV_
 
 /* A constant that varies only along the channels, as a list of one value for each; otherwise NULL. In half precision
  * an extreme one stays outside the layer, whose result could not hold what it makes. */
-static fv_tensor *per_channel(fv_graph *graph, const lowering *how, const layer *l, fv_tensor *operand) {
+static fv_tensor *per_channel(fv_graph *graph, const lowering *how, const layer *l, fv_tensor *operand, bool is_term) {
     const int64_t channels = l->result->dims[l->channels], count = fv_shape_count(fv_tensor_shape(operand));
     if (!lower_varies_along(operand, l->result, l->channels)) return NULL;
-    if (!fv_tensor_is_constant(operand) || (how->asked.precision == FV_FP16 && lower_is_extreme(operand))) return NULL;
+    if (!fv_tensor_is_constant(operand) || (how->asked.precision == FV_FP16 && lower_is_extreme(operand, is_term)))
+        return NULL;
     fv_tensor *list = fv_reshaped(graph, operand, FV_SHAPE(count));
     return count == channels ? list : fv_expand(graph, list, FV_SHAPE(channels));
 }
@@ -45,7 +46,8 @@ static fv_tensor *per_channel(fv_graph *graph, const lowering *how, const layer 
 static fv_tensor *merge_bias(fv_graph *graph, const fv_match *match, void *how) {
     layer l;
     if (!open_layer(fv_match_tensor(match, "x"), 1, &l) || is_activated(&l)) return NULL;
-    fv_tensor *term = per_channel(graph, how, &l, fv_match_tensor(match, "term")), **bias = &l.inputs[FV_FUSED_BIAS];
+    fv_tensor *term = per_channel(graph, how, &l, fv_match_tensor(match, "term"), true),
+              **bias = &l.inputs[FV_FUSED_BIAS];
     if (!term) return NULL;
     if (fv_match_node(match, "minus")) term = fv_neg(graph, term);
     *bias = *bias ? fv_add(graph, *bias, term) : term;
@@ -64,7 +66,7 @@ static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *how
     fv_tensor **weights = &l.inputs[FV_FUSED_WEIGHTS], **bias = &l.inputs[FV_FUSED_BIAS];
     const int64_t axis = filter_axis(&l);
     if (axis < 0 || fv_tensor_dtype(*weights) == FV_F16 || !fv_tensor_is_constant(*weights)) return NULL;
-    fv_tensor *factor = per_channel(graph, how, &l, fv_match_tensor(match, "factor"));
+    fv_tensor *factor = per_channel(graph, how, &l, fv_match_tensor(match, "factor"), false);
     if (!factor) return NULL;
     fv_shape along = *fv_tensor_shape(*weights);
     for (int64_t i = 0; i < along.rank; i++) along.dims[i] = i == axis ? along.dims[i] : 1;
@@ -96,8 +98,8 @@ static fv_tensor *make_affine_layer(fv_graph *graph, const fv_match *match, void
     const layer l = {.result = shape, .channels = channel_axis(how->asked.layout, shape->rank)};
     const int64_t channels = shape->dims[l.channels];
     if (channels < LEAST_AFFINE_CHANNELS || fv_shape_count(fv_tensor_shape(factor)) != channels) return NULL;
-    fv_tensor *filters = per_channel(graph, how, &l, factor),
-              *bias = per_channel(graph, how, &l, fv_match_tensor(match, "term"));
+    fv_tensor *filters = per_channel(graph, how, &l, factor, false),
+              *bias = per_channel(graph, how, &l, fv_match_tensor(match, "term"), true);
     if (!filters || !bias) return NULL;
     const fv_fused_window_attrs *attrs =
         FV_ATTRS(fused_window, .window = {.kernel_shape = {2, ones}, .group = channels, .layout = how->asked.layout});
@@ -134,7 +136,7 @@ static fv_tensor *merge_activation(fv_graph *graph, const fv_match *match, void 
     const fv_activation own = fv_node_activation(fv_match_last(match));
     *l.epilogue = (fv_epilogue){own.kind, own.alpha, own.beta};
     if (l.epilogue->activation == FV_ACTIVATION_PRELU) {
-        l.inputs[FV_FUSED_SLOPE] = per_channel(graph, how, &l, fv_node_input(fv_match_last(match), 1));
+        l.inputs[FV_FUSED_SLOPE] = per_channel(graph, how, &l, fv_node_input(fv_match_last(match), 1), true);
         if (!l.inputs[FV_FUSED_SLOPE]) return NULL;
     }
     return is_activated(&l) && lower_takes_activation(how, l.epilogue) ? close_layer(graph, &l) : NULL;

@@ -37,12 +37,8 @@ static fv_status fuse_floats(const lowering *how, fv_graph *graph) {
     return fv_merge_reshapes(graph);
 }
 
-static fv_status run_first_pass(const lowering *how, void *context, fv_graph *graph) {
-    return how->asked.first ? FV_CALL_OUT("its first pass", how->asked.first(context, graph)) : FV_OK;
-}
-
 static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
-    FV_TRY(run_first_pass(how, context, graph));
+    if (how->asked.first) FV_TRY(FV_CALL_OUT("its first pass", how->asked.first(context, graph)));
     keep_overridden(how, graph);
     FV_TRY(lower_conform(graph, how));
     FV_TRY(lower_integers(graph, how));
@@ -94,10 +90,7 @@ fv_status fv_fuse_groups(const fv_backend *backend, void *context, bool floats, 
     const lowering declared = lowering_of(backend, context);
     lowering how = declared;
     how.asked.layout = FV_NCHW;
-    if (backend->lowering) {
-        const fv_status status = floats ? run_first_pass(&how, context, graph) : FV_OK;
-        return finish(&how, graph, status ? status : fuse_groups(&how, floats, graph));
-    }
+    if (backend->lowering) return finish(&how, graph, fuse_groups(&how, floats, graph));
 
     /* The standard 8-bit operators are the expansions of the fused ones. */
     how.asked.fusions = FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM;

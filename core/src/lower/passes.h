@@ -56,7 +56,8 @@ fv_status lower_joins(fv_graph *graph, const lowering *how);
 
 /* Whether a number, or the largest of a constant, is too far from 1 for float16 to serve what is made from it. */
 bool lower_is_tiny(double value);
-bool lower_is_extreme(const fv_tensor *constant);
+/* A tiny term that varies by channel is a bias, and no epsilon. */
+bool lower_is_extreme(const fv_tensor *constant, bool is_term);
 /* Whether that input is float32, and is to be float16 if the node runs so. Weights are left to the backend. */
 bool lower_may_narrow(const fv_node *node, int port);
 /* Whether the port takes either type in either case, as the mask of attention does. */

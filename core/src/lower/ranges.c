@@ -37,7 +37,10 @@ static range constant_range(const fv_tensor *x) {
     return largest > EXTREME ? LARGE : lower_is_tiny(largest) ? WIDE : ORDINARY;
 }
 
-bool lower_is_extreme(const fv_tensor *constant) { return constant_range(constant) != ORDINARY; }
+bool lower_is_extreme(const fv_tensor *constant, bool is_term) {
+    const range own = constant_range(constant);
+    return own == LARGE || (own == WIDE && (!is_term || fv_shape_count(fv_tensor_shape(constant)) == 1));
+}
 
 bool lower_may_narrow(const fv_node *node, int port) {
     const uint32_t flags = fv_operator_type_input(fv_node_type(node), port)->flags;

@@ -44,12 +44,13 @@ static fv_status takes(const fv_device *device, fv_node *node) {
 
 static bool is_layer(const fv_node *node) { return fv_node_has(node, FV_OP_CONVOLUTION | FV_OP_PRODUCT); }
 
-/* Whether the graph has a float layer, or a part of its epilogue, for which the device knows no kernel. */
+/* Whether the graph has a part of a float group for which the device knows no kernel, nor a way to spell it. */
 static bool lacks_standard_kernels(const fv_device *device, const fv_graph *graph) {
     FV_EACH_NODE (node, graph) {
-        bool fusible = is_layer(node) || fv_node_has(node, FV_OP_ACTIVATION);
+        bool fusible = (is_layer(node) && !node->type->expand) || fv_node_has(node, FV_OP_ACTIVATION);
         VECTOR_EACH (link, &node->inputs)
-            fusible |= link->tensor && is_layer(link->tensor->node) && fv_node_has(node, FV_OP_ELEMENTWISE);
+            fusible |= link->tensor && is_layer(link->tensor->node) && fv_node_has(node, FV_OP_ELEMENTWISE) &&
+                       node->inputs.count == 2;
         if (fusible && !fv_node_has(node, FV_OP_INTEGER | FV_OP_FUSED | FV_OP_QUANTIZES) &&
             !fv_kernel_at(device->backend->name, node->type->name, 0))
             return true;

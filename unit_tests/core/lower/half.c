@@ -79,6 +79,12 @@ Test(half, keeps_extreme_factors_out_of_the_weights) {
     assert_survives(fv_tanh(g, x));
 }
 
+Test(half, merges_a_tiny_bias) {
+    fv_tensor *x = stem(), *bias = literal(g, FV_F32, FV_SHAPE(8, 1, 1), ELEMENTS(1e-6, 2e-6, 0, 0, 0, 0, 0, -1e-6));
+    lower_and_compare(g, fv_add(g, x, bias), ASKING(.precision = FV_FP16), 1e-2);
+    assert_census(g, "Cast*2 Transpose*2 fused.Conv");
+}
+
 Test(half, keeps_the_mask_of_attention) {
     fv_tensor *q = start_graph(&g, FV_SHAPE(2, 3, 5, 4)), *given = fv_input(g, "mask", FV_F32, FV_SHAPE(2, 1, 1, 5));
     fv_tensor *scores = fv_matmul(g, q, fv_transpose(g, q, FV_AXES(0, 1, 3, 2)));

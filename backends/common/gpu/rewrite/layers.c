@@ -6,9 +6,7 @@
 #include <fovea/ops/shape.h>
 #include <fovea/ops/spatial.h>
 
-enum { LARGEST_FACTOR = 8, MOST_MASK_ELEMENTS = 4 << 20 };
-
-/* ---- A convolution of repeated pixels ---- */
+enum { LARGEST_FACTOR = 8 };
 
 /* How many times a Resize repeats each element along that axis, or 0 if it does something else. Positions map along a
  * line, so the two ends tell. */
@@ -68,26 +66,9 @@ static fv_tensor *fold_repeats(fv_graph *graph, const fv_match *match, void *use
         FV_ATTRS(conv_transpose, .strides = {window.rank, strides}, .pads = {2 * window.rank, pads}));
 }
 
-/* ---- Two masks of attention ---- */
-
-/* Shifted windows add a bias for each head, and then a mask for each window. With one sum, the attention fuses. */
-static fv_tensor *join_masks(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
-    const fv_node *softmax = fv_match_last(match);
-    fv_tensor *scores = fv_match_tensor(match, "scores"), *bias = fv_match_tensor(match, "bias");
-    fv_tensor *mask = fv_match_tensor(match, "mask");
-    const fv_shape *shape = fv_tensor_shape(scores), *split = fv_tensor_shape(fv_match_tensor(match, "split"));
-    if (!fv_output_shape(softmax, 0) || !fv_shape_equal(shape, fv_output_shape(softmax, 0))) return NULL;
-    if (!fv_tensor_is_constant(bias) || !fv_tensor_is_constant(mask) || fv_shape_count(shape) > MOST_MASK_ELEMENTS)
-        return NULL;
-    fv_tensor *both = fv_add(graph, fv_reshape(graph, fv_expand(graph, bias, shape), split), mask);
-    return fv_apply_like(graph, softmax, NULL, FV_INPUTS(fv_add(graph, scores, fv_reshape(graph, both, shape))));
-}
-
 fv_status gpu_simplify_layers(fv_graph *graph) {
     static const fv_rule rules[] = {
         {"Conv(Resize#resize)", fold_repeats},
-        {"Softmax(Reshape(Add{Reshape#split(Add{MatMul#scores, $bias}), $mask}))", join_masks},
         {NULL, NULL},
     };
     return fv_graph_rewrite(graph, rules, NULL, NULL);
