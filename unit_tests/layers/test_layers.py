@@ -18,7 +18,6 @@ LAYERS = [
 ENTRY_POINT = "fv_builtin_operators"
 # An operator may hold a graph, and inference may expand a node into one. The registrar loads plugins to fill itself.
 RECURSIVE = [{"core/src/graph"}, {"core/src/registrar"}]
-STILL_TANGLED = ["program", "schedule", "runtime"]
 OUTSIDE = ["backends", "cli", "examples"]
 # Where operators are defined, read and written, matched in order to rewrite them, or each given its test cases.
 KNOWS_NAMES = re.compile(r"core/src/(ops|onnx|recipes|lower)/|backends/.*/rewrite/|backends/check/")
@@ -38,10 +37,7 @@ def test_symbols_point_down():
     assert {symbol for user, definer, symbol in calls("core") if layer(user) < layer(definer)} == {ENTRY_POINT}
 
 
-@pytest.mark.parametrize(
-    "folder",
-    [*(f"core/src/{name}" for name in LAYERS if name not in STILL_TANGLED), "cli", "backends/cpu", "backends/opencl"],
-)
+@pytest.mark.parametrize("folder", ["core", "cli", "backends/cpu", "backends/opencl"])
 def test_no_files_call_one_another(folder):
     found = cycles((user, definer) for user, definer, symbol in calls(folder) if symbol != ENTRY_POINT)
     assert [group for group in found if {file.rpartition("/")[0] for file in group} not in RECURSIVE] == []

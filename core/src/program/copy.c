@@ -1,4 +1,4 @@
-/* Moves bytes to, from and within a device, in order with its steps. */
+/* Moves bytes within a device, in order with its steps. */
 #include "base/error.h"
 #include "program/engine.h"
 
@@ -50,16 +50,4 @@ fv_status fv_copy_within(fv_engine *engine, fv_device *home, const fv_memory *ta
     FV_TRY(fv_device_flush(home));
     home->busy = true;
     return FV_CALL_OUT("the device", home->backend->copy(home->context, target, source));
-}
-
-fv_status fv_upload(fv_device *device, const fv_memory *target, const void *source) {
-    FV_TRY(fv_device_flush(device));
-    device->busy = true;
-    return FV_CALL_OUT("the device", device->backend->upload(device->context, target, source));
-}
-
-fv_status fv_download(fv_device *device, const fv_memory *source, void *target) {
-    FV_TRY(fv_device_flush(device));
-    device->busy = true;
-    return FV_CALL_OUT("the device", device->backend->download(device->context, source, target));
 }

@@ -7,11 +7,9 @@
 #include "registrar/registrar.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 4096, POLL_MS = 50, SCRATCH_SHARE = 8 };
+enum { MOST_THREADS = 4096, SCRATCH_SHARE = 8 };
 
 static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a) ? b : a; }
 
@@ -167,62 +165,6 @@ fv_status fv_engine_check_process(const fv_engine *engine) {
     if (!engine->process || engine->process == getpid()) return FV_OK;
     return fv_fail(FV_ERROR_DEVICE,
                    "the plan's device was opened before this process was forked, and cannot be used in it");
-}
-
-fv_status fv_device_mark(fv_device *device, uint64_t *ticket) {
-    FV_TRY(fv_device_flush(device));
-    return FV_CALL_OUT("the device", device->backend->mark(device->context, ticket));
-}
-
-fv_status fv_device_wait_for(fv_device *device, uint64_t ticket) {
-    return FV_CALL_OUT("the device", device->backend->wait(device->context, ticket));
-}
-
-fv_status fv_device_wait(fv_device *device) {
-    uint64_t ticket = 0;
-    const fv_status flushed = fv_device_flush(device);
-    const bool pending = device->busy && device->backend->mark;
-    device->busy = false;
-    if (pending) FV_TRY(fv_device_mark(device, &ticket));
-    if (pending) FV_TRY(fv_device_wait_for(device, ticket));
-    return flushed;
-}
-
-fv_status fv_engine_wait(fv_engine *engine) {
-    fv_status status = FV_OK;
-    VECTOR_EACH (device, &engine->devices) {
-        const fv_status waited = fv_device_wait(*device);
-        if (!status) status = waited;
-    }
-    if (engine->unreported) status = fv_fail(engine->unreported, "%s", engine->unreported_message.text);
-    engine->unreported = FV_OK;
-    return status;
-}
-
-void fv_engine_settle(fv_engine *engine) {
-    engine->unreported = fv_engine_wait(engine);
-    if (engine->unreported)
-        (void)snprintf(engine->unreported_message.text, sizeof engine->unreported_message.text, "%s", fv_last_error());
-}
-
-double fv_now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
-
-fv_status fv_engine_poll(fv_engine *engine) {
-    const bool due = engine->options.progress && fv_now_ms() - engine->told_at > POLL_MS;
-    return due ? fv_engine_progress(engine, engine->done) : FV_OK;
-}
-
-fv_status fv_engine_progress(fv_engine *engine, double done) {
-    const fv_options *options = &engine->options;
-    if (!options->progress) return FV_OK;
-    engine->done = done;
-    engine->told_at = fv_now_ms();
-    if (options->progress(options->progress_user, done)) return FV_OK;
-    return fv_fail(FV_ERROR_CANCELLED, "the run was cancelled");
 }
 
 void fv_engine_collect(fv_engine *engine) {

@@ -1,8 +1,10 @@
-/* Hands steps to their devices. For one that records, steps gather until something else must follow them. Each such
- * batch is recorded once and then found again by its steps and their memory, be it a whole network or one tick of a
- * sweep. */
+/* Hands steps and transfers to their devices, and waits for them. For one that records, steps gather until something
+ * else must follow them. Each such batch is recorded once and then found again by its steps and their memory, be it a
+ * whole network or one tick of a sweep. */
 #include "base/error.h"
 #include "program/engine.h"
+
+#include <stdio.h>
 
 enum { MOST_RECORDINGS = 4096 };
 
@@ -122,4 +124,54 @@ fv_status fv_device_flush(fv_device *device) {
     FV_TRY(FV_CALL_OUT("the device", device->backend->replay(device->context, recording->handle)));
     const bool timed = profiling(recorder->steps.items[0]) && device->backend->timings;
     return timed ? collect_timings(device, recording->handle, count) : FV_OK;
+}
+
+fv_status fv_upload(fv_device *device, const fv_memory *target, const void *source) {
+    FV_TRY(fv_device_flush(device));
+    device->busy = true;
+    return FV_CALL_OUT("the device", device->backend->upload(device->context, target, source));
+}
+
+fv_status fv_download(fv_device *device, const fv_memory *source, void *target) {
+    FV_TRY(fv_device_flush(device));
+    device->busy = true;
+    return FV_CALL_OUT("the device", device->backend->download(device->context, source, target));
+}
+
+/* ---- Waiting ---- */
+
+fv_status fv_device_mark(fv_device *device, uint64_t *ticket) {
+    FV_TRY(fv_device_flush(device));
+    return FV_CALL_OUT("the device", device->backend->mark(device->context, ticket));
+}
+
+fv_status fv_device_wait_for(fv_device *device, uint64_t ticket) {
+    return FV_CALL_OUT("the device", device->backend->wait(device->context, ticket));
+}
+
+fv_status fv_device_wait(fv_device *device) {
+    uint64_t ticket = 0;
+    const fv_status flushed = fv_device_flush(device);
+    const bool pending = device->busy && device->backend->mark;
+    device->busy = false;
+    if (pending) FV_TRY(fv_device_mark(device, &ticket));
+    if (pending) FV_TRY(fv_device_wait_for(device, ticket));
+    return flushed;
+}
+
+fv_status fv_engine_wait(fv_engine *engine) {
+    fv_status status = FV_OK;
+    VECTOR_EACH (device, &engine->devices) {
+        const fv_status waited = fv_device_wait(*device);
+        if (!status) status = waited;
+    }
+    if (engine->unreported) status = fv_fail(engine->unreported, "%s", engine->unreported_message.text);
+    engine->unreported = FV_OK;
+    return status;
+}
+
+void fv_engine_settle(fv_engine *engine) {
+    engine->unreported = fv_engine_wait(engine);
+    if (engine->unreported)
+        (void)snprintf(engine->unreported_message.text, sizeof engine->unreported_message.text, "%s", fv_last_error());
 }

@@ -3,10 +3,6 @@
 
 enum { MOST_VARIANTS = 32, MOST_SEGMENTS = 4096 };
 
-fv_binding fv_destination(const fv_plan *plan, int destination) {
-    return destination == FV_NOT_AN_OUTPUT ? (fv_binding){0} : plan->outputs[destination].bound;
-}
-
 /* ---- The cache ---- */
 
 /* How a tensor is bound matters to a program if it is on the device, and to a budget if the plan must hold it. */
