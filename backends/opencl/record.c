@@ -6,7 +6,7 @@
 
 /* The kernel's last argument; see prelude.cl. */
 typedef struct kernel_arguments {
-    cl_ulong offsets[GPU_BUFFERS];
+    cl_ulong offsets[GPU_COMMON_BUFFERS];
     char params[GPU_PARAMS_BYTES];
 } kernel_arguments;
 
@@ -49,12 +49,12 @@ static fv_status enqueue(cl_command_queue queue, const gpu_launch *launch, cl_ev
     cl_kernel kernel = gpu_pipeline_handle(launch->pipeline);
     kernel_arguments arguments;
     memcpy(arguments.params, launch->params, sizeof arguments.params);
-    for (cl_uint slot = 0; slot < GPU_BUFFERS; slot++) {
+    for (cl_uint slot = 0; slot < GPU_COMMON_BUFFERS; slot++) {
         cl_mem buffer = launch->buffers[slot].buffer;
         arguments.offsets[slot] = launch->buffers[slot].offset;
         OPENCL_TRY(clSetKernelArg(kernel, slot, sizeof(cl_mem), &buffer), "bind a buffer");
     }
-    OPENCL_TRY(clSetKernelArg(kernel, GPU_BUFFERS, sizeof arguments, &arguments), "set kernel parameters");
+    OPENCL_TRY(clSetKernelArg(kernel, GPU_COMMON_BUFFERS, sizeof arguments, &arguments), "set kernel parameters");
     const size_t local[] = {(size_t)gpu_pipeline_threads(launch->pipeline), 1, 1};
     const size_t global[] = {launch->grid[0] * local[0], launch->grid[1], launch->grid[2]};
     return opencl_check(clEnqueueNDRangeKernel(queue, kernel, 3, NULL, global, local, 0, NULL, event),

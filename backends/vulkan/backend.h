@@ -81,6 +81,7 @@ typedef struct vulkan_device {
     VkPhysicalDeviceMemoryProperties memory;
     VkDevice handle;
     uint32_t timestamp_bits;
+    uint32_t slots;       /* of every kernel */
     uint32_t most_groups; /* on each axis of a grid; at least 65535 */
 
     VkDescriptorSetLayout set_layout;

@@ -86,7 +86,7 @@ static const char *missing_feature(const VkPhysicalDeviceLimits *limits, const o
     if (!features->v12.timelineSemaphore) return "timelineSemaphore";
     if (!offered->v12.shaderRoundingModeRTEFloat16) return "shaderRoundingModeRTEFloat16";
     if (!offered->v12.shaderSignedZeroInfNanPreserveFloat32) return "shaderSignedZeroInfNanPreserveFloat32";
-    if (limits->maxPerStageDescriptorStorageBuffers < GPU_BUFFERS) return "8 storage buffers to a shader";
+    if (limits->maxPerStageDescriptorStorageBuffers < GPU_COMMON_BUFFERS) return "8 storage buffers to a shader";
     if (limits->maxComputeWorkGroupInvocations < GPU_THREADS || limits->maxComputeWorkGroupSize[0] < GPU_THREADS)
         return "workgroups of 256 threads";
     return NULL;
@@ -151,7 +151,8 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits) {
     gpu->integrated = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     gpu->alignment = (uint64_t)fv_max((int64_t)stated->minStorageBufferOffsetAlignment, sizeof(float[4]));
     state_limits(device, &offered, limits);
-    if (!can_use_matrices(&offered)) return FV_OK;
+    device->slots = (uint32_t)lesser(stated->maxPerStageDescriptorStorageBuffers, GPU_BUFFERS);
+    if (device->slots < GPU_BUFFERS || !can_use_matrices(&offered)) return FV_OK;
     FV_TRY(vulkan_list_matrices(device->physical, &gpu->matrices));
     if (!offered.features.bfloat.enabled || !offered.features.bfloat.matrices) gpu->matrices &= FV_TYPE(FV_F16);
     return FV_OK;

@@ -9,7 +9,7 @@ fv_status vulkan_create_layouts(vulkan_device *device) {
     for (uint32_t i = 0; i < GPU_BUFFERS; i++)
         slots[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1, VK_SHADER_STAGE_COMPUTE_BIT};
     const VkDescriptorSetLayoutCreateInfo set = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                                                 .bindingCount = GPU_BUFFERS, slots};
+                                                 .bindingCount = device->slots, slots};
     VULKAN_CREATE(vkCreateDescriptorSetLayout(device->handle, &set, NULL, &device->set_layout), device->set_layout,
                   "create a layout");
     const VkPushConstantRange params = {VK_SHADER_STAGE_COMPUTE_BIT, 0, GPU_PARAMS_BYTES};

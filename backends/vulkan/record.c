@@ -62,7 +62,7 @@ static fv_status begin_submission(recorder *self) {
 static fv_status describe_buffers(const recorder *self, const gpu_launch *launch, VkDescriptorSet *set) {
     const vulkan_device *device = self->device;
     VkDescriptorBufferInfo places[GPU_BUFFERS];
-    for (int i = 0; i < GPU_BUFFERS; i++) {
+    for (uint32_t i = 0; i < device->slots; i++) {
         const fv_memory unused = {device->placeholder, (uint64_t)i * GPU_ALIGNMENT, 1};
         places[i] = vulkan_locate(launch->buffers[i].buffer ? &launch->buffers[i] : &unused);
         places[i].range = (places[i].range + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
@@ -74,7 +74,7 @@ static fv_status describe_buffers(const recorder *self, const gpu_launch *launch
                                               .descriptorPool = self->recording->descriptors, 1, &device->set_layout};
     VULKAN_TRY(vkAllocateDescriptorSets(device->handle, &info, set), "allocate descriptors");
     const VkWriteDescriptorSet write = {VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, .dstSet = *set,
-                                        .descriptorCount = GPU_BUFFERS, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                        .descriptorCount = device->slots, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
                                         .pBufferInfo = places};
     vkUpdateDescriptorSets(device->handle, 1, &write, 0, NULL);
     return FV_OK;
@@ -130,7 +130,7 @@ static void stamp_times(recorder *self, size_t step) {
 }
 
 static fv_status create_pools(const vulkan_device *device, vulkan_recording *recording, uint32_t launches) {
-    const VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, launches * GPU_BUFFERS};
+    const VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, launches * device->slots};
     const VkDescriptorPoolCreateInfo sets = {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, .maxSets = launches,
                                              .poolSizeCount = 1, &size};
     if (launches)

@@ -5,7 +5,9 @@
 
 #include <fovea/plugin.h>
 
-enum { GPU_CONSTANTS = 24, GPU_BUFFERS = 8, GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
+enum { GPU_CONSTANTS = 28, GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
+/* A kernel has so many slots. Those for cooperative matrices have more, for the sources of a convolution. */
+enum { GPU_COMMON_BUFFERS = 8, GPU_BUFFERS = 11, GPU_MOST_SOURCES = 5 };
 /* No workgroup has more threads, and every device must hold one that has so many. */
 enum { GPU_THREADS = 256, GPU_LEAST_SHARED_BYTES = 16 << 10 };
 /* Of the offsets in buffers: the most that Vulkan may ask for. */

@@ -49,13 +49,15 @@ static fv_status rewrite(void *context, fv_graph *graph) {
 }
 
 static void lower_for_gpu(void *context, fv_lowering *lowering) {
+    const gpu_device *device = context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
                         FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION;
     lowering->activations = FV_ALL_ACTIVATIONS;
     lowering->types = GPU_REAL_TYPES;
     lowering->layout = FV_NHWC;
     lowering->most_spatial_axes = SLIDING_AXES;
-    lowering->precision = ((const gpu_device *)context)->precision;
+    lowering->most_sources = gpu_matrix_pieces(device, device->precision == FV_FP16 ? FV_F16 : FV_F32) ? GPU_MOST_SOURCES : 1;
+    lowering->precision = device->precision;
     lowering->first = rewrite_first;
 }
 

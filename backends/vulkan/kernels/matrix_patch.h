@@ -34,7 +34,7 @@ void place_patch() {
     int pixel = ((image * p.z.inputs + z) * p.y.inputs + y - p.y.pad) * p.x.inputs + x - p.x.pad;
     bool exists = plane < count_planes();
     int index =
-        exists && WITHIN(x - p.x.pad, p.x.inputs) ? (pixel * p.batches + part.batch) * p.channels : INSIDE_NOTHING;
+        exists && WITHIN(x - p.x.pad, p.x.inputs) ? (pixel * p.batches + part.batch) * X_STEP : INSIDE_NOTHING;
     int row = exists && x < rows_along(p.x) ? (plane * rows_along(p.y) + y) * rows_along(p.x) + x : -1;
     if (THREAD < FIELD_WIDTH) field_columns[THREAD] = ivec4(index, y, z, row);
     BARRIER();
@@ -44,14 +44,14 @@ gather field_origin(int pixel) {
     ivec4 column = field_columns[pixel % FIELD_WIDTH];
     int down = pixel / FIELD_WIDTH * p.y.dilation;
     bool inside = column.x != INSIDE_NOTHING && WITHIN(column.y + down - p.y.pad, p.y.inputs);
-    return gather(column.x + down * p.x.inputs * p.batches * p.channels, column.z, inside ? 0 : -1, 0, 0);
+    return gather(column.x + down * p.x.inputs * p.batches * X_STEP, column.z, inside ? 0 : -1, 0, 0);
 }
 
 /* A patch's depth is the taps along z by the channels. */
 gather plane_tap(int k) {
     int plane = VOLUME != 0 ? QUOTIENT(k, p.channel_pitch) : 0;
     int channel = k - plane * p.channel_pitch, z = plane * p.z.dilation;
-    return gather(z * p.y.inputs * p.x.inputs * p.batches * p.channels + channel, z, 0, 0,
+    return gather(z * p.y.inputs * p.x.inputs * p.batches * X_STEP + (JOINED ? 0 : channel), z, 0, 0,
                   k < part.end ? p.channels - channel : 0);
 }
 

@@ -4,6 +4,7 @@
  * A subgroup has OWN_ROWS x OWN_COLUMNS of the tile; where that leaves subgroups over, slices of them take turns along
  * the depth. Sixteen rows of the tile are a line. Either each row is gathered with all its taps in the depth, or the
  * lines form a patch, whose field is staged once for the taps of two axes: see matrix_patch.h. */
+#define JOINED (SOURCE_1 != 0)
 #include "product_common.h"
 
 CONSTANT(9, TILE_ROWS);
@@ -16,6 +17,11 @@ CONSTANT(19, TAPS_X);
 CONSTANT(20, AHEAD);
 CONSTANT(21, FIELDS);      /* with room for two, a step has one barrier */
 CONSTANT(22, ROUND_LINES); /* sums leave through shared memory in rounds, of so many lines from each subgroup */
+/* The channels of each source after X, in slots 7 to 10; 0 for an absent one. All are multiples of eight. */
+CONSTANT(23, SOURCE_1);
+CONSTANT(24, SOURCE_2);
+CONSTANT(25, SOURCE_3);
+CONSTANT(26, SOURCE_4);
 
 #define OWN_DOWN (OWN_ROWS / 16)
 #define OWN_ACROSS (OWN_COLUMNS / 16)
@@ -52,6 +58,7 @@ CONSTANT(22, ROUND_LINES); /* sums leave through shared memory in rounds, of so 
 #define ROUND_ROWS (DOWN * ROUND_LINES * 16)
 
 PARAMS(product_params);
+VIEWS(8, READ) VIEWS(9, READ) VIEWS(10, READ)
 shared uvec4 tile[LARGER(W_AT(IN_PATCHES ? THREADS / 32 : 0), SLICES *ROUND_ROWS *SUM_PITCH)];
 
 #include "matrix_operands.h"
@@ -69,12 +76,30 @@ SUM_MATRIX sums[OWN_SUMS];
 gather origins[X_LOADS];
 octet next_x[X_LOADS];
 
+/* From a source with that step between pixels. */
+#define FETCH_FROM(slot, step, channel) \
+    UNROLL for (int i = 0; i < X_LOADS; i++) { \
+        int index = (origins[i].index + tap.index) * (step) + (channel); \
+        int count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0; \
+        FETCH_OCTET(next_x[i], slot, X_TYPE, ALIGNED_IN, index, count); \
+    }
+
 void fetch_x(int k) {
     int own = k + THREAD % DEPTH_OCTETS * 8;
     gather tap = IN_PATCHES ? plane_tap(own) : depth_tap(PASS, own, part.end);
-    UNROLL for (int i = 0; i < X_LOADS; i++) {
-        int index = origins[i].index + tap.index, count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0;
-        FETCH_OCTET(next_x[i], X, X_TYPE, ALIGNED_IN, index, count);
+    int left = tap.channels; /* counts down through the sources */
+    if (!JOINED) {
+        FETCH_FROM(X, 1, 0)
+    } else if (SOURCE_4 != 0 && left <= SOURCE_4) {
+        FETCH_FROM(10, SOURCE_4, SOURCE_4 - left)
+    } else if (SOURCE_3 != 0 && left <= SOURCE_3 + SOURCE_4) {
+        FETCH_FROM(9, SOURCE_3, SOURCE_3 + SOURCE_4 - left)
+    } else if (SOURCE_2 != 0 && left <= SOURCE_2 + SOURCE_3 + SOURCE_4) {
+        FETCH_FROM(8, SOURCE_2, SOURCE_2 + SOURCE_3 + SOURCE_4 - left)
+    } else if (left <= SOURCE_1 + SOURCE_2 + SOURCE_3 + SOURCE_4) {
+        FETCH_FROM(7, SOURCE_1, SOURCE_1 + SOURCE_2 + SOURCE_3 + SOURCE_4 - left)
+    } else {
+        FETCH_FROM(X, p.channels - SOURCE_1 - SOURCE_2 - SOURCE_3 - SOURCE_4, p.channels - left)
     }
 }
 

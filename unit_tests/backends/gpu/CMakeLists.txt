@@ -15,7 +15,7 @@ if(TARGET fovea_vulkan)
   fovea_validate_vulkan(gpu_vulkan)
   if(BUILD_SHARED_LIBS)
     add_dependencies(test_gpu emulated)
-    add_test(NAME gpu_emulated COMMAND test_gpu --filter "@(tiles/*matrices|tiles/patches*|products/attention_in*)")
+    add_test(NAME gpu_emulated COMMAND test_gpu --filter "@(tiles/*matrices|tiles/patches*|products/attention_in*|layers/*concat)")
     set_tests_properties(gpu_emulated PROPERTIES LABELS unsanitized ENVIRONMENT
       "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated")
   endif()

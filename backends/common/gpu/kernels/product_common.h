@@ -26,6 +26,12 @@ CONSTANT(15, PHASES_Z);
 CONSTANT(16, PHASES_Y);
 CONSTANT(17, PHASES_X);
 
+/* The step from one pixel of X to the next. A kernel with several sources defines JOINED, and counts whole pixels. */
+#ifndef JOINED
+#define JOINED false
+#endif
+#define X_STEP (JOINED ? 1 : p.channels)
+
 #define WINDOWED (FORM >= FORM_WINDOW)
 #define COLUMNS (p.filter_pitch * PHASES_Z * PHASES_Y * PHASES_X)
 

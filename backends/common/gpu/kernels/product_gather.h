@@ -39,7 +39,7 @@ FUNCTION gather row_origin(CONTEXT, int batch, int any_row) {
     if (FORM == FORM_STACK)
         origin.index = (broadcast_matrix(PASS, batch, p.z.inputs, p.y.inputs, p.x.inputs) * p.rows + row) * p.channels;
     else
-        origin.index = (row * p.batches + batch) * p.channels;
+        origin.index = (row * p.batches + batch) * X_STEP;
     return origin;
 }
 
@@ -56,7 +56,7 @@ FUNCTION gather depth_tap(CONTEXT, int k, int end) {
         tap.y = (line - plane * p.y.taps) * p.y.dilation;
         tap.x = (number - line * p.x.taps) * p.x.dilation;
     }
-    tap.index = ((tap.z * p.y.inputs + tap.y) * p.x.inputs + tap.x) * p.batches * p.channels + channel;
+    tap.index = ((tap.z * p.y.inputs + tap.y) * p.x.inputs + tap.x) * p.batches * X_STEP + (JOINED ? 0 : channel);
     tap.channels = k < end ? p.channels - channel : 0;
     return tap;
 }

@@ -66,6 +66,17 @@ static product windowed_product(const fv_node *node, const fv_window *window, in
     return problem;
 }
 
+static void describe_sources(const fv_call *call, product *problem) {
+    const fv_node *node = fv_call_node(call);
+    if (!fv_node_input(node, FV_FUSED_MORE)) return;
+    problem->in_place = gpu_matrix_pieces(gpu_device_of(call), problem->type) > 0;
+    for (int i = 0; i < GPU_MOST_SOURCES && fv_node_input(node, product_source_port(i)); i++) {
+        const fv_shape *shape = fv_input_shape(node, product_source_port(i));
+        problem->sources[i] = (int32_t)shape->dims[shape->rank - 1];
+        problem->in_place &= problem->sources[i] % 8 == 0;
+    }
+}
+
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_window window = fv_node_window(node);
@@ -83,6 +94,7 @@ static fv_status prepare_conv(fv_call *call) {
         if (depthwise || kernel != 1 || axis->stride != 1 || axis->pad_begin != 0 || axis->input != axis->output)
             problem.form = FORM_WINDOW;
     }
+    describe_sources(call, &problem);
     weights_params *weights = &problem.weights;
     problem.depthwise = depthwise;
     if (depthwise) weights->channels = 1;

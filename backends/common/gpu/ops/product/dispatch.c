@@ -1,4 +1,5 @@
 /* The dispatches of a product: perhaps one for its weights, the kernel, and the sum of its splits if it has any. */
+#include "ops/walk.h"
 #include "product.h"
 
 #include <string.h>
@@ -17,9 +18,10 @@ enum {
     TILE,
     RESIDUAL_ORDER = 14,
     PHASES,
-    MATRIX_SHAPE = PHASES + 3
+    MATRIX_SHAPE = PHASES + 3,
+    MORE_SOURCES = MATRIX_SHAPE + 5
 };
-enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL };
+enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL, SLOT_MORE };
 enum { SUM_THREADS = 128 };
 
 static const char kernel_names[][sizeof((gpu_program *)0)->kernel] = {
@@ -102,6 +104,7 @@ static fv_status dispatch_split(fv_call *call, const product *problem, const pro
     strcpy(sum.program.kernel, "product_sum");
     sum.program.threads = SUM_THREADS;
     sum.buffers[FV_FUSED_X] = sum.buffers[FV_FUSED_WEIGHTS] = GPU_NONE;
+    for (int slot = SLOT_MORE; slot < GPU_BUFFERS; slot++) sum.buffers[slot] = GPU_NONE;
     sum.buffers[SLOT_PARTIAL] = partial;
     sum.work = tiling->splits * GPU_TURN_WORK;
     sum.grid = gpu_flat_grid(fv_ceil_div(count / 4, SUM_THREADS));
@@ -127,6 +130,30 @@ static int64_t thread_work(const product *problem, const product_tiling *tiling)
            tiling->share / tile->depth * GPU_TURN_WORK;
 }
 
+/* Gives the kernel its further sources, or else a copy of them all, side by side. */
+static fv_status join_sources(fv_call *call, const product *problem, gpu_dispatch *whole) {
+    const int32_t *sources = problem->sources;
+    for (int i = 1; problem->in_place && i < GPU_MOST_SOURCES && sources[i]; i++) {
+        whole->program.constants[MORE_SOURCES + i - 1] = sources[i];
+        whole->buffers[SLOT_MORE + i - 1] = GPU_INPUT(product_source_port(i));
+    }
+    if (problem->in_place || !sources[0]) return FV_OK;
+
+    const int64_t channels = problem->params.channels;
+    const int64_t pixels = fv_shape_count(fv_input_shape(fv_call_node(call), FV_FUSED_X)) / sources[0];
+    gpu_buffer joined;
+    FV_TRY(gpu_scratch(call, pixels * channels * (int64_t)fv_dtype_size(problem->type), &joined));
+    whole->buffers[FV_FUSED_X] = gpu_read_only(joined);
+    joined.in_part = true;
+    for (int i = 0, first = 0; i < GPU_MOST_SOURCES && sources[i]; first += sources[i++]) {
+        gpu_walk walk = {.starts = {0, first}};
+        gpu_walk_append(&walk, (walk_axis){pixels, {sources[i], channels}});
+        gpu_walk_append(&walk, (walk_axis){sources[i], {1, 1}});
+        FV_TRY(gpu_copy(call, walk, problem->type, GPU_INPUT(product_source_port(i)), joined));
+    }
+    return FV_OK;
+}
+
 fv_status product_dispatch(fv_call *call, const product *problem) {
     const product_tiling tiling = product_choose_tiling(gpu_device_of(call), problem, fv_call_scratch_limit(call));
     gpu_buffer weights;
@@ -138,11 +165,12 @@ fv_status product_dispatch(fv_call *call, const product *problem) {
     params.filter_pitch = tiling.filter_pitch;
     params.depth = (int)tiling.depth;
     params.share = (int)tiling.share;
-    const gpu_dispatch whole = {main_program(fv_call_node(call), problem, &tiling),
+    gpu_dispatch whole = {main_program(fv_call_node(call), problem, &tiling),
                                 {GPU_INPUT(FV_FUSED_X), weights, GPU_INPUT(FV_FUSED_BIAS), GPU_INPUT(FV_FUSED_RESIDUAL),
                                  GPU_INPUT(FV_FUSED_SLOPE), GPU_PART_OF_OUTPUT(0)},
                                 gpu_flat_grid(tiling.tiles * tiling.splits),
                                 GPU_PARAMS(params),
                                 .work = thread_work(problem, &tiling)};
+    FV_TRY(join_sources(call, problem, &whole));
     return tiling.splits > 1 ? dispatch_split(call, problem, &tiling, &whole) : gpu_add(call, &whole);
 }

@@ -75,7 +75,7 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
                                .taps_x = patches ? p->x.taps : 1,
                                .channel_pitch = (int32_t)round_up(p->channels, channel_unit),
                                .filter_pitch = (int32_t)round_up(p->filters, matrices ? PRODUCT_EDGE : 4)};
-    if (matrices && (!tiling->pieces || p->channels == 0)) return false;
+    if (matrices ? !tiling->pieces || p->channels == 0 : problem->in_place) return false;
     if (patches && !(winograd ? suits_winograd(problem) : suits_patches(problem) && p->channels > 8)) return false;
     tiling->depth = tiling->channel_pitch * product_taps(problem) / tiling->taps_y / tiling->taps_x;
     tiling->columns = tiling->filter_pitch * product_phases(problem);
@@ -85,7 +85,7 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
     tiling->splits = fv_max(fv_ceil_div(tiling->depth, tiling->share), 1);
     const int64_t blocks = WEIGHT_BLOCKS(tiling->channel_pitch * product_taps(problem)) * problem->weights.batches;
     const int64_t split_bytes = blocks * PRODUCT_EDGE * tiling->columns * tiling->pieces * (int64_t)sizeof(uint16_t);
-    if (tiling->pieces > 1 && (uint64_t)split_bytes > device->largest_tensor) return false;
+    if (tiling->pieces > 1 && !problem->in_place && (uint64_t)split_bytes > device->largest_tensor) return false;
     const int64_t room = device->shared_bytes / VECTOR_BYTES;
     return matrices ? fit_matrices(problem, tiling, room) : fit_plain(tile, room);
 }

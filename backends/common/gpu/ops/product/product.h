@@ -14,6 +14,8 @@ typedef struct product {
     int32_t form; /* FORM_... */
     bool depthwise;
     fv_dtype type;
+    int32_t sources[GPU_MOST_SOURCES]; /* the channels of each, if there are several; then of none */
+    bool in_place; /* several are read where they lie, which takes cooperative matrices */
     bool narrows; /* X is float32, though `type` is float16 */
     fv_epilogue epilogue;
     product_params params;
@@ -52,6 +54,8 @@ typedef struct product_tiling {
 static inline int64_t product_partial_bytes(const product *problem, const product_tiling *tiling) {
     return tiling->splits * tiling->columns * problem->params.batches * problem->params.rows * (int64_t)sizeof(float);
 }
+
+static inline int product_source_port(int source) { return source ? FV_FUSED_MORE + source - 1 : FV_FUSED_X; }
 
 static inline int64_t product_taps(const product *problem) {
     return (int64_t)problem->weights.z.taps * problem->weights.y.taps * problem->weights.x.taps;
