@@ -10,8 +10,13 @@
 fv_status gpu_simplify_layers(fv_graph *graph);
 fv_status gpu_split_oversize(void *device, fv_graph *graph);
 
-/* ---- rewrite/formulas.c: after it ---- */
+/* ---- rewrite/statistics.c and formulas.c: after it ---- */
 
+static inline bool gpu_is_cast(const fv_node *node, fv_dtype from, fv_dtype to) {
+    return fv_node_has(node, FV_OP_CAST) && fv_input_dtype(node, 0) == from && fv_output_dtype(node, 0) == to;
+}
+
+fv_status gpu_shorten_statistics(fv_graph *graph);
 fv_status gpu_join_formulas(fv_graph *graph);
 
 /* ---- step.c: the functions of every kernel, whose `data` is its gpu_operator ---- */

@@ -44,6 +44,7 @@ static fv_status rewrite_first(void *context, fv_graph *graph) {
 
 static fv_status rewrite(void *context, fv_graph *graph) {
     (void)context;
+    FV_TRY(gpu_shorten_statistics(graph));
     FV_TRY(gpu_join_formulas(graph));
     return gpu_split_recurrent(graph);
 }
@@ -80,7 +81,7 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;
     FV_TRY(fv_register_backend(registrar, &whole));
-    const fv_operator_type *const types[] = {&gpu_formula_type, &gpu_recurrence_type, gpu_wide_moments_type()};
+    const fv_operator_type *const types[] = {&gpu_formula_type, &gpu_recurrence_type, &gpu_group_moment_type, gpu_wide_moments_type()};
     for (size_t i = 0; i < FV_COUNT(types); i++) /* the other GPU backend may have come first */
         if (!fv_operator_type_find(types[i]->name)) FV_TRY(fv_register_operator(registrar, types[i]));
     for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));

@@ -25,7 +25,8 @@ Test(formulas, end_normalisations_between_convolutions) {
     y = fv_conv(g, fv_relu(g, fv_instance_norm(g, y, NULL)), 6, point);
     expect(g, fv_conv(g, fv_tanh(g, fv_group_norm(g, y, FV_ATTRS(norm, .num_groups = 2))), 4, point));
     randomize_weights(g, &seed);
-    cr_assert_eq(count_steps(g, FV_FP32, "Moments"), 3);
+    cr_assert_eq(count_steps(g, FV_FP32, "Moments"), 2);
+    cr_assert_eq(count_steps(g, FV_FP32, "GroupMoment"), 2);
     if (strcmp(tested_backend(), "opencl") != 0) {
         cr_assert_leq(count_steps(g, FV_FP16, "Cast"), 2);
         assert_matches_reference(g, FV_OPTIONS(.backend = tested_backend(), .precision = FV_FP16), 1e-2);

@@ -46,3 +46,5 @@ STRUCT(moments_params) {
     line_params lines;
     int span, total;
 };
+
+STRUCT(group_moment_params) { int count, size, of_variances; };

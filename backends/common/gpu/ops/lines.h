@@ -26,6 +26,8 @@ line_params gpu_cut_lines(const fv_call *call, int64_t outer, int64_t extent, in
 /* Moments of float16 in float32. */
 #define GPU_WIDE_MOMENTS "gpu.WideMoments"
 const fv_operator_type *gpu_wide_moments_type(void);
+/* On float32 [samples, groups, channels of a group]: of means alone, the group's mean; with variances, its variance. */
+extern const fv_operator_type gpu_group_moment_type;
 fv_status gpu_supports_moments(const fv_node *node);
 
 #endif

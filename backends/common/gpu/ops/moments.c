@@ -5,7 +5,17 @@
 
 static const char MOMENTS[] = "Moments";
 
-/* ---- The private operator ---- */
+/* ---- The private operators ---- */
+
+const fv_operator_type gpu_group_moment_type = {
+    .struct_size = sizeof gpu_group_moment_type,
+    .name = "gpu.GroupMoment",
+    .doc = "The mean or the variance of each channel's group",
+    .inputs = FV_PORTS({"means"}, {"variances", FV_PORT_OPTIONAL}),
+    .outputs = FV_PORTS({"Y"}),
+    .flags = FV_OP_PRIVATE,
+    .infer = fv_infer_like_input,
+};
 
 static fv_status infer_wide(fv_node *node) {
     FV_TRY(fv_operator_type_find(MOMENTS)->infer(node));
@@ -30,7 +40,7 @@ const fv_operator_type *gpu_wide_moments_type(void) {
     return &type;
 }
 
-/* ---- The kernel ---- */
+/* ---- The kernels ---- */
 
 /* The input as [outer, extent, inner], or with an extent of 0 if a kept axis lies among the others. */
 static fv_shape lines_of(const fv_node *node) {
@@ -77,7 +87,16 @@ static fv_status prepare(fv_call *call) {
     return FV_OK;
 }
 
+static fv_status prepare_group(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_shape *shape = fv_input_shape(node, 0);
+    const group_moment_params params = {(int)fv_shape_count(shape), (int)shape->dims[2], fv_node_input(node, 1) != NULL};
+    return gpu_add(call, GPU_DISPATCH({"group_moment", GPU_THREADS}, {GPU_INPUT(0), GPU_INPUT(1), GPU_OUTPUT(0)},
+                                      gpu_thread_grid(params.count), GPU_PARAMS(params), .work = (int64_t)params.size * GPU_TURN_WORK));
+}
+
 const gpu_operator gpu_moments_operators[] = {
+    {"gpu.GroupMoment", FV_TYPE(FV_F32), prepare_group},
     {MOMENTS, GPU_REAL_TYPES, prepare, gpu_supports_moments},
     {GPU_WIDE_MOMENTS, FV_TYPE(FV_F16), prepare, gpu_supports_moments},
     {NULL},

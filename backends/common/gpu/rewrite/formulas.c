@@ -1,8 +1,7 @@
-/* Joins chains of elementwise nodes into formulas. These, and Moments, also take over the Casts between the real types
- * that stand around them, so what stays in float32 under FV_FP16 costs no pass over memory. */
+/* Joins chains of elementwise nodes into formulas. These also take over the Casts between the real types that stand
+ * around them, so what stays in float32 under FV_FP16 costs no pass over memory. */
 #include "internal.h"
 #include "ops/formula.h"
-#include "ops/lines.h"
 
 #include <fovea/activation.h>
 #include <fovea/edit.h>
@@ -13,10 +12,6 @@ typedef struct chain {
     float alphas[FORMULA_STEPS], betas[FORMULA_STEPS];
     int operand_count, step_count;
 } chain;
-
-static bool is_cast(const fv_node *node, fv_dtype from, fv_dtype to) {
-    return fv_node_has(node, FV_OP_CAST) && fv_input_dtype(node, 0) == from && fv_output_dtype(node, 0) == to;
-}
 
 /* What the node does to one or two real operands, or a kind of -1. A Cast that narrows can only end a chain. */
 static fv_activation operation_of(const fv_node *node) {
@@ -32,7 +27,7 @@ static fv_activation operation_of(const fv_node *node) {
     if (!fv_node_has(node, FV_OP_ELEMENTWISE) || !fv_output_shape(node, 0)) return none;
     if (!(FV_TYPE(fv_output_dtype(node, 0)) & GPU_REAL_TYPES) || fv_tensor_is_constant(fv_node_output(node, 0)))
         return none;
-    if (is_cast(node, FV_F32, FV_F16)) return (fv_activation){OPERATION_CAST};
+    if (gpu_is_cast(node, FV_F32, FV_F16)) return (fv_activation){OPERATION_CAST};
     for (size_t i = 0; i < FV_COUNT(plain); i++)
         if (fv_node_is(node, plain[i].type)) return (fv_activation){plain[i].operation};
     const fv_activation activation = fv_node_activation(node);
@@ -45,7 +40,7 @@ static bool is_binary(const fv_activation *operation, const fv_node *node) {
 
 /* Its number, or -1 if there is no room. */
 static int add_operand(chain *c, fv_tensor *x) {
-    if (is_cast(fv_tensor_node(x), FV_F16, FV_F32)) x = fv_node_input(fv_tensor_node(x), 0);
+    if (gpu_is_cast(fv_tensor_node(x), FV_F16, FV_F32)) x = fv_node_input(fv_tensor_node(x), 0);
     for (int i = 0; i < c->operand_count; i++)
         if (c->operands[i] == x) return i;
     if (c->operand_count == FORMULA_OPERANDS) return -1;
@@ -98,8 +93,8 @@ static fv_tensor *join_chain(fv_graph *graph, const fv_match *match, void *user)
     if (operation.kind < 0) return NULL;
     if (!extend_chain(&c, node, 0) && !(is_binary(&operation, node) && extend_chain(&c, node, 1))) {
         const bool widens =
-            is_cast(fv_tensor_node(fv_node_input(node, 0)), FV_F16, FV_F32) ||
-            (is_binary(&operation, node) && is_cast(fv_tensor_node(fv_node_input(node, 1)), FV_F16, FV_F32));
+            gpu_is_cast(fv_tensor_node(fv_node_input(node, 0)), FV_F16, FV_F32) ||
+            (is_binary(&operation, node) && gpu_is_cast(fv_tensor_node(fv_node_input(node, 1)), FV_F16, FV_F32));
         if (!widens || !start_chain(&c, node)) return NULL;
     }
     const fv_formula_attrs *attrs =
@@ -108,16 +103,7 @@ static fv_tensor *join_chain(fv_graph *graph, const fv_match *match, void *user)
     return fv_apply(graph, gpu_formula_type.name, attrs, c.operand_count, c.operands);
 }
 
-static fv_tensor *widen_moments(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
-    const fv_node *node = fv_match_last(match), *cast = fv_tensor_node(fv_node_input(node, 0));
-    if (!is_cast(cast, FV_F16, FV_F32) || gpu_supports_moments(node) != FV_OK) return NULL;
-    fv_tensor *outputs[2];
-    const fv_tensor *mean = fv_apply(graph, GPU_WIDE_MOMENTS, fv_node_attrs(node), FV_INPUTS(fv_node_input(cast, 0)));
-    return fv_take_outputs(graph, mean, FV_COUNT(outputs), outputs) ? NULL : fv_match_replace_outputs(match, outputs);
-}
-
 fv_status gpu_join_formulas(fv_graph *graph) {
-    static const fv_rule rules[] = {{"Moments", widen_moments}, {".", join_chain}, {NULL, NULL}};
+    static const fv_rule rules[] = {{".", join_chain}, {NULL, NULL}};
     return fv_graph_rewrite(graph, rules, NULL, NULL);
 }
