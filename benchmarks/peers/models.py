@@ -106,12 +106,16 @@ def quantize(path: Path, x: np.ndarray) -> None:
     )
 
 
+def export(model: nn.Module, x: Tensor, path: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(model, (x,), path, input_names=["x"], opset_version=17, dynamo=False)
+
+
 def write(name: str, folder: Path) -> None:
     torch.manual_seed(1)
     make, shape = MODELS[name]
     model, x, path = make().apply(keep_signal).eval(), torch.randn(shape), folder / "model.onnx"
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, (x,), path, input_names=["x"], opset_version=17, dynamo=False)
+    export(model, x, path)
     if name.endswith("int8"):
         quantize(path, x.numpy())
     np.save(folder / "input.npy", x.numpy())

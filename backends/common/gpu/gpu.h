@@ -156,6 +156,9 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend);
 void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_device_limits *limits);
 /* From `record`: the launches of those steps, with their pipelines built. The caller frees `launches`. */
 fv_status gpu_list_launches(gpu_device *device, fv_call *const calls[], size_t count, gpu_sequence *sequence);
+/* Runs numbered tasks on some of the host's threads, or on the caller's if no more can be had. */
+typedef void gpu_task(const void *context, int64_t index, int worker);
+void gpu_run_on_host(gpu_device *device, int64_t count, gpu_task *task, const void *context);
 /* memcpy(), on several threads where that pays. */
 void gpu_copy_on_host(gpu_device *device, void *target, const void *source, size_t bytes);
 /* The failure for a value of gpu_device.fault. */

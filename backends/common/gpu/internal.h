@@ -3,7 +3,6 @@
 #define FOVEA_GPU_INTERNAL_H
 
 #include "gpu.h"
-#include "pool.h"
 
 /* ---- rewrite/layers.c and oversize.c: before lowering ---- */
 
@@ -38,11 +37,6 @@ fv_status gpu_record_copy(const fv_call *call);
 fv_status gpu_find_pipeline(gpu_device *device, const gpu_program *program, struct gpu_pipeline **pipeline);
 fv_status gpu_build_pipelines(gpu_device *device, const gpu_sequence *sequence);
 void gpu_release_pipelines(gpu_device *device);
-
-/* ---- device.c ---- */
-
-/* Runs numbered tasks on up to `workers` of the host's threads, or on the caller's if no more can be had. */
-void gpu_run_on_host(gpu_device *device, int workers, int64_t count, cpu_task *task, const void *context);
 
 /* ---- transfer.c ---- */
 

@@ -1,7 +1,6 @@
 /* A device's pipelines: one for each distinct program, built in parallel when a recording first needs them. */
 #include "internal.h"
 
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,7 +68,7 @@ fv_status gpu_build_pipelines(gpu_device *device, const gpu_sequence *sequence) 
         pipeline->queued = true;
         queue.pipelines[count++] = pipeline;
     }
-    gpu_run_on_host(device, INT_MAX, count, build_one, &queue);
+    gpu_run_on_host(device, count, build_one, &queue);
     free(queue.pipelines);
     return first.status == FV_OK ? FV_OK : fv_fail(first.status, "%s", first.message);
 }

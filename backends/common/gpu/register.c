@@ -57,7 +57,8 @@ static void lower_for_gpu(void *context, fv_lowering *lowering) {
     lowering->types = GPU_REAL_TYPES;
     lowering->layout = FV_NHWC;
     lowering->most_spatial_axes = SLIDING_AXES;
-    lowering->most_sources = gpu_matrix_pieces(device, device->precision == FV_FP16 ? FV_F16 : FV_F32) ? GPU_MOST_SOURCES : 1;
+    lowering->most_sources =
+        gpu_matrix_pieces(device, device->precision == FV_FP16 ? FV_F16 : FV_F32) ? GPU_MOST_SOURCES : 1;
     lowering->precision = device->precision;
     lowering->first = rewrite_first;
 }
@@ -81,7 +82,8 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;
     FV_TRY(fv_register_backend(registrar, &whole));
-    const fv_operator_type *const types[] = {&gpu_formula_type, &gpu_recurrence_type, &gpu_group_moment_type, gpu_wide_moments_type()};
+    const fv_operator_type *const types[] = {&gpu_formula_type, &gpu_recurrence_type, &gpu_group_moment_type,
+                                             gpu_wide_moments_type()};
     for (size_t i = 0; i < FV_COUNT(types); i++) /* the other GPU backend may have come first */
         if (!fv_operator_type_find(types[i]->name)) FV_TRY(fv_register_operator(registrar, types[i]));
     for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));

@@ -33,8 +33,7 @@ void place_patch() {
 
     int pixel = ((image * p.z.inputs + z) * p.y.inputs + y - p.y.pad) * p.x.inputs + x - p.x.pad;
     bool exists = plane < count_planes();
-    int index =
-        exists && WITHIN(x - p.x.pad, p.x.inputs) ? (pixel * p.batches + part.batch) * X_STEP : INSIDE_NOTHING;
+    int index = exists && WITHIN(x - p.x.pad, p.x.inputs) ? (pixel * p.batches + part.batch) * X_STEP : INSIDE_NOTHING;
     int row = exists && x < rows_along(p.x) ? (plane * rows_along(p.y) + y) * rows_along(p.x) + x : -1;
     if (THREAD < FIELD_WIDTH) field_columns[THREAD] = ivec4(index, y, z, row);
     BARRIER();

@@ -58,8 +58,9 @@ CONSTANT(26, SOURCE_4);
 #define ROUND_ROWS (DOWN * ROUND_LINES * 16)
 
 PARAMS(product_params);
-VIEWS(8, READ) VIEWS(9, READ) VIEWS(10, READ)
-shared uvec4 tile[LARGER(W_AT(IN_PATCHES ? THREADS / 32 : 0), SLICES *ROUND_ROWS *SUM_PITCH)];
+VIEWS(8, READ)
+VIEWS(9, READ)
+VIEWS(10, READ) shared uvec4 tile[LARGER(W_AT(IN_PATCHES ? THREADS / 32 : 0), SLICES *ROUND_ROWS *SUM_PITCH)];
 
 #include "matrix_operands.h"
 #include "product_finish.h"
@@ -77,11 +78,11 @@ gather origins[X_LOADS];
 octet next_x[X_LOADS];
 
 /* From a source with that step between pixels. */
-#define FETCH_FROM(slot, step, channel) \
-    UNROLL for (int i = 0; i < X_LOADS; i++) { \
-        int index = (origins[i].index + tap.index) * (step) + (channel); \
-        int count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0; \
-        FETCH_OCTET(next_x[i], slot, X_TYPE, ALIGNED_IN, index, count); \
+#define FETCH_FROM(slot, step, channel)                                                                                \
+    UNROLL for (int i = 0; i < X_LOADS; i++) {                                                                         \
+        int index = (origins[i].index + tap.index) * (step) + (channel);                                               \
+        int count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0;                                                    \
+        FETCH_OCTET(next_x[i], slot, X_TYPE, ALIGNED_IN, index, count);                                                \
     }
 
 void fetch_x(int k) {

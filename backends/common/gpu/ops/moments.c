@@ -90,9 +90,11 @@ static fv_status prepare(fv_call *call) {
 static fv_status prepare_group(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_shape *shape = fv_input_shape(node, 0);
-    const group_moment_params params = {(int)fv_shape_count(shape), (int)shape->dims[2], fv_node_input(node, 1) != NULL};
+    const group_moment_params params = {(int)fv_shape_count(shape), (int)shape->dims[2],
+                                        fv_node_input(node, 1) != NULL};
     return gpu_add(call, GPU_DISPATCH({"group_moment", GPU_THREADS}, {GPU_INPUT(0), GPU_INPUT(1), GPU_OUTPUT(0)},
-                                      gpu_thread_grid(params.count), GPU_PARAMS(params), .work = (int64_t)params.size * GPU_TURN_WORK));
+                                      gpu_thread_grid(params.count), GPU_PARAMS(params),
+                                      .work = (int64_t)params.size * GPU_TURN_WORK));
 }
 
 const gpu_operator gpu_moments_operators[] = {

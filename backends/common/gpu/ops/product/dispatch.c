@@ -166,11 +166,11 @@ fv_status product_dispatch(fv_call *call, const product *problem) {
     params.depth = (int)tiling.depth;
     params.share = (int)tiling.share;
     gpu_dispatch whole = {main_program(fv_call_node(call), problem, &tiling),
-                                {GPU_INPUT(FV_FUSED_X), weights, GPU_INPUT(FV_FUSED_BIAS), GPU_INPUT(FV_FUSED_RESIDUAL),
-                                 GPU_INPUT(FV_FUSED_SLOPE), GPU_PART_OF_OUTPUT(0)},
-                                gpu_flat_grid(tiling.tiles * tiling.splits),
-                                GPU_PARAMS(params),
-                                .work = thread_work(problem, &tiling)};
+                          {GPU_INPUT(FV_FUSED_X), weights, GPU_INPUT(FV_FUSED_BIAS), GPU_INPUT(FV_FUSED_RESIDUAL),
+                           GPU_INPUT(FV_FUSED_SLOPE), GPU_PART_OF_OUTPUT(0)},
+                          gpu_flat_grid(tiling.tiles * tiling.splits),
+                          GPU_PARAMS(params),
+                          .work = thread_work(problem, &tiling)};
     FV_TRY(join_sources(call, problem, &whole));
     return tiling.splits > 1 ? dispatch_split(call, problem, &tiling, &whole) : gpu_add(call, &whole);
 }

@@ -15,8 +15,8 @@ typedef struct product {
     bool depthwise;
     fv_dtype type;
     int32_t sources[GPU_MOST_SOURCES]; /* the channels of each, if there are several; then of none */
-    bool in_place; /* several are read where they lie, which takes cooperative matrices */
-    bool narrows; /* X is float32, though `type` is float16 */
+    bool in_place;                     /* several are read where they lie, which takes cooperative matrices */
+    bool narrows;                      /* X is float32, though `type` is float16 */
     fv_epilogue epilogue;
     product_params params;
     weights_params weights;

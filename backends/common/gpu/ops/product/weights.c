@@ -16,6 +16,7 @@ typedef struct arrangement {
     int64_t taps, phases, depths, columns, count, bytes;
     const void *data;
     fv_dtype data_type;
+    void *packed;
 } arrangement;
 
 static int64_t packed_index(const arrangement *how, int64_t batch, int64_t depth, int64_t column) {
@@ -29,7 +30,8 @@ static float source_weight(const arrangement *how, int64_t index) {
                                     : fv_half_to_float(((const uint16_t *)how->data)[index]);
 }
 
-static void store_weight(const arrangement *how, void *packed, int64_t index, float value) {
+static void store_weight(const arrangement *how, int64_t index, float value) {
+    void *packed = how->packed;
     if (how->pieces == FLOAT_PIECES)
         for (int64_t i = 0; i < FLOAT_PIECES; i++)
             ((uint16_t *)packed)[index + i * PRODUCT_EDGE * PRODUCT_EDGE] = (uint16_t)(piece_of(value, (int)i) >> 16);
@@ -39,20 +41,17 @@ static void store_weight(const arrangement *how, void *packed, int64_t index, fl
         ((uint16_t *)packed)[index] = fv_half_from_double(value);
 }
 
-/* A few filters at a time, so that both sides of the transposition stay in the cache. */
-static void copy_tap(const arrangement *how, int batch, int tap, int phase, void *packed) {
+static void copy_tap(const arrangement *how, int batch, int64_t first, int tap, int phase) {
     const weights_params *w = &how->source;
     const int source_tap = weights_tap(*w, tap, phase);
-    if (source_tap < 0) return;
-    for (int64_t first = 0; first < w->filters; first += FILTER_BLOCK)
-        for (int64_t channel = 0; channel < w->channels; channel++)
-            for (int64_t filter = first; filter < fv_min(first + FILTER_BLOCK, w->filters); filter++) {
-                const float value = source_weight(how, (int64_t)batch * w->batch_stride + channel * w->channel_stride +
-                                                           filter * w->filter_stride + source_tap);
-                const int64_t index = packed_index(how, batch, (int64_t)tap * w->channel_pitch + channel,
-                                                   (int64_t)phase * w->filter_pitch + filter);
-                store_weight(how, packed, index, value);
-            }
+    for (int64_t channel = 0; source_tap >= 0 && channel < w->channels; channel++)
+        for (int64_t filter = first; filter < fv_min(first + FILTER_BLOCK, w->filters); filter++) {
+            const float value = source_weight(how, (int64_t)batch * w->batch_stride + channel * w->channel_stride +
+                                                       filter * w->filter_stride + source_tap);
+            const int64_t index = packed_index(how, batch, (int64_t)tap * w->channel_pitch + channel,
+                                               (int64_t)phase * w->filter_pitch + filter);
+            store_weight(how, index, value);
+        }
 }
 
 /* One line of a filter at the points 0, 1, -1, 2, -2 and infinity, each `stride` after the last. */
@@ -66,29 +65,33 @@ static void transform_line(const arrangement *how, int64_t index, float *points,
     }
 }
 
-static void transform_filters(const arrangement *how, float *packed) {
+static void transform_filters(const arrangement *how, int64_t first) {
     const weights_params *w = &how->source;
     const int64_t point_stride = (int64_t)WINOGRAD_TAPS * how->columns;
-    for (int64_t filter = 0; filter < w->filters; filter++)
+    for (int64_t filter = first; filter < fv_min(first + FILTER_BLOCK, w->filters); filter++)
         for (int64_t channel = 0; channel < w->channels; channel++) {
             const int64_t source = filter * w->filter_stride + channel * w->channel_stride;
-            float *points = packed + channel * WINOGRAD_POINTS * point_stride + filter;
+            float *points = (float *)how->packed + channel * WINOGRAD_POINTS * point_stride + filter;
             for (int64_t line = 0; line < WINOGRAD_TAPS; line++)
                 transform_line(how, source + line * WINOGRAD_TAPS, points + line * how->columns, point_stride);
         }
 }
 
+/* A few filters at a time, so that both sides of the transposition stay in the cache. */
+static void arrange_block(const void *context, int64_t index, int worker) {
+    (void)worker;
+    const arrangement *how = context;
+    const int64_t blocks = fv_ceil_div(how->source.filters, FILTER_BLOCK), first = index % blocks * FILTER_BLOCK;
+    if (how->transformed) transform_filters(how, first);
+    for (int tap = 0; !how->transformed && tap < how->taps; tap++)
+        for (int phase = 0; phase < how->phases; phase++) copy_tap(how, (int)(index / blocks), first, tap, phase);
+}
+
 static void fill_pack(const fv_call *call, void *user, void *packed) {
-    (void)call;
-    const arrangement *how = user;
-    memset(packed, 0, (size_t)how->bytes);
-    if (how->transformed) {
-        transform_filters(how, packed);
-        return;
-    }
-    for (int batch = 0; batch < how->source.batches; batch++)
-        for (int tap = 0; tap < how->taps; tap++)
-            for (int phase = 0; phase < how->phases; phase++) copy_tap(how, batch, tap, phase, packed);
+    arrangement *how = user;
+    how->packed = memset(packed, 0, (size_t)how->bytes);
+    gpu_run_on_host(fv_call_context(call), how->source.batches * fv_ceil_div(how->source.filters, FILTER_BLOCK),
+                    arrange_block, how);
 }
 
 static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weights) {
