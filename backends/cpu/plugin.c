@@ -42,6 +42,11 @@ static void close_cpu(void *context) {
     free(machine);
 }
 
+static void lend_threads(void *context, int64_t count, cpu_task *task, const void *user) {
+    const cpu_machine *machine = context;
+    cpu_pool_run(machine->pool, (int)fv_min(machine->threads, count), count, task, user);
+}
+
 static void lower_for_cpu(void *context, fv_lowering *lowering) {
     (void)context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
@@ -57,7 +62,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
 FV_PLUGIN(registrar) {
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
                                                      .lowering = lower_for_cpu, .rewrite = cpu_rewrite,
-                                                     .roles = FV_BACKEND_DEFAULT)));
+                                                     .parallel = lend_threads, .roles = FV_BACKEND_DEFAULT)));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
     FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
     FV_TRY(reference_register(registrar, "cpu"));

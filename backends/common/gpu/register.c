@@ -78,6 +78,7 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     fv_backend whole = *backend;
     whole.lowering = lower_for_gpu;
     whole.rewrite = rewrite;
+    whole.parallel = gpu_lend_threads;
     whole.upload = gpu_upload;
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;

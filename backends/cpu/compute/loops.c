@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { PIECE_ELEMENTS = 4096, TRANSPOSED_COLUMNS = 64, COPY_WORK = 8, LINE_BYTES = CPU_LINE_FLOATS * sizeof(float) };
+enum { PIECE_ELEMENTS = 4096, TRANSPOSED_COLUMNS = 64, COPY_WORK = 8 };
 
 void cpu_nest_add(cpu_nest *nest, cpu_loop loop) {
     if (loop.extent == 1) return;
@@ -132,19 +132,4 @@ void cpu_copy(const cpu_machine *machine, const cpu_nest *nest, size_t size, con
     }
     cpu_for_pieces(machine, &order, most_columns, COPY_WORK, copy_piece,
                    &(copy_job){machine->isa, (int64_t)size, from, to});
-}
-
-static void move_lines(const void *context, int64_t begin, int64_t end, int worker) {
-    const copy_job *job = context;
-    (void)worker;
-    memcpy(job->to + begin * LINE_BYTES, job->from + begin * LINE_BYTES,
-           (size_t)(cpu_min(end * LINE_BYTES, job->size) - begin * LINE_BYTES));
-}
-
-void cpu_move(const cpu_machine *machine, const void *from, void *to, int64_t bytes) {
-    if ((uintptr_t)from - (uintptr_t)to < (uintptr_t)bytes || (uintptr_t)to - (uintptr_t)from < (uintptr_t)bytes)
-        memmove(to, from, (size_t)bytes);
-    else
-        cpu_for_ranges(machine, cpu_ceil_div(bytes, LINE_BYTES), (int64_t)CPU_LINE_FLOATS * COPY_WORK, move_lines,
-                       &(copy_job){machine->isa, bytes, from, to});
 }

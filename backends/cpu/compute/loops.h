@@ -39,5 +39,3 @@ void cpu_copy_blocks(const void *source, int64_t from_step, void *result, int64_
 
 /* Copies operand 1 to operand 0, in elements of `size` bytes: 1, 2, 4 or 8. */
 void cpu_copy(const cpu_machine *machine, const cpu_nest *nest, size_t size, const void *from, void *to);
-/* memmove(), on all threads where the two do not overlap. */
-void cpu_move(const cpu_machine *machine, const void *from, void *to, int64_t bytes);

@@ -45,12 +45,6 @@ static fv_status copy_to_output(const fv_call *call, view from) {
 }
 
 /* The sweep's copy of the rows that it carries, whose size only the memory tells. */
-static fv_status copy_bytes(const fv_call *call) {
-    const fv_memory from = fv_call_input_memory(call, 0);
-    cpu_move(cpu_machine_of(call), fv_call_input(call, 0), fv_call_output(call, 0), (int64_t)from.size);
-    return FV_OK;
-}
-
 static fv_status transpose(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
     view input = input_view(call, 0), from = input;
@@ -151,6 +145,6 @@ static fv_status pad(const fv_call *call) {
     return FV_OK;
 }
 
-CPU_KERNELS(copy, {.op = "fused.Copy", .run = copy_bytes}, {.op = "Transpose", .run = transpose},
-            {.op = "Slice", .run = slice}, {.op = "Expand", .run = expand}, {.op = "Concat", .run = concat},
-            {.op = "Split", .run = split}, {.op = "Pad", .supports = supports_pad, .run = pad});
+CPU_KERNELS(copy, {.op = "Transpose", .run = transpose}, {.op = "Slice", .run = slice}, {.op = "Expand", .run = expand},
+            {.op = "Concat", .run = concat}, {.op = "Split", .run = split},
+            {.op = "Pad", .supports = supports_pad, .run = pad});

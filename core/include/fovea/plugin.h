@@ -192,7 +192,9 @@ struct fv_backend {
     /* The device time of each step in the last replay, which has been waited for. NULL: profiles show 0. */
     fv_status (*timings)(void *context, void *recording, double milliseconds[]);
 
-    /* Copies within the device, for the cuts of a tile where it has no Slice. NULL: they pass through the host. */
+    /* Copies within the device: the rows that a sweep carries, and the cuts of a tile where it has no Slice. NULL: they
+     * pass through the host. A backend that records should also have a kernel for "fused.Copy", which copies its
+     * input's memory, of any offset and size, to its output's; copies are then recorded with the other steps. */
     fv_status (*copy)(void *context, const fv_memory *target, const fv_memory *source);
 
     /* Whether `rewrite` wants to see the inferred node even on constant inputs, as it may a DequantizeLinear. When a
@@ -204,6 +206,11 @@ struct fv_backend {
     /* Declares the fusions, layouts and types that the backend takes. The core lowers its nodes accordingly, before
      * `rewrite` and before it cuts them into tiles. NULL: kernels see the standard operators. */
     void (*lowering)(void *context, fv_lowering *lowering);
+
+    /* Lends the backend's threads to the core, which gathers and stores bands with them: runs `task` on the host for
+     * each index below `count`, and returns when all have ended. NULL: the core copies alone. */
+    void (*parallel)(void *context, int64_t count, void (*task)(const void *user, int64_t index, int worker),
+                     const void *user);
 };
 
 typedef struct fv_backend fv_backend;

@@ -23,11 +23,20 @@ fv_status fv_check_room(const char *folder, uint64_t bytes) {
                    folder, room);
 }
 
-fv_status fv_open_scratch_file(const char *folder, uint64_t bytes, int *descriptor) {
+fv_status fv_scratch_reserve(fv_scratch_file *file, const char *folder, uint64_t bytes) {
     char path[PATH_MAX];
+    if (!bytes || (bytes <= file->bytes && file->owner == getpid())) return FV_OK;
+    fv_scratch_close(file);
     (void)snprintf(path, sizeof path, "%s/.fovea-XXXXXX", folder);
-    *descriptor = mkostemp(path, O_CLOEXEC);
-    if (*descriptor < 0 || unlink(path)) return refuse_folder(folder, errno);
-    const int error = posix_fallocate(*descriptor, 0, (off_t)bytes);
+    const int descriptor = mkostemp(path, O_CLOEXEC);
+    if (descriptor < 0) return refuse_folder(folder, errno);
+    *file = (fv_scratch_file){descriptor, bytes, getpid()};
+    const int error = unlink(path) ? errno : posix_fallocate(descriptor, 0, (off_t)bytes);
+    if (error) fv_scratch_close(file);
     return error ? refuse_folder(folder, error) : FV_OK;
+}
+
+void fv_scratch_close(fv_scratch_file *file) {
+    if (file->bytes) close(file->descriptor);
+    *file = (fv_scratch_file){0};
 }

@@ -3,10 +3,20 @@
 #define FOVEA_PLATFORM_SCRATCH_H
 
 #include <fovea/base.h>
+#include <sys/types.h>
 
 /* Refuses a folder that is missing or has too little space. */
 fv_status fv_check_room(const char *folder, uint64_t bytes);
-/* Claims the space too. The caller closes the descriptor unless it is negative, also on failure. */
-fv_status fv_open_scratch_file(const char *folder, uint64_t bytes, int *descriptor);
+
+/* It starts zeroed. */
+typedef struct fv_scratch_file {
+    int descriptor;
+    uint64_t bytes;
+    pid_t owner; /* a forked child makes a file of its own */
+} fv_scratch_file;
+
+/* Claims that much space, in a new file if there is too little. The contents may be lost. */
+fv_status fv_scratch_reserve(fv_scratch_file *file, const char *folder, uint64_t bytes);
+void fv_scratch_close(fv_scratch_file *file);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "folding/fold.h"
 #include "graph/call.h"
+#include "platform/scratch.h"
 
 #include <sys/types.h>
 
@@ -46,6 +47,7 @@ typedef struct fv_engine {
     fv_device_list devices; /* all that are open */
     fv_device_list listed;  /* those of the options, in their order */
     fv_folding folding;
+    fv_scratch_file spill; /* for the tensors that schedules keep on disk */
     uint64_t host_limit;   /* the user's budget, or a share of the machine */
     uint64_t device_limit; /* the user's budget for each device; 0 for none */
     /* Into so many parts the user's budgets are divided, between the graph and its subgraphs. */
@@ -152,7 +154,10 @@ void fv_recorder_free(fv_recorder *recorder);
 /* Between memory of the host and of a device; and within one home, on a device only if it has a `copy`. */
 fv_status fv_upload(fv_device *device, const fv_memory *target, const void *source);
 fv_status fv_download(fv_device *device, const fv_memory *source, void *target);
-fv_status fv_copy_within(fv_engine *engine, fv_device *home, const fv_memory *target, const fv_memory *source);
+fv_status fv_copy_within(fv_device *home, const fv_memory *target, const fv_memory *source);
+/* fv_region_visit_pair() on several threads, each taking at least `grain` elements. */
+fv_status fv_visit_shared(const fv_engine *engine, const fv_region *from, const fv_region *to, const fv_region *box,
+                          int64_t grain, fv_run_visitor visit, void *user);
 /* Gives a device that has a kernel for copies its `copier`. */
 fv_status fv_open_copier(fv_engine *engine, fv_device *device);
 void fv_close_copier(fv_device *device);

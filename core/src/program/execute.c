@@ -22,7 +22,6 @@ static void locate_call(const fv_program *program, fv_step *step) {
 }
 
 typedef struct copy {
-    fv_engine *engine;
     const fv_slot *source, *target;
 } copy;
 
@@ -35,13 +34,13 @@ static fv_memory part_of(const fv_slot *slot, int64_t offset, int64_t bytes) {
 static fv_status copy_run(void *user, int64_t source_offset, int64_t target_offset, int64_t bytes) {
     const copy *job = user;
     const fv_memory from = part_of(job->source, source_offset, bytes), to = part_of(job->target, target_offset, bytes);
-    if (job->source->home == job->target->home) return fv_copy_within(job->engine, job->source->home, &to, &from);
+    if (job->source->home == job->target->home) return fv_copy_within(job->source->home, &to, &from);
     if (fv_is_host(job->source->home)) return fv_upload(job->target->home, &to, from.buffer);
     return fv_download(job->source->home, &from, to.buffer);
 }
 
 static fv_status run_copy(const fv_program *program, const fv_step *step) {
-    copy job = {program->engine, &program->slots.items[step->source], &program->slots.items[step->target]};
+    copy job = {&program->slots.items[step->source], &program->slots.items[step->target]};
     /* Host memory that the program itself writes may still be in use by a queued transfer. */
     const bool reads_own = fv_is_host(job.source->home) && !job.source->given;
     const bool writes_arena = fv_is_host(job.target->home) && job.target->kind == FV_SLOT_ARENA;

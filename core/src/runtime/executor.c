@@ -2,6 +2,9 @@
 
 #include "schedule/merge.h"
 
+/* Less is not worth waking one for. */
+enum { BYTES_A_THREAD = 16 << 10 };
+
 static fv_engine *engine_of(const fv_executor *ex) { return ex->sweep->pipeline->engine; }
 
 /* ---- Arrays ---- */
@@ -45,7 +48,6 @@ static fv_memory view_of(const array *whole, const fv_tensor *tensor, const fv_r
 }
 
 typedef struct copy {
-    fv_engine *engine;
     const array *from, *to;
     int64_t size;
 } copy;
@@ -56,15 +58,16 @@ static fv_status copy_run(void *user, int64_t source, int64_t target, int64_t co
     fv_memory from = moved(home, job->from->memory, source * job->size),
               to = moved(home, job->to->memory, target * job->size);
     from.size = to.size = (uint64_t)(count * job->size);
-    return fv_copy_within(job->engine, home, &to, &from);
+    return fv_copy_within(home, &to, &from);
 }
 
 /* Copies what the two have in common with `box`. */
 static fv_status copy_box(const fv_executor *ex, const fv_tensor *tensor, const array *from, const array *to,
                           const fv_region *box) {
     const fv_region shared = fv_region_common(&from->box, &to->box), common = fv_region_common(&shared, box);
-    return fv_region_visit_pair(&from->box, &to->box, &common, copy_run,
-                                &(copy){engine_of(ex), from, to, (int64_t)fv_dtype_size(tensor->dtype)});
+    copy job = {from, to, (int64_t)fv_dtype_size(tensor->dtype)};
+    if (!fv_is_host(from->home)) return fv_region_visit_pair(&from->box, &to->box, &common, copy_run, &job);
+    return fv_visit_shared(engine_of(ex), &from->box, &to->box, &common, BYTES_A_THREAD / job.size, copy_run, &job);
 }
 
 /* ---- Rings ----
@@ -111,7 +114,7 @@ fv_status fv_refill_ring(const fv_executor *executor, const fv_line *line, const
 
 /* ---- Inputs ---- */
 
-static fv_status take_stored(fv_executor *ex, const fv_intake *intake, fv_memory *memory) {
+static fv_status take_stored(fv_executor *ex, fv_intake *intake, fv_memory *memory) {
     const fv_edge *edge = intake->edge;
     const fv_store *store = &ex->stores[edge->tensor->id];
     const array whole = {&engine_of(ex)->host, {store->binding.data}, store->box};
@@ -120,13 +123,13 @@ static fv_status take_stored(fv_executor *ex, const fv_intake *intake, fv_memory
         *memory = view_of(&whole, edge->tensor, &edge->given);
         return FV_OK;
     }
-    const array gathered = array_in(ex, &intake->copy, &edge->given);
+    const array gathered = array_in(ex, fv_copy_area(intake), &edge->given);
     *memory = gathered.memory;
     if (store->binding.data) return copy_box(ex, edge->tensor, &whole, &gathered, &edge->given);
     return fv_binding_read(&store->binding, &edge->given, memory->buffer);
 }
 
-static fv_status take_rows(fv_executor *ex, const fv_intake *intake, fv_memory *memory) {
+static fv_status take_rows(fv_executor *ex, fv_intake *intake, fv_memory *memory) {
     fv_line *line = intake->line;
     const fv_region *given = &intake->edge->given;
     const bool swept = line->axis != FV_NO_AXIS;
@@ -138,7 +141,7 @@ static fv_status take_rows(fv_executor *ex, const fv_intake *intake, fv_memory *
         line->restored = held.spans[line->axis].begin;
         return read_ring(ex, line, &band);
     }
-    const array gathered = array_in(ex, &intake->copy, given);
+    const array gathered = array_in(ex, fv_copy_area(intake), given);
     *memory = gathered.memory;
     if (swept) FV_TRY(read_ring(ex, line, &gathered));
     if (swept && !line->task->fires) return FV_OK;
@@ -147,6 +150,11 @@ static fv_status take_rows(fv_executor *ex, const fv_intake *intake, fv_memory *
 }
 
 /* ---- Results ---- */
+
+static bool writes_in_place(const fv_executor *ex, const fv_line *line) {
+    const fv_store *store = &ex->stores[line->tensor->id];
+    return fv_may_write_in_place(ex->sweep, line) && store->binding.data && fv_region_is_run(&line->band, &store->box);
+}
 
 static array landed(const fv_executor *ex, const fv_line *line, const fv_region *band, int set) {
     const fv_area *area = fv_has_landing(line) ? &line->landing : &line->area;
@@ -201,6 +209,7 @@ static bool ends_merge(const fv_executor *ex, const fv_task *task) {
 
 static fv_status post(fv_executor *ex, const fv_task *task) {
     VECTOR_EACH (line, &task->lines) {
+        if (writes_in_place(ex, line)) continue;
         const fv_delivery d = {line,
                                line->band,
                                fv_stored_box(line),
@@ -229,7 +238,12 @@ static fv_status bind_piece(fv_executor *ex, const fv_task *task) {
     }
     VECTOR_EACH (line, &task->lines) {
         line->restored = line->made;
-        *endpoint++ = band_of(ex, line, &line->band).memory;
+        const fv_store *store = &ex->stores[line->tensor->id];
+        if (writes_in_place(ex, line))
+            *endpoint++ =
+                view_of(&(array){line->area.home, {store->binding.data}, store->box}, line->tensor, &line->band);
+        else
+            *endpoint++ = band_of(ex, line, &line->band).memory;
         if (fv_has_landing(line)) *endpoint++ = memory_of(ex, &line->landing, ex->set);
     }
     return FV_OK;

@@ -58,7 +58,6 @@ typedef struct fv_runner {
     fv_executor executor;
     fv_store *stores;
     struct fv_spilled *spilled; /* for each kept tensor */
-    int spill;                  /* a file, during a run that needs one */
 } fv_runner;
 
 /* Takes the schedule. The caller destroys the runner, also on failure. */

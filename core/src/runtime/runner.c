@@ -1,17 +1,15 @@
 /* Runs a schedule stage by stage, and gives the tensors between the stages their stores. */
 #include "platform/file.h"
-#include "platform/scratch.h"
 #include "runtime/executor.h"
 
-#include <unistd.h>
-
 #define SPILL_NAME "a temporary file"
+enum { BYTES_A_READ = 64 << 10 };
 
 /* ---- Tensors on disk ---- */
 
 typedef struct fv_spilled {
     const fv_kept *kept;
-    const int *file;
+    const fv_engine *engine;
 } fv_spilled;
 
 typedef struct transfer {
@@ -26,15 +24,20 @@ static fv_status transfer_run(void *user, int64_t array_offset, int64_t dense_of
     const int64_t size = (int64_t)fv_dtype_size(kept->tensor->dtype);
     char *data = job->dense + dense_offset * size;
     const uint64_t offset = kept->lifetime.offset + (uint64_t)(array_offset * size);
-    return job->write ? fv_write_at(*job->spilled->file, SPILL_NAME, data, (size_t)(count * size), offset)
-                      : fv_read_at(*job->spilled->file, SPILL_NAME, data, (size_t)(count * size), offset);
+    return job->write
+               ? fv_write_at(job->spilled->engine->spill.descriptor, SPILL_NAME, data, (size_t)(count * size), offset)
+               : fv_read_at(job->spilled->engine->spill.descriptor, SPILL_NAME, data, (size_t)(count * size), offset);
 }
 
-static fv_status read_spilled(void *spilled, const fv_region *box, void *dense) {
-    return fv_region_visit(&((fv_spilled *)spilled)->kept->tensor->shape, box, transfer_run,
-                           &(transfer){spilled, dense, false});
+static fv_status read_spilled(void *user, const fv_region *box, void *dense) {
+    const fv_spilled *spilled = user;
+    const fv_tensor *tensor = spilled->kept->tensor;
+    const fv_region whole = fv_region_whole(&tensor->shape);
+    const int64_t grain = BYTES_A_READ / (int64_t)fv_dtype_size(tensor->dtype);
+    return fv_visit_shared(spilled->engine, &whole, box, box, grain, transfer_run, &(transfer){spilled, dense, false});
 }
 
+/* On one thread, since a file takes one write at a time. */
 static fv_status write_spilled(void *spilled, const fv_region *box, void *dense) {
     return fv_region_visit(&((fv_spilled *)spilled)->kept->tensor->shape, box, transfer_run,
                            &(transfer){spilled, dense, true});
@@ -98,7 +101,7 @@ static fv_status run_strip(fv_executor *executor, const int64_t index[], progres
 
 static fv_status run_pass(fv_runner *runner, fv_pass *pass, progress *p) {
     int64_t index[FV_MAX_RANK] = {0};
-    p->each_band = pass->seconds / (double)fv_max(pass->sweep.bands, 1);
+    p->each_band = pass->cost.seconds / (double)fv_max(pass->sweep.bands, 1);
     bind_kept(runner, pass - runner->schedule->passes.items);
     FV_TRY(fv_executor_start(&runner->executor, &pass->sweep, runner->stores, pass->resident));
     do FV_TRY(run_strip(&runner->executor, index, p));
@@ -110,11 +113,10 @@ static fv_status run_passes(fv_runner *runner) {
     const fv_schedule *schedule = runner->schedule;
     fv_engine *engine = schedule->pipeline.engine;
     progress p = {0};
-    if (schedule->tally.disk_bytes)
-        FV_TRY(fv_open_scratch_file(engine->options.spill_folder, schedule->tally.disk_bytes, &runner->spill));
+    FV_TRY(fv_scratch_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes));
     FV_TRY(fv_arena_reserve(engine, &engine->host, schedule->tally.host_bytes));
     VECTOR_EACH (pass, &schedule->passes) {
-        p.total += pass->seconds;
+        p.total += pass->cost.seconds;
         FV_TRY(fv_reserve_for(&pass->sweep, pass->resident));
     }
     VECTOR_EACH (pass, &schedule->passes) FV_TRY(run_pass(runner, pass, &p));
@@ -127,10 +129,7 @@ fv_status fv_runner_run(fv_runner *runner, const fv_binding inputs[], const fv_b
         runner->stores[graph->inputs.items[i]->id] = fv_whole_store(&inputs[i]);
     for (size_t i = 0; i < graph->outputs.count; i++)
         runner->stores[graph->outputs.items[i].tensor->id] = fv_whole_store(&outputs[i]);
-    runner->spill = -1;
-    const fv_status status = run_passes(runner);
-    if (runner->spill >= 0) close(runner->spill);
-    return status;
+    return run_passes(runner);
 }
 
 fv_status fv_runner_run_strip(fv_runner *runner, int64_t stage, const int64_t index[]) {
@@ -152,7 +151,7 @@ fv_status fv_runner_create(fv_schedule *schedule, fv_runner **runner) {
     FV_TRY(fv_new(made->stores, schedule->pipeline.graph->id_limit));
     FV_TRY(fv_new(made->spilled, schedule->kept.count));
     for (size_t i = 0; i < schedule->kept.count; i++)
-        made->spilled[i] = (fv_spilled){&schedule->kept.items[i], &made->spill};
+        made->spilled[i] = (fv_spilled){&schedule->kept.items[i], schedule->pipeline.engine};
     return FV_OK;
 }
 

@@ -85,7 +85,7 @@ static bool narrow(const search *s, choice *now) {
         const fv_shape strip = narrowed(s, before.strip, axis, factor);
         const fv_cost cost = cost_with(s, &strip);
         const double saved = log(before.cost.pressure / fmax(cost.pressure, 1));
-        const double merit = (saved + 1e-6) / (fmax(log(cost.seconds / before.cost.seconds), 0) + 1e-3);
+        const double merit = (saved + 1e-6) / (fmax(log(cost.rank / before.cost.rank), 0) + 1e-3);
         if (merit <= best) continue;
         best = merit;
         now->strip = strip;
@@ -126,9 +126,9 @@ static void try_sweeps(search *s, int axis, double taper, choice *best) {
     for (int setbacks = 0; setbacks < MOST_SETBACKS && now.band < s->tallest; now.band = taller(now.band)) {
         fv_assign_bands(s->stage, s->tallest, now.band, taper);
         if (!fit(s, &now)) return;
-        setbacks = now.cost.seconds < quickest ? 0 : setbacks + 1;
-        quickest = fmin(quickest, now.cost.seconds);
-        if (now.cost.seconds < best->cost.seconds) *best = now;
+        setbacks = now.cost.rank < quickest ? 0 : setbacks + 1;
+        quickest = fmin(quickest, now.cost.rank);
+        if (now.cost.rank < best->cost.rank) *best = now;
     }
 }
 
@@ -169,11 +169,11 @@ fv_cost fv_choose_quickest(fv_model *model, fv_stage *stage, const fv_allowance 
     const double room = model->on_host ? allowance->host : allowance->device;
     stage->scratch_limit = (uint64_t)fmin(room / allowance->caution * SCRATCH_SHARE, MOST_SCRATCH);
     adopt(&s, &best);
-    if (!fit(&s, &best)) best.cost.seconds = INFINITY;
+    if (!fit(&s, &best)) best.cost.rank = INFINITY;
     if (axis != FV_NO_AXIS) try_sweeps(&s, axis, 1, &best);
     if (axis != FV_NO_AXIS && is_multirate(stage)) {
         try_sweeps(&s, axis, 0.5, &best);
         try_sweeps(&s, axis, 0, &best);
     }
-    return isinf(best.cost.seconds) ? choose_smallest(&s) : adopt(&s, &best);
+    return isinf(best.cost.rank) ? choose_smallest(&s) : adopt(&s, &best);
 }

@@ -7,29 +7,36 @@
 #define FLOPS_A_BYTE 6.0
 #define HOST_LATENCY 1.5e-6
 #define DEVICE_LATENCY 1e-5
+/* Of the core's own work for each firing. */
+#define FIRING_OVERHEAD 2e-6
 /* Of handing a band to a device, or taking one back. */
 #define TRANSFER_LATENCY 2.5e-5
+#define LINK_BANDWIDTH 4e10
 /* Of each contiguous run that the host copies. */
 #define RUN_LATENCY 1e-8
 
-/* A window works on four rows at once and packs its weights to four times their size, or else is this much slower. */
+/* Winograd's method takes four rows at once, saves half of the time, and makes the weights four times as large. */
 #define ROWS_TOGETHER 4.0
+#define WINOGRAD_GAIN 2.0
 #define PACKED_GROWTH 4.0
-#define MOST_WASTE 2.5
+#define LEAST_DENSE_ARITHMETIC 256 /* for each result; a depthwise layer has less */
 
-/* Into a band from a store, and out of one. */
+/* Between a band and its store: bytes a second, and seconds for each contiguous run. Writing to a file takes one
+ * thread, and all else is shared among the host's. An input or an output may be a stream. */
+#define HOST_BANDWIDTH 4e10 /* where the kernels run elsewhere */
+#define WRITING_BANDWIDTH 3e9
 static const struct {
-    double bytes_a_second[2];
-    double run_latency;
+    double passes, run_latency;
 } copying[] = {
-    [FV_STORED_IN_MEMORY] = {{8e9, 8e9}, RUN_LATENCY},
-    [FV_STORED_ON_DISK] = {{3e9, 1e9}, 1.5e-6},
-    [FV_STORED_IN_OUTPUT] = {{6e9, 6e9}, 5e-8}, /* also inputs: either may be a stream */
+    [FV_STORED_IN_MEMORY] = {2, RUN_LATENCY},
+    [FV_STORED_ON_DISK] = {4, 1e-6},
+    [FV_STORED_IN_OUTPUT] = {2, 2 * RUN_LATENCY},
 };
 
-/* The extents of a box, and for each the part of its halo that lies inside the tensor. */
+/* The extents of a box. For each, the part of its halo that lies inside the tensor, and how far its middle is from
+ * that of the sinks' boxes. */
 typedef struct extents {
-    double of[FV_MAX_RANK], sides[FV_MAX_RANK];
+    double of[FV_MAX_RANK], sides[FV_MAX_RANK], shift[FV_MAX_RANK];
 } extents;
 
 /* Of one role, in the middle strip. */
@@ -49,10 +56,12 @@ typedef struct fv_forecast {
 fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool portable) {
     const fv_device *device = fv_engine_first(pipeline->engine);
     const fv_device_limits *limits = portable ? &(fv_device_limits){0} : &device->limits;
-    *model = (fv_model){pipeline, .on_host = fv_is_host(device->home)};
+    *model =
+        (fv_model){pipeline, .on_host = fv_is_host(device->home), .arithmetic = fv_graph_arithmetic(pipeline->graph)};
     model->flops = limits->flops > 0 ? limits->flops : DEFAULT_FLOPS;
     model->bandwidth = limits->bandwidth > 0 ? limits->bandwidth : model->flops / FLOPS_A_BYTE;
     model->latency = limits->latency > 0 ? limits->latency : model->on_host ? HOST_LATENCY : DEVICE_LATENCY;
+    model->latency += FIRING_OVERHEAD;
     FV_TRY(fv_new(model->forecasts, pipeline->groups.count));
     return fv_new(model->halos, pipeline->groups.count);
 }
@@ -104,6 +113,7 @@ static void read_through(const fv_group *group, const fv_edge *edge, const exten
     for (int axis = 0; axis < edge->extents.rank; axis++) {
         read->of[axis] = (double)edge->extents.dims[axis];
         read->sides[axis] = 1;
+        read->shift[axis] = 0;
     }
     for (int axis = 0; axis < group->domain.rank; axis++) {
         const fv_reach *reach = &edge->reach[axis];
@@ -111,7 +121,19 @@ static void read_through(const fv_group *group, const fv_edge *edge, const exten
         const double length = fabs(reach->rate) * box->of[axis] + reach->halo * box->sides[axis];
         read->of[reach->axis] = least(read->of[reach->axis], most(length, 1));
         read->sides[reach->axis] = box->sides[axis];
+        read->shift[reach->axis] = reach->rate * box->shift[axis] + reach->lead - reach->halo / 2;
     }
+}
+
+/* Widens a box, which may be empty, to hold another as well. */
+static void include(extents *box, const extents *other, int axis, double extent) {
+    const extents *old = box->of[axis] > 0 ? box : other;
+    const double begin = least(old->shift[axis] - old->of[axis] / 2, other->shift[axis] - other->of[axis] / 2);
+    const double end = most(old->shift[axis] + old->of[axis] / 2, other->shift[axis] + other->of[axis] / 2);
+    const double widest = most(old->of[axis], other->of[axis]);
+    box->sides[axis] = most(box->sides[axis], other->sides[axis]);
+    box->of[axis] = least(widest + (end - begin - widest) * box->sides[axis], extent);
+    box->shift[axis] = (begin + end) / 2;
 }
 
 static double common_divisor(double a, double b) {
@@ -150,10 +172,8 @@ static void forecast_role(const fv_model *model, const fv_stage *stage, size_t i
         fv_forecast *made = &model->forecasts[number];
         extents read;
         read_through(group, edge, &own->box, &read);
-        for (int axis = 0; axis < fv_min(edge->extents.rank, maker->group->domain.rank); axis++) {
-            made->box.of[axis] = most(made->box.of[axis], read.of[axis]);
-            made->box.sides[axis] = most(made->box.sides[axis], read.sides[axis]);
-        }
+        for (int axis = 0; axis < fv_min(edge->extents.rank, maker->group->domain.rank); axis++)
+            include(&made->box, &read, axis, (double)maker->group->domain.dims[axis]);
         if (maker->axis != FV_NO_AXIS) demand_rows(own, &edge->reach[role->axis], (double)maker->band, made);
         made->resident |= maker->axis == FV_NO_AXIS && role->axis != FV_NO_AXIS;
     }
@@ -165,6 +185,7 @@ typedef struct tally {
     double lasting, live, peak; /* bytes where the kernels run: for the whole strip, for now, and the most of that */
     double staged, largest;     /* bytes that pass to and from stores in one step, and of the largest buffer */
     double seconds;
+    double arithmetic, whole_arithmetic; /* of the strip, and of all with nothing done twice */
 } tally;
 
 /* One role's firing. */
@@ -192,8 +213,10 @@ static double copy_seconds(const fv_model *model, double bytes, double runs) {
 }
 
 static double store_seconds(const fv_model *model, fv_storage storage, bool written, double bytes, double runs) {
-    return bytes / copying[storage].bytes_a_second[written] + runs * copying[storage].run_latency +
-           (model->on_host ? 0 : TRANSFER_LATENCY);
+    const double shared = copying[storage].passes * bytes / (model->on_host ? model->bandwidth : HOST_BANDWIDTH);
+    const double copy = storage == FV_STORED_ON_DISK && written ? bytes / WRITING_BANDWIDTH : shared;
+    return copy + runs * copying[storage].run_latency +
+           (model->on_host ? 0 : TRANSFER_LATENCY + bytes / LINK_BANDWIDTH);
 }
 
 /* A reader takes a view of a band if it can, and otherwise a copy. */
@@ -218,14 +241,15 @@ static void count_edge(const fv_model *model, const fv_stage *stage, const fv_al
     const fv_forecast *made = &model->forecasts[number], *own = &model->forecasts[role - stage->roles.items];
     const double runs =
         maker->group->domain.rank == edge->extents.rank ? runs_in(window.of, made->box.of, edge->extents.rank) : 1;
-    bool copied = runs > 1;
+    bool copied = runs > 1, idle = false;
     if (maker->axis != FV_NO_AXIS) {
         const fv_reach *reach = &edge->reach[role->axis];
         const double lag = made->lead - (reach->rate * own->lead + reach->lead);
-        copied |= lag >= made->band || made->band > reach->rate * own->band || (lag > 0 && made->quantum > made->band);
+        copied |= lag >= made->band || (lag > 0 && made->quantum > made->band);
+        idle = made->band > reach->rate * own->band; /* in some ticks, when its own area takes the copy */
     }
-    if (!copied) return;
-    f->bytes += bytes;
+    if (!copied && !idle) return;
+    f->bytes += copied ? bytes : 0;
     f->seconds += copy_seconds(model, bytes, runs);
 }
 
@@ -243,23 +267,32 @@ static double count_carried_rows(const fv_model *model, const fv_role *role, con
     return restored * row_bytes;
 }
 
-/* Arithmetic, and fetching the weights, which a thin band shares among few results. */
-static double kernel_seconds(const fv_model *model, const fv_group *group, const extents *box) {
-    double waste = 1, weights = group->weight_bytes;
+/* Arithmetic overlaps with fetching the weights, which a thin band shares among few results. */
+static void count_kernels(const fv_model *model, const fv_stage *stage, const fv_group *group, firing *f) {
+    const extents *box = &f->box;
+    double rims = 1, waste = 1, weights = group->weight_bytes;
     int windows = 0;
-    for (int axis = (int)group->domain.rank; axis-- > 0 && group->edges.count;) {
+    for (int axis = (int)group->domain.rank; axis-- > 0 && group->edges.count && weights > 0;) {
         const fv_reach *reach = &group->edges.items->reach[axis];
-        const double rows = box->of[axis] / (double)group->axes[axis].grain;
-        if (model->pipeline->dimensions.items[group->axes[axis].dimension].slices_weights && reach->axis == FV_NO_AXIS)
+        const double grain = (double)group->axes[axis].grain, rows = box->of[axis] / grain;
+        if (reach->axis == FV_NO_AXIS && model->pipeline->dimensions.items[group->axes[axis].dimension].slices_weights)
             weights *= box->of[axis] / (double)group->domain.dims[axis];
-        if (reach->halo >= 1 && weights > 0 && windows++ < 2)
+        if (reach->halo >= 1 && reach->rate * grain == 1 && windows++ < 2)
             waste *= ceil(rows / ROWS_TOGETHER) * ROWS_TOGETHER / rows;
     }
-    if (windows > 1 && waste < MOST_WASTE) weights *= PACKED_GROWTH;
+    for (int axis = 0; axis < group->domain.rank; axis++)
+        rims *= least(box->of[axis] + group->axes[axis].rim, (double)group->domain.dims[axis]) / box->of[axis];
+    const bool winograd = windows > 1 && waste < WINOGRAD_GAIN && group->arithmetic >= LEAST_DENSE_ARITHMETIC;
     const double elements = product(box->of, group->domain.rank);
-    return elements * group->arithmetic * least(waste, MOST_WASTE) / model->flops +
-           (weights + elements * (group->result_bytes + 2 * group->interior_bytes)) / model->bandwidth +
-           model->latency * (1 + (group->interior_bytes > 0));
+    const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
+    const double computing =
+        elements * rims * group->arithmetic * (winograd ? waste / WINOGRAD_GAIN : 1) / model->flops;
+    const double fetching = weights * (winograd ? PACKED_GROWTH : 1) / model->bandwidth;
+    f->bytes =
+        interior + (windows > 1 && group->arithmetic >= LEAST_DENSE_ARITHMETIC ? (double)stage->scratch_limit : 0);
+    f->seconds = sqrt(computing * computing + fetching * fetching) +
+                 (elements * group->result_bytes + 2 * interior) / model->bandwidth +
+                 model->latency * (1 + (interior > 0));
 }
 
 static double result_bytes(const fv_group *group, const extents *box) {
@@ -283,8 +316,7 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     }
     const double result = result_bytes(group, &f.box);
     double band = result;
-    f.bytes = product(f.box.of, group->domain.rank) * group->interior_bytes;
-    f.seconds = kernel_seconds(model, group, &f.box);
+    count_kernels(model, stage, group, &f);
     if (role->axis != FV_NO_AXIS) band += count_carried_rows(model, role, own, result / own->band, &f, sum);
     VECTOR_EACH (edge, &group->edges) count_edge(model, stage, allowance, role, edge, &f, sum);
     if (group->merge) sum->lasting += model->on_host ? 2 * result : 0;
@@ -292,7 +324,11 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     if (role->sink && !group->merge) {
         const fv_tensor *output = group->root->outputs.items[0];
         const double runs = group->domain.rank ? runs_in_tensor(f.box.of, &output->shape) : 1;
-        f.seconds += store_seconds(model, fv_storage_of(output, allowance), true, result, runs);
+        const fv_storage storage = fv_storage_of(output, allowance);
+        if (model->on_host && storage == FV_STORED_IN_MEMORY && runs <= 1 && role->last_reader == index)
+            band = 0;
+        else
+            f.seconds += store_seconds(model, storage, true, result, runs);
     }
     *(own->resident ? &sum->lasting : &sum->live) += band;
     model->forecasts[role->last_reader].freed += own->resident ? 0 : band;
@@ -300,23 +336,28 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     sum->largest = most(sum->largest, band);
     sum->live -= own->freed;
     sum->seconds += firings * f.seconds;
+    sum->arithmetic += product(own->box.of, group->domain.rank) * group->arithmetic;
+    sum->whole_arithmetic += group->elements * group->arithmetic;
 }
 
 fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance *allowance) {
     const fv_engine *engine = model->pipeline->engine;
     const size_t count = stage->roles.count;
-    tally sum = {0};
+    tally sum = {.seconds = model->latency};
     model->work += count;
     memset(model->forecasts, 0, count * sizeof *model->forecasts);
     for (size_t index = count; index-- > 0;) forecast_role(model, stage, index);
     for (size_t index = 0; index < count; index++) count_role(model, stage, allowance, index, &sum);
 
-    const double working = sum.lasting + sum.peak + (double)stage->scratch_limit;
+    const double working = sum.lasting + sum.peak;
     const double staged = model->on_host ? 0 : sum.staged * (1 + fv_overlaps_transfers(engine, stage));
     const double host = staged + (model->on_host || engine->devices.count > 1 ? working : 0);
     const double pressure =
         most(host / allowance->host, most(working / allowance->device, sum.largest / allowance->tensor));
     /* Strips at the far border are smaller. */
     const double full = (double)fv_shape_count(&fv_leader(stage)->domain) / (double)fv_shape_count(&stage->strip);
-    return (fv_cost){sum.seconds * (full + (double)fv_strip_count(stage)) / 2, pressure * allowance->caution};
+    const double twice = most(sum.arithmetic * full - sum.whole_arithmetic, 0);
+    const double seconds = sum.seconds * (full + (double)fv_strip_count(stage)) / 2;
+    return (fv_cost){seconds + twice * allowance->thrift / model->flops, pressure * allowance->caution, seconds,
+                     sum.arithmetic * full};
 }

@@ -10,17 +10,21 @@ typedef struct fv_allowance {
     double caution;              /* multiplies the memory that is foreseen */
     uint64_t largest_in_memory;  /* kept tensors above this go to disk */
     bool sweeps;                 /* false where each strip must stand alone as a tile */
+    bool spills;
+    double thrift; /* what is computed twice counts this many times more */
 } fv_allowance;
 
 typedef struct fv_cost {
-    double seconds;  /* for all its strips */
-    double pressure; /* memory over allowance: it fits up to 1 */
+    double rank;                /* the seconds, with the allowance's thrift */
+    double pressure;            /* memory over allowance: it fits up to 1 */
+    double seconds, arithmetic; /* of all its strips */
 } fv_cost;
 
 typedef struct fv_model {
     const fv_pipeline *pipeline;
     double flops, bandwidth, latency; /* of the first device */
     bool on_host;
+    double arithmetic;             /* of the graph, with nothing done twice */
     struct fv_forecast *forecasts; /* scratch, for each role */
     double *halos;                 /* likewise */
     uint64_t work;                 /* roles weighed so far */

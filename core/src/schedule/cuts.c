@@ -5,7 +5,7 @@
 /* The search is repeated with three times the cuts for as long as that is cheap beside the run that it plans. */
 enum { FIRST_CUTS = 4, LONGEST_SPAN = 12 };
 #define SECONDS_A_ROLE 1.5e-7 /* to weigh it */
-#define LEAST_PATIENCE 2e-3
+#define PATIENCE_A_GROUP 2.5e-4
 #define MOST_PATIENCE 0.5
 #define GOOD_ENOUGH 1.05 /* times the cost with no limit on memory */
 /* What lies between two cuts costs this much more if a tensor of it goes to disk, which has to be a real gain. */
@@ -115,7 +115,7 @@ static double stage_cost(search *s, double resident, bool spills) {
     allowance.host -= resident;
     if (allowance.host <= 0) return INFINITY;
     const fv_cost cost = fv_choose_quickest(s->model, &s->stage, &allowance);
-    return cost.pressure > 1 ? INFINITY : spills ? cost.seconds * DISK_PENALTY : cost.seconds;
+    return cost.pressure > 1 ? INFINITY : spills ? cost.rank * DISK_PENALTY : cost.rank;
 }
 
 /* Adds to `way` the stages up to `end`. Gives up, with infinity, once the cost passes `bound`. */
@@ -192,7 +192,7 @@ static bool has_tensor_between(const search *s, uint64_t small, uint64_t large) 
 /* A kept tensor in memory is quick to reach, and leaves the stages less. */
 static fv_status try_storages(search *s, const positions *cuts, choice *best) {
     const uint64_t budget = (uint64_t)s->allowance.host, large = budget / 4 * 3, small = budget / 8;
-    if (s->model->pipeline->engine->options.flags & FV_NO_SPILL) return try_cuts(s, cuts, UINT64_MAX, best);
+    if (!s->allowance.spills) return try_cuts(s, cuts, UINT64_MAX, best);
     if (s->for_memory) return try_cuts(s, cuts, FV_ALIGNMENT, best);
     FV_TRY(try_cuts(s, cuts, large, best));
     return has_tensor_between(s, small, large) ? try_cuts(s, cuts, small, best) : FV_OK;
@@ -201,7 +201,7 @@ static fv_status try_storages(search *s, const positions *cuts, choice *best) {
 /* With every merge followed by a cut, and no limit on memory. */
 static fv_status ideal_cost(search *s, double *cost) {
     const fv_allowance allowance = s->allowance;
-    s->allowance = (fv_allowance){INFINITY, INFINITY, INFINITY, 1, UINT64_MAX};
+    s->allowance = (fv_allowance){INFINITY, INFINITY, INFINITY, 1, UINT64_MAX, allowance.sweeps};
     step way = {0};
     fv_status status = FV_OK;
     for (size_t end = 0; !status && end < s->count; way.from = end) {
@@ -214,8 +214,9 @@ static fv_status ideal_cost(search *s, double *cost) {
 }
 
 /* Seconds of searching after which no finer search is begun. */
-static double patience(double best_seconds) {
-    return isinf(best_seconds) ? INFINITY : fmin(fmax(best_seconds / 100, LEAST_PATIENCE), MOST_PATIENCE);
+static double patience(const search *s, double best, double ideal) {
+    if (isinf(best)) return INFINITY;
+    return fmin(fmax(fmin(best, 4 * ideal) / 100, PATIENCE_A_GROUP * (double)s->count), MOST_PATIENCE);
 }
 
 static fv_status find_cuts(search *s, positions *cuts, choice *best) {
@@ -227,7 +228,7 @@ static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     if (!s->for_memory) FV_TRY(ideal_cost(s, &ideal));
     for (size_t most = FIRST_CUTS; more && best->cost > GOOD_ENOUGH * ideal; most *= 3) {
         const double spent = (double)(s->model->work - work) * SECONDS_A_ROLE;
-        if (!s->for_memory && most > FIRST_CUTS && spent > patience(best->cost)) break;
+        if (!s->for_memory && most > FIRST_CUTS && spent > patience(s, best->cost, ideal)) break;
         FV_TRY(list_cuts(s, most, cuts, &more));
         FV_TRY(try_storages(s, cuts, best));
     }

@@ -90,6 +90,14 @@ static void follow_stretch(fv_group *group, int axis, fv_edge *edge) {
     if (reach->axis != FV_NO_AXIS) reach->lead = (double)first.spans[reach->axis].end - reach->rate * (double)read;
 }
 
+/* Whether, in the box last inferred, a member's result starts some way into what it computes. */
+static bool enlarges_its_halo(const fv_group *group) {
+    VECTOR_EACH (member, &group->members)
+        for (int axis = 0; axis < member->output.rank && !fv_node_has(member->node, FV_OP_WINDOW); axis++)
+            if (member->phase[axis] > 0) return true;
+    return false;
+}
+
 static void find_reach(fv_group *group, int axis, fv_region before[]) {
     const int64_t extent = group->domain.dims[axis];
     fv_group_axis *own = &group->axes[axis];
@@ -113,6 +121,7 @@ static void find_reach(fv_group *group, int axis, fv_region before[]) {
         const fv_span read = edge->needed.spans[reach->axis];
         reach->lead = (double)read.end - reach->rate * (double)end;
         reach->halo = (double)fv_span_length(read) - fabs(reach->rate) * (double)(end - middle);
+        if (reach->rate > 0 && reach->rate < 1 && enlarges_its_halo(group)) own->rim = reach->halo / reach->rate;
     }
 }
 

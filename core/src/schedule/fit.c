@@ -6,62 +6,84 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
-enum { MOST_CORRECTIONS = 6, MOST_CUTTINGS = 4, MOST_OPENINGS = 12 };
+enum { MOST_CORRECTIONS = 6, MOST_CUTTINGS = 5, MOST_OPENINGS = 12 };
 /* A budget that nobody asked for leaves most of the machine alone, if it can. */
 enum { AUTOMATIC_SHARE = 8 };
 #define MARGIN 1.02
 
-static void allow(fv_schedule *s, double host, double caution) {
+/* A schedule that computes next to nothing twice and uses no disk is chosen unless another is a real gain: this many
+ * times as quick, and by these seconds more. */
+#define REAL_GAIN 1.5
+#define REAL_SECONDS 1e-2
+#define NEXT_TO_NOTHING 1.02
+#define USUAL_THRIFT 0.5
+static const double strict_thrifts[] = {1000, 12};
+/* Where corrections slow a schedule by more than this, it is cut again with more caution. */
+#define WORTH_CUTTING_AGAIN 1.15
+
+static fv_allowance allowance_of(const fv_schedule *s, double host, double caution) {
     const fv_engine *engine = s->pipeline.engine;
-    s->allowance = (fv_allowance){host, INFINITY, (double)fv_tensor_limit(engine), caution, 0, s->allowance.sweeps};
+    fv_allowance allowance = {host,
+                              INFINITY,
+                              (double)fv_tensor_limit(engine),
+                              caution,
+                              0,
+                              s->allowance.sweeps,
+                              !(engine->options.flags & FV_NO_SPILL),
+                              USUAL_THRIFT};
     VECTOR_EACH (device, &engine->devices)
         if (!fv_is_host((*device)->home))
-            s->allowance.device = fmin(s->allowance.device, (double)fv_memory_limit(engine, *device) + 1);
+            allowance.device = fmin(allowance.device, (double)fv_memory_limit(engine, *device) + 1);
+    return allowance;
 }
 
 /* In bytes, and the same for every budget, so that the smallest schedule is too. */
 static fv_allowance unit_allowance(const fv_schedule *s) {
-    return (fv_allowance){1, s->model.on_host ? INFINITY : 1, INFINITY,
-                          1, s->allowance.largest_in_memory,  s->allowance.sweeps};
+    fv_allowance unit = allowance_of(s, 1, 1);
+    unit.device = s->model.on_host ? INFINITY : 1;
+    unit.tensor = INFINITY;
+    unit.largest_in_memory = s->allowance.largest_in_memory;
+    return unit;
+}
+
+static fv_allowance allowance_at(const fv_schedule *s, size_t index) {
+    fv_allowance allowance = s->allowance;
+    allowance.host = fmax(allowance.host - (double)s->passes.items[index].resident, 1);
+    return allowance;
 }
 
 static fv_status check_disk(const fv_schedule *s) {
-    return s->tally.disk_bytes ? fv_check_room(s->pipeline.engine->options.spill_folder, s->tally.disk_bytes) : FV_OK;
+    const fv_engine *engine = s->pipeline.engine;
+    return s->tally.disk_bytes > engine->spill.bytes ? fv_check_room(engine->options.spill_folder, s->tally.disk_bytes)
+                                                     : FV_OK;
 }
 
 /* ---- One stage ---- */
 
-static fv_status rehearse(fv_schedule *s, size_t index, double seconds) {
+static fv_status rehearse(fv_schedule *s, size_t index, fv_cost cost) {
     fv_pass *pass = &s->passes.items[index];
     fv_sweep_free(&pass->sweep);
-    pass->seconds = seconds;
+    pass->cost = cost;
     FV_TRY(fv_sweep_init(&pass->sweep, &s->pipeline, &s->stages.items[index], &s->allowance));
     return fv_rehearse(&pass->sweep);
 }
 
 static fv_status make_smallest(fv_schedule *s, size_t index) {
     const fv_allowance unit = unit_allowance(s);
-    return rehearse(s, index, fv_choose_smallest(&s->model, &s->stages.items[index], &unit).seconds);
+    return rehearse(s, index, fv_choose_smallest(&s->model, &s->stages.items[index], &unit));
 }
 
 /* Leaves the stage at its smallest if nothing else fits. */
 static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
     const fv_pass *pass = &s->passes.items[index];
-    fv_allowance allowance = s->allowance;
-    allowance.host = fmax(allowance.host - (double)pass->resident, 1);
+    fv_allowance allowance = allowance_at(s, index);
     for (int attempt = 0; attempt < MOST_CORRECTIONS; attempt++) {
         const fv_cost foreseen = fv_choose_quickest(&s->model, &s->stages.items[index], &allowance);
         if (foreseen.pressure > 1) break;
-        FV_TRY(rehearse(s, index, foreseen.seconds));
+        FV_TRY(rehearse(s, index, foreseen));
         const double pressure =
             fmax((double)fv_sweep_host_bytes(&pass->sweep) / allowance.host, fv_sweep_device_pressure(&pass->sweep));
-        if (getenv("FOVEA_DEBUG"))
-            fprintf(stderr, "stage %zu: strip %s axis %d band %ld foreseen %.3f (caution %.2f) measured %.3f, %.4f s\n",
-                    index, fv_shape_text(&s->stages.items[index].strip).text, fv_sweep_axis(&s->stages.items[index]),
-                    fv_leading_task(&pass->sweep)->role->band, foreseen.pressure, allowance.caution, pressure,
-                    foreseen.seconds);
         if (pressure <= 1) return FV_OK;
         allowance.caution *= pressure / fmax(foreseen.pressure, pressure / 16) * pow(MARGIN, 1 << attempt);
     }
@@ -92,27 +114,93 @@ static bool fits(const fv_schedule *s, uint64_t budget) {
     return s->passes.count && s->tally.host_bytes <= budget;
 }
 
-/* Leaves the schedule empty if the model finds nothing, or a stage does not fit as it foresaw. */
-static fv_status try_quickest(fv_schedule *s, uint64_t budget, double caution, bool *found) {
-    bool fitted = true;
-    allow(s, (double)budget, caution);
+/* By the model alone. Gives the sum of the stages' costs, and leaves the schedule empty if nothing is foreseen to fit.
+ */
+static fv_status sketch(fv_schedule *s, fv_allowance allowance, fv_cost *sum) {
     fv_schedule_clear(s);
+    s->allowance = allowance;
     FV_TRY(fv_cut_quickest(&s->model, &s->allowance, &s->stages));
-    *found = s->stages.count;
     FV_TRY(fv_schedule_place_kept(s));
+    *sum = (fv_cost){.rank = s->stages.count ? 0 : INFINITY, .seconds = s->stages.count ? 0 : INFINITY};
+    for (size_t i = 0; i < s->stages.count; i++) {
+        const fv_allowance own = allowance_at(s, i);
+        const fv_cost cost = fv_choose_quickest(&s->model, &s->stages.items[i], &own);
+        sum->rank += cost.rank;
+        sum->seconds += cost.seconds;
+        sum->arithmetic += cost.arithmetic;
+    }
+    return FV_OK;
+}
+
+/* Keeps the schedule that is sketched, unless one with that thrift and no disk is as good as rows alone. */
+static fv_status try_thrift(fv_schedule *s, double thrift, fv_cost *cost) {
+    const fv_allowance before = s->allowance;
+    fv_stage_list stages = s->stages;
+    fv_allowance strict = before;
+    fv_cost alone;
+    strict.spills = false;
+    strict.thrift = thrift;
+    s->stages = (fv_stage_list){0};
+    const fv_status status = sketch(s, strict, &alone);
+    if (!status && alone.seconds <= cost->seconds * REAL_GAIN + REAL_SECONDS &&
+        alone.arithmetic <= s->model.arithmetic * NEXT_TO_NOTHING) {
+        fv_stage_list_clear(&stages);
+        *cost = alone;
+        return FV_OK;
+    }
+    fv_schedule_clear(s);
+    s->stages = stages;
+    s->allowance = before;
+    return status ? status : fv_schedule_place_kept(s);
+}
+
+/* Strips, recomputation and disk are for where rows alone do not fit, or are far slower. */
+static fv_status sketch_best(fv_schedule *s, fv_allowance usual, fv_cost *cost) {
+    FV_TRY(sketch(s, usual, cost));
+    const bool wasteful =
+        s->tally.disk_bytes || cost->arithmetic > s->model.arithmetic * (1 + (NEXT_TO_NOTHING - 1) / 4);
+    if (!s->stages.count || !wasteful || !usual.sweeps || s->pipeline.engine->options.tile.rank || !s->model.on_host)
+        return FV_OK;
+    for (size_t i = 0; i < FV_COUNT(strict_thrifts) && s->allowance.thrift == usual.thrift; i++)
+        FV_TRY(try_thrift(s, strict_thrifts[i], cost));
+    return FV_OK;
+}
+
+/* Rehearses the stages that were sketched, and gives their rank after the corrections; infinite if they do not fit. */
+static fv_status size_stages(fv_schedule *s, uint64_t budget, double *rank) {
+    bool fitted = true;
     FV_TRY(check_disk(s));
     s->allowance.caution = 1;
-    for (size_t i = 0; fitted && i < s->passes.count; i++) FV_TRY(make_quickest(s, i, &fitted));
+    *rank = 0;
+    for (size_t i = 0; fitted && i < s->passes.count; i++) {
+        FV_TRY(make_quickest(s, i, &fitted));
+        *rank += s->passes.items[i].cost.rank;
+    }
     if (!fitted) fv_schedule_clear(s);
     sum_up(s);
+    if (!fits(s, budget)) *rank = INFINITY;
     return FV_OK;
 }
 
 static fv_status fit_quickest(fv_schedule *s, uint64_t budget) {
-    bool found = budget;
-    for (int attempt = 0; attempt < MOST_CUTTINGS && found && !fits(s, budget); attempt++)
-        FV_TRY(try_quickest(s, budget, pow(1.25, attempt), &found));
-    return FV_OK;
+    fv_cost hoped;
+    double rank = 0;
+    if (!budget) return FV_OK;
+    FV_TRY(sketch_best(s, allowance_of(s, (double)budget, 1), &hoped));
+    fv_allowance allowance = s->allowance, best = allowance;
+    FV_TRY(size_stages(s, budget, &rank));
+    double best_rank = rank;
+    for (int attempt = 1; attempt < MOST_CUTTINGS && hoped.rank * WORTH_CUTTING_AGAIN < best_rank; attempt++) {
+        allowance.device = allowance_of(s, 0, 1).device;
+        allowance.caution *= 1 + 0.08 * attempt;
+        FV_TRY(sketch(s, allowance, &hoped));
+        FV_TRY(size_stages(s, budget, &rank));
+        if (rank < best_rank) best = allowance;
+        best_rank = fmin(best_rank, rank);
+    }
+    if (rank <= best_rank) return FV_OK;
+    FV_TRY(sketch(s, best, &hoped));
+    return size_stages(s, budget, &rank);
 }
 
 static fv_status fit_smallest(fv_schedule *s) {
@@ -129,7 +217,7 @@ static fv_status fit_smallest(fv_schedule *s) {
 static fv_status use_the_rest(fv_schedule *s, uint64_t budget) {
     const uint64_t largest_in_memory = s->allowance.largest_in_memory;
     FV_TRY(check_disk(s));
-    allow(s, (double)budget, 1);
+    s->allowance = allowance_of(s, (double)budget, 1);
     s->allowance.largest_in_memory = largest_in_memory;
     for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_quickest(s, i, &(bool){true}));
     sum_up(s);
@@ -209,7 +297,7 @@ fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved) {
     const uint64_t budget = engine->host_limit > reserved ? engine->host_limit - reserved : 0;
     if (!engine->options.memory && !engine->options.device_memory)
         FV_TRY(fit_quickest(schedule, budget / AUTOMATIC_SHARE));
-    FV_TRY(fit_quickest(schedule, budget));
+    if (!fits(schedule, budget)) FV_TRY(fit_quickest(schedule, budget));
     if (fits(schedule, budget)) return FV_OK;
     FV_TRY(fit_smallest(schedule));
     return fits(schedule, budget) ? use_the_rest(schedule, budget) : refuse(schedule, reserved);
@@ -217,17 +305,11 @@ fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved) {
 
 fv_status fv_schedule_sketch(fv_schedule *schedule) {
     const uint64_t budget = schedule->pipeline.engine->host_limit;
-    allow(schedule, (double)budget, 1);
-    FV_TRY(fv_cut_quickest(&schedule->model, &schedule->allowance, &schedule->stages));
+    FV_TRY(sketch(schedule, allowance_of(schedule, (double)budget, 1), &(fv_cost){0}));
     if (!schedule->stages.count)
         return fv_fail(FV_ERROR_MEMORY, "the memory budget of %" PRIu64 " bytes is too small for any tile", budget);
-    FV_TRY(fv_schedule_place_kept(schedule));
-    for (size_t i = 0; i < schedule->stages.count; i++) {
-        fv_allowance allowance = schedule->allowance;
-        allowance.host -= (double)schedule->passes.items[i].resident;
-        fv_choose_quickest(&schedule->model, &schedule->stages.items[i], &allowance);
+    for (size_t i = 0; i < schedule->stages.count; i++)
         FV_TRY(fv_sweep_init(&schedule->passes.items[i].sweep, &schedule->pipeline, &schedule->stages.items[i],
-                             &allowance));
-    }
+                             &schedule->allowance));
     return FV_OK;
 }

@@ -1,5 +1,6 @@
 /* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. */
 #include "lower/lower.h"
+#include "recipes/taps.h"
 #include "schedule/pipeline.h"
 
 #include <fovea/field.h>
@@ -60,6 +61,7 @@ static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) 
 }
 
 fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph) {
+    if (fv_kernel_at(fv_engine_first(engine)->backend->name, "Add", 0)) FV_TRY(fv_split_rows_of_taps(graph));
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool expanded = false;
         FV_TRY(respell(graph));

@@ -117,7 +117,7 @@ static double parameter_bytes(const fv_node *node) {
 
 /* Inside a group, views take no memory and elementwise nodes work in place, so at most two tensors are alive. */
 static void weigh(fv_group *group) {
-    const double elements = fmax((double)fv_shape_count(&group->domain), 1);
+    const double elements = group->elements = fmax((double)fv_shape_count(&group->domain), 1);
     const fv_node *writer = NULL; /* of the result */
     double largest = 0;
     int moves = 0;

@@ -49,6 +49,7 @@ typedef struct fv_group_axis {
     int dimension;  /* an index into the pipeline's */
     int64_t period; /* boxes that start and end at multiples of it waste no work */
     int64_t grain;  /* elements for each of the heaviest member's */
+    double rim;     /* elements that a box computes beyond its ends, and drops */
 } fv_group_axis;
 
 /* A node, its root, with the nodes before it that only pointwise nodes of the group read. */
@@ -68,7 +69,7 @@ struct fv_group {
     fv_group_axis axes[FV_MAX_RANK];
 
     /* For the cost model: the first three for each element of the domain. */
-    double arithmetic, result_bytes, interior_bytes, weight_bytes;
+    double arithmetic, result_bytes, interior_bytes, weight_bytes, elements;
 };
 
 /* The axes, of any groups, along which boxes move together. */

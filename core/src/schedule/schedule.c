@@ -25,7 +25,7 @@ static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_sc
     s->allowance.sweeps = use == FV_TO_RUN;
     if (use == FV_TO_EXPORT) return fv_schedule_sketch(s);
     FV_TRY(fv_schedule_fit(s, reserved));
-    s->tally.whole_arithmetic = fv_graph_arithmetic(graph);
+    s->tally.whole_arithmetic = s->model.arithmetic;
     return load_pieces(s);
 }
 

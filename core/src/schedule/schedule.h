@@ -15,7 +15,7 @@ typedef struct fv_kept {
 typedef struct fv_pass {
     fv_sweep sweep;
     uint64_t resident; /* bytes of kept tensors, which lie before its areas in the host's arena */
-    double seconds;    /* foreseen */
+    fv_cost cost;      /* foreseen */
 } fv_pass;
 
 /* What a run takes. */

@@ -195,13 +195,32 @@ int64_t fv_assign_axes(fv_stage *stage, int axis) {
     return tallest;
 }
 
+static int64_t band_of(const fv_role *role, int64_t tallest, int64_t band, double taper) {
+    const fv_group_axis *axis = &role->group->axes[role->axis];
+    const long halvings = taper > 0 ? lround(log2((double)tallest / (double)rows_of(role)) * taper - 0.25) : 0;
+    const int64_t rows = band < ROWS_TOGETHER
+                             ? band
+                             : fv_max(fv_ceil_div(band >> fv_max(halvings, 0), ROWS_TOGETHER), 1) * ROWS_TOGETHER;
+    return fv_ceil_div(rows * axis->grain, axis->period) * axis->period;
+}
+
+static bool widens(const fv_group *group) {
+    double read = 0;
+    VECTOR_EACH (edge, &group->edges) read += (double)fv_tensor_bytes(edge->tensor);
+    return group->result_bytes * group->elements > 2 * read;
+}
+
+/* A layer that widens its input makes a stride of its reader's at once, so that the narrow rows wait, not the wide. */
 void fv_assign_bands(fv_stage *stage, int64_t tallest, int64_t band, double taper) {
     VECTOR_EACH (role, &stage->roles) {
         if (role->axis == FV_NO_AXIS) continue;
-        const fv_group_axis *axis = &role->group->axes[role->axis];
-        const long halvings = lround(log2((double)tallest / (double)rows_of(role)) * taper - 0.25);
-        int64_t rows = band >> fv_max(halvings, 0);
-        rows = band < ROWS_TOGETHER ? band : fv_max(fv_ceil_div(rows, ROWS_TOGETHER), 1) * ROWS_TOGETHER;
-        role->band = fv_ceil_div(rows * axis->grain, axis->period) * axis->period;
+        role->band = band_of(role, tallest, band, taper);
+        VECTOR_EACH (edge, &role->group->edges) {
+            const int number = fv_maker_of(stage, role, edge);
+            fv_role *maker = number == FV_STORED ? NULL : &stage->roles.items[number];
+            const double rate = edge->reach[role->axis].rate;
+            if (maker && maker->axis != FV_NO_AXIS && rate > 1 && rate == floor(rate) && widens(maker->group))
+                maker->band = fv_max(maker->band, (int64_t)rate * role->band);
+        }
     }
 }

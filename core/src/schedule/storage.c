@@ -18,8 +18,8 @@ static void reserve(fv_area *area, uint64_t bytes, bool *grown) {
 static void reserve_headroom(fv_line *line, uint64_t bytes, bool *grown) {
     bytes = fv_align(bytes, line->area.home->limits.alignment);
     if (bytes <= line->headroom) return;
-    reserve(&line->area, line->area.lifetime.bytes + bytes - line->headroom, grown);
     line->headroom = bytes;
+    reserve(&line->area, bytes + line->tallest, grown);
 }
 
 static fv_status measure_intake(fv_intake *intake, bool *grown) {
@@ -34,12 +34,15 @@ static fv_status measure_intake(fv_intake *intake, bool *grown) {
     if (line && fv_find_view(intake, &held))
         reserve_headroom(line, fv_box_bytes(line->tensor, &held) - fv_box_bytes(line->tensor, &line->band), grown);
     else
-        reserve(&intake->copy, fv_box_bytes(edge->tensor, &edge->given), grown);
+        reserve(fv_copy_area(intake), fv_box_bytes(edge->tensor, &edge->given), grown);
     return FV_OK;
 }
 
 static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
     const uint64_t bytes = fv_box_bytes(line->tensor, &line->band);
+    const fv_region whole = fv_region_whole(&line->tensor->shape);
+    if (line->in_memory && fv_may_write_in_place(sweep, line) && fv_region_is_run(&line->band, &whole)) return;
+    if (bytes > line->tallest) line->tallest = bytes;
     reserve(&line->area, line->headroom + bytes, grown);
     if (!line->task->role->sink) return;
     const fv_region stored = fv_stored_box(line);

@@ -27,13 +27,14 @@ static fv_device *home_of(const fv_sweep *sweep, const fv_line *line, bool in_ro
     return in_rows && !device->backend->copy ? host : device->home;
 }
 
-static fv_status add_line(fv_sweep *sweep, fv_task *task, const fv_tensor *tensor) {
+static fv_status add_line(fv_sweep *sweep, fv_task *task, const fv_tensor *tensor, const fv_allowance *allowance) {
     const fv_role *role = task->role;
     const size_t index = (size_t)(task - sweep->tasks.items);
     fv_device *host = &sweep->pipeline->engine->host;
     const bool has_rows = !task->group->merge && tensor->shape.rank == task->group->domain.rank;
     FV_TRY(vector_push(&task->lines, (fv_line){tensor, task, has_rows ? role->axis : FV_NO_AXIS}));
     fv_line *line = vector_last(&task->lines);
+    line->in_memory = role->sink && fv_storage_of(tensor, allowance) == FV_STORED_IN_MEMORY;
     const bool resident = role->axis == FV_NO_AXIS && has_swept_reader(sweep->stage, index);
     fv_device *home = home_of(sweep, line, resident || role->axis != FV_NO_AXIS);
     FV_TRY(add_area(sweep, &line->area, home, index, resident ? SIZE_MAX : role->last_reader));
@@ -66,7 +67,7 @@ static fv_status add_task(fv_sweep *sweep, const fv_role *role, const fv_allowan
     FV_TRY(vector_reserve(&task->intakes, role->group->edges.count));
     FV_TRY(fv_new(task->workspaces, fv_home_count(engine)));
     VECTOR_EACH (output, &role->group->root->outputs)
-        if (fv_is_result(role->group, *output)) FV_TRY(add_line(sweep, task, *output));
+        if (fv_is_result(role->group, *output)) FV_TRY(add_line(sweep, task, *output, allowance));
     VECTOR_EACH (edge, &role->group->edges) FV_TRY(add_intake(sweep, task, edge, allowance));
     for (size_t home = 0; home < fv_home_count(engine); home++)
         FV_TRY(add_area(sweep, &task->workspaces[home], fv_home_at(engine, home), index, index));

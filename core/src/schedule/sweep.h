@@ -32,6 +32,7 @@ typedef struct fv_line {
     const fv_tensor *tensor;
     struct fv_task *task;
     int axis;                            /* of its rows; FV_NO_AXIS if it is made at once */
+    bool in_memory;                      /* it is kept where the host can reach it */
     const struct fv_intake *last_intake; /* NULL if nothing in the stage reads it */
 
     fv_region box;  /* all that the strip makes of it */
@@ -42,8 +43,8 @@ typedef struct fv_line {
 
     /* A band lies `headroom` bytes into its area, so that carried rows can go in front of it. */
     fv_area area, ring;
-    uint64_t headroom;
-    int64_t capacity, widest; /* of the ring: its rows, and the most bytes that one has in any strip */
+    uint64_t headroom, tallest; /* the second is the bytes of its largest band */
+    int64_t capacity, widest;   /* of the ring: its rows, and the most bytes that one has in any strip */
     /* For a sink, on the host: the band, if it is made on a device; and the part of it to store, if that has gaps. */
     fv_area landing, dense;
 } fv_line;
@@ -119,8 +120,21 @@ uint64_t fv_row_bytes(const fv_line *line);
 /* Whether the intake can read its line's area as it is. If so, `held` is the box that the area must hold from its
  * headroom on: the band, and perhaps carried rows before it. */
 bool fv_find_view(const fv_intake *intake, fv_region *held);
+/* Where it gets a copy otherwise: in the line's own area, if that has no band in this tick. */
+static inline fv_area *fv_copy_area(fv_intake *intake) {
+    fv_line *line = intake->line;
+    return line && line->axis != FV_NO_AXIS && !line->task->fires ? &line->area : &intake->copy;
+}
+
 /* What a sink's firing stores of a line. */
 fv_region fv_stored_box(const fv_line *line);
+/* Whether a firing can make its band right in the store, if that is in memory and the band has no gaps there. A live
+ * stream's cannot, since the store of a state is also an input. */
+static inline bool fv_may_write_in_place(const fv_sweep *sweep, const fv_line *line) {
+    return line->task->role->sink && !line->last_intake && !line->task->group->merge && !sweep->pipeline->live &&
+           fv_is_host(line->area.home);
+}
+
 static inline bool fv_has_landing(const fv_line *line) {
     return line->task->role->sink && !fv_is_host(line->area.home);
 }

@@ -42,6 +42,7 @@ static bool shift_invariant(const fv_resize_axis axes[], int64_t rank) {
     for (const fv_resize_axis *axis = axes; axis < axes + rank; axis++) {
         const int64_t mode = axis->attrs->coordinate_transformation_mode;
         if (mode == FV_ALIGN_CORNERS || mode == FV_TF_CROP_AND_RESIZE) return false;
+        if (axis->input == 1 && !axis->unchanged) return false; /* every tile would enlarge it whole */
         if (axis->scale != floor(axis->scale) || axis->scale != (float)axis->scale) return false;
     }
     return true;
@@ -163,7 +164,7 @@ static fv_tensor *gather_and_blend(const fv_crop *crop, const fv_resize_axis axe
     const fv_dtype dtype = fv_input_dtype(crop->node, RESIZE_X), blended = blend_dtype(crop->node);
     fv_tensor *y = convert(crop->graph, crop->inputs[RESIZE_X], dtype, blended);
     for (int64_t i = 0; i < crop->output->rank; i++)
-        if (!axes[i].unchanged) y = blend_axis(crop, y, i, axes[i].taps);
+        if (!axes[i].unchanged) y = blend_axis(crop, y, i, axes[i].input > 1 ? axes[i].taps : 1);
     if (blended != dtype && FV_TYPE(dtype) & FV_INTEGER_TYPES) y = round_for(crop->graph, y, dtype);
     y = convert(crop->graph, y, blended, dtype);
     for (int64_t i = 0; i < crop->output->rank; i++)

@@ -35,19 +35,3 @@ Test(compute_pool, each_task_runs_once_on_a_worker_of_its_job) {
     cr_assert_eq(faults, 0);
     cpu_pool_destroy(pool);
 }
-
-Test(compute_pool, a_move_may_overlap) {
-    enum { BYTES = 300001 };
-    static uint8_t bytes[3 * BYTES];
-    const cpu_machine machine = {.isa = cpu_find_isa(NULL), .pool = cpu_pool_create(THREADS), .threads = THREADS};
-    static const int64_t distances[] = {-BYTES, -7, 7, BYTES};
-    for (size_t round = 0; round < FV_COUNT(distances); round++) {
-        for (int i = 0; i < 3 * BYTES; i++) bytes[i] = (uint8_t)(i % 251);
-        cpu_move(&machine, bytes + BYTES, bytes + BYTES + distances[round], BYTES);
-        int64_t wrong = 0;
-        for (int64_t i = 0, first = BYTES + distances[round]; i < (int64_t)sizeof bytes; i++)
-            wrong += bytes[i] != (i >= first && i < first + BYTES ? i - distances[round] : i) % 251;
-        cr_assert_eq(wrong, 0);
-    }
-    cpu_pool_destroy(machine.pool);
-}
