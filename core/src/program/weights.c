@@ -13,7 +13,7 @@ typedef struct fv_weight {
 } fv_weight;
 
 static void destroy(fv_device *home, fv_weight *weight) {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of the list's head */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference): it loses the list's head */
     if (weight->hh.tbl) HASH_DEL(home->weights, weight);
     if (fv_is_host(home))
         free(weight->memory.buffer);

@@ -247,7 +247,9 @@ static fv_status specialise(fv_plan *plan, fv_variant *variant, fv_graph **graph
 /* Sets `*graph` to NULL if it takes it. */
 static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
     fv_effort_begin(variant->segment->graph, FV_PLANNING);
-    FV_TRY(fv_effort_end(specialise(plan, variant, graph)));
+    const fv_status status = specialise(plan, variant, graph);
+    fv_effort_end(status);
+    FV_TRY(status);
     const bool tileable = (*graph)->outputs.count && !has_dynamic_nodes(*graph);
     variant->arithmetic = fv_graph_arithmetic(*graph);
     if (!tileable || !calls_for_tiles(plan, variant, *graph)) FV_TRY(try_whole(plan, variant, *graph, tileable));

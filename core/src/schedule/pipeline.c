@@ -54,6 +54,7 @@ static const fv_node *root_for(const fv_pipeline *pipeline, const fv_node *node,
     const fv_node *root = nodes[output->uses.items->node->id].root;
     VECTOR_EACH (use, &output->uses)
         if (!reads_pointwise(use->node, output) || nodes[use->node->id].root != root) return node;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): readers come later, and so have their roots */
     return root->device == node->device ? root : node;
 }
 
@@ -153,6 +154,7 @@ static fv_status form_groups(fv_pipeline *pipeline, grouping nodes[], fv_edge *e
         FV_TRY(connect(pipeline, group, nodes, edges));
         weigh(group);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each output's node is the root of a group */
     VECTOR_EACH (output, &graph->outputs) nodes[output->tensor->node->id].group->last_use = count;
     return FV_OK;
 }

@@ -53,7 +53,7 @@ static void collect(const fv_array joined[], int64_t lengths[]) {
 /* Pushes `x` in chunks of up to `longest`, and returns how much of the first output only the finish gave. */
 static int64_t assert_joins(const fv_array inputs[], int64_t axis, int64_t longest) {
     const fv_array *x = inputs;
-    fv_array want[MOST_OUTPUTS], got[MOST_OUTPUTS], chunk = random_array(&seed, FV_F32, &x->shape);
+    fv_array want[MOST_OUTPUTS] = {0}, got[MOST_OUTPUTS] = {0}, chunk = random_array(&seed, FV_F32, &x->shape);
     int64_t lengths[MOST_OUTPUTS] = {0};
     run_graph(g, FV_OPTIONS(.backend = "reference"), inputs, want, NULL);
     for (int i = 0; i < fv_graph_output_count(g); i++) got[i] = random_array(&seed, FV_F32, &want[i].shape);
