@@ -39,9 +39,8 @@ void gpu_run_on_host(gpu_device *device, int64_t count, gpu_task *task, const vo
         for (int64_t i = 0; i < count; i++) task(context, i, 0);
 }
 
-void gpu_lend_threads(void *context, int64_t count, cpu_task *task, const void *user) {
-    gpu_device *device = context;
-    gpu_run_on_host(device, device->software ? 1 : COPYING_THREADS, count, task, user);
+void gpu_lend_threads(void *context, int64_t count, gpu_task *task, const void *user) {
+    gpu_run_on_host(context, count, task, user);
 }
 
 typedef struct host_copy {
