@@ -1,5 +1,5 @@
 /* Operators that have another form inside, whatever the opset, and the choice of a node's translation. */
-#include "onnx/translate.h"
+#include "onnx/microsoft.h"
 
 static fv_status constant(fv_onnx_node *node) {
     FV_REQUIRE(node->attribute_count == 1, "it needs exactly one value");
@@ -93,9 +93,30 @@ static const fv_onnx_translation *find(const fv_onnx_translation *row, const fv_
     return NULL;
 }
 
+/* A plugin's operator comes first. */
+static const fv_onnx_translation *find_foreign(const fv_onnx_node *node) {
+    const fv_onnx_translation *const tables[] = {fv_onnx_fusions, fv_onnx_quantized, fv_onnx_transformers}, *row = NULL;
+    if (fv_onnx_registered_type(node)) return NULL;
+    for (size_t i = 0; !row && i < FV_COUNT(tables); i++) row = find(tables[i], node);
+    return row;
+}
+
+/* What the translation has passed over would change the result. */
+static fv_status translate_foreign(fv_onnx_node *node, const fv_onnx_translation *row) {
+    FV_REQUIRE(node->inputs[0], "it has no input");
+    FV_TRY(row->translate(node));
+    for (int i = 0; i < node->attribute_count; i++)
+        if (node->attributes[i].name)
+            return fv_fail(FV_ERROR_UNSUPPORTED, "attribute '%.80s' is not supported", node->attributes[i].name);
+    for (int i = 0; i < node->output_count; i++)
+        if (wants_output(node, i) && !node->outputs[i])
+            return fv_fail(FV_ERROR_UNSUPPORTED, "output %d is not supported", i);
+    return fv_graph_status(node->graph);
+}
+
 bool fv_onnx_has_translation(const fv_onnx_node *node) {
     const fv_onnx_node newest = {.domain = node->domain, .type = node->type, .opset = FV_ONNX_NEWEST_OPSET};
-    return find(fv_onnx_upgrades, &newest) || find(forms, &newest);
+    return find(fv_onnx_upgrades, &newest) || find(forms, &newest) || find_foreign(&newest);
 }
 
 fv_status fv_onnx_translate(fv_onnx_node *node) {
@@ -103,7 +124,9 @@ fv_status fv_onnx_translate(fv_onnx_node *node) {
         return fv_fail(FV_ERROR_UNSUPPORTED, "ONNX Runtime saved this model in a layout for one machine: save it at a "
                                              "lower level of optimisation, such as ORT_ENABLE_EXTENDED");
     if (!*node->domain) drop(node, "consumed_inputs");
-    const fv_onnx_translation *row = find(fv_onnx_upgrades, node);
+    const fv_onnx_translation *row = find_foreign(node);
+    if (row) return translate_foreign(node, row);
+    row = find(fv_onnx_upgrades, node);
     if (!row) row = find(forms, node);
     if (row) FV_TRY(row->translate(node));
     return fv_graph_status(node->graph);

@@ -1,5 +1,6 @@
 /* Translations edit a node before it is built. translate.c applies them, and has those that hold whatever the opset;
- * translate_old.c and translate_softmax.c give old operators their present meaning. */
+ * translate_old.c and translate_softmax.c give old operators their present meaning, and microsoft.h leads to ONNX
+ * Runtime's own. */
 #ifndef FOVEA_ONNX_TRANSLATE_H
 #define FOVEA_ONNX_TRANSLATE_H
 
@@ -56,6 +57,10 @@ static inline void rename_attribute(fv_onnx_node *node, const char *old, const c
 static inline void set_input(fv_onnx_node *node, int port, fv_tensor *tensor) {
     node->inputs[port] = tensor;
     node->input_count = (int)fv_max(node->input_count, port + 1);
+}
+
+static inline fv_tensor *real_like(fv_graph *graph, float value, fv_tensor *model) {
+    return fv_apply(graph, "CastLike", NULL, FV_INPUTS(fv_constant_scalar(graph, FV_F32, value), model));
 }
 
 #endif

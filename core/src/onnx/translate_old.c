@@ -18,10 +18,6 @@ static fv_tensor *rank_of(fv_graph *graph, fv_tensor *x) {
     return fv_apply(graph, "Size", NULL, FV_INPUTS(fv_apply(graph, "Shape", NULL, FV_INPUTS(x))));
 }
 
-static fv_tensor *real_like(fv_graph *graph, float value, fv_tensor *model) {
-    return fv_apply(graph, "CastLike", NULL, FV_INPUTS(fv_constant_scalar(graph, FV_F32, value), model));
-}
-
 /* ---- Attributes that became inputs ---- */
 
 static fv_status ints_to_input(fv_onnx_node *node, const char *name, int port) {

@@ -1,0 +1,214 @@
+/* What ONNX Runtime's quantisers write. Most become a float operator between DequantizeLinear and QuantizeLinear, the
+ * form that backends run on bytes. */
+#include "onnx/microsoft.h"
+
+#include <inttypes.h>
+
+/* The input at `port`, whose scale and zero point follow it. */
+static fv_tensor *real_input(const fv_onnx_node *node, int port) {
+    return fv_dequantize_linear(node->graph, input(node, port), input(node, port + 1), input(node, port + 2), NULL);
+}
+
+/* The result's scale and zero point. Without the latter it has the type of `model`. */
+typedef struct result_form {
+    fv_tensor *scale, *zero;
+} result_form;
+
+static result_form result_at(const fv_onnx_node *node, int port, fv_tensor *model) {
+    return (result_form){input(node, port),
+                         input(node, port + 1) ? input(node, port + 1) : real_like(node->graph, 0, model)};
+}
+
+static fv_status give_quantized(fv_onnx_node *node, fv_tensor *y, result_form form) {
+    return give(node, 0, fv_quantize_linear(node->graph, y, form.scale, form.zero, NULL));
+}
+
+static const char *float_type(const fv_onnx_node *node) { return node->type + strlen("QLinear"); }
+
+/* ---- QLinear forms of float operators ---- */
+
+static fv_status binary(fv_onnx_node *node) {
+    const result_form form = result_at(node, 6, input(node, 0));
+    fv_tensor *a = real_input(node, 0), *b = real_input(node, 3);
+    FV_TRY(build_as(node, float_type(node), FV_INPUTS(a, b)));
+    return give_quantized(node, node->outputs[0], form);
+}
+
+static fv_status unary(fv_onnx_node *node) {
+    fv_graph *graph = node->graph;
+    const result_form form = result_at(node, 3, input(node, 0));
+    int64_t channels_last = 0;
+    FV_TRY(take_int(node, "channels_last", &channels_last));
+    fv_tensor *x = real_input(node, 0);
+    if (channels_last) x = fv_einsum(graph, "n...c->nc...", 1, &x);
+    FV_TRY(build_as(node, float_type(node), 1, &x));
+    fv_tensor *y = node->outputs[0];
+    return give_quantized(node, channels_last ? fv_einsum(graph, "nc...->n...c", 1, &y) : y, form);
+}
+
+static fv_status softmax(fv_onnx_node *node) {
+    const result_form form = result_at(node, 3, input(node, 0));
+    int64_t opset = FV_ONNX_NEWEST_OPSET;
+    FV_TRY(take_int(node, "opset", &opset));
+    if (opset >= 13) return unary(node);
+    int64_t axis = -1;
+    FV_TRY(take_int(node, "axis", &axis));
+    fv_graph *graph = node->graph;
+    fv_tensor *x = real_input(node, 0), *rows = fv_softmax(graph, fv_flatten(graph, x, axis), NULL);
+    fv_tensor *y = fv_apply(graph, "Reshape", FV_ATTRS(reshape, .allowzero = 1), FV_INPUTS(rows, shape_of(graph, x)));
+    return give_quantized(node, y, form);
+}
+
+static fv_status concat(fv_onnx_node *node) {
+    FV_REQUIRE(node->input_count >= 5 && node->input_count % 3 == 2, "each part needs a scale and a zero point");
+    const result_form form = result_at(node, 0, input(node, 2));
+    const int count = node->input_count / 3;
+    for (int i = 0; i < count; i++) node->inputs[i] = real_input(node, 2 + 3 * i);
+    FV_TRY(build_as(node, "Concat", count, NULL));
+    return give_quantized(node, node->outputs[0], form);
+}
+
+static fv_status where(fv_onnx_node *node) {
+    fv_tensor *x = real_input(node, 1), *y = real_input(node, 4);
+    return give_quantized(node, fv_where(node->graph, input(node, 0), x, y), result_at(node, 7, input(node, 1)));
+}
+
+static fv_status standard(fv_onnx_node *node) { return build_as(node, node->type, 3, NULL); }
+
+/* ---- Products ---- */
+
+/* C is in units of the product of the scales, and alpha scales it too. */
+static fv_status gemm(fv_onnx_node *node) {
+    enum { A_SCALE = 1, B = 3, B_SCALE, B_ZERO, C, Y_SCALE };
+    fv_graph *graph = node->graph;
+    fv_value transposed = {.type = FV_VALUE_INT}, alpha = {.type = FV_VALUE_FLOAT, .real = 1};
+    FV_TRY(get(node, "transB", &transposed));
+    FV_TRY(get(node, "alpha", &alpha));
+    put(node, "beta", &alpha);
+    const result_form form = input(node, Y_SCALE) ? result_at(node, Y_SCALE, input(node, 0)) : (result_form){0};
+    fv_tensor *a = real_input(node, 0), *c = input(node, C);
+    fv_tensor *b = fv_dequantize_linear(graph, input(node, B), input(node, B_SCALE), input(node, B_ZERO),
+                                        FV_ATTRS(quantize, .axis = !transposed.integer));
+    if (c) c = fv_mul(graph, fv_cast(graph, c, FV_F32), fv_mul(graph, input(node, A_SCALE), input(node, B_SCALE)));
+    FV_TRY(build_as(node, "Gemm", FV_INPUTS(a, b, c)));
+    return form.scale ? give_quantized(node, node->outputs[0], form) : FV_OK;
+}
+
+fv_tensor *fv_onnx_integer_product(fv_graph *graph, const integer_product *product) {
+    fv_tensor *sums =
+        fv_apply(graph, "MatMulInteger", NULL, FV_INPUTS(product->a, product->b, product->a_zero, product->b_zero));
+    fv_tensor *scale = fv_mul(graph, product->a_scale, product->b_scale);
+    fv_tensor *y = fv_mul(graph, fv_cast(graph, sums, FV_F32), fv_cast(graph, scale, FV_F32));
+    return plus_any(graph, cast_like(graph, y, product->b_scale), product->bias);
+}
+
+static fv_status integer_matmul(fv_onnx_node *node) {
+    const integer_product product = {input(node, 0), input(node, 1), input(node, 2), input(node, 3),
+                                     input(node, 4), input(node, 5), input(node, 6)};
+    return give(node, 0, fv_onnx_integer_product(node->graph, &product));
+}
+
+static fv_status dynamic_matmul(fv_onnx_node *node) {
+    fv_tensor *a[3];
+    FV_TRY(fv_take_outputs(node->graph, fv_apply(node->graph, "DynamicQuantizeLinear", NULL, 1, node->inputs), 3, a));
+    const integer_product product = {a[0], input(node, 1), a[1], input(node, 2), a[2], input(node, 3), input(node, 4)};
+    return give(node, 0, fv_onnx_integer_product(node->graph, &product));
+}
+
+/* From [directions, inputs, gates], with a scale and a zero point for each direction or for each gate of each. */
+static fv_tensor *lstm_weights(const fv_onnx_node *node, int port, int scale_port) {
+    fv_graph *graph = node->graph;
+    fv_tensor *shape = INT_LIST(graph, 0, 1, -1);
+    fv_tensor *scale = fv_apply(graph, "Reshape", NULL, FV_INPUTS(input(node, scale_port), shape));
+    fv_tensor *zero = fv_apply(graph, "Reshape", NULL, FV_INPUTS(input(node, scale_port + 1), shape));
+    fv_tensor *steps = fv_sub(graph, fv_cast(graph, input(node, port), FV_F32), fv_cast(graph, zero, FV_F32));
+    return fv_transpose(graph, fv_mul(graph, steps, scale), FV_AXES(0, 2, 1));
+}
+
+/* The inputs and the states stay floats, where ONNX Runtime rounds them to 8 bits at each step. */
+static fv_status lstm(fv_onnx_node *node) {
+    enum { W = 1, R, W_SCALE = 8, R_SCALE = 10 };
+    node->inputs[W] = lstm_weights(node, W, W_SCALE);
+    node->inputs[R] = lstm_weights(node, R, R_SCALE);
+    return build_as(node, "LSTM", W_SCALE, NULL);
+}
+
+/* ---- MatMulNBits ---- */
+
+/* The fields of each byte, the lowest first, as bytes of `shape`. */
+static fv_tensor *unpack(fv_graph *graph, fv_tensor *packed, int bits, const fv_shape *shape) {
+    if (bits == 8) return fv_reshape(graph, packed, shape);
+    fv_tensor *column = fv_reshape(graph, packed, FV_SHAPE(-1, 1)), *fields[4];
+    fv_tensor *mask = fv_constant_scalar(graph, FV_U8, (1 << bits) - 1);
+    for (int i = 0; i < 8 / bits; i++) {
+        fv_tensor *shifted = !i ? column
+                                : fv_apply(graph, "BitShift", FV_ATTRS(bit_shift, .direction = FV_SHIFT_RIGHT),
+                                           FV_INPUTS(column, fv_constant_scalar(graph, FV_U8, i * bits)));
+        fields[i] = i + 1 == 8 / bits ? shifted : fv_apply(graph, "BitwiseAnd", NULL, FV_INPUTS(shifted, mask));
+    }
+    return fv_reshape(graph, fv_concat(graph, 1, 8 / bits, fields), shape);
+}
+
+typedef struct blocking {
+    int64_t depth, columns, bits, block;
+} blocking;
+
+static fv_status take_blocking(fv_onnx_node *node, blocking *form) {
+    *form = (blocking){.bits = 4};
+    FV_TRY(take_int(node, "K", &form->depth));
+    FV_TRY(take_int(node, "N", &form->columns));
+    FV_TRY(take_int(node, "bits", &form->bits));
+    FV_TRY(take_int(node, "block_size", &form->block));
+    FV_TRY(take_unsupported(node, "weight_prepacked"));
+    drop(node, "accuracy_level"); /* the least precision that will do */
+    FV_REQUIRE(fv_min(form->depth, fv_min(form->columns, form->block)) > 0 &&
+                   fv_max(form->depth, fv_max(form->columns, form->block)) <= INT32_MAX,
+               "K, N and block_size must be positive 32-bit numbers");
+    if (form->bits == 2 || form->bits == 4 || form->bits == 8) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "'bits' is %" PRId64 ", but must be 2, 4 or 8", form->bits);
+}
+
+/* B holds each column in blocks, each of which has a scale and a zero point. The latter is packed too, or a float. */
+static fv_status low_bit_matmul(fv_onnx_node *node) {
+    enum { A, B, SCALES, ZEROS, GROUPS, BIAS };
+    fv_graph *graph = node->graph;
+    blocking form;
+    FV_TRY(take_blocking(node, &form));
+    if (input(node, GROUPS)) return fv_fail(FV_ERROR_UNSUPPORTED, "the input 'g_idx' is not supported");
+    const int bits = (int)form.bits;
+    const int64_t blocks = fv_ceil_div(form.depth, form.block);
+    const fv_shape *each_block = FV_SHAPE(form.columns, blocks, 1);
+    fv_tensor *scales = fv_reshape(graph, input(node, SCALES), each_block);
+    fv_tensor *zeros = input(node, ZEROS), *offsets = NULL;
+    if (!zeros) {
+        zeros = fv_expand(graph, fv_constant_scalar(graph, FV_U8, 1 << (bits - 1)), each_block);
+    } else if (fv_is_float(fv_tensor_declared_dtype(zeros))) {
+        offsets = fv_mul(graph, fv_reshape(graph, zeros, each_block), scales);
+        zeros = NULL;
+    } else {
+        zeros = fv_slice(graph, unpack(graph, zeros, bits, FV_SHAPE(form.columns, -1, 1)), 1, 0, blocks, 1);
+    }
+    fv_tensor *steps = unpack(graph, input(node, B), bits, FV_SHAPE(form.columns, blocks, form.block));
+    fv_tensor *b =
+        fv_dequantize_linear(graph, steps, scales, zeros, FV_ATTRS(quantize, .axis = 2, .block_size = form.block));
+    if (offsets) b = fv_sub(graph, b, offsets);
+    b = fv_reshape(graph, b, FV_SHAPE(form.columns, blocks * form.block));
+    if (form.depth % form.block) b = fv_slice(graph, b, 1, 0, form.depth, 1);
+    fv_tensor *y = fv_matmul(graph, input(node, A), fv_transpose(graph, b, FV_AXES(1, 0)));
+    return give(node, 0, plus_any(graph, y, input(node, BIAS)));
+}
+
+const fv_onnx_translation fv_onnx_quantized[] = {
+    {ALWAYS, binary, "QLinearAdd QLinearMul", MICROSOFT},
+    {ALWAYS, unary, "QLinearAveragePool QLinearGlobalAveragePool QLinearLeakyRelu QLinearSigmoid", MICROSOFT},
+    {ALWAYS, softmax, "QLinearSoftmax", MICROSOFT},
+    {ALWAYS, concat, "QLinearConcat", MICROSOFT},
+    {ALWAYS, where, "QLinearWhere", MICROSOFT},
+    {ALWAYS, standard, "DequantizeLinear QuantizeLinear", MICROSOFT},
+    {ALWAYS, gemm, "QGemm", MICROSOFT},
+    {ALWAYS, integer_matmul, "MatMulIntegerToFloat", MICROSOFT},
+    {ALWAYS, dynamic_matmul, "DynamicQuantizeMatMul", MICROSOFT},
+    {ALWAYS, lstm, "DynamicQuantizeLSTM", MICROSOFT},
+    {ALWAYS, low_bit_matmul, "MatMulNBits", MICROSOFT},
+    {0},
+};

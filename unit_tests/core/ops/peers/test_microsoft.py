@@ -1,0 +1,164 @@
+"""The operators of com.microsoft, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from nodes import Fed, Node, noise, octets
+
+F, U, I = np.float32, np.uint8, np.int8  # noqa: E741
+X, IMAGE = Fed(noise(2, 5, 8)), Fed(noise(2, 4, 7, 6))
+PROJECTION = [X, noise(8, 24), noise(24)]
+KEPT = np.int32([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1]])
+IDS = Fed(np.int32([[3, 1, 4, 1, 5], [9, 2, 6, 5, 3]]))
+HEADS = {"num_heads": 2}
+
+
+def coded(*shape, dtype=U):
+    return [Fed(octets(*shape, dtype=dtype)), F(0.02), dtype(100)]
+
+
+FLOAT_CASES = [
+    ("FusedConv", [IMAGE, noise(3, 4, 3, 3), noise(3)], 1, {"activation": "Relu", "pads": [1, 0, 1, 2]}),
+    ("FusedConv", [IMAGE, noise(4, 1, 1, 1), None, IMAGE], 1, {"activation": "Tanh", "group": 4}),
+    ("FusedConv", [IMAGE, noise(3, 4, 1, 1)], 1, {"activation": "Clip", "activation_params": [-0.2, 0.4]}),
+    ("FusedConv", [IMAGE, noise(3, 4, 1, 1)], 1, {"activation": "HardSigmoid", "activation_params": [0.7, 0.1]}),
+    (
+        "FusedGemm",
+        [Fed(noise(3, 4)), noise(5, 4), noise(5)],
+        1,
+        {"activation": "LeakyRelu", "activation_alpha": 0.3, "transB": 1, "alpha": 2.0},
+    ),
+    ("FusedMatMul", [X, Fed(noise(2, 3, 8))], 1, {"transB": 1, "alpha": 0.5}),
+    ("FusedMatMul", [X, noise(5, 3)], 1, {"transA": 1}),
+    (
+        "FusedMatMul",
+        [Fed(noise(3, 2, 4, 5)), Fed(noise(6, 2, 4, 5))],
+        1,
+        {"transBatchA": 1, "transBatchB": 1, "transB": 1},
+    ),
+    ("Gelu", [X], 1, {}),
+    ("BiasGelu", [X, noise(8)], 1, {}),
+    ("FastGelu", [X, noise(8)], 1, {}),
+    ("QuickGelu", [X], 1, {}),
+    ("SkipLayerNormalization", [X, Fed(noise(2, 5, 8)), noise(8), noise(8), noise(8)], ["y", "", "", "sum"], {}),
+    ("SkipLayerNormalization", [X, noise(5, 8), noise(8)], 1, {"epsilon": 0.1}),
+    ("SkipSimplifiedLayerNormalization", [X, X, noise(8), noise(8)], ["y", "", "", "sum"], {"epsilon": 0.1}),
+    ("SimplifiedLayerNormalization", [X, noise(8)], 1, {"domain": "", "epsilon": 0.1}),
+    (
+        "EmbedLayerNormalization",
+        [IDS, Fed(KEPT), noise(10, 8), noise(7, 8), noise(2, 8), noise(8), noise(8), Fed(-np.sort(-KEPT))],
+        3,
+        {},
+    ),
+    ("EmbedLayerNormalization", [IDS, None, noise(10, 8), noise(10, 8), None, noise(8), noise(8), None, IDS], 2, {}),
+    ("Attention", PROJECTION, 1, {**HEADS, "unidirectional": 1, "scale": 0.3}),
+    ("Attention", [*PROJECTION, Fed(np.int32([3, 5]))], 1, HEADS),
+    ("Attention", [*PROJECTION, Fed(KEPT), None, Fed(noise(1, 2, 5, 5))], 1, {**HEADS, "mask_filter_value": -2.0}),
+    ("Attention", [*PROJECTION, Fed(KEPT[:, None] | KEPT[:, :, None])], 1, {**HEADS, "qkv_hidden_sizes": [6, 6, 12]}),
+    (
+        "Attention",
+        [*PROJECTION, Fed(np.hstack([KEPT, KEPT])), Fed(noise(2, 2, 2, 5, 4))],
+        2,
+        {**HEADS, "unidirectional": 1},
+    ),
+    ("MultiHeadAttention", [Fed(noise(2, 3, 8)), X, Fed(noise(2, 5, 4)), noise(20), Fed(KEPT)], 1, HEADS),
+    ("MultiHeadAttention", [X, Fed(noise(2, 2, 3, 4)), Fed(noise(2, 2, 3, 4))], 1, HEADS),
+    (
+        "MultiHeadAttention",
+        [X, X, X, None, None, Fed(noise(2, 1, 5, 8)), Fed(noise(2, 2, 3, 4)), Fed(noise(2, 2, 3, 4))],
+        3,
+        {**HEADS, "unidirectional": 1},
+    ),
+    (
+        "QAttention",
+        [Fed(octets(2, 5, 8)), octets(8, 24), noise(24), F(0.01), noise(24) / 99, Fed(KEPT), U(120), octets(24)],
+        1,
+        HEADS,
+    ),
+    ("DynamicQuantizeMatMul", [X, octets(8, 3), noise(3) / 99, octets(3), noise(3)], 1, {}),
+    ("MatMulIntegerToFloat", [Fed(octets(2, 3, 8)), octets(8, 3), F(0.01), F(0.02), U(7), U(130), noise(3)], 1, {}),
+    (
+        "QGemm",
+        [*coded(4, 3), octets(4, 5), noise(5) / 99, octets(5), np.int32(9999 * noise(5))],
+        1,
+        {"transA": 1, "alpha": 0.5},
+    ),
+    ("DequantizeLinear", coded(3, 4), 1, {}),
+    ("MatMulNBits", [Fed(noise(2, 3, 40)), octets(5, 3, 8), noise(15) / 8], 1, {"K": 40, "N": 5, "block_size": 16}),
+    (
+        "MatMulNBits",
+        [Fed(noise(3, 48)), octets(5, 3, 8), noise(5, 3) / 8, octets(5, 2), None, noise(5)],
+        1,
+        {"K": 48, "N": 5, "block_size": 16},
+    ),
+    (
+        "MatMulNBits",
+        [Fed(noise(3, 32)), octets(5, 2, 8), noise(5, 2) / 8, 8 + noise(5, 2)],
+        1,
+        {"K": 32, "N": 5, "block_size": 16},
+    ),
+    (
+        "MatMulNBits",
+        [Fed(noise(3, 32)), octets(5, 2, 4), noise(5, 2)],
+        1,
+        {"K": 32, "N": 5, "block_size": 16, "bits": 2},
+    ),
+    (
+        "MatMulNBits",
+        [Fed(noise(3, 32)), octets(5, 2, 16), noise(5, 2) / 99, octets(5, 2)],
+        1,
+        {"K": 32, "N": 5, "block_size": 16, "bits": 8},
+    ),
+]
+
+RESULT = [F(0.03), U(110)]
+BYTE_CASES = [
+    ("QLinearAdd", [*coded(2, 3, 4), *coded(3, 1), *RESULT], {}),
+    ("QLinearMul", [*coded(2, 9, dtype=I), *coded(2, 9, dtype=I), F(0.2)], {}),
+    ("QLinearSigmoid", [*coded(2, 9), F(1 / 256), U(0)], {}),
+    ("QLinearLeakyRelu", [*coded(2, 9), *RESULT], {"alpha": 0.3}),
+    ("QLinearSoftmax", [*coded(2, 3, 4), F(1 / 256), U(0)], {"axis": 1, "opset": 13}),
+    ("QLinearSoftmax", [*coded(2, 3, 4), F(1 / 256), U(0)], {"axis": 1, "opset": 11}),
+    ("QLinearAveragePool", [*coded(1, 3, 6, 7), *RESULT], {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]}),
+    ("QLinearGlobalAveragePool", [*coded(2, 3, 4, 5), *RESULT], {"channels_last": 1}),
+    ("QLinearConcat", [*RESULT, *coded(2, 3), *coded(2, 1), *coded(2, 4)], {"axis": 1}),
+    ("QLinearWhere", [Fed(noise(2, 9) > 0), *coded(2, 9), *coded(2, 9), *RESULT], {}),
+    ("QGemm", [*coded(3, 4), octets(5, 4), F(0.004), U(128), np.int32(9999 * noise(5)), *RESULT], {"transB": 1}),
+    ("QuantizeLinear", [X, *RESULT], {}),
+]
+
+
+def node(folder, op, inputs, outputs=1, **attributes):
+    return Node(folder, op, inputs, outputs, **{"domain": "com.microsoft", **attributes})
+
+
+@pytest.mark.parametrize(("op", "inputs", "outputs", "attributes"), FLOAT_CASES)
+def test_floats(tmp_path, op, inputs, outputs, attributes):
+    node(tmp_path, op, inputs, outputs, **attributes).assert_agrees()
+
+
+@pytest.mark.parametrize(("op", "inputs", "attributes"), BYTE_CASES)
+def test_bytes_are_within_a_step(tmp_path, op, inputs, attributes):
+    node(tmp_path, op, inputs, **attributes).assert_agrees(atol=1)
+
+
+@pytest.mark.parametrize("each", [(2,), (2, 12)])
+def test_lstm_is_within_the_rounding_of_its_inputs(tmp_path, each):
+    scale, zero = np.abs(noise(*each)) / 200, np.full(each, 120, U)
+    inputs = [X, octets(2, 8, 12), octets(2, 3, 12), noise(2, 24), None, None, None, None, scale, zero, scale, zero]
+    node(tmp_path, "DynamicQuantizeLSTM", inputs, 3, hidden_size=3, direction="bidirectional").assert_agrees(atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "outputs", "attributes", "part"),
+    [
+        ("Attention", PROJECTION, 1, {**HEADS, "do_rotary": 1}, "'do_rotary' is not supported"),
+        ("Attention", [*PROJECTION, Fed(np.int32([3, 5, 0, 1]))], 1, HEADS, "Reshape"),
+        ("MultiHeadAttention", [X, X, X], 4, HEADS, "output 3 is not supported"),
+        ("FusedMatMul", [X, X], 1, {"novelty": 1}, "'novelty' is not supported"),
+        ("FusedGemm", [X, X], 1, {"activation": "Loop"}, "activation 'Loop'"),
+        ("MatMulNBits", [X, octets(1)], 1, {"K": 8, "N": 1, "block_size": 16, "bits": 3}, "2, 4 or 8"),
+        ("QLinearAdd", [X], 1, {}, "not connected"),
+    ],
+)
+def test_refusals(tmp_path, op, inputs, outputs, attributes, part):
+    node(tmp_path, op, inputs, outputs, **attributes).assert_refused(part)
