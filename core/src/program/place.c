@@ -121,9 +121,9 @@ static fv_status place_node(fv_engine *engine, fv_node *node, fv_device *only, b
     if (!node->inferred) return fv_node_blame(node, fv_fail(FV_ERROR_UNSUPPORTED, "its shapes are not known in time"));
     if (!only && node->graph->lowered && node->device && fv_device_runs(node->device, node)) return FV_OK;
     if (only) {
-        const fv_status status = place_on(engine, node, &(fv_device_list){&only, 1, 1}, expanded);
         /* What lowering adds, such as a Transpose, may be left to another device once the parts are joined. */
         const bool has_others = node->graph->lowered && !node->graph->rewritten && engine->devices.count > 1;
+        const fv_status status = place_on(engine, node, &(fv_device_list){&only, 1, 1}, expanded);
         return status == FV_ERROR_UNSUPPORTED && has_others ? FV_OK : status;
     }
     if (!node->op->backend) return place_on(engine, node, &engine->listed, expanded);
