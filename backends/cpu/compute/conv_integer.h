@@ -39,6 +39,7 @@ struct cpu_integer_conv {
     int32_t weight_skew; /* the most by which a weight's zero point is off the middle of its type */
 
     const cpu_integer_method *method; /* set by planning */
+    bool flips; /* likewise: whether the input is made unsigned if it is signed, or signed if not */
 };
 
 static inline int32_t cpu_byte_value(uint8_t byte, bool is_signed) { return is_signed ? (int8_t)byte : byte; }

@@ -1,5 +1,5 @@
 /* Convolution of bytes as a product whose left rows are copied a few at a time. A word of the product holds either a
- * quad of unsigned bytes, whose zero point is taken out afterwards, or a pair of int16 less their zero point. */
+ * quad of bytes, whose zero point is taken out afterwards, or a pair of int16 less their zero point. */
 #include "compute/conv_integer.h"
 #include "compute/patches.h"
 
@@ -31,13 +31,14 @@ static bool lies_in_rows(const cpu_integer_conv *conv) {
 
 /* A worker has the words of its rows and, for pairs, the bytes that they are made from. */
 static int64_t bytes_a_pixel(const cpu_integer_conv *conv) {
-    if (in_quads(conv)) return lies_in_rows(conv) && !conv->is_signed ? 0 : 4 * depth_of(conv);
+    if (in_quads(conv)) return lies_in_rows(conv) && !conv->flips ? 0 : 4 * depth_of(conv);
     return (lies_in_rows(conv) ? 4 : 6) * depth_of(conv);
 }
 
 static bool plan(const cpu_machine *machine, cpu_integer_conv *conv) {
     cpu_conv *shape = &conv->shape;
     if (in_quads(conv) && !(machine->isa->multiply_quads && !conv->weight_skew && conv->zero_is_byte)) return false;
+    conv->flips = conv->is_signed != machine->isa->signed_quads;
     const int64_t pixels = cpu_max(1, shape->window.batch * cpu_volume(shape->window.output));
     const int64_t floats = cpu_ceil_div(bytes_a_pixel(conv), sizeof(float)),
                   weights = shape->groups * layer_size(machine->isa, conv);
@@ -101,7 +102,7 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
                          count, copies);
         bytes = copies;
     }
-    if (in_quads(conv) && !conv->is_signed) return (const float *)bytes;
+    if (in_quads(conv) && !conv->flips) return (const float *)bytes;
     if (in_quads(conv)) {
         job->isa->flip_signs(bytes, count * length, (uint8_t *)words);
         return words;
@@ -155,7 +156,7 @@ static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const 
     cpu_requantization how = data->requantization;
     if (in_quads(conv)) {
         how.filter_sums = (const int32_t *)data->packed + shape->packed_floats - shape->outputs;
-        how.input_zero = data->input_zero + (conv->is_signed ? 128 : 0);
+        how.input_zero = data->input_zero + (!conv->flips ? 0 : conv->is_signed ? 128 : -128);
     }
     const cpu_blocks blocks =
         cpu_cut_blocks(machine, shape->groups, shape->window.batch * cpu_volume(shape->window.output),

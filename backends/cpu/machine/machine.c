@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #ifdef CPU_HAS_CPUINFO
 #include <cpuinfo.h>
 #define HAS(feature) (cpuinfo_initialize() && cpuinfo_has_x86_##feature())
@@ -17,14 +23,24 @@ enum {
     LEAST_TASK_WORK = 100000,
 };
 
-extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avx512, cpu_isa_neon;
+extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_neon, cpu_isa_neondot;
+
+#if defined(__x86_64__)
+/* Older releases of cpuinfo and Clang do not know it. */
+static bool has_avx_vnni(void) {
+    unsigned features = 0, unused = 0;
+    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1;
+}
+#endif
 
 const cpu_isa *cpu_find_isa(const char *name) {
     const cpu_isa *best_first[] = {
 #if defined(__x86_64__)
         HAS(avx512f) && HAS(avx512bw) && HAS(avx512dq) && HAS(avx512vl) && HAS(avx512vnni) ? &cpu_isa_avx512 : NULL,
+        HAS(avx2) && HAS_FMA && has_avx_vnni() ? &cpu_isa_avxvnni : NULL,
         HAS(avx2) && HAS_FMA ? &cpu_isa_avx2 : NULL,
 #elif defined(__aarch64__)
+        getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &cpu_isa_neondot : NULL,
         &cpu_isa_neon,
 #endif
         &cpu_isa_portable,

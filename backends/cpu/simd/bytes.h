@@ -22,9 +22,15 @@ TEMPLATE vector accumulate_pairs(vector a, vector b, vector sum) {
 }
 
 #ifdef HAS_QUADS
-/* Likewise of four bytes: unsigned in `a`, and signed in `b`. */
+/* Likewise of four bytes, which are signed in `b`, and in `a` only on Arm. */
 TEMPLATE vector accumulate_quads(vector a, vector b, vector sum) {
+#if defined(CPU_ISA_AVX512)
     __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(CPU_ISA_AVX2)
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#else
+    __asm__ volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#endif
     return sum;
 }
 #endif

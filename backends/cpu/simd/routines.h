@@ -220,7 +220,7 @@ typedef void cpu_rescale_routine(const float *x, int64_t count, float centre, fl
 typedef void cpu_step_cell_routine(const cpu_cell *cell);
 
 /* `multiply` for integers, with one tap and no runs. What they take as a float is an int32 sum, or neighbours in depth:
- * two int16, or four bytes, unsigned on the left and signed on the right. */
+ * two int16, or four bytes, signed on the right. */
 typedef cpu_multiply_routine cpu_multiply_pairs_routine;
 typedef cpu_multiply_routine cpu_multiply_quads_routine;
 /* From bytes, less the middle of their type, to pairs, and from int32, in the CPU_INTEGER_FORMS. */
@@ -229,7 +229,7 @@ typedef void cpu_winograd_input_integers_routine(const cpu_winograd_tile *tile, 
 typedef cpu_winograd_output_routine cpu_winograd_output_integers_routine;
 /* To byte - zero. */
 typedef void cpu_widen_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, int16_t *y);
-/* From signed bytes to unsigned ones that are 128 larger. `y` may be `x`. */
+/* Between signed bytes and unsigned ones that are 128 larger. `y` may be `x`. */
 typedef void cpu_flip_signs_routine(const uint8_t *x, int64_t count, uint8_t *y);
 /* `encodings` are those of `a`, `b` and `y`, whose bytes are held within `low` and `high`. */
 typedef void cpu_add_bytes_routine(const uint8_t *a, const uint8_t *b, int64_t count, const cpu_encoding encodings[3],
@@ -254,6 +254,7 @@ typedef struct {
 #define CPU_ROUTINE_MEMBER(name) cpu_##name##_routine *name;
     CPU_ROUTINES(CPU_ROUTINE_MEMBER)
     cpu_multiply_quads_routine *multiply_quads; /* NULL where no instruction does that */
+    bool signed_quads;                          /* whether those on the left are signed */
 } cpu_isa;
 
 static inline int64_t cpu_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -4,10 +4,13 @@
 #define NAME_OF(isa) QUOTE(isa)
 #define ENTRY(name) .name = SIMD(name),
 
-const cpu_isa SIMD(isa) = {.name = NAME_OF(CPU_ISA),
-                           .lanes = LANES,
-                           .panel = PANEL,
-#ifdef HAS_QUADS
-                           ENTRY(multiply_quads)
+const cpu_isa SIMD_EXPAND(isa, CPU_ISA_NAME) = {.name = NAME_OF(CPU_ISA_NAME),
+                                                .lanes = LANES,
+                                                .panel = PANEL,
+#ifdef CPU_ISA_NEON
+                                                .signed_quads = true,
 #endif
-                               CPU_ROUTINES(ENTRY)};
+#ifdef HAS_QUADS
+                                                ENTRY(multiply_quads)
+#endif
+                                                    CPU_ROUTINES(ENTRY)};

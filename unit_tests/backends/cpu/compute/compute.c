@@ -9,7 +9,7 @@ void stop_pool(void) { cpu_pool_destroy(pool); }
 int64_t between(int64_t low, int64_t high) { return low + random_below(&seed, high - low + 1); }
 
 cpu_machine random_machine(int64_t scratch_floats) {
-    static const char *const sets[] = {"portable", "avx2", "avx512", "neon"};
+    static const char *const sets[] = {"portable", "avx2", "avxvnni", "avx512", "neon", "neondot"};
     const cpu_isa *isa = NULL;
     while (!isa) isa = cpu_find_isa(sets[between(0, FV_COUNT(sets) - 1)]);
     return (cpu_machine){isa, pool, between(1, cpu_pool_size(pool)), 1 << between(12, 18), scratch_floats, NULL};

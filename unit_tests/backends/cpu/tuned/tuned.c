@@ -8,11 +8,13 @@
 
 enum { MOST_TENSORS = 8 };
 
-/* The first must run; the others are tested where the processor has them. */
+/* The first must run; the others are tested where the processor has them. The last adds only a dot product of bytes. */
 #ifdef REQUIRED_SET
-static const char *const sets[] = {REQUIRED_SET};
+static const char *const sets[] = {REQUIRED_SET, "neondot"};
+#elif defined(__aarch64__)
+static const char *const sets[] = {"portable", "neon", "neondot"};
 #else
-static const char *const sets[] = {"portable", "avx2", "avx512", "neon"};
+static const char *const sets[] = {"portable", "avx2", "avx512", "avxvnni"};
 #endif
 
 fv_graph *g;
@@ -97,7 +99,7 @@ static void check_plan(fv_plan *plan, const fv_array inputs[], const fv_array ex
 static void check_inputs(const fv_array inputs[], const char *kernel, double tolerance) {
     fv_array expected[MOST_TENSORS] = {0};
     run_graph(g, FV_OPTIONS(.backend = "reference"), inputs, expected, NULL);
-    for (size_t i = 0; i < 2 * FV_COUNT(sets); i++) {
+    for (size_t i = 0; i < 2 * (FV_COUNT(sets) - (fv_dtype_size(inputs[0].dtype) > 1)); i++) {
         fv_plan *plan = NULL;
         setenv("FOVEA_CPU_ISA", sets[i / 2], true);
         fv_status status = fv_compile(g, FV_OPTIONS(.threads = i % 2 ? 3 : 1), &plan);
