@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* The rows of the table in tiling.c. */
-enum { PLAIN_TILES = 12, HALF_TILES = 16, SPLIT_TILES = 10 };
+enum { PLAIN_TILES = 12, HALF_TILES = 17, SPLIT_TILES = 10 };
 
 /* Narrow images that share patches, channels that end within a step, and filters that end within a tile. */
 static fv_graph *ragged_layer(void) {
