@@ -19,6 +19,7 @@ enum {
     RESIDUAL_ORDER = 14,
     PHASES,
     MATRIX_SHAPE = PHASES + 3,
+    FIRST_APART = MATRIX_SHAPE,
     MORE_SOURCES = MATRIX_SHAPE + 5
 };
 enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL, SLOT_MORE };
@@ -171,6 +172,7 @@ fv_status product_dispatch(fv_call *call, const product *problem) {
                           gpu_flat_grid(tiling.tiles * tiling.splits),
                           GPU_PARAMS(params),
                           .work = thread_work(problem, &tiling)};
+    if (tiling.tile.kernel == PRODUCT_WINOGRAD) whole.program.constants[FIRST_APART] = !gpu_device_of(call)->software;
     FV_TRY(join_sources(call, problem, &whole));
     return tiling.splits > 1 ? dispatch_split(call, problem, &tiling, &whole) : gpu_add(call, &whole);
 }
