@@ -15,13 +15,14 @@ from typing import Literal
 import fovea
 import numpy as np
 import torch
+from engines import load_onnxruntime
 from gpu import TOLERANCES, median_ms
 from models import export, keep_signal
 from networks import NETWORKS
 from torch.fx.experimental.optimization import fuse
 
 PRECISIONS: list[Literal["fp32", "fp16"]] = ["fp32", "fp16"]
-ROUNDS, RUNS = 3, 60
+ROUNDS, ROUND_MS = 3, 350
 
 
 def pytorch_step(model: torch.nn.Module, host: torch.Tensor, precision: str) -> Callable[[], object]:
@@ -43,14 +44,17 @@ def pytorch_step(model: torch.nn.Module, host: torch.Tensor, precision: str) -> 
     return lambda: (model, x.copy_(host), graph.replay(), result.copy_(y))
 
 
+def round_ms(step: Callable[[], object]) -> float:
+    return median_ms(step, 1 + int(ROUND_MS / median_ms(step, 3)))
+
+
 def compare(name: str, path: Path) -> list[tuple[float, float]]:
     """Fovea's time and PyTorch's, for each precision."""
     torch.manual_seed(1)
     make, shape = NETWORKS[name]
     model, x = make().apply(keep_signal).eval(), torch.randn(shape)
     export(model, x, path)
-    with torch.no_grad():
-        expected = model(x).numpy()
+    expected = load_onnxruntime(path.parent, 0)()(x.numpy())
     times = []
     for precision in PRECISIONS:
         plan = fovea.load(path).compile(backend="vulkan", precision=precision)
@@ -59,7 +63,7 @@ def compare(name: str, path: Path) -> list[tuple[float, float]]:
         if not error <= TOLERANCES[precision]:
             raise SystemExit(f"{name} in {precision} is off by {error:.0e}")
         ours, peer = partial(plan.run, x.numpy(), out=y), pytorch_step(model, x, precision)
-        rounds = [(median_ms(ours, RUNS), median_ms(peer, RUNS)) for _ in range(ROUNDS)]
+        rounds = [(round_ms(ours), round_ms(peer)) for _ in range(ROUNDS)]
         times.append((statistics.median(r[0] for r in rounds), statistics.median(r[1] for r in rounds)))
     return times
 
@@ -71,7 +75,7 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name in parser.parse_args().only:
-            rows.append(compare(name, Path(folder, f"{name}.onnx")))
+            rows.append(compare(name, Path(folder, "model.onnx")))
             cells = (f"{ours:.2f} | {peer:.2f} | {peer / ours:.2f}x" for ours, peer in rows[-1])
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
     means = (statistics.geometric_mean(peer / ours for ours, peer in column) for column in zip(*rows, strict=True))
