@@ -39,11 +39,14 @@ static const option_row rows[] = {
     {TAKES_BUDGET, 0, "device-memory", "2G", PLAN_OPTION, "the budget on each device, and not on the host"},
     {TAKES_TILING, 0, "spill", "FOLDER", PLAN_OPTION, "for temporary files (default: beside the output)"},
     {TAKES_TILING, 0, "no-spill", NULL, INTO(no_spill, flag), "use no temporary files"},
+    {TAKES_WINDOW, 0, "window", "96[x96x96]", PLAN_OPTION, "run on patches of the input of this size, and blend them"},
+    {TAKES_WINDOW, 0, "overlap", "FRACTION", PLAN_OPTION, "of a window, shared with the next (default 0.25)"},
+    {TAKES_WINDOW, 0, "blend", "gaussian|constant", PLAN_OPTION, "the weights in a window (default constant)"},
     {TAKES_CONVERSIONS, 0, "range", "LOW:HIGH|raw", INTO(range, range), "the model's black and white (default 0:1)"},
     {TAKES_CONVERSIONS, 0, "mean", "A,B,C", INTO(mean, numbers), "subtracted from each input channel"},
     {TAKES_CONVERSIONS, 0, "deviation", "A,B,C", INTO(deviation, divisors), "then divides each input channel"},
     {TAKES_CONVERSIONS, 0, "bgr", NULL, INTO(bgr, flag), "the model's colours are blue, green, red"},
-    {TAKES_CONVERSIONS, 0, "layout", "nchw|nhwc", INTO(layout, layout), "default: from the model's input shape"},
+    {TAKES_CONVERSIONS, 0, "layout", "nchw|nhwc", PLAN_OPTION, "default: from the model's input shape"},
     {TAKES_CONVERSIONS, 0, "pad", "N", INTO(pad, extents), "mirror inputs to a multiple of N, and crop outputs back"},
     {TAKES_OUTPUTS, 0, "argmax", "[=AXIS]", INTO(argmax, chosen_axis), "write the index of the largest channel"},
     {TAKES_OUTPUTS, 0, "output-type", "TYPE", INTO(output_type, dtype), "uint8, uint16, float32 and so on"},
@@ -56,6 +59,9 @@ static const option_row rows[] = {
 
 /* getopt_long() returns a row's letter, or its index plus this. */
 enum { FIRST_CODE = 256, OPERAND_CODE = 1 };
+
+#define NOT_GIVEN (-1.0)
+#define USUAL_OVERLAP 0.25
 
 static bool applies(const option_row *row, unsigned groups) { return !row->group || (row->group & groups); }
 static bool value_is_optional(const option_row *row) { return row->value && strncmp(row->value, "[=", 2) == 0; }
@@ -104,8 +110,17 @@ static fv_status take_value(arguments *parsed, const option_row *row, const char
     return FV_OK;
 }
 
+static fv_status settle_window(arguments *parsed) {
+    fv_options *options = &parsed->options;
+    const bool slides = options->window.rank, has_overlap = options->overlap != NOT_GIVEN;
+    FV_REQUIRE(slides || !(has_overlap || options->blend), "--overlap and --blend need --window");
+    FV_REQUIRE(!slides || !(parsed->pad.rank || parsed->region.rank), "--window excludes --pad and --region");
+    if (!has_overlap) options->overlap = slides ? USUAL_OVERLAP : 0;
+    return FV_OK;
+}
+
 fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *parsed) {
-    *parsed = (arguments){.runs = 20, .rounds = 8, .only = "", .options.struct_size = sizeof(fv_options)};
+    *parsed = (arguments){.runs = 20, .rounds = 8, .only = "", .options = *FV_OPTIONS(.overlap = NOT_GIVEN)};
     parsed->inputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->outputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->shapes.items = allocate((size_t)argc, sizeof(char *));
@@ -129,7 +144,7 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
     FV_REQUIRE(!parsed->no_spill || !parsed->options.spill_folder, "--spill and --no-spill exclude each other");
     FV_REQUIRE(!parsed->dot || !parsed->json, "--dot and --json exclude each other");
     FV_REQUIRE(!parsed->pad.rank || !parsed->region.rank, "--pad and --region exclude each other");
-    return FV_OK;
+    return settle_window(parsed);
 }
 
 void arguments_destroy(arguments *parsed) {

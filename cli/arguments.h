@@ -19,7 +19,6 @@ typedef struct arguments {
 
     value_range range, output_range;
     number_list mean, deviation;
-    channel_layout layout;
     bool bgr;
     fv_shape pad;
     chosen_axis argmax, axis;
@@ -41,6 +40,7 @@ enum {
     TAKES_CHECKS = 1 << 10,
     TAKES_STREAM = 1 << 11,
     TAKES_BUDGET = 1 << 12,
+    TAKES_WINDOW = 1 << 13,
 };
 
 /* argv[0] is the command's name. Destroy `parsed` even after a failure. */
@@ -49,7 +49,7 @@ void arguments_destroy(arguments *parsed);
 void print_options(unsigned groups);
 
 static inline bool asks_for_tiles(const arguments *args) {
-    return args->options.tile.rank || args->options.memory || args->options.device_memory;
+    return args->options.tile.rank || args->options.memory || args->options.device_memory || args->options.window.rank;
 }
 
 #endif

@@ -114,13 +114,6 @@ fv_status parse_range(const char *text, void *target) {
     return FV_OK;
 }
 
-fv_status parse_layout(const char *text, void *target) {
-    const bool last = strcasecmp(text, "nhwc") == 0;
-    FV_REQUIRE(last || strcasecmp(text, "nchw") == 0, "nchw or nhwc");
-    *(channel_layout *)target = last ? CHANNELS_LAST : CHANNELS_FIRST;
-    return FV_OK;
-}
-
 fv_status parse_dtype(const char *text, void *target) {
     for (fv_dtype dtype = FV_F32; dtype <= FV_U64; dtype++) {
         if (!fv_dtype_size(dtype) || strcasecmp(text, fv_dtype_name(dtype)) != 0) continue;

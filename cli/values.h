@@ -22,8 +22,6 @@ typedef struct value_range {
     double low, high;
 } value_range;
 
-typedef enum channel_layout { LAYOUT_GUESSED, CHANNELS_FIRST, CHANNELS_LAST } channel_layout;
-
 typedef struct chosen_axis {
     bool wanted, given;
     int64_t axis;
@@ -43,7 +41,6 @@ value_parser parse_region;      /* fv_region */
 value_parser parse_numbers;     /* number_list */
 value_parser parse_divisors;    /* number_list, without zeros */
 value_parser parse_range;       /* value_range */
-value_parser parse_layout;      /* channel_layout */
 value_parser parse_dtype;       /* fv_dtype */
 value_parser parse_chosen_axis; /* chosen_axis; `text` may be NULL */
 

@@ -54,7 +54,7 @@ static fv_status bind_inputs(bench *self) {
     for (job_input *input = self->work.inputs; input < self->work.inputs + self->work.input_count; input++) {
         slot *port = &self->slots[self->slot_count++];
         *port = (slot){.name = fv_tensor_name(input->tensor), .is_input = true};
-        port->array = *FV_ARRAY(fv_tensor_declared_dtype(input->tensor), fv_tensor_declared_shape(input->tensor), NULL);
+        port->array = job_input_array(input);
         FV_TRY(bind_host_memory(self, port));
         const fv_region whole = fv_region_whole(&port->array.shape);
         if (input->has_file)
@@ -85,7 +85,7 @@ static fv_status time_loading(bench *self, const arguments *args) {
     job *work = &self->work;
     const double start = now_ms();
     FV_TRY(job_open(work, args));
-    for (int i = 0; i < work->input_count; i++) FV_TRY(settle_input(work->inputs[i].tensor, ASSUME_ALL));
+    FV_TRY(job_settle_inputs(work, ASSUME_ALL));
     FV_TRY(job_prepare(work));
     self->slots = allocate((size_t)work->input_count + (size_t)work->output_count, sizeof *self->slots);
     FV_TRY(bind_outputs(self));

@@ -175,13 +175,32 @@ static void warn_of_late_shapes(const job *work) {
             notice("the shape of '%s' depends on values, so a part of its plan is left to the run", output->name);
 }
 
+/* The nodes are listed as they run: on one window of the largest input, and of those with its extents. */
+static fv_status declare_one_window(const job *work) {
+    const fv_shape one = fv_plan_report(work->plan)->fitted;
+    fv_shape whole = {0};
+    for (int i = 0; i < work->input_count; i++) {
+        const fv_shape shape = job_input_array(&work->inputs[i]).shape;
+        if (shape.rank == one.rank && (!whole.rank || fv_shape_count(&shape) > fv_shape_count(&whole))) whole = shape;
+    }
+    for (int i = 0; i < work->input_count; i++) {
+        fv_array array = job_input_array(&work->inputs[i]);
+        for (int64_t axis = 0; array.shape.rank == one.rank && axis < one.rank; axis++)
+            if (array.shape.dims[axis] == whole.dims[axis]) array.shape.dims[axis] = one.dims[axis];
+        FV_TRY(fv_tensor_declare(work->inputs[i].tensor, array.dtype, &array.shape));
+    }
+    return FV_OK;
+}
+
 static fv_status describe(job *work, json_t *result) {
     const arguments *args = work->args;
     const bool sizes_matter = asks_for_tiles(args) || args->outputs.count,
                plans = sizes_matter || args->options.backend;
     if (plans) {
-        FV_TRY(settle_shapes(work->graph, sizes_matter ? ASSUME_BATCH : ASSUME_ALL));
+        FV_TRY(job_settle_inputs(work, sizes_matter ? ASSUME_BATCH : ASSUME_ALL));
         FV_TRY(job_prepare(work));
+        if (args->options.window.rank) FV_TRY(declare_one_window(work));
+        FV_TRY(fv_graph_infer(work->graph));
         FV_TRY(job_check_late_nodes(work));
         warn_of_late_shapes(work);
     } else {
@@ -192,13 +211,16 @@ static fv_status describe(job *work, json_t *result) {
 
     spatial_fields fields;
     FV_TRY(spatial_fields_create(work, &fields));
+    const advice advised = advise(work, &fields);
     if (args->dot) {
         print_dot(work, &fields);
     } else if (args->json) {
         put_graph(result, work, &fields);
+        put(result, "calls_for", advised.method ? json_string(advised.method) : json_null());
         if (plans) put_stages(result, work);
     } else {
         print_graph(work, &fields);
+        if (advised.method) printf("Larger  %s\n", advised.sentence.text);
         if (plans) print_stages(work);
     }
     fv_field_summary_destroy(fields.summary);

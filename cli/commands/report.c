@@ -15,6 +15,7 @@ void put_plan(json_t *result, const job *work) {
     put(result, "peak_bytes", json_integer((json_int_t)report.peak_bytes));
     put(result, "disk_bytes", json_integer((json_int_t)job_disk_bytes(work)));
     put(result, "recompute", json_of_real(report.recompute));
+    put(result, "windows", json_integer(report.windows));
     put(result, "placement", count_steps(work->plan));
 }
 
@@ -22,6 +23,7 @@ fv_text plan_text(const job *work) {
     const fv_report report = *fv_plan_report(work->plan);
     const uint64_t disk_bytes = job_disk_bytes(work);
     fv_text phrase = {""};
+    if (report.windows) extend(&phrase, "%" PRId64 " window%s in ", report.windows, report.windows == 1 ? "" : "s");
     extend(&phrase, "%" PRId64 " tile%s", report.tiles, report.tiles == 1 ? "" : "s");
     if (report.stages > 1) extend(&phrase, " in %" PRId64 " stages", report.stages);
     extend(&phrase, ", %s of working memory", bytes_text(report.peak_bytes).text);
@@ -43,6 +45,7 @@ fv_status spatial_fields_create(const job *work, spatial_fields *fields) {
     for (int i = 0; i < work->input_count; i++) {
         const fv_shape *shape = fv_tensor_shape(work->inputs[i].tensor);
         if (!shape || shape->rank < 3) continue;
+        fields->input = i;
         fields->first_axis = has_channels_last(shape, work->args) ? 1 : 2;
         fields->axis_count = (int)shape->rank - 2;
         const fv_status status = fv_field_summary_create(work->inputs[i].tensor, &fields->summary);

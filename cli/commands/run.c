@@ -17,8 +17,7 @@ static fv_status create_outputs(job *work) {
     for (job_output *output = work->outputs; output < work->outputs + work->output_count; output++) {
         if (!output->is_fitted) continue;
         FV_TRY(file_create(&output->view.file, &work->policy));
-        const fv_data data = view_data(&output->view);
-        FV_TRY(fv_plan_bind_output(work->plan, output->name, &data));
+        FV_TRY(job_bind_output(work, output));
     }
     return FV_OK;
 }

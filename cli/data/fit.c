@@ -1,7 +1,7 @@
 #include "fit.h"
 
 bool has_channels_last(const fv_shape *shape, const arguments *args) {
-    if (args->layout != LAYOUT_GUESSED) return args->layout == CHANNELS_LAST;
+    if (args->options.layout) return args->options.layout == FV_CHANNELS_LAST;
     return shape && fv_has_channels_last(shape);
 }
 

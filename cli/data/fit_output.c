@@ -14,7 +14,7 @@ static int find_channel_axis(const output_facts *facts, const arguments *args) {
     if (facts->classes || shape->rank < 3) return NO_AXIS;
     const int usual = channel_axis_of(shape->rank, facts->channels_last);
     const int other = channel_axis_of(shape->rank, !facts->channels_last);
-    return args->layout == LAYOUT_GUESSED && shape->dims[usual] > 4 && shape->dims[other] <= 4 ? other : usual;
+    return !args->options.layout && shape->dims[usual] > 4 && shape->dims[other] <= 4 ? other : usual;
 }
 
 static fv_status fit_image_axes(view *seen, const output_facts *facts, const arguments *args) {

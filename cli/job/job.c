@@ -1,4 +1,4 @@
-#include "job.h"
+#include "labels.h"
 #include "text/progress.h"
 #include "text/text.h"
 
@@ -8,22 +8,48 @@ static bool show_progress(void *user, double done) {
     return true;
 }
 
+fv_status job_settle_inputs(job *work, assumption allowed) {
+    for (int i = 0; i < work->input_count; i++)
+        if (!work->inputs[i].has_file) FV_TRY(settle_input(work->inputs[i].tensor, allowed));
+    return FV_OK;
+}
+
+fv_array job_input_array(const job_input *input) {
+    if (input->has_file) return (fv_array){input->view.dtype, input->view.shape, NULL};
+    return *FV_ARRAY(fv_tensor_declared_dtype(input->tensor), fv_tensor_declared_shape(input->tensor), NULL);
+}
+
+fv_status job_suggest_window(const job *work, fv_status status) {
+    for (int i = 0; i < work->input_count && status == FV_ERROR_INVALID; i++)
+        if (work->inputs[i].window.rank)
+            return fv_fail(status, "%s; to run a model of a fixed size on a larger input, give --window %s",
+                           fv_last_error(), shape_text(&work->inputs[i].window).text);
+    return status;
+}
+
 fv_status job_compile(job *work) {
     fv_options options = plan_options(work->args);
     options.memory = work->policy.budget;
     options.spill_folder = work->spill_folder;
     options.progress = show_progress;
-    return work->plan ? FV_OK : fv_compile(work->graph, &options, &work->plan);
+    return work->plan ? FV_OK : job_suggest_window(work, fv_compile(work->graph, &options, &work->plan));
 }
 
 fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
     FV_TRY(fv_plan_output(work->plan, output->name, array));
+    if (work->args->argmax.wanted && work->args->options.window.rank) FV_TRY(fit_labels(work, output, array));
     output_facts facts = {array->dtype, array->shape, array->shape, work->channels_last, output->classes};
     for (int64_t axis = 0; axis < facts.kept.rank; axis++)
         facts.kept.dims[axis] = fv_max(0, facts.kept.dims[axis] - output->excess.dims[axis]);
     FV_TRY(about(output->view.file.path, fit_output(&output->view, &facts, work->args)));
     output->is_fitted = true;
     return file_check_policy(&output->view.file, &work->policy);
+}
+
+fv_status job_bind_output(const job *work, job_output *output) {
+    const fv_data data =
+        output->has_scores ? *FV_DATA(.stream = write_labels, .user = output) : view_data(&output->view);
+    return fv_plan_bind_output(work->plan, output->name, &data);
 }
 
 fv_status job_bind_inputs(job *work) {

@@ -8,6 +8,7 @@
 typedef struct job_input {
     fv_tensor *tensor;
     bool has_file;
+    fv_shape window; /* that suits the model's fixed size, if the file is larger; otherwise of rank 0 */
     view view;
 } job_input;
 
@@ -17,6 +18,10 @@ typedef struct job_output {
     bool is_fitted;  /* false while only a run can tell its shape */
     fv_shape excess; /* what --pad adds to each axis */
     int64_t classes; /* with --argmax */
+    /* Windows are blended before --argmax, so it is then taken on the way to the file, on this axis. */
+    bool has_scores;
+    int64_t class_axis;
+    fv_dtype score_type;
     view view;
 } job_output;
 
@@ -36,6 +41,10 @@ typedef struct job {
 /* Loads the model, reads the headers of the input files and declares their shapes. If any output is given a file, the
  * others leave the graph. Close the job even after a failure. */
 fv_status job_open(job *work, const arguments *args);
+/* Fixes the shapes of the inputs that have no file, as settle_input() does. */
+fv_status job_settle_inputs(job *work, assumption allowed);
+/* The type and the shape with which an input is bound. */
+fv_array job_input_array(const job_input *input);
 fv_status job_compile(job *work);
 /* Compiles, and binds the input files. */
 fv_status job_bind_inputs(job *work);
@@ -45,6 +54,10 @@ fv_status job_prepare(job *work);
 fv_status job_check_late_nodes(const job *work);
 /* Fits an output's file to what the plan gives; `array` gets that. */
 fv_status job_fit_output(job *work, job_output *output, fv_array *array);
+/* Sends the output to its file, which must exist by the run. */
+fv_status job_bind_output(const job *work, job_output *output);
+/* Adds to the message of a refusal that a fixed-size model needs --window, if it does. Returns `status`. */
+fv_status job_suggest_window(const job *work, fv_status status);
 fv_status job_load_inputs(job *work);
 /* Of temporary files: the plan's and the images'. */
 uint64_t job_disk_bytes(const job *work);

@@ -36,11 +36,17 @@ static fv_status open_input(job *work, job_input *input, const char *path, bool 
     FV_TRY(about(path, fit_input(seen, input->tensor, work->args)));
 
     const fv_shape *declared = fv_tensor_declared_shape(input->tensor);
-    if (contradicts(&seen->shape, declared)) {
-        FV_REQUIRE(!has_shape_option, "%s is %s, but --shape says %s", path, shape_text(&seen->shape).text,
-                   shape_text(declared).text);
-        notice("%s is %s, where the model declares '%s' as %s", path, shape_text(&seen->shape).text, name.text,
+    const bool differs = contradicts(&seen->shape, declared);
+    FV_REQUIRE(!differs || !has_shape_option, "%s is %s, but --shape says %s", path, shape_text(&seen->shape).text,
                shape_text(declared).text);
+    if (work->args->options.window.rank) return FV_OK; /* the model keeps its own size, for the plan to name */
+    if (differs) {
+        input->window = fv_window_for(declared, &seen->shape, work->args->options.layout);
+        fv_text advice = {""};
+        if (input->window.rank)
+            extend(&advice, "; if it was trained on patches, give --window %s", shape_text(&input->window).text);
+        notice("%s is %s, where the model declares '%s' as %s%s", path, shape_text(&seen->shape).text, name.text,
+               shape_text(declared).text, advice.text);
     }
     return fv_tensor_declare(input->tensor, seen->dtype, &seen->shape);
 }
@@ -132,6 +138,6 @@ fv_status job_open(job *work, const arguments *args) {
     FV_TRY(model_load(args, &work->graph));
     work->input_count = fv_graph_input_count(work->graph);
     FV_TRY(attach_files(work));
-    if (args->argmax.wanted) FV_TRY(job_append_argmax(work));
+    if (args->argmax.wanted && !args->options.window.rank) FV_TRY(job_suggest_window(work, job_append_argmax(work)));
     return args->pad.rank && args->outputs.count ? job_measure_padding(work) : FV_OK;
 }

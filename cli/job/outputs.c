@@ -1,4 +1,5 @@
 #include "outputs.h"
+#include "labels.h"
 
 #include <fovea/operator_type.h>
 
@@ -17,13 +18,11 @@ static fv_status infer_outputs(job *work, const char *option) {
 static fv_status label_first_output(job *work, job_output *output) {
     fv_tensor *scores = fv_graph_output(work->graph, 0);
     const fv_shape *shape = fv_tensor_shape(scores);
-    int64_t axis = work->args->argmax.given ? work->args->argmax.axis : work->channels_last || shape->rank < 2 ? -1 : 1;
-    FV_TRY(about("--argmax", fv_resolve_axis(axis, shape->rank, &axis)));
-    output->classes = shape->dims[axis];
+    FV_TRY(find_classes(work, output, shape));
 
     fv_tensor *labels = fv_apply(work->graph, "ArgMax", NULL, FV_INPUTS(scores));
     FV_TRY(fv_graph_status(work->graph));
-    FV_TRY(fv_node_set(fv_tensor_node(labels), "axis", FV_VALUE(INT, .integer = axis)));
+    FV_TRY(fv_node_set(fv_tensor_node(labels), "axis", FV_VALUE(INT, .integer = output->class_axis)));
     FV_TRY(fv_node_set(fv_tensor_node(labels), "keepdims", FV_VALUE(INT, .integer = 0)));
     fv_graph_remove_output(work->graph, 0);
     fv_output(work->graph, output->name, labels);

@@ -14,6 +14,8 @@ from ._library import C, FilePath, check, ffi, lib, string
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_USUAL_OVERLAP = 0.25
+
 
 class Options(TypedDict, total=False):
     """The keywords of `Graph.compile`. Numbers and tiles may also be text, as the command takes it."""
@@ -25,13 +27,17 @@ class Options(TypedDict, total=False):
     device_memory: int | str | None  #: the same on each device, and not on the host
     spill: FilePath | Literal[False] | None  #: the folder for temporary files, or False for none; by default "."
     profile: bool  #: time each step, for `Plan.steps`
+    window: int | Sequence[int] | str | None  #: run on patches of the input of this size, and blend the results
+    overlap: float | str | None  #: the fraction of a window that the next one shares; by default 0.25
+    blend: str | None  #: "constant", the default, or "gaussian": the weights in a window
+    layout: str | None  #: "nchw" or "nhwc": where the input has its channels; by default from its shape
 
 
 def _spell(name: str, value: Any) -> str | None:
     """None leaves the default."""
     if name == "spill":
         return os.fsdecode(value) if value else None
-    if name == "tile" and np.ndim(value):
+    if name in ("tile", "window") and np.ndim(value):
         return "x".join(str(operator.index(extent)) for extent in value) or None
     return value if value is None or name == "backend" else str(value)
 
@@ -47,4 +53,6 @@ def new_options(backend: str, **given: Unpack[Options]) -> C:
         if (spelling := _spell(name, value)) is not None:
             strings.append(ffi.new("char[]", string(spelling)))
             check(lib.fv_options_set(options, string(name), strings[-1]))
+    if options.window.rank and given.get("overlap") is None:
+        options.overlap = _USUAL_OVERLAP
     return ffi.gc(options, lambda _: strings)

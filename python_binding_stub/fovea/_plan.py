@@ -214,6 +214,8 @@ class Plan:
                 check(lib.fv_plan_select(self._c, NULL, NULL))
                 self._selected = False
             return self._outputs
+        if self._options.window.rank:
+            raise InvalidError("a sliding window computes all outputs whole, not a region of one")
         (name,) = by_name(None if output is None else {output: None}, self._outputs, "output")
         self._graph.infer({name: array.shape for name, array in zip(self._inputs, arrays, strict=True)})
         box = new_region(... if region is None else region, self._graph.outputs[name]._fixed_shape())

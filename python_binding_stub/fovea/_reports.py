@@ -28,6 +28,8 @@ class Report:
     recompute: float  #: arithmetic done, over that of the untiled graph
     transfers: int
     weight_bytes: int
+    windows: int  #: that slide; `recompute` is then over one run of each
+    fitted: Shape  #: at which the model takes its largest input, if not as it is given
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,11 @@ FV_BEGIN_DECLS
  *   backend                 "vulkan:1, cpu"; borrowed, and checked by compiling
  *   threads                 "4", or "0" for the default
  *   precision               "fp32" or "fp16"
- *   tile                    "256", "256x128" or "256,128"
+ *   tile, window            "256", "256x128" or "256,128"
  *   memory, device_memory   "4096", "688K", "512 M", "1.5GiB"; K, M, G and T are powers of 1024
+ *   overlap                 "0.25"
+ *   blend                   "constant" or "gaussian"
+ *   layout                  "nchw" or "nhwc"
  *   spill                   a folder; borrowed
  *
  * A name may have '-' for '_'. A refusal reads "NAME needs WHAT, not 'TEXT'". */
@@ -25,6 +28,10 @@ FV_API fv_status fv_parse_shape(const char *text, int64_t least, fv_shape *shape
 /* Whether a tensor looks like an image with its channels last: that axis has at most 4, and the usual one has more or
  * is dynamic. */
 FV_API bool fv_has_channels_last(const fv_shape *shape);
+
+/* The window that would run a model of the fixed size `declared` on an input of shape `given`: its spatial extents.
+ * Of rank 0 if any of those is dynamic, the channels differ, or the input is nowhere larger. */
+FV_API fv_shape fv_window_for(const fv_shape *declared, const fv_shape *given, fv_layout layout);
 
 FV_END_DECLS
 #endif

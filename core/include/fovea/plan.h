@@ -11,6 +11,12 @@ FV_BEGIN_DECLS
 
 typedef enum fv_precision { FV_FP32, FV_FP16 } fv_precision;
 
+/* Where an image has its channels: after the batch or last. The guess is fv_has_channels_last(). */
+typedef enum fv_layout { FV_LAYOUT_GUESSED, FV_CHANNELS_FIRST, FV_CHANNELS_LAST } fv_layout;
+
+/* How overlapping windows are weighed: equally, or by a Gaussian around the middle of each. */
+typedef enum fv_blend { FV_BLEND_CONSTANT, FV_BLEND_GAUSSIAN } fv_blend;
+
 /* Called with the fraction of the work done: between tiles, every 50 ms between steps, and at the end. Returning false
  * cancels the run. */
 typedef bool (*fv_progress_fn)(void *user, double done);
@@ -34,10 +40,18 @@ typedef struct fv_options {
     void *arena;            /* the caller's memory for activations, borrowed, 64-byte aligned; NULL to allocate */
     size_t arena_size;      /* also serves as `memory` when that is 0 */
     uint64_t device_memory; /* bytes of working memory on each device, and not on the host; 0 leaves it to `memory` */
+
+    /* A sliding window runs the model on patches of its largest input and blends the results, as MONAI does. That is
+     * another function than the whole run, for a model that was trained on patches or takes one size only. */
+    fv_shape window; /* on the input's last spatial axes, or one extent for all of them; or none */
+    double overlap;  /* the fraction of a window that the next one shares, in [0, 1); 0.25 is usual */
+    fv_blend blend;
+    fv_layout layout; /* of that input */
 } fv_options;
 
 #define FV_OPTIONS(...) FV_SIZED(fv_options, __VA_ARGS__)
 #define FV_TILE(...) .tile = {FV_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}
+#define FV_WINDOW(...) .window = {FV_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}
 
 /* The plan keeps what it needs: the graph is unchanged, and may be edited or destroyed. `options` may be NULL.
  * Reports a builder's error, an invalid node and all weights never set; FV_ERROR_UNSUPPORTED for unknown operators and
@@ -121,6 +135,8 @@ typedef struct fv_report {
     double recompute;      /* arithmetic done, over that of the untiled graph */
     int64_t transfers;     /* of activations between devices in the midst of the graph, a tile */
     uint64_t weight_bytes; /* packed or uploaded so far, in the plan's whole life */
+    int64_t windows;       /* that slide; `recompute` is then over one run of each, and stages are of one batch */
+    fv_shape fitted;       /* at which the model takes its largest input, if not as bound; otherwise of rank 0 */
 } fv_report;
 
 typedef enum fv_storage { FV_STORED_IN_MEMORY, FV_STORED_ON_DISK, FV_STORED_IN_OUTPUT } fv_storage;

@@ -35,13 +35,14 @@ static bool take_natural(const char **text, int64_t most, int64_t *value) {
     return true;
 }
 
-/* 0 if there is no number. */
+/* NaN if there is no number. */
 static double take_real(const char **text) {
     const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return 0;
+    if (!plain) return NAN;
     char *end = NULL;
     const double value = strtod_l(*text, &end, plain);
     freelocale(plain);
+    if (end == *text) return NAN;
     *text = after_spaces(end);
     return value;
 }
@@ -125,6 +126,29 @@ static bool set_spill(fv_options *options, const char *text) {
     return *text;
 }
 
+static bool set_window(fv_options *options, const char *text) {
+    return fv_parse_shape(text, 1, &options->window) == FV_OK;
+}
+
+static bool set_overlap(fv_options *options, const char *text) {
+    const double overlap = take_real(&text);
+    const bool valid = !*text && overlap >= 0 && overlap < 1;
+    if (valid) options->overlap = overlap;
+    return valid;
+}
+
+static bool set_blend(fv_options *options, const char *text) {
+    const bool gaussian = is_word(text, "gaussian"), valid = gaussian || is_word(text, "constant");
+    if (valid) options->blend = gaussian ? FV_BLEND_GAUSSIAN : FV_BLEND_CONSTANT;
+    return valid;
+}
+
+static bool set_layout(fv_options *options, const char *text) {
+    const bool last = is_word(text, "nhwc"), valid = last || is_word(text, "nchw");
+    if (valid) options->layout = last ? FV_CHANNELS_LAST : FV_CHANNELS_FIRST;
+    return valid;
+}
+
 #define OPTION(name, field, needs)                                                                                     \
     { #name, set_##name, offsetof(fv_options, field), needs }
 
@@ -141,6 +165,10 @@ static const struct option {
     OPTION(memory, memory, "a positive size such as 688K, 64M or 2G"),
     OPTION(device_memory, device_memory, "a positive size such as 688K, 64M or 2G"),
     OPTION(spill, spill_folder, "a folder"),
+    OPTION(window, window, "positive extents such as 96 or 16x96x96"),
+    OPTION(overlap, overlap, "a fraction of at least 0 and below 1, such as 0.25"),
+    OPTION(blend, blend, "gaussian or constant"),
+    OPTION(layout, layout, "nchw or nhwc"),
 };
 
 static bool is_named(const struct option *option, const char *name) {

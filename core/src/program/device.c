@@ -24,7 +24,7 @@ static fv_status check_options(fv_options *options) {
     FV_REQUIRE(!options->arena == !options->arena_size, "the caller's arena needs both an address and a size");
     FV_REQUIRE((uintptr_t)options->arena % FV_ALIGNMENT == 0, "the arena is not aligned to %d bytes", FV_ALIGNMENT);
     options->memory = lesser_limit(options->memory, options->arena_size);
-    return FV_OK;
+    return fv_check_window(options);
 }
 
 static bool poll_outer(void *engine, double done) {

@@ -59,6 +59,8 @@ struct fv_plan {
     uint64_t runs;
     bool dry; /* preparing, not running */
 
+    struct fv_slider *slider; /* of the last run, if that had a sliding window */
+
     fv_schedule_use use;
     atomic_bool in_use;
 
@@ -102,10 +104,14 @@ fv_status fv_read_whole(fv_plan *plan, fv_binding *input);
 fv_status fv_shelter_fed_back(fv_plan *plan);
 /* The same for each input of the variant that a bound output overlaps. Refuses outputs that overlap each other. */
 fv_status fv_shelter_overlapped(fv_plan *plan, const fv_variant *variant);
+/* The same for one output, beside so many bytes of working memory. */
+fv_status fv_keep_apart(fv_plan *plan, const fv_segment *segment, uint64_t working, int output);
 void fv_blocks_free(fv_blocks *blocks);
 
 /* Where a result goes: the user's binding, or one that is not set if the plan has to hold it. */
 fv_binding fv_destination(const fv_plan *plan, int destination);
+/* Points a result that has its type and shape there, or at memory that the plan holds. */
+fv_status fv_bind_result(fv_plan *plan, int destination, fv_binding *result);
 /* NULL names the only one. */
 fv_status fv_find_input(const fv_plan *plan, const char *name, int *index);
 fv_status fv_find_output(const fv_plan *plan, const char *name, int *index);

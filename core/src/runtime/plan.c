@@ -1,7 +1,7 @@
 /* Compiling a graph into a plan, and the end of that plan. */
 #include "graph/effort.h"
 #include "graph/value.h"
-#include "runtime/internal.h"
+#include "runtime/slider.h"
 
 #include <fovea/recipes.h>
 
@@ -112,6 +112,7 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     FV_TRY(check_complete(own));
     FV_TRY(fv_engine_open(&plan->engine, options, count_subgraphs(own)));
     FV_TRY(open_pinned_devices(&plan->engine, own));
+    if (plan->engine.options.window.rank) return FV_OK; /* the model will not see the declared shapes */
     FV_TRY(fv_graph_clone_unlisted(own, &trial));
     fv_effort_begin(own, FV_PLANNING);
     const fv_status status = fv_effort_end(try_declared(&plan->engine, trial));
@@ -145,6 +146,7 @@ void fv_plan_destroy(fv_plan *plan) {
     if (!plan || fv_plan_enter(plan)) return;
     fv_engine_wait(&plan->engine);
     VECTOR_EACH (variant, &plan->variants) fv_variant_destroy(*variant);
+    fv_slider_destroy(plan->slider);
     fv_blocks_free(&plan->results);
     fv_blocks_free(&plan->shelters);
     fv_segment_free(&plan->root);

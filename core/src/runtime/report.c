@@ -1,5 +1,5 @@
 /* What a plan's last run did. */
-#include "runtime/internal.h"
+#include "runtime/slider.h"
 
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
@@ -19,6 +19,7 @@ const fv_report *fv_plan_report(fv_plan *plan) {
         untiled += tally.whole_arithmetic;
     }
     report->recompute = untiled > 0 ? done / untiled : 1;
+    if (plan->slider) fv_slider_report(plan->slider, report);
     return report;
 }
 

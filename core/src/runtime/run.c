@@ -1,5 +1,7 @@
 /* Runs a plan: finds or compiles the variant of each segment in turn, and passes data from one to the next. */
-#include "runtime/internal.h"
+#include "runtime/slider.h"
+
+#include <fovea/options.h>
 
 enum { MOST_VARIANTS = 32, MOST_SEGMENTS = 4096 };
 
@@ -43,9 +45,13 @@ static fv_status explain_shapes(const fv_plan *plan, fv_status status) {
     for (size_t i = 0; status == FV_ERROR_INVALID && i < plan->root.graph->inputs.count; i++) {
         const fv_tensor *input = plan->root.graph->inputs.items[i];
         const fv_shape *given = &plan->root.inputs[i].shape, *declared = input->declared_shape;
-        if (declared && !fv_shape_equal(given, declared))
-            fv_set_error("%s (input '%s' has shape %s, and the model declares %s)", fv_last_error(),
-                         fv_tensor_name(input), fv_shape_text(given).text, fv_shape_text(declared).text);
+        if (!declared || fv_shape_equal(given, declared)) continue;
+        fv_set_error("%s (input '%s' has shape %s, and the model declares %s)", fv_last_error(), fv_tensor_name(input),
+                     fv_shape_text(given).text, fv_shape_text(declared).text);
+        const fv_shape window = fv_window_for(declared, given, plan->engine.options.layout);
+        if (window.rank && !plan->slider)
+            fv_set_error("%s; a sliding window of %s would run it on patches", fv_last_error(),
+                         fv_shape_text(&window).text);
     }
     return status;
 }
@@ -72,30 +78,10 @@ static fv_status trim_cache(fv_plan *plan) {
 
 /* ---- One variant ---- */
 
-static fv_status check_outlet(const fv_plan *plan, int index, const fv_binding *result) {
-    const fv_outlet *outlet = &plan->outputs[index];
-    const char *name = fv_graph_output_name(plan->root.graph, index);
-    FV_REQUIRE(!outlet->shape_given ||
-                   (outlet->bound.dtype == result->dtype && fv_shape_equal(&outlet->bound.shape, &result->shape)),
-               "output '%s' is %s %s, but is bound to %s %s", name, fv_dtype_name(result->dtype),
-               fv_shape_text(&result->shape).text, fv_dtype_name(outlet->bound.dtype),
-               fv_shape_text(&outlet->bound.shape).text);
-    FV_REQUIRE(fv_binding_bytes(result) <= outlet->capacity, "output '%s' has %zu bytes, and its buffer %zu", name,
-               fv_binding_bytes(result), outlet->capacity);
-    return FV_OK;
-}
-
 static fv_status bind_results(fv_plan *plan, const fv_variant *variant) {
-    for (size_t i = 0; i < variant->result_count; i++) {
-        const int destination = variant->destinations[i];
-        fv_binding *result = &variant->results[i], bound = fv_destination(plan, destination);
-        if (variant->program && variant->program->late[i]) continue;
-        *result = (fv_binding){result->dtype, result->shape, bound.data, bound.buffer, bound.stream, bound.user};
-        if (!plan->dry && !fv_binding_is_set(result)) FV_TRY(fv_hold(plan, result, &result->data));
-        if (destination == FV_NOT_AN_OUTPUT) continue;
-        FV_TRY(check_outlet(plan, destination, result));
-        plan->outputs[destination].result = (fv_array){result->dtype, result->shape, plan->dry ? NULL : result->data};
-    }
+    for (size_t i = 0; i < variant->result_count; i++)
+        if (!variant->program || !variant->program->late[i])
+            FV_TRY(fv_bind_result(plan, variant->destinations[i], &variant->results[i]));
     return FV_OK;
 }
 
@@ -176,6 +162,11 @@ static fv_status take_inputs(fv_plan *plan) {
     return fv_shelter_fed_back(plan);
 }
 
+static fv_status run_segments(fv_plan *plan) {
+    for (const fv_segment *segment = &plan->root; segment;) FV_TRY(run_segment(plan, &segment));
+    return FV_OK;
+}
+
 static fv_status run(fv_plan *plan, bool dry) {
     plan->dry = dry;
     plan->runs++;
@@ -185,7 +176,9 @@ static fv_status run(fv_plan *plan, bool dry) {
     if (plan->engine.options.progress) plan->engine.told_at = fv_now_ms();
     for (size_t i = 0; i < plan->root.graph->outputs.count; i++) plan->outputs[i].result.dtype = FV_NO_DTYPE;
     fv_status status = take_inputs(plan);
-    for (const fv_segment *segment = &plan->root; segment && !status;) status = run_segment(plan, &segment);
+    if (!status)
+        status = plan->engine.options.window.rank ? fv_slider_run(plan, key_of(plan, &plan->root), run_segments)
+                                                  : run_segments(plan);
     if (!status && !dry) status = fv_engine_progress(&plan->engine, 1);
     if (status) fv_engine_wait(&plan->engine); /* so that the caller's memory is free again */
     const fv_status trimmed = trim_cache(plan);

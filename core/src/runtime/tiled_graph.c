@@ -4,6 +4,7 @@
 #include <fovea/tiles.h>
 
 static fv_status fix_shapes(fv_engine *engine, fv_graph *graph) {
+    FV_REQUIRE(!engine->options.window.rank, "a tiled graph cannot have a sliding window");
     VECTOR_EACH (input, &graph->inputs)
         FV_REQUIRE(fv_tensor_shape(*input), "a tiled graph needs fixed shapes, and input '%s' is %s",
                    fv_tensor_name(*input), fv_shape_text((*input)->declared_shape).text);

@@ -19,6 +19,7 @@ static fv_status find_runner(const fv_plan *plan, fv_runner **runner) {
 
 fv_status fv_plan_prepare_tiles(fv_plan *plan) {
     fv_runner *runner = NULL;
+    FV_REQUIRE(!plan->engine.options.window.rank, "the tiles of a sliding window cannot run on their own");
     FV_REQUIRE(!plan->runs, "the plan has been prepared or run already");
     plan->engine.host_limit = UNBOUNDED_BYTES;
     plan->use = FV_TO_SHARE;

@@ -46,6 +46,31 @@ fv_status fv_read_whole(fv_plan *plan, fv_binding *input) {
     return copy_input(plan, input, data);
 }
 
+/* ---- Results ---- */
+
+static fv_status check_outlet(const fv_plan *plan, int index, const fv_binding *result) {
+    const fv_outlet *outlet = &plan->outputs[index];
+    const char *name = fv_graph_output_name(plan->root.graph, index);
+    FV_REQUIRE(!outlet->shape_given ||
+                   (outlet->bound.dtype == result->dtype && fv_shape_equal(&outlet->bound.shape, &result->shape)),
+               "output '%s' is %s %s, but is bound to %s %s", name, fv_dtype_name(result->dtype),
+               fv_shape_text(&result->shape).text, fv_dtype_name(outlet->bound.dtype),
+               fv_shape_text(&outlet->bound.shape).text);
+    FV_REQUIRE(fv_binding_bytes(result) <= outlet->capacity, "output '%s' has %zu bytes, and its buffer %zu", name,
+               fv_binding_bytes(result), outlet->capacity);
+    return FV_OK;
+}
+
+fv_status fv_bind_result(fv_plan *plan, int destination, fv_binding *result) {
+    const fv_binding bound = fv_destination(plan, destination);
+    *result = (fv_binding){result->dtype, result->shape, bound.data, bound.buffer, bound.stream, bound.user};
+    if (!plan->dry && !fv_binding_is_set(result)) FV_TRY(fv_hold(plan, result, &result->data));
+    if (destination == FV_NOT_AN_OUTPUT) return FV_OK;
+    FV_TRY(check_outlet(plan, destination, result));
+    plan->outputs[destination].result = (fv_array){result->dtype, result->shape, plan->dry ? NULL : result->data};
+    return FV_OK;
+}
+
 /* ---- Overlaps ---- */
 
 static fv_status shelter(fv_plan *plan, fv_binding *input) {
@@ -75,9 +100,8 @@ fv_status fv_shelter_fed_back(fv_plan *plan) {
     return FV_OK;
 }
 
-static fv_status keep_apart(fv_plan *plan, const fv_variant *variant, int output) {
+fv_status fv_keep_apart(fv_plan *plan, const fv_segment *segment, uint64_t working, int output) {
     const fv_graph *graph = plan->root.graph;
-    const fv_segment *segment = variant->segment;
     const fv_array *result = &plan->outputs[output].result;
     const fv_binding written = {result->dtype, result->shape, result->data, plan->outputs[output].bound.buffer};
     for (int other = 0; other < fv_graph_output_count(graph); other++) {
@@ -90,7 +114,7 @@ static fv_status keep_apart(fv_plan *plan, const fv_variant *variant, int output
     }
     for (fv_binding *input = segment->inputs; input < segment->inputs + segment->graph->inputs.count; input++) {
         if (!overlap(input, &written)) continue;
-        if (plan->staged + fv_variant_tally(variant).host_bytes + fv_binding_bytes(input) > plan->engine.host_limit)
+        if (plan->staged + working + fv_binding_bytes(input) > plan->engine.host_limit)
             return fv_fail(FV_ERROR_MEMORY,
                            "output '%s' overlaps an input, and the memory budget has no room for a copy of that",
                            fv_graph_output_name(graph, output));
@@ -102,7 +126,9 @@ static fv_status keep_apart(fv_plan *plan, const fv_variant *variant, int output
 fv_status fv_shelter_overlapped(fv_plan *plan, const fv_variant *variant) {
     for (size_t i = 0; i < variant->result_count; i++) {
         const fv_binding bound = fv_destination(plan, variant->destinations[i]);
-        if (bound.data || bound.buffer) FV_TRY(keep_apart(plan, variant, variant->destinations[i]));
+        if (bound.data || bound.buffer)
+            FV_TRY(
+                fv_keep_apart(plan, variant->segment, fv_variant_tally(variant).host_bytes, variant->destinations[i]));
     }
     return FV_OK;
 }

@@ -28,7 +28,7 @@ static fv_status run_on(fv_plan *plan, int64_t height, int64_t width) {
 
 Test(allocation, a_warm_run_makes_none) {
     const fv_options *const options[] = {NULL, FV_OPTIONS(FV_TILE(7, 7)), FV_OPTIONS(.flags = FV_PROFILE),
-                                         FV_OPTIONS(.memory = 18 << 10)};
+                                         FV_OPTIONS(FV_WINDOW(8), .overlap = 0.25), FV_OPTIONS(.memory = 18 << 10)};
     for (size_t i = 0; i < FV_COUNT(options); i++) {
         fv_plan *plan = NULL;
         assert_ok(fv_compile(g, options[i], &plan));
