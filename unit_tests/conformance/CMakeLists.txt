@@ -44,9 +44,9 @@ foreach(backend vulkan opencl)
 endforeach()
 
 # A surprise in either direction fails.
-add_test(NAME conformance_unlisted_failure COMMAND conformance --only test_dft_axis ${standard} cpu)
+add_test(NAME conformance_unlisted_failure COMMAND conformance --only test_adam_multiple ${standard} cpu)
 file(WRITE ${here}/planted.txt "test_abs\ntest_absent\n")
 add_test(NAME conformance_unexpected_pass COMMAND conformance --only test_abs ${standard} cpu ${here}/planted.txt)
-set_tests_properties(conformance_unlisted_failure PROPERTIES PASS_REGULAR_EXPRESSION "FAILED: test_dft_axis is refused")
+set_tests_properties(conformance_unlisted_failure PROPERTIES PASS_REGULAR_EXPRESSION "FAILED: test_adam_multiple is refused")
 set_tests_properties(conformance_unexpected_pass PROPERTIES PASS_REGULAR_EXPRESSION
                      "FAILED: test_abs passes.*FAILED: test_absent is listed")

@@ -3,4 +3,5 @@
 #include "math/list.h"
 #include "nn/list.h"
 #include "shape/list.h"
+#include "signal/list.h"
 #include "spatial/list.h"

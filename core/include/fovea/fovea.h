@@ -7,10 +7,13 @@
 #include <fovea/formats.h>
 #include <fovea/graph.h>
 #include <fovea/ops/flow.h>
+#include <fovea/ops/image.h>
 #include <fovea/ops/math.h>
 #include <fovea/ops/nn.h>
 #include <fovea/ops/shape.h>
+#include <fovea/ops/signal.h>
 #include <fovea/ops/spatial.h>
+#include <fovea/ops/tokens.h>
 #include <fovea/options.h>
 #include <fovea/plan.h>
 #include <fovea/recipes.h>

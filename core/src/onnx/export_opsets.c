@@ -1,8 +1,6 @@
 /* The lowest version of each domain that has what a model uses. */
 #include "onnx/export.h"
 
-#include <inttypes.h>
-
 enum { ML_OPSET = 4 }; /* the next one drops the tree ensembles */
 
 /* What came after the oldest opset that is written. With neither an attribute nor an input, the operator itself. */
@@ -72,10 +70,6 @@ fv_status fv_onnx_require_version(fv_onnx_export *export, const char *domain, in
 fv_status fv_onnx_require_opset(fv_onnx_export *export, const fv_node *node) {
     const char *domain = fv_node_type(node)->domain;
     const int64_t read = node->op->opset;
-    /* Of the standard operators that stay placeholders, this one alone has lost an attribute. */
-    if (!domain && read && read < 20 && strcmp(node->type->name, "DFT") == 0)
-        return fv_fail(FV_ERROR_UNSUPPORTED, "DFT '%s' of opset %" PRId64 " would mean something else in opset %d",
-                       fv_node_name(node), read, FV_ONNX_OLDEST_OPSET);
     if (!domain) return fv_onnx_require_version(export, "", fv_max(read, standard_opset(node)));
     const int64_t least = strcmp(domain, "ai.onnx.ml") == 0 ? fv_max(ML_OPSET, standard_opset(node)) : 1;
     return fv_onnx_require_version(export, domain, fv_max(read, least));

@@ -19,7 +19,7 @@ typedef struct fv_onnx_import {
     fv_onnx_files files;
     fv_graph *root; /* takes the notices */
     fv_onnx_function *functions;
-    uint64_t inlined_bytes, node_count;
+    uint64_t inlined_bytes, node_count, random_count;
     bool has_indexed_labels;
     bool has_named_node; /* in the message of a failure */
 } fv_onnx_import;

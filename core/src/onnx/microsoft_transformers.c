@@ -51,6 +51,17 @@ static fv_status embed_norm(fv_onnx_node *node) {
     return normalize(node, "LayerNormalization", sum, input(node, SCALE), input(node, BIAS));
 }
 
+/* The tables, the scale and the bias are bytes. Their scales follow the mask, and then their zero points. */
+static fv_status quantized_embed_norm(fv_onnx_node *node) {
+    enum { FIRST = 2, COUNT = 5, SCALES = 8, ZEROS = SCALES + COUNT };
+    for (int i = 0; i < COUNT; i++)
+        if (input(node, FIRST + i))
+            node->inputs[FIRST + i] = fv_dequantize_linear(node->graph, input(node, FIRST + i), input(node, SCALES + i),
+                                                           input(node, ZEROS + i), NULL);
+    node->input_count = (int)fv_min(node->input_count, SCALES);
+    return embed_norm(node);
+}
+
 /* ---- Attention ---- */
 
 enum { QUERY, KEY, VALUE, PARTS };
@@ -165,6 +176,7 @@ const fv_onnx_translation fv_onnx_transformers[] = {
     {ALWAYS, skip_norm, "SkipLayerNormalization SkipSimplifiedLayerNormalization", MICROSOFT},
     {ALWAYS, rms_norm, "SimplifiedLayerNormalization"}, /* which it writes in the standard domain */
     {ALWAYS, embed_norm, "EmbedLayerNormalization", MICROSOFT},
+    {ALWAYS, quantized_embed_norm, "QEmbedLayerNormalization", MICROSOFT},
     {ALWAYS, multi_head, "MultiHeadAttention", MICROSOFT},
     {ALWAYS, float_attention, "Attention", MICROSOFT},
     {ALWAYS, quantized_attention, "QAttention", MICROSOFT},

@@ -1,6 +1,8 @@
 /* Operators that have another form inside, whatever the opset, and the choice of a node's translation. */
 #include "onnx/microsoft.h"
 
+#include <fovea/ops/signal.h>
+
 static fv_status constant(fv_onnx_node *node) {
     FV_REQUIRE(node->attribute_count == 1, "it needs exactly one value");
     fv_onnx_attribute *attribute = &node->attributes[0];
@@ -66,7 +68,22 @@ static fv_status cast(fv_onnx_node *node) {
     return fv_onnx_check_dtype(to.integer);
 }
 
+static const fv_onnx_node *holder(const fv_onnx_node *node) {
+    return node->scope->owner ? node->scope->owner : node->scope->call;
+}
+
+/* Draws depend on the seed alone: nodes without one must not share theirs, and the turns of a loop would. */
+static fv_status seeded(fv_onnx_node *node) {
+    for (const fv_onnx_node *outer = holder(node); outer; outer = holder(outer))
+        if (!*outer->domain && (strcmp(outer->type, "Loop") == 0 || strcmp(outer->type, "Scan") == 0))
+            return fv_fail(FV_ERROR_UNSUPPORTED, "random operators are not supported inside a loop");
+    if (fv_onnx_find_attribute(node, "seed")) return FV_OK;
+    put(node, "seed", FV_VALUE(FLOAT, .real = (float)(FV_FIRST_SEED + node->scope->import->random_count++)));
+    return FV_OK;
+}
+
 static const fv_onnx_translation forms[] = {
+    {ALWAYS, seeded, "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
     {ALWAYS, cast, "Cast"},
     {ALWAYS, constant, "Constant"},
     {ALWAYS, conv, "Conv"},

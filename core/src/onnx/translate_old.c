@@ -68,6 +68,13 @@ static fv_status top_k(fv_onnx_node *node) {
     return FV_OK;
 }
 
+static fv_status dft(fv_onnx_node *node) {
+    fv_value axis = {.type = FV_VALUE_INT, .integer = 1};
+    FV_TRY(take(node, "axis", &axis));
+    set_input(node, 2, integer(node->graph, axis.integer));
+    return FV_OK;
+}
+
 /* ---- Names and defaults that changed ---- */
 
 static fv_status drop_hints(fv_onnx_node *node) {
@@ -272,6 +279,7 @@ const fv_onnx_translation fv_onnx_upgrades[] = {
     {16, roi_align, "RoiAlign"},
     {18, axes,
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare"},
+    {20, dft, "DFT"},
     {20, drop_bi, "GridSample"},
     {21, group_normalization, "GroupNormalization"},
     {ALWAYS, scatter, "Scatter"},

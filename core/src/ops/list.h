@@ -4,4 +4,5 @@
 #include "math/list.h"
 #include "nn/list.h"
 #include "shape/list.h"
+#include "signal/list.h"
 #include "spatial/list.h"

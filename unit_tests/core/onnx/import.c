@@ -210,10 +210,6 @@ Test(import, keeps_the_opset_of_an_unknown_domain) {
     fv_graph_destroy(graph);
     const char entry[] = "unused.domain\x10\x03";
     cr_assert(memmem(bytes, read_file("again.onnx", bytes, sizeof bytes), entry, strlen(entry)));
-
-    graph = load(X_TO_Y NODE("DFT", "'x'", "y", ""));
-    assert_refused(fv_onnx_save(graph, "again.onnx"), "of opset 17 would mean something else");
-    fv_graph_destroy(graph);
 }
 
 Test(import, refuses_an_opset_from_a_later_release_by_number) {

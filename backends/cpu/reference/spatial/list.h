@@ -1,4 +1,5 @@
 /* The families of this folder, a line each. */
+FAMILY(col2im)
 FAMILY(conv)
 FAMILY(pad)
 FAMILY(pool)

@@ -55,6 +55,14 @@ fv_tensor *fv_where_else(fv_graph *graph, fv_tensor *condition, fv_tensor *x, do
     return fv_where(graph, condition, x, fv_constant_scalar(graph, fv_tensor_dtype(x), otherwise));
 }
 
+fv_tensor *fv_count_along(fv_graph *graph, int64_t count, int64_t trailing) {
+    fv_shape shape = {1, {count}};
+    while (shape.rank <= trailing) shape.dims[shape.rank++] = 1;
+    fv_tensor *zero = fv_constant_scalar(graph, FV_I64, 0), *one = fv_constant_scalar(graph, FV_I64, 1);
+    fv_tensor *limit = fv_constant(graph, NULL, FV_ARRAY(FV_I64, FV_SCALAR, &count));
+    return fv_shaped(graph, fv_apply(graph, "Range", NULL, FV_INPUTS(zero, limit, one)), &shape);
+}
+
 fv_tensor *fv_reduce_over(fv_graph *graph, const char *type, fv_tensor *x, uint32_t mask, bool keep) {
     int64_t storage[FV_MAX_RANK];
     const fv_ints axes = fv_axes_list(mask, storage);

@@ -66,6 +66,8 @@ fv_tensor *fv_shaped(fv_graph *graph, fv_tensor *x, const fv_shape *shape);
 fv_tensor *fv_with_scalar(fv_graph *graph, const char *type, fv_tensor *x, double value);
 /* x where `condition` holds, and elsewhere a number. */
 fv_tensor *fv_where_else(fv_graph *graph, fv_tensor *condition, fv_tensor *x, double otherwise);
+/* The int64 numbers from 0 to count - 1, followed by `trailing` axes of 1. */
+fv_tensor *fv_count_along(fv_graph *graph, int64_t count, int64_t trailing);
 /* A Reduce operator over the axes of `mask`, which may be none. */
 fv_tensor *fv_reduce_over(fv_graph *graph, const char *type, fv_tensor *x, uint32_t mask, bool keep);
 

@@ -1,9 +1,12 @@
 /* The families of this folder, a line each. */
 FAMILY(activation)
+FAMILY(bit_cast)
 FAMILY(broadcast)
 FAMILY(cast)
+FAMILY(determinant)
 FAMILY(einsum)
 FAMILY(lines)
 FAMILY(product)
 FAMILY(reduce)
+FAMILY(running_product)
 FAMILY(unary)

@@ -1,8 +1,11 @@
 /* The families of this folder, a line each. */
 FAMILY(attention)
+FAMILY(flex_attention)
 FAMILY(linear)
+FAMILY(loss)
 FAMILY(lrn)
 FAMILY(normalize)
 FAMILY(quantize)
 FAMILY(recurrent)
+FAMILY(stateful)
 FAMILY(unit_norm)

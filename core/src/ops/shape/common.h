@@ -31,6 +31,12 @@ int64_t fv_permuted_axis(const int64_t order[], int64_t axis);
 fv_tensor *fv_apply_many(fv_graph *graph, const char *type, const void *attrs, int count, fv_tensor *const inputs[],
                          int output_count, fv_tensor *outputs[]);
 
+/* The first value of a static input that has one, or `otherwise` if it is omitted. */
+static inline int64_t fv_static_integer(const fv_node *node, int port, int64_t otherwise) {
+    if (!fv_node_input(node, port)) return otherwise;
+    return fv_load_integer(fv_input_data(node, port), fv_input_dtype(node, port), 0);
+}
+
 /* Ends a hook that builds one tensor. */
 static inline fv_status built(const fv_graph *graph, fv_tensor *result, fv_tensor *outputs[]) {
     outputs[0] = result;

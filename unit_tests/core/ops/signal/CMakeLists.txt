@@ -1,0 +1,1 @@
+fovea_test(ops_signal)
