@@ -1,5 +1,5 @@
 /* Random operators. Each element is a hash of the seed and of its own indices, made by elementwise operators. So there
- * is no state: a tile or a stream gets the values that the whole would, and a longer signal starts like a shorter one.
+ * is no state: a tile gets the values that the whole would, and a longer signal starts like a shorter one.
  */
 #include "ops/math/common.h"
 #include "ops/shape/common.h"

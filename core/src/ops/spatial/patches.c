@@ -179,7 +179,66 @@ static fv_status infer_col2im(fv_node *node) {
     return fv_set_output(node, 0, fv_input_dtype(node, X), &shape);
 }
 
-/* A ConvTranspose of each channel, whose filters each have a single 1. */
+/* Columns run through the blocks row by row, so only the first spatial axis is local. */
+typedef struct block_rows {
+    lattice grid;
+    int64_t stride, pad, span, columns_each;
+} block_rows;
+
+static block_rows rows_of(const fv_node *node) {
+    lattice grid;
+    (void)block_lattice(node, &grid); /* inference has checked it */
+    return (block_rows){grid, entry(&grid.strides, 0, 1), entry(&grid.pads, 0, 0),
+                        (grid.kernel.dims[0] - 1) * entry(&grid.dilations, 0, 1) + 1,
+                        fv_shape_product(&grid.places, 1, grid.places.rank)};
+}
+
+static fv_span rows_over(const block_rows *rows, fv_span pixels) {
+    return (fv_span){fv_ceil_div(pixels.begin + rows->pad - rows->span + 1, rows->stride),
+                     fv_ceil_div(pixels.end + rows->pad, rows->stride)};
+}
+
+static void col2im_field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+    const block_rows rows = rows_of(node);
+    inputs[X].spans[0] = output->spans[0];
+    inputs[X].spans[1] = span_scaled(output->spans[1], fv_shape_count(&rows.grid.kernel));
+    inputs[X].spans[2] = span_scaled(rows_over(&rows, output->spans[2]), rows.columns_each);
+}
+
+/* The phase is how far the tile starts into its first row of blocks. */
+static void col2im_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
+    const block_rows rows = rows_of(node);
+    for (int64_t axis = 3; axis < output->rank; axis++)
+        output->spans[axis] = (fv_span){0, rows.grid.image.dims[axis - 2]};
+    col2im_field(node, output, inputs);
+    phase[2] =
+        output->spans[2].begin + rows.pad - scaled(fv_max(rows_over(&rows, output->spans[2]).begin, 0), rows.stride);
+}
+
+/* Sums the rows of blocks whole, and then cuts or pads that to the tile. */
+static fv_status col2im_crop(const fv_crop *tile) {
+    fv_graph *graph = tile->graph;
+    const fv_shape wanted = fv_region_shape(tile->output);
+    if (!tile->inputs[X])
+        return built(graph, fv_expand(graph, fv_constant_scalar(graph, fv_input_dtype(tile->node, X), 0), &wanted),
+                     tile->outputs);
+    const block_rows rows = rows_of(tile->node);
+    const fv_span read = span_blocks(tile->boxes[X].spans[2], rows.columns_each);
+    fv_shape image = rows.grid.image;
+    image.dims[0] = (span_length(read) - 1) * rows.stride + rows.span;
+    int64_t pads[2 * FV_MAX_RANK] = {0}, margins[2 * FV_MAX_RANK] = {0};
+    for (int64_t i = 0; i < 2 * image.rank; i++) pads[i] = i % image.rank ? entry(&rows.grid.pads, i, 0) : 0;
+    margins[2] = read.begin * rows.stride - rows.pad - tile->output->spans[2].begin;
+    margins[wanted.rank + 2] = wanted.dims[2] - image.dims[0] - margins[2];
+    const fv_col2im_attrs *attrs = FV_ATTRS(col2im, .strides = rows.grid.strides, .dilations = rows.grid.dilations,
+                                            .pads = {2 * image.rank, pads});
+    fv_tensor *sums = fv_apply_like(
+        graph, tile->node, attrs,
+        FV_INPUTS(tile->inputs[X], fv_constant_ints(graph, image.rank, image.dims), tile->inputs[BLOCK_SHAPE]));
+    return built(graph, fv_pad(graph, sums, &(fv_ints){2 * wanted.rank, margins}, NULL), tile->outputs);
+}
+
+/* For backends that have no kernel: a ConvTranspose of each channel, whose filters each have a single 1. */
 static fv_status expand_col2im(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     const fv_shape *y = fv_output_shape(node, 0);
     lattice grid;
@@ -224,5 +283,5 @@ OPERATORS(patches,
      .inputs = FV_PORTS({"input", 0, FV_FLOAT_TYPES}, {"image_shape", FV_PORT_STATIC, FV_TYPE(FV_I64)},
                         {"block_shape", FV_PORT_STATIC, FV_TYPE(FV_I64)}),
      .outputs = FV_PORTS({"output"}), .infer = infer_col2im, .expand = expand_col2im,
-     .arithmetic = fv_arithmetic_of_input});
+     .field = col2im_field, .cover = col2im_cover, .crop = col2im_crop, .arithmetic = fv_arithmetic_of_input});
 /* clang-format on */

@@ -24,11 +24,18 @@ Test(signal, a_transform_reads_its_own_line) {
     assert_local(graph, y, FIELD_COVERS, &seed);
 }
 
-Test(signal, overlapped_frames_add_up_locally) {
+Test(signal, overlapped_blocks_add_up_locally) {
     uint64_t seed = 3;
-    fv_graph *graph = fv_graph_create();
-    fv_tensor *x = fv_input(graph, "x", FV_F32, FV_SHAPE(2, 8, 6));
-    fv_tensor *y = fv_apply(graph, "Col2Im", FV_ATTRS(col2im, .strides = FV_INTS(3), .pads = FV_INTS(1, 0)),
-                            FV_INPUTS(x, int_literal(graph, 20), int_literal(graph, 4)));
-    assert_local(graph, y, FIELD_COVERS, &seed);
+    for (int round = 0; round < 12; round++) {
+        const int64_t taps = random_between(&seed, 1, 3), stride = random_between(&seed, 1, 4),
+                      pad = random_below(&seed, 3);
+        const int64_t rows = (11 + pad - (2 * taps - 1)) / stride + 1;
+        fv_graph *graph = fv_graph_create();
+        fv_tensor *x = fv_input(graph, "x", FV_F32, FV_SHAPE(2, 2 * taps * 2, rows * 3));
+        const fv_col2im_attrs *attrs =
+            FV_ATTRS(col2im, .strides = FV_INTS(stride, 1), .dilations = FV_INTS(2, 1), .pads = FV_INTS(pad, 0, 0, 1));
+        fv_tensor *y =
+            fv_apply(graph, "Col2Im", attrs, FV_INPUTS(x, int_literal(graph, 11, 3), int_literal(graph, taps, 2)));
+        assert_local(graph, y, FIELD_COVERS, &seed);
+    }
 }
