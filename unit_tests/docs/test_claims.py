@@ -53,19 +53,30 @@ def test_the_page_of_the_command_has_just_its_options():
     assert set(re.findall(r"--[a-z][a-z-]*", page)) == set(re.findall(r"--[a-z][a-z-]*", helps))
 
 
-def first_table(page, heading):
+def first_table(page, heading, skipped=0):
     """Its rows by their first cells, the headings included."""
-    section = prose_of(page).partition(f"\n## {heading}\n")[2]
-    lines = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()
+    section = prose_of(page).partition(f"# {heading}\n")[2]
+    lines = re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE)[skipped].splitlines()
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     return rows[0][1:], {row[0]: row[1:] for row in rows[2:]}
 
 
-@pytest.mark.parametrize(("backend", "peer"), [("CPU", "ONNX Runtime"), ("Vulkan", "PyTorch"), ("OpenCL", "PyTorch")])
-def test_the_headline_is_the_ratio_of_the_measured_times(backend, peer):
-    titles, claims = first_table("README.md", "Speed")
+def test_the_gpu_headline_is_the_measured_one():
+    _, claims = first_table("README.md", "Speed")
+    _, times = first_table("docs/performance.md", "Against PyTorch as it comes")
+    for claimed, column in zip(claims.values(), (2, 5), strict=True):
+        *ratios, mean = (row[column].rstrip("x") for row in times.values())
+        assert [cell.partition(",")[0] for cell in claimed] == [mean, min(ratios, key=float), max(ratios, key=float)]
+
+
+@pytest.mark.parametrize(
+    ("backend", "peer", "heading"),
+    [("CPU", "ONNX Runtime", "CPU"), ("Vulkan", "PyTorch", "With TF32 off, and data on the device")],
+)
+def test_the_headline_is_the_ratio_of_the_measured_times(backend, peer, heading):
+    titles, claims = first_table("README.md", "Speed", skipped=1)
     (claimed,) = (row for label, row in claims.items() if label.startswith(backend))
-    columns, times = first_table("docs/performance.md", backend)
+    columns, times = first_table("docs/performance.md", heading)
     ours, theirs = (next(i for i, column in enumerate(columns) if column.startswith(name)) for name in ("Fovea", peer))
     measured = [times[WORKLOADS[title]] for title in titles]
     assert claimed == [f"{float(row[theirs]) / float(row[ours]):.1f}" for row in measured]

@@ -11,13 +11,15 @@ add_dependencies(test_gpu fovea_cpu)
 if(TARGET fovea_vulkan)
   add_dependencies(test_gpu fovea_vulkan)
   add_test(NAME gpu_vulkan COMMAND test_gpu)
-  set_tests_properties(gpu_vulkan PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;XDG_CACHE_HOME=/dev/null")
+  # Tests share many kernels, so Mesa keeps its cache.
+  set(caches XDG_CACHE_HOME=/dev/null MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa)
+  set_tests_properties(gpu_vulkan PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${caches}")
   fovea_validate_vulkan(gpu_vulkan)
   if(BUILD_SHARED_LIBS)
     add_dependencies(test_gpu emulated)
     add_test(NAME gpu_emulated COMMAND test_gpu --filter "@(tiles/*matrices|tiles/patches*|products/attention_in*|layers/*concat)")
     set_tests_properties(gpu_emulated PROPERTIES LABELS unsanitized ENVIRONMENT
-      "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated")
+      "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated;${caches}")
   endif()
 endif()
 
