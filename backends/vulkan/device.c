@@ -100,6 +100,7 @@ void vulkan_close(void *context) {
     vulkan_device *device = context;
     if (device->handle) {
         vulkan_close_lanes(device);
+        for (int i = 0; i < 2 * STAGING_DEPTH; i++) vulkan_release_block(device, device->staging[i % 2].blocks[i / 2]);
         gpu_release(&device->gpu);
         vulkan_deallocate(device, device->placeholder);
         vulkan_release_block(device, device->open_block);

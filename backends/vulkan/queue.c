@@ -34,7 +34,6 @@ fv_status vulkan_open_lanes(vulkan_device *device) {
 void vulkan_close_lanes(vulkan_device *device) {
     vulkan_drain(device);
     vkDeviceWaitIdle(device->handle);
-    for (int i = 0; i < 2 * STAGING_DEPTH; i++) vulkan_release_block(device, device->staging[i % 2].blocks[i / 2]);
     for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++) {
         vkDestroySemaphore(device->handle, lane->finished, NULL);
         vkDestroyCommandPool(device->handle, lane->pool, NULL);

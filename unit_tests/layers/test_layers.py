@@ -37,7 +37,9 @@ def test_symbols_point_down():
     assert {symbol for user, definer, symbol in calls("core") if layer(user) < layer(definer)} == {ENTRY_POINT}
 
 
-@pytest.mark.parametrize("folder", ["core", "cli", "backends/cpu", "backends/opencl"])
+@pytest.mark.parametrize(
+    "folder", ["core", "cli", *(f"backends/{name}" for name in ["common", "cpu", "opencl", "vulkan"])]
+)
 def test_no_files_call_one_another(folder):
     found = cycles((user, definer) for user, definer, symbol in calls(folder) if symbol != ENTRY_POINT)
     assert [group for group in found if {file.rpartition("/")[0] for file in group} not in RECURSIVE] == []

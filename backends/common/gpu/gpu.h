@@ -229,7 +229,7 @@ typedef struct gpu_dispatch {
 #define GPU_PARAMS(value) .params = &(value), .params_bytes = sizeof(value)
 
 /* All for `prepare`. The step's state belongs to this library. */
-const gpu_device *gpu_device_of(const fv_call *call);
+static inline const gpu_device *gpu_device_of(const fv_call *call) { return fv_call_context(call); }
 int32_t gpu_variant(const fv_call *call);
 /* Appends a copy of the dispatch to the step. */
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch);

@@ -24,8 +24,6 @@ typedef struct gpu_step {
 
 static const gpu_operator *operator_of(const fv_call *call) { return fv_call_kernel(call)->data; }
 
-const gpu_device *gpu_device_of(const fv_call *call) { return fv_call_context(call); }
-
 int32_t gpu_variant(const fv_call *call) { return operator_of(call)->variant; }
 
 gpu_grid gpu_flat_grid(int64_t groups) { return (gpu_grid){groups, 1, 1, true}; }
