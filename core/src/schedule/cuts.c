@@ -198,10 +198,12 @@ static fv_status try_storages(search *s, const positions *cuts, choice *best) {
     return has_tensor_between(s, small, large) ? try_cuts(s, cuts, small, best) : FV_OK;
 }
 
-/* With every merge followed by a cut, and no limit on memory. */
+/* With every merge followed by a cut, no limit on memory, and no transfers. */
 static fv_status ideal_cost(search *s, double *cost) {
     const fv_allowance allowance = s->allowance;
     s->allowance = (fv_allowance){INFINITY, INFINITY, INFINITY, 1, UINT64_MAX, allowance.sweeps};
+    const bool on_host = s->model->on_host;
+    s->model->on_host = true;
     step way = {0};
     fv_status status = FV_OK;
     for (size_t end = 0; !status && end < s->count; way.from = end) {
@@ -209,6 +211,7 @@ static fv_status ideal_cost(search *s, double *cost) {
         status = add_span(s, end, INFINITY, &way, &(bool){false});
     }
     s->allowance = allowance;
+    s->model->on_host = on_host;
     *cost = way.cost;
     return status;
 }
