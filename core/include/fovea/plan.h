@@ -37,7 +37,7 @@ typedef struct fv_options {
     const char *spill_folder; /* for temporary files; NULL is the working directory */
     fv_progress_fn progress;
     void *progress_user;
-    void *arena;            /* the caller's memory for activations, borrowed, 64-byte aligned; NULL to allocate */
+    void *arena;            /* the caller's working memory, borrowed, 64-byte aligned; NULL to allocate */
     size_t arena_size;      /* also serves as `memory` when that is 0 */
     uint64_t device_memory; /* bytes of working memory on each device, and not on the host; 0 leaves it to `memory` */
 
@@ -87,7 +87,8 @@ typedef struct fv_data {
 /* Bindings last until they are replaced. `name` may be NULL where there is only one. An input bound with just a type
  * and a shape serves for fv_plan_prepare(). An output that is not bound, or bound to NULL, goes to memory that the
  * plan owns, which counts as working memory. Both refuse a buffer that is too small or another plan's, and the first a
- * type or a rank other than the declared one; the old binding then stays. */
+ * type or a rank other than the declared one; the old binding then stays. An input that an output overlaps is copied
+ * first, within the budget; a run refuses two outputs that overlap. */
 FV_API fv_status fv_plan_bind_input(fv_plan *plan, const char *name, const fv_data *data);
 FV_API fv_status fv_plan_bind_output(fv_plan *plan, const char *name, const fv_data *data);
 /* Makes runs compute only `region` of one output, which then has that region's shape, reading only its field. Other
@@ -141,7 +142,7 @@ typedef struct fv_report {
 
 typedef enum fv_storage { FV_STORED_IN_MEMORY, FV_STORED_ON_DISK, FV_STORED_IN_OUTPUT } fv_storage;
 
-/* A pass over tiles that computes one tensor. */
+/* A pass over tiles, whose results are kept whole. It is described by the largest of them. */
 typedef struct fv_stage_info {
     const char *name; /* of the node that makes the tensor */
     fv_shape shape;   /* what is cut into tiles: the tensor, or the input of a reduction */
