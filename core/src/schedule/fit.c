@@ -8,6 +8,10 @@
 #include <math.h>
 
 enum { MOST_CORRECTIONS = 6, MOST_CUTTINGS = 5, MOST_OPENINGS = 12 };
+/* The search for the least budget takes off a ninth at a time, until that fails twice running. */
+enum { DESCENT = 9, MOST_MISSES = 2, KIB = 1024 };
+/* At the least budget, stages get this part of what whole tensors take. */
+enum { LEAST_SHARE = 128 };
 /* A budget that nobody asked for leaves most of the machine alone, if it can. */
 enum { AUTOMATIC_SHARE = 8 };
 #define MARGIN 1.02
@@ -21,6 +25,8 @@ enum { AUTOMATIC_SHARE = 8 };
 static const double strict_thrifts[] = {1000, 12};
 /* Where corrections slow a schedule by more than this, it is cut again with more caution. */
 #define WORTH_CUTTING_AGAIN 1.15
+
+static bool on_host_alone(const fv_schedule *s) { return s->model.on_host && s->pipeline.engine->devices.count == 1; }
 
 static fv_allowance allowance_of(const fv_schedule *s, double host, double caution) {
     const fv_engine *engine = s->pipeline.engine;
@@ -203,11 +209,25 @@ static fv_status fit_quickest(fv_schedule *s, uint64_t budget) {
     return size_stages(s, budget, &rank);
 }
 
+/* Keeps the cuts, and makes each stage the quickest that fits, or else the smallest. */
+static fv_status fill(fv_schedule *s, uint64_t budget) {
+    const uint64_t largest_in_memory = s->allowance.largest_in_memory;
+    s->allowance = allowance_of(s, (double)budget, 1);
+    s->allowance.largest_in_memory = largest_in_memory;
+    for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_quickest(s, i, &(bool){true}));
+    sum_up(s);
+    return FV_OK;
+}
+
+/* Beside whole tensors in memory the smallest boxes would save next to nothing, and they are slow even to rehearse. */
 static fv_status fit_smallest(fv_schedule *s) {
+    uint64_t resident = 0;
     fv_schedule_clear(s);
     s->allowance = unit_allowance(s);
     FV_TRY(fv_cut_smallest(&s->model, &s->allowance, &s->stages));
     FV_TRY(fv_schedule_place_kept(s));
+    VECTOR_EACH (pass, &s->passes) resident = pass->resident > resident ? pass->resident : resident;
+    if (on_host_alone(s)) return fill(s, resident + resident / LEAST_SHARE);
     for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_smallest(s, i));
     sum_up(s);
     return FV_OK;
@@ -215,13 +235,25 @@ static fv_status fit_smallest(fv_schedule *s) {
 
 /* The stages that need least fit: gives each what the budget has to spare. */
 static fv_status use_the_rest(fv_schedule *s, uint64_t budget) {
-    const uint64_t largest_in_memory = s->allowance.largest_in_memory;
     FV_TRY(check_disk(s));
-    s->allowance = allowance_of(s, (double)budget, 1);
-    s->allowance.largest_in_memory = largest_in_memory;
-    for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_quickest(s, i, &(bool){true}));
-    sum_up(s);
+    FV_TRY(fill(s, budget));
     return fits(s, budget) ? FV_OK : fit_smallest(s);
+}
+
+/* What a kernel takes for the very smallest box can be more than for a larger one, so the schedule that is foreseen to
+ * need least may not. Goes down from it, by steps that no budget changes, and stops at one that fits or at the last. */
+static fv_status descend(fv_schedule *s, uint64_t budget) {
+    uint64_t target = s->tally.host_bytes, reached = 0;
+    for (int misses = 0; misses < MOST_MISSES && target > KIB; misses++) {
+        target -= target / DESCENT;
+        FV_TRY(fit_quickest(s, target));
+        if (!fits(s, target)) continue;
+        if (fits(s, budget)) return FV_OK;
+        if (target != reached) misses = -1;
+        reached = target;
+        target = s->tally.host_bytes;
+    }
+    return reached ? fit_quickest(s, reached) : fit_smallest(s);
 }
 
 /* ---- Refusing ---- */
@@ -256,9 +288,9 @@ static fv_status leaves(const fv_engine *engine, const fv_options *budget, uint6
 static fv_status least_budget(const fv_engine *engine, uint64_t host, uint64_t device, uint64_t *least) {
     bool enough = !device && engine->host_parts == 1;
     *least = fv_align((uint64_t)fv_max((int64_t)(host * engine->host_parts), (int64_t)(device * engine->device_parts)),
-                      1024);
+                      KIB);
     for (int round = 0; !enough && round < MOST_OPENINGS; round++) {
-        if (round) *least = fv_align(*least + *least / 8, 1024);
+        if (round) *least = fv_align(*least + *least / 8, KIB);
         FV_TRY(leaves(engine, host ? FV_OPTIONS(.memory = *least) : FV_OPTIONS(.device_memory = *least), host, device,
                       &enough));
     }
@@ -285,7 +317,7 @@ static fv_status refuse(const fv_schedule *s, uint64_t reserved) {
     return fv_fail(FV_ERROR_MEMORY,
                    "the %smemory budget of %" PRIu64 " bytes is too small: the least that would do is %" PRIu64
                    "K (%" PRIu64 " bytes), for %s '%s'%s",
-                   for_device ? "device " : "", budget, least / 1024, least, fv_node_type(node)->name,
+                   for_device ? "device " : "", budget, least / KIB, least, fv_node_type(node)->name,
                    fv_node_name(node),
                    !for_device && reserved > least / 2
                        ? " and for whole tensors that the plan holds, such as outputs that are not bound"
@@ -300,7 +332,9 @@ fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved) {
     if (!fits(schedule, budget)) FV_TRY(fit_quickest(schedule, budget));
     if (fits(schedule, budget)) return FV_OK;
     FV_TRY(fit_smallest(schedule));
-    return fits(schedule, budget) ? use_the_rest(schedule, budget) : refuse(schedule, reserved);
+    if (fits(schedule, budget)) return use_the_rest(schedule, budget);
+    if (on_host_alone(schedule)) FV_TRY(descend(schedule, budget));
+    return fits(schedule, budget) ? FV_OK : refuse(schedule, reserved);
 }
 
 fv_status fv_schedule_sketch(fv_schedule *schedule) {

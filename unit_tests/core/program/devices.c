@@ -165,6 +165,17 @@ Test(devices, a_small_capacity_is_met_by_tiling) {
     cr_assert(device.most_held > 0 && device.most_held <= 10000 && !device.held);
 }
 
+Test(devices, a_device_budget_leaves_the_host_alone) {
+    fv_plan *plan = NULL;
+    build_mixed();
+    assert_matches_reference(g, FV_OPTIONS(.backend = "lazy,cpu", .device_memory = 4000), 0);
+    cr_assert(device.most_held > 0 && device.most_held <= 4000);
+    assert_ok(fv_compile(g, FV_OPTIONS(.backend = "cpu", .device_memory = 4000), &plan));
+    assert_ok(fv_plan_prepare(plan));
+    cr_assert(fv_plan_report(plan)->tiles == 1 && fv_plan_report(plan)->peak_bytes > 4000);
+    fv_plan_destroy(plan);
+}
+
 Test(devices, a_backends_overhead_counts_against_the_budget) {
     enum { BUDGET = 40000, OVERHEAD = 20000 };
     fv_plan *plan = NULL;

@@ -67,7 +67,30 @@ Test(budgets, a_refusal_names_the_least_that_does) {
     assert_ok(prepare(FV_OPTIONS(.memory = least)));
     cr_assert_leq(fv_plan_report(plan)->peak_bytes, least);
     assert_matches_reference(g, FV_OPTIONS(.memory = least), 1e-4);
-    assert_refused(prepare(FV_OPTIONS(.memory = least / 2)), "too small");
+    assert_refused(prepare(FV_OPTIONS(.memory = least / 5 * 4)), "too small");
+}
+
+/* The cpu backend joins the two sources of the smallest boxes by a copy, so larger ones take less. */
+Test(budgets, nothing_much_below_the_least_is_accepted) {
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 128, 32, 32));
+    finish(chain(fv_concat(g, 1, FV_INPUTS(chain(x, 1, 128), chain(x, 1, 128))), 1, 128));
+    assert_refused(prepare(FV_OPTIONS(.memory = 100)), "the least that would do is ");
+    const uint64_t least = strtoull(strstr(fv_last_error(), "would do is ") + strlen("would do is "), NULL, 10) << 10;
+    assert_refused(prepare(FV_OPTIONS(.memory = least / 5 * 4)), "too small");
+    for (uint64_t memory = least; memory < 3 * least; memory += least / 7)
+        assert_ok(prepare(FV_OPTIONS(.memory = memory)));
+}
+
+Test(budgets, widely_dilated_taps_need_no_rows_between_them) {
+    const int64_t pads[][4] = {{24, 24, 24, 24}, {48, 3, 0, 45}, {0, 24, 48, 24}};
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 128, 60, 50)), *sum = NULL;
+    for (size_t i = 0; i < FV_COUNT(pads); i++) {
+        const fv_conv_attrs *attrs =
+            FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .dilations = FV_INTS(24, 24), .pads = {4, pads[i]});
+        sum = sum ? fv_add(g, sum, fv_conv(g, x, 2, attrs)) : fv_conv(g, x, 2, attrs);
+    }
+    finish(sum);
+    assert_matches_reference(g, FV_OPTIONS(.memory = 256 << 10), 1e-4);
 }
 
 Test(budgets, an_input_larger_than_the_machine_is_tiled_unasked) {
