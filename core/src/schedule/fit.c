@@ -287,8 +287,8 @@ static fv_status leaves(const fv_engine *engine, const fv_options *budget, uint6
 /* What backends and subgraphs keep for themselves grows with the budget, so each guess is tried on the devices. */
 static fv_status least_budget(const fv_engine *engine, uint64_t host, uint64_t device, uint64_t *least) {
     bool enough = !device && engine->host_parts == 1;
-    *least = fv_align((uint64_t)fv_max((int64_t)(host * engine->host_parts), (int64_t)(device * engine->device_parts)),
-                      KIB);
+    *least =
+        fv_align((uint64_t)fv_max((int64_t)(host * engine->host_parts), (int64_t)(device * engine->device_parts)), KIB);
     for (int round = 0; !enough && round < MOST_OPENINGS; round++) {
         if (round) *least = fv_align(*least + *least / 8, KIB);
         FV_TRY(leaves(engine, host ? FV_OPTIONS(.memory = *least) : FV_OPTIONS(.device_memory = *least), host, device,
