@@ -10,11 +10,15 @@ add_dependencies(test_gpu fovea_cpu)
 
 if(TARGET fovea_vulkan)
   add_dependencies(test_gpu fovea_vulkan)
-  add_test(NAME gpu_vulkan COMMAND test_gpu)
+  set(long "(fields|long_loops|tiles)/*") # these check shaders, which no sanitizer sees
+  add_test(NAME gpu_vulkan COMMAND test_gpu --filter "!${long}")
+  add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "@${long}")
+  set_tests_properties(gpu_vulkan_long PROPERTIES LABELS unsanitized)
   # Tests share many kernels, so Mesa keeps its cache.
   set(caches XDG_CACHE_HOME=/dev/null MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa)
-  set_tests_properties(gpu_vulkan PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${caches}")
+  set_tests_properties(gpu_vulkan gpu_vulkan_long PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${caches}")
   fovea_validate_vulkan(gpu_vulkan)
+  fovea_validate_vulkan(gpu_vulkan_long)
   if(BUILD_SHARED_LIBS)
     add_dependencies(test_gpu emulated)
     add_test(NAME gpu_emulated COMMAND test_gpu --filter "@(tiles/*matrices|tiles/patches*|products/attention_in*|layers/*concat)")
