@@ -57,6 +57,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
     lowering->layout = FV_NHWC;
     lowering->most_spatial_axes = CPU_AXES;
     lowering->most_sources = CPU_MOST_SOURCES;
+    lowering->first = cpu_widen;
 }
 
 FV_PLUGIN(registrar) {

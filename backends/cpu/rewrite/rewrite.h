@@ -39,6 +39,9 @@ cpu_conv cpu_conv_of_node(const fv_node *node);
 
 extern const fv_operator_type cpu_separable_type;
 
+/* The first pass of its lowering: computes float16 layers, and what follows them, in float32. */
+fv_status cpu_widen(void *context, fv_graph *graph);
+
 /* The backend's `rewrite`: makes separable blocks, and joins the sources of a convolution that cannot read several,
  * both as suits these shapes on this machine. */
 fv_status cpu_rewrite(void *context, fv_graph *graph);
