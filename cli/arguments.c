@@ -47,7 +47,7 @@ static const option_row rows[] = {
     {TAKES_CONVERSIONS, 0, "deviation", "A,B,C", INTO(deviation, divisors), "then divides each input channel"},
     {TAKES_CONVERSIONS, 0, "bgr", NULL, INTO(bgr, flag), "the model's colours are blue, green, red"},
     {TAKES_CONVERSIONS, 0, "layout", "nchw|nhwc", PLAN_OPTION, "default: from the model's input shape"},
-    {TAKES_CONVERSIONS, 0, "pad", "N", INTO(pad, extents), "mirror inputs to a multiple of N, and crop outputs back"},
+    {TAKES_CONVERSIONS, 0, "pad", "N", INTO(pad, extents), "mirror inputs to a multiple of N (default: as needed)"},
     {TAKES_OUTPUTS, 0, "argmax", "[=AXIS]", INTO(argmax, chosen_axis), "write the index of the largest channel"},
     {TAKES_OUTPUTS, 0, "output-type", "TYPE", INTO(output_type, dtype), "uint8, uint16, float32 and so on"},
     {TAKES_OUTPUTS, 0, "output-range", "LOW:HIGH|raw", INTO(output_range, range), "black and white in outputs"},
@@ -143,7 +143,6 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
     while (optind < argc) FV_TRY(take_operand(parsed, argv[optind++], NULL));
     FV_REQUIRE(!parsed->no_spill || !parsed->options.spill_folder, "--spill and --no-spill exclude each other");
     FV_REQUIRE(!parsed->dot || !parsed->json, "--dot and --json exclude each other");
-    FV_REQUIRE(!parsed->pad.rank || !parsed->region.rank, "--pad and --region exclude each other");
     return settle_window(parsed);
 }
 

@@ -119,6 +119,14 @@ fv_status settle_input(fv_tensor *input, assumption allowed) {
     return fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape);
 }
 
+void pad_if_needed(fv_graph *graph, const arguments *args) {
+    fv_shape fitted;
+    if (args->pad.rank || args->options.window.rank) return;
+    if (fv_graph_fit(graph, args->options.layout, &fitted) == FV_OK && fitted.rank)
+        notice("the model needs a multiple, so padding the input to %s and cropping the outputs back",
+               shape_text(&fitted).text);
+}
+
 fv_status settle_shapes(fv_graph *graph, assumption allowed) {
     for (int i = 0; i < fv_graph_input_count(graph); i++) FV_TRY(settle_input(fv_graph_input(graph, i), allowed));
     return fv_graph_infer(graph);
@@ -126,6 +134,6 @@ fv_status settle_shapes(fv_graph *graph, assumption allowed) {
 
 fv_options plan_options(const arguments *args) {
     fv_options options = args->options;
-    options.flags = (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0);
+    options.flags = FV_EXACT_SIZES | (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0);
     return options;
 }

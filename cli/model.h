@@ -22,10 +22,13 @@ typedef enum assumption { ASSUME_BATCH, ASSUME_ALL } assumption;
 
 /* Fixes a dynamic batch at 1 and, if allowed, other dynamic extents at 256, with a notice. Refuses what is left. */
 fv_status settle_input(fv_tensor *input, assumption allowed);
+/* Pads inputs that the model does not take as they are, with a notice, unless --pad or --window decides their size.
+ * What that cannot mend is left for inference or planning to report. */
+void pad_if_needed(fv_graph *graph, const arguments *args);
 /* Settles every input and infers the graph. */
 fv_status settle_shapes(fv_graph *graph, assumption allowed);
 
-/* The options of a plan, without a folder for spills unless --spill gives one. */
+/* The options of a plan, whose graph is padded already, without a folder for spills unless --spill gives one. */
 fv_options plan_options(const arguments *args);
 
 #endif

@@ -35,7 +35,9 @@ static fv_status rewrite_file(rewrite_fn *rewrite, const arguments *args, json_t
 }
 
 static fv_status cut_into_tiles(fv_graph **graph, const arguments *args) {
-    FV_TRY(settle_shapes(*graph, ASSUME_BATCH));
+    for (int i = 0; i < fv_graph_input_count(*graph); i++)
+        FV_TRY(settle_input(fv_graph_input(*graph, i), ASSUME_BATCH));
+    pad_if_needed(*graph, args);
     const fv_options options = plan_options(args);
     fv_graph *tiled;
     FV_TRY(fv_graph_create_tiled(*graph, &options, &tiled));

@@ -5,14 +5,13 @@
 #include "arguments.h"
 #include "view.h"
 
-/* Completes a view whose file is open, for a graph input. */
-fv_status fit_input(view *seen, const fv_tensor *input, const arguments *args);
+/* Completes a view whose file is open, for a graph input. `padded` gets its shape after --pad. */
+fv_status fit_input(view *seen, const fv_tensor *input, const arguments *args, fv_shape *padded);
 
 /* What is known of an output before its file is made. */
 typedef struct output_facts {
     fv_dtype dtype;
     fv_shape shape;
-    fv_shape kept;      /* the shape without what padding added */
     bool channels_last; /* in the model's input */
     int64_t classes;    /* positive for a map of labels */
 } output_facts;

@@ -61,18 +61,19 @@ static fv_status fit_array_axes(view *seen, const fv_shape *declared) {
 }
 
 /* One multiple serves every spatial axis; several are for the last ones. */
-static fv_status pad(view *seen, const fv_shape *multiples, int channel_axis) {
+static fv_status pad(const view *seen, const fv_shape *multiples, int channel_axis, fv_shape *padded) {
+    *padded = seen->shape;
     int64_t left = multiples->rank;
     for (int axis = (int)seen->shape.rank - 1; left && axis >= (seen->shape.rank >= 3); axis--) {
         if (axis == channel_axis) continue;
         const int64_t multiple = multiples->dims[multiples->rank > 1 ? --left : 0];
-        int64_t *extent = &seen->shape.dims[axis];
+        int64_t *extent = &padded->dims[axis];
         FV_REQUIRE(!__builtin_mul_overflow(fv_ceil_div(*extent, multiple), multiple, extent), "--pad is too large");
     }
     FV_REQUIRE(multiples->rank <= 1 || !left, "--pad has more extents than %s has spatial axes",
                shape_text(&seen->shape).text);
     size_t bytes;
-    return fv_shape_bytes(&seen->shape, seen->dtype, &bytes);
+    return fv_shape_bytes(padded, seen->dtype, &bytes);
 }
 
 /* Grey, grey and alpha, RGB and RGBA convert into each other. */
@@ -126,13 +127,13 @@ static fv_status mix_channels(view *seen, const arguments *args) {
     return FV_OK;
 }
 
-static fv_status fit_array(view *seen, const fv_shape *declared, const arguments *args) {
+static fv_status fit_array(view *seen, const fv_shape *declared, const arguments *args, fv_shape *padded) {
     static const arguments plain;
     FV_TRY(fit_array_axes(seen, declared));
     const int channel_axis = channel_axis_of(seen->shape.rank, has_channels_last(declared, args));
     /* Side inputs, such as a list of sizes or a noise level, are not pictures. */
     if (seen->shape.rank < 3 && args->inputs.count > 1) args = &plain;
-    FV_TRY(pad(seen, &args->pad, channel_axis));
+    FV_TRY(pad(seen, &args->pad, channel_axis, padded));
 
     if (seen->dtype != seen->file.dtype)
         notice("%s: converting %s to %s", seen->file.path, fv_dtype_name(seen->file.dtype), fv_dtype_name(seen->dtype));
@@ -144,13 +145,13 @@ static fv_status fit_array(view *seen, const fv_shape *declared, const arguments
     return as_stored ? FV_OK : mix_channels(seen, args);
 }
 
-fv_status fit_input(view *seen, const fv_tensor *input, const arguments *args) {
+fv_status fit_input(view *seen, const fv_tensor *input, const arguments *args, fv_shape *padded) {
     const fv_shape *declared = fv_tensor_declared_shape(input);
     seen->dtype = fv_tensor_declared_dtype(input) ? fv_tensor_declared_dtype(input) : seen->file.dtype;
     FV_REQUIRE(is_real(seen->dtype) || !is_real(seen->file.dtype), "it holds %s, but the model takes %s",
                fv_dtype_name(seen->file.dtype), fv_dtype_name(seen->dtype));
-    if (!seen->file.format->is_image) return fit_array(seen, declared, args);
+    if (!seen->file.format->is_image) return fit_array(seen, declared, args, padded);
     FV_TRY(fit_image_axes(seen, declared, has_channels_last(declared, args)));
-    FV_TRY(pad(seen, &args->pad, seen->channel_axis));
+    FV_TRY(pad(seen, &args->pad, seen->channel_axis, padded));
     return mix_channels(seen, args);
 }

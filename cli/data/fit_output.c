@@ -19,16 +19,16 @@ static int find_channel_axis(const output_facts *facts, const arguments *args) {
 
 static fv_status fit_image_axes(view *seen, const output_facts *facts, const arguments *args) {
     const file_format *format = seen->file.format;
-    const fv_text shape = shape_text(&facts->kept);
+    const fv_text shape = shape_text(&facts->shape);
     fv_shape *stored = &seen->file.shape;
     *stored = image_shape(1, 1, 1, 1);
     seen->channel_axis = find_channel_axis(facts, args);
     match_image_axes(seen);
-    for (int axis = 0; axis < facts->kept.rank; axis++)
-        if (seen->file_axis[axis] != NO_AXIS) stored->dims[seen->file_axis[axis]] = facts->kept.dims[axis];
+    for (int axis = 0; axis < facts->shape.rank; axis++)
+        if (seen->file_axis[axis] != NO_AXIS) stored->dims[seen->file_axis[axis]] = facts->shape.dims[axis];
 
-    const int64_t count = fv_shape_count(&facts->kept);
-    FV_REQUIRE(facts->kept.rank >= 2 && count && count == fv_shape_count(stored),
+    const int64_t count = fv_shape_count(&facts->shape);
+    FV_REQUIRE(facts->shape.rank >= 2 && count && count == fv_shape_count(stored),
                "a tensor of shape %s is not an image; use .npy", shape.text);
     FV_REQUIRE(stored->dims[IMAGE_SAMPLE] <= format->most_channels,
                "%s has %" PRId64 " channels, and the format holds %" PRId64 "; use --argmax, .tif or .npy", shape.text,
@@ -42,9 +42,9 @@ static fv_status fit_image_axes(view *seen, const output_facts *facts, const arg
 }
 
 static void fit_array_axes(view *seen, const output_facts *facts) {
-    seen->file.shape = facts->kept;
+    seen->file.shape = facts->shape;
     seen->channel_axis = seen->file_channel_axis = NO_AXIS;
-    for (int axis = 0; axis < facts->kept.rank; axis++) seen->file_axis[axis] = axis;
+    for (int axis = 0; axis < facts->shape.rank; axis++) seen->file_axis[axis] = axis;
 }
 
 /* Unasked, only reals and truth values that go into an image of 8 or 16 bits are scaled. */
@@ -80,8 +80,7 @@ fv_status fit_output(view *seen, const output_facts *facts, const arguments *arg
         fit_array_axes(seen, facts);
 
     const value_range range = range_for(seen, args);
-    const bool as_computed = !file->format->is_image && file->dtype == seen->dtype &&
-                             fv_shape_equal(&file->shape, &seen->shape) && range.kind == RANGE_RAW;
+    const bool as_computed = !file->format->is_image && file->dtype == seen->dtype && range.kind == RANGE_RAW;
     if (!as_computed) mix_channels(seen, range, args->bgr);
     size_t bytes;
     return fv_shape_bytes(&file->shape, file->dtype, &bytes);

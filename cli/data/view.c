@@ -21,30 +21,15 @@ static void find_strides(const fv_region *box, int64_t strides[]) {
         strides[axis] = stride;
 }
 
-/* Mirroring repeats no edge: 0 1 2 3 2 1 0 1 ... A stretch is a run of that which goes one way. */
-typedef struct stretch {
-    int64_t start, step, length;
-} stretch;
-
-static stretch stretch_from(const view *seen, int axis, int64_t index) {
-    const int64_t extent = view_file_extent(seen, axis), last = extent - 1;
-    stretch run = {index, 1, extent - index};
-    if (index >= extent) {
-        const int64_t along = last ? index % last : 0;
-        run = last && index / last % 2 ? (stretch){last - along, -1, extent - along}
-                                       : (stretch){along, 1, extent - along};
-    }
-    return seen->flipped[axis] ? (stretch){last - run.start, -run.step, run.length} : run;
-}
-
-/* The box of the file that holds a part which lies in one stretch on every axis. It has all the channels. */
+/* The box of the file that holds a part. It has all the channels. */
 static fv_region file_box_of(const view *seen, const fv_region *box) {
     fv_region held = fv_region_whole(&seen->file.shape);
     for (int axis = 0; axis < box->rank; axis++) {
         if (axis == seen->channel_axis || seen->file_axis[axis] == NO_AXIS) continue;
-        const stretch run = stretch_from(seen, axis, box->spans[axis].begin);
-        const int64_t length = length_of(box->spans[axis]), begin = run.step > 0 ? run.start : run.start - length + 1;
-        held.spans[seen->file_axis[axis]] = (fv_span){begin, begin + length};
+        const fv_span span = box->spans[axis];
+        const int64_t extent = view_file_extent(seen, axis);
+        held.spans[seen->file_axis[axis]] =
+            seen->flipped[axis] ? (fv_span){extent - span.end, extent - span.begin} : span;
     }
     return held;
 }
@@ -67,7 +52,7 @@ static fv_status convert_piece(const view *seen, const part *piece, const fv_reg
     int inner = NO_AXIS;
     for (int axis = 0; axis < extents.rank; axis++) {
         if (axis == seen->channel_axis || seen->file_axis[axis] == NO_AXIS) continue;
-        steps[axis] = stretch_from(seen, axis, piece->box.spans[axis].begin).step * held_strides[seen->file_axis[axis]];
+        steps[axis] = (seen->flipped[axis] ? -1 : 1) * held_strides[seen->file_axis[axis]];
         if (steps[axis] < 0) origin -= steps[axis] * (extents.dims[axis] - 1);
         if (extents.dims[axis] > 1) inner = axis;
     }
@@ -131,20 +116,6 @@ static fv_status transfer_halves(const view *seen, const part *whole) {
     return transfer_halves(seen, &high);
 }
 
-/* Cuts the part into stretches, on `axis` and those after it. */
-static fv_status transfer_stretches(const view *seen, const part *whole, int axis) {
-    if (axis == whole->box.rank) return transfer_halves(seen, whole);
-    if (axis == seen->channel_axis) return transfer_stretches(seen, whole, axis + 1);
-    const fv_span span = whole->box.spans[axis];
-    const int64_t limit = seen->writes ? fv_min(span.end, view_file_extent(seen, axis)) : span.end;
-    for (int64_t begin = span.begin, end; begin < limit; begin = end) {
-        end = fv_min(limit, begin + stretch_from(seen, axis, begin).length);
-        const part piece = cut(whole, axis, begin, end);
-        FV_TRY(transfer_stretches(seen, &piece, axis + 1));
-    }
-    return FV_OK;
-}
-
 fv_status view_transfer(void *user, const fv_region *box, void *dense) {
     view *seen = user;
     if (fv_region_empty(box)) return FV_OK;
@@ -156,7 +127,7 @@ fv_status view_transfer(void *user, const fv_region *box, void *dense) {
     }
     part whole = {.box = *box, .dense = dense};
     find_strides(box, whole.strides);
-    return transfer_stretches(seen, &whole, 0);
+    return transfer_halves(seen, &whole);
 }
 
 fv_data view_data(view *seen) {

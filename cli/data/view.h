@@ -1,5 +1,5 @@
-/* A file seen as a model's tensor: axes in another order, other channels and another element type, and a larger
- * extent. Boxes are converted a bounded piece at a time. */
+/* A file seen as a model's tensor: axes in another order, other channels and another element type.
+ * Boxes are converted a bounded piece at a time. */
 #ifndef CLI_VIEW_H
 #define CLI_VIEW_H
 
@@ -22,7 +22,7 @@ typedef struct view {
     void *piece;
 } view;
 
-/* An fv_stream_fn on a view. Past the file's end, reading mirrors it and writing drops the data. */
+/* An fv_stream_fn on a view. */
 fv_status view_transfer(void *user, const fv_region *box, void *dense);
 /* The extent of the file along an axis of the tensor. */
 int64_t view_file_extent(const view *seen, int axis);

@@ -11,6 +11,7 @@ static bool show_progress(void *user, double done) {
 fv_status job_settle_inputs(job *work, assumption allowed) {
     for (int i = 0; i < work->input_count; i++)
         if (!work->inputs[i].has_file) FV_TRY(settle_input(work->inputs[i].tensor, allowed));
+    pad_if_needed(work->graph, work->args);
     return FV_OK;
 }
 
@@ -38,9 +39,7 @@ fv_status job_compile(job *work) {
 fv_status job_fit_output(job *work, job_output *output, fv_array *array) {
     FV_TRY(fv_plan_output(work->plan, output->name, array));
     if (work->args->argmax.wanted && work->args->options.window.rank) FV_TRY(fit_labels(work, output, array));
-    output_facts facts = {array->dtype, array->shape, array->shape, work->channels_last, output->classes};
-    for (int64_t axis = 0; axis < facts.kept.rank; axis++)
-        facts.kept.dims[axis] = fv_max(0, facts.kept.dims[axis] - output->excess.dims[axis]);
+    output_facts facts = {array->dtype, array->shape, work->channels_last, output->classes};
     FV_TRY(about(output->view.file.path, fit_output(&output->view, &facts, work->args)));
     output->is_fitted = true;
     return file_check_policy(&output->view.file, &work->policy);

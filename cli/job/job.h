@@ -8,6 +8,7 @@
 typedef struct job_input {
     fv_tensor *tensor;
     bool has_file;
+    fv_shape padded; /* the shape of its view after --pad */
     fv_shape window; /* that suits the model's fixed size, if the file is larger; otherwise of rank 0 */
     view view;
 } job_input;
@@ -16,7 +17,6 @@ typedef struct job_output {
     char *name;
     bool has_file;
     bool is_fitted;  /* false while only a run can tell its shape */
-    fv_shape excess; /* what --pad adds to each axis */
     int64_t classes; /* with --argmax */
     /* Windows are blended before --argmax, so it is then taken on the way to the file, on this axis. */
     bool has_scores;
@@ -41,7 +41,7 @@ typedef struct job {
 /* Loads the model, reads the headers of the input files and declares their shapes. If any output is given a file, the
  * others leave the graph. Close the job even after a failure. */
 fv_status job_open(job *work, const arguments *args);
-/* Fixes the shapes of the inputs that have no file, as settle_input() does. */
+/* Fixes the shapes of the inputs that have no file, as settle_input() does, and pads them if need be. */
 fv_status job_settle_inputs(job *work, assumption allowed);
 /* The type and the shape with which an input is bound. */
 fv_array job_input_array(const job_input *input);

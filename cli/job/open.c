@@ -1,5 +1,5 @@
 /* From the command line to a job: which file goes with which port. */
-#include "outputs.h"
+#include "rewrites.h"
 #include "text/text.h"
 
 #include <libgen.h>
@@ -33,11 +33,11 @@ static fv_status open_input(job *work, job_input *input, const char *path, bool 
     const fv_status status = file_open(&seen->file, path, &work->policy);
     if (status != FV_OK) return fv_fail(status, "input '%s': %s", name.text, fv_last_error());
     FV_TRY(about(path, limit_dense_image(work, &seen->file)));
-    FV_TRY(about(path, fit_input(seen, input->tensor, work->args)));
+    FV_TRY(about(path, fit_input(seen, input->tensor, work->args, &input->padded)));
 
     const fv_shape *declared = fv_tensor_declared_shape(input->tensor);
-    const bool differs = contradicts(&seen->shape, declared);
-    FV_REQUIRE(!differs || !has_shape_option, "%s is %s, but --shape says %s", path, shape_text(&seen->shape).text,
+    const bool differs = contradicts(&input->padded, declared);
+    FV_REQUIRE(!differs || !has_shape_option, "%s is %s, but --shape says %s", path, shape_text(&input->padded).text,
                shape_text(declared).text);
     if (work->args->options.window.rank) return FV_OK; /* the model keeps its own size, for the plan to name */
     if (differs) {
@@ -138,6 +138,7 @@ fv_status job_open(job *work, const arguments *args) {
     FV_TRY(model_load(args, &work->graph));
     work->input_count = fv_graph_input_count(work->graph);
     FV_TRY(attach_files(work));
+    FV_TRY(job_suggest_window(work, job_pad(work)));
     if (args->argmax.wanted && !args->options.window.rank) FV_TRY(job_suggest_window(work, job_append_argmax(work)));
-    return args->pad.rank && args->outputs.count ? job_measure_padding(work) : FV_OK;
+    return FV_OK;
 }

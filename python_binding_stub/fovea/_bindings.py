@@ -73,15 +73,15 @@ class Port:
         self.c_name: C = ffi.new("char[]", string(name))
         self.data: C = new_data()
         self._stream = stream
-        self._described: tuple[np.dtype[Any], Shape] | None = None
+        self.described: tuple[np.dtype[Any], Shape] | None = None
         self._shape: C = None
 
     def describe(self, dtype: np.dtype[Any], shape: Shape) -> None:
-        if self._described is None or self._described != (dtype, shape):
-            self._described = None
+        if self.described is None or self.described != (dtype, shape):
+            self.described = None
             self.data.dtype = dtype_code(dtype, repr(self.name))
             self.data.shape = self._shape = new_shape(shape)
-            self._described = dtype, shape
+            self.described = dtype, shape
 
     def point_at(self, array: Any) -> C:
         """Fills `data`, and returns what must stay alive while that is bound."""

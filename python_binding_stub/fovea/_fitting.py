@@ -1,4 +1,4 @@
-"""Inputs as users have them: in another precision, or without the batch axis."""
+"""Inputs as users have them: in another precision, without the batch axis, or of an awkward size."""
 
 import inspect
 import warnings
@@ -49,6 +49,10 @@ def _warn(message: str) -> None:
     while frame and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
     warnings.warn(message, ConversionWarning, stacklevel=level)
+
+
+def warn_of_padding(padded: Shape) -> None:
+    _warn(f"the model needs a multiple, so padding the input to {padded} and cropping the outputs back")
 
 
 def fit(name: str, array: Any, dtype: np.dtype[Any] | None, declared: tuple[int | None, ...] | None) -> Any:

@@ -222,6 +222,15 @@ class Graph:
                 inputs[name].declare(shape)
             self._infer_once()
 
+    def _fit(self, shapes: Mapping[str, Sequence[int]], layout: int) -> tuple[int, ...]:
+        """As infer(), but pads as a plan would. Returns the shape that the largest input is padded to, or ()."""
+        padded = ffi.new("fv_shape *")
+        with self._lock:
+            for name, shape in shapes.items():
+                self.inputs[name].declare(shape)
+            check(lib.fv_graph_fit(self._c, layout, padded))
+        return _arrays.read_shape(padded)
+
     def match(self, query: str) -> list[Match]:
         """The matches of a query such as "Conv#conv->Relu", which share no node. <fovea/edit.h> has the syntax.
 

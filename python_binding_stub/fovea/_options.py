@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     overlap: float | str | None  #: the fraction of a window that the next one shares; by default 0.25
     blend: str | None  #: "constant", the default, or "gaussian": the weights in a window
     layout: str | None  #: "nchw" or "nhwc": where the input has its channels; by default from its shape
+    pad: bool  #: False refuses an input that the model takes only when it is padded to a multiple
 
 
 def _spell(name: str, value: Any) -> str | None:
@@ -42,12 +43,19 @@ def _spell(name: str, value: Any) -> str | None:
     return value if value is None or name == "backend" else str(value)
 
 
+def _switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} is True or False, not {value!r}")
+    return value
+
+
 def new_options(backend: str, **given: Unpack[Options]) -> C:
     """An fv_options that keeps its strings alive."""
     for name in given.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {name!r}; there are backend, {', '.join(Options.__annotations__)}")
     options = ffi.new("fv_options *", {"struct_size": ffi.sizeof("fv_options")})
     options.flags = lib.FV_PROFILE * bool(given.pop("profile", False)) | lib.FV_NO_SPILL * (given.get("spill") is False)
+    options.flags |= lib.FV_EXACT_SIZES * (not _switch("pad", given.pop("pad", True)))
     strings = []
     for name, value in {"backend": backend, **given}.items():
         if (spelling := _spell(name, value)) is not None:

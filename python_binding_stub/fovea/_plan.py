@@ -13,6 +13,7 @@ from . import _forks
 from ._arrays import DTYPES, Index, Shape, copy_out, new_region, new_shape, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
 from ._errors import Error, InvalidError, NotFoundError
+from ._fitting import warn_of_padding
 from ._library import NULL, C, callback, check, ffi, lib, listed, optional_text
 from ._options import Options, new_options
 from ._reports import Report, Spec, Stage, Step, read_record
@@ -89,6 +90,7 @@ class Plan:
         self._outputs = {name: Port(name) for name in self._graph.outputs}
         self._result: C = ffi.new("fv_array *")
         self._selected = False
+        self._has_new_shapes = False  # that have not been checked for padding
         self._activity = _Activity()
         self._options.progress = _PROGRESS
         self._options.progress_user = self._handle = ffi.new_handle(self._activity)
@@ -143,7 +145,8 @@ class Plan:
         Args:
             inputs: Arrays by name, or just the array if the model has one input. A dense NumPy array is not copied.
                 Anything else with a shape, a dtype and slicing, such as a Zarr or HDF5 array, is read tile by tile.
-                With a ConversionWarning, reals change precision, integers widen, and a missing batch axis is added.
+                With a ConversionWarning, reals change precision, integers widen, a missing batch axis is added, and
+                a size is padded to a multiple that the model needs.
             out: Where outputs go, given in the same way. The others go to new NumPy arrays.
             progress: A tqdm bar, or a function of the fraction that is done. Raising from it stops the run.
             region: Computes only these slices of one output, reading only their receptive field.
@@ -193,9 +196,17 @@ class Plan:
         return Stream(self._alone, create, streams, streamed[0], operator.index(axis), self._outputs.values())
 
     def _bind_input(self, port: InputPort, array: Any) -> C:
+        described = port.described
         anchor = port.point_at(array)
+        self._has_new_shapes |= port.described is not described
         check(lib.fv_plan_bind_input(self._c, port.c_name, port.data))
         return anchor
+
+    def _mention_padding(self) -> None:
+        self._has_new_shapes = False
+        report = lib.fv_plan_report(self._c)
+        if report.fitted.rank and not report.windows:
+            warn_of_padding(read_shape(report.fitted))
 
     def _bind_inputs(self, inputs: Mapping[str, Any], anchors: list[C]) -> list[Any]:
         arrays = []
@@ -217,8 +228,9 @@ class Plan:
         if self._options.window.rank:
             raise InvalidError("a sliding window computes all outputs whole, not a region of one")
         (name,) = by_name(None if output is None else {output: None}, self._outputs, "output")
-        self._graph.infer({name: array.shape for name, array in zip(self._inputs, arrays, strict=True)})
-        box = new_region(... if region is None else region, self._graph.outputs[name]._fixed_shape())
+        graph = self._graph.clone()
+        graph._fit({name: x.shape for name, x in zip(self._inputs, arrays, strict=True)}, self._options.layout)
+        box = new_region(... if region is None else region, graph.outputs[name]._fixed_shape())
         self._selected = True
         check(lib.fv_plan_select(self._c, self._outputs[name].c_name, box))
         return {name: self._outputs[name]}
@@ -233,6 +245,7 @@ class Plan:
         for port in self._outputs.values():
             check(lib.fv_plan_bind_output(self._c, port.c_name, NULL))
         check(prepare(self._c))
+        self._mention_padding()
         result = self._result
         return {
             name: Spec(read_shape(result.shape), DTYPES[result.dtype]) if self._find_result(port) else None
@@ -297,6 +310,8 @@ class Plan:
         for port in late:
             check(lib.fv_plan_output(plan, port.c_name, result))
             outputs[port.name] = copy_out(result.dtype, read_shape(result.shape), result.data)
+        if self._has_new_shapes:
+            self._mention_padding()
         return outputs
 
     @property

@@ -31,8 +31,9 @@ from dask.tokenize import tokenize
 from . import _tiles
 from ._arrays import Array, Box, Shape, box_shape, unmasked
 from ._errors import DeviceError, InvalidError
-from ._fitting import Fitted, fit
+from ._fitting import Fitted, fit, warn_of_padding
 from ._graph import Graph
+from ._library import lib
 from ._plan import Plan, by_name
 from ._reports import Spec
 from ._tiles import Part, Tile
@@ -295,7 +296,8 @@ def apply_all(
         raise InvalidError(f"no input is given; the model takes {', '.join(map(repr, graph.inputs)) or 'none'}")
     specs = {name: Spec(x.shape, x.dtype) for name, x in arrays.items()}
     name, leading = max(arrays.items(), key=lambda item: (item[1].npartitions, item[1].ndim, item[1].size))
-    graph.infer({name: x.shape for name, x in arrays.items()})
+    if padded := graph._fit({name: x.shape for name, x in arrays.items()}, lib.FV_LAYOUT_GUESSED):
+        warn_of_padding(padded)
     model = pickle.dumps(_with_leading_input(graph, name, names))
 
     tile = [max(*sizes, 1) if len(sizes) > 1 else _WHOLE for sizes in leading.chunks] or [_WHOLE]

@@ -103,9 +103,22 @@ def test_pads_by_mirroring_and_crops_back(size, options):
     padded = np.pad(x, [(0, 0), (0, 0), *[(0, -extent % 8) for extent in size]], "reflect")
     want = expected(model, padded)[:, :, : 2 * size[0], : 2 * size[1]]
     assert_close(run(model, saved(x), "--pad", "8", *options), want)
+    assert_close(run(model, "x.npy", *options), want)
 
 
 def test_padding_crops_an_unpadded_convolution_to_its_own_result():
     model = save_model([node("Conv", "x w", "y")], {"x": [1, 3, "h", "w"]}, weights={"w": noise(2, 3, 5, 5)})
     x = noise(1, 3, 19, 26)
     assert_close(run(model, saved(x), "--pad", "16"), expected(model, x))
+
+
+def test_padding_is_announced_and_can_be_forbidden():
+    nodes = [node("SpaceToDepth", "x", "deep", blocksize=4), node("DepthToSpace", "deep", "y", blocksize=4)]
+    model, x = save_model(nodes, {"x": [1, 3, "h", "w"]}), noise(1, 3, 19, 26)
+    assert "padding the input to 1x3x20x28" in call("run", model, "-i", saved(x), "-o", "y.npy", "--argmax").stderr
+    np.testing.assert_array_equal(np.load("y.npy"), x.argmax(1))
+    assert_close(run(model, "x.npy", "--region", "0:1,0:3,15:19,20:26"), x[..., 15:, 20:])
+    assert report("info", model, "--shape", "1x3x19x26", "--memory", "1M")["outputs"][0]["shape"] == [1, 3, 19, 26]
+    call("tile", model, "--shape", "1x3x19x26", "--tile", "8", "-o", "tiled.onnx")
+    assert_close(expected("tiled.onnx", x), x)
+    assert "SpaceToDepth" in call("run", model, "-i", "x.npy", "-o", "z.npy", "--pad", "1", code=1).stderr

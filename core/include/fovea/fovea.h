@@ -18,6 +18,7 @@
 #include <fovea/plan.h>
 #include <fovea/recipes.h>
 #include <fovea/registry.h>
+#include <fovea/sizes.h>
 #include <fovea/stream.h>
 #include <fovea/tiles.h>
 

@@ -22,8 +22,9 @@ typedef enum fv_blend { FV_BLEND_CONSTANT, FV_BLEND_GAUSSIAN } fv_blend;
 typedef bool (*fv_progress_fn)(void *user, double done);
 
 enum {
-    FV_PROFILE = 1 << 0,  /* time each step, for fv_plan_step() */
-    FV_NO_SPILL = 1 << 1, /* never use temporary files */
+    FV_PROFILE = 1 << 0,     /* time each step, for fv_plan_step() */
+    FV_NO_SPILL = 1 << 1,    /* never use temporary files */
+    FV_EXACT_SIZES = 1 << 2, /* refuse an input that the model takes only padded; see <fovea/sizes.h> */
 };
 
 typedef struct fv_options {
@@ -46,7 +47,7 @@ typedef struct fv_options {
     fv_shape window; /* on the input's last spatial axes, or one extent for all of them; or none */
     double overlap;  /* the fraction of a window that the next one shares, in [0, 1); 0.25 is usual */
     fv_blend blend;
-    fv_layout layout; /* of that input */
+    fv_layout layout; /* of that input, also for padding it */
 } fv_options;
 
 #define FV_OPTIONS(...) FV_SIZED(fv_options, __VA_ARGS__)
@@ -97,8 +98,8 @@ FV_API fv_status fv_plan_select(fv_plan *plan, const char *name, const fv_region
 
 /* Plans for the bound shapes and runs nothing, so that output shapes and the report can be read, and a budget or a
  * disk that is too small is refused early. Inputs not bound count with their declared shapes, and outputs not bound as
- * streamed. A run does this itself. Refuses shapes that a node does not take. FV_ERROR_MEMORY names the least budget
- * that would do, FV_ERROR_IO is for the disk, and FV_ERROR_UNSUPPORTED for a missing kernel. */
+ * streamed. A run does this itself. Refuses shapes that a node does not take even padded. FV_ERROR_MEMORY names the
+ * least budget that would do, FV_ERROR_IO is for the disk, and FV_ERROR_UNSUPPORTED for a missing kernel. */
 FV_API fv_status fv_plan_prepare(fv_plan *plan);
 /* A warm run, on shapes seen before, allocates nothing. Fails as preparing does, as a stream does, with
  * FV_ERROR_CANCELLED or FV_ERROR_DEVICE, and refuses an input that is not bound or a value that an operator cannot

@@ -17,7 +17,8 @@ static fv_status check_options(fv_options *options) {
     FV_REQUIRE(options->threads >= 0 && options->threads <= MOST_THREADS, "%d threads is not between 0 and %d",
                options->threads, MOST_THREADS);
     FV_REQUIRE(options->precision == FV_FP32 || options->precision == FV_FP16, "the precision is not fp32 or fp16");
-    FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL)), "the options have an unknown flag");
+    FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL | FV_EXACT_SIZES)),
+               "the options have an unknown flag");
     FV_REQUIRE(options->tile.rank >= 0 && options->tile.rank <= FV_MAX_RANK, "a tile has 0 to %d axes", FV_MAX_RANK);
     for (int64_t axis = 0; axis < options->tile.rank; axis++)
         FV_REQUIRE(options->tile.dims[axis] > 0, "tile %s has an extent below 1", fv_shape_text(&options->tile).text);
@@ -56,7 +57,7 @@ static fv_status divide_budgets(fv_engine *engine, int subgraphs) {
     engine->device_limit = device ? (uint64_t)fv_max((int64_t)(device / engine->device_parts), 1) : 0;
     engine->nested =
         *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
-                    .flags = options->flags & FV_NO_SPILL, .spill_folder = options->spill_folder,
+                    .flags = (options->flags & FV_NO_SPILL) | FV_EXACT_SIZES, .spill_folder = options->spill_folder,
                     .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
                     .device_memory = engine->device_limit);
     if (!subgraphs) return FV_OK;

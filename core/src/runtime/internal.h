@@ -22,6 +22,7 @@ typedef struct fv_variant {
     fv_program *program; /* one of the two */
     fv_runner *runner;
     double arithmetic; /* untiled */
+    fv_shape fitted;   /* of the largest input, if that is padded */
     uint64_t staged;   /* bytes of whole tensors that the plan holds for it outside the arena */
 
     size_t result_count;

@@ -15,6 +15,7 @@ const fv_report *fv_plan_report(fv_plan *plan) {
         report->transfers += tally.transfers;
         report->peak_bytes = larger(report->peak_bytes, larger(tally.host_bytes + staged, tally.device_bytes));
         report->disk_bytes = larger(report->disk_bytes, tally.disk_bytes);
+        if ((*variant)->fitted.rank) report->fitted = (*variant)->fitted;
         done += tally.arithmetic;
         untiled += tally.whole_arithmetic;
     }

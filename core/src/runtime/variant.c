@@ -1,4 +1,5 @@
 /* Compiles a segment for the shapes, and where it matters the values, of its inputs. */
+#include "fitting/pad.h"
 #include "graph/effort.h"
 #include "runtime/internal.h"
 #include "tensor/region.h"
@@ -233,12 +234,21 @@ static bool calls_for_tiles(const fv_plan *plan, const fv_variant *variant, cons
     return largest > fv_tensor_limit(engine) || largest / 4 > engine->host_limit;
 }
 
-/* Gives the part of the segment's graph that can run now, at the shapes of its inputs. */
-static fv_status specialise(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+static fv_status infer_copy(fv_plan *plan, fv_variant *variant, bool padded, fv_graph **graph) {
+    fv_graph_destroy(*graph);
+    *graph = NULL;
     FV_TRY(fv_graph_clone_unlisted(variant->segment->graph, graph));
     FV_TRY(fv_declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
-    FV_TRY(fv_specialise(&plan->engine, *graph));
+    if (padded) FV_TRY(fv_fit_copy(*graph, variant->segment->graph, plan->engine.options.layout, &variant->fitted));
+    return fv_specialise(&plan->engine, *graph);
+}
+
+/* Gives the part of the segment's graph that can run now, at the shapes of its inputs. */
+static fv_status specialise(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+    const bool may_pad = !variant->segment->depth && !(plan->engine.options.flags & FV_EXACT_SIZES);
+    const fv_status status = infer_copy(plan, variant, false, graph);
+    FV_TRY(status == FV_ERROR_INVALID && may_pad ? infer_copy(plan, variant, true, graph) : status);
     FV_TRY(split(variant, *graph));
     if (plan->selected != FV_NOT_AN_OUTPUT && variant->result_count) FV_TRY(cut_selection(plan, *graph));
     return describe_results(plan, variant, *graph);
