@@ -8,10 +8,12 @@ import onnx.backend.test
 import pytest
 
 SUITES = ["OnnxBackendNodeModelTest", "OnnxBackendPyTorchConvertedModelTest", "OnnxBackendPyTorchOperatorModelTest"]
-SUPPORTED_CASES = 1426  # of onnx 1.22
+SUPPORTED_CASES = 1608  # of onnx 1.22
 
-# unit_tests/conformance/conformance.c gives the reasons.
-LEFT_OUT = "training|maxunpool_export_with_output_shape|resize_downsample_scales_(cubic|linear)_align_corners"
+# The lists in unit_tests/conformance/known give the reasons.
+LEFT_OUT = "training|bernoulli|maxunpool_export_with_output_shape|resize_downsample_scales_(cubic|linear)_align_corners"
+# These store a rounding error of 2e-7 where the result is 0, and this runner allows 1e-7. conformance_cpu runs them.
+LEFT_OUT += "|dft_inverse"
 
 
 def test_the_standard_cases():

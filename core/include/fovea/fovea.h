@@ -9,6 +9,7 @@
 #include <fovea/ops/flow.h>
 #include <fovea/ops/image.h>
 #include <fovea/ops/math.h>
+#include <fovea/ops/ml.h>
 #include <fovea/ops/nn.h>
 #include <fovea/ops/shape.h>
 #include <fovea/ops/signal.h>

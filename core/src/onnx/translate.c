@@ -56,8 +56,16 @@ static fv_status classifier(fv_onnx_node *node) {
     int64_t *indices = NULL;
     FV_TRY(fv_new(indices, labels.strings.count));
     for (int64_t i = 0; i < labels.strings.count; i++) indices[i] = i;
-    put(node, "classlabels_ints", FV_VALUE(INTS, .ints = {labels.strings.count, indices}));
+    const char *name = strcmp(node->type, "LinearClassifier") == 0 ? "classlabels_ints" : "classlabels_int64s";
+    put(node, name, FV_VALUE(INTS, .ints = {labels.strings.count, indices}));
     node->attributes[node->attribute_count - 1].array.data = indices;
+    return FV_OK;
+}
+
+static fv_status encoder(fv_onnx_node *node) {
+    drop(node, "default_string");
+    for (int i = 0; i < node->attribute_count; i++)
+        if (node->attributes[i].value.type == FV_VALUE_STRINGS) return fv_onnx_check_dtype(FV_ONNX_STRING);
     return FV_OK;
 }
 
@@ -87,7 +95,8 @@ static const fv_onnx_translation forms[] = {
     {ALWAYS, cast, "Cast"},
     {ALWAYS, constant, "Constant"},
     {ALWAYS, conv, "Conv"},
-    {ALWAYS, classifier, "LinearClassifier", "ai.onnx.ml"},
+    {ALWAYS, classifier, "LinearClassifier TreeEnsembleClassifier", "ai.onnx.ml"},
+    {ALWAYS, encoder, "LabelEncoder OneHotEncoder", "ai.onnx.ml"},
     {ALWAYS, zip_map, "ZipMap", "ai.onnx.ml"},
     {0},
 };

@@ -2,6 +2,7 @@
 #include "flow/list.h"
 #include "fused/list.h"
 #include "math/list.h"
+#include "ml/list.h"
 #include "nn/list.h"
 #include "shape/list.h"
 #include "signal/list.h"

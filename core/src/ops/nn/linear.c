@@ -1,5 +1,5 @@
 /* Linear models and the steps that come before them in a pipeline. All run as their expansions, in float32. */
-#include "ops/math/common.h"
+#include "ops/ml/common.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -7,9 +7,7 @@
 
 #define MODEL_ATTRS                                                                                                    \
     FV_ATTR(fv_linear_attrs, coefficients, .required = true, .doc = "A row of weights for each class or target"),      \
-        FV_ATTR(fv_linear_attrs, intercepts, .doc = "A bias for each row"),                                            \
-        FV_ATTR(fv_linear_attrs, post_transform, FV_CHOICES("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"),  \
-                .doc = "Function of the scores")
+        FV_ATTR(fv_linear_attrs, intercepts, .doc = "A bias for each row"), POST_TRANSFORM_ROW(fv_linear_attrs)
 
 static const fv_attr classifier[] = {
     MODEL_ATTRS,
@@ -40,10 +38,9 @@ typedef struct model {
 
 static fv_status measure(const fv_node *node, model *sizes) {
     const fv_linear_attrs *attrs = fv_node_attrs(node);
-    const fv_shape *x = fv_input_shape(node, 0);
-    FV_REQUIRE(x->rank == 1 || x->rank == 2, "X has shape %s, but must be one sample or a matrix of them",
-               fv_shape_text(x).text);
-    *sizes = (model){.samples = x->rank == 2 ? x->dims[0] : 1, .features = x->dims[x->rank - 1]};
+    fv_shape matrix;
+    FV_TRY(sample_matrix(node, 0, &matrix));
+    *sizes = (model){.samples = matrix.dims[0], .features = matrix.dims[1]};
     FV_REQUIRE(sizes->features > 0 && attrs->coefficients.count > 0 && attrs->coefficients.count % sizes->features == 0,
                "%" PRId64 " coefficients do not make rows for the %" PRId64 " features of X", attrs->coefficients.count,
                sizes->features);
@@ -125,14 +122,18 @@ static fv_tensor *softmax_zero(fv_graph *graph, fv_tensor *scores) {
     return fv_softmax(graph, fv_where_else(graph, counted, scores, -FLT_MAX), NULL);
 }
 
-static fv_tensor *transformed(const fv_node *node, fv_graph *graph, fv_tensor *scores) {
-    switch (((const fv_linear_attrs *)fv_node_attrs(node))->post_transform) {
+fv_tensor *fv_post_transform(fv_graph *graph, fv_tensor *scores, int64_t how) {
+    switch (how) {
     case FV_POST_SOFTMAX: return fv_softmax(graph, scores, NULL);
     case FV_POST_LOGISTIC: return fv_sigmoid(graph, scores);
     case FV_POST_SOFTMAX_ZERO: return softmax_zero(graph, scores);
     case FV_POST_PROBIT: return probit(graph, scores);
     default: return scores;
     }
+}
+
+static fv_tensor *transformed(const fv_node *node, fv_graph *graph, fv_tensor *scores) {
+    return fv_post_transform(graph, scores, ((const fv_linear_attrs *)fv_node_attrs(node))->post_transform);
 }
 
 static fv_status expand_classifier(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],

@@ -42,7 +42,7 @@ class Node:
         self.outputs = [name for name in results if name]
         node = helper.make_node(op, names, results, **attributes)
         graph = helper.make_graph([node], op, ports, map(helper.make_empty_tensor_value_info, self.outputs), weights)
-        opsets = [helper.make_opsetid(*pair) for pair in (("", version), ("com.microsoft", 1), ("ai.onnx.ml", 3))]
+        opsets = [helper.make_opsetid(*pair) for pair in (("", version), ("com.microsoft", 1), ("ai.onnx.ml", 4))]
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), self.path)
 
     def command(self, *options, path=None):

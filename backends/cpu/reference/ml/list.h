@@ -1,0 +1,2 @@
+/* The families of this folder, a line each. */
+FAMILY(trees)

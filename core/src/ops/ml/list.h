@@ -1,0 +1,5 @@
+/* The families of this folder, a line each. */
+FAMILY(encoders)
+FAMILY(forest)
+FAMILY(svm)
+FAMILY(trees)
