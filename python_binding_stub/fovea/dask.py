@@ -24,6 +24,7 @@ from typing import Any, Literal
 
 import dask.array as da
 import numpy as np
+from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.tokenize import tokenize
@@ -33,7 +34,7 @@ from ._arrays import Array, Box, Shape, box_shape, unmasked
 from ._errors import DeviceError, InvalidError
 from ._fitting import Fitted, fit, warn_of_padding
 from ._graph import Graph
-from ._library import lib
+from ._options import new_options
 from ._plan import Plan, by_name
 from ._reports import Spec
 from ._tiles import Part, Tile
@@ -44,17 +45,28 @@ _WHOLE = 1 << 40  # a tile's extent on an axis that is not cut
 _MOST_CHANNELS = 512
 _MERGE_FAN_IN = 16
 _WORTH_A_TASK = 256 << 10  # bytes that are spared a transfer
+_PIECE = 4 << 20  # bytes of a model that may travel in a task graph
 _PLANS_KEPT = 4  # in each process
 
 # ---- On the workers ----
 
 
 @dataclass(frozen=True)
+class _Model:
+    """A pickled graph. Dask cannot see its size, and so does not gather the tasks where it happens to be."""
+
+    pickled: bytes = field(compare=False, repr=False)
+
+
+def _join(*pieces: bytes) -> _Model:
+    return _Model(b"".join(pieces))
+
+
+@dataclass(frozen=True)
 class _Job:
-    """What a process needs to make the plan."""
+    """What else a process needs to make the plan."""
 
     token: str
-    model: bytes = field(compare=False, repr=False)
     specs: dict[str, Spec] = field(compare=False)
     options: dict[str, Any] = field(compare=False)
     grids: list[tuple[Shape, Shape]] = field(compare=False)
@@ -83,16 +95,16 @@ os.register_at_fork(after_in_child=lambda: globals().update(_compiling=threading
 
 
 @functools.lru_cache(_PLANS_KEPT)
-def _compile(job: _Job) -> Plan:
-    plan = _prepare(job.model, job.specs, {**job.options, "threads": job.options["threads"] or _worker_threads()})
+def _compile(model: _Model, job: _Job) -> Plan:
+    plan = _prepare(model.pickled, job.specs, {**job.options, "threads": job.options["threads"] or _worker_threads()})
     if _grids(plan) != job.grids:
         raise DeviceError("this worker plans other tiles than the client: their devices or versions of Fovea differ")
     return plan
 
 
-def _run_tile(job: _Job, stage: int, index: int, *sources: Array) -> Array | list[Array]:
+def _run_tile(model: _Model, job: _Job, stage: int, index: int, *sources: Array) -> Array | list[Array]:
     with _compiling:
-        plan = _compile(job)
+        plan = _compile(model, job)
     results = _tiles.run(plan, stage, index, sources)
     return results if len(results) > 1 else results[0]
 
@@ -171,12 +183,19 @@ class _Chunked:
         return pieces[0] if len(pieces) == 1 else Task(None, _assemble, box_shape(box), places, *pieces)
 
 
+def _current_client() -> Any:
+    """The distributed client that compute() would use, or None."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "submit") else None
+
+
 class _Builder:
     """Turns the stages of a plan into tasks."""
 
-    def __init__(self, job: _Job, inputs: Mapping[str, da.Array]) -> None:
-        self.token, self.job_key = job.token, f"model-{job.token}"
+    def __init__(self, model: bytes, job: _Job, inputs: Mapping[str, da.Array]) -> None:
+        self.token, self.job_key = job.token, f"job-{job.token}"
         self.tasks: dict[Any, Any] = {self.job_key: DataNode(self.job_key, job)}
+        self.model = self._add_model(model)
         self.inputs = {name: _Chunked(x.name, x.chunks, x.dtype) for name, x in inputs.items()}
         self.kept: dict[int, _Chunked] = {}
         self.outputs: dict[str, _Chunked] = {}
@@ -185,6 +204,19 @@ class _Builder:
         self.tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
+    def _add_model(self, model: bytes) -> Any:
+        """A large model goes to the cluster now, and the graph only names it.
+
+        It goes as tasks, which unlike scattered data outlive their workers, and lasts while anything refers to it.
+        """
+        key, client = f"model-{tokenize(model)}", _current_client()
+        if client is None or len(model) <= _PIECE:
+            self.tasks[key] = DataNode(key, _Model(model))
+            return TaskRef(key)
+        starts = range(0, len(model), _PIECE) if key not in client.futures else ()
+        pieces = [client.submit(bytes, model[at : at + _PIECE], key=(f"piece-{key}", at)) for at in starts]
+        return client.submit(_join, *pieces, key=key)
+
     def _add_tile(self, key: Any, stage: int, index: int, tile: Tile) -> TaskRef:
         sources = [
             (self.kept[part.tensor] if part.name is None else self.inputs[part.name]).read(
@@ -192,7 +224,7 @@ class _Builder:
             )
             for part in tile.reads
         ]
-        return self._add(key, _run_tile, TaskRef(self.job_key), stage, index, *sources)
+        return self._add(key, _run_tile, self.model, TaskRef(self.job_key), stage, index, *sources)
 
     def _add_merges(self, prefix: tuple[Any, ...], how: int, level: list[tuple[float, TaskRef]]) -> TaskRef:
         for depth in itertools.count():
@@ -239,12 +271,13 @@ def _as_input(graph: Graph, name: str, value: Any) -> Any:
     return fitted.convert(array) if isinstance(fitted, Fitted) else array
 
 
-def _with_leading_input(graph: Graph, name: str, outputs: Sequence[str]) -> Graph:
-    """A tile is measured on the first output, so an input there makes it follow that input's chunks."""
+def _with_outputs(graph: Graph, outputs: Sequence[str], leading: str | None) -> Graph:
+    """A tile is measured on the first output, so a leading input there makes it follow that input's chunks."""
     tensors = graph.outputs
     for each in tensors:
         graph.remove_output(each)
-    graph.output("chunks of " + " ".join(tensors), graph.inputs[name])
+    if leading is not None:
+        graph.output("chunks of " + " ".join(tensors), graph.inputs[leading])
     for each in outputs:
         graph.output(each, tensors[each])
     return graph
@@ -272,6 +305,10 @@ def apply_all(
     backend: str = "cpu",
     threads: int | None = None,
     precision: Literal["fp32", "fp16"] = "fp32",
+    window: int | Sequence[int] | str | None = None,
+    overlap: float | None = None,
+    blend: str | None = None,
+    layout: str | None = None,
 ) -> dict[str, da.Array]:
     """Lazy arrays for the named outputs, by default all. Computing them together shares their work.
 
@@ -283,6 +320,10 @@ def apply_all(
         backend: As for `Graph.compile`. The client needs it too.
         threads: For each process. By default a Dask worker's threads, and outside a cluster all cores.
         precision: As for `Graph.compile`.
+        window: As for `Graph.compile`. The chunks are then rounded to whole steps of it.
+        overlap: As for `Graph.compile`.
+        blend: As for `Graph.compile`.
+        layout: As for `Graph.compile`.
 
     It raises at once as `Graph.compile` and `Plan.prepare` do, and UnsupportedError for shapes that depend on values.
     The tasks of one process share a plan, and take turns.
@@ -296,19 +337,23 @@ def apply_all(
         raise InvalidError(f"no input is given; the model takes {', '.join(map(repr, graph.inputs)) or 'none'}")
     specs = {name: Spec(x.shape, x.dtype) for name, x in arrays.items()}
     name, leading = max(arrays.items(), key=lambda item: (item[1].npartitions, item[1].ndim, item[1].size))
-    if padded := graph._fit({name: x.shape for name, x in arrays.items()}, lib.FV_LAYOUT_GUESSED):
+    options: dict[str, Any] = {"backend": backend, "threads": threads, "precision": precision, "layout": layout}
+    options |= {"window": window, "overlap": overlap, "blend": blend}
+    parsed = new_options(**options)
+    slides = bool(parsed.window.rank)
+    if not slides and (padded := graph._fit({name: x.shape for name, x in arrays.items()}, parsed.layout)):
         warn_of_padding(padded)
-    model = pickle.dumps(_with_leading_input(graph, name, names))
+    model = pickle.dumps(_with_outputs(graph, names, None if slides else name))
 
     tile = [max(*sizes, 1) if len(sizes) > 1 else _WHOLE for sizes in leading.chunks] or [_WHOLE]
-    options = {"backend": backend, "threads": threads, "precision": precision, "tile": tile}
+    options["tile"] = tile
     plan = _prepare(model, specs, options)
-    if mixed := _mixed_axes(plan, leading):
+    if not slides and (mixed := _mixed_axes(plan, leading)):
         options["tile"] = [_WHOLE if axis in mixed else extent for axis, extent in enumerate(tile)]
         plan = _prepare(model, specs, options)
 
     token = tokenize(model, options, {name: x.name for name, x in arrays.items()})
-    builder = _Builder(_Job(token, model, specs, options, _grids(plan)), arrays)
+    builder = _Builder(model, _Job(token, specs, options, _grids(plan)), arrays)
     for index, stage in enumerate(plan.stages):
         builder.add_stage(index, [_tiles.describe(plan, index, tile) for tile in range(stage.tiles)])
 
@@ -330,7 +375,12 @@ def apply(
     backend: str = "cpu",
     threads: int | None = None,
     precision: Literal["fp32", "fp16"] = "fp32",
+    window: int | Sequence[int] | str | None = None,
+    overlap: float | None = None,
+    blend: str | None = None,
+    layout: str | None = None,
 ) -> da.Array:
     """A lazy array for one output, which needs no name if it is the only one. The rest is as for `apply_all`."""
     (name,) = by_name(None if output is None else {output: None}, graph.outputs, "output")
-    return apply_all(graph, inputs, [name], backend=backend, threads=threads, precision=precision)[name]
+    options: dict[str, Any] = {"window": window, "overlap": overlap, "blend": blend, "layout": layout}
+    return apply_all(graph, inputs, [name], backend=backend, threads=threads, precision=precision, **options)[name]

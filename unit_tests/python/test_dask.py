@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import sys
 
@@ -93,11 +94,32 @@ def test_several_inputs_and_outputs():
         fovea.dask.apply(graph, {"x": lazy()}, "pooled")
 
 
+@pytest.mark.parametrize("chunks", [(1, 3, 32, 40), (2, 1, 5, 100), -1])
+@pytest.mark.parametrize("options", [{"window": 16}, {"window": (80, 24), "overlap": 0.6, "blend": "gaussian"}])
+def test_a_sliding_window_equals_one_process(options, chunks):
+    graph, images = unet(), np.concatenate([IMAGE, -IMAGE])
+    want = graph.compile(**options).run(images)["y"]
+    assert_close(fovea.dask.apply(graph, lazy(images, chunks), **options).compute(), want)
+
+
+def test_a_sliding_window_with_several_inputs_and_outputs():
+    graph = fovea.Graph()
+    product = ops.Softmax(graph.input("gain", [3, 1, 1]) * graph.input("x", [1, 3, None, None]))
+    graph.output("product", product)
+    graph.output("pooled", ops.MaxPool(product, kernel_shape=[4, 4], strides=[4, 4]))
+    gain, image = noise(3, 1, 1), IMAGE[..., :21, :33]
+    (results,) = dask.compute(fovea.dask.apply_all(graph, {"gain": gain, "x": lazy(image, (1, 3, 4, 9))}, window=8))
+    for name, expected in graph.compile(window=8).run({"gain": gain, "x": image}).items():
+        assert_close(results[name], expected)
+
+
 def test_refusals_come_before_any_work():
     with pytest.raises(ValueError, match="takes float32, not uint8"):
         fovea.dask.apply(conv_relu(), lazy().astype(np.uint8))
     with pytest.raises(NotImplementedError, match="depend on values"):
         fovea.dask.apply(graph_of(ops.NonZero), lazy())
+    with pytest.raises(ValueError, match="the next size that the model takes is 16x16"):
+        fovea.dask.apply(unet(), lazy(), window=13)
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +141,19 @@ def test_two_workers_from_zarr_to_zarr(client, tmp_path):
     fovea.dask.apply(graph, da.from_zarr(tmp_path / "image")).to_zarr(tmp_path / "result")
     assert_close(zarr.open_array(tmp_path / "result")[...], whole(graph, IMAGE))
     assert list(client.run(compilations).values()) == [1, 1]
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_model_stays_out_of_the_task_graph_and_outlives_the_workers(client):
+    table = noise(3 << 20)
+    graph = graph_of(lambda x: x + ops.Gather(table, ops.Cast(ops.Abs(x), to=np.int64)))
+    result, again = fovea.dask.apply(graph, lazy()), fovea.dask.apply(graph, lazy(-IMAGE))
+    assert len(pickle.dumps(dict(result.dask))) < table.nbytes / 20
+    assert_close(result.compute(), whole(graph, IMAGE))
+    del result
+    client.restart_workers(list(client.nthreads()))
+    assert_close(again.compute(), whole(graph, -IMAGE))
+    assert len([key for key in client.futures if "model-" in str(key)]) == 1
 
 
 class Killer(WorkerPlugin):

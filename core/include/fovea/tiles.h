@@ -15,7 +15,8 @@ FV_API fv_status fv_graph_create_tiled(const fv_graph *graph, const fv_options *
 /* ---- One at a time ----
  * Compile with a tile and call fv_plan_prepare_tiles(); fv_plan_stage() then counts each stage's tiles. A tile reads
  * boxes of the graph's inputs and of the results of earlier stages, which the caller keeps, and needs no other tile of
- * its own stage. */
+ * its own stage. With a sliding window there is one stage: the tile is measured on the input and rounded to whole steps
+ * of the window, and each runs all the windows that touch it. */
 
 /* fv_plan_prepare(), disregarding the machine's speed and the host's memory, so that every process gets the same tiles
  * unless they exceed a device's memory. Refuses a plan that is not new or not tiled. FV_ERROR_UNSUPPORTED where shapes

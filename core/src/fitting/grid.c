@@ -111,6 +111,18 @@ fv_region fv_cursor_cell(const fv_grid *grid, const fv_cursor *cursor, const fv_
     return cell;
 }
 
+fv_region fv_cursor_reach(const fv_grid *grid, const fv_cursor *cursor) {
+    fv_region reach = {.rank = grid->rank};
+    for (int64_t axis = 0; axis < grid->rank; axis++) {
+        const fv_slide *slide = &grid->axes[axis];
+        const fv_span indices = cursor->touching.spans[axis];
+        const int64_t begin = fv_slide_start(slide, indices.begin, slide->window);
+        const int64_t end = fv_slide_start(slide, indices.end - 1, slide->window) + slide->window;
+        reach.spans[axis] = (fv_span){fv_max(begin, 0), fv_min(end, slide->extent)};
+    }
+    return reach;
+}
+
 fv_region fv_cursor_box(const fv_grid *grid, const fv_cursor *cursor, const fv_shape *shape, int64_t first,
                         const fv_region *part) {
     fv_region box = fv_region_whole(shape);

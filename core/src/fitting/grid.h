@@ -46,6 +46,8 @@ bool fv_cursor_advance(const fv_grid *grid, fv_cursor *cursor);
 /* On a tensor on which a window has the extents `size`. */
 fv_region fv_cursor_window(const fv_grid *grid, const fv_cursor *cursor, const fv_shape *size);
 fv_region fv_cursor_cell(const fv_grid *grid, const fv_cursor *cursor, const fv_shape *size);
+/* What the windows of the cell read of the input. */
+fv_region fv_cursor_reach(const fv_grid *grid, const fv_cursor *cursor);
 
 /* The box of a tensor that has `part` on its axes from `first`, and is one item if the grid has several. */
 fv_region fv_cursor_box(const fv_grid *grid, const fv_cursor *cursor, const fv_shape *shape, int64_t first,

@@ -190,3 +190,23 @@ void fv_choose_strips(fv_windows *windows, uint64_t bytes) {
         widest->group = fv_ceil_div(widest->count, fv_ceil_div(widest->count, widest->group - 1));
     }
 }
+
+/* Where an output is smaller than the window, it takes several for a cell to be sure of an element. */
+static int64_t least_group(const fv_windows *windows, int64_t axis) {
+    const fv_slide *slide = &windows->grid.axes[axis];
+    int64_t least = 1;
+    for (size_t i = 0; i < windows->output_count; i++) {
+        const int64_t factor = slide->window / windows->blenders[i].size.dims[axis];
+        if (factor > 1) least = fv_max(least, 1 + fv_ceil_div(factor, slide->step));
+    }
+    return least;
+}
+
+void fv_choose_cells(fv_windows *windows, const fv_shape *tile) {
+    for (int64_t axis = 0; axis < windows->grid.rank; axis++) {
+        fv_slide *slide = &windows->grid.axes[axis];
+        const int64_t place = tile->rank > 1 ? windows->probe.axes.begin + axis - (windows->one.rank - tile->rank) : 0;
+        const int64_t steps = place < 0 ? slide->count : tile->dims[place] / slide->step;
+        slide->group = fv_min(fv_max(steps, least_group(windows, axis)), slide->count);
+    }
+}

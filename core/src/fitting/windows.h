@@ -31,5 +31,7 @@ size_t fv_window_bytes(const fv_blender *blender);
 uint64_t fv_bands_bytes(const fv_windows *windows);
 /* Cuts the cells into the widest strips whose bands take at most `bytes`, or else the narrowest. */
 void fv_choose_strips(fv_windows *windows, uint64_t bytes);
+/* Or makes them about as large as a tile on the last axes of the leading input, in whole steps. */
+void fv_choose_cells(fv_windows *windows, const fv_shape *tile);
 
 #endif

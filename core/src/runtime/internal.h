@@ -61,6 +61,8 @@ struct fv_plan {
     bool dry; /* preparing, not running */
 
     struct fv_slider *slider; /* of the last run, if that had a sliding window */
+    fv_shape cell;            /* the tile, if single tiles of that are wanted */
+    fv_span only_cells;       /* that this run is to compute; empty for all */
 
     fv_schedule_use use;
     atomic_bool in_use;

@@ -41,6 +41,10 @@ static fv_stage_info whole_stage(const fv_variant *variant) {
 }
 
 const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index) {
+    if (plan->slider && plan->cell.rank) {
+        plan->stage = fv_slider_stage(plan->slider);
+        return index ? NULL : &plan->stage;
+    }
     VECTOR_EACH (variant, &plan->trail) {
         const int64_t stages = fv_variant_tally(*variant).stages;
         if (index >= 0 && index < stages) {

@@ -36,6 +36,7 @@ static fv_status take_batch(fv_plan *plan, fv_slider *slider) {
         *input = (fv_binding){input->dtype, fv_probe_shape(&windows->probe, i, &shape)};
         largest = fv_max(largest, (int64_t)fv_binding_bytes(input) / slider->batch);
         FV_TRY(take_memory(plan, fv_binding_bytes(input), &input->data));
+        if (!plan->dry) memset(input->data, 0, fv_binding_bytes(input)); /* for slots that no window fills */
     }
     for (size_t i = 0; i < windows->output_count; i++) {
         slider->outputs[i] = (fv_outlet){.capacity = SIZE_MAX};
@@ -173,7 +174,7 @@ static fv_status try_batch(fv_plan *plan, fv_slider *slider, int64_t batch, uint
     const bool dry = plan->dry;
     plan->dry = true;
     slider->batch = batch;
-    fv_choose_strips(&slider->windows, bands);
+    if (!plan->cell.rank) fv_choose_strips(&slider->windows, bands);
     const fv_status status = prepare_batch(plan, slider);
     *found = (fit){0};
     if (!status) {
@@ -190,7 +191,9 @@ static fv_status try_batch(fv_plan *plan, fv_slider *slider, int64_t batch, uint
 /* Running a window twice costs more than a batch gains, so wide strips come first; and an untiled model before both. */
 static fv_status divide_budget(fv_plan *plan, fv_slider *slider) {
     fv_windows *windows = &slider->windows;
-    const int64_t count = fv_grid_windows(&windows->grid);
+    if (plan->cell.rank) fv_choose_cells(windows, &plan->cell);
+    const int64_t count = plan->cell.rank ? fv_ceil_div(fv_grid_runs(&windows->grid), fv_grid_cells(&windows->grid))
+                                          : fv_grid_windows(&windows->grid);
     fit found;
     for (int64_t most = fv_min(BATCH_PLACES / fv_shape_count(&windows->size), MOST_STACKED); most > 1; most /= 2) {
         const int64_t batch = fv_ceil_div(count, fv_ceil_div(count, most));
@@ -233,15 +236,18 @@ static fv_status bind_outputs(fv_plan *plan, const fv_windows *windows) {
 }
 
 static fv_status slide(fv_plan *plan, fv_slider *slider) {
-    if (!slider->batch) FV_TRY(set_up(plan, slider));
+    if (!slider->is_planned) FV_TRY(set_up(plan, slider));
     FV_TRY(bind_outputs(plan, &slider->windows));
     memcpy(slider->sources, plan->root.inputs, input_count(slider) * sizeof *slider->sources);
-    if (!slider->batch || slider->staged != plan->staged) FV_TRY(divide_budget(plan, slider));
+    slider->is_planned &= slider->staged == plan->staged;
+    if (!slider->is_planned) FV_TRY(divide_budget(plan, slider));
+    slider->is_planned = true;
     slider->staged = plan->staged;
     if (plan->dry) return prepare_batch(plan, slider);
     FV_TRY(take_batch(plan, slider));
     FV_TRY(take_bands(plan, &slider->windows));
-    return run_cells(plan, slider, (fv_span){0, fv_grid_cells(&slider->windows.grid)});
+    const fv_span all = {0, fv_grid_cells(&slider->windows.grid)};
+    return run_cells(plan, slider, plan->only_cells.end ? plan->only_cells : all);
 }
 
 fv_status fv_slider_run(fv_plan *plan, uint64_t key, fv_graph_runner *run_graph) {
@@ -252,7 +258,7 @@ fv_status fv_slider_run(fv_plan *plan, uint64_t key, fv_graph_runner *run_graph)
         *plan->slider = (fv_slider){.key = key, .run_graph = run_graph};
     }
     const fv_status status = slide(plan, plan->slider);
-    if (status) {
+    if (!plan->slider->is_planned) {
         fv_slider_destroy(plan->slider);
         plan->slider = NULL;
     }
@@ -275,4 +281,19 @@ void fv_slider_report(const fv_slider *slider, fv_report *report) {
     report->fitted = slider->windows.one;
     report->recompute *= (double)batches * (double)slider->batch / (double)report->windows;
     if (__builtin_mul_overflow(report->tiles, batches, &report->tiles)) report->tiles = INT64_MAX;
+}
+
+fv_stage_info fv_slider_stage(const fv_slider *slider) {
+    const fv_windows *windows = &slider->windows;
+    const fv_blender *first = windows->blenders;
+    const fv_cursor cursor = fv_cursor_at(&windows->grid, 0);
+    const fv_region own = fv_cursor_cell(&windows->grid, &cursor, &first->size);
+    const fv_region box = fv_cursor_box(&windows->grid, &cursor, &first->output.shape, first->first, &own);
+    return (fv_stage_info){.name = fv_node_name(fv_graph_output(windows->probe.graph, 0)->node),
+                           .shape = first->output.shape,
+                           .tile = fv_region_shape(&box),
+                           .tiles = fv_grid_cells(&windows->grid),
+                           .strips = fv_grid_cells(&windows->grid),
+                           .axis = FV_NO_AXIS,
+                           .storage = FV_STORED_IN_OUTPUT};
 }

@@ -12,7 +12,8 @@ typedef fv_status fv_graph_runner(fv_plan *plan);
 typedef struct fv_slider {
     uint64_t key, staged; /* the bindings that it was made for, and the bytes that the plan holds for them */
     fv_windows windows;
-    int64_t batch; /* windows that run together */
+    int64_t batch;   /* windows that run together */
+    bool is_planned; /* that and the cells have been chosen */
     fv_graph_runner *run_graph;
 
     fv_binding *sources; /* the caller's inputs */
@@ -30,5 +31,7 @@ fv_status fv_slider_run(fv_plan *plan, uint64_t key, fv_graph_runner *run_graph)
 void fv_slider_destroy(fv_slider *slider);
 /* Turns the report of one batch into that of the run. */
 void fv_slider_report(const fv_slider *slider, fv_report *report);
+/* The one stage of a plan that is prepared for single tiles. */
+fv_stage_info fv_slider_stage(const fv_slider *slider);
 
 #endif

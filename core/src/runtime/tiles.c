@@ -1,5 +1,5 @@
 /* Single tiles of a prepared plan, on memory that the caller keeps. */
-#include "runtime/internal.h"
+#include "runtime/cells.h"
 #include "schedule/merge.h"
 
 #include <fovea/tiles.h>
@@ -17,11 +17,19 @@ static fv_status find_runner(const fv_plan *plan, fv_runner **runner) {
     return FV_OK;
 }
 
+/* The tile is that of the cells, and the model sees whole windows. */
+static fv_status prepare_cells(fv_plan *plan) {
+    FV_REQUIRE(plan->engine.options.tile.rank, "the plan is not tiled");
+    plan->cell = plan->engine.options.tile;
+    plan->engine.options.tile = (fv_shape){0};
+    return fv_plan_prepare(plan);
+}
+
 fv_status fv_plan_prepare_tiles(fv_plan *plan) {
     fv_runner *runner = NULL;
-    FV_REQUIRE(!plan->engine.options.window.rank, "the tiles of a sliding window cannot run on their own");
     FV_REQUIRE(!plan->runs, "the plan has been prepared or run already");
     plan->engine.host_limit = UNBOUNDED_BYTES;
+    if (plan->engine.options.window.rank) return prepare_cells(plan);
     plan->use = FV_TO_SHARE;
     FV_TRY(fv_plan_prepare(plan));
     return find_runner(plan, &runner);
@@ -111,6 +119,7 @@ static void list_part(const single_tile *t, const fv_part *part, int number, voi
 fv_status fv_plan_tile_parts(fv_plan *plan, int64_t stage, int64_t tile, int capacity, fv_part parts[], int *count) {
     single_tile t = {0};
     *count = 0;
+    if (plan->engine.options.window.rank) return fv_cell_parts(plan, stage, tile, capacity, parts, count);
     FV_TRY(enter_tile(plan, stage, tile, &t));
     *count = visit_parts(&t, list_part, &(part_list){parts, capacity});
     return FV_OK;
@@ -131,6 +140,7 @@ static fv_status run_tile(fv_plan *plan, int64_t stage, int64_t number, void *co
 }
 
 fv_status fv_plan_run_tile(fv_plan *plan, int64_t stage, int64_t tile, void *const data[]) {
+    if (plan->engine.options.window.rank) return fv_run_cell(plan, stage, tile, data);
     FV_TRY(fv_plan_enter(plan));
     return fv_plan_leave(plan, run_tile(plan, stage, tile, data));
 }
