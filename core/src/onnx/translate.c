@@ -56,7 +56,7 @@ static fv_status classifier(fv_onnx_node *node) {
     int64_t *indices = NULL;
     FV_TRY(fv_new(indices, labels.strings.count));
     for (int64_t i = 0; i < labels.strings.count; i++) indices[i] = i;
-    const char *name = strcmp(node->type, "LinearClassifier") == 0 ? "classlabels_ints" : "classlabels_int64s";
+    const char *name = strcmp(node->type, "TreeEnsembleClassifier") == 0 ? "classlabels_int64s" : "classlabels_ints";
     put(node, name, FV_VALUE(INTS, .ints = {labels.strings.count, indices}));
     node->attributes[node->attribute_count - 1].array.data = indices;
     return FV_OK;
@@ -95,7 +95,7 @@ static const fv_onnx_translation forms[] = {
     {ALWAYS, cast, "Cast"},
     {ALWAYS, constant, "Constant"},
     {ALWAYS, conv, "Conv"},
-    {ALWAYS, classifier, "LinearClassifier TreeEnsembleClassifier", "ai.onnx.ml"},
+    {ALWAYS, classifier, "LinearClassifier SVMClassifier TreeEnsembleClassifier", "ai.onnx.ml"},
     {ALWAYS, encoder, "LabelEncoder OneHotEncoder", "ai.onnx.ml"},
     {ALWAYS, zip_map, "ZipMap", "ai.onnx.ml"},
     {0},

@@ -57,12 +57,16 @@ typedef struct fv_forest_attrs {
 
 enum { FV_SVM_LINEAR, FV_SVM_POLY, FV_SVM_RBF, FV_SVM_SIGMOID };
 
-typedef struct fv_svm_regressor_attrs {
+/* SVMRegressor and SVMClassifier. */
+typedef struct fv_svm_attrs {
     size_t struct_size;
-    int64_t kernel_type, n_supports, one_class, post_transform;
+    int64_t kernel_type, post_transform;
     fv_floats kernel_params, support_vectors, coefficients, rho;
-} fv_svm_regressor_attrs;
-#define fv_svm_regressor_defaults
+    int64_t n_supports, one_class; /* of a regressor; the rest is a classifier's */
+    fv_ints vectors_per_class, classlabels_ints;
+    fv_floats prob_a, prob_b; /* must be empty */
+} fv_svm_attrs;
+#define fv_svm_defaults
 
 /* ---- Encoders ---- */
 

@@ -8,6 +8,7 @@
 #include <fovea/ops/ml.h>
 #include <inttypes.h>
 
+#define ON_NUMBERS .domain = ML_DOMAIN, .inputs = FV_PORTS({"X", 0, FV_NUMBER_TYPES})
 #define POST_TRANSFORM_ROW(attrs)                                                                                      \
     FV_ATTR(attrs, post_transform, FV_CHOICES("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"),                \
             .doc = "Function of the scores")

@@ -204,8 +204,6 @@ static const fv_attr regressor[] = {
 static const fv_attr classifier[] = {ROWS(class),
                                      ROW(classlabels_int64s, .required = true, .doc = "A label for each class")};
 
-#define ON_NUMBERS .domain = ML_DOMAIN, .inputs = FV_PORTS({"X", 0, FV_NUMBER_TYPES})
-
 /* clang-format off */
 OPERATORS(forest,
     {.name = "TreeEnsembleRegressor", .doc = "Predictions of decision trees", ON_NUMBERS,

@@ -209,8 +209,6 @@ static fv_status expand_extractor(const fv_node *node, fv_graph *graph, fv_tenso
     return fv_graph_status(graph);
 }
 
-#define ON_NUMBERS .domain = ML_DOMAIN, .inputs = FV_PORTS({"X", 0, FV_NUMBER_TYPES})
-
 /* clang-format off */
 OPERATORS(linear,
     {.name = "LinearClassifier", .doc = "The class with the highest linear score, and all scores", ON_NUMBERS,

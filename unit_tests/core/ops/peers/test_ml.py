@@ -31,6 +31,19 @@ def forest(kind, targets, lift=0.0):
     }
 
 
+def machine(counts):
+    classes, vectors = len(counts), sum(counts)
+    return {
+        "vectors_per_class": counts,
+        "classlabels_ints": [7, 3, 5, 1][:classes],
+        "support_vectors": noise(4 * vectors).tolist(),
+        "coefficients": noise((classes - 1) * vectors).tolist(),
+        "rho": (noise(classes * (classes - 1) // 2) / 9).tolist(),
+        "kernel_type": "RBF",
+        "kernel_params": [0.6, 0.0, 0.0],
+    }
+
+
 SUPPORT = {
     "n_supports": 3,
     "support_vectors": noise(12).tolist(),
@@ -65,6 +78,7 @@ CASES = [
         1,
         {"coefficients": noise(4).tolist(), "rho": [0.1], "one_class": 1, "kernel_params": [0.0] * 3},
     ),
+    *[("SVMClassifier", [Fed(X)], 2, machine(counts)) for counts in ([2, 1], [1, 3, 2, 2])],
     ("Imputer", [Fed(GAPS)], 1, {"replaced_value_float": np.nan, "imputed_value_floats": [1.0, 2.0, 3.0, 4.0]}),
     ("Imputer", [COUNTS], 1, {"replaced_value_int64": 1, "imputed_value_int64s": [9]}),
     ("LabelEncoder", [COUNTS], 1, {"keys_int64s": [2, -1], "values_floats": [0.5, 7.0], "default_float": 3.0}),
@@ -93,6 +107,7 @@ def test_a_forest_runs_in_tiles(tmp_path):
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_featureids": [-1] * 29}, "nodes_featureids has -1"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_values": [0.0]}, "nodes_values has 1 values"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "n_targets": 1}, "leaf_targetids has 1"),
+        ("SVMClassifier", {**machine([1, 1]), "prob_a": [1.0], "prob_b": [0.0]}, "cannot estimate probabilities"),
         ("OneHotEncoder", {"cats_int64s": [5], "zeros": 0}, "OneHotEncoder"),
         ("LabelEncoder", {"keys_floats": [1.0], "values_strings": ["a"]}, "string is not supported"),
     ],
