@@ -119,12 +119,13 @@ fv_status settle_input(fv_tensor *input, assumption allowed) {
     return fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape);
 }
 
-void pad_if_needed(fv_graph *graph, const arguments *args) {
+bool pad_if_needed(fv_graph *graph, const arguments *args) {
     fv_shape fitted;
-    if (args->pad.rank || args->options.window.rank) return;
-    if (fv_graph_fit(graph, args->options.layout, &fitted) == FV_OK && fitted.rank)
-        notice("the model needs a multiple, so padding the input to %s and cropping the outputs back",
-               shape_text(&fitted).text);
+    if (args->pad.rank || args->options.window.rank) return false;
+    if (fv_graph_fit(graph, args->options.layout, &fitted) != FV_OK || !fitted.rank) return false;
+    notice("the model needs a multiple, so padding the input to %s and cropping the outputs back",
+           shape_text(&fitted).text);
+    return true;
 }
 
 fv_status settle_shapes(fv_graph *graph, assumption allowed) {

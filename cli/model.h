@@ -23,8 +23,8 @@ typedef enum assumption { ASSUME_BATCH, ASSUME_ALL } assumption;
 /* Fixes a dynamic batch at 1 and, if allowed, other dynamic extents at 256, with a notice. Refuses what is left. */
 fv_status settle_input(fv_tensor *input, assumption allowed);
 /* Pads inputs that the model does not take as they are, with a notice, unless --pad or --window decides their size.
- * What that cannot mend is left for inference or planning to report. */
-void pad_if_needed(fv_graph *graph, const arguments *args);
+ * What that cannot mend is left for inference or planning to report. Says whether it padded. */
+bool pad_if_needed(fv_graph *graph, const arguments *args);
 /* Settles every input and infers the graph. */
 fv_status settle_shapes(fv_graph *graph, assumption allowed);
 

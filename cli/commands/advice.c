@@ -49,6 +49,13 @@ static bool makes_maps(const job *work, const spatial_fields *fields) {
     return true;
 }
 
+/* Without one, the fixed extents are more likely features than space. */
+static bool has_windowed_node(const fv_graph *graph) {
+    FV_EACH_NODE (node, graph)
+        if (fv_node_has(node, FV_OP_WINDOW)) return true;
+    return false;
+}
+
 advice advise(const job *work, const spatial_fields *fields) {
     advice advised = {0};
     for (int i = 0; i < work->output_count; i++)
@@ -56,8 +63,8 @@ advice advise(const job *work, const spatial_fields *fields) {
     if (!fields->summary) return advised;
     const fv_shape extents = spatial_extents(fv_tensor_shape(work->inputs[fields->input].tensor), fields);
     const fv_node *global = first_global_node(work, fields);
-    const bool fixed = has_fixed_size(work, fields, &extents), blends = makes_maps(work, fields);
-    if (fixed && !blends) return advised;
+    const bool fixed = !work->is_padded && has_fixed_size(work, fields, &extents), blends = makes_maps(work, fields);
+    if (fixed && !(blends && has_windowed_node(work->graph))) return advised;
     advised.method = blends && (fixed || global) ? "window" : "tiles";
     if (fixed)
         extend(&advised.sentence, "inputs call for --window %s: the model takes no other size",

@@ -11,7 +11,7 @@ static bool show_progress(void *user, double done) {
 fv_status job_settle_inputs(job *work, assumption allowed) {
     for (int i = 0; i < work->input_count; i++)
         if (!work->inputs[i].has_file) FV_TRY(settle_input(work->inputs[i].tensor, allowed));
-    pad_if_needed(work->graph, work->args);
+    work->is_padded |= pad_if_needed(work->graph, work->args);
     return FV_OK;
 }
 

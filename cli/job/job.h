@@ -33,6 +33,7 @@ typedef struct job {
     job_input *inputs;
     job_output *outputs;
     bool channels_last;
+    bool is_padded; /* which ties the graph to these shapes, and shows that the model takes others */
     char *spill_folder;
     store_policy policy;
     const char *dense_image; /* the path of the input, if any, that gave the policy a budget unasked */

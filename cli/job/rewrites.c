@@ -38,8 +38,11 @@ fv_status job_append_argmax(job *work) {
 static fv_status pad_as_asked(job *work) {
     FV_TRY(job_settle_inputs(work, ASSUME_ALL));
     fv_shape *padded = allocate((size_t)work->input_count, sizeof *padded);
-    for (int i = 0; i < work->input_count; i++)
-        padded[i] = work->inputs[i].has_file ? work->inputs[i].padded : job_input_array(&work->inputs[i]).shape;
+    for (int i = 0; i < work->input_count; i++) {
+        const fv_shape given = job_input_array(&work->inputs[i]).shape;
+        padded[i] = work->inputs[i].has_file ? work->inputs[i].padded : given;
+        work->is_padded |= !fv_shape_equal(&padded[i], &given);
+    }
     const fv_status status = about("--pad", fv_graph_pad(work->graph, padded));
     free(padded);
     FV_EACH_NODE (node, work->graph)
@@ -49,6 +52,6 @@ static fv_status pad_as_asked(job *work) {
 
 fv_status job_pad(job *work) {
     if (work->args->pad.rank) return pad_as_asked(work);
-    pad_if_needed(work->graph, work->args);
+    work->is_padded = pad_if_needed(work->graph, work->args);
     return FV_OK;
 }

@@ -119,6 +119,7 @@ def test_padding_is_announced_and_can_be_forbidden():
     np.testing.assert_array_equal(np.load("y.npy"), x.argmax(1))
     assert_close(run(model, "x.npy", "--region", "0:1,0:3,15:19,20:26"), x[..., 15:, 20:])
     assert report("info", model, "--shape", "1x3x19x26", "--memory", "1M")["outputs"][0]["shape"] == [1, 3, 19, 26]
+    assert report("info", model, "-i", "x.npy")["calls_for"] == "tiles"
     call("tile", model, "--shape", "1x3x19x26", "--tile", "8", "-o", "tiled.onnx")
     assert_close(expected("tiled.onnx", x), x)
     assert "SpaceToDepth" in call("run", model, "-i", "x.npy", "-o", "z.npy", "--pad", "1", code=1).stderr

@@ -78,6 +78,8 @@ def test_what_padding_must_not_hide():
         whole(graph_of(lambda x: conv(x) + noise(16, 16)), noise(1, 3, 15, 15))
     with pytest.raises(fovea.InvalidError, match="kernel spans"):
         whole(graph_of(lambda x: layers.conv(x, 2, kernel_shape=[7, 7])), noise(1, 3, 5, 5))
+    with pytest.raises(fovea.InvalidError, match="Reshape"):
+        whole(graph_of(lambda x: ops.Reshape(ops.Slice(x, [0], [6], [1]), [40, 6]), (None, None)), noise(40, 4))
     graph = fovea.Graph()
     graph.output("y", graph.input("a", [1, 3, None, None]) + graph.input("b", [1, 3, None, None]))
     for a, b in [(30, 31), (30, 32)]:

@@ -15,7 +15,7 @@ FV_API fv_status fv_graph_pad(fv_graph *graph, const fv_shape padded[]);
 
 /* If the model does not take the shapes of its inputs, pads the largest, and those with its extents, to the least
  * multiples that it does. `fitted` gets the shape of that input then, or rank 0 if it needed none. Where no padding
- * helps, fails as fv_graph_infer() does. */
+ * helps, or an axis is just too short, fails as fv_graph_infer() does. */
 FV_API fv_status fv_graph_fit(fv_graph *graph, fv_layout layout, fv_shape *fitted);
 
 FV_END_DECLS

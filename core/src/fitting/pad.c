@@ -141,11 +141,27 @@ fv_status fv_graph_pad(fv_graph *graph, const fv_shape padded[]) {
 
 /* ---- Finding the size ---- */
 
+/* An axis that needs a multiple is refused again a whole number of them later. One that is merely too short, as a table
+ * with too few features is, is not: padding that would invent data. */
+static fv_status check_periodic(const fv_probe *probe, const fv_shape *padded) {
+    const fv_shape *given = &probe->given[probe->lead];
+    for (int64_t axis = probe->axes.begin; axis < probe->axes.end; axis++) {
+        fv_shape later = *padded;
+        if (padded->dims[axis] == given->dims[axis]) continue;
+        later.dims[axis] += given->dims[axis];
+        const fv_status status = fv_probe_try(probe, &later);
+        FV_REQUIRE(status, "the input is too short");
+        if (status != FV_ERROR_INVALID) return status;
+    }
+    return FV_OK;
+}
+
 static fv_status pad_to_least(fv_graph *graph, const fv_probe *probe, fv_shape *fitted) {
     fv_shape shape = probe->given[probe->lead], *padded = NULL;
     FV_TRY(fv_remove_dead_nodes(probe->graph));
     FV_TRY(fv_probe_round_up(probe, &shape));
     if (fv_shape_equal(&shape, &probe->given[probe->lead])) return FV_OK;
+    FV_TRY(check_periodic(probe, &shape));
     FV_TRY(fv_new(padded, graph->inputs.count));
     for (size_t i = 0; i < graph->inputs.count; i++) padded[i] = fv_probe_shape(probe, i, &shape);
     const fv_status status = fv_graph_pad(graph, padded);
