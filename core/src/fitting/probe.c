@@ -80,6 +80,8 @@ static fv_status round_up(const fv_probe *probe, const fv_shape *least, fv_span 
 /* One multiple for all axes finds a size that works, from which each axis comes down to its own. */
 fv_status fv_probe_round_up(const fv_probe *probe, fv_shape *shape) {
     const fv_shape least = *shape;
+    FV_REQUIRE(fv_shape_count(shape) > 0 && fv_shape_count(shape) < INT64_MAX / 1024,
+               "the input is empty or too large");
     fv_effort_begin(probe->graph, FV_PLANNING);
     fv_status status = round_up(probe, &least, probe->axes, shape);
     for (int64_t axis = probe->axes.begin; axis < probe->axes.end && !status; axis++)

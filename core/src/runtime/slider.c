@@ -182,7 +182,8 @@ static fv_status try_batch(fv_plan *plan, fv_slider *slider, int64_t batch, uint
         const fv_variant *variant = plan->trail.items[0];
         const uint64_t model = variant->program ? fv_variant_tally(variant).host_bytes + variant->staged : 0;
         const uint64_t used = plan->staged + model, limit = plan->engine.host_limit;
-        *found = (fit){used < limit ? limit - used : 0, used - staged - fv_bands_bytes(&slider->windows), variant->program};
+        *found =
+            (fit){used < limit ? limit - used : 0, used - staged - fv_bands_bytes(&slider->windows), variant->program};
     }
     plan->staged = staged;
     plan->dry = dry;
@@ -202,7 +203,8 @@ static fv_status divide_budget(fv_plan *plan, fv_slider *slider) {
     const uint64_t bands = fv_bands_bytes(windows) + found.spare / (found.whole ? 1 : BANDS_SHARE);
     if (!plan->cell.rank) fv_choose_strips(windows, bands);
     int64_t most = found.whole ? 1 + (int64_t)((bands - fv_bands_bytes(windows)) / found.taken) : 1;
-    for (most = fv_min(most, fv_min(BATCH_PLACES / fv_shape_count(&windows->size), MOST_STACKED)); most > 1; most /= 2) {
+    for (most = fv_min(most, fv_min(BATCH_PLACES / fv_shape_count(&windows->size), MOST_STACKED)); most > 1;
+         most /= 2) {
         const int64_t batch = fv_ceil_div(count, fv_ceil_div(count, most));
         if (batch == 1 || !fv_windows_can_stack(windows, batch)) break;
         if (!try_batch(plan, slider, batch, bands, &found) && found.whole) return FV_OK;

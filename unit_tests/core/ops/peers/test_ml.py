@@ -105,6 +105,7 @@ def test_a_forest_runs_in_tiles(tmp_path):
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_truenodeids": [0] * 29}, "has a cycle"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_truenodeids": [1] * 29}, "tree 4 has no node 1"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_featureids": [-1] * 29}, "nodes_featureids has -1"),
+        ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_featureids": [4] * 29}, "nodes_featureids has 4"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_values": [0.0]}, "nodes_values has 1 values"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "n_targets": 1}, "leaf_targetids has 1"),
         ("SVMClassifier", {**machine([1, 1]), "prob_a": [1.0], "prob_b": [0.0]}, "cannot estimate probabilities"),
