@@ -98,7 +98,7 @@ def run_on_noise(folder: Path, channels: list[int], extents: tuple[int, ...], bu
 
 def mobilenet(folder: Path) -> str:
     model, y = exported("mobilenet_v2"), folder / "y.npy"
-    report = fovea("run", model / "model.onnx", "-i", model / "input.npy", "-o", y, "--memory", "688K", "--threads", 1)
+    report = fovea("run", model / "model.onnx", "-i", model / "input.npy", "-o", y, "--memory", "512K", "--threads", 1)
     return f"{describe(report)}, error {relative_error(np.load(y), np.load(model / 'expected.npy')):.1e}"
 
 

@@ -18,7 +18,7 @@ typedef struct roll {
 
 static void enrol(roll *list, const char *domain, const char *name) {
     for (size_t i = 0; i < list->count; i++)
-        if (!strcmp(list->names[i], name)) return;
+        if (!strcmp(list->names[i], name) && !strcmp(list->domains[i], domain)) return;
     list->more |= list->count == MOST_LISTED;
     if (list->more) return;
     list->domains[list->count] = domain;
@@ -29,8 +29,8 @@ static fv_status refuse(const roll *list, fv_status status, const char *what) {
     if (!list->count) return FV_OK;
     fv_set_error("%s:", what);
     for (size_t i = 0; i < list->count; i++)
-        fv_set_error("%s%s %s%s%s", fv_last_error(), i ? "," : "", list->domains[i] ? list->domains[i] : "",
-                     list->domains[i] ? "." : "", list->names[i]);
+        fv_set_error("%s%s %s%s%s", fv_last_error(), i ? "," : "", list->domains[i], *list->domains[i] ? "." : "",
+                     list->names[i]);
     return fv_fail(status, "%s%s", fv_last_error(), list->more ? " and more" : "");
 }
 
@@ -38,9 +38,10 @@ static fv_status refuse(const roll *list, fv_status status, const char *what) {
 static fv_status find_gaps(fv_graph *graph, roll *unknown, roll *unset) {
     FV_EACH_NODE (node, graph) {
         FV_TRY(fv_node_resolve(node));
-        if (fv_node_has(node, FV_OP_UNKNOWN)) enrol(unknown, node->type->domain, node->type->name);
+        if (fv_node_has(node, FV_OP_UNKNOWN))
+            enrol(unknown, node->type->domain ? node->type->domain : "", node->type->name);
         if (fv_node_has(node, FV_OP_PRODUCER) && !fv_node_output(node, 0)->value)
-            enrol(unset, NULL, fv_tensor_name(fv_node_output(node, 0)));
+            enrol(unset, "", fv_tensor_name(fv_node_output(node, 0)));
         FV_TRY(find_gaps(node->op->body, unknown, unset));
         for (int i = 0; i < fv_operator_attr_count(node->op); i++) {
             fv_value value;

@@ -281,7 +281,8 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
             waste *= ceil(rows / ROWS_TOGETHER) * ROWS_TOGETHER / rows;
     }
     for (int axis = 0; axis < group->domain.rank; axis++)
-        rims *= least(box->of[axis] + group->axes[axis].rim, (double)group->domain.dims[axis]) / box->of[axis];
+        if (group->axes[axis].rim > 0)
+            rims *= least(box->of[axis] + group->axes[axis].rim, (double)group->domain.dims[axis]) / box->of[axis];
     const bool winograd = windows > 1 && waste < WINOGRAD_GAIN && group->arithmetic >= LEAST_DENSE_ARITHMETIC;
     const double elements = product(box->of, group->domain.rank);
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
@@ -307,7 +308,12 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     const fv_role *role = &stage->roles.items[index];
     const fv_group *group = role->group;
     const fv_forecast *own = &model->forecasts[index];
-    firing f = {own->box};
+    firing f;
+    for (int axis = 0; axis < group->domain.rank; axis++) {
+        f.box.of[axis] = own->box.of[axis];
+        f.box.sides[axis] = own->box.sides[axis];
+        f.box.shift[axis] = 0;
+    }
     double firings = 1;
     if (role->axis != FV_NO_AXIS && own->band < own->box.of[role->axis]) {
         firings = own->box.of[role->axis] / own->band + 0.5; /* one is split between the two ends */

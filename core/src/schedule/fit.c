@@ -22,7 +22,7 @@ enum { AUTOMATIC_SHARE = 8 };
 #define REAL_SECONDS 1e-2
 #define NEXT_TO_NOTHING 1.02
 #define USUAL_THRIFT 0.5
-static const double strict_thrifts[] = {1000, 12};
+#define STRICT_THRIFT 1000
 /* Where corrections slow a schedule by more than this, it is cut again with more caution. */
 #define WORTH_CUTTING_AGAIN 1.15
 
@@ -138,14 +138,14 @@ static fv_status sketch(fv_schedule *s, fv_allowance allowance, fv_cost *sum) {
     return FV_OK;
 }
 
-/* Keeps the schedule that is sketched, unless one with that thrift and no disk is as good as rows alone. */
-static fv_status try_thrift(fv_schedule *s, double thrift, fv_cost *cost) {
+/* Keeps the schedule that is sketched, unless one of rows alone will do. */
+static fv_status try_rows_alone(fv_schedule *s, fv_cost *cost) {
     const fv_allowance before = s->allowance;
     fv_stage_list stages = s->stages;
     fv_allowance strict = before;
     fv_cost alone;
     strict.spills = false;
-    strict.thrift = thrift;
+    strict.thrift = STRICT_THRIFT;
     s->stages = (fv_stage_list){0};
     const fv_status status = sketch(s, strict, &alone);
     if (!status && alone.seconds <= cost->seconds * REAL_GAIN + REAL_SECONDS &&
@@ -167,9 +167,7 @@ static fv_status sketch_best(fv_schedule *s, fv_allowance usual, fv_cost *cost) 
         s->tally.disk_bytes || cost->arithmetic > s->model.arithmetic * (1 + (NEXT_TO_NOTHING - 1) / 4);
     if (!s->stages.count || !wasteful || !usual.sweeps || s->pipeline.engine->options.tile.rank || !s->model.on_host)
         return FV_OK;
-    for (size_t i = 0; i < FV_COUNT(strict_thrifts) && s->allowance.thrift == usual.thrift; i++)
-        FV_TRY(try_thrift(s, strict_thrifts[i], cost));
-    return FV_OK;
+    return try_rows_alone(s, cost);
 }
 
 /* Rehearses the stages that were sketched, and gives their rank after the corrections; infinite if they do not fit. */
