@@ -6,7 +6,7 @@
 
 enum { MOST_BANDS = 1 << 16, MOST_SETBACKS = 3 };
 /* Of a stage's memory, the part that its kernels may take as scratch, up to the second. */
-#define SCRATCH_SHARE 0.125
+#define SCRATCH_SHARE 0.25
 #define MOST_SCRATCH 0x1p28
 #define LEAST_NARROWING 1.06
 
