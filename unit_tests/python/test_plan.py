@@ -106,7 +106,7 @@ def test_tiles_from_and_into_files(create):
 
 
 def test_a_budget_bounds_memory_and_reads(tmp_path):
-    graph, source = unet(), Recorder(noise(1, 3, 128, 128))
+    graph, source = unet(), Recorder(noise(1, 3, 256, 128))
     plan = graph.compile(memory="256k", spill=tmp_path, profile=True)
     assert_close(plan.run(source)["y"], whole(graph, source.array))
     assert 0 < plan.report.peak_bytes <= 256 << 10
