@@ -58,7 +58,7 @@ def budgets(backend: str, folder: Path) -> None:
         run_whole = partial(whole.run, x, out=out)
         cells = [name, f"{peak >> 20} MiB, {seconds(run_whole) * 1e3:.0f} ms"]
         for part in PARTS:
-            memory, device_memory = (peak // part, 0) if backend == "cpu" else (0, peak // part)
+            memory, device_memory = (peak // part, None) if backend == "cpu" else (None, peak // part)
             plan = graph.compile(backend=backend, spill=folder, memory=memory, device_memory=device_memory)
             out[output].fill(np.nan)
             require_close(plan.run(x, out=out)[output], want)
