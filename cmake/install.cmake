@@ -27,6 +27,12 @@ else()
   list(JOIN static_modules " " pc_requires)
 endif()
 
+if(TARGET fovea_io)
+  set_target_properties(fovea_io PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(DIRECTORY io/include/fovea TYPE INCLUDE)
+  install(TARGETS fovea_io EXPORT Fovea)
+endif()
+
 if(TARGET fovea_cli)
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(fovea_cli PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})

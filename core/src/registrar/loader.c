@@ -2,6 +2,8 @@
 #include "base/memory.h"
 #include "registrar/registrar.h"
 
+#include <fovea/extension.h>
+
 #if FOVEA_DLOPEN
 
 #include <dirent.h>
@@ -55,15 +57,26 @@ static void load_folder(const char *folder, const char *pattern) {
 }
 
 /* Found when the library loads, since its path may be relative to a working directory that changes later. */
-static char own_path[PATH_MAX];
+static char own_folder[PATH_MAX];
 
-__attribute__((constructor)) static void find_own_path(void) {
+__attribute__((constructor)) static void find_own_folder(void) {
     Dl_info info;
-    if (!dladdr(own_path, &info) || !realpath(info.dli_fname, own_path)) own_path[0] = '\0';
+    if (dladdr(own_folder, &info) && realpath(info.dli_fname, own_folder))
+        dirname(own_folder);
+    else
+        own_folder[0] = '\0';
+}
+
+fv_status fv_plugin_require(const char *name) {
+    char *path = NULL;
+    FV_TRY(fv_format(&path, "%s/libfovea-%s.so", own_folder, name));
+    const fv_status status = fv_plugin_load(path);
+    free(path);
+    return status;
 }
 
 void fv_search_plugins(void) {
-    if (*own_path) load_folder(dirname(own_path), "libfovea_*.so");
+    if (*own_folder) load_folder(own_folder, "libfovea_*.so");
     char *folders = NULL, *rest = NULL;
     if (fv_set_string(&folders, secure_getenv("FOVEA_PLUGIN_PATH"))) keep_problem();
     if (!folders) return;
@@ -84,6 +97,8 @@ const char *fv_plugin_problem(int index) {
 fv_status fv_plugin_load(const char *path) {
     return fv_fail(FV_ERROR_UNSUPPORTED, "a static build cannot load '%s': link it and call fv_plugin_add()", path);
 }
+
+fv_status fv_plugin_require(const char *name) { return fv_plugin_load(name); }
 
 void fv_search_plugins(void) {}
 

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 
+#include <fovea/extension.h>
 #include <stdio.h>
 
 enum { MOST_NAME = 127, KEY_SIZE = 2 * MOST_NAME + 3 };
@@ -15,7 +16,7 @@ typedef struct entry {
     char key[];
 } entry;
 
-static entry *operators, *backends, *kernels;
+static entry *operators, *backends, *kernels, *extensions;
 static VECTOR(const fv_plugin *) plugins;
 
 /* What one plugin has added so far, to be taken back if it fails. */
@@ -201,6 +202,14 @@ fv_status fv_register_kernel(fv_registrar *registrar, const fv_kernel *kernel) {
     const registered_kernel whole = {copy, is_foreign(registrar, copy.backend)};
     return add(registrar, &kernels, key, position, &whole, sizeof whole);
 }
+
+fv_status fv_register_extension(fv_registrar *registrar, const char *kind, const void *item, size_t size) {
+    FV_TRY(check_name(kind, "a kind of extension"));
+    const entry *earlier = find(extensions, kind);
+    return add(registrar, &extensions, kind, earlier ? earlier->items.count : 0, item, size);
+}
+
+const void *fv_extension_at(const char *kind, int index) { return look_up(&extensions, kind, index); }
 
 const fv_operator_type *fv_operator_type_find(const char *name) { return look_up(&operators, name, 0); }
 

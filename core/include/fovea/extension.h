@@ -1,0 +1,19 @@
+/* The registrar, for libraries on top of the core that have plugins of their own kind, as the one for files has.
+ * All of it is thread-safe. */
+#ifndef FOVEA_EXTENSION_H
+#define FOVEA_EXTENSION_H
+
+#include <fovea/plugin.h>
+
+FV_BEGIN_DECLS
+
+/* In an entry point: adds a copy of `item` to the list named `kind`. It is taken back if the plugin fails. */
+FV_API fv_status fv_register_extension(fv_registrar *registrar, const char *kind, const void *item, size_t size);
+/* In the order of their registration, and NULL past the end. It lives for ever. */
+FV_API const void *fv_extension_at(const char *kind, int index);
+
+/* Loads libfovea-NAME from beside the library: a plugin that is not loaded unasked. Fails as fv_plugin_load() does. */
+FV_API fv_status fv_plugin_require(const char *name);
+
+FV_END_DECLS
+#endif
