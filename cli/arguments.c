@@ -20,6 +20,15 @@ static const option_row rows[] = {
     {TAKES_INPUTS, 'i', "input", "[NAME=]FILE", INTO(inputs, item), "an input: .npy, .pb, PNG, JPEG or TIFF"},
     {TAKES_OUTPUTS, 'o', "output", "[NAME=]FILE", INTO(outputs, item), "an output: .npy, .pb, PNG or TIFF"},
     {TAKES_TARGET, 'o', "output", "FILE", INTO(outputs, item), "the ONNX file to write"},
+    {TAKES_SAMPLES, 'i', "input", "[NAME=]SAMPLES", INTO(inputs, item), "a folder, or an array that stacks samples"},
+    {TAKES_SAMPLES, 0, "calibration", "METHOD", INTO(quantizer.calibration, text), "mse (default), minmax or percentile"},
+    {TAKES_SAMPLES, 0, "percentile", "99.99", INTO(quantizer.percentile, positive), "of the values at each end of a range"},
+    {TAKES_SAMPLES, 0, "no-equalization", NULL, INTO(quantizer.no_equalization, flag), "leave the channels' ranges"},
+    {TAKES_SAMPLES, 0, "no-bias-correction", NULL, INTO(quantizer.no_bias_correction, flag), "leave the biases"},
+    {TAKES_SAMPLES, 0, "float-worst", "N", INTO(quantizer.float_worst, natural), "leave the N worst layers in float"},
+    {TAKES_SAMPLES, 0, "float", "LAYER", INTO(quantizer.float_names, item), "leave this layer in float"},
+    {TAKES_SAMPLES, 0, "unsigned", NULL, INTO(quantizer.is_unsigned, flag), "uint8 activations, in place of int8"},
+    {TAKES_SAMPLES, 0, "power-of-two", NULL, INTO(quantizer.power_of_two, flag), "such scales, and FixedPointConv"},
     {TAKES_QUERY, 0, "output", "NAME", INTO(output_name, text), "the output or other tensor (default: first output)"},
     {TAKES_QUERY, 0, "from-input", "NAME", INTO(from_input, text), "ask what a region of this input can change"},
     {TAKES_STREAM, 0, "axis", "N", INTO(axis, chosen_axis), "the axis of the input along which frames follow"},
@@ -123,6 +132,7 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
     *parsed = (arguments){.runs = 20, .rounds = 8, .only = "", .options = *FV_OPTIONS(.overlap = NOT_GIVEN)};
     parsed->inputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->outputs.items = allocate((size_t)argc, sizeof(char *));
+    parsed->quantizer.float_names.items = allocate((size_t)argc, sizeof(char *));
     parsed->shapes.items = allocate((size_t)argc, sizeof(char *));
 
     char letters[2 * FV_COUNT(rows) + 3] = "";
@@ -150,6 +160,7 @@ void arguments_destroy(arguments *parsed) {
     free(parsed->inputs.items);
     free(parsed->outputs.items);
     free(parsed->shapes.items);
+    free(parsed->quantizer.float_names.items);
 }
 
 void print_options(unsigned groups) {

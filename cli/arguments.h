@@ -23,6 +23,14 @@ typedef struct arguments {
     fv_shape pad;
     chosen_axis argmax, axis;
     fv_dtype output_type;
+
+    struct {
+        const char *calibration;
+        double percentile;
+        bool no_equalization, no_bias_correction, is_unsigned, power_of_two;
+        int64_t float_worst;
+        text_list float_names;
+    } quantizer;
 } arguments;
 
 /* The groups of options that a command may take. */
@@ -41,6 +49,7 @@ enum {
     TAKES_STREAM = 1 << 11,
     TAKES_BUDGET = 1 << 12,
     TAKES_WINDOW = 1 << 13,
+    TAKES_SAMPLES = 1 << 20,
 };
 
 /* argv[0] is the command's name. Destroy `parsed` even after a failure. */

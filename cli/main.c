@@ -36,6 +36,11 @@ static fv_status needs_tiles(const arguments *args) {
     return needs_target(args);
 }
 
+static fv_status needs_samples(const arguments *args) {
+    FV_REQUIRE(args->inputs.count, "name the samples to calibrate on, with -i");
+    return needs_target(args);
+}
+
 static fv_status needs_axis(const arguments *args) {
     FV_REQUIRE(args->axis.given, "name the axis to stream, with --axis");
     FV_REQUIRE(!args->json, "standard output carries the results, so there is no --json");
@@ -57,6 +62,8 @@ static const command commands[] = {
      PLANS | TAKES_TARGET, needs_tiles, command_tile},
     {"optimize", "MODEL", "-o OPTIMIZED.onnx", "Save a simpler model with the same outputs", TAKES_TARGET, needs_target,
      command_optimize},
+    {"quantize", "MODEL", "-i [NAME=]SAMPLES... -o QUANTIZED.onnx", "Save a model in 8 bits, calibrated on samples",
+     PLANS | TAKES_SAMPLES | TAKES_TARGET, needs_samples, command_quantize},
     {"backends", NULL, "", "List the backends and their devices", 0, NULL, command_backends},
     {"check-backend", "NAME[:DEVICE]", "", "Compare a backend's kernels with the reference ones", TAKES_CHECKS, NULL,
      command_check_backend},

@@ -65,6 +65,12 @@ fv_status parse_natural(const char *text, void *target) {
     return FV_OK;
 }
 
+fv_status parse_positive(const char *text, void *target) {
+    double *value = target;
+    FV_REQUIRE(take_real(&text, value) && !*text && *value > 0, "a positive number");
+    return FV_OK;
+}
+
 fv_status parse_shape(const char *text, void *target) {
     FV_REQUIRE(fv_parse_shape(text, 0, target) == FV_OK, "a shape such as 1x3x224x224");
     return FV_OK;

@@ -35,6 +35,7 @@ value_parser parse_item;        /* text_list, which grows */
 value_parser parse_named_shape; /* text_list, which grows by a checked [NAME=]SHAPE */
 value_parser parse_count;       /* int64_t, positive */
 value_parser parse_natural;     /* int64_t, 0 or more */
+value_parser parse_positive;    /* double */
 value_parser parse_shape;       /* fv_shape */
 value_parser parse_extents;     /* fv_shape, positive */
 value_parser parse_region;      /* fv_region */

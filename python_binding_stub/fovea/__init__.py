@@ -33,6 +33,7 @@ from ._library import text as _text
 from ._nodes import AxisField, Node, Tensor
 from ._options import Options
 from ._plan import Plan
+from ._quantize import Layer, Quantized, quantize
 from ._registry import backends, devices, load_plugin, operators, plugin_problems
 from ._reports import Report, Spec, Stage, Step
 from ._stream import Stream
@@ -47,12 +48,14 @@ __all__ = [
     "FileError",
     "Graph",
     "InvalidError",
+    "Layer",
     "Match",
     "Node",
     "NotFoundError",
     "Options",
     "OutOfMemoryError",
     "Plan",
+    "Quantized",
     "Report",
     "Spec",
     "Stage",
@@ -68,5 +71,6 @@ __all__ = [
     "operators",
     "ops",
     "plugin_problems",
+    "quantize",
     "recipes",
 ]

@@ -11,7 +11,7 @@ from sources import BUILD, ROOT, calls, code_of, commands, cycles, files, includ
 LAYERS = [
     *["base", "platform", "tensor", "registrar", "graph", "ops"],
     *["folding", "edit", "recipes", "lower"],
-    *["options", "program", "schedule", "fitting", "runtime"],
+    *["options", "program", "schedule", "fitting", "runtime", "quantize"],
     *["formats", "onnx"],
 ]
 # The built-in operators are a plugin, and the registrar knows its entry point as it does any other's.

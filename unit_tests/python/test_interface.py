@@ -32,6 +32,7 @@ REPORTS = [
     "field model.onnx --region 0:1,0:1,0:1,0:1 --from-input x",
     "tile model.onnx --tile 4x4 -o tiled.onnx",
     "optimize model.onnx -o optimized.onnx",
+    "quantize model.onnx -i x.npy -o quantized.onnx",
     "backends",
     "check-backend cpu --only Relu --rounds 1",
 ]
@@ -102,7 +103,7 @@ def describe_keys(path, value, keyed_by_the_model=False):
 def describe_reports():
     with tempfile.TemporaryDirectory() as folder:
         graph_of(lambda x: layers.instance_norm(conv(x, name="conv")), (1, 3, 8, 8)).save(Path(folder, "model.onnx"))
-        np.save(Path(folder, "x.npy"), np.ones((1, 3, 8, 8), np.float32))
+        np.save(Path(folder, "x.npy"), np.arange(192, dtype=np.float32).reshape(1, 3, 8, 8))
         for words in map(str.split, REPORTS):
             report = json.loads(subprocess.check_output([COMMAND, *words, "--json"], cwd=folder))
             lines = describe_keys(f"fovea {words[0]} --json gives ", report)

@@ -17,6 +17,7 @@
 #include <fovea/ops/tokens.h>
 #include <fovea/options.h>
 #include <fovea/plan.h>
+#include <fovea/quantize.h>
 #include <fovea/recipes.h>
 #include <fovea/registry.h>
 #include <fovea/sizes.h>
