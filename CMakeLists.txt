@@ -36,6 +36,7 @@ if(FOVEA_SANITIZE)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/system.cmake)
 include(cmake/parts.cmake)
 find_package(PkgConfig REQUIRED)
 if(FOVEA_THREADS)

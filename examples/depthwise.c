@@ -3,10 +3,11 @@
 #include <stdio.h>
 
 enum { CHANNELS = 2, EDGE = 100 };
-static float image[CHANNELS][EDGE][EDGE] = {[0][32][32] = 1}, features[CHANNELS][EDGE][EDGE];
+static float image[CHANNELS][EDGE][EDGE], features[CHANNELS][EDGE][EDGE];
 static const float filters[CHANNELS][9] = {{1, 2, 1, 2, 4, 2, 1, 2, 1}, {-1, 0, 1, -2, 0, 2, -1, 0, 1}};
 
 static fv_status run(fv_graph *graph, fv_plan **plan) {
+    image[0][32][32] = 1;
     const fv_shape *shape = FV_SHAPE(1, CHANNELS, EDGE, EDGE);
     const fv_conv_depthwise_attrs *same = FV_ATTRS(conv_depthwise, .auto_pad = FV_SAME_UPPER);
     fv_tensor *x = fv_input(graph, "image", FV_F32, shape);

@@ -2,12 +2,15 @@
  * fraction of its activations, which therefore makes it tile. */
 #include <fovea/fovea.h>
 #include <fovea/plugin.h>
+#include <stdalign.h>
 #include <stdio.h>
 
+FV_BEGIN_DECLS
 extern const fv_plugin fv_plugin_cpu;
+FV_END_DECLS
 
 enum { EDGE = 256 };
-static _Alignas(64) char arena[512 << 10];
+alignas(64) static char arena[512 << 10];
 static float image[EDGE][EDGE], smooth[EDGE - 4][EDGE - 4];
 
 /* A convolution that takes the mean of its window. */

@@ -11,7 +11,7 @@ enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
 
 /* Some drivers cannot list their devices from two threads at once. */
 static struct {
-    _Atomic pid_t owner;
+    _Atomic uint32_t owner;
     pthread_mutex_t lock;
     bool listed;
     cl_uint platform_count;
@@ -76,7 +76,7 @@ static fv_status list_device(cl_platform_id platform, cl_device_id id) {
     (void)clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version, version, NULL);
     (void)clGetDeviceInfo(id, CL_DEVICE_PROFILE, sizeof profile, profile, NULL);
     (void)clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof device.name, device.name, NULL);
-    if (strverscmp(version, "OpenCL 1.2") < 0 || !opencl_number(id, CL_DEVICE_AVAILABLE) ||
+    if (strcmp(version, "OpenCL 1.2") < 0 || !opencl_number(id, CL_DEVICE_AVAILABLE) ||
         !opencl_number(id, CL_DEVICE_COMPILER_AVAILABLE))
         return FV_OK;
     device.has_int64 = strcmp(profile, "FULL_PROFILE") == 0;

@@ -97,8 +97,12 @@ typedef struct vulkan_device {
 
     vulkan_lane lanes[GPU_LANES];
     uint64_t ticket; /* of the latest job */
+    bool is_subset;  /* it has PORTABILITY_EXTENSION */
     bool lost;       /* then no job is in flight, and none is taken */
 } vulkan_device;
+
+/* A device that has this must be opened with it. */
+#define PORTABILITY_EXTENSION "VK_KHR_portability_subset"
 
 /* ---- matrices.c ---- */
 

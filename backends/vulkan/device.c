@@ -36,7 +36,7 @@ static fv_status choose_queues(vulkan_device *device) {
 
 static fv_status create_device(vulkan_device *device) {
     static const float priorities[] = {1, 1};
-    static const char *const extensions[] = {MATRIX_EXTENSION, BFLOAT_EXTENSION};
+    static const char *const extensions[] = {PORTABILITY_EXTENSION, MATRIX_EXTENSION, BFLOAT_EXTENSION};
     const bool cooperative = device->gpu.matrices != 0, bfloat = device->gpu.matrices & FV_TYPE(FV_F32);
     vulkan_features wanted;
     vulkan_chain_features(&wanted, device->gpu.matrices);
@@ -56,8 +56,8 @@ static fv_status create_device(vulkan_device *device) {
                                      &wanted.core,
                                      .queueCreateInfoCount = copy->family == compute->family ? 1 : 2,
                                      .pQueueCreateInfos = queues,
-                                     .enabledExtensionCount = cooperative + bfloat,
-                                     .ppEnabledExtensionNames = extensions};
+                                     .enabledExtensionCount = device->is_subset + cooperative + bfloat,
+                                     .ppEnabledExtensionNames = extensions + !device->is_subset};
     VULKAN_CREATE(vkCreateDevice(device->physical, &info, NULL, &device->handle), device->handle, "open the device");
     return FV_OK;
 }

@@ -6,7 +6,7 @@
 
 /* The structs of a version or an extension that the device lacks stay zero. */
 typedef struct offer {
-    bool has_matrices, has_bfloat, has_budget, has_nvidia_units, has_amd_units; /* extensions */
+    bool has_matrices, has_bfloat, has_budget, has_nvidia_units, has_amd_units, is_subset; /* extensions */
     vulkan_features features;
     VkPhysicalDeviceVulkan11Properties v11;
     VkPhysicalDeviceVulkan12Properties v12;
@@ -44,6 +44,7 @@ static fv_status find_extensions(VkPhysicalDevice physical, offer *offered) {
         const char *name = extensions[i].extensionName;
         offered->has_matrices |= strcmp(name, MATRIX_EXTENSION) == 0;
         offered->has_bfloat |= strcmp(name, BFLOAT_EXTENSION) == 0;
+        offered->is_subset |= strcmp(name, PORTABILITY_EXTENSION) == 0;
         offered->has_budget |= strcmp(name, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) == 0;
         offered->has_nvidia_units |= strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME) == 0;
         offered->has_amd_units |= strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME) == 0;
@@ -55,6 +56,7 @@ static fv_status find_extensions(VkPhysicalDevice physical, offer *offered) {
 static fv_status ask(vulkan_device *device, offer *offered) {
     const bool has_v13 = device->properties.apiVersion >= VK_API_VERSION_1_3;
     FV_TRY(find_extensions(device->physical, offered));
+    device->is_subset = offered->is_subset;
     const uint32_t matrices = offered->has_bfloat ? GPU_REAL_TYPES : FV_TYPE(FV_F16);
     vulkan_chain_features(&offered->features, has_v13 && offered->has_matrices ? matrices : 0);
     vkGetPhysicalDeviceFeatures2(device->physical, &offered->features.core);

@@ -13,7 +13,7 @@ typedef struct listed_device {
 } listed_device;
 
 static struct {
-    _Atomic pid_t owner;
+    _Atomic uint32_t owner;
     pthread_once_t once;
     VkResult result;
     VkInstance instance;
@@ -58,8 +58,15 @@ static void start_loader(void) {
         VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER, VK_PHYSICAL_DEVICE_TYPE_CPU};
     const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Fovea",
                                            .apiVersion = VK_API_VERSION_1_3};
-    const VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
-    loader.result = vkCreateInstance(&info, NULL, &loader.instance);
+    /* The loader shows a driver that is built on another interface, as MoltenVK is on Metal, only if asked. */
+    static const char *const portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    const VkInstanceCreateInfo plain = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+    const VkInstanceCreateInfo portable = {
+        VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR,
+        .pApplicationInfo = &application, .enabledExtensionCount = 1, .ppEnabledExtensionNames = &portability};
+    loader.result = vkCreateInstance(&portable, NULL, &loader.instance);
+    if (loader.result == VK_ERROR_EXTENSION_NOT_PRESENT)
+        loader.result = vkCreateInstance(&plain, NULL, &loader.instance);
     if (loader.result != VK_SUCCESS) return;
 
     VkPhysicalDevice found[MOST_DEVICES];

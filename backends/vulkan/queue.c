@@ -1,7 +1,7 @@
 /* Jobs on their lanes, and the tickets by which the core waits for them. */
 #include "backend.h"
 
-#include <time.h>
+#include <fovea/platform.h>
 
 /* Waking a thread takes a tenth of a millisecond, so a wait polls until that is small beside it. */
 enum { POLL_NANOSECONDS = 4000000 };
@@ -40,21 +40,15 @@ void vulkan_close_lanes(vulkan_device *device) {
     }
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 /* On a lost device a wait may return as if all were well, so the semaphore's value has the last word. */
 static bool await_job(const vulkan_device *device, const vulkan_lane *lane, const vulkan_job *job) {
     const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1, &lane->finished,
                                       &job->number};
-    const int64_t end = nanoseconds() + (device->gpu.software ? 0 : POLL_NANOSECONDS);
+    const int64_t end = fv_nanoseconds() + (device->gpu.software ? 0 : POLL_NANOSECONDS);
     uint64_t reached = 0;
     bool slept = false;
     while (reached < job->number && !slept) {
-        slept = nanoseconds() >= end;
+        slept = fv_nanoseconds() >= end;
         if (slept && vkWaitSemaphores(device->handle, &info, UINT64_MAX) != VK_SUCCESS) return false;
         if (vkGetSemaphoreCounterValue(device->handle, lane->finished, &reached) != VK_SUCCESS) return false;
     }

@@ -38,8 +38,8 @@ fv_status box_blur_run(const fv_call *call) {
     const fv_shape *shape = fv_input_shape(fv_call_node(call), 0);
     const int64_t edge = edge_of(fv_call_node(call)), planes = fv_shape_product(shape, 0, shape->rank - 2);
     const int64_t rows = shape->dims[shape->rank - 2], columns = shape->dims[shape->rank - 1];
-    const float *x = fv_call_input(call, 0);
-    float *y = fv_call_output(call, 0);
+    const float *x = (const float *)fv_call_input(call, 0);
+    float *y = (float *)fv_call_output(call, 0);
     for (int64_t plane = 0; plane < planes; plane++)
         for (int64_t row = 0; row + edge <= rows; row++)
             for (int64_t column = 0; column + edge <= columns; column++)

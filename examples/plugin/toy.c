@@ -2,8 +2,8 @@
 #include "box_blur.h"
 
 static fv_status relu(const fv_call *call) {
-    const float *x = fv_call_input(call, 0);
-    float *y = fv_call_output(call, 0);
+    const float *x = (const float *)fv_call_input(call, 0);
+    float *y = (float *)fv_call_output(call, 0);
     for (int64_t i = 0, count = fv_call_output_elements(call, 0); i < count; i++) y[i] = x[i] < 0 ? 0 : x[i];
     return FV_OK;
 }

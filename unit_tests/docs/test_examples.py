@@ -2,6 +2,7 @@
 
 - A C block that starts with a comment that is a path is that file. One of the source tree is compiled in place.
 - The other C blocks of a page are the body of one function, and its Python blocks are one program.
+- C that is not of the source tree is also C++17, for both compilers.
 - Each sh block is a script. A text block straight after it is a part of what it prints.
 - A block after the line `<!-- not run: REASON -->` is left out.
 """
@@ -23,7 +24,8 @@ from PIL import Image
 
 FILE_NAME = re.compile(r"/\* (\S+\.[ch]) \*/")
 FUNCTION = re.compile(r"^static [^=\n]*\) \{$.*?^\}$", re.MULTILINE | re.DOTALL)
-COMPILE = ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-Icore/include", f"-I{ROOT}/core/include"]
+FLAGS = ["-Wall", "-Wextra", "-Werror", "-Icore/include", f"-I{ROOT}/core/include", f"-I{ROOT}/io/include"]
+COMPILE = ["cc", "-std=c11", *FLAGS]
 HALVING = {"kernel_shape": [2, 2], "strides": [2, 2]}
 PROGRAM = """#include <fovea/fovea.h>
 #include <stdio.h>
@@ -75,6 +77,11 @@ def home(tmp_path_factory):
     return folder
 
 
+def check_as_cplusplus(path):
+    for compiler in "g++", "clang++":
+        execute(compiler, "-xc++", "-std=c++17", *FLAGS, "-fsyntax-only", path)
+
+
 def check_files(files):
     for path, code in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,6 +90,8 @@ def check_files(files):
         assert (ROOT / path).parent.is_dir()
         folders = [(ROOT / path).parent, ROOT / "core/src", ROOT / "unit_tests"]
         execute(*COMPILE, *(f"-iquote{folder}" for folder in folders), "-fsyntax-only", path)
+        if len(path.parts) == 1:
+            check_as_cplusplus(path)
 
 
 def run_fragments(code):
@@ -90,6 +99,7 @@ def run_fragments(code):
     Path("fragments.c").write_text(PROGRAM.format(functions=functions, statements=statements))
     execute(*COMPILE, "fragments.c", f"-L{BUILD}", "-lfovea", f"-Wl,-rpath,{BUILD}", "-o", "fragments")
     assert execute("./fragments") == ""
+    check_as_cplusplus("fragments.c")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])

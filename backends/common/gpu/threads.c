@@ -3,16 +3,14 @@
 
 #include "pool.h"
 
-#include <sched.h>
+#include <fovea/platform.h>
 #include <string.h>
 
 /* A few cores fill the bus to a device, which one alone does not, and more only take longer to wake. */
 enum { MOST_THREADS = 8, COPY_PIECE = 128 << 10, LEAST_SHARED_COPY = 512 << 10 };
 
 static cpu_pool *create_pool(int threads) {
-    cpu_set_t allowed;
-    if (!threads) threads = sched_getaffinity(0, sizeof allowed, &allowed) ? MOST_THREADS : CPU_COUNT(&allowed);
-    return cpu_pool_create((int)fv_min(threads, MOST_THREADS));
+    return cpu_pool_create((int)fv_min(threads ? threads : fv_processor_count(), MOST_THREADS));
 }
 
 void gpu_run_on_host(gpu_device *device, int64_t count, gpu_task *task, const void *context) {

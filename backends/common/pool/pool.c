@@ -1,14 +1,12 @@
 #include "pool.h"
 
+#include <fovea/platform.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 enum {
     CACHE_LINE = 64,
@@ -23,7 +21,7 @@ typedef struct {
         claimed; /* the tasks of this share that are taken, counted from its job's `base` */
     alignas(CACHE_LINE) _Atomic uint64_t done; /* the tasks that this member has ever run */
     cpu_pool *pool;
-    pthread_t thread;
+    fv_thread *thread;
 } member;
 
 typedef struct {
@@ -49,25 +47,14 @@ struct cpu_pool {
     pthread_cond_t wake;
     int size;
     int started;                         /* members with a live thread, the caller included */
-    unsigned forks;                      /* `fork_count` when those threads were started */
+    uint32_t generation;                 /* of the process that started those threads */
+    void *block;                         /* that holds the pool */
     alignas(CACHE_LINE) uint64_t issued; /* the tasks of all jobs so far */
     member members[];
 };
 
 #define PEEK(object) atomic_load_explicit(&(object), memory_order_acquire)
 #define POST(object, value) atomic_store_explicit(&(object), value, memory_order_release)
-
-static atomic_uint fork_count;
-
-static void count_fork(void) { atomic_fetch_add(&fork_count, 1); }
-
-static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 /* One turn of a busy wait. True on the turns that offer the processor to another thread. */
 static bool spin(unsigned *turns) {
@@ -105,9 +92,9 @@ static void take_tasks(cpu_pool *pool, const job *work, int worker) {
 }
 
 static unsigned await_change(cpu_pool *pool, unsigned seen) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    int64_t deadline = fv_nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned turns = 0; atomic_load(&pool->phase) == seen;) {
-        if (!spin(&turns) || nanoseconds() < deadline) continue;
+        if (!spin(&turns) || fv_nanoseconds() < deadline) continue;
         pthread_mutex_lock(&pool->lock);
         atomic_fetch_add(&pool->sleeping, 1);
         while (atomic_load(&pool->phase) == seen) pthread_cond_wait(&pool->wake, &pool->lock);
@@ -117,7 +104,7 @@ static unsigned await_change(cpu_pool *pool, unsigned seen) {
     return atomic_load(&pool->phase);
 }
 
-static void *help(void *argument) {
+static void help(void *argument) {
     member *self = argument;
     cpu_pool *pool = self->pool;
     const int worker = (int)(self - pool->members);
@@ -127,7 +114,6 @@ static void *help(void *argument) {
                           PEEK(pool->context)};
         if (phase % 2 == 0 && PEEK(pool->phase) == phase && worker < work.workers) take_tasks(pool, &work, worker);
     }
-    return NULL;
 }
 
 static void announce(cpu_pool *pool, const job *work) {
@@ -152,40 +138,26 @@ static uint64_t tasks_done(cpu_pool *pool) {
 
 /* Also called in the child of a fork, which inherits the pool's memory but none of its threads. */
 static void start_threads(cpu_pool *pool) {
-    pool->forks = atomic_load(&fork_count);
+    pool->generation = fv_process_generation();
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     atomic_store(&pool->workers, 0);
     atomic_store(&pool->members[0].done, PEEK(pool->members[0].done) + pool->issued - tasks_done(pool));
     atomic_store(&pool->sleeping, 0);
-    /* The helpers inherit this mask, so signals go to the program's own threads, but for faults and a profiler's. */
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGPROF);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
         member *helper = &pool->members[pool->started];
         helper->pool = pool;
-        if (pthread_create(&helper->thread, NULL, help, helper)) break;
+        fv_thread_forget(helper->thread);
+        if (fv_thread_start(help, helper, &helper->thread)) break;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-static int allowed_processors(void) {
-    cpu_set_t allowed[8]; /* room for 8,192 processors */
-    return sched_getaffinity(0, sizeof allowed, allowed) ? 1 : CPU_COUNT_S(sizeof allowed, allowed);
 }
 
 cpu_pool *cpu_pool_create(int threads) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    int size = threads > 0 ? threads : allowed_processors();
-    size_t bytes = sizeof(cpu_pool) + (size_t)size * sizeof(member);
-    cpu_pool *pool = aligned_alloc(CACHE_LINE, bytes);
-    if (!pool) return NULL;
-    memset(pool, 0, bytes);
+    const int size = threads > 0 ? threads : fv_processor_count();
+    char *block = calloc(1, CACHE_LINE + sizeof(cpu_pool) + (size_t)size * sizeof(member));
+    if (!block) return NULL;
+    cpu_pool *pool = (cpu_pool *)(block + CACHE_LINE - (uintptr_t)block % CACHE_LINE);
+    pool->block = block;
     pool->size = size;
     start_threads(pool);
     if (pool->started == size) return pool;
@@ -194,14 +166,17 @@ cpu_pool *cpu_pool_create(int threads) {
 }
 
 void cpu_pool_destroy(cpu_pool *pool) {
-    if (pool && pool->forks == atomic_load(&fork_count)) {
+    if (!pool) return;
+    if (pool->generation == fv_process_generation()) {
         atomic_store(&pool->stopping, true);
         announce(pool, &(job){0});
-        for (int i = 1; i < pool->started; i++) pthread_join(pool->members[i].thread, NULL);
+        for (int i = 1; i < pool->started; i++) fv_thread_join(pool->members[i].thread);
         pthread_cond_destroy(&pool->wake);
         pthread_mutex_destroy(&pool->lock);
+    } else {
+        for (int i = 1; i < pool->size; i++) fv_thread_forget(pool->members[i].thread);
     }
-    free(pool);
+    free(pool->block);
 }
 
 int cpu_pool_size(const cpu_pool *pool) { return pool->size; }
@@ -211,7 +186,7 @@ void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, co
         for (int64_t index = 0; index < count; index++) task(context, index, 0);
         return;
     }
-    if (pool->forks != atomic_load(&fork_count)) start_threads(pool);
+    if (pool->generation != fv_process_generation()) start_threads(pool);
     const job work = {pool->issued, count, count < workers ? (int)count : workers, task, context};
     pool->issued += (uint64_t)count;
     announce(pool, &work);

@@ -1,11 +1,10 @@
 #include "machine/machine.h"
 
+#include <fovea/platform.h>
 #include <string.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 #ifdef CPU_HAS_CPUINFO
@@ -40,7 +39,7 @@ const cpu_isa *cpu_find_isa(const char *name) {
         HAS(avx2) && HAS_FMA && has_avx_vnni() ? &cpu_isa_avxvnni : NULL,
         HAS(avx2) && HAS_FMA ? &cpu_isa_avx2 : NULL,
 #elif defined(__aarch64__)
-        getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? &cpu_isa_neondot : NULL,
+        fv_has_arm_dot_product() ? &cpu_isa_neondot : NULL,
         &cpu_isa_neon,
 #endif
         &cpu_isa_portable,

@@ -58,8 +58,8 @@ typedef struct fv_shape {
     int64_t dims[FV_MAX_RANK];
 } fv_shape;
 
-#define FV_SHAPE(...) (&(const fv_shape){FV_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
-#define FV_SCALAR (&(const fv_shape){0, {0}})
+#define FV_SHAPE(...) FV_ADDRESS(fv_shape, FV_BOX(fv_shape, int64_t, __VA_ARGS__))
+#define FV_SCALAR FV_ADDRESS(fv_shape, FV_FIELDS(fv_shape, .rank = 0))
 
 /* The product of the extents of axes [first, last), which must not overflow: it cannot for a tensor's shape. */
 FV_API int64_t fv_shape_product(const fv_shape *shape, int64_t first, int64_t last);
@@ -80,7 +80,7 @@ typedef struct fv_region {
     fv_span spans[FV_MAX_RANK];
 } fv_region;
 
-#define FV_REGION(...) (&(const fv_region){FV_COUNT(((fv_span[]){__VA_ARGS__})), {__VA_ARGS__}})
+#define FV_REGION(...) FV_ADDRESS(fv_region, FV_BOX(fv_region, fv_span, __VA_ARGS__))
 
 /* The box of all elements; the extents of a box; whether it has no element. */
 FV_API fv_region fv_region_whole(const fv_shape *shape);
@@ -108,7 +108,8 @@ typedef struct fv_array {
     void *data;
 } fv_array;
 
-#define FV_ARRAY(dtype, shape, data) (&(const fv_array){(dtype), *(shape), (void *)(data)})
+#define FV_ARRAY(type, extents, elements)                                                                              \
+    FV_ADDRESS(fv_array, FV_FIELDS(fv_array, .dtype = (type), .shape = *(extents), .data = (void *)(elements)))
 
 static inline int64_t fv_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t fv_max(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -22,19 +22,45 @@
 #include <stdint.h>
 
 /* clang-format off */
+/* What the macros that make values are built from. In C they are compound literals. In C++ they take the same
+ * arguments, but a value that has commas between braces needs parentheses around it; and what they point to lasts
+ * until the same place in the code is reached again, and at least to the end of the statement. */
 #ifdef __cplusplus
+#include <fovea/cplusplus.h>
 #define FV_BEGIN_DECLS extern "C" {
 #define FV_END_DECLS }
 #else
 #define FV_BEGIN_DECLS
 #define FV_END_DECLS
+#define FV_FIELDS(type, ...) {__VA_ARGS__}                /* initialises a struct from designators */
+#define FV_ADDRESS(type, ...) (&(const type)__VA_ARGS__)  /* of an object with that initialiser */
+#define FV_ELEMENTS(type, ...) ((type[]){__VA_ARGS__})
+#define FV_LENGTH(type, ...) FV_COUNT(FV_ELEMENTS(type, __VA_ARGS__))
+/* These initialise a struct of a count and a pointer, and one of a count and an array. */
+#define FV_LIST(type, ...) {FV_LENGTH(type, __VA_ARGS__), (type const[]){__VA_ARGS__}}
+#define FV_BOX(box, type, ...) {FV_LENGTH(type, __VA_ARGS__), {__VA_ARGS__}}
 #endif
 /* clang-format on */
 
+/* A DLL's functions need no mark, but a plugin's entry point does. */
+#ifdef _WIN32
+#define FV_API
+#define FV_EXPORT __declspec(dllexport)
+#else
 #define FV_API __attribute__((visibility("default")))
+#define FV_EXPORT FV_API
+#endif
+
+#if defined(__clang__)
 #define FV_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#elif defined(__GNUC__)
+#define FV_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
+#else
+#define FV_PRINTF(string, first)
+#endif
+
 #define FV_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define FV_SIZED(type, ...) (&(const type){.struct_size = sizeof(type), __VA_ARGS__})
+#define FV_SIZED(type, ...) FV_ADDRESS(type, FV_FIELDS(type, .struct_size = sizeof(type), __VA_ARGS__))
 
 /* Rises with each release that adds to the interface. */
 #define FV_REVISION 2

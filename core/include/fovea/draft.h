@@ -3,16 +3,11 @@
 #ifndef FOVEA_DRAFT_H
 #define FOVEA_DRAFT_H
 
-#include <errno.h>
-#include <fovea/base.h>
-#include <string.h>
+#include <fovea/platform.h>
 
 FV_BEGIN_DECLS
 
-/* Fails with the reason in errno, as "cannot ACTION 'PATH': REASON". */
-#define fv_fail_io(action, path) fv_fail(FV_ERROR_IO, "cannot %s '%s': %s", action, path, strerror(errno))
-
-/* A file under construction. It has no name until it is committed, so a killed process leaves nothing. */
+/* A file under construction. It takes its name when it is committed, and a killed process leaves nothing. */
 typedef struct fv_draft fv_draft;
 
 /* The draft is of the file that `path` leads to, through any symbolic links. FV_ERROR_IO if its folder cannot be

@@ -13,7 +13,7 @@ FV_BEGIN_DECLS
  * Builders, as in <fovea/graph.h>, over blocks of one input and one output. They refuse any other block. */
 
 /* The two last arguments of each. */
-#define FV_BLOCKS(...) (int)FV_COUNT(((const fv_graph *[]){__VA_ARGS__})), ((const fv_graph *[]){__VA_ARGS__})
+#define FV_BLOCKS(...) (int)FV_LENGTH(const fv_graph *, __VA_ARGS__), FV_ELEMENTS(const fv_graph *, __VA_ARGS__)
 
 /* Each block reads the one before it. */
 FV_API fv_tensor *fv_sequential(fv_graph *graph, fv_tensor *x, int count, const fv_graph *const blocks[]);

@@ -56,7 +56,7 @@ FV_API fv_node *fv_graph_first(const fv_graph *graph);
 FV_API fv_node *fv_graph_last(const fv_graph *graph);
 FV_API fv_node *fv_node_next(const fv_node *node);
 FV_API fv_node *fv_node_previous(const fv_node *node);
-#define FV_EACH_NODE(node, graph) for (fv_node * (node) = fv_graph_first(graph); (node); (node) = fv_node_next(node))
+#define FV_EACH_NODE(node, graph) for (fv_node *node = fv_graph_first(graph); (node); (node) = fv_node_next(node))
 
 /* For side tables: the nodes and tensors of a graph have distinct, lasting numbers below the limit. */
 FV_API int64_t fv_graph_id_limit(const fv_graph *graph);
@@ -183,7 +183,7 @@ FV_API fv_tensor *fv_constant_scalar(fv_graph *graph, fv_dtype dtype, double val
 FV_API fv_tensor *fv_constant_ints(fv_graph *graph, int64_t count, const int64_t *values);
 
 /* The two last arguments of fv_apply(). NULL stands for an omitted input. */
-#define FV_INPUTS(...) (int)FV_COUNT(((fv_tensor *[]){__VA_ARGS__})), ((fv_tensor *[]){__VA_ARGS__})
+#define FV_INPUTS(...) (int)FV_LENGTH(fv_tensor *, __VA_ARGS__), FV_ELEMENTS(fv_tensor *, __VA_ARGS__)
 
 /* A node of any registered type, with `attrs` as for fv_operator_create(). */
 FV_API fv_tensor *fv_apply(fv_graph *graph, const char *type, const void *attrs, int count, fv_tensor *const inputs[]);

@@ -4,6 +4,7 @@
 #define FOVEA_OPERATOR_H
 
 #include <fovea/array.h>
+#include <string.h>
 
 FV_BEGIN_DECLS
 
@@ -22,9 +23,6 @@ typedef struct fv_strings {
     const char *const *values;
 } fv_strings;
 
-/* clang-format off */
-#define FV_LIST(type, ...) {FV_COUNT(((type[]){__VA_ARGS__})), (type const[]){__VA_ARGS__}}
-/* clang-format on */
 #define FV_INTS(...) FV_LIST(int64_t, __VA_ARGS__)
 #define FV_FLOATS(...) FV_LIST(float, __VA_ARGS__)
 #define FV_STRINGS(...) FV_LIST(const char *, __VA_ARGS__)
@@ -49,10 +47,17 @@ typedef struct fv_strings {
 #define FV_TAG_PART(name, a, b, c, d)                                                                                  \
     (FV_TAG_REST(name, a) * 29 + FV_TAG_REST(name, b) * 853 + FV_TAG_REST(name, c) * 5003 +                            \
      FV_TAG_REST(name, d) * 24407)
+#if defined(__GNUC__) || defined(__clang__)
 #define FV_TAG_REST(name, letter) __builtin_strlen(__builtin_strchr(name "acdeilnoprst", letter))
+#define FV_STATIC_TAG(name) FV_TAG(name)
+#else /* where the hash is no constant, a descriptor has no tag and tells structs by their size */
+#define FV_TAG_REST(name, letter) strlen(strchr(name "acdeilnoprst", letter))
+#define FV_STATIC_TAG(name) 0
+#endif
+
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Winitializer-overrides"
-#elif !defined(__cplusplus)
+#elif defined(__GNUC__) && !defined(__cplusplus)
 #pragma GCC diagnostic ignored "-Woverride-init"
 #endif
 
@@ -82,7 +87,7 @@ typedef struct fv_value {
     };
 } fv_value;
 
-#define FV_VALUE(kind, ...) (&(const fv_value){.type = FV_VALUE_##kind, __VA_ARGS__})
+#define FV_VALUE(kind, ...) FV_ADDRESS(fv_value, FV_FIELDS(fv_value, .type = FV_VALUE_##kind, __VA_ARGS__))
 
 /* `attrs` is the type's own struct, from FV_ATTRS, or NULL for the defaults; it is copied deeply. Refuses another
  * type's struct and a value out of range. FV_ERROR_NOT_FOUND for a type that is not registered. */

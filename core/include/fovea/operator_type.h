@@ -29,9 +29,11 @@ typedef struct fv_port {
 } fv_port;
 
 /* FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"B", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}); it ends with a NULL name. */
-#define FV_PORTS(...) ((const fv_port[]){__VA_ARGS__, {NULL, 0, 0}})
+#define FV_PORTS(...) FV_ELEMENTS(const fv_port, __VA_ARGS__, {NULL, 0, 0})
 /* A port may leave out its flags and its types. */
+#if defined(__GNUC__) || defined(__clang__)
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
 
 /* ---- Attributes ----
  * They live in a struct that starts with `size_t struct_size`. For FV_ATTRS(kind, ...) to make it, call it
@@ -51,18 +53,26 @@ typedef struct fv_attr {
 
 /* A row of the table, named after the field and typed by it. */
 #define FV_ATTR(attrs, field, ...)                                                                                     \
-    { .name = #field, .offset = offsetof(attrs, field), .type = FV_VALUE_TYPE_OF(((attrs *)0)->field), __VA_ARGS__ }
-#define FV_CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+    FV_FIELDS(fv_attr, .name = #field, .offset = offsetof(attrs, field),                                               \
+              .type = FV_VALUE_TYPE_OF(((attrs *)0)->field), __VA_ARGS__)
+#define FV_CHOICES(...) .choices = FV_ELEMENTS(const char *const, __VA_ARGS__, NULL)
 /* clang-format off */
-#define FV_VALUE_TYPE_OF(field)                                                                                        \
-    _Generic(field, int64_t: FV_VALUE_INT, float: FV_VALUE_FLOAT, const char *: FV_VALUE_STRING,                       \
-             fv_ints: FV_VALUE_INTS, fv_floats: FV_VALUE_FLOATS, fv_strings: FV_VALUE_STRINGS,                         \
-             const fv_array *: FV_VALUE_ARRAY, const fv_graph *: FV_VALUE_GRAPH)
+#define FV_FIELD_TYPES(ROW)                                                                                            \
+    ROW(int64_t, INT) ROW(float, FLOAT) ROW(const char *, STRING) ROW(fv_ints, INTS) ROW(fv_floats, FLOATS)            \
+    ROW(fv_strings, STRINGS) ROW(const fv_array *, ARRAY) ROW(const fv_graph *, GRAPH)
+#ifdef __cplusplus
+#define FV_FIELD_TYPE(type, KIND) inline fv_value_type value_type(type *) { return FV_VALUE_##KIND; }
+extern "C++" { namespace fv_detail { FV_FIELD_TYPES(FV_FIELD_TYPE) } }
+#define FV_VALUE_TYPE_OF(field) fv_detail::value_type(static_cast<decltype(field) *>(nullptr))
+#else
+#define FV_FIELD_TYPE(type, KIND) , type: FV_VALUE_##KIND
+#define FV_VALUE_TYPE_OF(field) _Generic(field FV_FIELD_TYPES(FV_FIELD_TYPE))
+#endif
 /* clang-format on */
 /* In a descriptor: the table, and the defaults of its struct, which any further initialisers override. */
 #define FV_ATTR_TABLE(table, ...) .attrs = (table), .attr_count = FV_COUNT(table), FV_DEFAULTS_OF(__VA_ARGS__, )
 #define FV_DEFAULTS_OF(kind, ...)                                                                                      \
-    .attr_tag = FV_TAG(#kind), .defaults = FV_SIZED(fv_##kind##_attrs, fv_##kind##_defaults __VA_ARGS__)
+    .attr_tag = FV_STATIC_TAG(#kind), .defaults = FV_SIZED(fv_##kind##_attrs, fv_##kind##_defaults __VA_ARGS__)
 
 /* ---- Tiling ---- */
 

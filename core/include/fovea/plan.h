@@ -51,8 +51,8 @@ typedef struct fv_options {
 } fv_options;
 
 #define FV_OPTIONS(...) FV_SIZED(fv_options, __VA_ARGS__)
-#define FV_TILE(...) .tile = {FV_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}
-#define FV_WINDOW(...) .window = {FV_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}
+#define FV_TILE(...) .tile = FV_BOX(fv_shape, int64_t, __VA_ARGS__)
+#define FV_WINDOW(...) .window = FV_BOX(fv_shape, int64_t, __VA_ARGS__)
 
 /* The plan keeps what it needs: the graph is unchanged, and may be edited or destroyed. `options` may be NULL.
  * Reports a builder's error, an invalid node and all weights never set; FV_ERROR_UNSUPPORTED for unknown operators and

@@ -240,11 +240,11 @@ FV_API fv_status fv_plugin_add(const fv_plugin *plugin);
 #ifndef FV_PLUGIN_SYMBOL
 #define FV_PLUGIN_SYMBOL fv_plugin_entry
 #endif
-FV_API extern const fv_plugin FV_PLUGIN_SYMBOL;
+FV_EXPORT extern const fv_plugin FV_PLUGIN_SYMBOL;
 #define FV_PLUGIN(registrar)                                                                                           \
     static fv_status fv_plugin_body(fv_registrar *);                                                                   \
     const fv_plugin FV_PLUGIN_SYMBOL = {FV_REVISION, fv_plugin_body};                                                  \
-    static fv_status fv_plugin_body(fv_registrar *(registrar))
+    static fv_status fv_plugin_body(fv_registrar *registrar)
 
 FV_END_DECLS
 #endif

@@ -1,8 +1,9 @@
 /* The registrar as users see it: loading plugins, and asking what is registered.
  *
  * At first use Fovea loads each libfovea_*.so beside the library and each .so in the folders of FOVEA_PLUGIN_PATH,
- * which colons separate. Loading opens no device, and plugins are never unloaded, so what these functions return lives
- * for ever. Lists give NULL past their end. All of it is thread-safe. */
+ * which colons separate. On Windows those are .dll files, and semicolons. Loading opens no device, and plugins are
+ * never unloaded, so what these functions return lives for ever. Lists give NULL past their end. All of it is
+ * thread-safe. */
 #ifndef FOVEA_REGISTRY_H
 #define FOVEA_REGISTRY_H
 

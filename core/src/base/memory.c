@@ -2,20 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
-
-enum { HUGE_PAGE = 2 << 20 };
-
-fv_status fv_allocate(size_t bytes, void **data) {
-    const bool large = bytes >= 2 * (size_t)HUGE_PAGE;
-    if (posix_memalign(data, large ? HUGE_PAGE : FV_ALIGNMENT, bytes + !bytes)) {
-        *data = NULL;
-        return fv_fail(FV_ERROR_MEMORY, "out of memory for %zu bytes", bytes);
-    }
-    /* Fewer page faults on first use and fewer TLB misses after; only advice, so its result does not matter. */
-    if (large) madvise(*data, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    return FV_OK;
-}
 
 fv_status fv_set_string(char **string, const char *text) {
     char *copy = text ? strdup(text) : NULL;
@@ -44,13 +30,6 @@ fv_status fv_copy_sized(void *target, size_t size, const void *source, const cha
     memcpy(target, source, given);
     memcpy(target, &size, sizeof size);
     return FV_OK;
-}
-
-fv_status fv_block_reserve(fv_block *block, size_t bytes) {
-    if (block->data && bytes <= block->capacity) return FV_OK;
-    free(block->data);
-    block->capacity = bytes;
-    return fv_allocate(bytes, &block->data);
 }
 
 fv_status fv_vector_grow(void *items, size_t *capacity, size_t needed, size_t size) {

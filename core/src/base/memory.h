@@ -18,6 +18,8 @@ static inline uint64_t fv_align(uint64_t bytes, uint64_t alignment) {
 
 /* Uninitialised, aligned to FV_ALIGNMENT, and for free(). */
 fv_status fv_allocate(size_t bytes, void **data);
+/* Makes a block one that the library's caller can free(). It may move, and after a failure it is gone. */
+fv_status fv_hand_over(void **data, size_t bytes);
 
 /* Replaces `*string` by a copy of `text`, which may be NULL. */
 fv_status fv_set_string(char **string, const char *text);

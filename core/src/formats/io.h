@@ -2,7 +2,7 @@
 #ifndef FOVEA_FORMATS_IO_H
 #define FOVEA_FORMATS_IO_H
 
-#include "platform/file.h"
+#include <fovea/draft.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "arrays are written as they lie in memory");
 

@@ -6,7 +6,6 @@
 #include <fovea/formats.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct fv_npy {
     fv_npy_header header;
@@ -184,6 +183,6 @@ void fv_npy_close(fv_npy *file) {
     if (file->draft)
         fv_draft_destroy(file->draft);
     else if (file->descriptor >= 0)
-        close(file->descriptor);
+        fv_close_descriptor(file->descriptor);
     free(file);
 }

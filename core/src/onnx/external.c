@@ -4,10 +4,7 @@
 #include "base/memory.h"
 #include "formats/io.h"
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* Tied weights share their bytes in the file, but each gets a copy. */
 enum { MOST_READINGS = 4, SPARE_BYTES = 256 << 20 };
@@ -32,11 +29,11 @@ static fv_status external_number(const Onnx__Tensor *tensor, const char *key, ui
     return FV_OK;
 }
 
-static fv_status resolve_beside(const char *path, const char *name, char resolved[PATH_MAX]) {
-    char joined[PATH_MAX];
+static fv_status resolve_beside(const char *path, const char *name, char resolved[FV_PATH_SIZE]) {
+    char joined[FV_PATH_SIZE];
     const int length = snprintf(joined, sizeof joined, "%.*s%s", (int)fv_folder_length(path), path, name);
-    FV_REQUIRE(length >= 0 && length < PATH_MAX, "the path of its external data is too long");
-    return realpath(joined, resolved) ? FV_OK : fv_fail_io("open the external data", joined);
+    FV_REQUIRE(length >= 0 && length < FV_PATH_SIZE, "the path of its external data is too long");
+    return fv_real_path(joined, resolved) ? fv_fail_io("open the external data", joined) : FV_OK;
 }
 
 static bool is_inside(const char *file, const char *folder, size_t length) {
@@ -45,10 +42,10 @@ static bool is_inside(const char *file, const char *folder, size_t length) {
 }
 
 /* A model that is itself a link has two folders: download caches link a model and its data into one store. */
-static fv_status locate_external(const char *path, const char *location, char file[PATH_MAX]) {
+static fv_status locate_external(const char *path, const char *location, char file[FV_PATH_SIZE]) {
     FV_REQUIRE(location, "its external data has no location");
-    FV_REQUIRE(location[0] != '/', "its external data '%s' lies outside the model's folder", location);
-    char folder[PATH_MAX], model[PATH_MAX];
+    FV_REQUIRE(!fv_path_is_absolute(location), "its external data '%s' lies outside the model's folder", location);
+    char folder[FV_PATH_SIZE], model[FV_PATH_SIZE];
     FV_TRY(resolve_beside(path, location, file));
     FV_TRY(resolve_beside(path, ".", folder));
     FV_TRY(resolve_beside(path, path + fv_folder_length(path), model));
@@ -59,15 +56,15 @@ static fv_status locate_external(const char *path, const char *location, char fi
 
 /* Adds the file's size to the total, unless it has been counted, under any name. */
 static fv_status count_file(fv_onnx_files *files, int descriptor, const char *path) {
-    struct stat info;
-    if (fstat(descriptor, &info) != 0) return fv_fail_io("read", path);
-    const uint64_t key = fv_hash_word(fv_hash_word(0, info.st_dev), info.st_ino);
+    const fv_facts facts = fv_descriptor_facts(descriptor);
+    if (facts.kind == FV_PATH_ABSENT) return fv_fail_io("read", path);
+    const uint64_t key = fv_hash_word(fv_hash_word(0, facts.volume), facts.number);
     struct fv_onnx_file *file = NULL;
     HASH_FIND(hh, files->seen, &key, sizeof key, file);
     if (file) return FV_OK;
     FV_TRY(fv_new(file, 1));
     file->key = key;
-    files->stored += (double)info.st_size;
+    files->stored += (double)facts.bytes;
     HASH_ADD(hh, files->seen, key, sizeof key, file);
     if (file->hh.tbl) return FV_OK;
     free(file);
@@ -97,11 +94,11 @@ fv_status fv_onnx_read_external(const Onnx__Tensor *tensor, fv_onnx_files *files
     FV_TRY(external_number(tensor, "offset", &offset));
     FV_TRY(external_number(tensor, "length", &length));
     FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
-    char file[PATH_MAX];
+    char file[FV_PATH_SIZE];
     FV_TRY(locate_external(files->path, external_entry(tensor, "location"), file));
     int descriptor = -1;
     FV_TRY(fv_open_regular(file, &descriptor, &size));
     const fv_status status = read_range(files, descriptor, size, file, offset, bytes, data);
-    close(descriptor);
+    fv_close_descriptor(descriptor);
     return status;
 }

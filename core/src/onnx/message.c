@@ -3,8 +3,6 @@
 #include "base/memory.h"
 #include "formats/io.h"
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     LARGE = 4096, /* worth aligning */
@@ -25,7 +23,7 @@ typedef struct unpacking {
 static void *allocate(void *user, size_t size) {
     unpacking *job = user;
     if (job->mapped && job->allocated - job->released_at >= RELEASE_INTERVAL) {
-        madvise(job->bytes->data, job->bytes->len, MADV_DONTNEED);
+        fv_drop_pages(job->bytes->data, job->bytes->len);
         job->released_at = job->allocated;
     }
     job->allocated += size;
@@ -65,8 +63,10 @@ static fv_status unpack_file(const ProtobufCBinaryData *file, const char *path, 
 static fv_status map_file(int descriptor, uint64_t size, const char *path, ProtobufCBinaryData *file) {
     FV_REQUIRE(size > 0, "'%s' is empty", path);
     FV_REQUIRE(size <= FV_ONNX_MESSAGE_LIMIT, "'%s' is larger than the 2 GiB that an ONNX file can be", path);
-    *file = (ProtobufCBinaryData){(size_t)size, mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0)};
-    return file->data == MAP_FAILED ? fv_fail_io("read", path) : FV_OK;
+    const void *data = NULL;
+    FV_TRY(fv_map_file(descriptor, path, (size_t)size, &data));
+    *file = (ProtobufCBinaryData){(size_t)size, (uint8_t *)data};
+    return FV_OK;
 }
 
 fv_status fv_onnx_read(const char *path, const ProtobufCMessageDescriptor *type, const char *what, void **message) {
@@ -75,14 +75,16 @@ fv_status fv_onnx_read(const char *path, const ProtobufCMessageDescriptor *type,
     FV_TRY(fv_open_regular(path, &descriptor, &size));
     ProtobufCBinaryData file;
     fv_status status = map_file(descriptor, size, path, &file);
-    close(descriptor);
+    fv_close_descriptor(descriptor);
     FV_TRY(status);
     status = unpack_file(&file, path, type, what, message);
-    munmap(file.data, file.len);
+    fv_unmap_file(file.data, file.len);
     return status;
 }
 
-void fv_onnx_free(void *message) { protobuf_c_message_free_unpacked(message, NULL); }
+void fv_onnx_free(void *message) {
+    protobuf_c_message_free_unpacked(message, &(ProtobufCAllocator){.free = deallocate});
+}
 
 /* protobuf-c appends a few bytes at a time, so they are gathered; weights go straight to the file. */
 typedef struct writer {

@@ -139,7 +139,8 @@ fv_status fv_onnx_load_array(const char *path, fv_array *array) {
     const fv_status status = fv_onnx_decode_tensor(tensor, true, &files, array);
     fv_onnx_forget_files(&files);
     fv_onnx_free(tensor);
-    return status == FV_OK ? FV_OK : fv_fail(status, "'%s': %s", path, fv_last_error());
+    if (status != FV_OK) return fv_fail(status, "'%s': %s", path, fv_last_error());
+    return fv_hand_over(&array->data, (size_t)fv_shape_count(&array->shape) * fv_dtype_size(array->dtype));
 }
 
 fv_status fv_onnx_save_array(const fv_array *array, const char *name, const char *path) {

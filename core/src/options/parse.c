@@ -1,8 +1,8 @@
 /* The spellings of options. Each take_ function moves `*text` past what it accepts, and past the spaces around it. */
 #include "options/options.h"
 
+#include <fovea/platform.h>
 #include <fovea/registry.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,11 +37,8 @@ static bool take_natural(const char **text, int64_t most, int64_t *value) {
 
 /* NaN if there is no number. */
 static double take_real(const char **text) {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return NAN;
     char *end = NULL;
-    const double value = strtod_l(*text, &end, plain);
-    freelocale(plain);
+    const double value = fv_read_real(*text, &end);
     if (end == *text) return NAN;
     *text = after_spaces(end);
     return value;

@@ -4,11 +4,8 @@
 
 #include <stdint.h>
 
-/* The bytes that it may use: the least of the machine's memory, its cgroups' limits and half its address space. */
+/* The bytes that it may use: the least of the machine's memory, the limit of its container or job, and half its address
+ * space. */
 uint64_t fv_machine_memory(void);
-
-/* The least memory limit, of version 1 or 2, on the process's cgroup and those above it; UINT64_MAX if there is none.
- * `root` goes before every path that is read, and is "" for the real files. */
-uint64_t fv_cgroup_memory(const char *root);
 
 #endif

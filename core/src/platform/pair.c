@@ -2,11 +2,7 @@
  * interim name, and a new file that uses that name takes the old one's place. FILE.data is then free to be replaced. */
 #include "platform/pair.h"
 
-#include "platform/file.h"
-
-#include <limits.h>
-#include <stdio.h>
-#include <unistd.h>
+#include "platform/system.h"
 
 enum { FINAL = -1 };
 
@@ -17,27 +13,27 @@ typedef struct saving {
 
 /* One name of the data, beside the file itself and beside the path that leads to it. */
 typedef struct data_paths {
-    char real[2 * PATH_MAX], linked[2 * PATH_MAX];
+    char real[2 * FV_PATH_SIZE], linked[2 * FV_PATH_SIZE];
 } data_paths;
 
 static data_paths paths_of(const saving *job, int interim) {
     const char *file = fv_draft_path(job->head), *path = job->pair->path;
     data_paths paths;
     snprintf(paths.real, sizeof paths.real, interim == FINAL ? "%s.data" : "%s.data.interim%d", file, interim);
-    snprintf(paths.linked, sizeof paths.linked, "%.*s%.*s", (int)fv_folder_length(path), path, PATH_MAX,
+    snprintf(paths.linked, sizeof paths.linked, "%.*s%.*s", (int)fv_folder_length(path), path, FV_PATH_SIZE,
              paths.real + fv_folder_length(file));
     return paths;
 }
 
 static bool is_taken(const saving *job, int interim) {
     const data_paths paths = paths_of(job, interim);
-    return access(paths.real, F_OK) == 0 || access(paths.linked, F_OK) == 0;
+    return fv_path_facts(paths.real).kind != FV_PATH_ABSENT || fv_path_facts(paths.linked).kind != FV_PATH_ABSENT;
 }
 
 static void remove_interim(const saving *job, int interim) {
     const data_paths paths = paths_of(job, interim);
-    unlink(paths.linked);
-    unlink(paths.real);
+    fv_system_remove(paths.linked);
+    fv_system_remove(paths.real);
 }
 
 static fv_status publish(const saving *job, int interim, fv_draft *head) {

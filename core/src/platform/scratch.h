@@ -1,9 +1,8 @@
-/* Temporary files. They have no name, so they cannot outlive the process. */
+/* Temporary files. They cannot outlive the process. */
 #ifndef FOVEA_PLATFORM_SCRATCH_H
 #define FOVEA_PLATFORM_SCRATCH_H
 
 #include <fovea/base.h>
-#include <sys/types.h>
 
 /* Refuses a folder that is missing or has too little space. */
 fv_status fv_check_room(const char *folder, uint64_t bytes);
@@ -12,7 +11,7 @@ fv_status fv_check_room(const char *folder, uint64_t bytes);
 typedef struct fv_scratch_file {
     int descriptor;
     uint64_t bytes;
-    pid_t owner; /* a forked child makes a file of its own */
+    uint32_t owner; /* a forked child makes a file of its own */
 } fv_scratch_file;
 
 /* Claims that much space, in a new file if there is too little. The contents may be lost. */

@@ -7,7 +7,6 @@
 #include "registrar/registrar.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 enum { MOST_THREADS = 4096, SCRATCH_SHARE = 8 };
 
@@ -108,7 +107,7 @@ static fv_status start(fv_engine *engine, fv_precision precision, fv_device *dev
                                                 .host_memory = options->memory ? engine->host_limit : 0);
     device->limits.struct_size = sizeof device->limits;
     if (backend->open) FV_TRY(FV_CALL_OUT("opening it", backend->open(request, &device->limits, &device->context)));
-    if (backend->allocate) engine->process = getpid();
+    if (backend->allocate) engine->process = fv_process_generation();
     device->takes_integers = fv_takes_integers(backend, device->context);
     fv_device_limits *limits = &device->limits;
     share_machine(engine, limits);
@@ -163,7 +162,7 @@ fv_status fv_engine_find_devices(fv_engine *engine, const char *names, fv_device
 }
 
 fv_status fv_engine_check_process(const fv_engine *engine) {
-    if (!engine->process || engine->process == getpid()) return FV_OK;
+    if (!engine->process || engine->process == fv_process_generation()) return FV_OK;
     return fv_fail(FV_ERROR_DEVICE,
                    "the plan's device was opened before this process was forked, and cannot be used in it");
 }

@@ -6,7 +6,7 @@
 #include "graph/call.h"
 #include "platform/scratch.h"
 
-#include <sys/types.h>
+#include <fovea/platform.h>
 
 typedef struct fv_step fv_step;
 
@@ -53,7 +53,7 @@ typedef struct fv_engine {
     /* Into so many parts the user's budgets are divided, between the graph and its subgraphs. */
     uint64_t host_parts, device_parts;
     void *nested_arena;    /* if the engine allocated it */
-    pid_t process;         /* that opened a device with memory of its own, or 0 */
+    uint32_t process;      /* the generation that opened a device with memory of its own, or 0 */
     uint64_t weight_bytes; /* packed or uploaded so far */
     bool arena_pinned;
     double done, told_at; /* the last progress reported, and when */

@@ -1,15 +1,9 @@
 /* Tells the user how far a run has come. */
 #include "program/engine.h"
 
-#include <time.h>
-
 enum { POLL_MS = 50 };
 
-double fv_now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
+double fv_now_ms(void) { return (double)fv_nanoseconds() / 1e6; }
 
 fv_status fv_engine_poll(fv_engine *engine) {
     const bool due = engine->options.progress && fv_now_ms() - engine->told_at > POLL_MS;

@@ -1,29 +1,22 @@
 /* Finds and loads plugin libraries. */
 #include "base/memory.h"
+#include "platform/library.h"
 #include "registrar/registrar.h"
 
 #include <fovea/extension.h>
 
 #if FOVEA_DLOPEN
 
-#include <dirent.h>
-#include <dlfcn.h>
-#include <errno.h>
-#include <fnmatch.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
-
 static VECTOR(char *) problems;
 
 static fv_status load(const char *path) {
-    char resolved[PATH_MAX]; /* absolute, so that dlopen does no search of its own */
-    if (!realpath(path, resolved)) return fv_fail(FV_ERROR_IO, "%s", strerror(errno));
-    void *library = dlopen(resolved, RTLD_NOW | RTLD_LOCAL);
-    if (!library) return fv_fail(FV_ERROR_INVALID, "%s", dlerror());
-    const fv_plugin *plugin = dlsym(library, "fv_plugin_entry");
+    char resolved[FV_PATH_SIZE]; /* absolute, so that the system does no search of its own */
+    if (fv_real_path(path, resolved)) return fv_fail(FV_ERROR_IO, "%s", strerror(errno));
+    void *library = NULL;
+    FV_TRY(fv_library_open(resolved, &library));
+    const fv_plugin *plugin = fv_library_symbol(library, "fv_plugin_entry");
     if (plugin) return fv_plugin_add(plugin);
-    dlclose(library);
+    fv_library_close(library);
     return fv_fail(FV_ERROR_INVALID, "it is not a Fovea plugin: it has no FV_PLUGIN entry point");
 }
 
@@ -38,50 +31,54 @@ static void keep_problem(void) {
     if (text && vector_push(&problems, text)) free(text);
 }
 
-static void load_folder(const char *folder, const char *pattern) {
-    struct dirent **files = NULL;
-    const int count = scandir(folder, &files, NULL, alphasort);
-    if (count < 0) {
-        fv_set_error("plugin folder '%s' cannot be read: %s", folder, strerror(errno));
+typedef struct search {
+    const char *folder, *prefix;
+} search;
+
+static bool is_plugin(const char *name, const char *prefix) {
+    const char *suffix = strrchr(name, '.');
+    return *name != '.' && !strncmp(name, prefix, strlen(prefix)) && suffix && !strcmp(suffix, fv_library_suffix);
+}
+
+static fv_status load_if_plugin(void *user, const char *name) {
+    const search *where = user;
+    char *path = NULL;
+    if (is_plugin(name, where->prefix) && (fv_format(&path, "%s/%s", where->folder, name) || fv_plugin_load(path)))
         keep_problem();
-    }
-    for (int i = 0; i < count; i++) {
-        char *path = NULL;
-        if (!fnmatch(pattern, files[i]->d_name, FNM_PERIOD) &&
-            (fv_format(&path, "%s/%s", folder, files[i]->d_name) || fv_plugin_load(path)))
-            keep_problem();
-        free(path);
-        free(files[i]);
-    }
-    free(files);
+    free(path);
+    return FV_OK;
+}
+
+static void load_folder(const char *folder, const char *prefix) {
+    if (!fv_list_folder(folder, load_if_plugin, &(search){folder, prefix})) return;
+    fv_set_error("plugin folder '%s' cannot be read: %s", folder, strerror(errno));
+    keep_problem();
 }
 
 /* Found when the library loads, since its path may be relative to a working directory that changes later. */
-static char own_folder[PATH_MAX];
+static char own_folder[FV_PATH_SIZE];
 
 __attribute__((constructor)) static void find_own_folder(void) {
-    Dl_info info;
-    if (dladdr(own_folder, &info) && realpath(info.dli_fname, own_folder))
-        dirname(own_folder);
-    else
-        own_folder[0] = '\0';
+    const size_t length = fv_library_own_path(own_folder) ? fv_folder_length(own_folder) : 0;
+    own_folder[length > 1 ? length - 1 : length] = '\0';
 }
 
 fv_status fv_plugin_require(const char *name) {
     char *path = NULL;
-    FV_TRY(fv_format(&path, "%s/libfovea-%s.so", own_folder, name));
+    FV_TRY(fv_format(&path, "%s/libfovea-%s%s", own_folder, name, fv_library_suffix));
     const fv_status status = fv_plugin_load(path);
     free(path);
     return status;
 }
 
 void fv_search_plugins(void) {
-    if (*own_folder) load_folder(own_folder, "libfovea_*.so");
-    char *folders = NULL, *rest = NULL;
-    if (fv_set_string(&folders, secure_getenv("FOVEA_PLUGIN_PATH"))) keep_problem();
-    if (!folders) return;
-    for (char *folder = strtok_r(folders, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest))
-        load_folder(folder, "*.so");
+    if (*own_folder) load_folder(own_folder, "libfovea_");
+    char *folders = NULL;
+    if (fv_set_string(&folders, fv_trusted_variable("FOVEA_PLUGIN_PATH"))) keep_problem();
+    for (char *rest = folders; rest;) {
+        const char *folder = strsep(&rest, fv_list_separator);
+        if (*folder) load_folder(folder, "");
+    }
     free(folders);
 }
 

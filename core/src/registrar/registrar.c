@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "platform/lock.h"
 
 #include <fovea/extension.h>
 #include <stdio.h>
@@ -29,25 +30,23 @@ struct fv_registrar {
     VECTOR(addition) additions;
 };
 
-#if FOVEA_THREADS
-#include <pthread.h>
-static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static void take_mutex(void) { pthread_mutex_lock(&mutex); }
-void fv_registrar_unlock(void) { pthread_mutex_unlock(&mutex); }
+/* An entry point may look things up, or load another plugin, so a thread may come for the lock again. */
+static fv_lock lock = FV_UNLOCKED;
+static _Thread_local int depth;
 
-/* A fork waits for the lock. The child's thread is not its owner, and so makes it anew. */
-static void renew_mutex(void) { mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; }
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(take_mutex, fv_registrar_unlock, renew_mutex);
+static void take_lock(void) {
+    if (depth++ == 0) fv_lock_take(&lock);
 }
-#else
-static void take_mutex(void) {}
-void fv_registrar_unlock(void) {}
-#endif
+
+void fv_registrar_unlock(void) {
+    if (--depth == 0) fv_lock_release(&lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void) { fv_around_forks(take_lock, fv_registrar_unlock); }
 
 void fv_registrar_lock(void) {
     static bool filled;
-    take_mutex();
+    take_lock();
     if (filled) return;
     filled = true;
     if (fv_plugin_add(&fv_builtin_operators))

@@ -1,5 +1,4 @@
 /* Runs a schedule stage by stage, and gives the tensors between the stages their stores. */
-#include "platform/file.h"
 #include "runtime/executor.h"
 
 #define SPILL_NAME "a temporary file"

@@ -1,6 +1,7 @@
 /* Limits on memory, read from trees of files like those that hosts and containers show. */
 #include "platform/machine.h"
 #include "core/formats/support/files.h"
+#include "platform/linux/cgroup.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -12,21 +12,13 @@ static fv_status run(const char *model, const char *backend) {
     FV_TRY(fv_onnx_load(model, &graph));
     const std::unique_ptr<fv_graph, void (*)(fv_graph *)> graph_owner(graph, fv_graph_destroy);
 
-    fv_options options{};
-    options.struct_size = sizeof options;
-    options.backend = backend;
-    options.tile = {2, {32, 32}};
     fv_plan *plan = nullptr;
-    FV_TRY(fv_compile(graph, &options, &plan));
+    FV_TRY(fv_compile(graph, FV_OPTIONS(.backend = backend, FV_TILE(32, 32)), &plan));
     const std::unique_ptr<fv_plan, void (*)(fv_plan *)> plan_owner(plan, fv_plan_destroy);
 
-    fv_data input{};
-    input.struct_size = sizeof input;
-    input.dtype = FV_F32;
-    input.shape = fv_tensor_shape(fv_graph_input(graph, 0));
-    std::vector<float> image(static_cast<size_t>(fv_shape_count(input.shape)), 2);
-    input.data = image.data();
-    FV_TRY(fv_plan_bind_input(plan, nullptr, &input));
+    const fv_shape *shape = fv_tensor_shape(fv_graph_input(graph, 0));
+    std::vector<float> image(static_cast<size_t>(fv_shape_count(shape)), 2);
+    FV_TRY(fv_plan_bind_input(plan, nullptr, FV_DATA(.dtype = FV_F32, .shape = shape, .data = image.data())));
     FV_TRY(fv_plan_run(plan));
 
     fv_array output{};

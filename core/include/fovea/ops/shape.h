@@ -9,7 +9,7 @@
 FV_BEGIN_DECLS
 
 /* A list as an argument: fv_transpose(graph, x, FV_AXES(0, 2, 3, 1)). */
-#define FV_AXES(...) (&(const fv_ints)FV_INTS(__VA_ARGS__))
+#define FV_AXES(...) FV_ADDRESS(fv_ints, FV_INTS(__VA_ARGS__))
 
 /* ---- Views ---- */
 

@@ -1,43 +1,49 @@
 #include "core/formats/support/files.h"
 
-#include <dirent.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <fovea/platform.h>
 #include <unistd.h>
 
-static char folder[] = P_tmpdir "/fovea-test-XXXXXX";
+static char folder[FV_PATH_SIZE];
 
-void enter_folder(void) { cr_assert(mkdtemp(folder) && chdir(folder) == 0); }
-
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *position) {
-    (void)info;
-    (void)kind;
-    (void)position;
-    return remove(path);
+void enter_folder(void) {
+    snprintf(folder, sizeof folder, "%s/fovea-test-%d-%u", fv_temporary_folder(), (int)getpid(),
+             (unsigned)fv_nanoseconds());
+    assert_ok(fv_make_folders(folder, true));
+    cr_assert(chdir(folder) == 0);
 }
 
-void leave_folder(void) { nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
+/* A link to a folder goes at the first try. */
+static fv_status remove_tree(void *above, const char *name) {
+    char path[2 * FV_PATH_SIZE];
+    snprintf(path, sizeof path, "%s%s%s", (char *)above, *name ? "/" : "", name);
+    return fv_remove_path(path) && !fv_list_folder(path, remove_tree, path) ? fv_remove_path(path) : FV_OK;
+}
+
+void leave_folder(void) {
+    if (chdir("/") == 0) remove_tree(folder, "");
+}
 
 void write_file(const char *path, const void *data, size_t size) {
-    FILE *file = fopen(path, "wb");
+    FILE *file = fv_open_stream(path, "w");
     cr_assert(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
 }
 
 size_t read_file(const char *path, void *data, size_t size) {
-    FILE *file = fopen(path, "rb");
+    FILE *file = fv_open_stream(path, "r");
     cr_assert(file, "there is no %s", path);
     const size_t count = fread(data, 1, size, file);
     fclose(file);
     return count;
 }
 
+static fv_status count_file(void *count, const char *name) {
+    (void)name;
+    ++*(int *)count;
+    return FV_OK;
+}
+
 int count_files(void) {
-    DIR *listing = opendir(".");
-    cr_assert(listing);
     int count = 0;
-    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
-        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-    closedir(listing);
+    assert_ok(fv_list_folder(".", count_file, &count));
     return count;
 }

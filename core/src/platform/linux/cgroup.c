@@ -1,13 +1,11 @@
 /* /proc/self/cgroup names the process's group in each hierarchy, and /proc/self/mountinfo says where that is seen. */
-#include "platform/machine.h"
+#include "platform/linux/cgroup.h"
 
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 enum { LONGEST_LINE = 2 * PATH_MAX };
 
@@ -90,11 +88,4 @@ uint64_t fv_cgroup_memory(const char *root) {
     while (file && fgets(line, sizeof line, file)) limit = lesser(limit, limit_of_mount(root, line));
     if (file) fclose(file);
     return limit;
-}
-
-uint64_t fv_machine_memory(void) {
-    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_AS, &limit)) bytes = lesser(bytes, limit.rlim_cur / 2); /* stacks and heaps map more */
-    return lesser(bytes, fv_cgroup_memory(""));
 }

@@ -1,0 +1,18 @@
+# Adds the platform layer to a target: this folder's files, and those of the system that it is built for.
+function(fovea_add_platform target)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  list(TRANSFORM FOVEA_SYSTEM_FOLDERS REPLACE "(.+)" "${here}/\\1/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${here}/*.c ${patterns})
+  if(FOVEA_THREADS)
+    list(FILTER sources EXCLUDE REGEX "/no_thread\\.c$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/thread\\.c$")
+  endif()
+  if(NOT BUILD_SHARED_LIBS)
+    list(FILTER sources EXCLUDE REGEX "/library\\.c$")
+  endif()
+  target_sources(${target} PRIVATE ${sources})
+  target_compile_definitions(${target} PRIVATE FOVEA_THREADS=$<BOOL:${FOVEA_THREADS}> FOVEA_CORE)
+  target_link_libraries(${target} PRIVATE $<$<BOOL:${FOVEA_THREADS}>:Threads::Threads>
+                                          $<$<BOOL:${BUILD_SHARED_LIBS}>:${CMAKE_DL_LIBS}>)
+endfunction()
