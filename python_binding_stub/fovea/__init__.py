@@ -27,6 +27,7 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from ._files import Settings
 from ._graph import Graph, Match, load
 from ._library import lib as _lib
 from ._library import text as _text
@@ -57,6 +58,7 @@ __all__ = [
     "Plan",
     "Quantized",
     "Report",
+    "Settings",
     "Spec",
     "Stage",
     "Step",

@@ -33,4 +33,4 @@ class DeviceError(Error, RuntimeError):
 
 
 class ConversionWarning(UserWarning):
-    """An input was converted to the type, the axes or the size that the model takes."""
+    """An input was converted to the type, the axes or the size that the model takes, or a file got a notice."""

@@ -43,7 +43,7 @@ def _converts(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     )
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """Points at the line that called into the package."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__package__") == __package__:
@@ -52,7 +52,7 @@ def _warn(message: str) -> None:
 
 
 def warn_of_padding(padded: Shape) -> None:
-    _warn(f"the model needs a multiple, so padding the input to {padded} and cropping the outputs back")
+    warn(f"the model needs a multiple, so padding the input to {padded} and cropping the outputs back")
 
 
 def fit(name: str, array: Any, dtype: np.dtype[Any] | None, declared: tuple[int | None, ...] | None) -> Any:
@@ -67,5 +67,5 @@ def fit(name: str, array: Any, dtype: np.dtype[Any] | None, declared: tuple[int 
     if wanted == given and not adds_batch:
         return array
     fitted = Fitted(name, array, wanted, axes, adds_batch)
-    _warn(f"input {name!r}: taking {given} {shape} as {wanted} {fitted.shape}")
+    warn(f"input {name!r}: taking {given} {shape} as {wanted} {fitted.shape}")
     return fitted

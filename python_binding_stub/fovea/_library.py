@@ -30,7 +30,7 @@ _ERRORS: dict[int, type[_errors.Error]] = {
 _raised = threading.local()
 
 
-def callback(kind: C, function: Callable[..., object], failure: int) -> C:
+def callback(kind: C, function: Callable[..., object], failure: int | None) -> C:
     """A C function that gives `failure` if `function` raises, or Ctrl-C does, and leaves the exception to check()."""
 
     def keep(_kind: object, exception: BaseException, traceback: Any) -> None:

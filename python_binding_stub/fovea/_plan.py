@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import operator
+import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from . import _forks
+from . import _files, _forks
 from ._arrays import DTYPES, Index, Shape, copy_out, new_region, new_shape, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
 from ._errors import Error, InvalidError, NotFoundError
+from ._files import Settings
 from ._fitting import warn_of_padding
 from ._library import NULL, C, callback, check, ffi, lib, listed, optional_text
 from ._options import Options, new_options
@@ -139,6 +141,7 @@ class Plan:
         progress: Callable[[float], object] | _ProgressBar | None = None,
         region: Index | None = None,
         output: str | None = None,
+        **settings: Unpack[Settings],
     ) -> dict[str, Any]:
         """Computes the outputs, and returns them by name.
 
@@ -146,11 +149,14 @@ class Plan:
             inputs: Arrays by name, or just the array if the model has one input. A dense NumPy array is not copied.
                 Anything else with a shape, a dtype and slicing, such as a Zarr or HDF5 array, is read tile by tile.
                 With a ConversionWarning, reals change precision, integers widen, a missing batch axis is added, and
-                a size is padded to a multiple that the model needs.
-            out: Where outputs go, given in the same way. The others go to new NumPy arrays.
+                a size is padded to a multiple that the model needs. A path is a file, read by the command's rules.
+            out: Where outputs go, given in the same way. The others go to new NumPy arrays. If they are paths, the
+                others are discarded, the paths are returned, and an input may be a folder, a pattern, a list of paths
+                or a video, for a path with {name} or {frame} in it.
             progress: A tqdm bar, or a function of the fraction that is done. Raising from it stops the run.
             region: Computes only these slices of one output, reading only their receptive field.
             output: The name of that output, if there are several.
+            settings: How files become tensors and the reverse, such as `percentiles=(1, 99)` or `argmax=True`.
 
         Raises:
             NotFoundError: A name is not the model's.
@@ -158,12 +164,15 @@ class Plan:
                 or overlaps another.
             OutOfMemoryError: The budget is too small; the message gives the least that would do.
             UnsupportedError: No listed backend has a kernel for a node at these shapes.
-            FileError: The temporary files cannot be written.
+            FileError: A file cannot be read or written, temporary ones included.
             DeviceError: The device failed.
 
-        What `progress` or an array's slicing raises passes through. After a failure, `out` may be partly written.
+        What `progress` or an array's slicing raises passes through. After a failure, an array in `out` may be partly
+        written; a file is not.
         """
-        return self._alone(self._run, inputs, out, progress, region, output)
+        if type(inputs) is np.ndarray and out is None and not settings:
+            return self._alone(self._run, inputs, out, progress, region, output)
+        return self._alone(self._run_any, inputs, out, progress, region, output, settings)
 
     def prepare(self, inputs: Any) -> dict[str, Spec | None]:
         """Plans a run without making it, so that `report` can be read and a budget that is too small is refused.
@@ -218,6 +227,11 @@ class Plan:
             anchors.append(self._bind_input(port, array))
         return arrays
 
+    def _box_of(self, output: str, region: Index | None, arrays: Mapping[str, Any]) -> C:
+        graph = self._graph.clone()
+        graph._fit({name: x.shape for name, x in arrays.items()}, self._options.layout)
+        return new_region(... if region is None else region, graph.outputs[output]._fixed_shape())
+
     def _select(self, region: Index | None, output: str | None, arrays: list[Any]) -> dict[str, Port]:
         """The outputs that a run will compute."""
         if region is None and output is None:
@@ -228,9 +242,7 @@ class Plan:
         if self._options.window.rank:
             raise InvalidError("a sliding window computes all outputs whole, not a region of one")
         (name,) = by_name(None if output is None else {output: None}, self._outputs, "output")
-        graph = self._graph.clone()
-        graph._fit({name: x.shape for name, x in zip(self._inputs, arrays, strict=True)}, self._options.layout)
-        box = new_region(... if region is None else region, graph.outputs[name]._fixed_shape())
+        box = self._box_of(name, region, dict(zip(self._inputs, arrays, strict=True)))
         self._selected = True
         check(lib.fv_plan_select(self._c, self._outputs[name].c_name, box))
         return {name: self._outputs[name]}
@@ -284,6 +296,61 @@ class Plan:
             raise InvalidError(f"the array for output {name!r} may overlap an input, which takes a temporary file")
         return Spool(optional_text(self._options.spill_folder) or ".", target.dtype, tuple(target.shape))
 
+    def _watch(self, progress: Any) -> None:
+        if progress is not None:
+            self._activity.progress = _follow(progress) if hasattr(progress, "update") else progress
+
+    def _run_any(
+        self,
+        inputs: Any,
+        out: Any,
+        progress: Any,
+        region: Index | None,
+        output: str | None,
+        settings: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        given = by_name(inputs, self._inputs, "input")
+        files = {
+            name: paths for name, value in given.items() if (paths := _files.paths_in(value, self._inputs[name].dtype))
+        }
+        if any(map(_files.paths_in, out.values() if isinstance(out, Mapping) else [out])):
+            self._watch(progress)
+            targets = by_name(
+                out, self._outputs if output is None else by_name({output: None}, self._outputs, "output"), "output"
+            )
+            return self._run_to_files(given, files, targets, region, settings)
+        if not files:
+            if settings:
+                raise TypeError(f"{next(iter(settings))} is no argument of a run on arrays")
+            return self._run(given, out, progress, region, output)
+        with _files.opened(self._c, files, settings) as arrays:
+            return self._run({**given, **arrays}, out, progress, region, output)
+
+    def _run_to_files(
+        self,
+        given: Mapping[str, Any],
+        files: Mapping[str, list[Any]],
+        targets: Mapping[str, Any],
+        region: Index | None,
+        settings: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        if not all(isinstance(target, str | os.PathLike) for target in targets.values()):
+            raise TypeError("if one output is a file, each must be one path")
+        for name in self._inputs.keys() - given.keys():
+            raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
+        arrays = {name: self._inputs[name].take(value) for name, value in given.items() if name not in files}
+        anchors = [self._bind_input(self._inputs[name], array) for name, array in arrays.items()]
+        box = NULL
+        if region is not None:
+            for_inputs = {name: value for name, value in settings.items() if not _files.is_for_outputs(name)}
+            with _files.opened(self._c, files, for_inputs) as opened:
+                box = self._box_of(next(iter(targets)), region, arrays | opened)
+        self._selected = False
+        _files.run(self._c, files, targets if box else dict.fromkeys(self._outputs) | dict(targets), box, settings)
+        del anchors
+        self._mention_padding()
+        return dict(targets)
+
     def _run(self, inputs: Any, out: Any, progress: Any, region: Index | None, output: str | None) -> dict[str, Any]:
         plan, result = self._c, self._result
         anchors: list[C] = []
@@ -301,8 +368,7 @@ class Plan:
                 waiting += [(stand_in, target)] * (stand_in is not target)
         new = [port for name, port in wanted.items() if outputs[name] is None]
         late = self._bind_new_outputs(new, outputs, anchors) if new else new
-        if progress is not None:
-            self._activity.progress = _follow(progress) if hasattr(progress, "update") else progress
+        self._watch(progress)
         check(lib.fv_plan_run(plan))
         for stand_in, target in waiting:
             for box in slabs(stand_in.shape, min(self._options.memory or _SLAB, _SLAB) // stand_in.dtype.itemsize or 1):

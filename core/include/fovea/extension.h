@@ -3,6 +3,7 @@
 #ifndef FOVEA_EXTENSION_H
 #define FOVEA_EXTENSION_H
 
+#include <fovea/plan.h>
 #include <fovea/plugin.h>
 
 FV_BEGIN_DECLS
@@ -14,6 +15,11 @@ FV_API const void *fv_extension_at(const char *kind, int index);
 
 /* Loads libfovea-NAME from beside the library: a plugin that is not loaded unasked. Fails as fv_plugin_load() does. */
 FV_API fv_status fv_plugin_require(const char *name);
+
+/* What a plan was compiled from: its own copy of the graph, and its options. Borrowed from the plan, which must not be
+ * running. */
+FV_API const fv_graph *fv_plan_graph(const fv_plan *plan);
+FV_API const fv_options *fv_plan_options(const fv_plan *plan);
 
 FV_END_DECLS
 #endif

@@ -1,6 +1,11 @@
 /* What a plan's last run did. */
 #include "runtime/slider.h"
 
+#include <fovea/extension.h>
+
+const fv_graph *fv_plan_graph(const fv_plan *plan) { return plan->root.graph; }
+const fv_options *fv_plan_options(const fv_plan *plan) { return &plan->engine.options; }
+
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 const fv_report *fv_plan_report(fv_plan *plan) {

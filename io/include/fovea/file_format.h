@@ -31,6 +31,8 @@ typedef struct fv_read_request {
     const char *path;      /* a regular file or a folder; a pipe has been copied */
     int32_t level, series; /* 0 is the finest, and the first. The library refuses those past the description's counts */
     uint64_t cache_bytes;  /* for a library that keeps a cache of its own */
+    /* Tells the user of something that is no error. */
+    void (*notice)(const struct fv_read_request *request, const char *text);
 } fv_read_request;
 
 typedef struct fv_write_request {
@@ -40,14 +42,18 @@ typedef struct fv_write_request {
     bool resumes;       /* with FV_FORMAT_RESUMES: it is not empty, but as a killed run of this description left it */
     const char *compression; /* the user's word, as "none" or "zstd", or NULL. Refuse one that is not known */
     int32_t quality;         /* of lossy coding, 1 to 100; 0 for the default */
+    const char *name;        /* of the array, for a format that records one; never NULL */
 } fv_write_request;
 
 enum {
-    FV_FORMAT_FOLDER = 1 << 0,   /* what it writes is a folder */
-    FV_FORMAT_RESUMES = 1 << 1,  /* `read` works on a created file, and a chunk may be written again */
-    FV_FORMAT_NO_DATA = 1 << 2,  /* it records a no-data value */
-    FV_FORMAT_ALPHA = 1 << 3,    /* it records that a channel is alpha */
-    FV_FORMAT_PICTURES = 1 << 4, /* reals that are written as 8 or 16 bits are scaled from 0..1 to black..white */
+    FV_FORMAT_FOLDER = 1 << 0,    /* what it writes is a folder */
+    FV_FORMAT_RESUMES = 1 << 1,   /* `read` works on a created file, and a chunk may be written again */
+    FV_FORMAT_NO_DATA = 1 << 2,   /* it records a no-data value */
+    FV_FORMAT_ALPHA = 1 << 3,     /* it records that a channel is alpha */
+    FV_FORMAT_PICTURES = 1 << 4,  /* reals that are written as 8 or 16 bits are scaled from 0..1 to black..white */
+    FV_FORMAT_PHOTOS = 1 << 5,    /* its channels are always grey or colours, and alpha */
+    FV_FORMAT_IN_MEMORY = 1 << 6, /* it holds the whole array, which must therefore fit the budget */
+    FV_FORMAT_BARE_TOO = 1 << 7,  /* an array whose axes have no meaning is written as it is, despite `axes` */
 };
 
 typedef struct fv_format {
@@ -78,7 +84,14 @@ typedef struct fv_format {
     fv_status (*finish)(void *file);
 
     void (*close)(void *file);
+
+    /* Only for a format whose library makes its own draft of the request's path: gives that its name. The request then
+     * has no descriptor, and messages name the path themselves. */
+    fv_status (*commit)(void *file);
 } fv_format;
+
+/* The refusal of a file that is several of its format, one after another. */
+#define FV_SEVERAL_FRAMES "it holds several frames; write them to a video, or to -o 'OUT/{frame}.png'"
 
 #define FV_FORMAT(...) FV_SIZED(fv_format, __VA_ARGS__)
 

@@ -1,0 +1,1 @@
+fovea_format(jpeg PACKAGES libjpeg SHARED photo.c)

@@ -1,0 +1,1 @@
+fovea_format(png PACKAGES libpng SHARED photo.c)

@@ -1,0 +1,42 @@
+/* PNG, through libpng, which reports errors by longjmp(). */
+#ifndef PNG_CODEC_H
+#define PNG_CODEC_H
+
+#include "common/photo.h"
+
+#include <png.h>
+
+#define METRES_AN_INCH 0.0254
+#define XMP_KEYWORD "XML:com.adobe.xmp"
+
+/* One pass of libpng over a file. */
+typedef struct codec {
+    png_structp png;
+    png_infop info;
+    int descriptor;
+    uint64_t position, size;
+} codec;
+
+typedef struct png_file {
+    bool writes;
+    codec passes[PNG_INTERLACE_ADAM7_PASSES]; /* only an interlaced file that is read has more than the first */
+    fv_shape shape;
+    size_t row_bytes;
+    png_bytep row; /* of one pass */
+    const fv_read_request *request;
+} png_file;
+
+typedef fv_status codec_step(codec *pass, png_file *file, void *argument);
+/* Starts libpng if need be, and turns its jump into a status. */
+fv_status codec_run(codec *pass, png_file *file, codec_step *step, void *argument);
+void codec_use_host_order(const codec *pass);
+
+fv_status open_png(const fv_read_request *request, fv_description *description, fv_access *access, void **opened);
+fv_status read_png(void *opened, const fv_region *box, void *dense);
+fv_status create_png(const fv_write_request *request, const fv_description *description, fv_access *access,
+                     void **made);
+fv_status write_png(void *made, int level, const fv_region *box, const void *dense);
+fv_status finish_png(void *made);
+void close_png(void *opened);
+
+#endif

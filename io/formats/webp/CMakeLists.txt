@@ -1,0 +1,1 @@
+fovea_format(webp PACKAGES libwebp libwebpmux SHARED photo.c)

@@ -1,0 +1,155 @@
+#include "boxes.h"
+
+enum { LONG_LINE = 16 };
+
+int64_t box_count(const fv_region *box) {
+    int64_t count = 1;
+    for (int64_t axis = 0; axis < box->rank; axis++) count *= fv_max(length_of(box->spans[axis]), 0);
+    return count;
+}
+
+fv_region box_common(const fv_region *a, const fv_region *b) {
+    fv_region common = {.rank = a->rank};
+    for (int64_t axis = 0; axis < a->rank; axis++)
+        common.spans[axis] = (fv_span){fv_max(a->spans[axis].begin, b->spans[axis].begin),
+                                       fv_min(a->spans[axis].end, b->spans[axis].end)};
+    return common;
+}
+
+fv_region box_moved(fv_region box, const fv_region *outer) {
+    for (int64_t axis = 0; axis < box.rank; axis++) {
+        box.spans[axis].begin += outer->spans[axis].begin;
+        box.spans[axis].end += outer->spans[axis].begin;
+    }
+    return box;
+}
+
+fv_status box_check(const fv_region *box, const fv_shape *shape) {
+    FV_REQUIRE(box->rank == shape->rank, "it has %" PRId64 " axes, but the box has %" PRId64, shape->rank, box->rank);
+    for (int64_t axis = 0; axis < box->rank; axis++) {
+        const fv_span span = box->spans[axis];
+        FV_REQUIRE(0 <= span.begin && span.begin <= span.end && span.end <= shape->dims[axis],
+                   "the box %s lies outside its %s", fv_region_text(box).text, fv_shape_text(shape).text);
+    }
+    return FV_OK;
+}
+
+void box_start(const fv_region *box, int64_t index[]) {
+    for (int64_t axis = 0; axis < box->rank; axis++) index[axis] = box->spans[axis].begin;
+}
+
+bool box_next(const fv_region *box, int held, int64_t index[]) {
+    for (int axis = (int)box->rank - 1; axis >= 0; axis--) {
+        if (axis == held) continue;
+        if (++index[axis] < box->spans[axis].end) return true;
+        index[axis] = box->spans[axis].begin;
+    }
+    return false;
+}
+
+int box_line_axis(const fv_region *box, int skipped) {
+    int longest = NO_AXIS;
+    for (int axis = (int)box->rank - 1; axis >= 0; axis--) {
+        if (axis == skipped) continue;
+        if (length_of(box->spans[axis]) >= LONG_LINE) return axis;
+        if (longest == NO_AXIS || length_of(box->spans[axis]) > length_of(box->spans[longest])) longest = axis;
+    }
+    return longest;
+}
+
+block block_dense(void *data, fv_dtype dtype, const fv_region *box) {
+    block memory = {data, dtype, *box, {0}};
+    for (int64_t axis = box->rank - 1, stride = 1; axis >= 0; stride *= length_of(box->spans[axis--]))
+        memory.strides[axis] = stride;
+    return memory;
+}
+
+int64_t block_offset(const block *memory, const int64_t index[]) {
+    int64_t offset = 0;
+    for (int64_t axis = 0; axis < memory->box.rank; axis++)
+        offset += (index[axis] - memory->box.spans[axis].begin) * memory->strides[axis];
+    return offset;
+}
+
+/* A size that the compiler knows makes each copy one move. */
+static inline void copy_spaced(char *target, int64_t target_step, const char *source, int64_t source_step, size_t size,
+                               int64_t count) {
+    for (; count--; target += target_step, source += source_step) memcpy(target, source, size);
+}
+
+static void copy_runs(char *target, int64_t target_step, const char *source, int64_t source_step, size_t size,
+                      int64_t count) {
+    switch (size) {
+    case 1: copy_spaced(target, target_step, source, source_step, 1, count); break;
+    case 2: copy_spaced(target, target_step, source, source_step, 2, count); break;
+    case 4: copy_spaced(target, target_step, source, source_step, 4, count); break;
+    default: copy_spaced(target, target_step, source, source_step, size, count);
+    }
+}
+
+void block_copy(const block *target, const block *source, const fv_region *part) {
+    if (fv_region_empty(part)) return;
+    const int64_t size = (int64_t)fv_dtype_size(source->dtype);
+    fv_region starts = *part; /* of the runs that are contiguous in both */
+    int64_t run = 1, index[FV_MAX_RANK];
+    for (int64_t axis = part->rank - 1; axis >= 0; axis--) {
+        const int64_t length = length_of(part->spans[axis]);
+        if (length > 1 && (target->strides[axis] != run || source->strides[axis] != run)) break;
+        run *= length;
+        starts.spans[axis].end = starts.spans[axis].begin + 1;
+    }
+    box_start(part, index);
+    const int along = box_line_axis(&starts, NO_AXIS);
+    const bool scalar = along == NO_AXIS;
+    do {
+        copy_runs((char *)target->data + block_offset(target, index) * size, scalar ? 0 : target->strides[along] * size,
+                  (char *)source->data + block_offset(source, index) * size, scalar ? 0 : source->strides[along] * size,
+                  (size_t)(run * size), scalar ? 1 : length_of(starts.spans[along]));
+    } while (box_next(&starts, along, index));
+}
+
+static int64_t chunks_along(const grid *chunks, int64_t axis) {
+    return fv_ceil_div(chunks->shape.dims[axis], chunks->chunk.dims[axis]);
+}
+
+int64_t grid_count(const grid *chunks) {
+    int64_t count = 1;
+    for (int64_t axis = 0; axis < chunks->shape.rank; axis++) count *= chunks_along(chunks, axis);
+    return count;
+}
+
+fv_region grid_box(const grid *chunks, int64_t number) {
+    fv_region box = {.rank = chunks->shape.rank};
+    for (int64_t axis = box.rank - 1; axis >= 0; number /= chunks_along(chunks, axis--)) {
+        const int64_t begin = number % chunks_along(chunks, axis) * chunks->chunk.dims[axis];
+        box.spans[axis] = (fv_span){begin, begin + fv_min(chunks->chunk.dims[axis], chunks->shape.dims[axis] - begin)};
+    }
+    return box;
+}
+
+fv_status grid_visit(const grid *chunks, const fv_region *box, chunk_visitor *visit, void *user) {
+    if (fv_region_empty(box)) return FV_OK;
+    fv_region touched = {.rank = box->rank};
+    int64_t index[FV_MAX_RANK];
+    for (int64_t axis = 0; axis < box->rank; axis++) {
+        index[axis] = box->spans[axis].begin / chunks->chunk.dims[axis];
+        touched.spans[axis] = (fv_span){index[axis], fv_ceil_div(box->spans[axis].end, chunks->chunk.dims[axis])};
+    }
+    do {
+        int64_t number = 0;
+        for (int64_t axis = 0; axis < box->rank; axis++) number = number * chunks_along(chunks, axis) + index[axis];
+        const fv_region whole = grid_box(chunks, number), part = box_common(&whole, box);
+        FV_TRY(visit(user, number, &whole, &part));
+    } while (box_next(&touched, NO_AXIS, index));
+    return FV_OK;
+}
+
+fv_shape slab_shape(const fv_shape *shape, int whole_axis, int64_t elements) {
+    fv_shape slab = *shape;
+    if (whole_axis != NO_AXIS) elements /= fv_max(shape->dims[whole_axis], 1);
+    for (int axis = (int)shape->rank - 1; axis >= 0; axis--) {
+        slab.dims[axis] = fv_max(1, axis == whole_axis ? shape->dims[axis] : fv_min(shape->dims[axis], elements));
+        if (axis != whole_axis) elements /= slab.dims[axis];
+    }
+    return slab;
+}
