@@ -20,6 +20,13 @@ fuzz_target(npy)
 fuzz_target(options)
 fuzz_target(query)
 
+if(TARGET fovea_format_tiff AND TARGET fovea_format_zarr)
+  fuzz_target(files)
+  get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
+  target_link_libraries(fuzz_files PRIVATE fovea_io)
+  add_dependencies(fuzz_files ${plugins})
+endif()
+
 if(FOVEA_ONNX AND PROTOC_C)
   fuzz_target(onnx ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/core/src/onnx --encode=onnx.Model onnx.proto)
   set(generated ${PROJECT_BINARY_DIR}/core/generated)

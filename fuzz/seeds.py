@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from file_seeds import files
 
 LARGEST_MODEL = 8192
 EQUATIONS = (
@@ -69,6 +70,7 @@ def models() -> Iterator[bytes]:
 def main() -> None:
     seeds = {
         "einsum": [text.encode() for text in EQUATIONS],
+        "files": list(files()),
         "npy": list(arrays()),
         "onnx": [model for model in models() if len(model) <= LARGEST_MODEL],
         "options": [text.encode() for text in OPTIONS],

@@ -28,7 +28,7 @@ static const plugin_row plugin_rows[] = {
      {"zarr.json", ".zarray", ".zgroup"}},
     {"nifti", "nifticlib", "nifti", ".nii .nii.gz",
      {{4, "\x5C\1\0\0"}, {4, "\0\0\1\x5C"}, {4, "\x1C\2\0\0"}, {4, "\0\0\2\x1C"}, {2, "\x1F\x8B"}}},
-    {"sound", "libsndfile", "wav flac", ".wav .flac", {{4, "RIFF"}, {4, "RF64"}, {4, "fLaC"}}},
+    {"sound", "libsndfile", "wav flac", ".wav .flac", {{4, "RIFF"}, {4, "RIFX"}, {4, "RF64"}, {4, "fLaC"}, {3, "ID3"}}},
     {"slide", "OpenSlide", "", ".svs .ndpi .mrxs .scn .vms .vmu .bif .svslide", TIFF_SIGNATURES},
 };
 /* clang-format on */

@@ -1,0 +1,12 @@
+# nifticlib has no file for pkg-config.
+find_path(NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti)
+find_library(NIFTI_LIBRARY nifti2)
+if(NIFTI_INCLUDE AND NIFTI_LIBRARY)
+  fovea_format(nifti PACKAGES zlib SHARED pixels.c text.c units.c)
+elseif(FOVEA_NIFTI OR NOT DEFINED FOVEA_NIFTI)
+  fovea_missing("nifti files" nifticlib)
+endif()
+if(TARGET fovea_format_nifti)
+  target_include_directories(fovea_format_nifti SYSTEM PRIVATE ${NIFTI_INCLUDE})
+  target_link_libraries(fovea_format_nifti PRIVATE ${NIFTI_LIBRARY})
+endif()

@@ -1,0 +1,1 @@
+fovea_format(slide PACKAGES openslide SHARED text.c units.c)

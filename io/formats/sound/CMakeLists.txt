@@ -1,0 +1,1 @@
+fovea_format(sound PACKAGES sndfile SHARED text.c units.c)

@@ -1,0 +1,16 @@
+set(plugins "")
+foreach(plugin tiff zarr nifti sound slide)
+  if(NOT TARGET fovea_format_${plugin})
+    return()
+  endif()
+  list(APPEND plugins fovea_format_${plugin})
+endforeach()
+
+fovea_test(file_formats)
+target_link_libraries(test_file_formats PRIVATE fovea_io)
+add_dependencies(test_file_formats ${plugins})
+
+if(TARGET fovea_cli AND FOVEA_PYTHON)
+  add_test(NAME file_format_peers COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(file_format_peers PROPERTIES ENVIRONMENT FOVEA=$<TARGET_FILE:fovea_cli>)
+endif()
