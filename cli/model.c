@@ -86,8 +86,9 @@ static fv_status declare_shapes(fv_graph *graph, const text_list *items, const c
     return FV_OK;
 }
 
-fv_status model_load(const arguments *args, fv_graph **graph) {
+static fv_status load(const arguments *args, bool with_maps, fv_graph **graph) {
     FV_TRY(fv_onnx_load(args->operand, graph));
+    if (!with_maps) FV_TRY(fv_remove_zip_maps(*graph));
     for (int i = 0; fv_plugin_problem(i); i++) notice("%s", fv_plugin_problem(i));
     for (int i = 0; fv_graph_notice(*graph, i); i++) notice("%s", fv_graph_notice(*graph, i));
     const char **texts = allocate((size_t)fv_graph_input_count(*graph), sizeof *texts);
@@ -95,6 +96,9 @@ fv_status model_load(const arguments *args, fv_graph **graph) {
     free(texts);
     return about("--shape", status);
 }
+
+fv_status model_load(const arguments *args, fv_graph **graph) { return load(args, false, graph); }
+fv_status model_load_with_maps(const arguments *args, fv_graph **graph) { return load(args, true, graph); }
 
 bool is_dynamic(const fv_shape *shape) {
     for (int64_t axis = 0; shape && axis < shape->rank; axis++)

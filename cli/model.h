@@ -6,6 +6,8 @@
 
 /* Prints the import's notices and declares each --shape. Destroy the graph even after a failure. */
 fv_status model_load(const arguments *args, fv_graph **graph);
+/* That makes a classifier's list of maps the matrix that a file can hold; this keeps it. */
+fv_status model_load_with_maps(const arguments *args, fv_graph **graph);
 
 typedef enum port_side { INPUTS, OUTPUTS } port_side;
 

@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t bytes = 0;
     fv_region box = fv_region_whole(&array.shape);
     void *whole = read_box(file, &box, element_size, &bytes);
-    expect(bytes < size);
+    expect(bytes < size || array.dtype == FV_STRING);
     for (int64_t axis = 0; axis < box.rank; axis++) box.spans[axis].begin = box.spans[axis].end / 2;
     void *part = read_box(file, &box, element_size, &bytes), *wanted = malloc(bytes + !bytes);
     expect(wanted);

@@ -4,7 +4,7 @@
 # What the core, the cpu backend and the command need, with PNG.
 # shellcheck disable=SC2034
 command_packages=(gcc libc6-dev make cmake pkg-config uthash-dev libprotobuf-c-dev protobuf-c-compiler libcpuinfo-dev
-                  libjansson-dev libpng-dev)
+                  libpcre2-dev libjansson-dev libpng-dev)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi

@@ -121,10 +121,10 @@ GROUPS: dict[str, Callable[[Path], Iterator[Case]]] = {f.__name__: f for f in (l
 
 
 def as_array(output: Any) -> Array:
-    """In the form that Fovea gives: a list of maps as a matrix, and strings as indices among the sorted labels."""
+    """In the form that Fovea gives: a list of maps as a matrix, and strings of a fixed width."""
     if isinstance(output, list):
         return np.array([list(row.values()) for row in output], dtype=np.float32)
-    return np.unique(output, return_inverse=True)[1] if output.dtype == object else np.asarray(output)
+    return output.astype(str) if output.dtype == object else np.asarray(output)
 
 
 def run_runtime(model: Path, inputs: dict[str, Array]) -> dict[str, Array]:
@@ -148,7 +148,9 @@ def difference(got: list[Array], want: list[Array]) -> float:
     pairs = list(zip(got, want, strict=True))
     if any(a.shape != b.shape or a.dtype != b.dtype for a, b in pairs):
         return float("inf")
-    return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]))
+    return float(
+        np.max([np.any(a != b) if b.dtype.kind == "U" else np.abs(a - b).max() / np.abs(b).max() for a, b in pairs])
+    )
 
 
 def compare(command: list[str], case: Case, folder: Path) -> bool:

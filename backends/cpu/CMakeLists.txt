@@ -1,6 +1,8 @@
 option(FOVEA_CPUINFO "Find the processor's features and caches with cpuinfo" ON)
+option(FOVEA_PCRE2 "Run the operators that need regular expressions or Unicode's cases, with PCRE2" ON)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS compute/*.c kernels/*.c reference/*.c rewrite/*.c)
+list(FILTER sources EXCLUDE REGEX "/reference/text/patterns.c$")
 fovea_plugin(cpu plugin.c machine/machine.c ${sources})
 target_include_directories(fovea_cpu PRIVATE .)
 
@@ -19,6 +21,17 @@ if(FOVEA_CPUINFO AND NOT CMAKE_CROSSCOMPILING)
     target_link_libraries(fovea_cpu PRIVATE PkgConfig::CPUINFO)
   else()
     fovea_missing("the detection of cache sizes" "cpuinfo")
+  endif()
+endif()
+
+if(FOVEA_PCRE2 AND NOT CMAKE_CROSSCOMPILING)
+  pkg_check_modules(PCRE2 IMPORTED_TARGET libpcre2-8)
+  if(PCRE2_FOUND)
+    target_sources(fovea_cpu PRIVATE reference/text/patterns.c)
+    set_source_files_properties(reference/register.c PROPERTIES COMPILE_DEFINITIONS CPU_HAS_PCRE2)
+    target_link_libraries(fovea_cpu PRIVATE PkgConfig::PCRE2)
+  else()
+    fovea_missing("RegexFullMatch, StringNormalizer and Tokenizer" "PCRE2")
   endif()
 endif()
 

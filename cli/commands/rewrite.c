@@ -16,7 +16,7 @@ static int64_t count_operators(const fv_graph *graph) {
 }
 
 static fv_status rewrite_and_save(fv_graph **graph, rewrite_fn *rewrite, const arguments *args, json_t *result) {
-    FV_TRY(model_load(args, graph));
+    FV_TRY(model_load_with_maps(args, graph));
     const int64_t before = count_operators(*graph);
     FV_TRY(rewrite(graph, args));
     FV_TRY(fv_onnx_save(*graph, args->outputs.items[0]));

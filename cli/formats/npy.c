@@ -15,4 +15,5 @@ static fv_status create_npy(data_file *file) {
 
 static fv_status commit_npy(data_file *file) { return fv_npy_commit(file->npy); }
 
-const file_format npy_format = {.types = FV_ALL_TYPES, .open = open_npy, .create = create_npy, .commit = commit_npy};
+const file_format npy_format = {
+    .types = FV_COMMON_TYPES | FV_TYPE(FV_STRING), .open = open_npy, .create = create_npy, .commit = commit_npy};

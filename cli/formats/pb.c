@@ -24,4 +24,4 @@ static fv_status commit_pb(data_file *file) {
     return fv_onnx_save_array(FV_ARRAY(file->dtype, &file->shape, file->memory), file->tensor_name, file->path);
 }
 
-const file_format pb_format = {.types = FV_ALL_TYPES, .open = open_pb, .create = create_pb, .commit = commit_pb};
+const file_format pb_format = {.types = FV_TENSOR_TYPES, .open = open_pb, .create = create_pb, .commit = commit_pb};

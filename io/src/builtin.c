@@ -156,10 +156,11 @@ static fv_status finish_y4m(void *file) {
 
 /* clang-format off */
 const fv_format builtin_formats[BUILTIN_FORMATS] = {
-    [NPY_FORMAT] = {.name = "npy", .extensions = ".npy", .recognises = recognises_npy, .types = FV_ALL_TYPES,
+    [NPY_FORMAT] = {.name = "npy", .extensions = ".npy", .recognises = recognises_npy,
+                    .types = FV_COMMON_TYPES | FV_TYPE(FV_STRING),
                     .open = open_npy, .read = fv_npy_read, .create = create_npy, .write = write_npy,
                     .commit = commit_npy, .close = close_npy},
-    [PB_FORMAT] = {.name = "pb", .extensions = ".pb", .flags = FV_FORMAT_IN_MEMORY, .types = FV_ALL_TYPES,
+    [PB_FORMAT] = {.name = "pb", .extensions = ".pb", .flags = FV_FORMAT_IN_MEMORY, .types = FV_TENSOR_TYPES,
                    .open = open_pb, .read = read_held, .create = create_pb, .write = write_held,
                    .commit = commit_pb, .close = close_held},
     [RAW_FORMAT] = {.name = "raw", .extensions = ".raw .rgb", .recognises = recognises_nothing, .axes = "YXC",

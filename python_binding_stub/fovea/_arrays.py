@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from importlib import import_module
 from types import EllipsisType
 from typing import Any, TypeAlias
 
@@ -16,16 +17,40 @@ Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[slice, ...]
 Index: TypeAlias = int | slice | EllipsisType | tuple[int | slice | EllipsisType, ...]
 
-DTYPES: dict[int, np.dtype[Any]] = {
-    code: np.dtype(text(lib.fv_dtype_name(code))) for code in sorted(ffi.typeof("fv_dtype").elements) if code
-}
-_CODES = {dtype.newbyteorder(order): code for code, dtype in DTYPES.items() for order in ("=", "S")}
+CONTAINERS = {lib.FV_SEQUENCE, lib.FV_MAP, lib.FV_OPTIONAL}
+INDIRECT = CONTAINERS | {lib.FV_STRING}  # whose elements point to other memory, and are objects in NumPy
+
+_NAMES = {code: text(lib.fv_dtype_name(code)) for code in sorted(ffi.typeof("fv_dtype").elements) if code}
+_CODES = {name: code for code, name in _NAMES.items() if code not in CONTAINERS}
+
+
+class _Types(dict[int, np.dtype[Any]]):
+    """NumPy's type for each of C's. It takes bfloat16 and the small types from ml_dtypes, once one is asked for."""
+
+    def __missing__(self, code: int) -> np.dtype[Any]:
+        name = "object" if code in INDIRECT else _NAMES[code]
+        self[code] = np.dtype(
+            name if code < lib.FV_BF16 or code in INDIRECT else getattr(import_module("ml_dtypes"), name)
+        )
+        return self[code]
+
+
+DTYPES = _Types()
+
+
+def is_text(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "OSUT"
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """As `dtype.kind`, which ml_dtypes does not set for its floats."""
+    return "f" if dtype.kind == "V" and "float" in dtype.name else dtype.kind
 
 
 def dtype_code(dtype: DTypeLike, of: str = "an array") -> int:
-    code = _CODES.get(np.dtype(dtype))
+    code = _CODES.get("string" if is_text(np.dtype(dtype)) else np.dtype(dtype).name)
     if code is None:
-        raise TypeError(f"the element type of {of} must be one of {', '.join(map(str, DTYPES.values()))}, not {dtype}")
+        raise TypeError(f"the element type of {of} must be one of {', '.join(_CODES)}, not {dtype}")
     return code
 
 
@@ -95,9 +120,14 @@ def unmasked(value: Any, what: str = "an array") -> Array:
 def as_array(value: Any, like: np.dtype[Any] | None, what: str = "an array") -> Array:
     """Python's numbers, and lists of them, take the type `like` where that loses no more than precision."""
     array = unmasked(value, what)
-    if like is None or isinstance(value, np.generic) or not isinstance(value, int | float | list | tuple):
+    if (
+        like is None
+        or is_text(like)
+        or isinstance(value, np.generic)
+        or not isinstance(value, int | float | list | tuple)
+    ):
         return array
-    fits = not array.size or array.dtype.kind in {"f": "fiub", "b": "b"}.get(like.kind, "iub")
+    fits = not array.size or array.dtype.kind in {"f": "fiub", "b": "b"}.get(kind_of(like), "iub")
     return np.asarray(value, like) if fits else array
 
 
@@ -106,16 +136,30 @@ def dense(value: Any) -> Array:
     return np.require(array, DTYPES[dtype_code(array.dtype)], ["C", "A"])
 
 
-def new_array(value: Any) -> C:
+def _encoded(element: object, what: str) -> bytes:
+    if not isinstance(element, str | bytes):
+        raise TypeError(f"the objects in {what} must be strings, not {type(element).__name__}")
+    encoded = element.encode(errors="surrogateescape") if isinstance(element, str) else element
+    if b"\0" in encoded:
+        raise InvalidError(f"a string in {what} has a NUL character")
+    return encoded
+
+
+def new_array(value: Any, what: str = "an array") -> C:
     """An fv_array that keeps its data alive."""
     array = dense(value)
-    data = ffi.from_buffer(array)
+    texts = [ffi.new("char[]", _encoded(each, what)) for each in array.flat] if is_text(array.dtype) else None
+    data = ffi.from_buffer(array.reshape(-1).view(np.uint8)) if texts is None else ffi.new("char *[]", texts)
     header = ffi.new("fv_array *", (dtype_code(array.dtype), new_shape(array.shape)[0], data))
-    return ffi.gc(header, lambda _: data)
+    return ffi.gc(header, lambda _: (data, texts))
 
 
 def copy_out(code: int, shape: Shape, data: C) -> Array:
     """Always a copy: no NumPy array may point into memory that C will free."""
     array = np.empty(shape, DTYPES[code])
-    ffi.memmove(ffi.from_buffer(array), data, array.nbytes)
+    if code == lib.FV_STRING:
+        texts = ffi.cast("char **", data)[0 : array.size] if array.size else []
+        array.reshape(-1)[:] = [ffi.string(each).decode(errors="surrogateescape") if each else "" for each in texts]
+    else:
+        ffi.memmove(ffi.from_buffer(array), data, array.nbytes)
     return array

@@ -152,7 +152,10 @@ def take_inputs(kind: C, positional: Sequence[Any], keywords: dict[str, Any]) ->
 def literal_dtype(port: C, like: np.dtype[Any] | None, value: Any) -> np.dtype[Any]:
     """The type for Python numbers on a port: that of the node's data if the port allows it, and else a usual one."""
     kind = unmasked(value).dtype.kind
-    usual = [np.dtype(name) for name in {"b": ["bool"], "i": ["int64", "int32", "float32"]}.get(kind, ["float32"])]
+    usual = [
+        np.dtype(name)
+        for name in {"b": ["bool"], "U": ["object"], "i": ["int64", "int32", "float32"]}.get(kind, ["float32"])
+    ]
     if not port:
         return usual[0]
     takes_indices = port.types and not port.types & 1 << lib.FV_F32 and not port.flags & lib.FV_PORT_LIKE_FIRST

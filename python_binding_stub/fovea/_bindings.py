@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import (
+    CONTAINERS,
     DTYPES,
     Array,
     Shape,
@@ -15,6 +16,8 @@ from ._arrays import (
     dtype_code,
     has_masked,
     is_dense,
+    is_text,
+    new_array,
     new_shape,
     read_box,
     unmasked,
@@ -23,6 +26,8 @@ from ._errors import InvalidError
 from ._fitting import Fitted, fit
 from ._library import NULL, C, callback, ffi, lib, string
 from ._overlap import Overlap, overlap
+from ._reports import Spec
+from ._values import new_value
 
 
 def _read(user: C, region: C, data: C) -> int:
@@ -51,6 +56,10 @@ def new_data(**fields: object) -> C:
 
 def _is_array_like(value: Any) -> bool:
     return isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
+
+
+def _whole(array: Any) -> Any:
+    return array[tuple(slice(0, extent) for extent in array.shape)] if isinstance(array, Fitted) else array
 
 
 def check_target(name: str, target: Any, inputs: list[Any], outputs: list[Any]) -> bool:
@@ -87,7 +96,8 @@ class Port:
         """Fills `data`, and returns what must stay alive while that is bound."""
         data = self.data
         self.describe(array.dtype, tuple(array.shape))
-        if isinstance(array, np.ndarray) and is_dense(array) and not has_masked(array):  # assigning also unmasks
+        as_it_is = isinstance(array, np.ndarray) and is_dense(array) and not is_text(array.dtype)
+        if as_it_is and not has_masked(array):  # assigning also unmasks
             data.data = anchor = ffi.from_buffer(array)
             data.stream = NULL
         else:
@@ -99,12 +109,31 @@ class Port:
 class InputPort(Port):
     """An input, with the type and the shape that the model declares."""
 
-    def __init__(self, name: str, dtype: np.dtype[Any] | None, shape: tuple[int | None, ...] | None) -> None:
+    def __init__(
+        self, name: str, dtype: np.dtype[Any] | None, shape: tuple[int | None, ...] | None, types: tuple[int, ...]
+    ) -> None:
         super().__init__(name, _READ)
         self.dtype, self.shape = dtype, shape
+        self.types = types  # as declared, with what a container holds
+        self.is_container, self.is_optional = types[0] in CONTAINERS, types[0] == lib.FV_OPTIONAL
+
+    def point_at(self, array: Any) -> C:
+        """Strings and containers are converted whole."""
+        what = f"input {self.name!r}" if self.is_container or is_text(array.dtype) else None
+        if what is None or (isinstance(array, Spec) and not self.is_container):
+            return super().point_at(array)
+        if not (self.dtype is None or is_text(self.dtype)):
+            raise TypeError(f"{what} takes {self.dtype}, not {array.dtype}")
+        value = new_value(array, self.types, what) if self.is_container else new_array(_whole(array), what)
+        self.described = None
+        data = self.data
+        data.dtype, data.shape, data.data, data.stream = value.dtype, ffi.addressof(value, "shape"), value.data, NULL
+        return value
 
     def take(self, value: Any) -> Any:
         """What has a shape and a NumPy type is not read here, since it may be larger than memory."""
+        if self.is_container:
+            return value
         if type(value) is np.ndarray:
             if value.dtype is self.dtype and value.ndim == len(self.shape or ()):
                 return value
@@ -115,7 +144,4 @@ class InputPort(Port):
         return fit(self.name, value, self.dtype, self.shape)
 
     def take_whole(self, value: Any) -> Array:
-        array = self.take(value)
-        if isinstance(array, Fitted):
-            array = array[tuple(slice(0, extent) for extent in array.shape)]
-        return dense(unmasked(array, f"input {self.name!r}"))
+        return dense(unmasked(_whole(self.take(value)), f"input {self.name!r}"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Box, Shape, unmasked
+from ._arrays import Box, Shape, kind_of, unmasked
 from ._errors import ConversionWarning
 
 
@@ -38,7 +38,7 @@ class Fitted:
 
 def _converts(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     """Integers do not become reals, since pixels would also need a scale."""
-    return given.kind == wanted.kind == "f" or (
+    return kind_of(given) == kind_of(wanted) == "f" or (
         given.kind in "iu" and wanted.kind in "iu" and np.can_cast(given, wanted)
     )
 

@@ -352,7 +352,8 @@ class Tensor:
 
 
 def _known_dtype(tensor: C) -> np.dtype[Any] | None:
-    return _arrays.DTYPES.get(lib.fv_tensor_dtype(tensor) or lib.fv_tensor_declared_dtype(tensor))
+    code = lib.fv_tensor_dtype(tensor) or lib.fv_tensor_declared_dtype(tensor)
+    return _arrays.DTYPES[code] if code else None
 
 
 def _known_shape(tensor: C) -> tuple[int | None, ...] | None:

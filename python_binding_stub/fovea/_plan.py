@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 
 from . import _files, _forks
-from ._arrays import DTYPES, Index, Shape, copy_out, new_region, new_shape, read_shape
+from ._arrays import CONTAINERS, DTYPES, INDIRECT, Index, Shape, new_region, new_shape, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
 from ._errors import Error, InvalidError, NotFoundError
 from ._files import Settings
@@ -21,6 +21,7 @@ from ._options import Options, new_options
 from ._reports import Report, Spec, Stage, Step, read_record
 from ._spool import Spool, slabs
 from ._stream import OpenStreams, Stream
+from ._values import declared_types, read_value
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -88,7 +89,10 @@ class Plan:
         _forks.watch(self)
 
     def _compile(self) -> None:
-        self._inputs = {name: InputPort(name, x.dtype, x.shape) for name, x in self._graph.inputs.items()}
+        self._inputs = {
+            name: InputPort(name, x.dtype, x.shape, declared_types(lib.fv_graph_input(self._graph._c, index)))
+            for index, (name, x) in enumerate(self._graph.inputs.items())
+        }
         self._outputs = {name: Port(name) for name in self._graph.outputs}
         self._result: C = ffi.new("fv_array *")
         self._selected = False
@@ -150,6 +154,8 @@ class Plan:
                 Anything else with a shape, a dtype and slicing, such as a Zarr or HDF5 array, is read tile by tile.
                 With a ConversionWarning, reals change precision, integers widen, a missing batch axis is added, and
                 a size is padded to a multiple that the model needs. A path is a file, read by the command's rules.
+                A sequence is a list, a map is a dict, and an empty optional is None or left out; outputs come in the
+                same forms, and strings as object arrays.
             out: Where outputs go, given in the same way. The others go to new NumPy arrays. If they are paths, the
                 others are discarded, the paths are returned, and an input may be a folder, a pattern, a list of paths
                 or a video, for a path with {name} or {frame} in it.
@@ -220,9 +226,9 @@ class Plan:
     def _bind_inputs(self, inputs: Mapping[str, Any], anchors: list[C]) -> list[Any]:
         arrays = []
         for name, port in self._inputs.items():
-            if name not in inputs:
+            if name not in inputs and not port.is_optional:
                 raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
-            array = port.take(inputs[name])
+            array = port.take(inputs.get(name))
             arrays.append(array)
             anchors.append(self._bind_input(port, array))
         return arrays
@@ -250,7 +256,7 @@ class Plan:
     def _prepare(self, inputs: Any, prepare: Callable[[C], int]) -> dict[str, Spec | None]:
         given = dict(by_name(inputs, self._inputs, "input"))
         for name, value in given.items():
-            if isinstance(value, tuple):
+            if isinstance(value, tuple) and not self._inputs[name].is_container:
                 given[name] = Spec(value, self._inputs[name].dtype or np.dtype(np.float32))
         anchors: list[C] = []
         self._select(None, None, self._bind_inputs(given, anchors))
@@ -260,7 +266,9 @@ class Plan:
         self._mention_padding()
         result = self._result
         return {
-            name: Spec(read_shape(result.shape), DTYPES[result.dtype]) if self._find_result(port) else None
+            name: Spec(read_shape(result.shape), DTYPES[result.dtype])
+            if self._find_result(port) and result.dtype not in CONTAINERS
+            else None
             for name, port in self._outputs.items()
         }
 
@@ -273,14 +281,14 @@ class Plan:
         return target
 
     def _bind_new_outputs(self, ports: list[Port], outputs: dict[str, Any], anchors: list[C]) -> list[Port]:
-        """Makes arrays for the ports, and returns those whose shapes only a run can tell."""
+        """Makes arrays for the ports, and returns those whose values must be read after the run."""
         plan, result = self._c, self._result
         for port in ports:
             check(lib.fv_plan_bind_output(plan, port.c_name, _IN_MEMORY))
         check(lib.fv_plan_prepare(plan))
         late = []
         for port in ports:
-            if self._find_result(port):
+            if self._find_result(port) and result.dtype not in INDIRECT:
                 array = np.empty(read_shape(result.shape), DTYPES[result.dtype])
                 outputs[port.name] = self._bind_output(port, array, anchors)
             else:
@@ -375,7 +383,7 @@ class Plan:
                 target[box] = stand_in[box]
         for port in late:
             check(lib.fv_plan_output(plan, port.c_name, result))
-            outputs[port.name] = copy_out(result.dtype, read_shape(result.shape), result.data)
+            outputs[port.name] = read_value(result)
         if self._has_new_shapes:
             self._mention_padding()
         return outputs

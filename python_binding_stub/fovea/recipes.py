@@ -23,6 +23,7 @@ __all__ = [
     "recognize_layer_norm",
     "remove_dead_nodes",
     "remove_identities",
+    "remove_zip_maps",
 ]
 
 
@@ -37,7 +38,7 @@ def _recipe(name: str, doc: str) -> Callable[[Graph], None]:
     return rewrite
 
 
-optimize = _recipe("optimize", "Applies every recipe but fold_shapes and merge_reshapes.")
+optimize = _recipe("optimize", "Applies every recipe but fold_shapes, merge_reshapes and remove_zip_maps.")
 remove_dead_nodes = _recipe("remove_dead_nodes", "Drops nodes on which no output depends.")
 remove_identities = _recipe("remove_identities", "Drops nodes that change nothing.")
 fold_constants = _recipe("fold_constants", "Computes what depends on weights alone.")
@@ -51,3 +52,6 @@ cancel_transposes = _recipe("cancel_transposes", "Brings Transposes together and
 expand_meta_operators = _recipe("expand_meta_operators", "Replaces each meta-operator by its body.")
 recognize_layer_norm = _recipe("recognize_layer_norm", "Replaces spelled-out arithmetic by a LayerNormalization.")
 recognize_gelu = _recipe("recognize_gelu", "Replaces spelled-out arithmetic by a Gelu.")
+remove_zip_maps = _recipe(
+    "remove_zip_maps", "Changes outputs: a classifier's list of maps becomes its matrix of scores."
+)

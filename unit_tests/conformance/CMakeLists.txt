@@ -27,6 +27,11 @@ add_test(NAME conformance_exports COMMAND ${FOVEA_PYTHON} ${scripts}/check_expor
 set_tests_properties(conformance_cpu PROPERTIES FIXTURES_SETUP standard_exports)
 set_tests_properties(conformance_exports PROPERTIES FIXTURES_REQUIRED standard_exports)
 
+if(TARGET fovea_python)
+  add_test(NAME conformance_backend COMMAND ${FOVEA_PYTHON} -B -m pytest -qs -p no:cacheprovider ${scripts}/test_cases.py)
+  set_tests_properties(conformance_backend PROPERTIES LABELS unsanitized ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()
+
 add_test(NAME conformance_extra_cases COMMAND ${FOVEA_PYTHON} ${scripts}/extra_cases.py ${here}/cases)
 add_test(NAME conformance_extra COMMAND conformance --suite cases --export ${here}/extra ${here} cpu)
 add_test(NAME conformance_extra_exports COMMAND ${FOVEA_PYTHON} ${scripts}/check_exports.py ${here}/extra ${here})
@@ -37,7 +42,8 @@ set_tests_properties(conformance_extra_exports PROPERTIES FIXTURES_REQUIRED extr
 # Nearly all of the time goes to the driver's compiler, so its results are kept, and these start first.
 foreach(backend vulkan opencl)
   if(TARGET fovea_${backend})
-    add_test(NAME conformance_${backend} COMMAND conformance ${standard} ${backend} ${known}/all.txt ${known}/gpu.txt)
+    add_test(NAME conformance_${backend} COMMAND conformance --common-types ${standard} ${backend} ${known}/all.txt
+                                                 ${known}/gpu.txt)
     set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000
                                                            ENVIRONMENT XDG_CACHE_HOME=${here}/cache)
   endif()

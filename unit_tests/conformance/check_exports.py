@@ -16,6 +16,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+ADDED_TO_NUMPY = 2
+NARROW = "pass the checker, with types that ONNX Runtime does not take from NumPy"
 
 
 def arrays(case: Path, side: str) -> list[Array]:
@@ -53,6 +55,8 @@ def judge(export: Path, case: Path) -> str:
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         print(f"FAILED {export.name}: {error}")
         return "fail"
+    if any(array.dtype.isbuiltin == ADDED_TO_NUMPY for side in ("input", "output") for array in arrays(case, side)):
+        return NARROW
     fault = runtime_fault(export, case)
     if fault is None:
         return "agree with ONNX Runtime"
@@ -73,7 +77,7 @@ def main() -> int:
         pairs = [(path, path.parent) for path in sorted(args.exports.glob("*/model.onnx"))]
     verdicts = Counter(judge(export, case) for export, case in pairs)
     print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
-    return int(verdicts["fail"] > 0 or verdicts["agree with ONNX Runtime"] <= 0.9 * len(pairs))
+    return int(verdicts["fail"] > 0 or verdicts["agree with ONNX Runtime"] <= 0.9 * (len(pairs) - verdicts[NARROW]))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
  *
  * Each case must pass, unless a LIST names it: then it must be refused as unsupported or, if the word "differs" follows
  * its name, give another result. With --export, each model that passes is also saved, loaded and run again, and left in
- * FOLDER as SUITE.CASE.onnx. */
+ * FOLDER as SUITE.CASE.onnx. Cases that take or give containers are left to test_cases.py. --common-types also leaves
+ * out those with strings, bfloat16 or the small types. */
 #include <fovea/fovea.h>
 #include <getopt.h>
 #include <glob.h>
@@ -12,12 +13,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char usage[] =
-    "usage: conformance [--suite NAME] [--only PART] [--export FOLDER] [--verbose] DATA BACKEND [LIST...]\n";
+static const char usage[] = "usage: conformance [--suite NAME] [--only PART] [--export FOLDER] [--common-types] "
+                            "[--verbose] DATA BACKEND [LIST...]\n";
 
 static const char *const suites[] = {"node", "pytorch-converted", "pytorch-operator"};
 
-typedef enum outcome { PASSES, REFUSED, DIFFERS } outcome;
+typedef enum outcome { PASSES, REFUSED, DIFFERS, LEFT_OUT } outcome;
 
 static const char *const outcome_names[] = {"passes", "is refused", "fails"};
 
@@ -32,6 +33,7 @@ static size_t known_count;
 
 typedef struct settings {
     const char *data, *backend, *suite, *only, *export_folder;
+    uint32_t types; /* of the inputs and outputs of the cases to run */
     bool verbose;
 } settings;
 
@@ -46,7 +48,8 @@ static path array_path(const char *folder, const char *side, int index) {
 }
 
 static bool agrees(const fv_array *got, const fv_array *want, int64_t index) {
-    if (!(FV_TYPE(want->dtype) & FV_FLOAT_TYPES))
+    if (want->dtype == FV_STRING) return strcmp(((char **)got->data)[index], ((char **)want->data)[index]) == 0;
+    if (!(FV_TYPE(want->dtype) & (FV_FLOAT_TYPES | FV_SMALL_FLOAT_TYPES)))
         return fv_load_integer(got->data, got->dtype, index) == fv_load_integer(want->data, want->dtype, index);
     const double a = fv_load_real(got->data, got->dtype, index), b = fv_load_real(want->data, want->dtype, index);
     if (!isfinite(b)) return a == b || (isnan(a) && isnan(b));
@@ -106,12 +109,22 @@ static fv_status run_exported(const fv_graph *graph, const char *backend, const 
     return status;
 }
 
+static uint32_t port_types(const fv_graph *graph) {
+    uint32_t types = 0;
+    for (int i = 0; i < fv_graph_input_count(graph); i++)
+        types |= FV_TYPE(fv_tensor_declared_dtype(fv_graph_input(graph, i)));
+    for (int i = 0; i < fv_graph_output_count(graph); i++)
+        types |= FV_TYPE(fv_tensor_declared_dtype(fv_graph_output(graph, i)));
+    return types & ~FV_TYPE(FV_NO_DTYPE);
+}
+
+/* FV_ERROR_CANCELLED for a case that is left out. */
 static fv_status run_case(const settings *run, const char *suite, const char *folder) {
     path file;
     snprintf(file.text, sizeof file.text, "%s/model.onnx", folder);
     fv_graph *graph = NULL;
     FV_TRY(fv_onnx_load(file.text, &graph));
-    fv_status status = run_graph(graph, run->backend, folder);
+    fv_status status = port_types(graph) & ~run->types ? FV_ERROR_CANCELLED : run_graph(graph, run->backend, folder);
     if (status == FV_OK && run->export_folder) {
         snprintf(file.text, sizeof file.text, "%s/%s.%s.onnx", run->export_folder, suite, strrchr(folder, '/') + 1);
         if (run_exported(graph, run->backend, folder, file.text) != FV_OK)
@@ -144,7 +157,7 @@ static outcome expected_of(const char *name) {
 }
 
 typedef struct tally {
-    int cases[DIFFERS + 1], surprises;
+    int cases[LEFT_OUT + 1], surprises;
 } tally;
 
 static void run_suite(const settings *run, const char *suite, tally *total) {
@@ -159,6 +172,8 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
         const char *name = strrchr(cases.gl_pathv[i], '/') + 1;
         if (!strstr(name, run->only)) continue;
         const fv_status status = run_case(run, suite, cases.gl_pathv[i]);
+        total->cases[LEFT_OUT] += status == FV_ERROR_CANCELLED;
+        if (status == FV_ERROR_CANCELLED) continue;
         const bool refused = status == FV_ERROR_UNSUPPORTED || status == FV_ERROR_NOT_FOUND;
         const outcome found = status == FV_OK ? PASSES : refused ? REFUSED : DIFFERS;
         const bool surprises = found != expected_of(name);
@@ -173,24 +188,23 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
 
 static bool parse_options(int count, char *arguments[], settings *run) {
     static const struct option options[] = {
-        {"suite", required_argument, NULL, 's'},
-        {"only", required_argument, NULL, 'o'},
-        {"export", required_argument, NULL, 'e'},
-        {"verbose", no_argument, NULL, 'v'},
-        {NULL, 0, NULL, 0},
+        {"suite", required_argument, NULL, 's'},  {"only", required_argument, NULL, 'o'},
+        {"export", required_argument, NULL, 'e'}, {"common-types", no_argument, NULL, 'c'},
+        {"verbose", no_argument, NULL, 'v'},      {NULL, 0, NULL, 0},
     };
     for (int option = 0; (option = getopt_long(count, arguments, "", options, NULL)) != -1;) {
         if (option == '?') return false;
         if (option == 's') run->suite = optarg;
         if (option == 'o') run->only = optarg;
         if (option == 'e') run->export_folder = optarg;
+        if (option == 'c') run->types = FV_COMMON_TYPES;
         if (option == 'v') run->verbose = true;
     }
     return count - optind >= 2;
 }
 
 int main(int count, char *arguments[]) {
-    settings run = {.only = ""};
+    settings run = {.only = "", .types = FV_TENSOR_TYPES};
     if (!parse_options(count, arguments, &run)) {
         fputs(usage, stderr);
         return 2;
@@ -209,7 +223,8 @@ int main(int count, char *arguments[]) {
         printf("FAILED: %s is listed twice, or is no case\n", entry->name);
         total.surprises++;
     }
-    printf("%s: %d cases pass, %d are refused as unsupported, %d differ; %d are not as listed\n", run.backend,
-           total.cases[PASSES], total.cases[REFUSED], total.cases[DIFFERS], total.surprises);
+    printf("%s: %d cases pass, %d are refused as unsupported, %d differ, %d are left out; %d are not as listed\n",
+           run.backend, total.cases[PASSES], total.cases[REFUSED], total.cases[DIFFERS], total.cases[LEFT_OUT],
+           total.surprises);
     return total.surprises > 0 || total.cases[PASSES] == 0;
 }

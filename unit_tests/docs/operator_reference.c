@@ -13,7 +13,9 @@ static const char introduction[] =
     "the input; see [tiling.md](tiling.md). The columns *cpu* and *GPU*, which is Vulkan and OpenCL, give the element\n"
     "types of the first input that there are kernels for. A kernel may still refuse a node, and then says why.\n\n"
     "| Word | Meaning |\n|---|---|\n"
-    "| floats, integers, all | f16, f32 and f64; signed or unsigned of 8 to 64 bits; both and bool |\n"
+    "| floats, integers, all | bf16, f16, f32 and f64; signed or unsigned of 8 to 64 bits; both and bool |\n"
+    "| common | All but bf16 |\n"
+    "| small | The floats of 8 and 4 bits, and the integers of 4 and 2; see [values.md](values.md) |\n"
     "| usual | f16, f32, i8, i32, i64 and u8 |\n"
     "| expanded | The operator is rebuilt from simpler ones, and runs where those do |\n"
     "| view | It moves no data, so it needs no kernel |\n"
@@ -31,10 +33,17 @@ static void print_types(uint64_t types) {
         uint64_t types;
         const char *name;
     } sets[] = {
-        {FV_ALL_TYPES, "all"},    {FV_FLOAT_TYPES, "floats"},     {FV_TYPE(FV_F16), "f16"},   {FV_TYPE(FV_F32), "f32"},
-        {FV_TYPE(FV_F64), "f64"}, {FV_INTEGER_TYPES, "integers"}, {FV_TYPE(FV_I8), "i8"},     {FV_TYPE(FV_I16), "i16"},
-        {FV_TYPE(FV_I32), "i32"}, {FV_TYPE(FV_I64), "i64"},       {FV_TYPE(FV_U8), "u8"},     {FV_TYPE(FV_U16), "u16"},
-        {FV_TYPE(FV_U32), "u32"}, {FV_TYPE(FV_U64), "u64"},       {FV_TYPE(FV_BOOL), "bool"},
+        {FV_ALL_TYPES, "all"},          {FV_COMMON_TYPES, "common"},
+        {FV_FLOAT_TYPES, "floats"},     {FV_TYPE(FV_F16), "f16"},
+        {FV_TYPE(FV_F32), "f32"},       {FV_TYPE(FV_F64), "f64"},
+        {FV_INTEGER_TYPES, "integers"}, {FV_TYPE(FV_I8), "i8"},
+        {FV_TYPE(FV_I16), "i16"},       {FV_TYPE(FV_I32), "i32"},
+        {FV_TYPE(FV_I64), "i64"},       {FV_TYPE(FV_U8), "u8"},
+        {FV_TYPE(FV_U16), "u16"},       {FV_TYPE(FV_U32), "u32"},
+        {FV_TYPE(FV_U64), "u64"},       {FV_TYPE(FV_BOOL), "bool"},
+        {FV_TYPE(FV_BF16), "bf16"},     {FV_SMALL_TYPES & ~FV_TYPE(FV_F8_E8M0), "small"},
+        {FV_TYPE(FV_STRING), "string"}, {FV_TYPE(FV_SEQUENCE), "sequence"},
+        {FV_TYPE(FV_MAP), "map"},       {FV_TYPE(FV_OPTIONAL), "optional"},
     };
     if ((types & ~(uint64_t)FV_TYPE(FV_BOOL)) == USUAL_TYPES) {
         printf(" usual");
@@ -53,9 +62,12 @@ static uint64_t kernel_types(const fv_operator_type *type, const char *backend) 
     const bool lowered =
         type->flags & FV_OP_INTEGER && type->flags & FV_OP_PRODUCT && !fv_kernel_at(backend, type->name, 0);
     for (int i = 0; (kernel = fv_kernel_at(backend, lowered ? "fused.IntegerGemm" : type->name, i)); i++)
-        types |= kernel->types ? kernel->types : FV_ALL_TYPES;
+        types |= kernel->types ? kernel->types : FV_COMMON_TYPES;
     const fv_port *first = fv_operator_type_input(type, 0);
-    return first && first->types ? types & first->types : types;
+    if (!first)
+        return types &
+               (fv_operator_type_output(type, 0)->types ? fv_operator_type_output(type, 0)->types : FV_ALL_TYPES);
+    return types & (first->types ? first->types : FV_TENSOR_TYPES);
 }
 
 static void print_support(const fv_operator_type *type, const char *backend) {

@@ -77,7 +77,7 @@ def test_layers_size_their_weights(layer, shape, result):
         (lambda x: x + fovea.Graph().input("z", [1]), ValueError, "another graph"),
         (lambda x: x.graph.apply("Rellu", x), KeyError, "no operator 'Rellu'"),
         (lambda x: x.graph.input("z", [1] * 13), ValueError, "at most 12"),
-        (lambda x: x.graph.constant(["text"]), TypeError, "must be one of float32"),
+        (lambda x: x.graph.constant([1j]), TypeError, "must be one of float32"),
         (lambda x: layers.conv(x, 4), ValueError, "kernel_shape"),
         (lambda x: x.graph.call(conv_relu()), ValueError, "takes 1 inputs"),
     ],

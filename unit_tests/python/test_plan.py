@@ -141,7 +141,7 @@ def test_progress():
         (lambda plan: plan.run({"z": IMAGE}), KeyError, "no input 'z'; it has 'x'"),
         (lambda plan: plan.run({}), ValueError, "'x' is not given"),
         (lambda plan: plan.run(IMAGE.astype(np.uint8)), ValueError, "takes float32, not uint8"),
-        (lambda plan: plan.run(None), TypeError, "of 'x' must be one of float32"),
+        (lambda plan: plan.run(None), TypeError, "input 'x' takes float32, not object"),
         (lambda plan: plan.run(IMAGE[0, 0]), ValueError, "another number of axes"),
         (lambda plan: plan.run(IMAGE[:, :2]), ValueError, "the model declares"),
         (lambda plan: plan.run(IMAGE, {"z": IMAGE}), KeyError, "no output 'z'"),

@@ -6,3 +6,4 @@
 #include "shape/list.h"
 #include "signal/list.h"
 #include "spatial/list.h"
+#include "text/list.h"

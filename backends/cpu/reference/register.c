@@ -18,6 +18,7 @@ fv_status reference_register(fv_registrar *registrar, const char *backend) {
             kernel.revision = FV_REVISION;
             kernel.backend = backend;
             kernel.name = "reference";
+            if (!kernel.types) kernel.types = UINT64_MAX; /* whatever the operator takes */
             FV_TRY(fv_register_kernel(registrar, &kernel));
         }
     }

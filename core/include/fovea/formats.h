@@ -18,7 +18,7 @@ FV_API fv_status fv_onnx_load(const char *path, fv_graph **graph);
  * were never set. */
 FV_API fv_status fv_onnx_save(const fv_graph *graph, const char *path);
 
-/* The data is the caller's, to free(). */
+/* The data is the caller's, to free(), which also frees the text of strings. */
 FV_API fv_status fv_onnx_load_array(const char *path, fv_array *array);
 /* `name` is the tensor's, inside the file. */
 FV_API fv_status fv_onnx_save_array(const fv_array *array, const char *name, const char *path);
@@ -26,9 +26,11 @@ FV_API fv_status fv_onnx_save_array(const fv_array *array, const char *name, con
 /* An .npy file, read or written a box at a time. */
 typedef struct fv_npy fv_npy;
 
-/* Takes formats 1 to 3, either byte order and either axis order. `header` gets the type and shape, and no data. */
+/* Takes formats 1 to 3, either byte order and either axis order. `header` gets the type and shape, and no data.
+ * Strings are held in memory, and their text lasts until the file is closed. */
 FV_API fv_status fv_npy_open(const char *path, fv_array *header, fv_npy **file);
-/* Nothing appears at `path` until fv_npy_commit(), even if the process is killed. */
+/* Nothing appears at `path` until fv_npy_commit(), even if the process is killed. FV_ERROR_UNSUPPORTED for bfloat16,
+ * the small types and containers. */
 FV_API fv_status fv_npy_create(const char *path, fv_dtype dtype, const fv_shape *shape, fv_npy **file);
 /* Both are an fv_stream_fn on an fv_npy, and refuse a box outside the array. A file being written can also be read. */
 FV_API fv_status fv_npy_read(void *file, const fv_region *box, void *dense);

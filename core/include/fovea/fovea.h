@@ -11,9 +11,11 @@
 #include <fovea/ops/math.h>
 #include <fovea/ops/ml.h>
 #include <fovea/ops/nn.h>
+#include <fovea/ops/sequences.h>
 #include <fovea/ops/shape.h>
 #include <fovea/ops/signal.h>
 #include <fovea/ops/spatial.h>
+#include <fovea/ops/text.h>
 #include <fovea/ops/tokens.h>
 #include <fovea/options.h>
 #include <fovea/plan.h>

@@ -141,10 +141,19 @@ FV_API fv_dtype fv_tensor_declared_dtype(const fv_tensor *tensor);
  * fv_shape_bytes() does, FV_DYNAMIC aside, and a producer that has values. */
 FV_API fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *shape);
 
+/* A sequence or a map is declared as a scalar, and an optional with no shape. What it holds is a list of types,
+ * outermost first, that ends with FV_NO_DTYPE; a map has its keys' and then its values'. A sequence of maps from
+ * strings to floats has {FV_MAP, FV_STRING, FV_F32, FV_NO_DTYPE}. Runs check inputs against it, and saving needs it of
+ * inputs and outputs. Refuses a list that does not suit the declared type. The list is empty until it is declared. */
+enum { FV_MOST_CONTENTS = 4 };
+FV_API fv_status fv_tensor_declare_contents(fv_tensor *tensor, const fv_dtype contents[]);
+FV_API const fv_dtype *fv_tensor_declared_contents(const fv_tensor *tensor);
+
 /* The values of a producer, or of a constant that inference computed; otherwise NULL. Borrowed until the graph changes.
  */
 FV_API const void *fv_tensor_data(const fv_tensor *tensor);
-/* Sets a producer's values from a copy of `array`. Refuses any other tensor, and another type or shape. */
+/* Sets a producer's values from a copy of `array`, and of the text of its strings. Refuses any other tensor, another
+ * type or shape, and a container. */
 FV_API fv_status fv_tensor_set_data(fv_tensor *tensor, const fv_array *array);
 /* The same without a copy. The memory must stay unchanged while a graph or plan uses it. Then `release(user)`, unless
  * it is NULL, is called by the thread that lets go last, or at once on failure. */

@@ -25,7 +25,7 @@ enum {
 typedef struct fv_port {
     const char *name;
     uint32_t flags;
-    uint32_t types; /* the element types that an input accepts; 0 for all */
+    uint32_t types; /* the element types that an input accepts; 0 for FV_TENSOR_TYPES */
 } fv_port;
 
 /* FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"B", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}); it ends with a NULL name. */

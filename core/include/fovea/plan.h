@@ -71,7 +71,10 @@ typedef struct fv_buffer fv_buffer;
 typedef fv_status (*fv_stream_fn)(void *user, const fv_region *box, void *dense);
 
 /* Where an input comes from or an output goes: one of `data`, `buffer` and `stream`, borrowed while it is bound.
- * An input has a type and a shape. An output may leave `shape` NULL; otherwise type and shape are checked. */
+ * An input has a type and a shape. An output may leave `shape` NULL; otherwise type and shape are checked.
+ * What the strings and containers of an input point to is borrowed too. Those of an output point to the plan's memory,
+ * until the next run, or to what an input's do. A container needs `data`. An optional input that is not bound is empty.
+ */
 typedef struct fv_data {
     size_t struct_size;
     const fv_shape *shape;

@@ -24,7 +24,9 @@ struct fv_kernel {
     int32_t priority; /* the highest that accepts a node wins, the newest among equals; built-in ones have 0 or 1 */
     const char *backend, *op;
     const char *name; /* for profiles and messages; NULL is the operator's */
-    uint64_t types;   /* the set of element types of input 0, or of output 0 if there is none; 0 for all */
+    /* The set of element types of input 0, or of output 0 if there is none; 0 for FV_COMMON_TYPES. A type outside
+     * those must be in it to be on any port. */
+    uint64_t types;
     const void *data; /* for functions that several kernels share */
 
     /* Refuses with fv_fail(FV_ERROR_UNSUPPORTED, reason). NULL accepts. */
@@ -68,6 +70,11 @@ FV_API int64_t fv_call_output_elements(const fv_call *call, int index);
  * does. */
 FV_API fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype, const fv_shape *shape,
                                          void **data);
+/* For the strings and containers of an output to point to: memory that the plan keeps for the rest of the run, aligned
+ * for any type. They may also point to what those of an input do. Not for a kernel's own threads. */
+FV_API fv_status fv_call_hold(const fv_call *call, size_t bytes, void **data);
+/* Points the array at a copy in such memory, of its elements and of all that they point to. */
+FV_API fv_status fv_call_hold_array(const fv_call *call, fv_array *array);
 
 /* In `run` and `record`, on any backend. Static and shape-only inputs have no memory: read them from the node. */
 FV_API fv_memory fv_call_input_memory(const fv_call *call, int index);

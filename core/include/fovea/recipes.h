@@ -42,5 +42,9 @@ FV_API fv_status fv_recognize_gelu(fv_graph *graph);
 /* Infers the graph and applies all of the above but the two that tie it to its input shapes. */
 FV_API fv_status fv_optimize(fv_graph *graph);
 
+/* This one changes outputs: a classifier's list of maps becomes the matrix that ZipMap made it from, with a column for
+ * each label. That is faster, and can be tiled and written to a file. Leaves a notice for each. */
+FV_API fv_status fv_remove_zip_maps(fv_graph *graph);
+
 FV_END_DECLS
 #endif

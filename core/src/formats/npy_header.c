@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 static const char magic[] = "\x93NUMPY";
-enum { MAGIC_SIZE = sizeof magic - 1, LENGTH_OFFSET = MAGIC_SIZE + 2, DATA_ALIGNMENT = 64 };
+enum { MAGIC_SIZE = sizeof magic - 1, LENGTH_OFFSET = MAGIC_SIZE + 2, DATA_ALIGNMENT = 64, LONGEST_TEXT = 1 << 28 };
 
 static const char *const type_codes[] = {
     [FV_F16] = "f2", [FV_F32] = "f4", [FV_F64] = "f8", [FV_I8] = "i1",  [FV_I16] = "i2", [FV_I32] = "i4",
@@ -35,12 +35,21 @@ static fv_status parse_type(char **cursor, fv_npy_header *header) {
     if (!text) return fv_fail(FV_ERROR_UNSUPPORTED, "arrays of records are not supported");
     header->big_endian = text[0] == '>';
     const char *code = text + strspn(text, "<>|=");
+    if (*code == 'U' || *code == 'S') {
+        char *end = NULL;
+        const unsigned long long length = strtoull(code + 1, &end, 10);
+        FV_REQUIRE(!*end && length > 0 && length <= LONGEST_TEXT, "the length of its strings is damaged");
+        header->dtype = FV_STRING;
+        header->text_length = (size_t)length;
+        header->character_size = *code == 'U' ? sizeof(uint32_t) : 1;
+        return FV_OK;
+    }
     for (size_t dtype = 0; dtype < FV_COUNT(type_codes); dtype++) {
         if (!type_codes[dtype] || strcmp(code, type_codes[dtype]) != 0) continue;
         header->dtype = (fv_dtype)dtype;
         return FV_OK;
     }
-    return fv_fail(FV_ERROR_UNSUPPORTED, "the element type '%s' is not supported: save floats, integers or bools",
+    return fv_fail(FV_ERROR_UNSUPPORTED, "the element type '%s' is not supported: save floats, integers, bools or str",
                    text);
 }
 
@@ -102,11 +111,14 @@ fv_status fv_npy_parse_header(char *start, size_t size, fv_npy_header *header) {
     return parse_dictionary(start + text_offset, header);
 }
 
-size_t fv_npy_print_header(fv_dtype dtype, const fv_shape *shape, char text[FV_NPY_HEADER_LIMIT]) {
+void fv_npy_print_header(fv_npy_header *header, char text[FV_NPY_HEADER_LIMIT]) {
+    const fv_shape *shape = &header->shape;
     const size_t text_offset = LENGTH_OFFSET + sizeof(uint16_t);
     char *end = text + text_offset;
-    end += sprintf(end, "{'descr': '%c%s', 'fortran_order': False, 'shape': (", fv_dtype_size(dtype) == 1 ? '|' : '<',
-                   type_codes[dtype]);
+    end += sprintf(end, "{'descr': '%c", fv_dtype_size(header->dtype) == 1 ? '|' : '<');
+    end += header->dtype == FV_STRING ? sprintf(end, "U%zu", header->text_length)
+                                      : sprintf(end, "%s", type_codes[header->dtype]);
+    end += sprintf(end, "', 'fortran_order': False, 'shape': (");
     for (int64_t axis = 0; axis < shape->rank; axis++)
         end += sprintf(end, "%s%" PRId64, axis ? ", " : "", shape->dims[axis]);
     end += sprintf(end, "%s), }", shape->rank == 1 ? "," : "");
@@ -118,5 +130,5 @@ size_t fv_npy_print_header(fv_dtype dtype, const fv_shape *shape, char text[FV_N
     text[MAGIC_SIZE] = 1;
     text[MAGIC_SIZE + 1] = 0;
     memcpy(text + LENGTH_OFFSET, &length, sizeof length);
-    return text_offset + length;
+    header->size = text_offset + length;
 }

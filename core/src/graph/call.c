@@ -5,13 +5,23 @@
 
 enum { MASK_BITS = 64 };
 
+static fv_status check_types(const fv_kernel *kernel, const fv_node *node) {
+    const int inputs = fv_node_input_count(node), first = fv_node_input(node, 0) ? 0 : inputs;
+    const uint64_t types = kernel->types ? kernel->types : FV_COMMON_TYPES | FV_TYPE(FV_NO_DTYPE);
+    for (int i = 0; i < inputs + fv_node_output_count(node); i++) {
+        const fv_dtype dtype = i < inputs ? fv_input_dtype(node, i) : fv_output_dtype(node, i - inputs);
+        const uint64_t unasked = i == first ? 0 : FV_COMMON_TYPES | FV_TYPE(FV_NO_DTYPE);
+        if (!((types | unasked) & FV_TYPE(dtype)))
+            return fv_fail(FV_ERROR_UNSUPPORTED, "it does not take %s", fv_dtype_name(dtype));
+    }
+    return FV_OK;
+}
+
 fv_status fv_kernel_accepts(const fv_kernel *kernel, const fv_node *node) {
     const fv_operator_type *type = fv_node_type(node);
-    const fv_dtype dtype = fv_node_input(node, 0) ? fv_input_dtype(node, 0) : fv_output_dtype(node, 0);
     FV_REQUIRE(fv_node_is(node, kernel->op), "it is for %s, not %s", kernel->op, type->name);
     FV_REQUIRE(node->inferred, "the node's shapes are not inferred");
-    if (kernel->types && !(kernel->types & FV_TYPE(dtype)))
-        return fv_fail(FV_ERROR_UNSUPPORTED, "it does not take %s", fv_dtype_name(dtype));
+    FV_TRY(check_types(kernel, node));
     for (int i = 0; i < fv_operator_attr_count(node->op); i++)
         if (type->attrs[i].since > kernel->revision && !fv_operator_attr_is_default(node->op, i))
             return fv_fail(FV_ERROR_UNSUPPORTED, "it is older than attribute '%s'", type->attrs[i].name);
@@ -114,6 +124,16 @@ fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype
     call->late[index].shape = *shape;
     *data = call->late[index].block.data;
     return FV_OK;
+}
+
+fv_status fv_call_hold(const fv_call *call, size_t bytes, void **data) {
+    FV_REQUIRE(call->pool, "only a node that makes strings or containers can hold memory");
+    return fv_pool_take(call->pool, bytes, data);
+}
+
+fv_status fv_call_hold_array(const fv_call *call, fv_array *array) {
+    FV_REQUIRE(call->pool, "only a node that makes strings or containers can hold memory");
+    return fv_pool_copy(call->pool, array);
 }
 
 void *fv_call_create_state(fv_call *call, size_t bytes) {

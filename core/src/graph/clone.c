@@ -8,12 +8,13 @@ static fv_status copy_tensor(fv_tensor *copy, const fv_tensor *model, fv_weights
         *copy->declared_shape = *model->declared_shape;
     }
     copy->declared_dtype = model->declared_dtype;
+    for (size_t i = 0; i < FV_COUNT(copy->contents); i++) copy->contents[i] = model->contents[i];
     if (!source && !inferred) return FV_OK;
     copy->dtype = model->dtype;
     copy->shape = model->shape;
     copy->knowledge = model->knowledge;
     if (model->value && weights == FV_COPY_WEIGHTS)
-        return fv_blob_copy(model->value->data, model->value->bytes, &copy->value);
+        return fv_blob_copy(FV_ARRAY(model->dtype, &model->shape, fv_tensor_data(model)), &copy->value);
     copy->value = fv_blob_retain(model->value);
     return FV_OK;
 }

@@ -15,6 +15,13 @@ static bool is_laborious(const fv_node *node) {
     return arithmetic > MOST_INTENSITY * bytes;
 }
 
+/* What they point to would not last. */
+static bool makes_pointers(const fv_node *node) {
+    VECTOR_EACH (output, &node->outputs)
+        if (fv_is_indirect((*output)->dtype)) return true;
+    return false;
+}
+
 bool fv_node_is_constant(const fv_node *node, bool with_shapes) {
     if (fv_node_has(node, FV_OP_SOURCE)) return fv_node_output(node, 0)->value;
     if (!node->inferred || !node->inputs.count || fv_node_has(node, FV_OP_DYNAMIC)) return false;
@@ -22,7 +29,7 @@ bool fv_node_is_constant(const fv_node *node, bool with_shapes) {
         const fv_tensor *input = fv_node_input(node, i);
         if (input && !input->constant && !(with_shapes && fv_input_has(node, i, FV_PORT_SHAPE_ONLY))) return false;
     }
-    if (is_laborious(node)) return false;
+    if (is_laborious(node) || (makes_pointers(node) && !fv_node_has(node, FV_OP_VIEW))) return false;
     const fv_kernel *kernel = NULL;
     if (fv_node_has(node, FV_OP_VIEW) || !fv_select_kernel(fv_backend_with(FV_BACKEND_REFERENCE), node, &kernel))
         return true;

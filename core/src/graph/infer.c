@@ -67,8 +67,8 @@ static fv_status check_types(const fv_node *node) {
         const fv_port *port = fv_operator_type_input(node->type, i);
         const fv_dtype dtype = fv_input_dtype(node, i), first = fv_input_dtype(node, 0);
         if (!dtype) continue;
-        FV_REQUIRE(!port->types || port->types & FV_TYPE(dtype), "input %d (%s) cannot be %s", i, port->name,
-                   fv_dtype_name(dtype));
+        const uint32_t types = port->types ? port->types : node->op->body ? FV_VALUE_TYPES : FV_TENSOR_TYPES;
+        FV_REQUIRE(types & FV_TYPE(dtype), "input %d (%s) cannot be %s", i, port->name, fv_dtype_name(dtype));
         FV_REQUIRE(!(port->flags & FV_PORT_LIKE_FIRST) || !first || dtype == first,
                    "input %d (%s) is %s, but input 0 is %s", i, port->name, fv_dtype_name(dtype), fv_dtype_name(first));
     }

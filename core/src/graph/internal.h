@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "tensor/blob.h"
+#include "tensor/indirect.h"
 #include "tensor/region.h"
 
 #include <fovea/operator_type.h>
@@ -47,6 +48,7 @@ struct fv_tensor {
     bool constant; /* its value can be computed without running; set by fv_graph_infer() */
 
     fv_dtype dtype, declared_dtype;
+    fv_dtype contents[FV_MOST_CONTENTS + 1]; /* as declared */
     fv_knowledge knowledge;
     fv_shape shape;
     fv_shape *declared_shape; /* NULL for a producer, whose `shape` serves */

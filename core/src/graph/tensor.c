@@ -91,6 +91,7 @@ fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *s
     }
     free(tensor->declared_shape);
     tensor->declared_shape = declared;
+    if (dtype != tensor->declared_dtype) tensor->contents[0] = FV_NO_DTYPE;
     tensor->declared_dtype = dtype;
     if (!source) return FV_OK;
     if (dtype != tensor->dtype || knowledge != tensor->knowledge || !fv_shape_equal(&filled, &tensor->shape))
@@ -101,12 +102,32 @@ fv_status fv_tensor_declare(fv_tensor *tensor, fv_dtype dtype, const fv_shape *s
     return FV_OK;
 }
 
+const fv_dtype *fv_tensor_declared_contents(const fv_tensor *tensor) { return tensor->contents; }
+
+fv_status fv_tensor_declare_contents(fv_tensor *tensor, const fv_dtype contents[]) {
+    const char *name = fv_tensor_name(tensor);
+    int count = 0;
+    for (fv_dtype holder = tensor->declared_dtype; fv_is_container(holder); holder = contents[count++]) {
+        FV_REQUIRE(holder != FV_MAP || contents[count] == FV_I64 || contents[count] == FV_STRING,
+                   "'%s': the keys of a map are int64 or strings", name);
+        count += holder == FV_MAP;
+        FV_REQUIRE(count < FV_MOST_CONTENTS, "'%s': the contents have more than %d types", name, FV_MOST_CONTENTS);
+        FV_REQUIRE(fv_dtype_size(contents[count]), "'%s': the contents lack the type in a %s", name,
+                   fv_dtype_name(holder));
+    }
+    FV_REQUIRE(!contents[count], "'%s': only a container has contents", name);
+    memmove(tensor->contents, contents, ((size_t)count + 1) * sizeof *contents);
+    return FV_OK;
+}
+
 /* A producer made alone takes the type and shape of its first values. */
 static fv_status check_values(fv_tensor *tensor, const fv_array *array, size_t *bytes) {
     FV_REQUIRE(tensor && array, "setting weights needs a tensor and an array");
     FV_REQUIRE(fv_node_has(tensor->node, FV_OP_PRODUCER), "'%s' is not a producer, so it has no values to set",
                fv_tensor_name(tensor));
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, bytes));
+    FV_REQUIRE(!fv_is_container(array->dtype), "'%s' cannot be a constant %s: build it from its items",
+               fv_tensor_name(tensor), fv_dtype_name(array->dtype));
     FV_REQUIRE(array->data || !*bytes, "the array for '%s' has no data", fv_tensor_name(tensor));
     if (!tensor->knowledge) return fv_tensor_declare(tensor, array->dtype, &array->shape);
     FV_REQUIRE(array->dtype == tensor->dtype && fv_shape_equal(&array->shape, &tensor->shape),
@@ -126,7 +147,7 @@ fv_status fv_tensor_set_data(fv_tensor *tensor, const fv_array *array) {
     size_t bytes = 0;
     fv_blob *value = NULL;
     FV_TRY(check_values(tensor, array, &bytes));
-    FV_TRY(fv_blob_copy(array->data, bytes, &value));
+    FV_TRY(fv_blob_copy(array, &value));
     take_value(tensor, value);
     return FV_OK;
 }
@@ -138,6 +159,7 @@ fv_status fv_tensor_borrow_data(fv_tensor *tensor, const fv_array *array, void (
     if (status && release) release(user);
     FV_TRY(status);
     FV_TRY(fv_blob_wrap(array->data, bytes, release, user, &value));
+    if (array->dtype == FV_STRING) value->identity = fv_fresh_identity();
     take_value(tensor, value);
     return FV_OK;
 }

@@ -64,10 +64,11 @@ static fv_status copy_array(const fv_array *array, void **copy) {
     size_t bytes = 0;
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &bytes));
     FV_REQUIRE(array->data || !bytes, "an array has no data");
-    fv_array *result = *copy = malloc(sizeof *result + bytes);
+    FV_REQUIRE(!fv_is_container(array->dtype), "an attribute cannot be a %s", fv_dtype_name(array->dtype));
+    fv_array *result = *copy = malloc(sizeof *result + fv_flat_bytes(array));
     if (!result) return fv_out_of_memory();
     *result = (fv_array){array->dtype, array->shape, result + 1};
-    if (bytes) memcpy(result->data, array->data, bytes);
+    fv_flatten_into(array, result->data);
     return FV_OK;
 }
 
@@ -117,21 +118,26 @@ void fv_value_free(const fv_value *value) {
     }
 }
 
+static uint64_t hash_strings(uint64_t hash, fv_strings strings) {
+    for (int64_t i = 0; i < strings.count; i++) hash = fv_hash_string(hash, strings.values[i]);
+    return hash;
+}
+
+static uint64_t hash_array(const fv_array *array) {
+    const uint64_t hash = fv_hash_type(0, array->dtype, &array->shape);
+    if (array->dtype == FV_STRING) return hash_strings(hash, (fv_strings){fv_shape_count(&array->shape), array->data});
+    return fv_hash_bytes(hash, array->data, fv_flat_bytes(array));
+}
+
 uint64_t fv_value_hash(const fv_value *value) {
-    uint64_t hash = 0;
     switch (value->type) {
     case FV_VALUE_INT: return (uint64_t)value->integer;
     case FV_VALUE_FLOAT: return fv_hash_bytes(0, &value->real, sizeof value->real);
-    case FV_VALUE_STRING: return fv_hash_string(0, value->string);
+    case FV_VALUE_STRING: return fv_hash_string(value->string != NULL, value->string);
     case FV_VALUE_INTS: return fv_hash_bytes(0, value->ints.values, (size_t)value->ints.count * sizeof(int64_t));
     case FV_VALUE_FLOATS: return fv_hash_bytes(0, value->floats.values, (size_t)value->floats.count * sizeof(float));
-    case FV_VALUE_STRINGS:
-        for (int64_t i = 0; i < value->strings.count; i++) hash = fv_hash_string(hash, value->strings.values[i]);
-        return hash;
-    case FV_VALUE_ARRAY:
-        if (!value->array) return 0;
-        return fv_hash_bytes(fv_hash_type(0, value->array->dtype, &value->array->shape), value->array->data,
-                             (size_t)fv_shape_count(&value->array->shape) * fv_dtype_size(value->array->dtype));
+    case FV_VALUE_STRINGS: return hash_strings(0, value->strings);
+    case FV_VALUE_ARRAY: return value->array ? hash_array(value->array) : 0;
     default: return value->graph ? fv_fresh_identity() : 0;
     }
 }

@@ -48,6 +48,8 @@ void fv_onnx_export_free(fv_onnx_export *export);
 enum { FV_ONNX_OLDEST_OPSET = 21 };
 
 fv_status fv_onnx_require_version(fv_onnx_export *export, const char *domain, int64_t version);
+/* Raises the standard version to one that has the element type in all its operators. */
+fv_status fv_onnx_require_dtype(fv_onnx_export *export, int64_t dtype);
 /* Raises the version of the node's domain to one that has all that the node uses. */
 fv_status fv_onnx_require_opset(fv_onnx_export *export, const fv_node *node);
 
@@ -72,6 +74,9 @@ fv_status fv_onnx_stated_type(fv_onnx_export *export, const fv_graph_result *out
 /* Gives a recalled value that name and type, and keeps the rest. `names_extents` makes up names for dynamic ones. */
 fv_status fv_onnx_describe(fv_onnx_export *export, Onnx__Value *value, char *name, const fv_array *type,
                            bool names_extents);
+/* The same for a container, with what `tensor` is declared to hold. It is left without a type if that is not known. */
+fv_status fv_onnx_describe_container(fv_onnx_export *export, Onnx__Value *value, fv_dtype kind,
+                                     const fv_tensor *tensor);
 /* Enters the symbols of an input of the model. */
 fv_status fv_onnx_bind_symbols(fv_onnx_export *export, const Onnx__Value *value, const fv_tensor *probed);
 /* A recalled value of a tensor within a probed graph loses its type where that may no longer hold. */

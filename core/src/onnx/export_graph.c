@@ -28,6 +28,17 @@ static fv_status recall_value(job *work, const fv_blob *notes, Onnx__Value *list
     return list[(*count)++] ? FV_OK : FV_ERROR_MEMORY;
 }
 
+static fv_status describe(job *work, Onnx__Value *value, char *name, const fv_array *type, const fv_tensor *original) {
+    FV_TRY(fv_onnx_require_dtype(work->export, type->dtype));
+    if (!fv_is_container(type->dtype)) return fv_onnx_describe(work->export, value, name, type, !work->nested);
+    value->name = name;
+    FV_TRY(fv_onnx_describe_container(work->export, value, type->dtype, original));
+    FV_REQUIRE(value->type || work->nested,
+               "what the %s '%s' holds is not known: give it with fv_tensor_declare_contents()",
+               fv_dtype_name(type->dtype), name);
+    return FV_OK;
+}
+
 static fv_status encode_inputs(job *work, char *const captured[], int captures) {
     const int count = fv_graph_input_count(work->graph) - captures;
     FV_REQUIRE(count >= 0, "a subgraph has fewer inputs than its %d captures", captures);
@@ -39,7 +50,7 @@ static fv_status encode_inputs(job *work, char *const captured[], int captures) 
         FV_TRY(name_of(work, fv_graph_input(work->graph, i), &name));
         FV_TRY(
             recall_value(work, fv_graph_input(work->graph, i)->notes, work->message->inputs, &work->message->n_inputs));
-        FV_TRY(fv_onnx_describe(work->export, work->message->inputs[i], name, &type, !work->nested));
+        FV_TRY(describe(work, work->message->inputs[i], name, &type, fv_graph_input(work->original, i)));
         if (!work->nested)
             FV_TRY(fv_onnx_bind_symbols(work->export, work->message->inputs[i], fv_graph_input(work->graph, i)));
     }
@@ -67,7 +78,7 @@ static fv_status encode_outputs(job *work, const fv_array types[]) {
         FV_TRY(
             recall_value(work, work->graph->outputs.items[i].notes, work->message->outputs, &work->message->n_outputs));
         FV_TRY(name_output(work, i, &name));
-        FV_TRY(fv_onnx_describe(work->export, work->message->outputs[i], name, &types[i], !work->nested));
+        FV_TRY(describe(work, work->message->outputs[i], name, &types[i], fv_graph_output(work->original, i)));
     }
     return FV_OK;
 }
@@ -137,6 +148,23 @@ static fv_status encode_subgraph(job *work, const fv_graph *body, const Onnx__No
     return FV_OK;
 }
 
+static fv_status encode_tensor(job *work, const fv_array *array, const char *name, Onnx__Tensor *message) {
+    FV_TRY(vector_push(&work->export->allocations, NULL));
+    return fv_onnx_encode_tensor(array, name, message, vector_last(&work->export->allocations));
+}
+
+/* Optional's list of integers. */
+static fv_status encode_type(job *work, const fv_ints *list, Onnx__Attribute *message) {
+    fv_onnx_chain chain = {0};
+    FV_REQUIRE(list->count <= FV_MOST_CONTENTS, "the type of an Optional is nested too deeply");
+    for (int64_t i = 0; i < list->count; i++) chain.types[i] = (fv_dtype)list->values[i];
+    FV_TRY(fv_onnx_new(work->export, message->value_type.data, FV_ONNX_CHAIN_BYTES));
+    message->value_type.len = fv_onnx_pack_chain(chain.types, message->value_type.data);
+    message->has_value_type = true;
+    message->type = ONNX__ATTRIBUTE__TYPE__VALUE_TYPE;
+    return FV_OK;
+}
+
 static ProtobufCBinaryData bytes_of(const char *text) {
     return (ProtobufCBinaryData){text ? strlen(text) : 0, (uint8_t *)text};
 }
@@ -161,6 +189,7 @@ static fv_status encode_attribute(job *work, const fv_value *value, const Onnx__
         message->text = bytes_of(value->string);
         break;
     case FV_VALUE_INTS:
+        if (strcmp(node->type, "Optional") == 0) return encode_type(work, &value->ints, message);
         message->type = ONNX__ATTRIBUTE__TYPE__INTS;
         message->n_ints = (size_t)value->ints.count;
         message->ints = (int64_t *)value->ints.values;
@@ -179,7 +208,7 @@ static fv_status encode_attribute(job *work, const fv_value *value, const Onnx__
     case FV_VALUE_ARRAY:
         message->type = ONNX__ATTRIBUTE__TYPE__TENSOR;
         FV_TRY(fv_onnx_new(work->export, message->tensor, 1));
-        return fv_onnx_encode_tensor(value->array, NULL, message->tensor);
+        return encode_tensor(work, value->array, NULL, message->tensor);
     case FV_VALUE_GRAPH:
         message->type = ONNX__ATTRIBUTE__TYPE__GRAPH;
         message->has_graph = true;
@@ -271,7 +300,8 @@ static fv_status encode_weights(job *work, const fv_tensor *tensor) {
     work->message->initializers[work->message->n_initializers++] = &parts->message;
     char *name = NULL;
     FV_TRY(name_of(work, tensor, &name));
-    FV_TRY(fv_onnx_encode_tensor(&parts->array, name, &parts->message));
+    FV_TRY(fv_onnx_require_dtype(work->export, tensor->dtype));
+    FV_TRY(encode_tensor(work, &parts->array, name, &parts->message));
     const Onnx__Node *notes = fv_onnx_recall(work->export, tensor->node->notes, &onnx__node__descriptor);
     if (!notes) return FV_ERROR_MEMORY;
     FV_ONNX_BORROW_REMARKS(&parts->message, notes);

@@ -48,7 +48,8 @@ static int64_t standard_opset(const fv_node *node) {
     if (fv_node_is(node, "QuantizeLinear") && fv_input_dtype(node, 0) != FV_NO_DTYPE &&
         fv_input_dtype(node, 0) != fv_input_dtype(node, 1))
         opset = 23;
-    if (fv_node_is(node, "Range") && fv_input_dtype(node, 0) == FV_F16) opset = 27;
+    if (fv_node_is(node, "Range") && fv_dtype_size(fv_input_dtype(node, 0)) == 2 && fv_input_dtype(node, 0) != FV_I16)
+        opset = 27;
     return opset;
 }
 
@@ -67,7 +68,25 @@ fv_status fv_onnx_require_version(fv_onnx_export *export, const char *domain, in
     return vector_push(&export->opsets, opset);
 }
 
+fv_status fv_onnx_require_dtype(fv_onnx_export *export, int64_t dtype) {
+    static const int8_t opsets[] = {[FV_BF16] = 22, [FV_F4_E2M1] = 23, [FV_F8_E8M0] = 24, [FV_U2] = 25, [FV_I2] = 25};
+    return fv_onnx_require_version(export, "", (uint64_t)dtype < FV_COUNT(opsets) ? opsets[dtype] : 0);
+}
+
+/* Those that a node makes come from its attributes, or else from the model's inputs and weights. */
+static fv_status require_made_dtypes(fv_onnx_export *export, const fv_operator *op) {
+    static const char *const names[] = {"to", "dtype", "output_dtype"};
+    for (size_t i = 0; i < FV_COUNT(names); i++) {
+        fv_value value;
+        if (!sets_attribute(op, names[i])) continue;
+        FV_TRY(fv_operator_get(op, names[i], &value));
+        if (value.type == FV_VALUE_INT) FV_TRY(fv_onnx_require_dtype(export, value.integer));
+    }
+    return FV_OK;
+}
+
 fv_status fv_onnx_require_opset(fv_onnx_export *export, const fv_node *node) {
+    FV_TRY(require_made_dtypes(export, node->op));
     const char *domain = fv_node_type(node)->domain;
     const int64_t read = node->op->opset;
     if (!domain) return fv_onnx_require_version(export, "", fv_max(read, standard_opset(node)));

@@ -20,6 +20,7 @@ static void keep_agreed_extents(fv_shape *shape, const fv_shape *other) {
 }
 
 static fv_array inferred_type(fv_array type, const fv_tensor *first, const fv_tensor *second) {
+    if (type.dtype == FV_OPTIONAL) return type; /* inference sees only the value */
     const bool half_known = fv_tensor_shape(first) && !fv_tensor_shape(second);
     if (half_known && type.shape.rank == first->shape.rank) { /* the second choice was refused */
         keep_agreed_extents(&type.shape, &first->shape);

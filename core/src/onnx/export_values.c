@@ -58,7 +58,7 @@ static fv_status describe_extent(fv_onnx_export *export, Onnx__Extent **message,
 fv_status fv_onnx_describe(fv_onnx_export *export, Onnx__Value *value, char *name, const fv_array *type,
                            bool names_extents) {
     value->name = name;
-    if (!type->dtype || (value->type && !type_in(value).dtype)) value->type = NULL;
+    if (!type->dtype || !(FV_TYPE(type_in(value).dtype) & FV_TENSOR_TYPES)) value->type = NULL;
     if (!type->dtype) return FV_OK;
     FV_TRY(PROVIDE(export, value->type, onnx__type__descriptor));
     FV_TRY(PROVIDE(export, value->type->tensor, onnx__tensor_type__descriptor));
@@ -74,6 +74,20 @@ fv_status fv_onnx_describe(fv_onnx_export *export, Onnx__Value *value, char *nam
         FV_TRY(describe_extent(export, &tensor->shape->extents[axis], type->shape.dims[axis],
                                names_extents ? name : NULL, axis));
     return FV_OK;
+}
+
+fv_status fv_onnx_describe_container(fv_onnx_export *export, Onnx__Value *value, fv_dtype kind,
+                                     const fv_tensor *tensor) {
+    fv_onnx_chain loaded, declared = {{kind}};
+    FV_TRY(fv_only_memory(fv_onnx_decode_chain(value->type, &loaded)));
+    for (int i = 0; tensor->declared_dtype == kind && tensor->contents[i]; i++)
+        declared.types[i + 1] = tensor->contents[i];
+    if (!declared.types[1] && loaded.types[0] == kind) declared = loaded; /* a rewrite has replaced the tensor */
+    if (export->as_loaded && !memcmp(&loaded, &declared, sizeof loaded)) return FV_OK; /* with its items' shapes */
+    uint8_t bytes[FV_ONNX_CHAIN_BYTES];
+    const fv_blob packed = {.data = bytes, .bytes = fv_onnx_pack_chain(declared.types, bytes)};
+    value->type = declared.types[1] ? fv_onnx_recall(export, &packed, &onnx__type__descriptor) : NULL;
+    return value->type || !declared.types[1] ? FV_OK : FV_ERROR_MEMORY;
 }
 
 static const fv_onnx_symbol *find_symbol(const fv_onnx_export *export, const char *name) {
@@ -108,9 +122,11 @@ static bool allows(const fv_onnx_export *export, const Onnx__Shape *declared, co
 
 void fv_onnx_drop_stale_type(const fv_onnx_export *export, Onnx__Value *value, const fv_tensor *probed) {
     const fv_array type = type_in(value);
-    if (!type.dtype || (probed->dtype ? probed->dtype != type.dtype : !export->as_loaded))
+    const bool container = fv_is_container(type.dtype);
+    if (!type.dtype || (probed->dtype && probed->dtype != type.dtype) ||
+        ((container || !probed->dtype) && !export->as_loaded))
         value->type = NULL;
-    else if (!export->as_loaded ||
-             (fv_tensor_shape(probed) && !allows(export, value->type->tensor->shape, &probed->shape)))
+    else if (!container && (!export->as_loaded ||
+                            (fv_tensor_shape(probed) && !allows(export, value->type->tensor->shape, &probed->shape))))
         value->type->tensor->shape = NULL;
 }

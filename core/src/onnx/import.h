@@ -20,7 +20,6 @@ typedef struct fv_onnx_import {
     fv_graph *root; /* takes the notices */
     fv_onnx_function *functions;
     uint64_t inlined_bytes, node_count, random_count;
-    bool has_indexed_labels;
     bool has_named_node; /* in the message of a failure */
 } fv_onnx_import;
 
@@ -117,8 +116,6 @@ fv_status fv_onnx_charge(fv_onnx_import *import, uint64_t bytes);
 
 /* A producer that takes the array's data, even on failure. */
 fv_status fv_onnx_produce(fv_graph *graph, const char *name, fv_array *array, fv_tensor **tensor);
-/* Tells the user that string labels became their indices. */
-fv_status fv_onnx_notice_labels(fv_onnx_import *import, const char *owner, const fv_strings *labels);
 /* NULL unless the registered operator of that name is the one that the file means. */
 const fv_operator_type *fv_onnx_registered_type(const fv_onnx_node *node);
 fv_onnx_attribute *fv_onnx_find_attribute(const fv_onnx_node *node, const char *name);

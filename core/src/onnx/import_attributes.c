@@ -31,6 +31,19 @@ static fv_status decode_strings(const fv_onnx_node *node, size_t count, const Pr
                                attribute->name, node->type);
 }
 
+/* Only Optional has such an attribute, and keeps it as a list of integers. */
+static fv_status decode_type(const fv_onnx_node *node, const ProtobufCBinaryData *bytes, fv_onnx_attribute *attribute) {
+    fv_onnx_chain chain;
+    int64_t *list = NULL, count = 0;
+    if (strcmp(node->type, "Optional") != 0) return fv_fail(FV_ERROR_UNSUPPORTED, "a type is not supported here");
+    FV_TRY(fv_onnx_unpack_chain(bytes, &chain));
+    FV_TRY(fv_new(list, FV_COUNT(chain.types)));
+    for (; chain.types[count]; count++) list[count] = chain.types[count];
+    attribute->array.data = list;
+    attribute->value = *FV_VALUE(INTS, .ints = {count, list});
+    return FV_OK;
+}
+
 static fv_status decode_value(fv_onnx_node *node, const Onnx__Attribute *message, bool read_once,
                               fv_onnx_attribute *attribute) {
     fv_value *value = &attribute->value;
@@ -56,7 +69,8 @@ static fv_status decode_value(fv_onnx_node *node, const Onnx__Attribute *message
         *value = *FV_VALUE(ARRAY, .array = &attribute->array);
         return fv_onnx_decode_tensor(message->tensor, read_once, &node->scope->import->files, &attribute->array);
     case ONNX__ATTRIBUTE__TYPE__GRAPH: attribute->encoded_graph = &message->graph; break;
-    default: return fv_fail(FV_ERROR_UNSUPPORTED, "sparse tensors, types and lists of tensors are not supported");
+    case ONNX__ATTRIBUTE__TYPE__VALUE_TYPE: return decode_type(node, &message->value_type, attribute);
+    default: return fv_fail(FV_ERROR_UNSUPPORTED, "sparse tensors and lists of tensors or types are not supported");
     }
     return FV_OK;
 }
@@ -68,7 +82,7 @@ static uint64_t value_size(const fv_value *value) {
     case FV_VALUE_STRING: return strlen(value->string);
     case FV_VALUE_INTS: return (uint64_t)value->ints.count * sizeof(int64_t);
     case FV_VALUE_FLOATS: return (uint64_t)value->floats.count * sizeof(float);
-    case FV_VALUE_ARRAY: return (uint64_t)fv_shape_count(&value->array->shape) * fv_dtype_size(value->array->dtype);
+    case FV_VALUE_ARRAY: return fv_flat_bytes(value->array);
     case FV_VALUE_STRINGS:
         for (int64_t i = 0; i < value->strings.count; i++) bytes += sizeof(char *) + strlen(value->strings.values[i]);
         return bytes;

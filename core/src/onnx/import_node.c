@@ -1,8 +1,6 @@
 /* Makes the nodes of the graph. Attributes are set by name, so an operator's table is all that is known of it. */
 #include "onnx/import.h"
 
-#include <stdio.h>
-
 fv_status fv_onnx_produce(fv_graph *graph, const char *name, fv_array *array, fv_tensor **tensor) {
     const fv_array taken = *array;
     array->data = NULL;
@@ -10,17 +8,6 @@ fv_status fv_onnx_produce(fv_graph *graph, const char *name, fv_array *array, fv
     if (*tensor) return fv_tensor_borrow_data(*tensor, &taken, free, taken.data);
     free(taken.data);
     return fv_graph_status(graph);
-}
-
-fv_status fv_onnx_notice_labels(fv_onnx_import *import, const char *owner, const fv_strings *labels) {
-    enum { SHOWN = 20 };
-    char list[2048] = "";
-    for (int i = 0, length = 0; i < labels->count && i < SHOWN; i++)
-        length += snprintf(list + length, sizeof list - (size_t)length, "%s%d is '%.80s'", i ? ", " : "", i,
-                           labels->values[i]);
-    import->has_indexed_labels = true;
-    return fv_graph_add_notice(import->root, "the string labels of '%s' are given as their indices: %s%s", owner, list,
-                               labels->count > SHOWN ? ", ..." : "");
 }
 
 const fv_operator_type *fv_onnx_registered_type(const fv_onnx_node *node) {

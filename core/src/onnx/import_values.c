@@ -5,42 +5,14 @@
 
 /* ---- Weights ---- */
 
-/* Converters from scikit-learn pick a label from a list of strings with ArrayFeatureExtractor. */
-static bool is_label_list(const Onnx__Graph *graph, const Onnx__Tensor *tensor) {
-    if (tensor->n_dims != 1) return false;
-    bool picked = false;
-    for (size_t i = 0; i < graph->n_nodes; i++)
-        for (size_t port = 0; port < graph->nodes[i]->n_inputs; port++) {
-            if (strcmp(graph->nodes[i]->inputs[port], tensor->name) != 0) continue;
-            if (port != 0 || strcmp(graph->nodes[i]->type, "ArrayFeatureExtractor") != 0) return false;
-            picked = true;
-        }
-    return picked;
-}
-
-static fv_status index_labels(fv_onnx_import *import, const Onnx__Tensor *tensor, fv_array *array) {
-    const fv_strings labels = {(int64_t)tensor->n_strings, (const char *const *)tensor->strings};
-    FV_TRY(fv_onnx_notice_labels(import, tensor->name, &labels));
-    int64_t *indices = calloc(tensor->n_strings + 1, sizeof *indices);
-    if (!indices) return fv_out_of_memory();
-    for (int64_t i = 0; i < labels.count; i++) indices[i] = i;
-    *array = (fv_array){FV_I64, {1, {labels.count}}, indices};
-    return FV_OK;
-}
-
 fv_status fv_onnx_import_weights(fv_onnx_scope *scope, const Onnx__Graph *message) {
     if (message->n_sparse_initializers) return fv_fail(FV_ERROR_UNSUPPORTED, "sparse weights are not supported");
-    /* Each list costs a walk over the graph. */
-    int label_lists_left = 256;
     for (size_t i = 0; i < message->n_initializers; i++) {
         Onnx__Tensor *initializer = message->initializers[i];
         FV_REQUIRE(*initializer->name, "a weight has no name");
         FV_REQUIRE(!fv_onnx_is_defined(scope, initializer->name), "two weights are named '%s'", initializer->name);
         fv_array array;
-        if (initializer->dtype == FV_ONNX_STRING && label_lists_left-- > 0 && is_label_list(message, initializer))
-            FV_TRY(index_labels(scope->import, initializer, &array));
-        else
-            FV_TRY(fv_onnx_decode_tensor(initializer, true, &scope->import->files, &array));
+        FV_TRY(fv_onnx_decode_tensor(initializer, true, &scope->import->files, &array));
         fv_tensor *tensor = NULL;
         FV_TRY(fv_onnx_produce(scope->target->graph, initializer->name, &array, &tensor));
         FV_TRY(fv_onnx_note_weights(initializer, tensor->node));
@@ -51,6 +23,14 @@ fv_status fv_onnx_import_weights(fv_onnx_scope *scope, const Onnx__Graph *messag
 
 /* ---- Inputs and outputs ---- */
 
+/* A type that is incomplete says nothing. */
+static fv_status declare_contents(fv_tensor *tensor, const Onnx__Type *type) {
+    fv_onnx_chain chain;
+    if (!fv_is_container(fv_tensor_declared_dtype(tensor))) return FV_OK;
+    FV_TRY(fv_onnx_decode_chain(type, &chain));
+    return fv_only_memory(fv_tensor_declare_contents(tensor, chain.types + 1));
+}
+
 static fv_status import_input(fv_onnx_scope *scope, const Onnx__Value *value) {
     fv_array declared;
     FV_TRY(fv_onnx_decode_type(value->type, &declared));
@@ -59,6 +39,7 @@ static fv_status import_input(fv_onnx_scope *scope, const Onnx__Value *value) {
     fv_graph *graph = scope->target->graph;
     fv_tensor *tensor = fv_input(graph, value->name, declared.dtype, declared.shape.rank >= 0 ? &declared.shape : NULL);
     FV_TRY(fv_graph_status(graph));
+    FV_TRY(declare_contents(tensor, value->type));
     FV_TRY(fv_onnx_note_value(value, &tensor->notes));
     return fv_onnx_define(scope, value->name, tensor);
 }
@@ -81,7 +62,9 @@ static fv_status declare_output(fv_tensor *tensor, const Onnx__Type *type) {
     fv_array declared;
     if (fv_node_has(fv_tensor_node(tensor), FV_OP_SOURCE)) return FV_OK;
     if (fv_onnx_decode_type(type, &declared) != FV_OK || declared.dtype == FV_NO_DTYPE) return FV_OK;
-    return fv_only_memory(fv_tensor_declare(tensor, declared.dtype, declared.shape.rank >= 0 ? &declared.shape : NULL));
+    FV_TRY(
+        fv_only_memory(fv_tensor_declare(tensor, declared.dtype, declared.shape.rank >= 0 ? &declared.shape : NULL)));
+    return fv_only_memory(declare_contents(tensor, type));
 }
 
 fv_status fv_onnx_import_outputs(fv_onnx_scope *scope, const Onnx__Graph *message) {

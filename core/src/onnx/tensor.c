@@ -2,48 +2,36 @@
 
 #include "base/memory.h"
 #include "formats/io.h"
-#include <inttypes.h>
+#include "tensor/indirect.h"
 #include <stdlib.h>
 
-fv_status fv_onnx_check_dtype(int64_t dtype) {
-    static const char *const names[] = {
-        [FV_ONNX_STRING] = "string",
-        [14] = "complex64",
-        "complex128",
-        "bfloat16",
-        "float8e4m3fn",
-        "float8e4m3fnuz",
-        "float8e5m2",
-        "float8e5m2fnuz",
-        "uint4",
-        "int4",
-        "float4e2m1",
-        "float8e8m0",
-        "uint2",
-        "int2",
-    };
-    const bool named = dtype > 0 && dtype < (int64_t)FV_COUNT(names);
-    if (named && !names[dtype]) return FV_OK;
-    if (named) return fv_fail(FV_ERROR_UNSUPPORTED, "the element type %s is not supported", names[dtype]);
-    return fv_fail(FV_ERROR_INVALID, "%" PRId64 " is not an element type", dtype);
+/* ---- Types of fewer than 8 bits, which files pack from the low bits of each byte up ---- */
+
+static size_t packed_bytes(fv_dtype dtype, size_t bytes) {
+    const int bits = fv_dtype_bits(dtype);
+    return bits < 8 ? (size_t)fv_ceil_div((int64_t)bytes, 8 / bits) : bytes;
 }
 
-fv_status fv_onnx_decode_type(const Onnx__Type *type, fv_array *declared) {
-    *declared = (fv_array){.shape.rank = -1};
-    if (type && (type->has_sequence || type->has_map || type->has_sparse || type->has_maybe))
-        return fv_fail(FV_ERROR_UNSUPPORTED, "sequences, maps, optionals and sparse tensors are not supported");
-    if (!type || !type->tensor || type->tensor->dtype == FV_NO_DTYPE) return FV_OK;
-    FV_TRY(fv_onnx_check_dtype(type->tensor->dtype));
-    declared->dtype = (fv_dtype)type->tensor->dtype;
+static fv_status unpack(fv_array *array, size_t count) {
+    const size_t bits = (size_t)fv_dtype_bits(array->dtype);
+    uint8_t *packed = array->data;
+    void *elements = NULL;
+    FV_TRY(fv_allocate(count, &elements));
+    for (size_t i = 0; i < count; i++)
+        ((uint8_t *)elements)[i] = (uint8_t)(packed[i * bits / 8] >> i * bits % 8 & ((1U << bits) - 1));
+    free(packed);
+    array->data = elements;
+    return FV_OK;
+}
 
-    const Onnx__Shape *shape = type->tensor->shape;
-    if (!shape) return FV_OK;
-    FV_REQUIRE(shape->n_extents <= FV_MAX_RANK, "it has %zu axes, but the limit is %d", shape->n_extents, FV_MAX_RANK);
-    declared->shape.rank = (int64_t)shape->n_extents;
-    for (size_t axis = 0; axis < shape->n_extents; axis++) {
-        const Onnx__Extent *extent = shape->extents[axis];
-        declared->shape.dims[axis] = extent->has_value && extent->value >= 0 ? extent->value : FV_DYNAMIC;
-    }
+static fv_status pack(const fv_array *array, size_t count, void **packed) {
+    const size_t bits = (size_t)fv_dtype_bits(array->dtype);
+    const uint8_t *elements = array->data;
+    uint8_t *bytes = NULL;
+    FV_TRY(fv_new(bytes, packed_bytes(array->dtype, count)));
+    for (size_t i = 0; i < count; i++)
+        bytes[i * bits / 8] |= (uint8_t)((elements[i] & ((1U << bits) - 1)) << i * bits % 8);
+    *packed = bytes;
     return FV_OK;
 }
 
@@ -90,6 +78,18 @@ static fv_status read_list(const Onnx__Tensor *tensor, size_t bytes, fv_array *a
     return FV_OK;
 }
 
+static fv_status flatten(const fv_array *strings, void **copy) {
+    FV_TRY(fv_allocate(fv_flat_bytes(strings), copy));
+    fv_flatten_into(strings, *copy);
+    return FV_OK;
+}
+
+static fv_status read_strings(const Onnx__Tensor *tensor, fv_array *array) {
+    FV_REQUIRE(tensor->n_strings == (size_t)fv_shape_count(&array->shape), "it has %zu strings, but the shape is %s",
+               tensor->n_strings, fv_shape_text(&array->shape).text);
+    return flatten(FV_ARRAY(FV_STRING, &array->shape, tensor->strings), &array->data);
+}
+
 static fv_status decode(Onnx__Tensor *tensor, bool take, fv_onnx_files *files, fv_array *array) {
     FV_TRY(fv_onnx_check_dtype(tensor->dtype));
     FV_REQUIRE(tensor->n_dims <= FV_MAX_RANK, "it has %zu axes, but the limit is %d", tensor->n_dims, FV_MAX_RANK);
@@ -98,11 +98,14 @@ static fv_status decode(Onnx__Tensor *tensor, bool take, fv_onnx_files *files, f
     for (size_t axis = 0; axis < tensor->n_dims; axis++) array->shape.dims[axis] = tensor->dims[axis];
     size_t bytes = 0;
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &bytes));
+    if (array->dtype == FV_STRING) return read_strings(tensor, array);
 
+    const size_t stored = packed_bytes(array->dtype, bytes);
     if (tensor->location == ONNX__TENSOR__LOCATION__EXTERNAL)
-        FV_TRY(fv_onnx_read_external(tensor, files, bytes, &array->data));
+        FV_TRY(fv_onnx_read_external(tensor, files, stored, &array->data));
     else
-        FV_TRY(tensor->raw.len ? read_raw(tensor, take, bytes, array) : read_list(tensor, bytes, array));
+        FV_TRY(tensor->raw.len ? read_raw(tensor, take, stored, array) : read_list(tensor, stored, array));
+    if (fv_dtype_bits(array->dtype) < 8) FV_TRY(unpack(array, bytes));
     if (array->dtype == FV_BOOL) fv_normalize_bools(array->data, bytes);
     return FV_OK;
 }
@@ -116,20 +119,41 @@ fv_status fv_onnx_decode_tensor(Onnx__Tensor *tensor, bool take, fv_onnx_files *
     return *tensor->name ? fv_fail(status, "tensor '%s': %s", tensor->name, fv_last_error()) : status;
 }
 
-fv_status fv_onnx_encode_tensor(const fv_array *array, const char *name, Onnx__Tensor *tensor) {
+fv_status fv_onnx_encode_tensor(const fv_array *array, const char *name, Onnx__Tensor *tensor, void **converted) {
     onnx__tensor__init(tensor);
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &tensor->raw.len));
     FV_REQUIRE(array->data || tensor->raw.len == 0, "'%s' has no values", name ? name : "the array");
+    FV_REQUIRE(!fv_is_container(array->dtype), "a %s is no tensor", fv_dtype_name(array->dtype));
     tensor->name = (char *)name;
     tensor->n_dims = (size_t)array->shape.rank;
     tensor->dims = (int64_t *)array->shape.dims;
     tensor->dtype = (int32_t)array->dtype;
     tensor->raw.data = array->data;
     tensor->has_dtype = tensor->has_raw = true;
+    if (fv_dtype_bits(array->dtype) < 8) {
+        FV_TRY(pack(array, tensor->raw.len, converted));
+        tensor->raw = (ProtobufCBinaryData){packed_bytes(array->dtype, tensor->raw.len), *converted};
+    } else if (array->dtype == FV_STRING) {
+        FV_TRY(flatten(array, converted));
+        tensor->n_strings = (size_t)fv_shape_count(&array->shape);
+        tensor->strings = (char **)*converted;
+        tensor->raw.len = tensor->has_raw = false;
+    }
     return FV_OK;
 }
 
 /* ---- Files of one tensor ---- */
+
+/* They point into their own block, which must not move once they are in it. */
+static fv_status hand_over_strings(fv_array *array) {
+    void *block = NULL;
+    fv_status status = fv_allocate(fv_flat_bytes(array), &block);
+    if (status == FV_OK) status = fv_hand_over(&block, fv_flat_bytes(array));
+    if (status == FV_OK) fv_flatten_into(array, block);
+    free(array->data);
+    array->data = block;
+    return status;
+}
 
 fv_status fv_onnx_load_array(const char *path, fv_array *array) {
     *array = (fv_array){0};
@@ -140,16 +164,18 @@ fv_status fv_onnx_load_array(const char *path, fv_array *array) {
     fv_onnx_forget_files(&files);
     fv_onnx_free(tensor);
     if (status != FV_OK) return fv_fail(status, "'%s': %s", path, fv_last_error());
-    return fv_hand_over(&array->data, (size_t)fv_shape_count(&array->shape) * fv_dtype_size(array->dtype));
+    return array->dtype == FV_STRING ? hand_over_strings(array) : fv_hand_over(&array->data, fv_flat_bytes(array));
 }
 
 fv_status fv_onnx_save_array(const fv_array *array, const char *name, const char *path) {
     Onnx__Tensor tensor;
-    FV_TRY(fv_onnx_encode_tensor(array, name, &tensor));
+    void *converted = NULL;
+    FV_TRY(fv_onnx_encode_tensor(array, name, &tensor, &converted));
     fv_draft *draft = NULL;
-    FV_TRY(fv_draft_create(path, &draft));
-    fv_status status = fv_onnx_write(&tensor.base, draft, path);
+    fv_status status = fv_draft_create(path, &draft);
+    if (status == FV_OK) status = fv_onnx_write(&tensor.base, draft, path);
     if (status == FV_OK) status = fv_draft_commit(draft);
     fv_draft_destroy(draft);
+    free(converted);
     return status;
 }

@@ -15,7 +15,9 @@ static fv_status constant(fv_onnx_node *node) {
     case FV_VALUE_FLOAT: array = *FV_ARRAY(FV_F32, FV_SCALAR, &value->real); break;
     case FV_VALUE_INTS: array = *FV_ARRAY(FV_I64, FV_SHAPE(value->ints.count), value->ints.values); break;
     case FV_VALUE_FLOATS: array = *FV_ARRAY(FV_F32, FV_SHAPE(value->floats.count), value->floats.values); break;
-    default: return fv_onnx_check_dtype(FV_ONNX_STRING);
+    case FV_VALUE_STRING: array = *FV_ARRAY(FV_STRING, FV_SCALAR, &value->string); break;
+    case FV_VALUE_STRINGS: array = *FV_ARRAY(FV_STRING, FV_SHAPE(value->strings.count), value->strings.values); break;
+    default: return fv_fail(FV_ERROR_INVALID, "its value is a graph");
     }
     node->outputs[0] = fv_constant(node->graph, NULL, &array);
     return FV_OK;
@@ -35,44 +37,41 @@ static fv_status conv(fv_onnx_node *node) {
     return FV_OK;
 }
 
-static fv_status pass_through(fv_onnx_node *node) {
-    FV_REQUIRE(node->inputs[0], "it has no input");
-    node->outputs[0] = node->inputs[0];
-    return FV_OK;
-}
-
-static fv_status zip_map(fv_onnx_node *node) {
-    FV_TRY(fv_graph_add_notice(node->scope->import->root,
-                               "'%s' is a matrix with a column for each label, in place of ZipMap's list of maps",
-                               node->message->outputs[0]));
-    return pass_through(node);
-}
-
-static fv_status classifier(fv_onnx_node *node) {
-    fv_value labels = {.type = FV_VALUE_STRINGS};
-    FV_TRY(take(node, "classlabels_strings", &labels));
-    if (labels.strings.count == 0) return FV_OK;
-    FV_TRY(fv_onnx_notice_labels(node->scope->import, node->message->outputs[0], &labels.strings));
+static fv_status put_indices(fv_onnx_node *node, const char *name, int64_t count) {
     int64_t *indices = NULL;
-    FV_TRY(fv_new(indices, labels.strings.count));
-    for (int64_t i = 0; i < labels.strings.count; i++) indices[i] = i;
-    const char *name = strcmp(node->type, "TreeEnsembleClassifier") == 0 ? "classlabels_int64s" : "classlabels_ints";
-    put(node, name, FV_VALUE(INTS, .ints = {labels.strings.count, indices}));
+    FV_TRY(fv_new(indices, count));
+    for (int64_t i = 0; i < count; i++) indices[i] = i;
+    put(node, name, FV_VALUE(INTS, .ints = {count, indices}));
     node->attributes[node->attribute_count - 1].array.data = indices;
     return FV_OK;
 }
 
-static fv_status encoder(fv_onnx_node *node) {
-    drop(node, "default_string");
-    for (int i = 0; i < node->attribute_count; i++)
-        if (node->attributes[i].value.type == FV_VALUE_STRINGS) return fv_onnx_check_dtype(FV_ONNX_STRING);
+/* A classifier's labels are integers, so one with strings gives indices into them. */
+static fv_status classifier(fv_onnx_node *node) {
+    fv_value labels = {.type = FV_VALUE_STRINGS};
+    FV_TRY(take(node, "classlabels_strings", &labels));
+    if (labels.strings.count == 0) return FV_OK;
+    const char *name = strcmp(node->type, "TreeEnsembleClassifier") == 0 ? "classlabels_int64s" : "classlabels_ints";
+    FV_TRY(put_indices(node, name, labels.strings.count));
+    FV_TRY(fv_onnx_build(node));
+    const fv_array *names = FV_ARRAY(FV_STRING, FV_SHAPE(labels.strings.count), labels.strings.values);
+    node->outputs[0] = fv_gather(node->graph, fv_constant(node->graph, NULL, names), node->outputs[0], 0);
     return FV_OK;
+}
+
+/* The first LabelEncoder maps strings to their indices, or back. */
+static fv_status numbered_classes(fv_onnx_node *node) {
+    fv_value classes = {.type = FV_VALUE_STRINGS};
+    FV_TRY(get(node, "classes_strings", &classes));
+    if (!classes.strings.count) return FV_OK;
+    node->type = "CategoryMapper";
+    rename_attribute(node, "classes_strings", "cats_strings");
+    return put_indices(node, "cats_int64s", classes.strings.count);
 }
 
 static fv_status cast(fv_onnx_node *node) {
     fv_value to = {.type = FV_VALUE_INT};
     FV_TRY(get(node, "to", &to));
-    if (to.integer == FV_ONNX_STRING && node->scope->import->has_indexed_labels) return pass_through(node);
     return fv_onnx_check_dtype(to.integer);
 }
 
@@ -96,8 +95,7 @@ static const fv_onnx_translation forms[] = {
     {ALWAYS, constant, "Constant"},
     {ALWAYS, conv, "Conv"},
     {ALWAYS, classifier, "LinearClassifier SVMClassifier TreeEnsembleClassifier", "ai.onnx.ml"},
-    {ALWAYS, encoder, "LabelEncoder OneHotEncoder", "ai.onnx.ml"},
-    {ALWAYS, zip_map, "ZipMap", "ai.onnx.ml"},
+    {2, numbered_classes, "LabelEncoder", "ai.onnx.ml"},
     {0},
 };
 

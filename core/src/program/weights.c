@@ -109,6 +109,7 @@ bool fv_step_reads(const fv_step *step, int input) {
 fv_status fv_step_prepare(fv_step *step, const fv_node *node, const fv_kernel *kernel, uint64_t scratch_limit,
                           bool sizing) {
     step->call = (fv_call){node, kernel, step->device->context, &step->engine->nested, sizing, scratch_limit, share};
+    step->call.pool = &step->engine->pool;
     FV_TRY(fv_call_open(&step->call));
     for (int i = 0; i < fv_node_input_count(node); i++) {
         const bool read_on_host = fv_input_has(node, i, FV_PORT_STATIC) && !fv_is_host(step->device->home);

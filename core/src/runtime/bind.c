@@ -54,9 +54,9 @@ fv_status fv_plan_bind_input(fv_plan *plan, const char *name, const fv_data *dat
     name = fv_tensor_name(input);
     if (read_data(plan, data, &given)) return fv_fail(FV_ERROR_INVALID, "input '%s': %s", name, fv_last_error());
     FV_REQUIRE(!data || given.shape_given, "input '%s' needs a type and a shape", name);
-    FV_REQUIRE(!data || !input->declared_dtype || given.bound.dtype == input->declared_dtype,
-               "input '%s' takes %s, not %s", name, fv_dtype_name(input->declared_dtype),
-               fv_dtype_name(given.bound.dtype));
+    const bool any_type = !input->declared_dtype || input->declared_dtype == FV_OPTIONAL;
+    FV_REQUIRE(!data || any_type || given.bound.dtype == input->declared_dtype, "input '%s' takes %s, not %s", name,
+               fv_dtype_name(input->declared_dtype), fv_dtype_name(given.bound.dtype));
     FV_REQUIRE(!data || !input->declared_shape || given.bound.shape.rank == input->declared_shape->rank,
                "input '%s' takes shape %s, and %s has another number of axes", name,
                fv_shape_text(input->declared_shape).text, fv_shape_text(&given.bound.shape).text);

@@ -71,6 +71,9 @@ struct fv_plan {
     fv_blocks results, shelters;
     uint64_t staged; /* bytes of both in use, and of dynamic nodes' outputs */
 
+    fv_pool spare_pool;  /* trades places with the engine's */
+    uint64_t pool_lived; /* bytes that were still needed when it last did */
+
     fv_report report;
     fv_stage_info stage;
     fv_step_info step;
@@ -110,6 +113,11 @@ fv_status fv_shelter_overlapped(fv_plan *plan, const fv_variant *variant);
 /* The same for one output, beside so many bytes of working memory. */
 fv_status fv_keep_apart(fv_plan *plan, const fv_segment *segment, uint64_t working, int output);
 void fv_blocks_free(fv_blocks *blocks);
+
+/* Around a run. The first checks the containers among the inputs, and frees what earlier runs left in the pool. The
+ * second makes the strings among the outputs the plan's own. */
+fv_status fv_take_indirect_inputs(fv_plan *plan);
+fv_status fv_keep_indirect_outputs(fv_plan *plan);
 
 /* Where a result goes: the user's binding, or one that is not set if the plan has to hold it. */
 fv_binding fv_destination(const fv_plan *plan, int destination);

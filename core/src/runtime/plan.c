@@ -150,6 +150,8 @@ void fv_plan_destroy(fv_plan *plan) {
     fv_slider_destroy(plan->slider);
     fv_blocks_free(&plan->results);
     fv_blocks_free(&plan->shelters);
+    fv_pool_free(&plan->engine.pool);
+    fv_pool_free(&plan->spare_pool);
     fv_segment_free(&plan->root);
     fv_engine_close(&plan->engine);
     free(plan->variants.items);

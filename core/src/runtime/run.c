@@ -146,10 +146,13 @@ static fv_status run_segment(fv_plan *plan, const fv_segment **next) {
 
 static fv_status take_inputs(fv_plan *plan) {
     static _Alignas(FV_ALIGNMENT) char nothing[1];
+    static const fv_arrays none;
     for (size_t i = 0; i < plan->root.graph->inputs.count; i++) {
         const fv_tensor *tensor = plan->root.graph->inputs.items[i];
         fv_binding *input = &plan->root.inputs[i];
         *input = plan->inputs[i];
+        if (!input->dtype && tensor->declared_dtype == FV_OPTIONAL)
+            *input = (fv_binding){.dtype = FV_OPTIONAL, .data = (void *)&none};
         FV_REQUIRE(input->dtype || plan->dry, "input '%s' is not given", fv_tensor_name(tensor));
         FV_REQUIRE(input->dtype || fv_tensor_shape(tensor),
                    "input '%s' is not given, and its declared shape %s is not fixed", fv_tensor_name(tensor),
@@ -159,7 +162,8 @@ static fv_status take_inputs(fv_plan *plan) {
             *input = (fv_binding){.dtype = input->dtype, .shape = input->shape, .data = nothing};
         FV_REQUIRE(plan->dry || fv_binding_is_set(input), "input '%s' has no data", fv_tensor_name(tensor));
     }
-    return fv_shelter_fed_back(plan);
+    FV_TRY(fv_shelter_fed_back(plan));
+    return plan->dry ? FV_OK : fv_take_indirect_inputs(plan);
 }
 
 static fv_status run_segments(fv_plan *plan) {
@@ -179,6 +183,7 @@ static fv_status run(fv_plan *plan, bool dry) {
     if (!status)
         status = plan->engine.options.window.rank ? fv_slider_run(plan, key_of(plan, &plan->root), run_segments)
                                                   : run_segments(plan);
+    if (!status && !dry) status = fv_keep_indirect_outputs(plan);
     if (!status && !dry) status = fv_engine_progress(&plan->engine, 1);
     if (status) fv_engine_wait(&plan->engine); /* so that the caller's memory is free again */
     const fv_status trimmed = trim_cache(plan);

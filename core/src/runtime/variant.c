@@ -1,6 +1,7 @@
 /* Compiles a segment for the shapes, and where it matters the values, of its inputs. */
 #include "fitting/pad.h"
 #include "graph/effort.h"
+#include "recipes/sequences.h"
 #include "runtime/internal.h"
 #include "tensor/region.h"
 
@@ -46,9 +47,10 @@ fv_status fv_specialise(fv_engine *engine, fv_graph *graph) {
             FV_TRY(fv_node_expand(node));
             inlined = true;
         }
+        if (!inlined) FV_TRY(fv_resolve_sequences(graph, &inlined));
         if (!inlined) return FV_OK;
     }
-    return fv_fail(FV_ERROR_UNSUPPORTED, "more than %d branches depend on one another", MOST_ROUNDS);
+    return fv_fail(FV_ERROR_UNSUPPORTED, "more than %d branches and sequences depend on one another", MOST_ROUNDS);
 }
 
 fv_status fv_declare_inputs(fv_graph *graph, const fv_binding inputs[]) {

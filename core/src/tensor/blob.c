@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "tensor/indirect.h"
 
 enum { SMALL_BYTES = 256 };
 
@@ -41,10 +42,12 @@ fv_status fv_blob_allocate(size_t bytes, fv_blob **blob) {
     return create(data, bytes, free, data, blob);
 }
 
-fv_status fv_blob_copy(const void *data, size_t bytes, fv_blob **blob) {
-    FV_TRY(fv_blob_allocate(bytes, blob));
-    if (bytes) memcpy((*blob)->data, data, bytes);
-    fv_blob_identify(*blob, fv_fresh_identity());
+fv_status fv_blob_copy(const fv_array *array, fv_blob **blob) {
+    FV_TRY(fv_blob_allocate(fv_flat_bytes(array), blob));
+    fv_flatten_into(array, (*blob)->data);
+    (*blob)->bytes = (size_t)fv_shape_count(&array->shape) * fv_dtype_size(array->dtype);
+    (*blob)->identity = fv_fresh_identity();
+    if (array->dtype != FV_STRING) fv_blob_identify(*blob, (*blob)->identity); /* addresses say nothing of the text */
     return FV_OK;
 }
 

@@ -2,7 +2,7 @@
 #ifndef FOVEA_BLOB_H
 #define FOVEA_BLOB_H
 
-#include <fovea/base.h>
+#include <fovea/array.h>
 #include <stdatomic.h>
 
 typedef struct fv_blob {
@@ -19,7 +19,8 @@ typedef struct fv_blob {
 fv_status fv_blob_wrap(void *data, size_t bytes, void (*release)(void *), void *user, fv_blob **blob);
 /* The caller fills it and then calls fv_blob_identify(). */
 fv_status fv_blob_allocate(size_t bytes, fv_blob **blob);
-fv_status fv_blob_copy(const void *data, size_t bytes, fv_blob **blob);
+/* Of a valid array. The text of strings follows the `bytes` that point to it. */
+fv_status fv_blob_copy(const fv_array *array, fv_blob **blob);
 /* A small blob is known by its bytes, and a large one by `origin`, a fingerprint of how it was made. */
 void fv_blob_identify(fv_blob *blob, uint64_t origin);
 /* A fingerprint that nothing else has. */

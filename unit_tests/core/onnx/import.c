@@ -94,26 +94,12 @@ Test(import, lists_all_unknown_operators_at_once) {
 
 Test(import, lists_unknown_operators_beside_another_refusal) {
     assert_refused(try_graph(X_TO_Y
-                             "inputs { name: 'list' type { sequence: '' } }" NODE("SequenceAt", "'list'", "a", "")
-                                 NODE("Upsample", "'a'", "b", "") NODE("SequenceAt", "'list'", "c", "")
+                             "inputs { name: 'list' type { sparse: '' } }" NODE("ImageDecoder", "'list'", "a", "")
+                                 NODE("Upsample", "'a'", "b", "") NODE("ImageDecoder", "'list'", "c", "")
                                      NODE("Relu", "'b'", "y", "domain: 'org.example'")),
-                   "; unknown operators: SequenceAt, org.example.Relu");
+                   "; unknown operators: ImageDecoder, org.example.Relu");
     assert_refused(try_graph(X_TO_Y NODE("ReorderInput", "'x'", "y", "domain: 'com.microsoft.nchwc'")),
                    "lower level of optimisation");
-}
-
-Test(import, gives_scores_and_indices_for_maps_and_strings) {
-    fv_graph *graph = load("inputs { name: 'x' " VECTOR_TYPE " } outputs { name: 'label' type { tensor { dtype: 8 } } }"
-                           "outputs { name: 'maps' type { sequence: '' } }"
-                           "nodes { type: 'LinearClassifier' domain: 'ai.onnx.ml' inputs: 'x' outputs: ['label', 's']"
-                           "  attributes { name: 'coefficients' floats: [1, 0, 0, 1] }"
-                           "  attributes { name: 'classlabels_strings' strings: ['cat', '%s'] } }" NODE(
-                               "ZipMap", "'s'", "maps", "domain: 'ai.onnx.ml'"));
-    cr_assert(strstr(fv_graph_notice(graph, 0), "0 is 'cat', 1 is '%s'"));
-    cr_assert(strstr(fv_graph_notice(graph, 1), "ZipMap"));
-    cr_assert_str_eq(fv_graph_output_name(graph, 1), "maps");
-    fv_graph_remove_output(graph, 1);
-    assert_gives(graph, FV_ARRAY(FV_I64, FV_SHAPE(1), (int64_t[]){1}));
 }
 
 static void write_external(const char *location, const char *offset) {
@@ -195,7 +181,7 @@ Test(import, names_the_fault_in_a_graph) {
         {X_TO_Y NODE("Relu", "'x'", "y", "") NODE("Neg", "'x'", "y", ""), "'y' is defined twice"},
         {X_TO_Y NODE("Relu", "'x', 'x'", "y", ""), "no input 1"},
         {X_TO_Y NODE("Elu", "'x'", "y", "attributes { name: 'beta' real: 1 }"), "no attribute 'beta'"},
-        {X_TO_Y NODE("Cast", "'x'", "y", "attributes { name: 'to' integer: 16 }"), "bfloat16"},
+        {X_TO_Y NODE("Cast", "'x'", "y", "attributes { name: 'to' integer: 14 }"), "complex64"},
         {X_TO_Y "initializers { name: 'y' dims: 3 dtype: 1 raw: '1234' }", "tensor 'y': it has 4 bytes"},
         {X_TO_Y "initializers { name: 'y' dims: 1000000000000 dtype: 1 }", "it has 0 values"},
         {X_TO_Y "initializers { name: 'y' dims: -1 dtype: 1 }", "tensor 'y'"},

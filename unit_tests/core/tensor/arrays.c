@@ -20,6 +20,22 @@ Test(half, rounds_to_nearest_even_and_overflows_to_infinity) {
     cr_assert_eq(fv_half_from_double(-65520), 0xfc00);
 }
 
+Test(elements, every_code_of_a_narrow_type_survives_the_round_trip) {
+    for (int number = FV_BF16; number <= FV_I2; number++) {
+        const fv_dtype dtype = (fv_dtype)number;
+        double largest = 0;
+        for (uint32_t code = 0; code >> fv_dtype_bits(dtype) == 0; code++) {
+            const double value = fv_load_real(&code, dtype, 0);
+            uint32_t again = 0;
+            fv_store_real(&again, dtype, 0, value);
+            if (isnan(value) ? !isnan(fv_load_real(&again, dtype, 0)) : again != code)
+                cr_assert_fail("%s: %x gives %g, and that %x", fv_dtype_name(dtype), code, value, again);
+            if (isfinite(value)) largest = fmax(largest, value);
+        }
+        cr_assert_eq(largest, fv_dtype_largest(dtype), "%s", fv_dtype_name(dtype));
+    }
+}
+
 Test(elements, reals_saturate_and_integers_wrap) {
     uint8_t bytes[3];
     fv_store_real(bytes, FV_U8, 0, 300.7);

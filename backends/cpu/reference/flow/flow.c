@@ -1,4 +1,5 @@
-/* Loop and Scan. The body is compiled once, as a plan of its own on the same backends, and run for each step. */
+/* Loop, Scan and SequenceMap. The body is compiled once, as a plan of its own on the same backends, and run for each
+ * step. */
 #include "../shape/elements.h"
 
 #include <fovea/ops/flow.h>
@@ -17,6 +18,7 @@ typedef struct repetition {
     const fv_graph *body;
     fv_plan *plan;
     int leading, conditions, carried, scanned, stacked;
+    int mapped; /* SequenceMap's inputs before its captures, of which it passes the sequences on an item at a time */
     held_value values[]; /* carried, stacked, then scanned */
 } repetition;
 
@@ -25,7 +27,10 @@ enum { TRIP_COUNT, CONDITION, LOOP_CARRIED };
 /* ---- Compiling ---- */
 
 static fv_dtype body_input_dtype(const fv_node *node, const repetition *job, int index) {
-    if (index >= job->leading) return fv_input_dtype(node, index);
+    const fv_dtype declared = fv_tensor_declared_dtype(fv_graph_input(job->body, index));
+    const fv_dtype given = fv_input_dtype(node, index);
+    if (index < job->mapped && given == FV_SEQUENCE) return declared;
+    if (index >= job->leading) return declared == FV_OPTIONAL ? declared : given;
     return index == TRIP_COUNT ? FV_I64 : FV_BOOL;
 }
 
@@ -55,6 +60,12 @@ static fv_status prepare_scan(fv_call *call) {
     const int carried = fv_graph_input_count(attrs->body) - (int)(attrs->num_scan_inputs + attrs->captures);
     return compile_body(call, &(repetition){attrs->body, .carried = carried, .scanned = (int)attrs->num_scan_inputs,
                                             .stacked = fv_node_output_count(fv_call_node(call)) - carried});
+}
+
+static fv_status prepare_map(fv_call *call) {
+    const fv_loop_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    const int mapped = fv_graph_input_count(attrs->body) - (int)attrs->captures;
+    return compile_body(call, &(repetition){attrs->body, .mapped = mapped});
 }
 
 static void release(void *context, void *state) {
@@ -118,21 +129,30 @@ static fv_status start(const fv_call *call, repetition *job) {
     return FV_OK;
 }
 
-static fv_status run_step(const fv_call *call, repetition *job, int64_t step) {
+static fv_status run_body(const fv_call *call, const repetition *job) {
     const fv_status status = fv_plan_run(job->plan);
     if (status == FV_ERROR_MEMORY && fv_call_options(call)->arena)
         return fv_fail(status, "in its body, which has half of the budget: %s", fv_last_error());
-    FV_TRY(status);
+    return status;
+}
+
+static fv_status run_step(const fv_call *call, repetition *job, int64_t step) {
+    FV_TRY(run_body(call, job));
     for (int i = 0; i < job->carried + job->stacked; i++) {
         held_value *value = &job->values[i];
         const bool carried = i < job->carried;
         fv_array output;
         FV_TRY(result(job, job->conditions + i, &output));
-        FV_REQUIRE((!carried && !step) || output.dtype == value->array.dtype, "output %d changes from %s to %s", i,
-                   fv_dtype_name(value->array.dtype), fv_dtype_name(output.dtype));
+        const bool optional = output.dtype == FV_OPTIONAL || value->array.dtype == FV_OPTIONAL;
+        FV_REQUIRE(carried || !(FV_TYPE(output.dtype) & FV_CONTAINER_TYPES), "output %d cannot stack a %s", i,
+                   fv_dtype_name(output.dtype));
+        FV_REQUIRE((carried ? optional : !step) || output.dtype == value->array.dtype,
+                   "output %d changes from %s to %s", i, fv_dtype_name(value->array.dtype),
+                   fv_dtype_name(output.dtype));
         FV_REQUIRE(carried || !step || fv_shape_equal(&output.shape, &value->array.shape),
                    "output %d cannot stack steps of %s and %s", i, fv_shape_text(&value->array.shape).text,
                    fv_shape_text(&output.shape).text);
+        if (!carried && output.dtype == FV_STRING) FV_TRY(fv_call_hold_array(call, &output));
         FV_TRY(carried ? carry(call, i, value, &output) : hold(value, &output, step));
     }
     for (int i = 0; i < job->carried; i++) FV_TRY(bind_input(job, job->leading + i, &job->values[i].array));
@@ -182,6 +202,12 @@ static fv_status predict_slices(const fv_call *call, repetition *job) {
 
 static fv_status finish(const fv_call *call, repetition *job, int64_t steps, const fv_ints *axes,
                         const fv_ints *directions) {
+    for (int i = 0; i < job->carried; i++) { /* what they point to is the body's */
+        fv_array last = job->values[i].array;
+        if (!(FV_TYPE(last.dtype) & FV_INDIRECT_TYPES)) continue;
+        FV_TRY(fv_call_hold_array(call, &last));
+        FV_TRY(carry(call, i, &job->values[i], &last));
+    }
     if (!steps && job->stacked) FV_TRY(predict_slices(call, job));
     for (int i = 0, index = job->carried; i < job->stacked; i++, index++)
         FV_TRY(output_stacked(call, index, &job->values[index], steps, entry(axes, i), entry(directions, i)));
@@ -251,8 +277,40 @@ static fv_status scan(const fv_call *call) {
     return finish(call, job, steps, &attrs->scan_output_axes, &attrs->scan_output_directions);
 }
 
+static fv_status bind_items(const fv_call *call, const repetition *job, int64_t step, int64_t steps) {
+    const fv_node *node = fv_call_node(call);
+    for (int i = 0; i < fv_node_input_count(node); i++) {
+        const fv_array *input = FV_ARRAY(fv_input_dtype(node, i), fv_input_shape(node, i), fv_call_input(call, i));
+        const fv_arrays *items = i < job->mapped && input->dtype == FV_SEQUENCE ? input->data : NULL;
+        FV_REQUIRE(!items || items->count == steps, "the sequences have %lld and %lld items", (long long)steps,
+                   (long long)items->count);
+        FV_TRY(bind_input(job, i, items ? &items->values[step] : input));
+    }
+    return FV_OK;
+}
+
+static fv_status sequence_map(const fv_call *call) {
+    const repetition *job = fv_call_state(call);
+    const int64_t steps = ((const fv_arrays *)fv_call_input(call, 0))->count;
+    const int outputs = fv_node_output_count(fv_call_node(call));
+    void *memory = NULL;
+    FV_TRY(fv_call_hold(call, (size_t)(outputs * steps) * sizeof(fv_array), &memory));
+    fv_array *items = memory;
+    for (int i = 0; i < outputs; i++) *(fv_arrays *)fv_call_output(call, i) = (fv_arrays){steps, items + i * steps};
+    for (int64_t step = 0; step < steps; step++) {
+        FV_TRY(bind_items(call, job, step, steps));
+        FV_TRY(run_body(call, job));
+        for (int i = 0; i < outputs; i++) {
+            FV_TRY(result(job, i, &items[i * steps + step]));
+            FV_TRY(fv_call_hold_array(call, &items[i * steps + step]));
+        }
+    }
+    return FV_OK;
+}
+
 /* clang-format off */
 KERNELS(flow,
     {.op = "Loop", .prepare = prepare_loop, .run = loop, .release = release},
-    {.op = "Scan", .prepare = prepare_scan, .run = scan, .release = release});
+    {.op = "Scan", .prepare = prepare_scan, .run = scan, .release = release},
+    {.op = "SequenceMap", .prepare = prepare_map, .run = sequence_map, .release = release});
 /* clang-format on */

@@ -1,2 +1,3 @@
 /* The families of this folder, a line each. */
 FAMILY(flow)
+FAMILY(sequence)

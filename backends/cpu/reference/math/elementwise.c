@@ -190,7 +190,30 @@ FORMULA(bits_where, natural, X.natural ? Y.natural : Z.natural)
     same(work);
 }
 
+/* Storing rounds to the nearest. */
+static double to_power(double x, const fv_cast_attrs *attrs) {
+    const double least = 1 / fv_dtype_largest(FV_F8_E8M0);
+    if (fabs(x) < least) return attrs->saturate ? least : NAN;
+    if (!isfinite(x) || attrs->round_mode == FV_SCALE_NEAREST) return fabs(x);
+    const double below = ldexp(1, ilogb(x));
+    return attrs->round_mode == FV_SCALE_UP && fabs(x) > below ? 2 * below : below;
+}
+
+static void to_small_float(piece *work) {
+    const fv_cast_attrs *attrs = fv_node_attrs(work->node);
+    for (int64_t i = 0; i < work->count; i++)
+        work->output[i].real = attrs->to == FV_F8_E8M0 ? to_power(X.real, attrs) : X.real;
+    if (attrs->saturate) lanes_saturate(work->output, (fv_dtype)attrs->to, work->count);
+}
+
+/* ONNX has these rounded, and then keep their low bits. */
+FORMULA(to_small_integer, integer, isfinite(X.real) ? (int64_t)fmod(nearbyint(X.real), 256) : 0)
+
 static fv_status run_cast(const fv_call *call) {
+    const uint32_t to = FV_TYPE(fv_output_dtype(fv_call_node(call), 0));
+    if (to & FV_SMALL_FLOAT_TYPES) return map(call, (method){to_small_float, {REAL}, REAL});
+    if (to & FV_SMALL_INTEGER_TYPES && input_kind(call, 0) == REAL)
+        return map(call, (method){to_small_integer, {REAL}, INTEGER});
     return map(call, (method){same, {input_kind(call, 0)}, input_kind(call, 0)});
 }
 
@@ -253,7 +276,7 @@ KERNELS(elementwise,
     {.op = "Mod", EVERY_KIND(mod)},
     {.op = "Max", EVERY_KIND(max), .supports = supports_pair},
     {.op = "Min", EVERY_KIND(min), .supports = supports_pair},
-    {.op = "Equal", EVERY_KIND(equal)},
+    {.op = "Equal", .types = FV_ALL_TYPES, EVERY_KIND(equal)},
     {.op = "Less", EVERY_KIND(less)},
     {.op = "LessOrEqual", EVERY_KIND(at_most)},
     {.op = "Greater", EVERY_KIND(greater)},
@@ -269,5 +292,5 @@ KERNELS(elementwise,
     {.op = "Clip", FORMULAS(clip, clip, clip)},
     {.op = "Pow", .prepare = prepare, .run = run_pow},
     {.op = "Where", .prepare = prepare, .run = run_where},
-    {.op = "Cast", .prepare = prepare, .run = run_cast});
+    {.op = "Cast", .types = FV_ALL_TYPES | FV_SMALL_TYPES, .prepare = prepare, .run = run_cast});
 /* clang-format on */

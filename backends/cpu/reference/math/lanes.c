@@ -12,16 +12,17 @@
     X(FV_U8, uint8_t, natural)                                                                                         \
     X(FV_U16, uint16_t, natural)                                                                                       \
     X(FV_U32, uint32_t, natural)                                                                                       \
-    X(FV_U64, uint64_t, natural)
+    X(FV_U64, uint64_t, natural)                                                                                       \
+    X(FV_STRING, uintptr_t, natural) /* which can only be passed on */
 
 lane_kind lane_kind_of(fv_dtype dtype) {
-    if (FV_TYPE(dtype) & FV_FLOAT_TYPES) return REAL;
-    return FV_TYPE(dtype) & FV_SIGNED_TYPES ? INTEGER : NATURAL;
+    if (FV_TYPE(dtype) & (FV_FLOAT_TYPES | FV_SMALL_FLOAT_TYPES)) return REAL;
+    return FV_TYPE(dtype) & (FV_SIGNED_TYPES | FV_TYPE(FV_I4) | FV_TYPE(FV_I2)) ? INTEGER : NATURAL;
 }
 
 lane lane_highest(fv_dtype dtype) {
     if (lane_kind_of(dtype) == REAL) return (lane){.real = INFINITY};
-    const size_t bits = dtype == FV_BOOL ? 1 : 8 * fv_dtype_size(dtype) - (lane_kind_of(dtype) == INTEGER);
+    const size_t bits = dtype == FV_BOOL ? 1 : (size_t)fv_dtype_bits(dtype) - (lane_kind_of(dtype) == INTEGER);
     return (lane){.natural = UINT64_MAX >> (64 - bits)};
 }
 
@@ -39,7 +40,8 @@ strand strand_of_output(const fv_call *call, int index, int64_t offset, int64_t 
     return (strand){fv_call_output(call, index), fv_output_dtype(fv_call_node(call), index), offset, step};
 }
 
-#define AT(type, strand) ((type *)(strand).data)[(strand).offset + i * (strand).step]
+#define INDEX(strand) ((strand).offset + i * (strand).step)
+#define AT(type, strand) ((type *)(strand).data)[INDEX(strand)]
 #define EACH(dtype, statement)                                                                                         \
     case dtype:                                                                                                        \
         for (int64_t i = 0; i < count; i++) (statement);                                                               \
@@ -50,7 +52,10 @@ static void load_integers(lane lanes[], strand source, int64_t count) {
     switch (source.dtype) {
         EACH_INTEGER(LOAD)
         EACH(FV_BOOL, lanes[i].natural = AT(uint8_t, source) != 0)
-    default: memset(lanes, 0, (size_t)count * sizeof *lanes);
+    case FV_NO_DTYPE: memset(lanes, 0, (size_t)count * sizeof *lanes); break;
+    default:
+        for (int64_t i = 0; i < count; i++)
+            lanes[i].integer = fv_load_integer(source.data, source.dtype, INDEX(source));
     }
 }
 
@@ -66,14 +71,15 @@ static float float_of(lane value, lane_kind kind) {
 }
 
 void lanes_load(lane lanes[], lane_kind kind, strand source, int64_t count) {
+    const lane_kind own = lane_kind_of(source.dtype);
     switch (source.dtype) {
-        EACH(FV_F16, lanes[i].real = fv_half_to_float(AT(uint16_t, source)))
         EACH(FV_F32, lanes[i].real = AT(float, source))
         EACH(FV_F64, lanes[i].real = AT(double, source))
     default:
-        load_integers(lanes, source, count);
-        const lane_kind own = lane_kind_of(source.dtype);
-        for (int64_t i = 0; kind == REAL && i < count; i++) lanes[i].real = real_of(lanes[i], own);
+        if (own != REAL) load_integers(lanes, source, count);
+        for (int64_t i = 0; kind == REAL && i < count; i++)
+            lanes[i].real =
+                own == REAL ? fv_load_real(source.data, source.dtype, INDEX(source)) : real_of(lanes[i], own);
     }
 }
 
@@ -81,22 +87,32 @@ static void store_integers(const lane lanes[], strand target, int64_t count) {
 #define STORE(dtype, type, member) EACH(dtype, AT(type, target) = (type)lanes[i].member)
     switch (target.dtype) {
         EACH_INTEGER(STORE)
-    default: break;
+    default:
+        for (int64_t i = 0; i < count; i++)
+            fv_store_integer(target.data, target.dtype, INDEX(target), lanes[i].integer);
     }
 }
 
 void lanes_store(const lane lanes[], lane_kind kind, strand target, int64_t count) {
     if (!target.data) return;
     switch (target.dtype) {
-        EACH(FV_F16, AT(uint16_t, target) = fv_half_from_double(real_of(lanes[i], kind)))
         EACH(FV_F32, AT(float, target) = float_of(lanes[i], kind))
         EACH(FV_F64, AT(double, target) = real_of(lanes[i], kind))
         EACH(FV_BOOL, AT(uint8_t, target) = real_of(lanes[i], kind) != 0)
     default:
-        if (kind != REAL) store_integers(lanes, target, count);
-        for (int64_t i = 0; kind == REAL && i < count; i++)
-            fv_store_real(target.data, target.dtype, target.offset + i * target.step, lanes[i].real);
+        if (kind != REAL && lane_kind_of(target.dtype) != REAL) {
+            store_integers(lanes, target, count);
+            break;
+        }
+        for (int64_t i = 0; i < count; i++)
+            fv_store_real(target.data, target.dtype, INDEX(target), real_of(lanes[i], kind));
     }
+}
+
+void lanes_saturate(lane lanes[], fv_dtype dtype, int64_t count) {
+    const double largest = fv_dtype_largest(dtype);
+    for (int64_t i = 0; FV_TYPE(dtype) & FV_SMALL_FLOAT_TYPES && i < count; i++)
+        if (fabs(lanes[i].real) > largest) lanes[i].real = copysign(largest, lanes[i].real);
 }
 
 fv_status lanes_reserve(fv_call *call, double count) {

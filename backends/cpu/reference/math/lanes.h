@@ -38,6 +38,8 @@ strand strand_of_output(const fv_call *call, int index, int64_t offset, int64_t 
 void lanes_load(lane lanes[], lane_kind kind, strand source, int64_t count);
 /* Converts from any kind, as Cast does. Nothing is stored in an unused output. */
 void lanes_store(const lane lanes[], lane_kind kind, strand target, int64_t count);
+/* Brings reals within the finite range of `dtype`, if that is a small float. */
+void lanes_saturate(lane lanes[], fv_dtype dtype, int64_t count);
 
 /* In `prepare`: scratch for `count` lanes. */
 fv_status lanes_reserve(fv_call *call, double count);

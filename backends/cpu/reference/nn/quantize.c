@@ -8,17 +8,24 @@ enum { X, SCALE, ZERO, INPUTS };
 typedef void (*conversion)(const fv_node *node, lane values[INPUTS][LANES], int64_t count);
 
 static double rounded_to(fv_dtype dtype, double x) {
-    if (dtype == FV_F16) return fv_half_to_float(fv_half_from_double(x));
-    return dtype == FV_F32 ? (float)x : x;
+    uint16_t half = 0;
+    if (fv_dtype_size(dtype) != sizeof half) return dtype == FV_F32 ? (float)x : x;
+    fv_store_real(&half, dtype, 0, x);
+    return fv_load_real(&half, dtype, 0);
 }
 
 /* The quotient is rounded as its type would round it, since that decides the ties. */
 static void quantize(const fv_node *node, lane values[INPUTS][LANES], int64_t count) {
-    fv_dtype precision = (fv_dtype)((const fv_quantize_attrs *)fv_node_attrs(node))->precision;
-    if (!precision) precision = fv_input_dtype(node, SCALE) == FV_F16 ? FV_F32 : fv_input_dtype(node, SCALE);
-    for (int64_t i = 0; i < count; i++)
-        values[X][i].real =
-            rint(rounded_to(precision, values[X][i].real / values[SCALE][i].real)) + values[ZERO][i].real;
+    const fv_quantize_attrs *attrs = fv_node_attrs(node);
+    const fv_dtype scale = fv_input_dtype(node, SCALE), result = fv_output_dtype(node, 0);
+    const fv_dtype at_least_single = fv_dtype_size(scale) < sizeof(float) ? FV_F32 : scale;
+    const fv_dtype precision = attrs->precision ? (fv_dtype)attrs->precision : at_least_single;
+    const bool whole = lane_kind_of(result) != REAL;
+    for (int64_t i = 0; i < count; i++) {
+        const double quotient = rounded_to(precision, values[X][i].real / values[SCALE][i].real);
+        values[X][i].real = (whole ? rint(quotient) : quotient) + values[ZERO][i].real;
+    }
+    if (attrs->saturate) lanes_saturate(values[X], result, count);
 }
 
 static void dequantize(const fv_node *node, lane values[INPUTS][LANES], int64_t count) {

@@ -19,6 +19,21 @@ void reference_walk_copy(const strided_walk *walk, size_t size, const void *sour
 /* Sets `count` elements to the one at `value`, or to zero if that is NULL. */
 void reference_fill(void *target, int64_t count, size_t size, const void *value);
 
+/* Element `index` of some data. */
+typedef struct element_ref {
+    const void *data;
+    fv_dtype dtype;
+    int64_t index;
+} element_ref;
+
+/* Orders two strings, two reals or two integers, as strcmp() does. NaNs are equal to one another, and come last. */
+int reference_compare(element_ref a, element_ref b);
+
+static inline const char *read_text(const void *data, int64_t index) {
+    const char *text = ((const char *const *)data)[index];
+    return text ? text : "";
+}
+
 static inline void copy_element(void *target, const void *source, size_t size) {
     switch (size) {
     case 1: memcpy(target, source, 1); break;

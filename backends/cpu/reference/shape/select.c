@@ -1,7 +1,6 @@
 /* Kernels in which values decide which elements are kept, and where. */
 #include "elements.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 static fv_status trilu(const fv_call *call) {
@@ -113,14 +112,8 @@ static fv_status compress(const fv_call *call) {
     return output_slices(call, &all, picked, count);
 }
 
-/* NaNs are equal to one another, and come last. */
 static int compare_elements(const slices *all, int64_t a, int64_t b) {
-    if (FV_TYPE(all->dtype) & FV_FLOAT_TYPES) {
-        const double x = read_real(all->data, all->dtype, a), y = read_real(all->data, all->dtype, b);
-        return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
-    }
-    const int64_t x = fv_load_integer(all->data, all->dtype, a), y = fv_load_integer(all->data, all->dtype, b);
-    return all->dtype == FV_U64 ? ((uint64_t)x > (uint64_t)y) - ((uint64_t)x < (uint64_t)y) : (x > y) - (x < y);
+    return reference_compare((element_ref){all->data, all->dtype, a}, (element_ref){all->data, all->dtype, b});
 }
 
 static int compare_slices(const slices *all, int64_t a, int64_t b) {

@@ -48,17 +48,19 @@ struct convolution {
 
 #define REAL_WEIGHT(index) read_real(job->weights, job->weights_dtype, index)
 #define BIASED_WEIGHT(index) (fv_load_integer(job->weights, job->weights_dtype, index) + job->filter_bias)
+#define BRAIN_FLOAT(element) fv_load_real(&(element), FV_BF16, 0)
 #define BIASED(element) ((element) + job->signal_bias)
 
 ACCUMULATE(accumulate_f16, uint16_t, double, fv_half_to_float, REAL_WEIGHT)
+ACCUMULATE(accumulate_bf16, uint16_t, double, BRAIN_FLOAT, REAL_WEIGHT)
 ACCUMULATE(accumulate_f32, float, double, (double), REAL_WEIGHT)
 ACCUMULATE(accumulate_f64, double, double, (double), REAL_WEIGHT)
 ACCUMULATE(accumulate_i8, int8_t, int64_t, BIASED, BIASED_WEIGHT)
 ACCUMULATE(accumulate_u8, uint8_t, int64_t, BIASED, BIASED_WEIGHT)
 
 static void (*const accumulators[])(const convolution *, const tap_run *, int64_t, int64_t) = {
-    [FV_F16] = accumulate_f16, [FV_F32] = accumulate_f32, [FV_F64] = accumulate_f64,
-    [FV_I8] = accumulate_i8,   [FV_U8] = accumulate_u8,
+    [FV_F16] = accumulate_f16, [FV_BF16] = accumulate_bf16, [FV_F32] = accumulate_f32,
+    [FV_F64] = accumulate_f64, [FV_I8] = accumulate_i8,     [FV_U8] = accumulate_u8,
 };
 
 /* An input's value for one filter: its own, the shared one, or 0 if the input is omitted. */

@@ -17,7 +17,8 @@ typedef struct fv_if_attrs {
 #define fv_if_defaults
 
 /* Loop: [M], [cond], carried..., captures... -> carried..., stacked...
- * Body: iteration, cond, carried..., captures... -> cond, carried..., stacked... */
+ * Body: iteration, cond, carried..., captures... -> cond, carried..., stacked...
+ * SequenceMap and its body: sequences and tensors..., captures... -> sequences... */
 typedef struct fv_loop_attrs {
     size_t struct_size;
     const fv_graph *body;

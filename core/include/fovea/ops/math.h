@@ -50,10 +50,12 @@ typedef struct fv_is_inf_attrs {
 #define fv_is_inf_defaults .detect_negative = 1, .detect_positive = 1,
 
 /* Cast and CastLike. A real becomes an integer by truncating and saturating, and NaN becomes 0. */
+enum { FV_SCALE_UP, FV_SCALE_DOWN, FV_SCALE_NEAREST };
+
 typedef struct fv_cast_attrs {
     size_t struct_size;
     int64_t to;                   /* an fv_dtype */
-    int64_t saturate, round_mode; /* concern only 8-bit floats */
+    int64_t saturate, round_mode; /* concern only 8-bit floats, and FV_F8_E8M0 */
 } fv_cast_attrs;
 #define fv_cast_defaults .saturate = 1,
 

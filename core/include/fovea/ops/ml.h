@@ -64,7 +64,7 @@ typedef struct fv_svm_attrs {
     fv_floats kernel_params, support_vectors, coefficients, rho;
     int64_t n_supports, one_class; /* of a regressor; the rest is a classifier's */
     fv_ints vectors_per_class, classlabels_ints;
-    fv_floats prob_a, prob_b; /* must be empty */
+    fv_floats prob_a, prob_b;
 } fv_svm_attrs;
 #define fv_svm_defaults
 
@@ -88,13 +88,25 @@ typedef struct fv_label_encoder_attrs {
     int64_t default_int64;
     float default_float;
     uint32_t reserved;
+    fv_strings keys_strings, values_strings;
+    const char *default_string; /* NULL is "_Unused" */
 } fv_label_encoder_attrs;
 #define fv_label_encoder_defaults .default_int64 = -1, .default_float = -0.0F,
+
+typedef struct fv_category_mapper_attrs {
+    size_t struct_size;
+    fv_ints cats_int64s;
+    fv_strings cats_strings;
+    int64_t default_int64;
+    const char *default_string; /* NULL is "_Unused" */
+} fv_category_mapper_attrs;
+#define fv_category_mapper_defaults .default_int64 = -1,
 
 typedef struct fv_one_hot_encoder_attrs {
     size_t struct_size;
     fv_ints cats_int64s;
     int64_t zeros;
+    fv_strings cats_strings;
 } fv_one_hot_encoder_attrs;
 #define fv_one_hot_encoder_defaults .zeros = 1,
 
@@ -103,6 +115,31 @@ typedef struct fv_feature_vectorizer_attrs {
     fv_ints inputdimensions;
 } fv_feature_vectorizer_attrs;
 #define fv_feature_vectorizer_defaults
+
+/* ---- Maps ---- */
+
+typedef struct fv_zip_map_attrs {
+    size_t struct_size;
+    fv_ints classlabels_int64s;
+    fv_strings classlabels_strings;
+} fv_zip_map_attrs;
+#define fv_zip_map_defaults
+
+typedef struct fv_dict_vectorizer_attrs {
+    size_t struct_size;
+    fv_ints int64_vocabulary;
+    fv_strings string_vocabulary;
+} fv_dict_vectorizer_attrs;
+#define fv_dict_vectorizer_defaults
+
+enum { FV_MAP_TO_FLOAT, FV_MAP_TO_STRING, FV_MAP_TO_INT64 };
+enum { FV_MAP_DENSE, FV_MAP_SPARSE };
+
+typedef struct fv_cast_map_attrs {
+    size_t struct_size;
+    int64_t cast_to, map_form, max_map;
+} fv_cast_map_attrs;
+#define fv_cast_map_defaults .max_map = 1,
 
 FV_END_DECLS
 #endif

@@ -1,4 +1,5 @@
-/* If, Loop and Scan. An If becomes its branch once the condition is known; kernels run the other two's bodies. */
+/* If, Loop, Scan and SequenceMap. An If becomes its branch once the condition is known; kernels run the others' bodies.
+ */
 #include "ops/shape/common.h"
 #include <fovea/ops/flow.h>
 
@@ -33,13 +34,15 @@ static fv_status expand_if(const fv_node *node, fv_graph *graph, fv_tensor *cons
 
 enum { TRIP_COUNT, CONDITION, LOOP_CARRIED };
 
-/* The body's last outputs are the node's. One whose type the body does not declare gets it when the node runs. */
-static fv_status take_types(fv_node *node, const fv_graph *body) {
+/* The body's last outputs are the node's. One whose type the body does not declare gets it when the node runs,
+ * and so does one that is optional, or starts as an optional. */
+static fv_status take_types(fv_node *node, const fv_graph *body, int first_carried) {
     const int count = fv_node_output_count(node), skipped = fv_graph_output_count(body) - count;
     for (int i = 0; i < count; i++) {
         const fv_tensor *output = fv_graph_output(body, skipped + i);
         const fv_dtype dtype = fv_tensor_dtype(output) ? fv_tensor_dtype(output) : fv_tensor_declared_dtype(output);
-        if (dtype) FV_TRY(fv_set_output(node, i, dtype, NULL));
+        const bool optional = dtype == FV_OPTIONAL || fv_input_dtype(node, first_carried + i) == FV_OPTIONAL;
+        if (dtype && !optional) FV_TRY(fv_set_output(node, i, dtype, NULL));
     }
     return FV_OK;
 }
@@ -56,7 +59,7 @@ static fv_status infer_loop(fv_node *node) {
     FV_REQUIRE(carried >= 0 && carried <= fv_node_output_count(node), "%lld carried values do not suit %d outputs",
                (long long)carried, fv_node_output_count(node));
     FV_TRY(check_body(attrs->body, "body", inputs, 1 + fv_node_output_count(node)));
-    return take_types(node, attrs->body);
+    return take_types(node, attrs->body, LOOP_CARRIED);
 }
 
 static int scan_carried(const fv_node *node) {
@@ -92,7 +95,16 @@ static fv_status infer_scan(fv_node *node) {
         steps = length;
     }
     FV_TRY(check_body(attrs->body, "body", fv_node_input_count(node), fv_node_output_count(node)));
-    return take_types(node, attrs->body);
+    return take_types(node, attrs->body, 0);
+}
+
+static fv_status infer_map(fv_node *node) {
+    const fv_loop_attrs *attrs = fv_node_attrs(node);
+    FV_TRY(check_connected(node, 0));
+    FV_REQUIRE(attrs->captures < fv_node_input_count(node), "all of its inputs are captures");
+    FV_TRY(check_body(attrs->body, "body", fv_node_input_count(node), fv_node_output_count(node)));
+    for (int i = 0; i < fv_node_output_count(node); i++) FV_TRY(fv_set_output(node, i, FV_SEQUENCE, FV_SCALAR));
+    return FV_OK;
 }
 
 /* ---- Descriptors ---- */
@@ -122,7 +134,7 @@ static const fv_attr scan_attrs[] = {
     FV_ATTR(fv_scan_attrs, scan_output_directions, .max = 1, .doc = "1 for each output that is stacked backwards"),
 };
 
-#define ANY_NUMBER (FV_PORT_VARIADIC | FV_PORT_OPTIONAL)
+#define ANY_NUMBER FV_PORT_VARIADIC | FV_PORT_OPTIONAL, FV_VALUE_TYPES
 
 /* clang-format off */
 OPERATORS(flow,
@@ -135,9 +147,12 @@ OPERATORS(flow,
      .outputs = FV_PORTS({"v_final_and_scan_outputs", FV_PORT_VARIADIC}), FV_ATTR_TABLE(loop_attrs, loop),
      .flags = FV_OP_DYNAMIC, .infer = infer_loop},
     {.name = "Scan", .doc = "Repeats a subgraph for each slice of its inputs",
-     .inputs = FV_PORTS({"initial_state_and_scan_inputs", FV_PORT_VARIADIC}),
+     .inputs = FV_PORTS({"initial_state_and_scan_inputs", FV_PORT_VARIADIC, FV_VALUE_TYPES}),
      .outputs = FV_PORTS({"final_state_and_scan_outputs", FV_PORT_VARIADIC}), FV_ATTR_TABLE(scan_attrs, scan),
-     .flags = FV_OP_DYNAMIC, .infer = infer_scan});
+     .flags = FV_OP_DYNAMIC, .infer = infer_scan},
+    {.name = "SequenceMap", .doc = "Applies a subgraph to each item of its sequences",
+     .inputs = FV_PORTS({"input_sequence", 0, FV_TYPE(FV_SEQUENCE)}, {"additional_inputs", ANY_NUMBER}),
+     .outputs = FV_PORTS({"out_sequence", FV_PORT_VARIADIC}), FV_ATTR_TABLE(loop_attrs, loop), .infer = infer_map});
 /* clang-format on */
 
 /* Without a body there is still one output, so that the node itself says what is wrong. */

@@ -1,2 +1,4 @@
 /* The families of this folder, a line each. */
 FAMILY(flow)
+FAMILY(optional)
+FAMILY(sequence)

@@ -76,6 +76,10 @@ fv_status fv_infer_along_axis(fv_node *node) {
     return fv_infer_like_input(node);
 }
 
+static uint32_t last_axis(const fv_node *node) { return AXIS_BIT(fv_input_shape(node, 0)->rank - 1); }
+
+const fv_along fv_along_last = {last_axis};
+
 void fv_field_along(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     const uint32_t axes = fv_node_reduced_axes(node);
     const int64_t rank = fv_input_shape(node, 0)->rank;

@@ -2,8 +2,8 @@
 #include "common.h"
 
 #define EIGHT_BIT_FLOAT_ATTRS                                                                                          \
-    FV_ATTR(fv_cast_attrs, saturate, .max = 1, .doc = "For 8-bit floats only"),                                        \
-        FV_ATTR(fv_cast_attrs, round_mode, FV_CHOICES("up", "down", "nearest"), .doc = "For 8-bit floats only")
+    FV_ATTR(fv_cast_attrs, saturate, .max = 1, .doc = "Whether an 8-bit float stops at its largest value"),            \
+        FV_ATTR(fv_cast_attrs, round_mode, FV_CHOICES("up", "down", "nearest"), .doc = "To float8_e8m0fnu")
 
 static const fv_attr cast[] = {
     FV_ATTR(fv_cast_attrs, to, .required = true, .doc = "Element type of the result"),
@@ -16,7 +16,7 @@ static const fv_attr dropout[] = {FV_ATTR(fv_dropout_attrs, seed, .doc = "For tr
 
 static fv_status infer_cast(fv_node *node) {
     const fv_cast_attrs *attrs = fv_node_attrs(node);
-    FV_TRY(fv_check_dtype_attr("to", attrs->to, FV_ALL_TYPES));
+    FV_TRY(fv_check_dtype_attr("to", attrs->to, FV_TENSOR_TYPES));
     return fv_set_output(node, 0, (fv_dtype)attrs->to, fv_input_shape(node, 0));
 }
 
@@ -26,7 +26,9 @@ static fv_status infer_cast_like(fv_node *node) {
 
 static fv_status expand_cast_like(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
                                   fv_tensor *outputs[]) {
-    outputs[0] = fv_cast(graph, inputs[0], fv_input_dtype(node, 1));
+    fv_cast_attrs attrs = *(const fv_cast_attrs *)fv_node_attrs(node);
+    attrs.to = fv_input_dtype(node, 1);
+    outputs[0] = fv_apply(graph, "Cast", &attrs, 1, inputs);
     return fv_graph_status(graph);
 }
 

@@ -24,7 +24,7 @@ fv_status fv_check_shape(const fv_node *node, int input, const fv_shape *shape) 
 }
 
 fv_status fv_check_dtype_attr(const char *name, int64_t value, uint32_t types) {
-    if (value > FV_NO_DTYPE && value <= FV_U64 && (FV_TYPE(value) & types)) return FV_OK;
+    if (value > FV_NO_DTYPE && value <= FV_OPTIONAL && (FV_TYPE(value) & types)) return FV_OK;
     return fv_fail(FV_ERROR_UNSUPPORTED, "'%s' is ONNX element type %" PRId64 ", which is not supported here", name,
                    value);
 }

@@ -30,6 +30,8 @@ typedef struct fv_along {
 
 /* The family of types with an attribute `axis`. */
 extern const fv_along fv_along_axis;
+/* And of those that work along the last axis. */
+extern const fv_along fv_along_last;
 
 /* Resolves and checks the attribute `axis`. */
 fv_status fv_node_axis(const fv_node *node, int64_t *axis);
@@ -53,6 +55,8 @@ void fv_cover_along(const fv_node *node, fv_region *output, fv_region inputs[], 
 fv_status fv_permute_axis(const fv_node *node, const int64_t order[], fv_graph *graph, fv_tensor *const inputs[],
                           fv_tensor *outputs[]);
 double fv_arithmetic_of_input(const fv_node *node);
+/* For a type that makes each row of its output from that row of its input. */
+#define ROW_BY_ROW .family = &fv_along_last, .field = fv_field_along, .cover = fv_cover_along, .crop = fv_crop_aligned
 
 /* ---- Builders for expansions ---- */
 
@@ -72,7 +76,7 @@ fv_tensor *fv_count_along(fv_graph *graph, int64_t count, int64_t trailing);
 fv_tensor *fv_reduce_over(fv_graph *graph, const char *type, fv_tensor *x, uint32_t mask, bool keep);
 
 /* The type in which sums of `dtype` are taken. */
-static inline fv_dtype fv_sum_dtype(fv_dtype dtype) { return dtype == FV_F16 ? FV_F32 : dtype; }
+static inline fv_dtype fv_sum_dtype(fv_dtype dtype) { return dtype == FV_F16 || dtype == FV_BF16 ? FV_F32 : dtype; }
 static inline bool fv_is_float(fv_dtype dtype) { return (FV_TYPE(dtype) & FV_FLOAT_TYPES) != 0; }
 
 #endif

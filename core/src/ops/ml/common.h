@@ -31,6 +31,12 @@ static inline fv_array floats_or(const fv_floats *list, const fv_array *tensor) 
                   : *FV_ARRAY(FV_F32, FV_SHAPE(list->count), list->values);
 }
 
+/* The same for a list of labels, which are integers unless there are strings. */
+static inline fv_array ints_or(const fv_ints *ints, const fv_strings *strings) {
+    return strings->count ? *FV_ARRAY(FV_STRING, FV_SHAPE(strings->count), strings->values)
+                          : *FV_ARRAY(FV_I64, FV_SHAPE(ints->count), ints->values);
+}
+
 static inline int64_t length_of(const fv_array *array) { return array ? fv_shape_count(&array->shape) : 0; }
 
 /* With `optional`, it may also be empty. */

@@ -1,5 +1,6 @@
 /* The families of this folder, a line each. */
 FAMILY(encoders)
 FAMILY(forest)
+FAMILY(maps)
 FAMILY(svm)
 FAMILY(trees)

@@ -71,16 +71,56 @@ static void arrange_contests(const fv_svm_attrs *attrs, int64_t vectors, float w
     }
 }
 
-/* The class that wins most contests, and their scores. A lone contest's is given twice, first negated. */
+/* ml.Coupling finds the probabilities of the classes from those of the contests between them. */
+static fv_status infer_coupling(fv_node *node) {
+    const fv_shape *contests = fv_input_shape(node, 0);
+    int64_t classes = 2;
+    FV_REQUIRE(contests->rank == 2, "the contests are no matrix");
+    while (classes * (classes - 1) / 2 < contests->dims[1]) classes++;
+    FV_TRY(check_length("a row of contests", contests->dims[1], classes * (classes - 1) / 2, false));
+    return fv_set_output(node, 0, FV_F64, FV_SHAPE(contests->dims[0], classes));
+}
+
+/* Platt's sigmoid makes a probability of each contest's score. */
+static fv_tensor *probabilities(const fv_svm_attrs *attrs, fv_graph *graph, fv_tensor *scores) {
+    const fv_shape *row = FV_SHAPE(attrs->rho.count);
+    fv_tensor *against =
+        fv_add(graph, fv_mul(graph, scores, doubles(graph, &attrs->prob_a, row)), doubles(graph, &attrs->prob_b, row));
+    return fv_apply(graph, "ml.Coupling", NULL, FV_INPUTS(fv_sigmoid(graph, fv_neg(graph, against))));
+}
+
+static fv_status classify(const fv_svm_attrs *attrs, fv_graph *graph, fv_tensor *merits, fv_tensor *scores,
+                          fv_tensor *outputs[]) {
+    fv_tensor *best = fv_arg_max(graph, merits, FV_ATTRS(arg, .axis = 1, .keepdims = 0));
+    fv_tensor *labels = fv_constant_ints(graph, attrs->classlabels_ints.count, attrs->classlabels_ints.values);
+    outputs[1] = fv_post_transform(graph, fv_cast(graph, scores, FV_F32), attrs->post_transform);
+    return built(graph, fv_gather(graph, labels, best, 0), outputs);
+}
+
+/* Without support vectors each class has a row of coefficients, and all share a bias. */
+static fv_status expand_linear(const fv_node *node, fv_graph *graph, fv_tensor *x, fv_tensor *outputs[]) {
+    const fv_svm_attrs *attrs = fv_node_attrs(node);
+    FV_TRY(make_terms(node, graph, &x, 0));
+    const fv_shape *rows = FV_SHAPE(attrs->classlabels_ints.count, fv_tensor_shape(x)->dims[1]);
+    FV_TRY(check_length("coefficients", attrs->coefficients.count, scaled(rows->dims[0], rows->dims[1]), false));
+    FV_REQUIRE(attrs->rho.count, "rho is empty");
+    fv_tensor *sums = fv_matmul(graph, x, fv_transpose(graph, doubles(graph, &attrs->coefficients, rows), NULL));
+    fv_tensor *scores = fv_with_scalar(graph, "Add", sums, attrs->rho.values[0]);
+    return classify(attrs, graph, scores, scores, outputs);
+}
+
+/* The class that wins most contests, with the classes' probabilities or else the contests' scores. A lone contest's is
+ * given twice, first negated. */
 static fv_status expand_classifier(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
                                    fv_tensor *outputs[]) {
     const fv_svm_attrs *attrs = fv_node_attrs(node);
     const int64_t classes = attrs->classlabels_ints.count, contests = classes * (classes - 1) / 2;
     int64_t vectors = 0;
     for (int64_t i = 0; i < attrs->vectors_per_class.count; i++) vectors += attrs->vectors_per_class.values[i];
-    if (attrs->prob_a.count || !vectors || classes < 2)
-        return fv_fail(FV_ERROR_UNSUPPORTED,
-                       "it needs support vectors and two classes or more, and cannot estimate probabilities");
+    FV_REQUIRE(classes >= 2, "it needs two class labels or more");
+    if (!vectors) return expand_linear(node, graph, inputs[0], outputs);
+    FV_TRY(check_length("prob_a", attrs->prob_a.count, contests, true));
+    FV_TRY(check_length("prob_b", attrs->prob_b.count, attrs->prob_a.count, false));
     FV_TRY(check_length("vectors_per_class", attrs->vectors_per_class.count, classes, false));
     FV_TRY(check_length("coefficients", attrs->coefficients.count, scaled(vectors, classes - 1), false));
     FV_TRY(check_length("rho", attrs->rho.count, contests, false));
@@ -96,11 +136,11 @@ static fv_status expand_classifier(const fv_node *node, fv_graph *graph, fv_tens
         fv_add(graph, fv_matmul(graph, terms, weights), doubles(graph, &attrs->rho, FV_SHAPE(contests)));
     fv_tensor *signs =
         fv_where_else(graph, fv_with_scalar(graph, "Greater", scores, 0), fv_constant_scalar(graph, FV_F64, 1), -1);
-    fv_tensor *best = fv_arg_max(graph, fv_matmul(graph, signs, sides), FV_ATTRS(arg, .axis = 1, .keepdims = 0));
-    if (contests == 1) scores = fv_concat(graph, 1, FV_INPUTS(fv_neg(graph, scores), scores));
-    outputs[1] = fv_post_transform(graph, fv_cast(graph, scores, FV_F32), attrs->post_transform);
-    return built(graph, fv_gather(graph, fv_constant_ints(graph, classes, attrs->classlabels_ints.values), best, 0),
-                 outputs);
+    if (attrs->prob_a.count)
+        scores = probabilities(attrs, graph, scores);
+    else if (contests == 1)
+        scores = fv_concat(graph, 1, FV_INPUTS(fv_neg(graph, scores), scores));
+    return classify(attrs, graph, fv_matmul(graph, signs, sides), scores, outputs);
 }
 
 #define ROW(field, ...) FV_ATTR(fv_svm_attrs, field, __VA_ARGS__)
@@ -120,14 +160,18 @@ static const fv_attr classifier[] = {
     ROWS,
     ROW(vectors_per_class, .max = INT32_MAX, .doc = "Support vectors of each class"),
     ROW(classlabels_ints, .doc = "A label for each class"),
-    ROW(prob_a, .doc = "For probabilities, which are not supported"),
-    ROW(prob_b, .doc = "The same"),
+    ROW(prob_a, .doc = "For probabilities: the slope of each pair's sigmoid"),
+    ROW(prob_b, .doc = "Its offset"),
 };
 
 /* clang-format off */
 OPERATORS(svm,
     {.name = "SVMRegressor", .doc = "Prediction of a support vector machine", ON_NUMBERS,
      FV_ATTR_TABLE(regressor, svm), .outputs = FV_PORTS({"Y"}), .expand = expand_regressor},
-    {.name = "SVMClassifier", .doc = "The class that wins against most others, and each pair's score", ON_NUMBERS,
-     FV_ATTR_TABLE(classifier, svm), .outputs = FV_PORTS({"Y"}, {"Z"}), .expand = expand_classifier});
+    {.name = "SVMClassifier",
+     .doc = "The class that wins against most others, and each pair's score or each class's probability",
+     ON_NUMBERS, FV_ATTR_TABLE(classifier, svm), .outputs = FV_PORTS({"Y"}, {"Z"}), .expand = expand_classifier},
+    {.name = "ml.Coupling", .doc = "Probabilities of classes from those of their pairs", .flags = FV_OP_PRIVATE,
+     .inputs = FV_PORTS({"pairs", 0, FV_TYPE(FV_F64)}), .outputs = FV_PORTS({"classes"}), .infer = infer_coupling,
+     ROW_BY_ROW});
 /* clang-format on */

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
-#define QUANTIZED_TYPES (FV_TYPE(FV_I8) | FV_TYPE(FV_U8) | FV_TYPE(FV_I16) | FV_TYPE(FV_U16))
+#define POWERS FV_TYPE(FV_F8_E8M0) /* serve only as scales */
+#define QUANTIZED_TYPES                                                                                                \
+    (FV_TYPE(FV_I8) | FV_TYPE(FV_U8) | FV_TYPE(FV_I16) | FV_TYPE(FV_U16) | (FV_SMALL_TYPES & ~POWERS))
 #define WIDE_TYPES (FV_FLOAT_TYPES | FV_TYPE(FV_I32))
 
 enum { X, SCALE, ZERO };
@@ -18,7 +20,7 @@ static const fv_attr dequantize[] = {LAYOUT_ATTRS};
 static const fv_attr quantize[] = {
     LAYOUT_ATTRS,
     FV_ATTR(fv_quantize_attrs, precision, .doc = "Element type of the division; 0 for at least float32"),
-    FV_ATTR(fv_quantize_attrs, saturate, .max = 1, .doc = "For 8-bit floats only"),
+    FV_ATTR(fv_quantize_attrs, saturate, .max = 1, .doc = "Whether an 8-bit float stops at its largest value"),
 };
 
 static bool is_number(const fv_shape *shape) { return shape->rank <= 1 && fv_shape_count(shape) == 1; }
@@ -65,6 +67,7 @@ static fv_status infer_dequantize(fv_node *node) {
     FV_TRY(check_parameters(node));
     if (attrs->output_dtype) FV_TRY(fv_check_dtype_attr("output_dtype", attrs->output_dtype, FV_FLOAT_TYPES));
     const fv_dtype dtype = attrs->output_dtype ? (fv_dtype)attrs->output_dtype : fv_input_dtype(node, SCALE);
+    FV_REQUIRE(fv_is_float(dtype), "a scale of %s needs an output_dtype", fv_dtype_name(dtype));
     return fv_set_output(node, 0, dtype, fv_input_shape(node, X));
 }
 
@@ -150,11 +153,12 @@ static fv_status expand_dynamic(const fv_node *node, fv_graph *graph, fv_tensor 
 /* clang-format off */
 OPERATORS(quantize,
     {.name = "QuantizeLinear", .doc = "round(x / scale) + zero point, saturated", FV_ATTR_TABLE(quantize, quantize),
-     .inputs = FV_PORTS({"x", 0, WIDE_TYPES}, {"y_scale", FV_PORT_PARAMETER, WIDE_TYPES},
+     .inputs = FV_PORTS({"x", 0, WIDE_TYPES}, {"y_scale", FV_PORT_PARAMETER, WIDE_TYPES | POWERS},
                         {"y_zero_point", OMISSIBLE, QUANTIZED_TYPES}),
      LINEAR, .flags = FV_OP_QUANTIZES, .infer = infer_quantize},
     {.name = "DequantizeLinear", .doc = "(x - zero point) scale", FV_ATTR_TABLE(dequantize, quantize),
-     .inputs = FV_PORTS({"x", 0, QUANTIZED_TYPES | FV_TYPE(FV_I32)}, {"x_scale", FV_PORT_PARAMETER, FV_FLOAT_TYPES},
+     .inputs = FV_PORTS({"x", 0, QUANTIZED_TYPES | FV_TYPE(FV_I32)},
+                        {"x_scale", FV_PORT_PARAMETER, FV_FLOAT_TYPES | POWERS},
                         {"x_zero_point", OMISSIBLE | FV_PORT_LIKE_FIRST}),
      LINEAR, .flags = FV_OP_DEQUANTIZES, .infer = infer_dequantize},
     {.name = "DynamicQuantizeLinear", .doc = "Quantises to uint8 over the range of the input",

@@ -8,6 +8,9 @@ static void copy_spans(fv_region *to, int64_t to_axis, const fv_region *from, in
 }
 
 static fv_status check_updates(const fv_node *node, const fv_shape *needed) {
+    const bool reduces = ((const fv_scatter_attrs *)fv_node_attrs(node))->reduction != FV_SCATTER_NONE;
+    FV_REQUIRE(!reduces || FV_TYPE(fv_input_dtype(node, DATA)) & FV_ALL_TYPES, "there is no reduction of %s",
+               fv_dtype_name(fv_input_dtype(node, DATA)));
     FV_REQUIRE(fv_shape_equal(fv_input_shape(node, UPDATES), needed), "the updates are %s, but the indices call for %s",
                fv_shape_text(fv_input_shape(node, UPDATES)).text, fv_shape_text(needed).text);
     return FV_OK;

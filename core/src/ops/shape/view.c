@@ -171,8 +171,8 @@ static const fv_attr shape_attrs[] = {
 
 /* clang-format off */
 OPERATORS(view,
-    {.name = "Identity", .doc = "Its input",
-     .inputs = FV_PORTS({"input"}), .outputs = FV_PORTS({"output"}), .flags = FV_OP_VIEW | FV_OP_ELEMENTWISE,
+    {.name = "Identity", .doc = "Its input", .flags = FV_OP_VIEW | FV_OP_ELEMENTWISE,
+     .inputs = FV_PORTS({"input", 0, FV_VALUE_TYPES}), .outputs = FV_PORTS({"output"}),
      .infer = fv_infer_like_input, .field = fv_field_elementwise, .crop = fv_crop_aligned},
     {.name = "Reshape", .doc = "The same elements in another shape",
      .inputs = FV_PORTS({"data"}, {"shape", FV_PORT_STATIC, INDEX_TYPES}), .outputs = FV_PORTS({"reshaped"}),

@@ -217,7 +217,8 @@ static const fv_attr attributes[] = {
 /* clang-format off */
 OPERATORS(resize,
     {.name = "Resize", .doc = "Resamples to other extents",
-     .inputs = FV_PORTS({"X"}, {"roi", OPTIONAL_STATIC, FV_FLOAT_TYPES}, {"scales", OPTIONAL_STATIC, FV_FLOAT_TYPES},
+     .inputs = FV_PORTS({"X", 0, FV_ALL_TYPES},
+                        {"roi", OPTIONAL_STATIC, FV_FLOAT_TYPES}, {"scales", OPTIONAL_STATIC, FV_FLOAT_TYPES},
                         {"sizes", OPTIONAL_STATIC, INDEX_TYPES}),
      .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(attributes, resize),
      .infer = infer, .field = field, .cover = cover, .crop = crop, .permute = permute, .arithmetic = arithmetic});

@@ -123,7 +123,7 @@ static const fv_attr suppression_attrs[] = {
 /* clang-format off */
 OPERATORS(sample,
     {.name = "GridSample", .doc = "Interpolates the input at each point of a grid",
-     .inputs = FV_PORTS({"X"}, {"grid", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"Y"}),
+     .inputs = FV_PORTS({"X", 0, FV_ALL_TYPES}, {"grid", 0, FV_FLOAT_TYPES}), .outputs = FV_PORTS({"Y"}),
      FV_ATTR_TABLE(grid_sample_attrs, grid_sample),
      .infer = infer_grid_sample, .field = field_grid_sample, .crop = fv_crop_aligned,
      .arithmetic = arithmetic_grid_sample},

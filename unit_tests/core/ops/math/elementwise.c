@@ -93,7 +93,7 @@ Test(elementwise, invalid_nodes_are_refused) {
     assert_invalid(NODE("PRelu", NULL, RANDOM(3), RANDOM(2, 3)), "slope has shape 2x3, which does not broadcast to 3");
     assert_invalid(NODE("Clip", NULL, RANDOM(3), RANDOM(3)), "min has shape 3, but must be one number");
     assert_invalid(NODE("Where", NULL, BOOLS(1), FLOATS(1), INTS(1)), "X is float32 and Y is int64");
-    assert_invalid(NODE("Cast", FV_ATTRS(cast, .to = 8), FLOATS(1)), "element type 8");
+    assert_invalid(NODE("Cast", FV_ATTRS(cast, .to = 14), FLOATS(1)), "element type 14");
     assert_invalid(NODE("BitShift", NULL, U8(1), U8(1)), "direction");
 }
 

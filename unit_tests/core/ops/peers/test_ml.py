@@ -1,6 +1,7 @@
 """Trees, support vectors and encoders, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 from nodes import Fed, Node, noise
 
@@ -79,6 +80,16 @@ CASES = [
         {"coefficients": noise(4).tolist(), "rho": [0.1], "one_class": 1, "kernel_params": [0.0] * 3},
     ),
     *[("SVMClassifier", [Fed(X)], 2, machine(counts)) for counts in ([2, 1], [1, 3, 2, 2])],
+    *[
+        ("SVMClassifier", [Fed(X)], 2, {**machine(counts), "prob_a": [-2.0] * pairs, "prob_b": noise(pairs).tolist()})
+        for counts, pairs in (([2, 1], 1), ([1, 3, 2, 2], 6))
+    ],
+    (
+        "SVMClassifier",
+        [Fed(X)],
+        2,
+        {"classlabels_ints": [7, 3, 5], "coefficients": noise(12).tolist(), "rho": [0.1], "kernel_params": [0.0] * 3},
+    ),
     ("Imputer", [Fed(GAPS)], 1, {"replaced_value_float": np.nan, "imputed_value_floats": [1.0, 2.0, 3.0, 4.0]}),
     ("Imputer", [COUNTS], 1, {"replaced_value_int64": 1, "imputed_value_int64s": [9]}),
     ("LabelEncoder", [COUNTS], 1, {"keys_int64s": [2, -1], "values_floats": [0.5, 7.0], "default_float": 3.0}),
@@ -92,6 +103,40 @@ CASES = [
 @pytest.mark.parametrize(("op", "inputs", "outputs", "attributes"), CASES)
 def test_agrees(tmp_path, op, inputs, outputs, attributes):
     Node(tmp_path, op, inputs, outputs, domain="ai.onnx.ml", **attributes).assert_agrees()
+
+
+def test_the_command_writes_string_labels_and_a_matrix_for_maps(tmp_path):
+    names = ["cat", "h\u00e9ron", "\U0001f41f"]
+    node = Node(
+        tmp_path,
+        "TreeEnsembleClassifier",
+        [Fed(X)],
+        2,
+        domain="ai.onnx.ml",
+        classlabels_strings=names,
+        **forest("class", 3),
+    )
+    labels, scores = node.peer()
+    model = onnx.load(node.path)
+    model.graph.node[0].output[1] = "scores"
+    model.graph.node.append(
+        onnx.helper.make_node("ZipMap", ["scores"], ["y1"], domain="ai.onnx.ml", classlabels_strings=names)
+    )
+    onnx.save(model, node.path)
+    for options in ([], ["--tile", "7"]):
+        got = node.run(*options)
+        assert got[0].tolist() == labels.tolist()
+        np.testing.assert_allclose(got[1], scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("stored", ["<U5", ">U5", "S9"])
+def test_the_command_reads_strings(tmp_path, stored):
+    names = ["cat", "h\u00e9ron", ""]
+    x = np.array([names, names[::-1]]).T
+    node = Node(tmp_path, "OneHotEncoder", [Fed(x.astype(object))], domain="ai.onnx.ml", cats_strings=names[:2])
+    wanted = node.peer()
+    node.feeds["x0"] = np.asfortranarray((np.char.encode(x) if stored == "S9" else x).astype(stored))
+    node.assert_gives(wanted)
 
 
 def test_a_forest_runs_in_tiles(tmp_path):
@@ -108,9 +153,9 @@ def test_a_forest_runs_in_tiles(tmp_path):
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_featureids": [4] * 29}, "nodes_featureids has 4"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "nodes_values": [0.0]}, "nodes_values has 1 values"),
         ("TreeEnsembleRegressor", {**REGRESSOR, "n_targets": 1}, "leaf_targetids has 1"),
-        ("SVMClassifier", {**machine([1, 1]), "prob_a": [1.0], "prob_b": [0.0]}, "cannot estimate probabilities"),
+        ("SVMClassifier", {**machine([1, 1]), "prob_a": [1.0]}, "prob_b has 0 values"),
         ("OneHotEncoder", {"cats_int64s": [5], "zeros": 0}, "OneHotEncoder"),
-        ("LabelEncoder", {"keys_floats": [1.0], "values_strings": ["a"]}, "string is not supported"),
+        ("LabelEncoder", {"keys_strings": ["a"], "values_floats": [1.0]}, "X is float32, but the keys are string"),
     ],
 )
 def test_refusals(tmp_path, op, attributes, part):

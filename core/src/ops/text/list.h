@@ -1,0 +1,3 @@
+/* The families of this folder, a line each. */
+FAMILY(grams)
+FAMILY(strings)
