@@ -5,26 +5,29 @@
 #include <float.h>
 #include <fovea/ops/math.h>
 #include <math.h>
+#include <string.h>
 
-enum { QUERY, KEY, VALUE, MASK };
+enum { QUERY, KEY, VALUE, MASK, STATE };
 enum { MOST_QUERIES = 24 * CPU_TILE_ROWS, MOST_KEYS = 256 };
 
 typedef struct {
     const cpu_isa *isa;
     int64_t batch, queries, keys, heads, depth;
+    int64_t width; /* of the output for each query and head: a step adds the sum and the largest score */
     int64_t query_step, key_step;
     int64_t threads, panel_floats, worker_floats;
     int64_t mask_strides[FV_MAX_RANK]; /* by batch, head, query and key */
     float scale;
-    const float *inputs[4];
+    const float *inputs[STATE + 1];
     float *output, *scratch;
 } attention;
 
 /* Some queries of one head. */
 typedef struct {
     int64_t rows;
-    int64_t offset; /* in the queries and in the output */
-    const float *keys, *values, *mask;
+    int64_t offset; /* in the output */
+    bool begun;     /* which holds what earlier keys gave */
+    const float *queries, *keys, *values, *mask;
     float *panels, *scores;
     float largest[MOST_QUERIES], sums[MOST_QUERIES];
 } query_block;
@@ -47,6 +50,7 @@ static fv_status prepare(fv_call *call) {
                      fv_input_shape(node, KEY)->dims[1],
                      dims[2],
                      dims[3],
+                     fv_output_shape(node, 0)->dims[3],
                      .scale = ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale};
     if (fv_node_input(node, MASK))
         fv_broadcast_strides(fv_input_shape(node, MASK), FV_SHAPE(a->batch, a->heads, a->queries, a->keys),
@@ -69,18 +73,18 @@ static fv_status prepare(fv_call *call) {
 /* Turns one query's scores into weights, and shrinks what it has gathered so far if the largest score has risen. */
 static void weigh(const attention *a, query_block *block, int64_t row, int64_t key, int64_t count) {
     const cpu_isa *isa = a->isa;
-    float *scores = block->scores + row * count, *output = a->output + block->offset + row * a->heads * a->depth;
+    float *scores = block->scores + row * count, *output = a->output + block->offset + row * a->heads * a->width;
     bool scaled = block->mask || a->scale <= 0;
     if (scaled) isa->rescale(scores, count, 0, a->scale, NULL, NULL, scores);
     if (block->mask) {
         cpu_operand mask = {block->mask + row * a->mask_strides[2] + key * a->mask_strides[3], 0, !a->mask_strides[3]};
         isa->combine(CPU_ADD, (cpu_operand){scores, 0, false}, mask, 1, count, scores, 0);
     }
-    float scale = scaled ? 1 : a->scale, before = key ? block->largest[row] : -FLT_MAX;
+    float scale = scaled ? 1 : a->scale, before = block->begun ? block->largest[row] : -FLT_MAX;
     float largest = (float)isa->fold_row(CPU_MAXIMUM, scores, count, 0);
     if (largest < before) largest = before;
     float sum = isa->exponentiate(scores, count, scale, largest, scores);
-    if (key) {
+    if (block->begun) {
         float shrink = expf((before - largest) * scale);
         sum += block->sums[row] * shrink;
         if (shrink != 1) isa->rescale(output, a->depth, 0, shrink, NULL, NULL, output);
@@ -93,16 +97,38 @@ static void attend_to_keys(const attention *a, query_block *block, int64_t key, 
     const int64_t stride = a->heads * a->depth;
     cpu_matrix keys = cpu_plain_matrix(block->keys + key * stride, a->depth, 1, count, stride);
     cpu_pack_columns(a->isa, &keys, 0, count, block->panels);
-    a->isa->multiply(&(cpu_product){block->rows, count, a->depth, 1, a->inputs[QUERY] + block->offset, stride,
+    a->isa->multiply(&(cpu_product){block->rows, count, a->depth, 1, block->queries, stride,
                                     .panels = block->panels,
                                     .target = {block->scores, 0, 0, count, &(cpu_epilogue){0}}});
     for (int64_t row = 0; row < block->rows; row++) weigh(a, block, row, key, count);
 
     cpu_matrix values = cpu_plain_matrix(block->values + key * stride, count, stride, a->depth, 1);
-    cpu_epilogue gathered = {.residual = key ? a->output : NULL};
+    cpu_epilogue gathered = {.residual = block->begun ? a->output : NULL};
     cpu_pack_columns(a->isa, &values, 0, a->depth, block->panels);
     a->isa->multiply(&(cpu_product){block->rows, a->depth, count, 1, block->scores, count, .panels = block->panels,
-                                    .target = {a->output, block->offset, 0, stride, &gathered}});
+                                    .target = {a->output, block->offset, 0, a->heads * a->width, &gathered}});
+    block->begun = true;
+}
+
+static void resume(const attention *a, query_block *block) {
+    for (int64_t row = 0; row < block->rows; row++) {
+        const int64_t offset = block->offset + row * a->heads * a->width;
+        const float *state = a->inputs[STATE] + offset;
+        memcpy(a->output + offset, state, (size_t)a->depth * sizeof *state);
+        block->sums[row] = state[a->depth];
+        block->largest[row] = state[a->depth + 1];
+    }
+    block->begun = true;
+}
+
+static void finish(const attention *a, const query_block *block, int64_t row) {
+    float *output = a->output + block->offset + row * a->heads * a->width;
+    if (a->width > a->depth) {
+        output[a->depth] = block->sums[row];
+        output[a->depth + 1] = block->largest[row];
+    } else if (a->keys) {
+        a->isa->rescale(output, a->depth, 0, 1 / block->sums[row], NULL, NULL, output);
+    }
 }
 
 static void attend(const void *context, int64_t index, int worker) {
@@ -111,8 +137,10 @@ static void attend(const void *context, int64_t index, int worker) {
     int64_t query = index % blocks * a->query_step, head = index / blocks % a->heads,
             sample = index / blocks / a->heads;
     int64_t start = sample * a->keys * stride + head * a->depth;
+    const int64_t first = (sample * a->queries + query) * a->heads + head;
     query_block block = {.rows = cpu_min(a->query_step, a->queries - query),
-                         .offset = (sample * a->queries + query) * stride + head * a->depth,
+                         .offset = first * a->width,
+                         .queries = a->inputs[QUERY] + first * a->depth,
                          .keys = a->inputs[KEY] + start,
                          .values = a->inputs[VALUE] + start,
                          .panels = a->scratch + worker * a->worker_floats};
@@ -120,20 +148,18 @@ static void attend(const void *context, int64_t index, int worker) {
     if (a->inputs[MASK])
         block.mask =
             a->inputs[MASK] + sample * a->mask_strides[0] + head * a->mask_strides[1] + query * a->mask_strides[2];
+    if (a->inputs[STATE]) resume(a, &block);
     int64_t key = 0;
     do { /* at least once, so that no keys give zeros */
         attend_to_keys(a, &block, key, cpu_min(a->key_step, a->keys - key));
         key += a->key_step;
     } while (key < a->keys);
-    for (int64_t row = 0; row < block.rows && a->keys; row++) {
-        float *output = a->output + block.offset + row * stride;
-        a->isa->rescale(output, a->depth, 0, 1 / block.sums[row], NULL, NULL, output);
-    }
+    for (int64_t row = 0; row < block.rows; row++) finish(a, &block, row);
 }
 
 static fv_status run(const fv_call *call) {
     attention a = *(const attention *)fv_call_state(call);
-    for (int port = QUERY; port <= MASK; port++) a.inputs[port] = cpu_optional_input(call, port);
+    for (int port = QUERY; port <= STATE; port++) a.inputs[port] = cpu_optional_input(call, port);
     a.output = fv_call_output(call, 0);
     a.scratch = fv_call_scratch(call);
     cpu_pool_run(cpu_machine_of(call)->pool, (int)a.threads, a.batch * a.heads * cpu_ceil_div(a.queries, a.query_step),
@@ -141,4 +167,5 @@ static fv_status run(const fv_call *call) {
     return FV_OK;
 }
 
-CPU_KERNELS(attention, {.op = "fused.Attention", .types = FLOATS, .prepare = prepare, .run = run});
+CPU_KERNELS(attention, {.op = "fused.Attention", .types = FLOATS, .prepare = prepare, .run = run},
+            {.op = "AttentionStep", .types = FLOATS, .prepare = prepare, .run = run});

@@ -146,7 +146,7 @@ static fv_status mark_effects(fv_graph *graph, analysis *a) {
         {"fused.Gemm|fused.Attention", MIXES},
         {"ReduceMean|ReduceMax|ReduceMin|ArgMax|ArgMin", KEEPS},
         {"Sigmoid|Tanh|HardSigmoid|Softsign|Softmax|Hardmax|Sin|Cos|Erf|Sign", BOUNDS},
-        {"CumSum|LpPool", SUMS},
+        {"CumSum|LpPool|AttentionStep", SUMS},
         {"Pow|Exp|Sinh|Cosh|Tan|ReduceProd", GROWS},
         {"Mul", MULTIPLIES},
         {"Div|Reciprocal", DIVIDES},

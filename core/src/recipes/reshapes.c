@@ -121,12 +121,21 @@ static fv_tensor *drop_same_shape(fv_graph *graph, const fv_match *match, void *
     return fv_node_input(node, 0);
 }
 
+static fv_tensor *broadcast_instead(fv_graph *graph, const fv_match *match, void *user) {
+    (void)user;
+    const fv_node *node = fv_match_last(match);
+    const fv_shape *shape = fv_output_shape(node, 0);
+    if (!shape || !fv_shape_equal(shape, fv_input_shape(node, 0))) return NULL;
+    return fv_apply_like(graph, node, NULL, FV_INPUTS(fv_node_input(node, 0), fv_match_tensor(match, "small")));
+}
+
 fv_status fv_merge_reshapes(fv_graph *graph) {
     static const fv_predicate predicates[] = {{"view", is_view}, {NULL, NULL}};
     static const fv_rule rules[] = {
         {"Transpose", drop_idle_transpose},
         {"Transpose(.[view](Transpose#first&)?&)", merge_across_reshape},
         {"Reshape|Slice|Expand|Tile", drop_same_shape},
+        {"Add|Sub|Mul|Div($, Expand($small, $)&)", broadcast_instead},
         {".[view](.[view]&)", merge_views},
         {NULL, NULL},
     };

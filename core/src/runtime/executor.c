@@ -180,7 +180,7 @@ static fv_status deliver(fv_executor *ex, const fv_delivery *d) {
     const fv_store *store = &ex->stores[line->tensor->id];
     const array band = landed(ex, line, &d->band, d->set);
     if (line->task->group->merge && line == line->task->lines.items) merge(ex, d);
-    if (!d->complete || !(ex->alone || fv_tensor_is_used(line->tensor))) return FV_OK;
+    if (!d->complete || !store->binding.dtype) return FV_OK; /* no later stage reads it */
     if (store->binding.data)
         return copy_box(ex, line->tensor, &band, &(array){band.home, {store->binding.data}, store->box}, &d->stored);
     if (fv_region_is_run(&d->stored, &d->band))

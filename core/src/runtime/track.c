@@ -52,7 +52,7 @@ static fv_status transform(fv_track *track, fv_engine *engine, fv_graph *graph, 
         if (!fv_node_has(node, FV_OP_SOURCE) && (!node->inferred || fv_node_has(node, FV_OP_DYNAMIC)))
             return fv_node_blame(
                 node, fv_fail(FV_ERROR_INVALID, "its shapes depend on values, so the input cannot be streamed"));
-    FV_TRY(fv_expose_locality(engine, graph));
+    FV_TRY(fv_expose_locality(engine, graph, false));
     FV_TRY(expose_states(track, graph, inputs));
     return fv_lower_parts(engine, graph);
 }

@@ -17,7 +17,8 @@ fv_region fv_result_box(const fv_group *group, const fv_tensor *result, const fv
     for (int64_t axis = 0; axis < box->rank; axis++) {
         const bool merged = group->merged_axes >> axis & 1;
         if (!merged || result->shape.rank == box->rank)
-            reduced.spans[reduced.rank++] = merged ? (fv_span){0, 1} : box->spans[axis];
+            reduced.spans[reduced.rank++] =
+                merged ? (fv_span){0, result->shape.dims[axis]} : box->spans[axis];
     }
     return reduced;
 }
@@ -48,6 +49,10 @@ static void find_inputs(const fv_group *group, fv_member *member, const fv_regio
     memset(member->phase, 0, sizeof member->phase);
     fv_whole_inputs(node, member->inputs);
     if (group->merge) {
+        if (fv_node_has(node, FV_OP_PRODUCT)) {
+            type->field(node, &member->output, member->inputs);
+            member->inputs[1].spans[member->inputs[1].rank - 2] = box->spans[box->rank - 1];
+        }
         member->inputs[0] = *box;
     } else if (group->continued) {
         member->inputs[0].spans[group->continuation.input_axis] = box->spans[group->continuation.output_axis];

@@ -34,10 +34,10 @@ static const struct {
     [FV_STORED_IN_OUTPUT] = {2, 2 * RUN_LATENCY},
 };
 
-/* The extents of a box. For each, the part of its halo that lies inside the tensor, and how far its middle is from
- * that of the sinks' boxes. */
+/* The extents of a box. For each, the part of its halo that lies inside the tensor; and its middle and its length with
+ * all of the halo, if the sinks' boxes start at 0. */
 typedef struct extents {
-    double of[FV_MAX_RANK], sides[FV_MAX_RANK], shift[FV_MAX_RANK];
+    double of[FV_MAX_RANK], sides[FV_MAX_RANK], middle[FV_MAX_RANK], length[FV_MAX_RANK];
 } extents;
 
 /* Of one role, in the middle strip. */
@@ -106,15 +106,20 @@ static void include_share(const fv_stage *stage, const fv_group *sink, extents *
         share[own] *= (double)stage->strip.dims[axis] / (double)leader->domain.dims[axis];
         box->sides[own] = strips == 2 ? 0.5 : 1;
     }
-    for (int axis = 0; axis < sink->domain.rank; axis++) box->of[axis] = most(box->of[axis], share[axis]);
+    for (int axis = 0; axis < sink->domain.rank; axis++) {
+        if (share[axis] <= box->of[axis]) continue;
+        box->of[axis] = box->length[axis] = share[axis];
+        box->middle[axis] = share[axis] / 2;
+    }
 }
 
 /* What a box of the group reads of the edge's tensor. */
 static void read_through(const fv_group *group, const fv_edge *edge, const extents *box, extents *read) {
     for (int axis = 0; axis < edge->extents.rank; axis++) {
-        read->of[axis] = (double)edge->extents.dims[axis];
-        read->sides[axis] = 1;
-        read->shift[axis] = 0;
+        const int64_t begin = edge->origin[axis], end = begin + edge->extents.dims[axis];
+        read->of[axis] = read->length[axis] = (double)(end - begin);
+        read->sides[axis] = (begin == 0) == (end == edge->tensor->shape.dims[axis]) ? 1 : 0.5;
+        read->middle[axis] = (double)(begin + end) / 2;
     }
     for (int axis = 0; axis < group->domain.rank; axis++) {
         const fv_reach *reach = &edge->reach[axis];
@@ -122,19 +127,42 @@ static void read_through(const fv_group *group, const fv_edge *edge, const exten
         const double length = fabs(reach->rate) * box->of[axis] + reach->halo * box->sides[axis];
         read->of[reach->axis] = least(read->of[reach->axis], most(length, 1));
         read->sides[reach->axis] = box->sides[axis];
-        read->shift[reach->axis] = reach->rate * box->shift[axis] + reach->lead - reach->halo / 2;
+        read->middle[reach->axis] = reach->rate * box->middle[axis] + reach->lead - reach->halo / 2;
+        read->length[reach->axis] = fabs(reach->rate) * box->length[axis] + reach->halo;
     }
+}
+
+static double begin_of(const extents *box, int axis) { return box->middle[axis] - box->length[axis] / 2; }
+static double end_of(const extents *box, int axis) { return box->middle[axis] + box->length[axis] / 2; }
+
+static void widen(extents *box, int axis, double begin, double end, double extent) {
+    box->of[axis] = least(box->of[axis] + (end - begin - box->length[axis]) * box->sides[axis], extent);
+    box->middle[axis] = (begin + end) / 2;
+    box->length[axis] = end - begin;
 }
 
 /* Widens a box, which may be empty, to hold another as well. */
 static void include(extents *box, const extents *other, int axis, double extent) {
     const extents *old = box->of[axis] > 0 ? box : other;
-    const double begin = least(old->shift[axis] - old->of[axis] / 2, other->shift[axis] - other->of[axis] / 2);
-    const double end = most(old->shift[axis] + old->of[axis] / 2, other->shift[axis] + other->of[axis] / 2);
-    const double widest = most(old->of[axis], other->of[axis]);
+    const double begin = least(begin_of(old, axis), begin_of(other, axis));
+    const double end = most(end_of(old, axis), end_of(other, axis));
+    const bool wider = other->of[axis] > old->of[axis];
+    box->of[axis] = (wider ? other : old)->of[axis];
+    box->length[axis] = (wider ? other : old)->length[axis];
     box->sides[axis] = most(box->sides[axis], other->sides[axis]);
-    box->of[axis] = least(widest + (end - begin - widest) * box->sides[axis], extent);
-    box->shift[axis] = (begin + end) / 2;
+    widen(box, axis, begin, end, extent);
+}
+
+/* A group computes whole periods. */
+static void round_out(const fv_group *group, extents *box, int axis) {
+    const double period = (double)group->axes[axis].period, extent = (double)group->domain.dims[axis];
+    if (!group->axes[axis].local || box->of[axis] >= extent) {
+        widen(box, axis, 0, extent, extent);
+        box->of[axis] = extent;
+    } else if (period > 1) {
+        widen(box, axis, floor(begin_of(box, axis) / period) * period, ceil(end_of(box, axis) / period) * period, extent);
+    }
+    box->of[axis] = most(box->of[axis], period);
 }
 
 static double common_divisor(double a, double b) {
@@ -159,12 +187,12 @@ static void forecast_role(const fv_model *model, const fv_stage *stage, size_t i
     const fv_group *group = role->group;
     fv_forecast *own = &model->forecasts[index];
     if (role->sink) include_share(stage, group, &own->box);
-    for (int axis = 0; axis < group->domain.rank; axis++) {
-        const double extent = (double)group->domain.dims[axis];
-        own->box.of[axis] =
-            group->axes[axis].local ? most(own->box.of[axis], (double)group->axes[axis].period) : extent;
+    for (int axis = 0; axis < group->domain.rank; axis++) round_out(group, &own->box, axis);
+    if (role->axis != FV_NO_AXIS) {
+        const double period = (double)group->axes[role->axis].period;
+        own->band = least((double)role->band, own->box.of[role->axis]);
+        if (period > 1) own->lead = ceil(own->lead / period) * period;
     }
-    if (role->axis != FV_NO_AXIS) own->band = least((double)role->band, own->box.of[role->axis]);
     own->quantum = most(own->quantum, own->band);
     VECTOR_EACH (edge, &group->edges) {
         const int number = fv_maker_of(stage, role, edge);
@@ -313,7 +341,7 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     for (int axis = 0; axis < group->domain.rank; axis++) {
         f.box.of[axis] = own->box.of[axis];
         f.box.sides[axis] = own->box.sides[axis];
-        f.box.shift[axis] = 0;
+        f.box.middle[axis] = f.box.length[axis] = 0;
     }
     double firings = 1;
     if (role->axis != FV_NO_AXIS && own->band < own->box.of[role->axis]) {

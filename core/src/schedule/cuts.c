@@ -29,6 +29,7 @@ typedef struct step {
     double cost;
     size_t from;
     bool apart; /* each kept group since then has a stage of its own */
+    int wraps;  /* groups that wrap up to this are kept, each by a thin stage of its own */
 } step;
 
 typedef struct choice {
@@ -49,6 +50,7 @@ static void sum_in_memory(const search *s, uint64_t largest_in_memory, double by
     const fv_allowance allowance = {.largest_in_memory = largest_in_memory};
     memset(bytes, 0, (s->count + 2) * sizeof *bytes);
     for (size_t position = 0; position < s->count; position++) {
+        if (s->groups[position].generated) continue;
         const double kept = kept_bytes(&s->groups[position], &allowance, FV_STORED_IN_MEMORY);
         bytes[position + 1] += kept;
         bytes[s->groups[position].last_use + 1] -= kept;
@@ -92,18 +94,30 @@ static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *
 /* ---- The stages between two cuts ---- */
 
 /* Groups before `begin` that are read from here on cross that cut, and so are kept. */
-static void keep_between(const search *s, size_t begin, size_t end) {
-    for (size_t position = begin; position < end; position++) {
+static void keep_between(const search *s, const step *way, size_t end) {
+    for (size_t position = way->from; position < end; position++) {
         const fv_group *group = &s->groups[position];
-        s->marks[position].kept = group->merge || group->last_use >= end;
+        const bool wraps = group->wraps && group->wraps <= way->wraps;
+        s->marks[position].kept = !group->generated && (group->merge || wraps || group->last_use >= end);
         VECTOR_EACH (edge, &group->edges)
-            if (edge->maker && edge->maker < &s->groups[begin]) s->marks[edge->maker - s->groups].kept = true;
+            if (edge->maker && edge->maker < &s->groups[way->from])
+                s->marks[edge->maker - s->groups].kept = !edge->maker->generated;
     }
 }
 
-/* Where the stage that starts at `first` ends: after a merge, or after any kept group if they go apart. */
+static size_t next_kept(const search *s, size_t position, size_t end) {
+    while (position < end && !s->marks[position].kept) position++;
+    return position;
+}
+
+/* Where the stage whose first sink is at `first` ends: after a merge, around a group that wraps, or at once if sinks go
+ * apart. */
 static size_t end_of_stage(const search *s, size_t first, size_t end, bool apart) {
-    while (first + 1 < end && !s->groups[first].merge && !(apart && s->marks[first].kept)) first++;
+    while (!apart && !s->groups[first].merge && !s->groups[first].wraps) {
+        const size_t next = next_kept(s, first + 1, end);
+        if (next == end || s->groups[next].wraps) break;
+        first = next;
+    }
     return first + 1;
 }
 
@@ -121,8 +135,8 @@ static double stage_cost(search *s, double resident, bool spills) {
 /* Adds to `way` the stages up to `end`. Gives up, with infinity, once the cost passes `bound`. */
 static fv_status add_span(search *s, size_t end, double bound, step *way, bool *several_sinks) {
     double resident = s->resident[way->from];
-    keep_between(s, way->from, end);
-    for (size_t first = way->from, next = 0; first < end && way->cost < bound; first = next) {
+    keep_between(s, way, end);
+    for (size_t first = 0, next = way->from; (first = next_kept(s, next, end)) < end && way->cost < bound;) {
         double on_disk = 0;
         int sinks = 0;
         next = end_of_stage(s, first, end, way->apart);
@@ -140,15 +154,25 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
 }
 
 /* Sinks share a stage, and so what leads to them, unless their shapes are too unlike for that to fit. */
-static fv_status try_span(search *s, const step *before, size_t begin, size_t end, step *best) {
+static fv_status try_way(search *s, step start, size_t end, step *best) {
     const bool tiles = !s->allowance.sweeps || s->model->pipeline->engine->options.tile.rank;
     bool several_sinks = false;
     for (int apart = tiles; apart <= 1; apart++) {
-        step way = {before->cost, begin, apart};
+        step way = start;
+        way.apart = apart;
         FV_TRY(add_span(s, end, best->cost, &way, &several_sinks));
         if (way.cost < best->cost) *best = way;
         if (!several_sinks || (!s->for_memory && !isinf(best->cost))) break;
     }
+    return FV_OK;
+}
+
+/* A roll makes one end of an axis need the other. With that end kept, the axis can be swept or cut like any other. */
+static fv_status try_span(search *s, const step *before, size_t begin, size_t end, step *best) {
+    unsigned levels = 1;
+    for (size_t position = begin; position < end; position++) levels |= 1U << s->groups[position].wraps;
+    for (int wraps = 0; levels >> wraps; wraps++)
+        if (levels >> wraps & 1) FV_TRY(try_way(s, (step){before->cost, begin, .wraps = wraps}, end, best));
     return FV_OK;
 }
 
@@ -207,7 +231,7 @@ static fv_status ideal_cost(search *s, double *cost) {
     step way = {0};
     fv_status status = FV_OK;
     for (size_t end = 0; !status && end < s->count; way.from = end) {
-        end = end_of_stage(s, end, s->count, false);
+        while (++end < s->count && !s->groups[end - 1].merge) continue;
         status = add_span(s, end, INFINITY, &way, &(bool){false});
     }
     s->allowance = allowance;
@@ -242,8 +266,8 @@ static fv_status make_stages(const search *s, const choice *best, fv_stage_list 
     for (size_t i = best->steps.count; i-- > 0;) {
         const step *way = &best->steps.items[i];
         const size_t end = i ? way[-1].from : s->count;
-        keep_between(s, way->from, end);
-        for (size_t first = way->from, next = 0; first < end; first = next) {
+        keep_between(s, way, end);
+        for (size_t first = 0, next = way->from; (first = next_kept(s, next, end)) < end;) {
             next = end_of_stage(s, first, end, way->apart);
             FV_TRY(vector_push(stages, (fv_stage){0}));
             FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, vector_last(stages)));

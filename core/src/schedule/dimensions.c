@@ -7,6 +7,7 @@
 
 /* Each is searched for on its own, through all the others. */
 enum { MOST_STRETCHES = 64 };
+enum { LEAST_FOLD = 4 };
 
 /* ---- Reach ---- */
 
@@ -125,6 +126,21 @@ static void find_reach(fv_group *group, int axis, fv_region before[]) {
     }
 }
 
+static bool is_folded(const fv_group *group, int axis) {
+    bool views = false;
+    VECTOR_EACH (member, &group->members) {
+        if (fv_node_has(member->node, FV_OP_WINDOW)) return false;
+        views |= fv_node_has(member->node, FV_OP_VIEW);
+    }
+    VECTOR_EACH (edge, &group->edges) {
+        const fv_reach *reach = &edge->reach[axis];
+        const double rows = reach->rate * (double)group->axes[axis].grain;
+        if (reach->axis == FV_NO_AXIS) continue;
+        if (rows == 1 ? edge->maker && edge->maker->axes[reach->axis].folded : views && rows >= LEAST_FOLD) return true;
+    }
+    return false;
+}
+
 static fv_status probe(fv_group *group) {
     const fv_region whole = fv_region_whole(&group->domain);
     fv_region *before = NULL;
@@ -132,11 +148,13 @@ static fv_status probe(fv_group *group) {
     fv_infer_bounds(group, &whole);
     VECTOR_EACH (edge, &group->edges) {
         edge->extents = fv_region_shape(&edge->needed);
+        for (int axis = 0; axis < edge->needed.rank; axis++) edge->origin[axis] = edge->needed.spans[axis].begin;
         for (int axis = 0; axis < FV_MAX_RANK; axis++) edge->reach[axis].axis = FV_NO_AXIS;
     }
     for (int axis = 0; axis < group->domain.rank; axis++) {
         group->axes[axis] = describe_axis(group, axis);
         if (group->axes[axis].local) find_reach(group, axis, before);
+        group->axes[axis].folded = is_folded(group, axis);
     }
     free(before);
     return FV_OK;
@@ -202,6 +220,7 @@ static void describe_dimensions(const forest *f) {
             if (!group->axes[axis].local) continue;
             dimension->slices_weights |= slab_slices_weights(group, axis);
             VECTOR_EACH (edge, &group->edges) dimension->has_halo |= edge->reach[axis].halo >= 1;
+            dimension->has_halo |= group->axes[axis].folded;
         }
     }
     if (!pipeline->engine->options.tile.rank) return;

@@ -1,5 +1,6 @@
 /* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. */
 #include "lower/lower.h"
+#include "recipes/assignments.h"
 #include "recipes/taps.h"
 #include "schedule/pipeline.h"
 
@@ -60,10 +61,18 @@ static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) 
            fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
 }
 
-fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph) {
-    if (fv_kernel_at(fv_engine_first(engine)->backend->name, "Add", 0)) FV_TRY(fv_split_rows_of_taps(graph));
+/* Keys and values are read at once if they leave half of the memory to the rest. */
+static fv_key_limits key_limits(const fv_engine *engine) {
+    return (fv_key_limits){LONGEST_LOCAL_AXIS, fv_memory_limit(engine, fv_engine_first(engine)->home) / 2};
+}
+
+fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fuses) {
+    const char *backend = fv_engine_first(engine)->backend->name;
+    if (fv_kernel_at(backend, "Add", 0)) FV_TRY(fv_split_rows_of_taps(graph));
+    if (fv_kernel_at(backend, "Where", 0)) FV_TRY(fv_localise_assignments(graph));
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool expanded = false;
+        if (fuses) FV_TRY(fv_fuse_long_attention(graph, key_limits(engine)));
         FV_TRY(respell(graph));
         FV_TRY(fv_fold(&engine->folding, graph, true));
         EACH_NODE_BACKWARDS (node, graph) {

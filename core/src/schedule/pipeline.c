@@ -1,7 +1,11 @@
 /* Gathers the nodes of a graph into groups. */
 #include "schedule/pipeline.h"
 
+#include <fovea/geometry.h>
 #include <math.h>
+
+/* A slice is thin up to this part of its axis. */
+enum { THIN = 8 };
 
 /* By node id. */
 typedef struct grouping {
@@ -137,6 +141,32 @@ static void weigh(fv_group *group) {
         if (fv_is_result(group, *output)) group->result_bytes += (double)fv_tensor_bytes(*output) / elements;
 }
 
+/* ---- What the choice of stages knows ---- */
+
+static bool is_generated(const fv_group *group) {
+    VECTOR_EACH (edge, &group->edges)
+        if (!edge->maker || !edge->maker->generated) return false;
+    return fv_group_root(group)->croppable && !group->merge && !group->root->outputs.items[0]->output_uses;
+}
+
+static int wraps(const fv_node *node) {
+    const fv_tensor *part = node->outputs.items[0];
+    if (!fv_node_has(node, FV_OP_SLICE) || part->uses.count != 1 || !fv_node_has(part->uses.items->node, FV_OP_JOIN))
+        return 0;
+    const fv_use *use = part->uses.items;
+    const fv_shape *source = fv_input_shape(node, 0), *joined = fv_output_shape(use->node, 0);
+    fv_slice_axis slice[FV_MAX_RANK];
+    fv_node_slice(node, slice);
+    for (int64_t axis = 0; axis < source->rank; axis++) {
+        const int64_t extent = source->dims[axis];
+        int64_t place = 0;
+        if (part->shape.dims[axis] == joined->dims[axis] || part->shape.dims[axis] * THIN > extent) continue;
+        for (int port = 0; port < use->port; port++) place += fv_input_shape(use->node, port)->dims[axis];
+        if (2 * llabs(place - slice[axis].start) > extent) return fv_shape_product(source, 0, axis) < extent / THIN ? 1 : 2;
+    }
+    return 0;
+}
+
 static fv_status form_groups(fv_pipeline *pipeline, grouping nodes[], fv_edge *edges[]) {
     const fv_graph *graph = pipeline->graph;
     size_t count = 0;
@@ -153,6 +183,8 @@ static fv_status form_groups(fv_pipeline *pipeline, grouping nodes[], fv_edge *e
     VECTOR_EACH (group, &pipeline->groups) {
         FV_TRY(connect(pipeline, group, nodes, edges));
         weigh(group);
+        group->generated = is_generated(group);
+        group->wraps = group->generated ? 0 : wraps(group->root);
     }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each output's node is the root of a group */
     VECTOR_EACH (output, &graph->outputs) nodes[output->tensor->node->id].group->last_use = count;
@@ -177,6 +209,11 @@ fv_status fv_pipeline_init(fv_pipeline *pipeline, fv_engine *engine, fv_graph *g
     grouping *nodes = NULL;
     fv_edge **edges = NULL;
     *pipeline = (fv_pipeline){.engine = engine, .graph = graph, .live = live};
+    if (!live) FV_TRY(fv_unflatten(graph, &pipeline->unflattened));
+    if (pipeline->unflattened.graph) {
+        pipeline->flat = graph;
+        graph = pipeline->graph = pipeline->unflattened.graph;
+    }
     FV_TRY(separate_outputs(graph, live));
     FV_TRY(fv_new(pipeline->parts, graph->id_limit));
     fv_status status = fv_new(nodes, graph->id_limit);
@@ -199,7 +236,8 @@ void fv_pipeline_free(fv_pipeline *pipeline) {
     free(pipeline->groups.items);
     free(pipeline->dimensions.items);
     free(pipeline->parts);
-    fv_graph_destroy(pipeline->graph);
+    fv_unflattened_free(&pipeline->unflattened);
+    fv_graph_destroy(pipeline->flat ? pipeline->flat : pipeline->graph);
 }
 
 int fv_group_axis_in(const fv_group *group, int dimension) {

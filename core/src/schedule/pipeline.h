@@ -3,10 +3,8 @@
 #ifndef FOVEA_PIPELINE_H
 #define FOVEA_PIPELINE_H
 
-#include "graph/field.h"
 #include "program/engine.h"
-
-enum { FV_NO_AXIS = -1 };
+#include "schedule/flat_axes.h"
 
 typedef struct fv_group fv_group;
 
@@ -22,6 +20,7 @@ typedef struct fv_edge {
     const fv_tensor *tensor;
     fv_group *maker;             /* NULL for an input of the graph */
     fv_shape extents;            /* of what the whole group reads */
+    int64_t origin[FV_MAX_RANK]; /* and where that starts */
     fv_reach reach[FV_MAX_RANK]; /* for each axis of the group */
 
     fv_region needed; /* by the box last inferred */
@@ -49,6 +48,7 @@ typedef struct fv_group_axis {
     int dimension;  /* an index into the pipeline's */
     int64_t period; /* boxes that start and end at multiples of it waste no work */
     int64_t grain;  /* elements for each of the heaviest member's */
+    bool folded;    /* an element holds several rows of the image, as a window of attention does */
     double rim;     /* elements that a box computes beyond its ends, and drops */
 } fv_group_axis;
 
@@ -61,6 +61,9 @@ struct fv_group {
 
     fv_merge merge; /* set for a reduction that is done in parts */
     uint32_t merged_axes;
+    bool generated; /* made from shapes alone, as a mask is: every stage that reads it makes it */
+    /* For the thin slice that a roll carries from one end of an axis to the other: 1 on the outermost axis, else 2. */
+    int wraps;
     bool continued; /* a recurrence that a live stream runs in parts */
     fv_continuation continuation;
 
@@ -81,14 +84,17 @@ typedef struct fv_dimension {
 typedef struct fv_pipeline {
     fv_engine *engine;
     fv_graph *graph;
+    fv_graph *flat; /* the graph as it was given, if the other is that unflattened */
+    fv_unflattened unflattened;
     VECTOR(fv_group) groups; /* in the order of the graph; an index is a position */
     VECTOR(fv_dimension) dimensions;
     bool live;         /* for a stream, which runs recurrences in parts */
     fv_tensor **parts; /* by tensor id: scratch for building pieces, all NULL in between */
 } fv_pipeline;
 
-/* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. */
-fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph);
+/* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. With
+ * `fuses`, attention over many keys becomes private operators. */
+fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fuses);
 /* Whether one output element reads so much of input 0 that a box should not have to hold it. */
 bool fv_reads_widely(const fv_engine *engine, const fv_node *node);
 

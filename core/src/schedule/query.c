@@ -1,5 +1,5 @@
 /* Receptive fields across a whole graph, backward and forward. */
-#include "graph/field.h"
+#include "schedule/flat_axes.h"
 
 #include <fovea/field.h>
 
@@ -17,11 +17,10 @@ static fv_status check_ends(const fv_tensor *start, const fv_region *region, con
 
 typedef fv_status (*propagation)(const fv_node_list *order, fv_region boxes[]);
 
-static fv_status query(const fv_tensor *start, const fv_region *region, const fv_tensor *end, propagation propagate,
-                       fv_region *result) {
+static fv_status walk(const fv_tensor *start, const fv_region *region, const fv_tensor *end, propagation propagate,
+                      fv_region *result) {
     fv_region *boxes = NULL;
     fv_node_list order = {0};
-    FV_TRY(check_ends(start, region, end));
     FV_TRY(fv_new_boxes(start->node->graph, &boxes));
     boxes[start->id] = *region;
     fv_status status = fv_graph_order(start->node->graph, &order);
@@ -33,13 +32,61 @@ static fv_status query(const fv_tensor *start, const fv_region *region, const fv
     return status;
 }
 
+/* ---- Through flat axes ----
+ * A question between an input and an output is put to a copy of the graph that is unflattened. */
+
+static int find_end(const fv_tensor *tensor, fv_tensor *(*listed)(const fv_graph *graph, int index)) {
+    for (int i = 0; listed(tensor->node->graph, i); i++)
+        if (listed(tensor->node->graph, i) == tensor) return i;
+    return -1;
+}
+
+static bool may_have_flat_axes(const fv_graph *graph) {
+    bool merges = false;
+    FV_EACH_NODE (node, graph) {
+        if (!fv_output_shape(node, 0) || (!node->inferred && !fv_node_has(node, FV_OP_SOURCE))) return false;
+        merges |= fv_node_has(node, FV_OP_VIEW) && fv_output_shape(node, 0)->rank > 2;
+    }
+    return merges;
+}
+
+static fv_status unflatten_copy(const fv_graph *graph, fv_graph **copy, fv_unflattened *unflattened) {
+    FV_TRY(fv_graph_clone_unlisted(graph, copy));
+    EACH_NODE_BACKWARDS (node, *copy)
+        if (node->type->field_of_output && node->type->expand) FV_TRY(fv_node_expand(node));
+    FV_TRY(fv_graph_infer(*copy));
+    return fv_unflatten(*copy, unflattened);
+}
+
+static fv_status query(const fv_tensor *start, const fv_region *region, const fv_tensor *end, propagation propagate,
+                       bool from_input, fv_region *result) {
+    FV_TRY(check_ends(start, region, end));
+    const int input = find_end(from_input ? start : end, fv_graph_input);
+    const int output = find_end(from_input ? end : start, fv_graph_output);
+    fv_graph *copy = NULL;
+    fv_unflattened unflattened = {0};
+    fv_status status = FV_OK;
+    if (input >= 0 && output >= 0 && may_have_flat_axes(start->node->graph))
+        status = unflatten_copy(start->node->graph, &copy, &unflattened);
+    if (!status && unflattened.graph) {
+        *(from_input ? &start : &end) = fv_graph_input(unflattened.graph, input);
+        *(from_input ? &end : &start) = fv_graph_output(unflattened.graph, output);
+    }
+    if (!status) status = walk(start, region, end, propagate, result);
+    fv_unflattened_free(&unflattened);
+    fv_graph_destroy(copy);
+    return status;
+}
+
+/* ---- Backward ---- */
+
 static fv_status backward(const fv_node_list *order, fv_region boxes[]) {
     return fv_propagate_back(order, true, boxes);
 }
 
 fv_status fv_receptive_field(const fv_tensor *target, const fv_region *region, const fv_tensor *source,
                              fv_region *field) {
-    return query(target, region, source, backward, field);
+    return query(target, region, source, backward, false, field);
 }
 
 /* ---- Forward ----
@@ -106,5 +153,5 @@ static fv_status forward(const fv_node_list *order, fv_region boxes[]) {
 
 fv_status fv_influence(const fv_tensor *source, const fv_region *region, const fv_tensor *target,
                        fv_region *influence) {
-    return query(source, region, target, forward, influence);
+    return query(source, region, target, forward, true, influence);
 }

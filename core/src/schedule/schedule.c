@@ -4,7 +4,7 @@
 
 static fv_status transform(fv_engine *engine, fv_graph *graph, fv_schedule_use use) {
     fv_effort_begin(graph, FV_PLANNING);
-    fv_status status = fv_expose_locality(engine, graph);
+    fv_status status = fv_expose_locality(engine, graph, use != FV_TO_EXPORT);
     if (!status && use != FV_TO_EXPORT) status = fv_lower_parts(engine, graph);
     return fv_effort_end(status);
 }

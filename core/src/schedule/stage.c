@@ -198,9 +198,9 @@ int64_t fv_assign_axes(fv_stage *stage, int axis) {
 static int64_t band_of(const fv_role *role, int64_t tallest, int64_t band, double taper) {
     const fv_group_axis *axis = &role->group->axes[role->axis];
     const long halvings = taper > 0 ? lround(log2((double)tallest / (double)rows_of(role)) * taper - 0.25) : 0;
-    const int64_t rows = band < ROWS_TOGETHER
-                             ? band
-                             : fv_max(fv_ceil_div(band >> fv_max(halvings, 0), ROWS_TOGETHER), 1) * ROWS_TOGETHER;
+    const int64_t together = axis->folded ? 1 : ROWS_TOGETHER;
+    const int64_t rows =
+        band < together ? band : fv_max(fv_ceil_div(band >> fv_max(halvings, 0), together), 1) * together;
     return fv_ceil_div(rows * axis->grain, axis->period) * axis->period;
 }
 

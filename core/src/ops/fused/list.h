@@ -2,3 +2,4 @@
 FAMILY(fused_copy)
 FAMILY(fused_products)
 FAMILY(fused_windows)
+FAMILY(fused_attention)

@@ -1,4 +1,4 @@
-/* The fused operators without a window: products, attention, and what works element by element. */
+/* The fused operators without a window: products, and what works element by element. */
 #include "fused.h"
 
 /* ---- Products ---- */
@@ -98,67 +98,6 @@ static fv_status expand_integer_gemm(const fv_node *node, fv_graph *graph, fv_te
     return built(graph, fv_reshape(graph, y, fv_output_shape(node, 0)), outputs);
 }
 
-/* ---- Attention ---- */
-
-enum { Q, K, V, MASK };
-enum { BATCH, POSITIONS, HEADS, DEPTH, AXES };
-
-static fv_shape scores_shape(const fv_node *node) {
-    const int64_t *q = fv_input_shape(node, Q)->dims;
-    return *FV_SHAPE(q[BATCH], q[HEADS], q[POSITIONS], fv_input_shape(node, K)->dims[POSITIONS]);
-}
-
-static fv_status infer_attention(fv_node *node) {
-    fv_shape keys = *fv_input_shape(node, Q);
-    FV_REQUIRE(keys.rank == AXES && fv_input_shape(node, K)->rank == AXES, "Q and K must have four axes");
-    const fv_shape scores = scores_shape(node);
-    keys.dims[POSITIONS] = scores.dims[AXES - 1];
-    FV_TRY(fv_check_shape(node, K, &keys));
-    FV_TRY(fv_check_shape(node, V, &keys));
-    FV_TRY(fv_check_broadcasts_to(node, MASK, &scores));
-    return fv_infer_like_input(node);
-}
-
-static void attention_field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
-    const fv_span *spans = output->spans;
-    for (int i = Q; i <= V; i++) {
-        inputs[i].spans[BATCH] = spans[BATCH];
-        inputs[i].spans[HEADS] = spans[HEADS];
-    }
-    inputs[Q].spans[POSITIONS] = spans[POSITIONS];
-    inputs[V].spans[DEPTH] = spans[DEPTH];
-    if (!fv_node_input(node, MASK)) return;
-    const fv_shape scores = scores_shape(node);
-    const fv_region read = {AXES, {spans[BATCH], spans[HEADS], spans[POSITIONS], {0, scores.dims[AXES - 1]}}};
-    inputs[MASK] = fv_broadcast_region(fv_input_shape(node, MASK), &scores, &read);
-}
-
-/* The values of a crop are as deep as its queries. */
-/* NOLINTNEXTLINE(readability-non-const-parameter): the hook's signature */
-static void attention_cover(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
-    (void)phase;
-    output->spans[DEPTH] = (fv_span){0, fv_input_shape(node, Q)->dims[DEPTH]};
-    attention_field(node, output, inputs);
-}
-
-static double attention_arithmetic(const fv_node *node) {
-    return 4 * (double)fv_shape_count(fv_input_shape(node, Q)) * (double)fv_input_shape(node, K)->dims[POSITIONS];
-}
-
-static fv_status expand_attention(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
-                                  fv_tensor *outputs[]) {
-    const fv_ints *swap = FV_AXES(BATCH, HEADS, POSITIONS, DEPTH);
-    const fv_dtype wide = fv_sum_dtype(fv_input_dtype(node, Q));
-    fv_tensor *all[MASK + 1];
-    for (int i = Q; i <= MASK; i++) all[i] = fv_node_input(node, i) ? fv_as(graph, inputs[i], wide) : NULL;
-    fv_tensor *keys = fv_transpose(graph, all[K], FV_AXES(BATCH, HEADS, DEPTH, POSITIONS));
-    fv_tensor *scores = fv_matmul(graph, fv_transpose(graph, all[Q], swap), keys);
-    scores = fv_with_scalar(graph, "Mul", scores, ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale);
-    if (all[MASK]) scores = fv_add(graph, scores, all[MASK]);
-    fv_tensor *y = fv_matmul(graph, fv_softmax(graph, scores, NULL), fv_transpose(graph, all[V], swap));
-    return built(graph, fv_as(graph, fv_transpose(graph, y, swap), fv_input_dtype(node, Q)), outputs);
-}
-
 /* ---- Element by element ---- */
 
 static fv_status expand_activation(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
@@ -194,7 +133,6 @@ static const fv_attr gemm_attrs[] = {
     EPILOGUE_ROWS(fv_fused_gemm_attrs), FV_ATTR(fv_fused_gemm_attrs, transposed, .max = 1),
     FV_ATTR(fv_fused_gemm_attrs, widened, .max = 1), FV_ATTR(fv_fused_gemm_attrs, narrowed, .max = 1)};
 static const fv_attr integer_gemm_attrs[] = {RESULT_ROWS(fv_fused_integer_attrs)};
-static const fv_attr attention_attrs[] = {FV_ATTR(fv_fused_attention_attrs, scale, )};
 static const fv_attr activation_attrs[] = {EPILOGUE_ROWS(fv_fused_activation_attrs)};
 static const fv_attr integer_add_attrs[] = {FV_ATTR(fv_fused_integer_add_attrs, scales, ),
                                             FV_ATTR(fv_fused_integer_add_attrs, zeros, ),
@@ -212,11 +150,6 @@ OPERATORS(fused_products,
           .inputs = fv_fused_integer_ports,
           FV_ATTR_TABLE(integer_gemm_attrs, fused_integer), .infer = infer_integer_gemm, .field = integer_gemm_field,
           .expand = expand_integer_gemm),
-    FUSED("fused.Attention", 0, FAMILY_OF(.fusion = FV_FUSE_ATTENTION), FV_ATTR_TABLE(attention_attrs, fused_attention),
-          .inputs = FV_PORTS({"Q", 0, FV_FLOAT_TYPES}, {"K", FV_PORT_LIKE_FIRST}, {"V", FV_PORT_LIKE_FIRST},
-                             {"mask", FV_PORT_OPTIONAL, FV_FLOAT_TYPES}),
-          .infer = infer_attention, .field = attention_field, .cover = attention_cover, .crop = fv_crop_aligned,
-          .arithmetic = attention_arithmetic, .expand = expand_attention),
     FUSED("fused.Activation", FV_OP_ELEMENTWISE | FV_OP_ACTIVATION, EACH_ELEMENT,
           FAMILY_OF(.fusion = FV_FUSE_ACTIVATION, EPILOGUE_IN(fused_activation)), .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}),
           FV_ATTR_TABLE(activation_attrs, fused_activation), .infer = fv_infer_like_input, .expand = expand_activation),

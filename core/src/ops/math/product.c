@@ -134,6 +134,19 @@ static fv_status infer_matmul(fv_node *node) {
     return fv_set_output(node, 0, fv_input_dtype(node, 0), &shape);
 }
 
+/* A product of two matrices that are computed, such as of the channels of an image with each other, sums along A. */
+static fv_merge reduction(const fv_node *node, uint32_t *axes) {
+    const factor a = left_of(node), b = right_of(node);
+    const fv_shape batch = fv_node_product(node).batch;
+    const fv_dtype dtype = fv_input_dtype(node, 0);
+    const bool computed = !fv_input_data(node, 0) && !fv_input_data(node, 1);
+    if (!computed || a.kept < 0 || b.kept < 0 || !fv_shape_equal(&a.batch, &batch) || fv_sum_dtype(dtype) != dtype ||
+        fv_max(extent(&a, a.kept), extent(&b, b.kept)) * 4 > extent(&a, a.summed))
+        return 0;
+    *axes = AXIS_BIT(a.summed);
+    return FV_MERGE_SUM;
+}
+
 /* ---- Gemm ---- */
 
 static fv_status infer_gemm(fv_node *node) {
@@ -298,7 +311,7 @@ static fv_status expand_quantized(const fv_node *node, fv_graph *graph, fv_tenso
 OPERATORS(product,
     {.name = "MatMul", .doc = "Matrix product, with batch axes that broadcast", PRODUCT(0), .family = &plain,
      .inputs = FV_PORTS({"A", 0, FV_NUMBER_TYPES}, {"B", FV_PORT_LIKE_FIRST}), .outputs = FV_PORTS({"Y"}),
-     .infer = infer_matmul, .field = field},
+     .infer = infer_matmul, .field = field, .reduction = reduction},
     {.name = "Gemm", .doc = "alpha A B + beta C", PRODUCT(0), .family = &plain, FV_ATTR_TABLE(gemm, gemm),
      .inputs = FV_PORTS({"A", 0, FV_NUMBER_TYPES}, {"B", WEIGHTS}, {"C", WEIGHTS | FV_PORT_OPTIONAL}),
      .outputs = FV_PORTS({"Y"}), .infer = infer_gemm, .expand = expand_gemm, .field = gemm_field},

@@ -72,10 +72,50 @@ static void field_gather(const fv_node *node, const fv_region *output, fv_region
     inputs[DATA].spans[axis] = search.hull;
 }
 
-/* Indices count from the start of the axis, so a tile takes all of it. */
+static bool is_single(const fv_node *node) { return fv_shape_count(fv_input_shape(node, INDICES)) == 1; }
+
+static bool has_known_indices(const fv_node *node) {
+    return fv_input_data(node, INDICES) && !fv_input_data(node, DATA) && !is_single(node);
+}
+
+/* Other indices count from the start of the axis, so a tile takes all of it. */
 static void cover_gather(const fv_node *node, fv_region *output, fv_region inputs[], int64_t phase[]) {
     (void)phase;
-    field_of_any_indices(node, output, inputs);
+    (has_known_indices(node) ? field_gather : field_of_any_indices)(node, output, inputs);
+}
+
+typedef struct index_shift {
+    const fv_node *node;
+    int64_t extent, origin, *shifted;
+} index_shift;
+
+/* One that is out of range stays so, for the kernel to refuse. */
+static fv_status shift_run(void *user, int64_t offset, int64_t dense_offset, int64_t count) {
+    const index_shift *shift = user;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t given =
+            fv_load_integer(fv_input_data(shift->node, INDICES), fv_input_dtype(shift->node, INDICES), offset + i);
+        const int64_t index = absolute_axis(given, shift->extent);
+        shift->shifted[dense_offset + i] = index < 0 || index >= shift->extent ? given : index - shift->origin;
+    }
+    return FV_OK;
+}
+
+static void fill_indices(const fv_node *node, const fv_region *output, const fv_region boxes[], int64_t axis,
+                         void *data) {
+    (void)output;
+    index_shift shift = {node, fv_input_shape(node, DATA)->dims[axis], boxes[DATA].spans[axis].begin, data};
+    (void)fv_region_visit(fv_input_shape(node, INDICES), &boxes[INDICES], shift_run, &shift);
+}
+
+static fv_status crop_gather(const fv_crop *crop) {
+    const int64_t axis = gather_axis(crop->node);
+    const int64_t extent = fv_input_shape(crop->node, DATA)->dims[axis];
+    FV_REQUIRE(crop->inputs[DATA], "an index is out of range for an axis of %lld", (long long)extent);
+    if (span_length(crop->boxes[DATA].spans[axis]) == extent) return fv_crop_aligned(crop);
+    const fv_shape shape = fv_region_shape(&crop->boxes[INDICES]);
+    fv_tensor *indices = fv_crop_position_input(crop, FV_I64, &shape, fill_indices, axis);
+    return built(crop->graph, fv_gather(crop->graph, crop->inputs[DATA], indices, axis), crop->outputs);
 }
 
 static fv_status permute_gather(const fv_node *node, const int64_t order[], fv_graph *graph, fv_tensor *const inputs[],
@@ -216,7 +256,7 @@ static const fv_port outputs[] = {{"output"}, {0}};
 OPERATORS(gather,
     {.name = "Gather", .doc = "Picks slices along an axis", .inputs = gather_inputs, .outputs = outputs,
      FV_ATTR_TABLE(gather_attrs, gather), .infer = infer_gather, .field = field_gather, .cover = cover_gather,
-     .flags = FV_OP_SELECTION, .crop = fv_crop_aligned, .permute = permute_gather},
+     .flags = FV_OP_SELECTION, .crop = crop_gather, .permute = permute_gather},
     {.name = "GatherElements", .doc = "Picks an element along an axis for each index",
      .inputs = gather_inputs, .outputs = outputs, FV_ATTR_TABLE(gather_attrs, gather),
      .infer = infer_gather_elements, .field = field_gather_elements, .crop = fv_crop_aligned},

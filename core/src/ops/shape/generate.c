@@ -12,6 +12,16 @@ static fv_status infer_constant_of_shape(fv_node *node) {
     return fv_set_output(node, 0, value ? value->dtype : FV_F32, &shape);
 }
 
+static void field_of_nothing(const fv_node *node, const fv_region *output, fv_region inputs[]) {
+    (void)node, (void)output, (void)inputs;
+}
+
+static fv_status crop_constant_of_shape(const fv_crop *crop) {
+    const fv_shape shape = fv_region_shape(crop->output);
+    fv_tensor *extents = fv_constant_ints(crop->graph, shape.rank, shape.dims);
+    return built(crop->graph, fv_apply_like(crop->graph, crop->node, NULL, FV_INPUTS(extents)), crop->outputs);
+}
+
 static uint64_t integer_steps(int64_t start, int64_t limit, int64_t delta) {
     if (delta > 0) return limit > start ? ((uint64_t)limit - (uint64_t)start - 1) / (uint64_t)delta + 1 : 0;
     return delta && limit < start ? ((uint64_t)start - (uint64_t)limit - 1) / -(uint64_t)delta + 1 : 0;
@@ -100,7 +110,8 @@ static const fv_attr one_hot_attrs[] = {
 OPERATORS(generate,
     {.name = "ConstantOfShape", .doc = "A tensor filled with one value",
      .inputs = FV_PORTS({"input", FV_PORT_STATIC, INDEX_TYPES}), .outputs = FV_PORTS({"output"}),
-     FV_ATTR_TABLE(constant_of_shape_attrs, constant_of_shape), .infer = infer_constant_of_shape},
+     FV_ATTR_TABLE(constant_of_shape_attrs, constant_of_shape), .infer = infer_constant_of_shape,
+     .field = field_of_nothing, .crop = crop_constant_of_shape},
     {.name = "Range", .doc = "Evenly spaced numbers, up to a limit",
      .inputs = FV_PORTS({"start", FV_PORT_STATIC, FV_FLOAT_TYPES | FV_SIGNED_TYPES}, {"limit", LIKE_START},
                         {"delta", LIKE_START}),
