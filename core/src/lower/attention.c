@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-/* With more depth it is attention over channels, whose products run along the image. */
-enum { MOST_DEPTH = 4096 };
 /* Keys and values are taken so many bytes at a time, unless that makes too many blocks. */
 enum { BLOCK_BYTES = 1 << 20, MOST_BLOCKS = 128 };
 enum { BATCH, POSITIONS, HEADS, DEPTH };
@@ -55,7 +53,7 @@ static bool has_plain_shapes(const fv_node *scores, const fv_node *softmax, cons
     if (q->rank < 3 || q->rank > 4 || k->rank != q->rank || v->rank != q->rank) return false;
     for (int64_t i = 0; i < q->rank - 2; i++)
         if (k->dims[i] != q->dims[i] || v->dims[i] != q->dims[i]) return false;
-    return q->dims[q->rank - 1] <= MOST_DEPTH && fv_shape_equal(fv_output_shape(mix, 0), q) &&
+    return !lower_is_long_product(scores) && fv_shape_equal(fv_output_shape(mix, 0), q) &&
            fv_node_reduced_axis(softmax) == q->rank - 1 &&
            fv_shape_equal(fv_output_shape(softmax, 0), fv_output_shape(scores, 0));
 }
@@ -114,20 +112,19 @@ static fv_tensor *fuse_attention(fv_graph *graph, const fv_match *match, void *h
     return find_attention(graph, match, how, &found) ? as_matched(graph, match, attend(graph, &found)) : NULL;
 }
 
-static fv_tensor *fuse_if_long(fv_graph *graph, const fv_match *match, void *user) {
-    const fv_key_limits *limits = user;
+static fv_tensor *fuse_if_long(fv_graph *graph, const fv_match *match, void *most_bytes) {
     const fv_shape *scores = fv_output_shape(fv_match_node(match, "scores"), 0);
     attention found;
-    if (!scores || !scores->rank || scores->dims[scores->rank - 1] <= limits->few ||
+    if (!scores || !scores->rank || scores->dims[scores->rank - 1] <= FV_LONGEST_LOCAL_AXIS ||
         !find_attention(graph, match, &(lowering){.asked.types = FV_FLOAT_TYPES}, &found))
         return NULL;
-    const bool at_once = 2 * fv_tensor_bytes(found.k) <= limits->bytes;
+    const bool at_once = 2 * fv_tensor_bytes(found.k) <= *(const uint64_t *)most_bytes;
     return as_matched(graph, match, (at_once ? attend : attend_in_blocks)(graph, &found));
 }
 
-fv_status fv_fuse_long_attention(fv_graph *graph, fv_key_limits limits) {
+fv_status fv_fuse_long_attention(fv_graph *graph, uint64_t most_bytes) {
     static const fv_rule rules[] = {{ATTENTION, fuse_if_long}, {NULL, NULL}};
-    return fv_graph_rewrite(graph, rules, NULL, &limits);
+    return fv_graph_rewrite(graph, rules, NULL, &most_bytes);
 }
 
 /* ---- Two masks ---- */

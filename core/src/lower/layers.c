@@ -57,7 +57,7 @@ static fv_tensor *lower_matmul(fv_graph *graph, const fv_match *match, void *use
     const fv_node *node = fv_match_last(match);
     if (!lower_fuses(state->how, FV_FUSE_GEMM) || !lower_accepts(state->how, node)) return NULL;
     const fv_shape *b = fv_input_shape(node, 1);
-    if (b->rank < 2 || fv_shape_product(b, 0, b->rank - 2) != 1) return NULL;
+    if (b->rank < 2 || fv_shape_product(b, 0, b->rank - 2) != 1 || lower_is_long_product(node)) return NULL;
     state->layers = true;
     fv_tensor *matrix =
         fv_reshaped(graph, fv_node_input(node, 1), FV_SHAPE(b->dims[b->rank - 2], b->dims[b->rank - 1]));

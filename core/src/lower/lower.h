@@ -11,14 +11,12 @@ fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph);
 /* Turns the InstanceNormalization of a Reshape into GroupNormalization, with the factors and terms that follow it. */
 fv_status fv_regroup_instances(fv_graph *graph);
 
-typedef struct fv_key_limits {
-    int64_t few;    /* attention over no more keys than this is left as it is */
-    uint64_t bytes; /* of the keys and values that one node may read */
-} fv_key_limits;
+/* A reduction along one axis of up to this many elements, such as over channels, stays inside a tile. */
+enum { FV_LONGEST_LOCAL_AXIS = 4096 };
 
 /* For the scheduler, whatever the backend: attention over many keys becomes one node, so that its scores are no tensor,
- * or a chain of nodes that each take a block of the keys. */
-fv_status fv_fuse_long_attention(fv_graph *graph, fv_key_limits limits);
+ * or, if the keys and values take more than `most_bytes`, a chain of nodes that each read a block of them. */
+fv_status fv_fuse_long_attention(fv_graph *graph, uint64_t most_bytes);
 
 /* Whether the backend asks for 8-bit layers or, declaring nothing, has a kernel for a standard one. */
 bool fv_takes_integers(const fv_backend *backend, void *context);

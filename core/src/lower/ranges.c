@@ -156,7 +156,7 @@ static fv_status mark_effects(fv_graph *graph, analysis *a) {
     FV_EACH_NODE (node, graph) {
         uint8_t *own = &a->effects[fv_node_id(node)];
         if (fv_node_has(node, FV_OP_CONVOLUTION | FV_OP_PRODUCT | FV_OP_RECURRENT)) *own = MIXES;
-        if (fv_node_has(node, FV_OP_REDUCTION)) *own = SUMS;
+        if (fv_node_has(node, FV_OP_REDUCTION) || lower_is_long_product(node)) *own = SUMS;
         if (fv_node_has(node, FV_OP_NORMALIZATION)) *own = NORMALIZES;
     }
     for (size_t i = 0; i < FV_COUNT(queries); i++) {

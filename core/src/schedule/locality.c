@@ -7,15 +7,14 @@
 #include <fovea/field.h>
 #include <fovea/ops/shape.h>
 
-/* A reduction along one axis of up to this many elements, such as over channels, stays inside the tile. */
-enum { LONGEST_LOCAL_AXIS = 4096, MOST_ROUNDS = 64 };
+enum { MOST_ROUNDS = 64 };
 
 static bool is_wide(const fv_shape *tile, const fv_shape *read) {
     int long_axes = 0;
     for (int64_t back = 1; back <= read->rank; back++) {
         const int64_t extent = read->dims[read->rank - back];
         const bool cut_by_user = back <= tile->rank && back <= read->rank - 2 && extent > tile->dims[tile->rank - back];
-        if (extent > LONGEST_LOCAL_AXIS || cut_by_user) return true;
+        if (extent > FV_LONGEST_LOCAL_AXIS || cut_by_user) return true;
         long_axes += extent > 1;
     }
     return long_axes > 1;
@@ -61,18 +60,14 @@ static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) 
            fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
 }
 
-/* Keys and values are read at once if they leave half of the memory to the rest. */
-static fv_key_limits key_limits(const fv_engine *engine) {
-    return (fv_key_limits){LONGEST_LOCAL_AXIS, fv_memory_limit(engine, fv_engine_first(engine)->home) / 2};
-}
-
 fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fuses) {
     const char *backend = fv_engine_first(engine)->backend->name;
+    const uint64_t memory = fv_memory_limit(engine, fv_engine_first(engine)->home);
     if (fv_kernel_at(backend, "Add", 0)) FV_TRY(fv_split_rows_of_taps(graph));
     if (fv_kernel_at(backend, "Where", 0)) FV_TRY(fv_localise_assignments(graph));
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool expanded = false;
-        if (fuses) FV_TRY(fv_fuse_long_attention(graph, key_limits(engine)));
+        if (fuses) FV_TRY(fv_fuse_long_attention(graph, memory / 2));
         FV_TRY(respell(graph));
         FV_TRY(fv_fold(&engine->folding, graph, true));
         EACH_NODE_BACKWARDS (node, graph) {

@@ -163,9 +163,11 @@ Test(attention, scores_over_all_pixels_are_never_stored) {
 /* ---- Channels ---- */
 
 Test(attention, over_channels_it_is_a_statistic) {
-    fv_tensor *x = start(2, 75, 67);
+    for (int samples = 1; samples <= 2; samples++) {
+    fv_tensor *x = start(samples, 75, 67);
     fv_tensor *products = fv_matmul(g, fv_transpose(g, linear(x, CHANNELS), FV_AXES(0, 2, 1)), linear(x, CHANNELS));
     finish(fv_matmul(g, x, fv_softmax(g, fv_div(g, products, fv_constant_scalar(g, FV_F32, 1000)), NULL)));
     assert_matches_reference(g, FV_OPTIONS(.memory = 64 << 10, .flags = FV_NO_SPILL), 1e-4);
     fv_graph_destroy(g);
+    }
 }
