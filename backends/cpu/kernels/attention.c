@@ -13,7 +13,8 @@ enum { MOST_QUERIES = 24 * CPU_TILE_ROWS, MOST_KEYS = 256 };
 typedef struct {
     const cpu_isa *isa;
     int64_t batch, queries, keys, heads, depth;
-    int64_t width; /* of the output for each query and head: a step adds the sum and the largest score */
+    int64_t first_key, last_key; /* a step takes just some */
+    int64_t width;               /* of the output for each query and head: a step adds the sum and the largest score */
     int64_t query_step, key_step;
     int64_t threads, panel_floats, worker_floats;
     int64_t mask_strides[FV_MAX_RANK]; /* by batch, head, query and key */
@@ -39,6 +40,17 @@ static void size_scratch(attention *a) {
     a->worker_floats = a->panel_floats + cpu_round_up(a->query_step * a->key_step, CPU_LINE_FLOATS);
 }
 
+static fv_status read_attributes(attention *a, const fv_node *node) {
+    const bool is_step = a->width > a->depth;
+    fv_value begin = {0}, end = {.integer = a->keys};
+    if (is_step) FV_TRY(fv_operator_get(fv_node_operator(node), "begin", &begin));
+    if (is_step) FV_TRY(fv_operator_get(fv_node_operator(node), "end", &end));
+    a->first_key = begin.integer;
+    a->last_key = end.integer;
+    a->scale = is_step ? 1 : ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale;
+    return FV_OK;
+}
+
 static fv_status prepare(fv_call *call) {
     const cpu_machine step = cpu_machine_for(call), *machine = &step;
     const fv_node *node = fv_call_node(call);
@@ -50,8 +62,8 @@ static fv_status prepare(fv_call *call) {
                      fv_input_shape(node, KEY)->dims[1],
                      dims[2],
                      dims[3],
-                     fv_output_shape(node, 0)->dims[3],
-                     .scale = ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale};
+                     .width = fv_output_shape(node, 0)->dims[3]};
+    FV_TRY(read_attributes(a, node));
     if (fv_node_input(node, MASK))
         fv_broadcast_strides(fv_input_shape(node, MASK), FV_SHAPE(a->batch, a->heads, a->queries, a->keys),
                              a->mask_strides);
@@ -97,8 +109,7 @@ static void attend_to_keys(const attention *a, query_block *block, int64_t key, 
     const int64_t stride = a->heads * a->depth;
     cpu_matrix keys = cpu_plain_matrix(block->keys + key * stride, a->depth, 1, count, stride);
     cpu_pack_columns(a->isa, &keys, 0, count, block->panels);
-    a->isa->multiply(&(cpu_product){block->rows, count, a->depth, 1, block->queries, stride,
-                                    .panels = block->panels,
+    a->isa->multiply(&(cpu_product){block->rows, count, a->depth, 1, block->queries, stride, .panels = block->panels,
                                     .target = {block->scores, 0, 0, count, &(cpu_epilogue){0}}});
     for (int64_t row = 0; row < block->rows; row++) weigh(a, block, row, key, count);
 
@@ -149,11 +160,11 @@ static void attend(const void *context, int64_t index, int worker) {
         block.mask =
             a->inputs[MASK] + sample * a->mask_strides[0] + head * a->mask_strides[1] + query * a->mask_strides[2];
     if (a->inputs[STATE]) resume(a, &block);
-    int64_t key = 0;
+    int64_t key = a->first_key;
     do { /* at least once, so that no keys give zeros */
-        attend_to_keys(a, &block, key, cpu_min(a->key_step, a->keys - key));
+        attend_to_keys(a, &block, key, cpu_min(a->key_step, a->last_key - key));
         key += a->key_step;
-    } while (key < a->keys);
+    } while (key < a->last_key);
     for (int64_t row = 0; row < block.rows; row++) finish(a, &block, row);
 }
 

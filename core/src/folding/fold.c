@@ -46,8 +46,11 @@ static fv_status unmark_swollen(const fv_graph *graph) {
     FV_TRY(fv_new(made_from, graph->id_limit));
     FV_EACH_NODE (node, graph) {
         if (fv_node_has(node, FV_OP_PRODUCER)) made_from[node->id] = (double)fv_tensor_bytes(fv_node_output(node, 0));
-        VECTOR_EACH (link, &node->inputs)
-            if (link->tensor && link->tensor->constant) made_from[node->id] += made_from[link->tensor->node->id];
+        for (int i = 0; i < fv_node_input_count(node); i++) {
+            const fv_tensor *input = fv_node_input(node, i);
+            if (input && input->constant && !fv_input_has(node, i, FV_PORT_SHAPE_ONLY | FV_PORT_STATIC))
+                made_from[node->id] += made_from[input->node->id];
+        }
     }
     for (const fv_node *node = graph->last; node; node = node->previous) {
         const fv_tensor *output = fv_node_output(node, 0);

@@ -11,4 +11,10 @@ typedef struct fv_crop_request {
                                  int64_t argument);
 } fv_crop_request;
 
+/* A hook may look at every input that its type has, connected or not. */
+static inline int fv_port_count(const fv_node *node) {
+    const fv_input_counts counts = fv_operator_input_counts(fv_node_operator(node));
+    return (int)fv_max(fv_node_input_count(node), counts.data + counts.parameters);
+}
+
 #endif

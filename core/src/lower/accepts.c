@@ -16,8 +16,8 @@ bool lower_accepts(const lowering *how, const fv_node *node) {
 }
 
 bool lower_is_long_product(const fv_node *node) {
-    return fv_node_has(node, FV_OP_PRODUCT) && node->type->reduction && fv_node_product(node).depth > FV_LONGEST_LOCAL_AXIS &&
-           node->type->reduction(node, &(uint32_t){0});
+    return fv_node_has(node, FV_OP_PRODUCT) && node->type->reduction &&
+           fv_node_product(node).depth > FV_LONGEST_LOCAL_AXIS && node->type->reduction(node, &(uint32_t){0});
 }
 
 bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue) {

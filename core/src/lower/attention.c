@@ -93,16 +93,14 @@ static fv_tensor *attend(fv_graph *graph, const attention *a) {
 static fv_tensor *attend_in_blocks(fv_graph *graph, const attention *a) {
     const int64_t keys = a->k->shape.dims[POSITIONS], depth = a->k->shape.dims[DEPTH];
     const int64_t blocks = fv_min(fv_ceil_div(2 * (int64_t)fv_tensor_bytes(a->k), BLOCK_BYTES), MOST_BLOCKS);
-    const bool cuts_mask = a->mask && a->mask->shape.dims[3] > 1;
     const fv_dtype wide = fv_sum_dtype(a->q->dtype);
     fv_tensor *q = fv_with_scalar(graph, "Mul", fv_as(graph, a->q, wide), a->attrs.scale), *state = NULL;
-    for (int64_t key = 0, step = fv_ceil_div(keys, blocks); key < keys; key += step) {
-        fv_tensor *k = fv_as(graph, fv_slice(graph, a->k, POSITIONS, key, key + step, 1), wide);
-        fv_tensor *v = fv_as(graph, fv_slice(graph, a->v, POSITIONS, key, key + step, 1), wide);
-        fv_tensor *mask = cuts_mask ? fv_slice(graph, a->mask, 3, key, key + step, 1) : a->mask;
-        if (mask) mask = fv_as(graph, mask, wide);
-        state = fv_apply(graph, "AttentionStep", FV_ATTRS(fused_attention, .scale = 1), FV_INPUTS(q, k, v, mask, state));
-    }
+    fv_tensor *k = fv_as(graph, a->k, wide), *v = fv_as(graph, a->v, wide);
+    fv_tensor *mask = a->mask ? fv_as(graph, a->mask, wide) : NULL;
+    for (int64_t key = 0, step = fv_ceil_div(keys, blocks); key < keys; key += step)
+        state =
+            fv_apply(graph, "AttentionStep", FV_ATTRS(attention_step, .begin = key, .end = fv_min(key + step, keys)),
+                     FV_INPUTS(q, k, v, mask, state));
     fv_tensor *gathered = fv_slice(graph, state, DEPTH, 0, depth, 1);
     return fv_as(graph, fv_div(graph, gathered, fv_slice(graph, state, DEPTH, depth, depth + 1, 1)), a->q->dtype);
 }
@@ -153,10 +151,42 @@ static fv_tensor *merge_masks(fv_graph *graph, const fv_match *match, void *how)
     return fv_apply_like(graph, last, NULL, FV_INPUTS(fv_add(graph, scores, both)));
 }
 
+/* ---- Over channels ---- */
+
+/* If the operand is divided by one number for each of the product's rows or columns, leaves that out and gives those.
+ */
+static fv_tensor *take_norms(fv_graph *graph, fv_tensor **operand, int port) {
+    const fv_node *moved = fv_node_has((*operand)->node, FV_OP_TRANSPOSITION) ? (*operand)->node : NULL;
+    const fv_node *quotient = moved ? fv_node_input(moved, 0)->node : (*operand)->node;
+    if (!fv_node_is(quotient, "Div")) return NULL;
+    fv_tensor *x = fv_node_input(quotient, 0), *norms = fv_node_input(quotient, 1);
+    if (fv_node_is(norms->node, "Expand")) norms = fv_node_input(norms->node, 0);
+    if (norms->shape.rank != x->shape.rank || !fv_shape_equal(&x->shape, fv_output_shape(quotient, 0))) return NULL;
+    if (moved) norms = fv_apply_like(graph, moved, NULL, 1, &norms);
+    if (!norms || norms->shape.dims[norms->shape.rank - 1 - port] != 1) return NULL;
+    *operand = moved ? fv_apply_like(graph, moved, NULL, 1, &x) : x;
+    return norms;
+}
+
+/* Queries and keys that are divided by their norms need those first, which takes a pass over the image. Dividing their
+ * product instead lets one pass find all three. */
+static fv_tensor *divide_afterwards(fv_graph *graph, const fv_match *match, void *how) {
+    const fv_node *product = fv_match_last(match);
+    if (!lower_accepts(how, product) || !lower_is_long_product(product)) return NULL;
+    fv_tensor *a = fv_node_input(product, 0), *b = fv_node_input(product, 1);
+    fv_tensor *of_rows = take_norms(graph, &a, 0), *of_columns = take_norms(graph, &b, 1);
+    if (!of_rows && !of_columns) return NULL;
+    fv_tensor *y = fv_matmul(graph, a, b);
+    if (of_rows) y = fv_div(graph, y, of_rows);
+    return of_columns ? fv_div(graph, y, of_columns) : y;
+}
+
 fv_status lower_attention(fv_graph *graph, const lowering *how) {
     static const fv_rule rules[] = {
         {ATTENTION, fuse_attention},
-        {"Softmax(Reshape(Add|Sub#outer(Reshape(Add#inner{Mul|Div#scaled{MatMul#scores}?, $bias})?, $))?)", merge_masks},
+        {"Softmax(Reshape(Add|Sub#outer(Reshape(Add#inner{Mul|Div#scaled{MatMul#scores}?, $bias})?, $))?)",
+         merge_masks},
+        {"MatMul", divide_afterwards},
         {NULL, NULL},
     };
     return fv_graph_rewrite(graph, rules, NULL, (void *)how);

@@ -18,7 +18,8 @@ static inline bool lower_fuses(const lowering *how, uint64_t fusion) { return ho
 
 /* Whether the backend has fused operators for the node's element type, and none of its tensors is empty. */
 bool lower_accepts(const lowering *how, const fv_node *node);
-/* Whether it is a product that sums along the image, as attention over channels has. That is a statistic, and no layer. */
+/* Whether it is a product that sums along the image, as attention over channels has. That is a statistic, and no layer.
+ */
 bool lower_is_long_product(const fv_node *node);
 bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue);
 /* Whether an operand that broadcasts to `result` varies along no other axis. */

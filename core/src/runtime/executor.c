@@ -164,14 +164,15 @@ static array landed(const fv_executor *ex, const fv_line *line, const fv_region 
 
 /* Adds a firing's partial results to the totals. After the last, puts the outcome in their place. */
 static void merge(fv_executor *ex, const fv_delivery *first) {
-    const fv_task *task = first->line->task;
-    fv_total *totals = memory_of(ex, &ex->sweep->totals, 0).buffer;
+    fv_task *task = first->line->task;
+    fv_total *totals = memory_of(ex, &task->totals, 0).buffer;
     fv_partial part = {
-        task->group->merge, first->line->tensor->dtype, fv_region_count(&first->band), {0}, first->weight, ex->merged};
+        task->group->merge, first->line->tensor->dtype, fv_region_count(&first->band), {0}, first->weight,
+        task->merged};
     VECTOR_EACH (line, &task->lines)
         part.values[line - task->lines.items] = landed(ex, line, &first->band, first->set).memory.buffer;
     fv_merge_partial(&part, totals);
-    ex->merged = first->complete ? 0 : ex->merged + part.weight;
+    task->merged = first->complete ? 0 : task->merged + part.weight;
     if (first->complete) fv_merge_finish(&part, totals);
 }
 
@@ -299,6 +300,7 @@ fv_status fv_executor_start(fv_executor *executor, fv_sweep *sweep, const fv_sto
                               .deliveries = executor->deliveries,
                               .offsets = executor->offsets};
     executor->deliveries.count = 0;
+    VECTOR_EACH (task, &sweep->tasks) task->merged = 0;
     executor->offsets.count = fv_home_count(sweep->pipeline->engine);
     FV_TRY(vector_reserve(&executor->deliveries, 1));
     return vector_reserve(&executor->offsets, executor->offsets.count);

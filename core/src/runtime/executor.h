@@ -34,7 +34,6 @@ typedef struct fv_executor {
     int set;       /* of the host's areas, for this tick */
     bool set_used; /* by any transfer */
     uint64_t tickets[2];
-    double merged; /* the fraction of the reduced elements that the totals hold */
     VECTOR(fv_delivery) deliveries;
     VECTOR(uint64_t) offsets; /* of a piece's workspaces */
 } fv_executor;

@@ -17,8 +17,7 @@ fv_region fv_result_box(const fv_group *group, const fv_tensor *result, const fv
     for (int64_t axis = 0; axis < box->rank; axis++) {
         const bool merged = group->merged_axes >> axis & 1;
         if (!merged || result->shape.rank == box->rank)
-            reduced.spans[reduced.rank++] =
-                merged ? (fv_span){0, result->shape.dims[axis]} : box->spans[axis];
+            reduced.spans[reduced.rank++] = merged ? (fv_span){0, result->shape.dims[axis]} : box->spans[axis];
     }
     return reduced;
 }

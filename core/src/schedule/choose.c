@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { MOST_BANDS = 1 << 16, MOST_SETBACKS = 3 };
+enum { MOST_BANDS = 1 << 16, MOST_SETBACKS = 3, WIDE = 64 };
 /* Of a stage's memory, the part that its kernels may take as scratch, up to the second. */
 #define SCRATCH_SHARE 0.25
 #define MOST_SCRATCH 0x1p28
@@ -62,6 +62,14 @@ static int axis_to_sweep(const search *s) {
 
 /* ---- Strips ---- */
 
+/* A multiple of the alignment or, so that no strip straddles one, a divisor, if there is one near. */
+static int64_t aligned(int64_t width, int64_t alignment) {
+    if (width >= 2 * alignment) return fv_ceil_div(width, alignment) * alignment;
+    for (int64_t parts = fv_ceil_div(alignment, width), most = 2 * parts; width > WIDE && parts <= most; parts++)
+        if (alignment % parts == 0) return alignment / parts;
+    return width;
+}
+
 /* The strip, cut about `factor` times as often along an axis, into parts of much the same size. */
 static fv_shape narrowed(const search *s, fv_shape strip, int axis, double factor) {
     const int64_t extent = fv_leader(s->stage)->domain.dims[axis], before = strip.dims[axis];
@@ -69,8 +77,7 @@ static fv_shape narrowed(const search *s, fv_shape strip, int axis, double facto
     for (int64_t parts = fv_ceil_div(extent, before); strip.dims[axis] >= before;) {
         parts = fv_max(parts + 1, (int64_t)((double)parts * factor));
         const int64_t even = fv_ceil_div(extent, parts);
-        const int64_t aligned = even < 2 * alignment ? even : fv_ceil_div(even, alignment) * alignment;
-        strip.dims[axis] = fv_max(aligned, s->limits.least.dims[axis]);
+        strip.dims[axis] = fv_max(aligned(even, alignment), s->limits.least.dims[axis]);
     }
     return strip;
 }

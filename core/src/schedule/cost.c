@@ -19,7 +19,7 @@
 #define ROWS_TOGETHER 4.0
 #define WINOGRAD_GAIN 2.0
 #define PACKED_GROWTH 4.0
-#define FETCHES 3.0 /* of the weights in a firing on the host, where threads have caches of their own */
+#define FETCHES 3.0                /* of the weights in a firing on the host, where threads have caches of their own */
 #define LEAST_DENSE_ARITHMETIC 256 /* for each result; a depthwise layer has less */
 
 /* Between a band and its store: bytes a second, and seconds for each contiguous run. Writing to a file takes one
@@ -160,7 +160,8 @@ static void round_out(const fv_group *group, extents *box, int axis) {
         widen(box, axis, 0, extent, extent);
         box->of[axis] = extent;
     } else if (period > 1) {
-        widen(box, axis, floor(begin_of(box, axis) / period) * period, ceil(end_of(box, axis) / period) * period, extent);
+        widen(box, axis, floor(begin_of(box, axis) / period) * period, ceil(end_of(box, axis) / period) * period,
+              extent);
     }
     box->of[axis] = most(box->of[axis], period);
 }
@@ -317,7 +318,8 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
     const double computing =
         elements * rims * group->arithmetic * (winograd ? waste / WINOGRAD_GAIN : 1) / model->flops;
-    const double fetching = weights * (winograd ? PACKED_GROWTH : 1) * (model->on_host ? FETCHES : 1) / model->bandwidth;
+    const double fetching =
+        weights * (winograd ? PACKED_GROWTH : 1) * (model->on_host ? FETCHES : 1) / model->bandwidth;
     f->bytes =
         interior + (windows > 1 && group->arithmetic >= LEAST_DENSE_ARITHMETIC ? (double)stage->scratch_limit : 0);
     f->seconds = sqrt(computing * computing + fetching * fetching) +

@@ -108,8 +108,7 @@ static fv_status crop_member(const fv_cropper *cropper, const fv_group *group, c
 }
 
 static fv_status build_member(const fv_cropper *cropper, const fv_group *group, const fv_member *member) {
-    const fv_input_counts counts = fv_operator_input_counts(member->node->op);
-    const int64_t inputs = fv_max(fv_node_input_count(member->node), counts.data + counts.parameters);
+    const int inputs = fv_port_count(member->node);
     fv_tensor **ports = NULL;
     FV_TRY(fv_new(ports, inputs + fv_node_output_count(member->node)));
     const fv_status status = crop_member(cropper, group, member, ports, ports + inputs);

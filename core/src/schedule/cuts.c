@@ -28,8 +28,8 @@ typedef struct search {
 typedef struct step {
     double cost;
     size_t from;
-    bool apart; /* each kept group since then has a stage of its own */
-    int wraps;  /* groups that wrap up to this are kept, each by a thin stage of its own */
+    bool apart;  /* each kept group since then has a stage of its own */
+    fv_pin pins; /* groups with a pin up to this are kept, each by a stage of its own */
 } step;
 
 typedef struct choice {
@@ -97,8 +97,8 @@ static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *
 static void keep_between(const search *s, const step *way, size_t end) {
     for (size_t position = way->from; position < end; position++) {
         const fv_group *group = &s->groups[position];
-        const bool wraps = group->wraps && group->wraps <= way->wraps;
-        s->marks[position].kept = !group->generated && (group->merge || wraps || group->last_use >= end);
+        const bool pinned = group->pin && group->pin <= way->pins;
+        s->marks[position].kept = !group->generated && (group->merge || pinned || group->last_use >= end);
         VECTOR_EACH (edge, &group->edges)
             if (edge->maker && edge->maker < &s->groups[way->from])
                 s->marks[edge->maker - s->groups].kept = !edge->maker->generated;
@@ -110,15 +110,18 @@ static size_t next_kept(const search *s, size_t position, size_t end) {
     return position;
 }
 
-/* Where the stage whose first sink is at `first` ends: after a merge, around a group that wraps, or at once if sinks go
- * apart. */
-static size_t end_of_stage(const search *s, size_t first, size_t end, bool apart) {
-    while (!apart && !s->groups[first].merge && !s->groups[first].wraps) {
-        const size_t next = next_kept(s, first + 1, end);
-        if (next == end || s->groups[next].wraps) break;
-        first = next;
+/* Where the stage whose first sink is at `last` ends: before what needs one of its merges, around a group with a pin,
+ * or at once if sinks go apart. It ends with a merge if it has one. */
+static size_t end_of_stage(const search *s, size_t last, size_t end, bool apart) {
+    size_t first_merge = SIZE_MAX, last_merge = SIZE_MAX;
+    for (size_t next = last; next < end && s->groups[next].after_merge <= first_merge;
+         next = next_kept(s, next + 1, end)) {
+        if (next > last && (apart || s->groups[next].pin || s->groups[last].pin)) break;
+        last = next;
+        if (s->groups[last].merge) last_merge = last;
+        if (first_merge == SIZE_MAX) first_merge = last_merge;
     }
-    return first + 1;
+    return (last_merge == SIZE_MAX ? last : last_merge) + 1;
 }
 
 static double combine(const search *s, double a, double b) { return s->for_memory ? fmax(a, b) : a + b; }
@@ -167,12 +170,11 @@ static fv_status try_way(search *s, step start, size_t end, step *best) {
     return FV_OK;
 }
 
-/* A roll makes one end of an axis need the other. With that end kept, the axis can be swept or cut like any other. */
 static fv_status try_span(search *s, const step *before, size_t begin, size_t end, step *best) {
     unsigned levels = 1;
-    for (size_t position = begin; position < end; position++) levels |= 1U << s->groups[position].wraps;
-    for (int wraps = 0; levels >> wraps; wraps++)
-        if (levels >> wraps & 1) FV_TRY(try_way(s, (step){before->cost, begin, .wraps = wraps}, end, best));
+    for (size_t position = begin; position < end; position++) levels |= 1U << s->groups[position].pin;
+    for (fv_pin pins = FV_NO_PIN; levels >> pins; pins++)
+        if (levels >> pins & 1) FV_TRY(try_way(s, (step){before->cost, begin, .pins = pins}, end, best));
     return FV_OK;
 }
 

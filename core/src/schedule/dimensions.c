@@ -64,13 +64,37 @@ static fv_reach reach_between(const fv_region *before, const fv_region *after, i
 }
 
 /* Sets the reach of the edges that have none yet, from the slabs at two positions. */
-static void compare_slabs(fv_group *group, int axis, int64_t first, int64_t second, fv_region before[]) {
-    infer_slab(group, axis, first, first + 1);
+static void compare_slabs(fv_group *group, int axis, int64_t first, int64_t second, int64_t thickness,
+                          fv_region before[]) {
+    infer_slab(group, axis, first, first + thickness);
     for (size_t i = 0; i < group->edges.count; i++) before[i] = group->edges.items[i].needed;
-    infer_slab(group, axis, second, second + 1);
+    infer_slab(group, axis, second, second + thickness);
     VECTOR_EACH (edge, &group->edges)
         if (edge->reach[axis].axis == FV_NO_AXIS)
             edge->reach[axis] = reach_between(&before[edge - group->edges.items], &edge->needed, second - first);
+}
+
+/* Whether the axis holds several of a tensor that the group reads: a slab of one element narrows them all. */
+static bool flattens(fv_group *group, int axis) {
+    infer_slab(group, axis, 0, 1);
+    VECTOR_EACH (edge, &group->edges) {
+        int narrowed = 0;
+        for (int own = 0; !fv_region_empty(&edge->needed) && own < edge->needed.rank; own++)
+            narrowed += fv_span_length(edge->needed.spans[own]) < edge->extents.dims[own];
+        if (narrowed > 1) return true;
+    }
+    return false;
+}
+
+/* Thick slabs take all of the inner axes, and so move on the outermost alone, by its share. */
+static void follow_flat_axis(fv_group *group, int axis, fv_region before[]) {
+    const int64_t extent = group->domain.dims[axis];
+    compare_slabs(group, axis, 0, extent / 2, extent - extent / 2, before);
+    VECTOR_EACH (edge, &group->edges) {
+        fv_reach *reach = &edge->reach[axis];
+        if (reach->axis != FV_NO_AXIS && reach->rate > 0)
+            reach->rate = (double)edge->extents.dims[reach->axis] / (double)extent;
+    }
 }
 
 /* A tensor that only a stretch of the axis reads, as in a concatenation, moves from where that stretch starts. */
@@ -102,8 +126,9 @@ static bool enlarges_its_halo(const fv_group *group) {
 static void find_reach(fv_group *group, int axis, fv_region before[]) {
     const int64_t extent = group->domain.dims[axis];
     fv_group_axis *own = &group->axes[axis];
-    if (extent > 3) compare_slabs(group, axis, extent / 4, extent / 4 * 3, before);
-    compare_slabs(group, axis, 0, extent - 1, before);
+    if (flattens(group, axis)) follow_flat_axis(group, axis, before);
+    if (extent > 3) compare_slabs(group, axis, extent / 4, extent / 4 * 3, 1, before);
+    compare_slabs(group, axis, 0, extent - 1, 1, before);
     for (size_t i = 0; i < group->edges.count; i++)
         if (fv_region_empty(&group->edges.items[i].needed)) before[i] = group->edges.items[i].needed;
     VECTOR_EACH (edge, &group->edges) {
@@ -193,7 +218,7 @@ static void join_edge(const forest *f, const fv_group *group, const fv_edge *edg
     if (maker && maker->domain.rank != edge->tensor->shape.rank) return;
     const size_t owner = maker ? (size_t)(maker - groups) : f->inputs[edge->tensor->id];
     for (int axis = 0; axis < group->domain.rank; axis++)
-        if (edge->reach[axis].axis != FV_NO_AXIS)
+        if (edge->reach[axis].axis != FV_NO_AXIS && !(maker && fv_merges_along(maker, edge->reach[axis].axis)))
             f->parents[find(f, owner, edge->reach[axis].axis)] = find(f, (size_t)(group - groups), axis);
 }
 

@@ -12,11 +12,8 @@ typedef struct probe {
     int64_t phase[FV_MAX_RANK];
 } probe;
 
-/* Of the whole output if the position is negative. */
-static void read_slab(probe *p, int64_t axis, int64_t position) {
+static void read_box(probe *p) {
     const fv_operator_type *type = p->node->type;
-    p->output = fv_region_whole(fv_output_shape(p->node, 0));
-    if (position >= 0) p->output.spans[axis] = (fv_span){position, position + 1};
     memset(p->phase, 0, sizeof p->phase);
     fv_whole_inputs(p->node, p->inputs);
     if (type->cover) type->cover(p->node, &p->output, p->inputs, p->phase);
@@ -24,24 +21,69 @@ static void read_slab(probe *p, int64_t axis, int64_t position) {
     fv_clip_inputs(p->node, p->inputs);
 }
 
-/* Its crop depends on nothing but extents, on the axes that it passes through. */
-static bool ignores_position(const fv_node *node) {
-    for (int i = 1; i < fv_node_output_count(node); i++)
-        if (fv_output_used(node, i)) return false;
-    if (!node->type->crop || !node->type->field || !fv_shape_count(fv_output_shape(node, 0))) return false;
-    return node->type->crop == fv_crop_aligned || fv_node_has(node, FV_OP_JOIN | FV_OP_SLICE) ||
-           (fv_node_has(node, FV_OP_SELECTION) && fv_output_shape(node, 0)->rank < fv_input_shape(node, 0)->rank);
+/* Of the whole output if the position is negative. */
+static void read_slab(probe *p, int64_t axis, int64_t position) {
+    p->output = fv_region_whole(fv_output_shape(p->node, 0));
+    if (position >= 0) p->output.spans[axis] = (fv_span){position, position + 1};
+    read_box(p);
 }
 
+fv_tensor *fv_refuse_position(const fv_crop *crop, fv_dtype dtype, const fv_shape *shape, fv_position_fn fill,
+                              int64_t argument) {
+    (void)dtype, (void)shape, (void)fill, (void)argument;
+    return fv_graph_fail(crop->graph, fv_fail(FV_ERROR_UNSUPPORTED, "it needs its position on a flattened axis"));
+}
+
+/* Finds out whether its crop needs to be told where it lies, by building that of one element. */
+static fv_status ignores_position(probe *p, bool *ignores) {
+    const fv_node *node = p->node;
+    const int inputs = fv_port_count(node);
+    *ignores = node->type->crop == fv_crop_aligned;
+    if (*ignores) return FV_OK;
+    fv_tensor **ports = NULL;
+    FV_TRY(fv_new(ports, inputs + fv_node_output_count(node)));
+    fv_graph *graph = fv_graph_create();
+    p->output = fv_region_whole(fv_output_shape(node, 0));
+    for (fv_span *span = p->output.spans; span < p->output.spans + p->output.rank; span++)
+        *span = (fv_span){span->end / 2, span->end / 2 + 1};
+    read_box(p);
+    for (int i = 0; i < fv_node_input_count(node); i++) {
+        const fv_tensor *input = fv_node_input(node, i);
+        const fv_shape shape = fv_region_shape(&p->inputs[i]);
+        if (!input || fv_region_empty(&p->inputs[i])) continue;
+        ports[i] = fv_input_has(node, i, FV_PORT_STATIC) ? fv_stand_in(graph, input)
+                                                         : fv_input(graph, NULL, input->dtype, &shape);
+    }
+    const fv_crop_request request = {{node, &p->output, p->inputs, graph, ports, ports + inputs}, fv_refuse_position};
+    fv_status status = fv_graph_status(graph);
+    if (!status) status = node->type->crop(&request.crop);
+    if (!status) status = fv_graph_status(graph);
+    fv_graph_destroy(graph);
+    free(ports);
+    *ignores = !status;
+    return status == FV_ERROR_MEMORY ? status : FV_OK;
+}
+
+static bool crops_one_result(const fv_node *node) {
+    for (int i = 1; i < fv_node_output_count(node); i++)
+        if (fv_output_used(node, i)) return false;
+    VECTOR_EACH (link, &node->inputs)
+        if (link->tensor && !fv_shape_count(&link->tensor->shape)) return false;
+    return node->type->crop && node->type->field && fv_shape_count(fv_output_shape(node, 0));
+}
+
+static bool is_same(fv_span a, fv_span b) { return a.begin == b.begin && a.end == b.end; }
+
 /* Whether the slab last read takes its own place, or all that `whole` takes, on each axis of an input. */
-static bool pairs_up(const probe *p, int port, const fv_region *whole, int64_t axis, bool first, fv_partners *partners) {
+static bool pairs_up(const probe *p, int port, const fv_region *whole, int64_t axis, bool first,
+                     fv_partners *partners) {
     const fv_span slab = p->output.spans[axis];
     if (p->inputs[port].rank != whole->rank) return false;
     for (int64_t own = 0; own < whole->rank; own++) {
         const fv_span read = p->inputs[port].spans[own];
-        if (!memcmp(&read, &whole->spans[own], sizeof read) && partners->of[own] != axis) continue;
+        if (is_same(read, whole->spans[own]) && partners->of[own] != axis) continue;
         if (first && partners->of[own] == FV_NO_AXIS) partners->of[own] = (int8_t)axis;
-        if (partners->of[own] != axis || memcmp(&read, &slab, sizeof read) ||
+        if (partners->of[own] != axis || !is_same(read, slab) ||
             fv_input_shape(p->node, port)->dims[own] != fv_output_shape(p->node, 0)->dims[axis])
             return false;
     }
@@ -67,14 +109,16 @@ fv_status fv_find_partners(const fv_node *node, fv_partners inputs[], uint32_t *
     probe p = {node};
     *alike = 0;
     memset(inputs, FV_NO_AXIS, count * sizeof *inputs);
-    if (!ignores_position(node)) return FV_OK;
+    if (!crops_one_result(node)) return FV_OK;
     FV_TRY(fv_new(p.inputs, 2 * count));
+    bool ignores = false;
+    const fv_status status = ignores_position(&p, &ignores);
     read_slab(&p, 0, -1);
     const fv_region *wholes = memcpy(p.inputs + count, p.inputs, count * sizeof *p.inputs);
-    for (int64_t axis = 0; axis < shape->rank; axis++)
+    for (int64_t axis = 0; ignores && axis < shape->rank; axis++)
         if (shape->dims[axis] > 1 && is_alike(&p, wholes, axis, inputs)) *alike |= 1U << axis;
     free(p.inputs);
-    return FV_OK;
+    return status;
 }
 
 /* ---- Sets of axes ---- */
@@ -113,6 +157,12 @@ fv_shape fv_factors_of(const fv_image_axes *axes, const fv_shape *shape, int64_t
     return factors;
 }
 
+bool fv_has_flat_axis(const fv_tensor *tensor, const fv_image_axes *axes) {
+    for (int64_t axis = 0; axes->count && axis < tensor->shape.rank; axis++)
+        if (fv_factors_of(axes, &tensor->shape, axis).rank > 1) return true;
+    return false;
+}
+
 /* ---- The graph ---- */
 
 typedef struct walk {
@@ -149,7 +199,10 @@ static fv_status go_forward(walk *w, const fv_node *node) {
     if (fv_node_has(node, FV_OP_VIEW | FV_OP_PRODUCER) || !fv_shape_count(&output->shape)) return FV_OK;
     FV_TRY(vector_reserve(&w->partners, node->inputs.count + 1));
     FV_TRY(vector_reserve(&w->boxes, node->inputs.count + 1));
-    FV_TRY(fv_find_partners(node, w->partners.items, &alike));
+    bool flat = false;
+    VECTOR_EACH (link, &node->inputs)
+        flat |= link->tensor && fv_has_flat_axis(link->tensor, &w->axes[link->tensor->id]);
+    if (flat) FV_TRY(fv_find_partners(node, w->partners.items, &alike));
     for (int64_t axis = 0; axis < output->shape.rank; axis++) {
         if (fv_node_has(node, FV_OP_INPUT) && output->shape.dims[axis] > FEW)
             add_start(own, fv_shape_product(&output->shape, 0, axis));

@@ -4,6 +4,7 @@
 #ifndef FOVEA_FLAT_AXES_H
 #define FOVEA_FLAT_AXES_H
 
+#include "graph/crop.h"
 #include "graph/field.h"
 
 enum { FV_NO_AXIS = -1 };
@@ -22,10 +23,15 @@ typedef struct fv_partners {
 /* Gives an array by tensor id, which the caller frees. */
 fv_status fv_find_image_axes(const fv_graph *graph, fv_image_axes **axes);
 
-/* Fills one for each input, and sets a bit in `alike` for each axis of output 0 on which the node does the same to every
- * element, wherever that lies. */
+/* Fills one for each input, and sets a bit in `alike` for each axis of output 0 on which the node does the same to
+ * every element, wherever that lies. */
 fv_status fv_find_partners(const fv_node *node, fv_partners inputs[], uint32_t *alike);
 
+/* The answer to a crop that asks for its position, which on a flat axis it cannot have. */
+fv_tensor *fv_refuse_position(const fv_crop *crop, fv_dtype dtype, const fv_shape *shape, fv_position_fn fill,
+                              int64_t argument);
+
+bool fv_has_flat_axis(const fv_tensor *tensor, const fv_image_axes *axes);
 /* The extents into which the axes of the image cut one axis of a shape. */
 fv_shape fv_factors_of(const fv_image_axes *axes, const fv_shape *shape, int64_t axis);
 

@@ -1,11 +1,7 @@
 /* Gathers the nodes of a graph into groups. */
 #include "schedule/pipeline.h"
 
-#include <fovea/geometry.h>
 #include <math.h>
-
-/* A slice is thin up to this part of its axis. */
-enum { THIN = 8 };
 
 /* By node id. */
 typedef struct grouping {
@@ -141,32 +137,6 @@ static void weigh(fv_group *group) {
         if (fv_is_result(group, *output)) group->result_bytes += (double)fv_tensor_bytes(*output) / elements;
 }
 
-/* ---- What the choice of stages knows ---- */
-
-static bool is_generated(const fv_group *group) {
-    VECTOR_EACH (edge, &group->edges)
-        if (!edge->maker || !edge->maker->generated) return false;
-    return fv_group_root(group)->croppable && !group->merge && !group->root->outputs.items[0]->output_uses;
-}
-
-static int wraps(const fv_node *node) {
-    const fv_tensor *part = node->outputs.items[0];
-    if (!fv_node_has(node, FV_OP_SLICE) || part->uses.count != 1 || !fv_node_has(part->uses.items->node, FV_OP_JOIN))
-        return 0;
-    const fv_use *use = part->uses.items;
-    const fv_shape *source = fv_input_shape(node, 0), *joined = fv_output_shape(use->node, 0);
-    fv_slice_axis slice[FV_MAX_RANK];
-    fv_node_slice(node, slice);
-    for (int64_t axis = 0; axis < source->rank; axis++) {
-        const int64_t extent = source->dims[axis];
-        int64_t place = 0;
-        if (part->shape.dims[axis] == joined->dims[axis] || part->shape.dims[axis] * THIN > extent) continue;
-        for (int port = 0; port < use->port; port++) place += fv_input_shape(use->node, port)->dims[axis];
-        if (2 * llabs(place - slice[axis].start) > extent) return fv_shape_product(source, 0, axis) < extent / THIN ? 1 : 2;
-    }
-    return 0;
-}
-
 static fv_status form_groups(fv_pipeline *pipeline, grouping nodes[], fv_edge *edges[]) {
     const fv_graph *graph = pipeline->graph;
     size_t count = 0;
@@ -183,8 +153,6 @@ static fv_status form_groups(fv_pipeline *pipeline, grouping nodes[], fv_edge *e
     VECTOR_EACH (group, &pipeline->groups) {
         FV_TRY(connect(pipeline, group, nodes, edges));
         weigh(group);
-        group->generated = is_generated(group);
-        group->wraps = group->generated ? 0 : wraps(group->root);
     }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each output's node is the root of a group */
     VECTOR_EACH (output, &graph->outputs) nodes[output->tensor->node->id].group->last_use = count;
@@ -221,7 +189,9 @@ fv_status fv_pipeline_init(fv_pipeline *pipeline, fv_engine *engine, fv_graph *g
     if (!status) status = form_groups(pipeline, nodes, edges);
     free(nodes);
     free(edges);
-    return status ? status : fv_find_dimensions(pipeline);
+    if (!status) status = fv_find_dimensions(pipeline);
+    if (!status) fv_find_dependences(pipeline);
+    return status;
 }
 
 void fv_pipeline_free(fv_pipeline *pipeline) {

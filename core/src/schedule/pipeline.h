@@ -52,6 +52,15 @@ typedef struct fv_group_axis {
     double rim;     /* elements that a box computes beyond its ends, and drops */
 } fv_group_axis;
 
+/* Why a result may be worth keeping although no cut passes through it. It is read far from where it is made, so that
+ * the axis can only be swept, or cut, once it is kept. The later reasons matter less often. */
+typedef enum fv_pin {
+    FV_NO_PIN,
+    FV_PIN_KEYS,        /* every part of a reader takes the same large box of it, as of attention's keys */
+    FV_PIN_FAR_ROWS,    /* the thin slice that a roll carries from one end of the outermost axis to the other */
+    FV_PIN_FAR_COLUMNS, /* likewise on another axis */
+} fv_pin;
+
 /* A node, its root, with the nodes before it that only pointwise nodes of the group read. */
 struct fv_group {
     VECTOR(fv_member) members; /* in order, the root last */
@@ -61,9 +70,9 @@ struct fv_group {
 
     fv_merge merge; /* set for a reduction that is done in parts */
     uint32_t merged_axes;
-    bool generated; /* made from shapes alone, as a mask is: every stage that reads it makes it */
-    /* For the thin slice that a roll carries from one end of an axis to the other: 1 on the outermost axis, else 2. */
-    int wraps;
+    size_t after_merge; /* one past the position of the last merge that it depends on, or 0 */
+    bool generated;     /* made from shapes alone, as a mask is: every stage that reads it makes it */
+    fv_pin pin;
     bool continued; /* a recurrence that a live stream runs in parts */
     fv_continuation continuation;
 
@@ -103,10 +112,15 @@ bool fv_can_continue(const fv_node *node, fv_continuation *how);
 /* Takes the graph, even on failure. The caller frees the pipeline either way. */
 fv_status fv_pipeline_init(fv_pipeline *pipeline, fv_engine *engine, fv_graph *graph, bool live);
 void fv_pipeline_free(fv_pipeline *pipeline);
-/* A part of the above: finds the reach of each edge, and from those the dimensions. */
+/* Parts of the above. The first finds the reach of each edge, and from those the dimensions; the second, for each
+ * group, `after_merge`, `generated` and `pin`. */
 fv_status fv_find_dimensions(fv_pipeline *pipeline);
+void fv_find_dependences(fv_pipeline *pipeline);
 
 static inline fv_member *fv_group_root(const fv_group *group) { return vector_last(&group->members); }
+static inline bool fv_merges_along(const fv_group *group, int axis) {
+    return axis >= 0 && group->merged_axes >> axis & 1;
+}
 /* Its first local axis in that dimension, or FV_NO_AXIS. */
 int fv_group_axis_in(const fv_group *group, int dimension);
 

@@ -83,10 +83,12 @@ void fv_stage_list_clear(fv_stage_list *stages) {
 static bool sinks_follow(const fv_stage *stage, int axis) {
     const fv_group *leader = fv_leader(stage);
     const int dimension = leader->axes[axis].dimension;
-    VECTOR_EACH (role, &stage->roles)
-        if (role->sink && role->group != leader &&
-            (fv_group_axis_in(leader, dimension) != axis || fv_group_axis_in(role->group, dimension) == FV_NO_AXIS))
-            return false;
+    VECTOR_EACH (role, &stage->roles) {
+        if (!role->sink || role->group == leader) continue;
+        const int own = fv_group_axis_in(role->group, dimension);
+        if (fv_group_axis_in(leader, dimension) != axis || own == FV_NO_AXIS) return false;
+        if (role->group->merge && fv_merges_along(role->group, own) != fv_merges_along(leader, axis)) return false;
+    }
     return true;
 }
 
@@ -180,7 +182,10 @@ static int64_t rows_of(const fv_role *role) {
 int64_t fv_assign_axes(fv_stage *stage, int axis) {
     const int dimension = axis == FV_NO_AXIS ? -1 : fv_leader(stage)->axes[axis].dimension;
     int64_t tallest = 0;
-    VECTOR_EACH (role, &stage->roles) role->axis = fv_group_axis_in(role->group, dimension);
+    VECTOR_EACH (role, &stage->roles) {
+        role->axis = fv_group_axis_in(role->group, dimension);
+        if (role->group->merge && !fv_merges_along(role->group, role->axis)) role->axis = FV_NO_AXIS;
+    }
     for (size_t i = stage->roles.count; i-- > 0;) {
         const fv_role *role = &stage->roles.items[i];
         if (role->axis != FV_NO_AXIS) tallest = fv_max(tallest, rows_of(role));

@@ -50,8 +50,8 @@ static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
     if (!fv_region_empty(&stored) && !fv_region_is_run(&stored, &line->band))
         reserve(&line->dense, fv_box_bytes(line->tensor, &stored), grown);
     if (line->task->group->merge)
-        reserve(&sweep->totals, (uint64_t)fv_region_count(&line->band) * line->task->lines.count * sizeof(fv_total),
-                grown);
+        reserve(&line->task->totals,
+                (uint64_t)fv_region_count(&line->band) * line->task->lines.count * sizeof(fv_total), grown);
 }
 
 static fv_status measure_firing(fv_sweep *sweep, fv_task *task, bool *grown) {

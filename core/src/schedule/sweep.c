@@ -71,6 +71,7 @@ static fv_status add_task(fv_sweep *sweep, const fv_role *role, const fv_allowan
     VECTOR_EACH (edge, &role->group->edges) FV_TRY(add_intake(sweep, task, edge, allowance));
     for (size_t home = 0; home < fv_home_count(engine); home++)
         FV_TRY(add_area(sweep, &task->workspaces[home], fv_home_at(engine, home), index, index));
+    if (role->group->merge) FV_TRY(add_area(sweep, &task->totals, &engine->host, 0, SIZE_MAX));
     return add_area(sweep, &task->feeds, &engine->host, index, index);
 }
 
@@ -80,7 +81,7 @@ fv_status fv_sweep_init(fv_sweep *sweep, fv_pipeline *pipeline, fv_stage *stage,
     FV_TRY(vector_reserve(&sweep->tasks, stage->roles.count));
     FV_TRY(fv_new(sweep->bytes, fv_home_count(engine)));
     VECTOR_EACH (role, &stage->roles) FV_TRY(add_task(sweep, role, allowance));
-    return add_area(sweep, &sweep->totals, &engine->host, 0, SIZE_MAX);
+    return FV_OK;
 }
 
 void fv_sweep_free(fv_sweep *sweep) {

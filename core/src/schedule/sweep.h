@@ -65,6 +65,8 @@ typedef struct fv_task {
     VECTOR(fv_intake) intakes;
     fv_piece *pieces;
     fv_area feeds, *workspaces; /* one for each home, by its number */
+    fv_area totals;             /* of a merge, */
+    double merged;              /* and the fraction of the reduced elements that they hold */
 
     /* Boxes of the domain: what the strip computes, what it stores, and what the next firing computes. */
     fv_region wanted, share, box;
@@ -78,8 +80,7 @@ typedef struct fv_sweep {
     fv_stage *stage;
     VECTOR(fv_task) tasks; /* one for each role */
     VECTOR(fv_area *) areas;
-    fv_area totals; /* of a merge */
-    bool overlaps;  /* the host's areas come in two sets, for one tick's transfers to overlap the next one's work */
+    bool overlaps; /* the host's areas come in two sets, for one tick's transfers to overlap the next one's work */
 
     /* What a rehearsal finds. */
     uint64_t *bytes; /* for each home */

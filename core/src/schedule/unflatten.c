@@ -108,15 +108,15 @@ static fv_status crop_flat(const fv_crop *given, fv_region boxes[], fv_tensor *i
         boxes[i] = flattened(flat, &flat->inputs[i], &given->boxes[i]);
         inputs[i] = fv_region_empty(&boxes[i]) ? given->inputs[i] : as_box(given->graph, given->inputs[i], &boxes[i]);
     }
-    FV_TRY(flat->node->type->crop(&(fv_crop){flat->node, &output, boxes, given->graph, inputs, outputs}));
+    const fv_crop_request request = {{flat->node, &output, boxes, given->graph, inputs, outputs}, fv_refuse_position};
+    FV_TRY(flat->node->type->crop(&request.crop));
     given->outputs[0] = as_box(given->graph, outputs[0], given->output);
     return fv_graph_status(given->graph);
 }
 
 static fv_status crop(const fv_crop *given) {
     const fv_node *node = flat_of(given->node)->node;
-    const fv_input_counts counts = fv_operator_input_counts(node->op);
-    const int64_t inputs = fv_max(fv_node_input_count(node), counts.data + counts.parameters);
+    const int inputs = fv_port_count(node);
     fv_region *boxes = NULL;
     fv_tensor **ports = NULL;
     fv_status status = fv_new(boxes, inputs);
@@ -158,12 +158,6 @@ static bool fits_in_rank(const flat_node *flat) {
     return true;
 }
 
-static bool has_flat_axis(const fv_tensor *tensor, const fv_image_axes *axes) {
-    for (int64_t axis = 0; axes->count && axis < tensor->shape.rank; axis++)
-        if (fv_factors_of(axes, &tensor->shape, axis).rank > 1) return true;
-    return false;
-}
-
 /* Says whether any axis comes apart. */
 static bool take_apart(flat_node *flat, const fv_image_axes *axes, uint32_t alike) {
     const fv_shape *shape = fv_output_shape(flat->node, 0);
@@ -180,7 +174,7 @@ static bool take_apart(flat_node *flat, const fv_image_axes *axes, uint32_t alik
 }
 
 static fv_status consider(fv_unflattened *result, const fv_node *node, const fv_image_axes *axes) {
-    if (fv_node_has(node, FV_OP_SOURCE | FV_OP_VIEW) || !has_flat_axis(fv_node_output(node, 0), axes)) return FV_OK;
+    if (fv_node_has(node, FV_OP_SOURCE | FV_OP_VIEW) || !fv_has_flat_axis(fv_node_output(node, 0), axes)) return FV_OK;
     flat_node *flat = calloc(1, sizeof *flat + node->inputs.count * sizeof *flat->inputs);
     if (!flat) return fv_out_of_memory();
     uint32_t alike = 0;
@@ -223,7 +217,8 @@ static fv_status add_twin(const fv_unflattened *result, const fv_node *node, con
     for (int port = 0; port < fv_node_input_count(node); port++) {
         const fv_tensor *input = fv_node_input(node, port);
         if (!input) continue;
-        const fv_region whole = fv_region_whole(&input->shape), output = fv_region_whole(flat ? &flat->shape : FV_SCALAR);
+        const fv_region whole = fv_region_whole(&input->shape),
+                        output = fv_region_whole(flat ? &flat->shape : FV_SCALAR);
         const fv_region box = flat ? taken_apart(flat, &flat->inputs[port], &whole, &output) : whole;
         const fv_shape shape = fv_region_shape(&box);
         fv_tensor *given = shaped(graph, result->twins[input->id], &shape);

@@ -67,7 +67,8 @@ static fv_tensor *assign(fv_tensor *x, int64_t row, int64_t column, double value
     fv_tensor *indices = fv_concat(g, -1,
                                    FV_INPUTS(index_part(grid, 0, 0), index_part(grid, 1, row),
                                              index_part(grid, 2, column), index_part(grid, 3, 0)));
-    return fv_apply(g, "ScatterND", NULL, FV_INPUTS(x, indices, fv_expand(g, fv_constant_scalar(g, FV_F32, value), grid)));
+    return fv_apply(g, "ScatterND", NULL,
+                    FV_INPUTS(x, indices, fv_expand(g, fv_constant_scalar(g, FV_F32, value), grid)));
 }
 
 /* It is mild, so that the two ends of an axis do mix. */
@@ -105,7 +106,8 @@ static void build_windows(fv_tensor *tokens, int64_t side, int layers) {
 Test(attention, shifted_windows_give_the_untiled_result) {
     for (int trial = 0; trial < 10; trial++) {
         const int64_t side = 2 * random_between(&seed, 1, 2);
-        fv_tensor *x = start(trial % 4 ? 1 : 2, side * random_between(&seed, 3, 14), side * random_between(&seed, 3, 14));
+        fv_tensor *x =
+            start(trial % 4 ? 1 : 2, side * random_between(&seed, 3, 14), side * random_between(&seed, 3, 14));
         build_windows(x, side, (int)random_between(&seed, 1, 4));
         const fv_options *options =
             trial % 3 ? FV_OPTIONS(.memory = (uint64_t)random_between(&seed, 48, 200) << 10, .threads = 1)
@@ -126,8 +128,8 @@ Test(attention, a_box_reads_just_its_windows) {
     build_windows(start(1, 128, 128), 8, 2);
     fv_region field;
     assert_ok(fv_graph_infer(g));
-    assert_ok(fv_receptive_field(fv_graph_output(g, 0), FV_REGION({0, 1}, {0, 3}, {61, 67}, {41, 43}), fv_graph_input(g, 0),
-                                 &field));
+    assert_ok(fv_receptive_field(fv_graph_output(g, 0), FV_REGION({0, 1}, {0, 3}, {61, 67}, {41, 43}),
+                                 fv_graph_input(g, 0), &field));
     cr_assert_str_eq(fv_region_text(&field).text, fv_region_text(FV_REGION({0, 1}, {0, 3}, {55, 73}, {31, 49})).text);
     fv_graph_destroy(g);
 }
@@ -164,10 +166,10 @@ Test(attention, scores_over_all_pixels_are_never_stored) {
 
 Test(attention, over_channels_it_is_a_statistic) {
     for (int samples = 1; samples <= 2; samples++) {
-    fv_tensor *x = start(samples, 75, 67);
-    fv_tensor *products = fv_matmul(g, fv_transpose(g, linear(x, CHANNELS), FV_AXES(0, 2, 1)), linear(x, CHANNELS));
-    finish(fv_matmul(g, x, fv_softmax(g, fv_div(g, products, fv_constant_scalar(g, FV_F32, 1000)), NULL)));
-    assert_matches_reference(g, FV_OPTIONS(.memory = 64 << 10, .flags = FV_NO_SPILL), 1e-4);
-    fv_graph_destroy(g);
+        fv_tensor *x = start(samples, 75, 67);
+        fv_tensor *products = fv_matmul(g, fv_transpose(g, linear(x, CHANNELS), FV_AXES(0, 2, 1)), linear(x, CHANNELS));
+        finish(fv_matmul(g, x, fv_softmax(g, fv_div(g, products, fv_constant_scalar(g, FV_F32, 1000)), NULL)));
+        assert_matches_reference(g, FV_OPTIONS(.memory = 64 << 10, .flags = FV_NO_SPILL), 1e-4);
+        fv_graph_destroy(g);
     }
 }

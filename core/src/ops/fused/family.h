@@ -21,6 +21,13 @@ static inline const fv_fused_family *fv_fused_family_of(const fv_node *node) {
     return fv_node_has(node, FV_OP_FUSED) ? fv_node_type(node)->family : NULL;
 }
 
+/* Of AttentionStep: the block of the keys that it takes. */
+typedef struct fv_attention_step_attrs {
+    size_t struct_size;
+    int64_t begin, end;
+} fv_attention_step_attrs;
+#define fv_attention_step_defaults
+
 /* Room to edit the attributes of any. Those with a window have it in one place. */
 typedef union fv_fused_attrs {
     fv_fused_window_attrs window;
