@@ -153,6 +153,7 @@ typedef struct fv_device_limits {
 enum {
     FV_BACKEND_DEFAULT = 1 << 0,   /* runs the plans whose options name no backend */
     FV_BACKEND_REFERENCE = 1 << 1, /* computes constants, so its kernels work on host memory and need no context */
+    FV_BACKEND_UNLISTED = 1 << 2,  /* any number may be: it is only for <fovea/trace.h>, and runs nothing */
 };
 
 /* Declared in <fovea/lower.h>. */

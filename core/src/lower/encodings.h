@@ -61,5 +61,9 @@ fv_tensor *lower_integer_add(fv_graph *graph, const fv_match *match, void *how);
 fv_tensor *lower_integer_move(fv_graph *graph, const fv_match *match, void *how);
 fv_tensor *lower_round_trip(fv_graph *graph, const fv_match *match, void *how);
 fv_tensor *lower_integer_slice(fv_graph *graph, const fv_match *match, void *how);
+/* Of a mean of `x`, or a pool whose one window is all of it. */
+fv_tensor *lower_whole_mean(fv_graph *graph, const fv_match *match, void *user);
+/* A builder: the 8-bit filters, and their scale, with which a depthwise convolution is that average pool; or NULL. */
+fv_tensor *lower_mean_filters(fv_graph *graph, const fv_node *pool, float *scale);
 
 #endif

@@ -178,6 +178,28 @@ static fv_tensor *from_gemm(fv_graph *graph, const fv_match *match, void *how) {
     return plain && take_quantized_inputs(match, !attrs->transB, &l) ? build_product(graph, l, attrs->transB) : NULL;
 }
 
+static fv_tensor *from_average_pool(fv_graph *graph, const fv_match *match, void *how) {
+    const fv_node *pool = fv_match_node(match, "layer"), *x = fv_match_node(match, "x"), *y = fv_match_last(match);
+    layer l = layer_for(how, y);
+    window_lists lists;
+    float scale = 0;
+    if (!lower_fuses(how, FV_FUSE_INTEGER_CONV) || !lower_fuses(how, FV_FUSE_INTEGER_MOVES) ||
+        !take_bounds(match, &l.attrs.low, &l.attrs.high) || !lower_window(how, pool, &lists, &l.attrs.window))
+        return NULL;
+    for (int i = VALUES; i <= ZERO; i++) l.inputs[FV_INTEGER_X + i] = fv_node_input(x, i);
+    l.inputs[FV_INTEGER_W] = lower_mean_filters(graph, pool, &scale);
+    l.inputs[FV_INTEGER_W_SCALE] = fv_constant_scalar(graph, FV_F32, scale);
+    l.inputs[FV_INTEGER_Y_SCALE] = fv_node_input(y, SCALE);
+    l.inputs[FV_INTEGER_Y_ZERO] = fv_node_input(y, ZERO);
+    if (!has_plain_encodings(&l, 1)) return NULL;
+    const int64_t own = window_form_of(pool).layout, layout = l.attrs.window.layout;
+    l.attrs.window.group = fv_node_window(pool).input_channels;
+    l.attrs.window.ceil_mode = false;
+    l.inputs[FV_INTEGER_X] = lower_to_layout(graph, l.inputs[FV_INTEGER_X], own, layout);
+    fv_tensor *means = fv_apply(graph, "fused.IntegerConv", &l.attrs, FV_INTEGER_PORTS, l.inputs);
+    return lower_to_layout(graph, means, layout, own);
+}
+
 static bool is_move(const fv_node *node, void *user) {
     (void)user;
     return fv_node_has(node, FV_OP_VIEW | FV_OP_JOIN | FV_OP_TRANSPOSITION | FV_OP_SLICE);
@@ -193,6 +215,8 @@ fv_status lower_integers(fv_graph *graph, const lowering *how) {
         {QUANTIZED("ConvTranspose" OPERANDS), from_conv_transpose},
         {QUANTIZED("MatMul" OPERANDS), from_matmul},
         {QUANTIZED("Gemm" OPERANDS), from_gemm},
+        {"GlobalAveragePool|AveragePool|ReduceMean(" BYTES("x") ")", lower_whole_mean},
+        {QUANTIZED("AveragePool#layer(" BYTES("x") ")"), from_average_pool},
         {QUANTIZED("Add(" BYTES("a") ", " BYTES("b") ")"), lower_integer_add},
         {"QuantizeLinear[bytes](.#move[move])", lower_integer_move},
         {"QuantizeLinear[bytes](MaxPool#move)", lower_integer_move},

@@ -60,6 +60,7 @@ typedef struct fv_engine {
     double done, told_at; /* the last progress reported, and when */
     fv_status unreported; /* for the next wait, with its message */
     fv_text unreported_message;
+    struct fv_trace *trace; /* NULL unless it is traced */
 } fv_engine;
 
 /* ---- Devices ---- */

@@ -1,5 +1,6 @@
 /* Runs a program's steps. */
 #include "program/program.h"
+#include "program/trace.h"
 
 static void locate_slots(fv_program *program, const uint64_t offsets[]) {
     for (size_t i = 1; i < program->slots.count; i++) {
@@ -41,6 +42,10 @@ static fv_status copy_run(void *user, int64_t source_offset, int64_t target_offs
 
 static fv_status run_copy(const fv_program *program, const fv_step *step) {
     copy job = {&program->slots.items[step->source], &program->slots.items[step->target]};
+    const fv_region whole = fv_region_whole(&step->shape);
+    if (program->engine->trace)
+        return fv_trace_box(program->engine, job.target->memory.buffer, &step->box, job.source->memory.buffer, &whole,
+                            &step->box, 1);
     /* Host memory that the program itself writes may still be in use by a queued transfer. */
     const bool reads_own = fv_is_host(job.source->home) && !job.source->given;
     const bool writes_arena = fv_is_host(job.target->home) && job.target->kind == FV_SLOT_ARENA;
@@ -53,7 +58,7 @@ static fv_status run_call(const fv_program *program, fv_step *step) {
         VECTOR_EACH (other, &program->engine->devices)
             if (*other != step->device) FV_TRY(fv_device_wait(*other));
     locate_call(program, step);
-    return fv_submit(step);
+    return program->engine->trace ? fv_trace_call(program->engine, &step->call) : fv_submit(step);
 }
 
 fv_status fv_program_run(fv_program *program, const uint64_t offsets[]) {

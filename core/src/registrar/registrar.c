@@ -220,8 +220,10 @@ const fv_kernel *fv_kernel_at(const char *backend, const char *op, int index) {
 }
 
 const char *fv_backend_name(int index) {
-    const fv_backend *backend = item_at(&backends, index);
-    return backend ? backend->name : NULL;
+    const fv_backend *backend = NULL;
+    for (int i = 0; (backend = item_at(&backends, i)); i++)
+        if (!(backend->roles & FV_BACKEND_UNLISTED) && !index--) return backend->name;
+    return NULL;
 }
 
 const char *fv_backend_with(uint64_t role) {

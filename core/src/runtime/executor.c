@@ -1,5 +1,6 @@
 #include "runtime/executor.h"
 
+#include "program/trace.h"
 #include "schedule/merge.h"
 
 /* Less is not worth waking one for. */
@@ -66,6 +67,9 @@ static fv_status copy_box(const fv_executor *ex, const fv_tensor *tensor, const 
                           const fv_region *box) {
     const fv_region shared = fv_region_common(&from->box, &to->box), common = fv_region_common(&shared, box);
     copy job = {from, to, (int64_t)fv_dtype_size(tensor->dtype)};
+    if (engine_of(ex)->trace)
+        return fv_trace_box(engine_of(ex), to->memory.buffer, &to->box, from->memory.buffer, &from->box, &common,
+                            (size_t)job.size);
     if (!fv_is_host(from->home)) return fv_region_visit_pair(&from->box, &to->box, &common, copy_run, &job);
     return fv_visit_shared(engine_of(ex), &from->box, &to->box, &common, BYTES_A_THREAD / job.size, copy_run, &job);
 }
@@ -91,7 +95,17 @@ static fv_status read_ring(const fv_executor *ex, const fv_line *line, const arr
     return FV_OK;
 }
 
-static fv_status carry_rows(const fv_executor *ex, const fv_line *line) {
+/* Moves the rows that stay to the front, so that a traced ring never wraps and each tick copies as the last did. */
+static fv_status straighten_ring(const fv_executor *ex, fv_line *line) {
+    if (line->kept >= line->made || line->kept == line->origin) return FV_OK;
+    const array front = lap_of(ex, line, line->kept, line->kept);
+    FV_TRY(read_ring(ex, line, &front));
+    line->origin = line->kept;
+    return FV_OK;
+}
+
+static fv_status carry_rows(const fv_executor *ex, fv_line *line) {
+    if (engine_of(ex)->trace) FV_TRY(straighten_ring(ex, line));
     const int64_t origin = line->kept >= line->made ? line->kept : line->origin;
     fv_region rows = line->band;
     fv_span *span = &rows.spans[line->axis];
@@ -163,7 +177,7 @@ static array landed(const fv_executor *ex, const fv_line *line, const fv_region 
 }
 
 /* Adds a firing's partial results to the totals. After the last, puts the outcome in their place. */
-static void merge(fv_executor *ex, const fv_delivery *first) {
+static fv_status merge(fv_executor *ex, const fv_delivery *first) {
     fv_task *task = first->line->task;
     fv_total *totals = memory_of(ex, &task->totals, 0).buffer;
     fv_partial part = {
@@ -171,16 +185,21 @@ static void merge(fv_executor *ex, const fv_delivery *first) {
         task->merged};
     VECTOR_EACH (line, &task->lines)
         part.values[line - task->lines.items] = landed(ex, line, &first->band, first->set).memory.buffer;
-    fv_merge_partial(&part, totals);
     task->merged = first->complete ? 0 : task->merged + part.weight;
+    if (engine_of(ex)->trace) {
+        const fv_traced_merge told = {.merge = part.merge, part.dtype, part.count, part.weight, part.before == 0};
+        return fv_trace_merge(engine_of(ex), told, totals, part.values[0], first->complete);
+    }
+    fv_merge_partial(&part, totals);
     if (first->complete) fv_merge_finish(&part, totals);
+    return FV_OK;
 }
 
 static fv_status deliver(fv_executor *ex, const fv_delivery *d) {
     const fv_line *line = d->line;
     const fv_store *store = &ex->stores[line->tensor->id];
     const array band = landed(ex, line, &d->band, d->set);
-    if (line->task->group->merge && line == line->task->lines.items) merge(ex, d);
+    if (line->task->group->merge && line == line->task->lines.items) FV_TRY(merge(ex, d));
     if (!d->complete || !store->binding.dtype) return FV_OK; /* no later stage reads it */
     if (store->binding.data)
         return copy_box(ex, line->tensor, &band, &(array){band.home, {store->binding.data}, store->box}, &d->stored);
@@ -233,6 +252,7 @@ static fv_status bind_piece(fv_executor *ex, const fv_task *task) {
     char *next = task->piece->feeds.count ? memory_of(ex, &task->feeds, ex->set).buffer : NULL;
     VECTOR_EACH (feed, &task->piece->feeds) {
         fv_fill_feed(feed, next);
+        if (engine_of(ex)->trace) FV_TRY(fv_trace_written(engine_of(ex), next, feed->bytes));
         *endpoint++ = (fv_memory){next};
         next += fv_align(feed->bytes, FV_ALIGNMENT);
         ex->set_used = true;
@@ -264,7 +284,7 @@ static fv_status fire(fv_executor *ex, const fv_task *task) {
 static fv_status run_task(fv_executor *ex, const fv_task *task) {
     if (task->fires) FV_TRY(fire(ex, task));
     VECTOR_EACH (intake, &task->intakes) {
-        const fv_line *line = intake->line;
+        fv_line *line = intake->line;
         if (line && line->axis != FV_NO_AXIS && line->task->fires && line->last_intake == intake)
             FV_TRY(carry_rows(ex, line));
     }

@@ -90,6 +90,9 @@ fv_status fv_declare_inputs(fv_graph *graph, const fv_binding inputs[]);
 /* Infers and folds the graph, replacing nodes by their bodies where that tells more of their shapes. */
 fv_status fv_specialise(fv_engine *engine, fv_graph *graph);
 
+/* The same at the declared shapes, which must decide all others. `product` names what needs that, as "an export". */
+fv_status fv_fix_shapes(fv_engine *engine, fv_graph *graph, const char *product);
+
 /* For the segment's current inputs. */
 fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant);
 void fv_variant_destroy(fv_variant *variant);

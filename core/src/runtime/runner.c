@@ -1,4 +1,5 @@
 /* Runs a schedule stage by stage, and gives the tensors between the stages their stores. */
+#include "program/trace.h"
 #include "runtime/executor.h"
 
 #define SPILL_NAME "a temporary file"
@@ -42,9 +43,15 @@ static fv_status write_spilled(void *spilled, const fv_region *box, void *dense)
                            &(transfer){spilled, dense, true});
 }
 
+static fv_status move_down(const fv_engine *engine, void *to, const void *from, size_t bytes) {
+    if (engine->trace) return fv_trace_move(engine, to, from, bytes);
+    memmove(to, from, bytes);
+    return FV_OK;
+}
+
 /* Tensors in memory move down over those that have ended, so that no gap wastes the budget. One on disk is written by
  * its own stage and read by later ones. */
-static void bind_kept(const fv_runner *runner, int64_t now) {
+static fv_status bind_kept(const fv_runner *runner, int64_t now) {
     const fv_schedule *schedule = runner->schedule;
     char *next = fv_arena_memory(&schedule->pipeline.engine->host, 0, 0).buffer;
     VECTOR_EACH (kept, &schedule->kept) {
@@ -56,12 +63,14 @@ static void bind_kept(const fv_runner *runner, int64_t now) {
             binding.stream = fresh ? write_spilled : read_spilled;
             binding.user = &runner->spilled[kept - schedule->kept.items];
         } else {
-            if (!fresh && store->binding.data != next) memmove(next, store->binding.data, kept->lifetime.bytes);
+            if (!fresh && store->binding.data != next)
+                FV_TRY(move_down(schedule->pipeline.engine, next, store->binding.data, kept->lifetime.bytes));
             binding.data = next;
             next += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
         }
         *store = fv_whole_store(&binding);
     }
+    return FV_OK;
 }
 
 /* ---- Strips ---- */
@@ -101,7 +110,8 @@ static fv_status run_strip(fv_executor *executor, const int64_t index[], progres
 static fv_status run_pass(fv_runner *runner, fv_pass *pass, progress *p) {
     int64_t index[FV_MAX_RANK] = {0};
     p->each_band = pass->cost.seconds / (double)fv_max(pass->sweep.bands, 1);
-    bind_kept(runner, pass - runner->schedule->passes.items);
+    if (pass->sweep.pipeline->engine->trace) FV_TRY(fv_trace_begin(pass->sweep.pipeline->engine));
+    FV_TRY(bind_kept(runner, pass - runner->schedule->passes.items));
     FV_TRY(fv_executor_start(&runner->executor, &pass->sweep, runner->stores, pass->resident));
     do FV_TRY(run_strip(&runner->executor, index, p));
     while (fv_next_strip(pass->sweep.stage, index));

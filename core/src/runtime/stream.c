@@ -163,6 +163,8 @@ void fv_stream_destroy(fv_stream *stream) {
     free(stream);
 }
 
+fv_track *fv_stream_track(fv_stream *stream) { return &stream->track; }
+
 /* ---- Stores ---- */
 
 static fv_store rows_in(const fv_array *array, int64_t axis, int64_t first) {

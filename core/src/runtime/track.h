@@ -5,6 +5,8 @@
 #include "runtime/internal.h"
 #include "schedule/live.h"
 
+#include <fovea/stream.h>
+
 typedef struct fv_track {
     fv_live live;
     fv_executor executor;
@@ -20,5 +22,8 @@ void fv_track_free(fv_track *track);
 void fv_track_take_over(fv_track *track, fv_track *model);
 /* Takes each task as far as fv_live_reach() last found, on the stores as they are set. */
 fv_status fv_track_advance(fv_track *track);
+
+/* Of a stream, for tracing one that has had no push. */
+fv_track *fv_stream_track(fv_stream *stream);
 
 #endif

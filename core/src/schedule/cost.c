@@ -77,6 +77,11 @@ fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance)
     return fv_tensor_bytes(tensor) > allowance->largest_in_memory ? FV_STORED_ON_DISK : FV_STORED_IN_MEMORY;
 }
 
+bool fv_is_in_memory(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance) {
+    if (pipeline->engine->trace && !pipeline->live) return tensor != pipeline->by_rows;
+    return fv_storage_of(tensor, allowance) == FV_STORED_IN_MEMORY;
+}
+
 bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage) {
     const fv_backend *backend = fv_engine_first(engine)->backend;
     return engine->devices.count == 1 && backend->allocate && backend->mark &&
@@ -261,7 +266,7 @@ static void count_edge(const fv_model *model, const fv_stage *stage, const fv_al
     if (number == FV_STORED) {
         const fv_storage storage = fv_storage_of(edge->tensor, allowance);
         const double runs = runs_in_tensor(window.of, &edge->tensor->shape);
-        if (storage == FV_STORED_IN_MEMORY && runs <= 1 && model->on_host) return;
+        if (runs <= 1 && model->on_host && fv_is_in_memory(model->pipeline, edge->tensor, allowance)) return;
         f->bytes += bytes;
         f->seconds += store_seconds(model, storage, false, bytes, runs);
         sum->staged += bytes;
@@ -307,7 +312,8 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
         const double grain = (double)group->axes[axis].grain, rows = box->of[axis] / grain;
         if (reach->axis == FV_NO_AXIS && model->pipeline->dimensions.items[group->axes[axis].dimension].slices_weights)
             weights *= box->of[axis] / (double)group->domain.dims[axis];
-        if (reach->halo >= 1 && reach->rate * grain == 1 && windows++ < 2)
+        const bool plain = model->pipeline->engine->trace; /* exported kernels take no scratch, and no rows together */
+        if (!plain && reach->halo >= 1 && reach->rate * grain == 1 && windows++ < 2)
             waste *= ceil(rows / ROWS_TOGETHER) * ROWS_TOGETHER / rows;
     }
     for (int axis = 0; axis < group->domain.rank; axis++)
@@ -362,7 +368,8 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
         const fv_tensor *output = group->root->outputs.items[0];
         const double runs = group->domain.rank ? runs_in_tensor(f.box.of, &output->shape) : 1;
         const fv_storage storage = fv_storage_of(output, allowance);
-        if (model->on_host && storage == FV_STORED_IN_MEMORY && runs <= 1 && role->last_reader == index)
+        if (model->on_host && runs <= 1 && role->last_reader == index &&
+            fv_is_in_memory(model->pipeline, output, allowance))
             band = 0;
         else
             f.seconds += store_seconds(model, storage, true, result, runs);

@@ -35,6 +35,8 @@ fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool porta
 void fv_model_free(fv_model *model);
 
 fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance);
+/* Whether kernels can count on a view of a stored tensor. Only a trace knows that its inputs and outputs are arrays. */
+bool fv_is_in_memory(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance);
 /* Whether one step's transfers overlap another's work, which takes two sets of the host's buffers. */
 bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage);
 

@@ -150,7 +150,9 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
             *several_sinks |= sinks++;
         }
         FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, &s->stage));
-        way->cost = combine(s, way->cost, stage_cost(s, resident, on_disk > 0));
+        const fv_group *taker = fv_row_taker(s->model->pipeline, &s->stage);
+        const bool rereads = taker && taker < &s->groups[first];
+        way->cost = rereads ? INFINITY : combine(s, way->cost, stage_cost(s, resident, on_disk > 0));
     }
     if (way->cost >= bound) way->cost = INFINITY;
     return FV_OK;

@@ -1,12 +1,24 @@
 #include "schedule/schedule.h"
 
 #include "graph/effort.h"
+#include "program/trace.h"
+
+#include <fovea/ops/shape.h>
 
 static fv_status transform(fv_engine *engine, fv_graph *graph, fv_schedule_use use) {
     fv_effort_begin(graph, FV_PLANNING);
     fv_status status = fv_expose_locality(engine, graph, use != FV_TO_EXPORT);
     if (!status && use != FV_TO_EXPORT) status = fv_lower_parts(engine, graph);
     return fv_effort_end(status);
+}
+
+/* A row is gone once it has been read, so one node takes them all, and carries what others read later. */
+static fv_status add_row_taker(fv_engine *engine, fv_graph *graph) {
+    fv_tensor *input = fv_graph_input(graph, 0);
+    fv_tensor *taken = fv_tensor_is_used(input) ? fv_identity(graph, input) : NULL;
+    if (!taken) return fv_graph_status(graph);
+    FV_TRY(fv_tensor_replace(input, taken));
+    return fv_place(engine, graph, NULL);
 }
 
 static fv_status load_pieces(const fv_schedule *schedule) {
@@ -20,7 +32,9 @@ static fv_status load_pieces(const fv_schedule *schedule) {
 static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved) {
     s->pipeline.graph = graph;
     FV_TRY(transform(engine, graph, use));
+    if (fv_takes_rows(engine)) FV_TRY(add_row_taker(engine, graph));
     FV_TRY(fv_pipeline_init(&s->pipeline, engine, graph, false));
+    if (fv_takes_rows(engine)) s->pipeline.by_rows = fv_graph_input(graph, 0);
     FV_TRY(fv_model_init(&s->model, &s->pipeline, use == FV_TO_SHARE));
     s->allowance.sweeps = use == FV_TO_RUN;
     if (use == FV_TO_EXPORT) return fv_schedule_sketch(s);

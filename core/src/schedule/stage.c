@@ -77,6 +77,13 @@ void fv_stage_list_clear(fv_stage_list *stages) {
     *stages = (fv_stage_list){0};
 }
 
+const fv_group *fv_row_taker(const fv_pipeline *pipeline, const fv_stage *stage) {
+    for (size_t i = 0; pipeline->by_rows && i < stage->roles.count; i++)
+        VECTOR_EACH (edge, &stage->roles.items[i].group->edges)
+            if (edge->tensor == pipeline->by_rows) return stage->roles.items[i].group;
+    return NULL;
+}
+
 /* ---- Strips ---- */
 
 /* Whether every sink can be cut along with that axis of the leader. */
@@ -118,6 +125,7 @@ static void measure_axis(const fv_stage *stage, int axis, double halos[], double
 fv_strip_limits fv_limit_strips(const fv_pipeline *pipeline, const fv_stage *stage, double halos[]) {
     const fv_group *leader = fv_leader(stage);
     fv_strip_limits limits = {leader->domain, leader->domain, leader->domain};
+    if (fv_row_taker(pipeline, stage)) return limits;
     for (int axis = 0; axis < leader->domain.rank; axis++) {
         const fv_dimension *dimension = &pipeline->dimensions.items[leader->axes[axis].dimension];
         const int64_t extent = leader->domain.dims[axis];

@@ -47,6 +47,8 @@ typedef struct fv_mark {
 fv_status fv_stage_collect(const fv_pipeline *pipeline, fv_mark marks[], size_t first, size_t end, fv_stage *stage);
 void fv_stage_free(fv_stage *stage);
 void fv_stage_list_clear(fv_stage_list *stages);
+/* The group that reads the pipeline's `by_rows`, if it is in the stage; otherwise NULL. */
+const fv_group *fv_row_taker(const fv_pipeline *pipeline, const fv_stage *stage);
 
 /* ---- Strips ---- */
 

@@ -34,7 +34,7 @@ static fv_status add_line(fv_sweep *sweep, fv_task *task, const fv_tensor *tenso
     const bool has_rows = !task->group->merge && tensor->shape.rank == task->group->domain.rank;
     FV_TRY(vector_push(&task->lines, (fv_line){tensor, task, has_rows ? role->axis : FV_NO_AXIS}));
     fv_line *line = vector_last(&task->lines);
-    line->in_memory = role->sink && fv_storage_of(tensor, allowance) == FV_STORED_IN_MEMORY;
+    line->in_memory = role->sink && fv_is_in_memory(sweep->pipeline, tensor, allowance);
     const bool resident = role->axis == FV_NO_AXIS && has_swept_reader(sweep->stage, index);
     fv_device *home = home_of(sweep, line, resident || role->axis != FV_NO_AXIS);
     FV_TRY(add_area(sweep, &line->area, home, index, resident ? SIZE_MAX : role->last_reader));
@@ -49,7 +49,7 @@ static fv_status add_intake(fv_sweep *sweep, fv_task *task, fv_edge *edge, const
     FV_TRY(vector_push(&task->intakes, (fv_intake){edge}));
     fv_intake *intake = vector_last(&task->intakes);
     if (maker == FV_STORED)
-        intake->in_memory = fv_storage_of(edge->tensor, allowance) == FV_STORED_IN_MEMORY;
+        intake->in_memory = fv_is_in_memory(sweep->pipeline, edge->tensor, allowance);
     else
         VECTOR_EACH (line, &sweep->tasks.items[maker].lines)
             if (line->tensor == edge->tensor) intake->line = line;

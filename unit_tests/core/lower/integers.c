@@ -64,3 +64,11 @@ Test(integers, upsampling_by_blocks_stays_8_bit) {
     assert_lowers(rounded(conv(x), 1.0 / 4),
                   "DequantizeLinear QuantizeLinear Reshape*2 Transpose*3 fused.IntegerConv*3");
 }
+
+Test(integers, means_are_exact_sums) {
+    fv_tensor *x = rounded(stem(), 1.0 / 32);
+    x = fv_average_pool(g, x, FV_ATTRS(pool, .kernel_shape = FV_INTS(2, 2), .strides = FV_INTS(1, 2)));
+    x = fv_average_pool(g, rounded(x, 1.0 / 32), FV_ATTRS(pool, .kernel_shape = FV_INTS(4, 2)));
+    assert_lowers(rounded(fv_global_average_pool(g, rounded(x, 1.0 / 32)), 1.0 / 32),
+                  "DequantizeLinear*2 Mul QuantizeLinear*2 ReduceSum Reshape Transpose fused.IntegerConv*3");
+}
