@@ -1,0 +1,11 @@
+# Writes OUTPUT, a C file with the name and the text of each file in FOLDER.
+file(GLOB paths ${FOLDER}/*.c ${FOLDER}/*.h)
+set(code "#include \"ops/ops.h\"\nconst kernel_file kernel_files[] = {\n")
+foreach(path ${paths})
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} text)
+  string(REGEX REPLACE "([\\\"])" "\\\\\\1" text "${text}")
+  string(REGEX REPLACE "\r?\n" "\\\\n\"\n\"" text "${text}")
+  string(APPEND code "{\"${name}\", \"${text}\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${code}{NULL, NULL}};\n")
