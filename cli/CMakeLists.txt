@@ -13,7 +13,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c data/*.c job/*.c text/*.c)
 add_executable(fovea_cli ${sources} formats/file.c formats/npy.c formats/pb.c formats/pixels.c formats/store.c)
 set_target_properties(fovea_cli PROPERTIES OUTPUT_NAME fovea)
 target_include_directories(fovea_cli PRIVATE .)
-target_link_libraries(fovea_cli PRIVATE fovea fovea_check PkgConfig::JANSSON m)
+target_link_libraries(fovea_cli PRIVATE fovea fovea_check fovea_export PkgConfig::JANSSON m)
 get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
 add_dependencies(fovea_cli ${plugins})
 

@@ -10,6 +10,9 @@ typedef struct arguments {
     bool help, json, dot, profile;
     int64_t runs, rounds, seed;
     const char *only;
+    const char *name; /* of an export, as are the next */
+    bool rows, stream;
+    int64_t chunk;
 
     const char *output_name, *from_input;
     fv_region region; /* rank 0 if not given */
@@ -45,6 +48,7 @@ enum {
     TAKES_TIMING = 1 << 7,
     TAKES_DOT = 1 << 8,
     TAKES_TARGET = 1 << 9,
+    TAKES_EXPORT = 1 << 21,
     TAKES_CHECKS = 1 << 10,
     TAKES_STREAM = 1 << 11,
     TAKES_BUDGET = 1 << 12,

@@ -47,6 +47,14 @@ static fv_status needs_axis(const arguments *args) {
     return FV_OK;
 }
 
+static fv_status needs_folder(const arguments *args) {
+    FV_REQUIRE(args->outputs.count == 1, "name one folder to write, with -o");
+    FV_REQUIRE(!args->rows || !args->stream, "--rows and --stream exclude each other");
+    FV_REQUIRE(!args->axis.given || args->rows || args->stream, "--axis needs --rows or --stream");
+    FV_REQUIRE(!args->chunk || args->stream, "--chunk needs --stream");
+    return FV_OK;
+}
+
 static const command commands[] = {
     {"run", "MODEL", "-i [NAME=]FILE... -o [NAME=]FILE...", "Run a model on files, whole or tile by tile",
      PLANS | READS_DATA | TAKES_OUTPUTS | TAKES_REGION, needs_outputs, command_run},
@@ -65,6 +73,8 @@ static const command commands[] = {
     {"quantize", "MODEL", "-i [NAME=]SAMPLES... -o QUANTIZED.onnx", "Save a model in 8 bits, calibrated on samples",
      PLANS | TAKES_SAMPLES | TAKES_TARGET, needs_samples, command_quantize},
     {"backends", NULL, "", "List the backends and their devices", 0, NULL, command_backends},
+    {"export", "MODEL", "-o FOLDER [--memory 32K]", "Write a model as standalone C, with no heap", TAKES_EXPORT,
+     needs_folder, command_export},
     {"check-backend", "NAME[:DEVICE]", "", "Compare a backend's kernels with the reference ones", TAKES_CHECKS, NULL,
      command_check_backend},
 };

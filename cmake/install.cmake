@@ -33,6 +33,12 @@ if(TARGET fovea_io)
   install(TARGETS fovea_io EXPORT Fovea)
 endif()
 
+if(TARGET fovea_export)
+  set_target_properties(fovea_export PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(DIRECTORY export/include/fovea TYPE INCLUDE)
+  install(TARGETS fovea_export EXPORT Fovea)
+endif()
+
 if(TARGET fovea_cli)
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(fovea_cli PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})

@@ -9,6 +9,6 @@
 typedef fv_status command_fn(const arguments *args, json_t *result);
 
 command_fn command_run, command_stream, command_bench, command_info, command_field, command_tile, command_optimize,
-    command_quantize, command_backends, command_check_backend;
+    command_quantize, command_export, command_backends, command_check_backend;
 
 #endif

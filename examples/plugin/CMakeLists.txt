@@ -12,5 +12,12 @@ target_link_libraries(fusing PRIVATE Fovea::fovea)
 set_target_properties(toy fusing PROPERTIES C_VISIBILITY_PRESET hidden
                                             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 
+if(TARGET Fovea::export)
+  add_library(vendor MODULE vendor.c)
+  target_link_libraries(vendor PRIVATE Fovea::export)
+  set_target_properties(vendor PROPERTIES C_VISIBILITY_PRESET hidden
+                                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/export_plugins)
+endif()
+
 add_executable(make_blur_model make_model.c)
 target_link_libraries(make_blur_model PRIVATE Fovea::fovea)

@@ -241,6 +241,7 @@ fv_status listing_init(listing *l, const fv_graph *graph, const fv_export_option
     *l = (listing){.arrival = (fv_arrival)options->arrival,
                    .inputs = fv_graph_input_count(graph),
                    .outputs = fv_graph_output_count(graph)};
+    use_file(&l->out, "base.h");
     FV_TRY(describe_ports(l, graph, options->axis));
     FV_TRY(fv_graph_trace(graph, FV_OPTIONS(.backend = EXPORT_BACKEND, .memory = options->memory),
                           FV_TRACER(.user = l, .arrival = options->arrival, .axis = l->ports->axis,

@@ -48,7 +48,6 @@ const char *emit_function(fv_emitter *out, const char *name, const char *paramet
         if (!mentions(formula, parameter, length)) put(&definition, "    (void)%.*s;\n", (int)length, parameter);
     }
     put(&definition, "    return %s;\n}", formula);
-    use_file(out, "base.h");
     fv_emit_source(out, keep_text(out, &declaration), keep_text(out, &definition));
     return keep_text(out, &whole);
 }
