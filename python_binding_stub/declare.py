@@ -10,18 +10,19 @@ from pathlib import Path
 
 import cffi
 
-HEADERS = "".join(f"#include <fovea/{name}.h>\n" for name in ("fovea", "operator_type", "job"))
+HEADERS = "".join(f"#include <fovea/{name}.h>\n" for name in ("fovea", "operator_type", "job", "export"))
+INCLUDES = ["include", "../io/include", "../export/include"]
 INLINE_FUNCTION = re.compile(r"^static inline [^{]*\{(?:[^\n]*\}$|.*?^\})", re.MULTILINE | re.DOTALL)
 
 
 def own_declarations(compiler: str, folder: str, source: str) -> str:
     """Preprocesses the headers that `source` includes, and leaves out what comes from those of the system."""
-    command = [compiler, "-E", "-std=c11", "-D__attribute__(x)=", "-Iinclude", "-I../io/include", "-"]
+    command = [compiler, "-E", "-std=c11", "-D__attribute__(x)=", *(f"-I{path}" for path in INCLUDES), "-"]
     text = subprocess.check_output(command, input=source, text=True, cwd=Path(folder).parent)
     lines, own = [], False
     for line in text.splitlines():
         if marker := re.match(r'# \d+ "(.*)"', line):
-            own = marker[1].startswith(("include/fovea/", "../io/include/fovea/"))
+            own = marker[1].startswith(tuple(f"{path}/fovea/" for path in INCLUDES))
         elif own and not line.startswith("#"):
             lines.append(line)
     return INLINE_FUNCTION.sub("", "\n".join(lines))

@@ -28,6 +28,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._files import Settings
+from ._export import Exported, export
 from ._graph import Graph, Match, load
 from ._library import lib as _lib
 from ._library import text as _text
@@ -46,6 +47,7 @@ __all__ = [
     "ConversionWarning",
     "DeviceError",
     "Error",
+    "Exported",
     "FileError",
     "Graph",
     "InvalidError",
@@ -67,6 +69,7 @@ __all__ = [
     "UnsupportedError",
     "backends",
     "devices",
+    "export",
     "layers",
     "load",
     "load_plugin",

@@ -61,7 +61,7 @@ def test_open_shapes_are_refused():
     assert "'image' is ?x3x?x8: give its shape with --shape" in refusal()
     assert "'image'" in refusal("--stream")
     with pytest.raises(fovea.InvalidError, match="fixed shapes, and input 'image'"):
-        fovea.load("model.onnx").export("new")
+        fovea.export(fovea.load("model.onnx"), "new")
     assert export("--shape", "1x3x8x8")["stages"] == 1
     net.save(net.op("NonZero", "image", name="where"))
     assert "NonZero 'where'" in refusal("--shape", "1x3x8x8")
@@ -91,10 +91,10 @@ def test_bad_names_and_folders_are_refused():
 def test_python_records_a_sample_and_lists_no_other_backend():
     perceptron()
     graph, backends = fovea.load("model.onnx"), fovea.backends()
-    report = graph.export("c", memory="1K", name="tiny", sample=np.full((2, 6), 0.375))
+    report = fovea.export(graph, "c", memory="1K", name="tiny", sample=np.full((2, 6), 0.375, np.float32))
     assert f"TINY_ARENA_BYTES {report.arena_bytes}\n" in Path("c/tiny.h").read_text()
     assert Path("c/self_test.c").read_text().count("0.375f") == 12
     assert fovea.backends() == backends
     with pytest.raises(fovea.InvalidError, match="the sample of input 'x' is float32 1x6, not float32 2x6"):
-        graph.export("new", sample={"x": np.zeros((1, 6))})
+        fovea.export(graph, "new", sample={"x": np.zeros((1, 6), np.float32)})
     assert not Path("new").exists()
