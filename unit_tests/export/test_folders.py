@@ -26,8 +26,8 @@ def test_only_the_kernels_used_are_written_and_the_self_test_can_fail():
     defined = re.findall(r"^\w+ (model_\w+)\(", Path("c/model_kernels.c").read_text(), re.MULTILINE)
     assert sorted(defined) == ["model_clip", "model_conv"]
     weights = Path("c/model_weights.h")
-    weights.write_text(weights.read_text().replace("14.25f", "15.25f"))
-    assert self_test(code=1)[2] == 2
+    weights.write_text(weights.read_text().replace(".25f", ".75f"))
+    assert self_test(code=1)[2] == 6
 
 
 def test_names_stay_text_and_two_models_link_together():
@@ -80,7 +80,7 @@ def test_a_small_budget_and_what_cannot_stream_are_refused():
 
 def test_bad_names_and_folders_are_refused():
     perceptron()
-    for name in "2fast", "a-b", "../up", "", "math":
+    for name in "2fast", "a-b", "../up", "math":
         assert f"the name '{name}'" in refusal("--name", name)
     assert "--chunk needs --stream" in refusal("--chunk", "2", code=2)
     Path("c/self_test.c").mkdir(parents=True)

@@ -97,7 +97,7 @@ def test_integer_sums_and_fixed_point_are_exact():
     x = net.input(1, 5, 9, 8, dtype=np.int8)
     w = np.int8(net.random.integers(-128, 128, (6, 5, 3, 3)))
     settings = {"signal_bias": 130, "filter_bias": -3, "output_bias": 5, "scale": 3, "bit_shift": 12, "pads": [1] * 4}
-    fixed = net.op("FixedPointConv", x, w, np.int32(range(6)), **settings)
+    fixed = net.op("FixedPointConv", x, w.transpose(0, 2, 3, 1), np.int32(range(6)), **settings)
     net.nodes[-1].domain = "ai.fovea"
     net.save(fixed, net.op("ConvInteger", x, w, np.int8(7), np.int8(-2)))
     export()
