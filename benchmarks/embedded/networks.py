@@ -35,7 +35,9 @@ class Network:
     def conv(self, x: str, outputs: int, kernel: int | tuple[int, int] = 1, stride: int = 1, groups: int = 1) -> str:
         window = (kernel, kernel) if isinstance(kernel, int) else kernel
         parameters = self.parameters(outputs, self.channels[x] // groups, *window)
-        return self.op("Conv", x, *parameters, channels=outputs, strides=[stride] * 2, group=groups, auto_pad="SAME_UPPER")
+        return self.op(
+            "Conv", x, *parameters, channels=outputs, strides=[stride] * 2, group=groups, auto_pad="SAME_UPPER"
+        )
 
     def depthwise(self, x: str, stride: int = 1) -> str:
         return self.conv(x, self.channels[x], 3, stride, self.channels[x])

@@ -5,15 +5,16 @@
 static const char declaration[] = "void model_vendor_dense(int rows, int inputs, int outputs, const float *weights,\n"
                                   "                        const float *bias, const void *x, void *y);";
 
-static const char definition[] = "void model_vendor_dense(int rows, int inputs, int outputs, const float *weights,\n"
-                                 "                        const float *bias, const void *x, void *y) {\n"
-                                 "    for (int i = 0; i < rows * outputs; i++) {\n"
-                                 "        const float *row = (const float *)x + i / outputs * inputs;\n"
-                                 "        float sum = bias ? bias[i % outputs] : 0;\n"
-                                 "        for (int k = 0; k < inputs; k++) sum += row[k] * weights[i % outputs * inputs + k];\n"
-                                 "        ((float *)y)[i] = sum;\n"
-                                 "    }\n"
-                                 "}";
+static const char definition[] =
+    "void model_vendor_dense(int rows, int inputs, int outputs, const float *weights,\n"
+    "                        const float *bias, const void *x, void *y) {\n"
+    "    for (int i = 0; i < rows * outputs; i++) {\n"
+    "        const float *row = (const float *)x + i / outputs * inputs;\n"
+    "        float sum = bias ? bias[i % outputs] : 0;\n"
+    "        for (int k = 0; k < inputs; k++) sum += row[k] * weights[i % outputs * inputs + k];\n"
+    "        ((float *)y)[i] = sum;\n"
+    "    }\n"
+    "}";
 
 static fv_status supports(const fv_node *node) {
     const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
@@ -35,7 +36,7 @@ static fv_status emit(fv_emitter *out, const fv_node *node, const void *data) {
 }
 
 FV_PLUGIN(registrar) {
-    return fv_register_export_kernel(registrar, FV_EXPORT_KERNEL(.op = "fused.Gemm", .name = "vendor",
-                                                                 .types = FV_TYPE(FV_F32), .supports = supports,
-                                                                 .emit = emit));
+    return fv_register_export_kernel(registrar,
+                                     FV_EXPORT_KERNEL(.op = "fused.Gemm", .name = "vendor", .types = FV_TYPE(FV_F32),
+                                                      .supports = supports, .emit = emit));
 }

@@ -68,7 +68,9 @@ void model_recur(const model_recurrence *cell, const model_sequence *sequence, c
             const int32_t time = cell->backward ? sequence->steps - 1 - i : i;
             take_step(cell, (const float *)x + time * sequence->x_step + sample * sequence->x_sample, h, c,
                       c + cell->hidden);
-            if (y) memcpy((float *)y + sequence->y_start + time * sequence->y_step + sample * sequence->y_sample, h, bytes);
+            if (y)
+                memcpy((float *)y + sequence->y_start + time * sequence->y_step + sample * sequence->y_sample, h,
+                       bytes);
         }
         if (last_h) memcpy((float *)last_h + state, h, bytes);
         if (last_c) memcpy((float *)last_c + state, c, bytes);

@@ -36,10 +36,10 @@ fv_status fv_register_export_kernel(fv_registrar *registrar, const fv_export_ker
     FV_TRY(fv_register_extension(registrar, EXTENSION, &copy, sizeof copy));
     while (fv_extension_at(EXTENSION, last + 1)) last++;
     const int32_t priority = (int32_t)fv_min(fv_max(copy.priority, -INT32_MAX), INT32_MAX);
-    return fv_register_kernel(registrar, FV_KERNEL(.backend = EXPORT_BACKEND, .op = copy.op, .name = copy.name,
-                                                   .priority = priority, .types = copy.types, .supports = copy.supports,
-                                                   .prepare = prepare, .run = run,
-                                                   .data = fv_extension_at(EXTENSION, last)));
+    return fv_register_kernel(registrar,
+                              FV_KERNEL(.backend = EXPORT_BACKEND, .op = copy.op, .name = copy.name,
+                                        .priority = priority, .types = copy.types, .supports = copy.supports,
+                                        .prepare = prepare, .run = run, .data = fv_extension_at(EXTENSION, last)));
 }
 
 /* Roughly a Cortex-M4. A step's latency stands for its code too, so that the planner spends memory on fewer. */
@@ -67,9 +67,8 @@ static fv_status load(fv_registrar *registrar) {
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = EXPORT_BACKEND, .open = open_target, .lowering = lower,
                                                      .roles = FV_BACKEND_UNLISTED)));
     FV_TRY(fv_register_operator(registrar, &table_type));
-    const fv_export_kernel *const families[] = {activation_kernels, byte_kernels, elementwise_kernels,
-                                                layer_kernels,      line_kernels, move_kernels,
-                                                recurrent_kernels,  table_kernels};
+    const fv_export_kernel *const families[] = {activation_kernels, byte_kernels, elementwise_kernels, layer_kernels,
+                                                line_kernels,       move_kernels, recurrent_kernels,   table_kernels};
     for (size_t i = 0; i < FV_COUNT(families); i++) {
         for (const fv_export_kernel *row = families[i]; row->op; row++) {
             fv_export_kernel kernel = *row;

@@ -24,7 +24,7 @@ struct fv_emitter {
 
     /* Of the node being emitted. */
     const fv_node *node;
-    text statements;                         /* a line each */
+    text statements;                       /* a line each */
     bool weights_titled, constants_titled; /* with the node's name */
     struct allocation *allocations;
 };

@@ -25,7 +25,7 @@ typedef struct job {
 static fv_status check_name(const char *name) {
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
     /* Their headers would hide the system's, and the others are files or targets of the build. */
-    static const char *const taken[] = {"math",    "stddef", "stdint", "stdio", "string", "strings", "features",
+    static const char *const taken[] = {"math",      "stddef", "stdint", "stdio", "string",  "strings", "features",
                                         "self_test", "all",    "clean",  "help",  "install", "test",    "m"};
     FV_REQUIRE(strspn(name, LETTERS) && !name[strspn(name, LETTERS "0123456789_")] && strlen(name) <= LONGEST_NAME,
                "the name '%s' is not one of C: a letter, and then letters, digits and '_', at most %d in all", name,

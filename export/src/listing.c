@@ -25,8 +25,9 @@ static fv_status add_statement(listing *l, const statement *s) {
 }
 
 static void set_address(const listing *l, statement *s, int operand, const fv_address *address) {
-    static const int bases[] = {[FV_NOWHERE] = BASE_NULL,    [FV_IN_ARENA] = BASE_ARENA, [FV_IN_INPUT] = BASE_PORTS,
-                                [FV_IN_OUTPUT] = BASE_PORTS, [FV_IN_ROW] = BASE_ROW,     [FV_IN_CONSTANT] = BASE_TABLES};
+    static const int bases[] = {
+        [FV_NOWHERE] = BASE_NULL,    [FV_IN_ARENA] = BASE_ARENA, [FV_IN_INPUT] = BASE_PORTS,
+        [FV_IN_OUTPUT] = BASE_PORTS, [FV_IN_ROW] = BASE_ROW,     [FV_IN_CONSTANT] = BASE_TABLES};
     s->bases[operand] = bases[address->space] + address->index + (address->space == FV_IN_OUTPUT ? l->inputs : 0);
     s->values[operand] = (int32_t)address->offset;
 }

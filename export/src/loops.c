@@ -74,7 +74,10 @@ static void put_operand(const roller *r, const statement *s, int operand) {
         descends |= step_of(s, r->periods[i], operand) < 0;
     }
     const bool has_start = s->values[operand] || descends || (base == BASE_NUMBER && !moves);
-    put(r->code, "%s%s", name_of_base(r->listing, base), !base || (!has_start && !moves) ? "" : descends ? " + (" : " + ");
+    put(r->code, "%s%s", name_of_base(r->listing, base),
+        !base || (!has_start && !moves) ? ""
+        : descends                      ? " + ("
+                                        : " + ");
     if (has_start) put(r->code, "%d", (int)s->values[operand]);
     for (int i = 0, terms = has_start; i < r->depth; i++) {
         const int step = (int)step_of(s, r->periods[i], operand);

@@ -35,8 +35,7 @@ static void put_port(text *t, const listing *l, int index) {
     put(t, "\n/* ");
     put_label(t, p->label);
     put(t, ": %s, %s", fv_dtype_name(p->dtype), p->shape.rank ? fv_shape_text(&p->shape).text : "one value");
-    if (is_stream(l))
-        put(t, "%s a push, which follow one another on axis %d", index ? " at most" : "", (int)p->axis);
+    if (is_stream(l)) put(t, "%s a push, which follow one another on axis %d", index ? " at most" : "", (int)p->axis);
     if (comes_by_rows(l, index)) put(t, ", in rows along axis %d", (int)p->axis);
     put(t, ". */\n");
     put_macro(t, p, "ELEMENTS", count);
@@ -55,17 +54,19 @@ static void put_contract(text *t, const listing *l) {
             "/* Asks for each row once, in order. Returns 0, or 1 for a failure. */\n",
             c_type(l->ports->dtype));
     else if (is_stream(l))
-        put(t, "/* Starts another stream. The first needs no reset. */\n"
-               "void model_reset(void);\n\n"
-               "/* Takes the next chunk, and gives of each output what has become final, as a dense tensor of that\n"
-               " * length on its axis. At first that may be 0. Returns 0, or 1 for an index that is out of range. */\n");
+        put(t,
+            "/* Starts another stream. The first needs no reset. */\n"
+            "void model_reset(void);\n\n"
+            "/* Takes the next chunk, and gives of each output what has become final, as a dense tensor of that\n"
+            " * length on its axis. At first that may be 0. Returns 0, or 1 for an index that is out of range. */\n");
     else
         put(t, "/* Returns 0, or 1 for an index that is out of range. */\n");
 }
 
 void put_header(text *t, const listing *l) {
     put(t,
-        "/* A neural network, exported by Fovea %s. Tensors are dense and row-major, and no output may overlap another\n"
+        "/* A neural network, exported by Fovea %s. Tensors are dense and row-major, and no output may overlap "
+        "another\n"
         " * tensor. All working memory is one static arena, so only one call may be under way at a time. */\n"
         "#ifndef MODEL_H\n#define MODEL_H\n\n#include <stdint.h>\n\n"
         "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"

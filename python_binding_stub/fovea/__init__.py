@@ -27,8 +27,8 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from ._files import Settings
 from ._export import Exported, export
+from ._files import Settings
 from ._graph import Graph, Match, load
 from ._library import lib as _lib
 from ._library import text as _text

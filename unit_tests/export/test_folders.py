@@ -12,6 +12,10 @@ from exporting import FOVEA, STRICT, Net, classifier, execute, export, refusal, 
 FILES = ["CMakeLists.txt", "{}.c", "{}.h", "{}_kernels.c", "{}_kernels.h", "{}_weights.h", "self_test.c"]
 
 
+def files():
+    return sorted(path.name for path in Path("c").iterdir())
+
+
 def perceptron(name=None, input_name="x"):
     net = Net()
     hidden = net.op("Relu", net.dense(net.input(2, 6, name=input_name), 6, 5))
@@ -22,7 +26,7 @@ def perceptron(name=None, input_name="x"):
 def test_only_the_kernels_used_are_written_and_the_self_test_can_fail():
     perceptron()
     assert export()["weight_bytes"] == 4 * (30 + 5 + 15)
-    assert sorted(os.listdir("c")) == sorted(name.format("model") for name in FILES)
+    assert files() == sorted(name.format("model") for name in FILES)
     defined = re.findall(r"^\w+ (model_\w+)\(", Path("c/model_kernels.c").read_text(), re.MULTILINE)
     assert sorted(defined) == ["model_clip", "model_conv"]
     weights = Path("c/model_weights.h")
@@ -35,7 +39,7 @@ def test_names_stay_text_and_two_models_link_together():
     perceptron(name, input_name=name + "\\")
     export("--name", "first")
     export("--name", "Second_2")
-    assert {name.format("Second_2") for name in FILES} < set(os.listdir("c"))
+    assert {name.format("Second_2") for name in FILES} < set(files())
     assert "SECOND_2_ARENA_BYTES" in Path("c/Second_2.h").read_text()
     assert r"%s%n $x0 \x01\x02 model_run \xc3\xa9'" in Path("c/first.c").read_text()
     execute("cc", *STRICT, "-trigraphs", *Path("c").glob("*.c"), "-o", "both")
@@ -45,7 +49,10 @@ def test_names_stay_text_and_two_models_link_together():
 def test_a_vendors_kernel_takes_the_nodes_that_it_accepts():
     perceptron()
     export(env=os.environ | {"FOVEA_PLUGIN_PATH": os.environ["VENDOR_PLUGINS"]})
-    assert re.findall(r"^ +(model_\w+)", Path("c/model.c").read_text(), re.MULTILINE) == ["model_conv", "model_vendor_dense"]
+    assert re.findall(r"^ +(model_\w+)", Path("c/model.c").read_text(), re.MULTILINE) == [
+        "model_conv",
+        "model_vendor_dense",
+    ]
     assert self_test()[2] == 0
 
 
@@ -69,7 +76,9 @@ def test_open_shapes_are_refused():
 
 def test_a_small_budget_and_what_cannot_stream_are_refused():
     classifier(np.int8)
-    assert re.search(r"budget of 100 bytes is too small: the least that would do is \d+K .* '\w+'", refusal("--memory", "100"))
+    assert re.search(
+        r"budget of 100 bytes is too small: the least that would do is \d+K .* '\w+'", refusal("--memory", "100")
+    )
     assert re.search("GlobalAveragePool.* cannot be streamed", refusal("--stream"))
     assert "reads them twice" in refusal("--rows", "--axis", "3", "--memory", "6K")
     net = Net()
@@ -85,7 +94,7 @@ def test_bad_names_and_folders_are_refused():
     assert "--chunk needs --stream" in refusal("--chunk", "2", code=2)
     Path("c/self_test.c").mkdir(parents=True)
     assert "c/self_test.c" in execute(FOVEA, "export", "model.onnx", "-o", "c", code=1).stderr
-    assert os.listdir("c") == ["self_test.c"]
+    assert files() == ["self_test.c"]
 
 
 def test_python_records_a_sample_and_lists_no_other_backend():

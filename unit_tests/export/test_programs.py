@@ -44,11 +44,15 @@ def operators(net, x):
     op, ints = net.op, np.int64
     flat = op("Reshape", x, ints([4, 12, 10]))
     skip = op("Conv", x, net.noise(4, 4, 1, 1))
-    yield op("PRelu", op("Add", op("Conv", x, net.noise(4, 2, 3, 2), group=2, pads=[1, 0, 1, 1]), skip), net.noise(4, 1, 1))
+    yield op(
+        "PRelu", op("Add", op("Conv", x, net.noise(4, 2, 3, 2), group=2, pads=[1, 0, 1, 1]), skip), net.noise(4, 1, 1)
+    )
     yield op("Add", op("Tanh", op("Conv", x, net.noise(4, 4, 1, 1))), x)
     yield op("ConvTranspose", x, net.noise(4, 3, 3, 3), net.noise(6), group=2, strides=[2, 3], pads=[1, 0, 0, 1])
     for include in 0, 1:
-        yield op("AveragePool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1, count_include_pad=include)
+        yield op(
+            "AveragePool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1, count_include_pad=include
+        )
     yield op("MaxPool", flat, kernel_shape=[3], dilations=[2], pads=[2, 1])
     for kind in "Sigmoid Tanh Elu Selu Celu Softplus Softsign Mish Gelu HardSigmoid HardSwish LeakyRelu Shrink".split():
         yield op(kind, x)
@@ -77,9 +81,26 @@ def operators(net, x):
     yield op("Tile", op("DepthToSpace", x, blocksize=2), ints([1, 2, 1, 2]))
     yield op("Expand", op("Gather", x, ints([[0, -1], [3, 3]]), axis=3), ints([2, 1, 1, 1, 1]))
     yield op("Add", x, net.noise(12, 10))
-    yield from op("LSTM", flat, net.noise(2, 12, 10), net.noise(2, 12, 3), net.noise(2, 24), direction="bidirectional", hidden_size=3, outputs=3)
+    yield from op(
+        "LSTM",
+        flat,
+        net.noise(2, 12, 10),
+        net.noise(2, 12, 3),
+        net.noise(2, 24),
+        direction="bidirectional",
+        hidden_size=3,
+        outputs=3,
+    )
     for linear in 0, 1:
-        yield op("GRU", flat, net.noise(1, 9, 10), net.noise(1, 9, 3), net.noise(1, 18), hidden_size=3, linear_before_reset=linear)
+        yield op(
+            "GRU",
+            flat,
+            net.noise(1, 9, 10),
+            net.noise(1, 9, 3),
+            net.noise(1, 18),
+            hidden_size=3,
+            linear_before_reset=linear,
+        )
     yield op("RNN", flat, net.noise(1, 3, 10), net.noise(1, 3, 3), hidden_size=3)
     yield x
 
@@ -112,17 +133,24 @@ def random_network(seed, *shape):
     for _ in range(pick(3, 6)):
         kind, outputs, kernel = pick(5), int(pick(1, 10)), [int(pick(3) * 2 + 1) for _ in range(rank)]
         if kind == 0:
-            x = net.quantized(net.op("Add", x, net.conv(net.conv(x, channels, outputs, kernel), outputs, channels, kernel)))
+            x = net.quantized(
+                net.op("Add", x, net.conv(net.conv(x, channels, outputs, kernel), outputs, channels, kernel))
+            )
         elif kind == 1:
             x, channels = net.conv(x, channels, outputs, kernel, strides=[2] * rank), outputs
         elif kind == 2:
             pads = [k // 2 * 3 for k in kernel] * 2
             x = net.conv(x, channels, channels, kernel, group=channels, dilations=[3] * rank, pads=pads)
         elif kind == 3:
-            x, channels = net.quantized(net.op("Concat", x, net.conv(x, channels, outputs, kernel), axis=1)), channels + outputs
+            x, channels = (
+                net.quantized(net.op("Concat", x, net.conv(x, channels, outputs, kernel), axis=1)),
+                channels + outputs,
+            )
         else:
             pooled = net.op("MaxPool", x, kernel_shape=[3] * rank, pads=[1] * 2 * rank)
-            x = net.quantized(net.op("Resize", net.quantized(pooled, like=x), "", np.float32([1, 1, 2] + [1] * (rank - 1))), like=x)
+            x = net.quantized(
+                net.op("Resize", net.quantized(pooled, like=x), "", np.float32([1, 1, 2] + [1] * (rank - 1))), like=x
+            )
     net.save(x)
 
 

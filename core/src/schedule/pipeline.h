@@ -97,9 +97,9 @@ typedef struct fv_pipeline {
     fv_unflattened unflattened;
     VECTOR(fv_group) groups; /* in the order of the graph; an index is a position */
     VECTOR(fv_dimension) dimensions;
-    bool live;         /* for a stream, which runs recurrences in parts */
+    bool live;                /* for a stream, which runs recurrences in parts */
     const fv_tensor *by_rows; /* an input of a trace whose rows can be read just once, in order; or NULL */
-    fv_tensor **parts; /* by tensor id: scratch for building pieces, all NULL in between */
+    fv_tensor **parts;        /* by tensor id: scratch for building pieces, all NULL in between */
 } fv_pipeline;
 
 /* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. With

@@ -44,8 +44,8 @@ static const char *emit_filters(fv_emitter *out, const fv_node *node, const fv_w
     for (int64_t i = 0; packed && i < w->output_channels * inputs * taps; i++) {
         const int64_t tap = i % taps, channel = i / taps % inputs, filter = i / taps / inputs;
         const int64_t block = filter / outputs * blocks + filter % outputs / BLOCK, lane = filter % outputs % BLOCK;
-        const int64_t within = channel < inputs / 4 * 4 ? channel / 4 * 4 * BLOCK + lane * 4 + channel % 4
-                                                        : channel * BLOCK + lane;
+        const int64_t within =
+            channel < inputs / 4 * 4 ? channel / 4 * 4 * BLOCK + lane * 4 + channel % 4 : channel * BLOCK + lane;
         packed[depthwise ? tap * w->groups + filter : (block * taps + tap) * inputs * BLOCK + within] =
             weight_at(node, i);
     }
@@ -53,7 +53,8 @@ static const char *emit_filters(fv_emitter *out, const fv_node *node, const fv_w
 }
 
 static const char *emit_scales(fv_emitter *out, const fv_node *node, int64_t filters) {
-    float *scales = fv_node_input(node, FV_INTEGER_W_SCALE) ? fv_emit_allocate(out, (size_t)filters * sizeof(float)) : NULL;
+    float *scales =
+        fv_node_input(node, FV_INTEGER_W_SCALE) ? fv_emit_allocate(out, (size_t)filters * sizeof(float)) : NULL;
     for (int64_t i = 0; scales && i < filters; i++) {
         const float unit = scale_on(node, FV_INTEGER_X_SCALE, 0) * scale_on(node, FV_INTEGER_W_SCALE, i);
         scales[i] = unit / scale_on(node, FV_INTEGER_Y_SCALE, 0);
@@ -112,9 +113,10 @@ static fv_status emit_add(fv_emitter *out, const fv_node *node, const void *data
         encodings[i] = encoding_fields(out, attrs->scales.values[i], attrs->zeros.values[i],
                                        i < 2 ? fv_input_dtype(node, i) : fv_output_dtype(node, 0));
     use_file(out, "add_bytes.c");
-    const char *sum = fv_emit_constant(out, "model_byte_sum", "sum", ".a = {%s}, .b = {%s}, .sum = {%s}, .low = %d, .high = %d",
-                                       encodings[0], encodings[1], encodings[2], (int)(attrs->low - attrs->zeros.values[2]),
-                                       (int)(attrs->high - attrs->zeros.values[2]));
+    const char *sum =
+        fv_emit_constant(out, "model_byte_sum", "sum", ".a = {%s}, .b = {%s}, .sum = {%s}, .low = %d, .high = %d",
+                         encodings[0], encodings[1], encodings[2], (int)(attrs->low - attrs->zeros.values[2]),
+                         (int)(attrs->high - attrs->zeros.values[2]));
     fv_emit_statement(out, "model_add_bytes(&%s, %d, $x0, $x1, $y0);", sum, result_count(node));
     return FV_OK;
 }

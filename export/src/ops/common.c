@@ -13,7 +13,8 @@ fv_status require_constants(const fv_node *node, uint64_t ports) {
 /* A file has its includes, its declarations, and after a line that says so its definitions. */
 /* NOLINTNEXTLINE(misc-no-recursion): no file includes itself */
 void use_file(fv_emitter *out, const char *name) {
-    static const char once[] = "#pragma once\n", include[] = "#include \"", divide[] = "\n/* ---- Definitions ---- */\n\n";
+    static const char once[] = "#pragma once\n", include[] = "#include \"",
+                      divide[] = "\n/* ---- Definitions ---- */\n\n";
     const kernel_file *file = kernel_files;
     while (strncmp(file->name, name, strlen(file->name)) != 0) file++;
     const char *rest = file->text + (strncmp(file->text, once, strlen(once)) == 0 ? strlen(once) : 0);
@@ -28,8 +29,8 @@ void use_file(fv_emitter *out, const char *name) {
 
 const char *emit_input(fv_emitter *out, const fv_node *node, int port, const char *role) {
     const void *values = fv_input_data(node, port);
-    return fv_emit_array(out, role, fv_input_dtype(node, port),
-                         values ? fv_shape_count(fv_input_shape(node, port)) : 0, values);
+    return fv_emit_array(out, role, fv_input_dtype(node, port), values ? fv_shape_count(fv_input_shape(node, port)) : 0,
+                         values);
 }
 
 static bool mentions(const char *formula, const char *name, size_t length) {

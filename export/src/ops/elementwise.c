@@ -36,8 +36,8 @@ static void define(fv_emitter *out, const fv_node *node, const char *name, const
         signature, c_type(fv_output_dtype(node, 0)));
     for (int i = 0; i < inputs; i++) {
         const char *type = c_type(fv_input_dtype(node, i));
-        put(&body, "            const %s %c = ((const %s *)all_%c)[at[%d] + i * inner.steps[%d]];\n", type, 'a' + i, type,
-            'a' + i, i, i);
+        put(&body, "            const %s %c = ((const %s *)all_%c)[at[%d] + i * inner.steps[%d]];\n", type, 'a' + i,
+            type, 'a' + i, i, i);
     }
     put(&body, "            *y++ = (%s)(%s);\n        }\n    }\n}", c_type(fv_output_dtype(node, 0)), formula);
     use_file(out, "walk.h");
@@ -90,9 +90,11 @@ static fv_status emit_cast(fv_emitter *out, const fv_node *node, const void *dat
     return emit(out, node, &(function){keep_text(out, &name), keep_text(out, &formula)});
 }
 
-#define FUNCTION(type, name, formula, ...) {.op = (type), .data = &(const function){name, formula}, .emit = emit, __VA_ARGS__}
+#define FUNCTION(type, name, formula, ...)                                                                             \
+    { .op = (type), .data = &(const function){name, formula}, .emit = emit, __VA_ARGS__ }
 #define UNARY(type, name, formula) FUNCTION(type, name, formula, .types = FLOATS, .in_place = 1)
-#define BINARY(type, name, formula) FUNCTION(type, name, formula, .types = FLOATS, .in_place = 3, .supports = has_two_inputs)
+#define BINARY(type, name, formula)                                                                                    \
+    FUNCTION(type, name, formula, .types = FLOATS, .in_place = 3, .supports = has_two_inputs)
 #define ON_ANY(type, name, formula) FUNCTION(type, name, formula, .supports = has_c_types)
 /* Integers wrap. */
 #define WRAPPING(type, name, sign) FUNCTION(type, name, "(uint64_t)a " sign " (uint64_t)b", .types = FV_INTEGER_TYPES)

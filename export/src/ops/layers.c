@@ -71,8 +71,9 @@ static fv_status emit_pool(fv_emitter *out, const fv_node *node, const void *ave
     const fv_window w = window_of(node, 0);
     use_file(out, "pool.c");
     const char *pooling = fv_emit_constant(
-        out, "model_pooling", "pooling", ".channels = %d, .averages = %d, .counts_pads = %d, .end_rows = %d, .end_columns = %d",
-        (int)w.input_channels, averages != NULL, (int)attrs->count_include_pad, (int)w.axes[0].pad_end, (int)w.axes[1].pad_end);
+        out, "model_pooling", "pooling",
+        ".channels = %d, .averages = %d, .counts_pads = %d, .end_rows = %d, .end_columns = %d", (int)w.input_channels,
+        averages != NULL, (int)attrs->count_include_pad, (int)w.axes[0].pad_end, (int)w.axes[1].pad_end);
     fv_emit_statement(out, "model_pool(&%s, &%s, $x0, $y0);", pooling, emit_window(out, &w));
     return FV_OK;
 }

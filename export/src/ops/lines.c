@@ -71,7 +71,8 @@ static fv_status emit_arg(fv_emitter *out, const fv_node *node, const void *extr
     return FV_OK;
 }
 
-#define ALONG(type, function, ...) {.op = (type), .types = FLOATS, .supports = has_elements, .emit = (function), .data = __VA_ARGS__}
+#define ALONG(type, function, ...)                                                                                     \
+    { .op = (type), .types = FLOATS, .supports = has_elements, .emit = (function), .data = __VA_ARGS__ }
 
 const fv_export_kernel line_kernels[] = {
     ALONG("ReduceSum", emit_reduction, &sum),

@@ -200,7 +200,8 @@ static fv_status emit_resize(fv_emitter *out, const fv_node *node, const void *d
     if (!blends(node)) {
         uint64_t element = 0;
         fv_store_real(&element, fv_input_dtype(node, 0), 0, outside);
-        return emit_pick(out, node, axes, fv_emit_array(out, "outside", fv_input_dtype(node, 0), 1, element ? &element : NULL));
+        return emit_pick(out, node, axes,
+                         fv_emit_array(out, "outside", fv_input_dtype(node, 0), 1, element ? &element : NULL));
     }
     int block = 0;
     use_file(out, "blend.c");

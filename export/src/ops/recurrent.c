@@ -50,8 +50,9 @@ static const char *emit_cell(fv_emitter *out, const fv_node *node, const fv_recu
                             ".gates = %d, .inputs = %d, .hidden = %d, .backward = %d, .linear_before_reset = %d, "
                             ".w = %s, .r = %s, .bias = %s, .f = %s, .g = %s, .h = %s",
                             (int)r->gates, (int)r->inputs, (int)r->hidden, direction || attrs->direction == FV_REVERSE,
-                            (int)attrs->linear_before_reset, w, recurrent, emit_share(out, node, FV_RNN_B, direction, "bias"),
-                            functions[0], functions[1], functions[2]);
+                            (int)attrs->linear_before_reset, w, recurrent,
+                            emit_share(out, node, FV_RNN_B, direction, "bias"), functions[0], functions[1],
+                            functions[2]);
 }
 
 static fv_status emit(fv_emitter *out, const fv_node *node, const void *data) {
@@ -72,6 +73,7 @@ static fv_status emit(fv_emitter *out, const fv_node *node, const void *data) {
     return FV_OK;
 }
 
-#define RECURRENT(type) {.op = (type), .types = FLOATS, .supports = supports, .scratch = scratch, .emit = emit}
+#define RECURRENT(type)                                                                                                \
+    { .op = (type), .types = FLOATS, .supports = supports, .scratch = scratch, .emit = emit }
 
 const fv_export_kernel recurrent_kernels[] = {RECURRENT("LSTM"), RECURRENT("GRU"), RECURRENT("RNN"), {0}};

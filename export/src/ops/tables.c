@@ -103,7 +103,8 @@ fv_status make_tables(void *context, fv_graph *graph) {
 static fv_status emit(fv_emitter *out, const fv_node *node, const void *data) {
     (void)data;
     uint8_t bytes[ENTRIES];
-    for (int i = 0; i < ENTRIES; i++) bytes[i] = (uint8_t)((const fv_table_attrs *)fv_node_attrs(node))->bytes.values[i];
+    for (int i = 0; i < ENTRIES; i++)
+        bytes[i] = (uint8_t)((const fv_table_attrs *)fv_node_attrs(node))->bytes.values[i];
     use_file(out, "look_up.c");
     fv_emit_statement(out, "model_look_up(%s, %d, $x0, $y0);", fv_emit_array(out, "table", FV_U8, ENTRIES, bytes),
                       result_count(node));
