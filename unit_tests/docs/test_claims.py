@@ -30,7 +30,7 @@ def test_links_and_paths_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_c_names_exist(page):
-    headers = "".join(path.read_text() for path in ROOT.glob("core/include/**/*.h"))
+    headers = "".join(path.read_text() for path in ROOT.glob("*/include/**/*.h"))
     known = {"fv_plugin_cpu", *re.findall(r"\w+", headers)}
     assert set(re.findall(r"\b(?:fv|FV)_\w+", prose_of(page))) - known == set()
 

@@ -18,7 +18,7 @@ LAYERS = [
 ENTRY_POINT = "fv_builtin_operators"
 # An operator may hold a graph, and inference may expand a node into one. The registrar loads plugins to fill itself.
 RECURSIVE = [{"core/src/graph"}, {"core/src/registrar"}]
-OUTSIDE = ["backends", "cli", "examples"]
+OUTSIDE = ["backends", "cli", "examples", "export"]
 # Where operators are defined, read and written, matched in order to rewrite them, or each given its test cases.
 KNOWS_NAMES = re.compile(r"core/src/(ops|onnx|recipes|lower)/|backends/.*/rewrite/|backends/check/")
 
