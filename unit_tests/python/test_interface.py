@@ -33,6 +33,7 @@ REPORTS = [
     "tile model.onnx --tile 4x4 -o tiled.onnx",
     "optimize model.onnx -o optimized.onnx",
     "quantize model.onnx -i x.npy -o quantized.onnx",
+    "export model.onnx --shape 1x3x8x8 -o exported",
     "backends",
     "check-backend cpu --only Relu --rounds 1",
 ]
