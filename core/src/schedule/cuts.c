@@ -142,6 +142,7 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
     for (size_t first = 0, next = way->from; (first = next_kept(s, next, end)) < end && way->cost < bound;) {
         double on_disk = 0;
         int sinks = 0;
+        const fv_group *undone = &s->groups[next];
         next = end_of_stage(s, first, end, way->apart);
         for (size_t position = first; position < next; position++) {
             if (!s->marks[position].kept) continue;
@@ -151,7 +152,7 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
         }
         FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, &s->stage));
         const fv_group *taker = fv_row_taker(s->model->pipeline, &s->stage);
-        const bool rereads = taker && taker < &s->groups[first];
+        const bool rereads = taker && taker < undone;
         way->cost = rereads ? INFINITY : combine(s, way->cost, stage_cost(s, resident, on_disk > 0));
     }
     if (way->cost >= bound) way->cost = INFINITY;

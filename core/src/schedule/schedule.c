@@ -34,7 +34,7 @@ static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_sc
     FV_TRY(transform(engine, graph, use));
     if (fv_takes_rows(engine)) FV_TRY(add_row_taker(engine, graph));
     FV_TRY(fv_pipeline_init(&s->pipeline, engine, graph, false));
-    if (fv_takes_rows(engine)) s->pipeline.by_rows = fv_graph_input(graph, 0);
+    if (fv_takes_rows(engine)) s->pipeline.by_rows = fv_graph_input(s->pipeline.graph, 0);
     FV_TRY(fv_model_init(&s->model, &s->pipeline, use == FV_TO_SHARE));
     s->allowance.sweeps = use == FV_TO_RUN;
     if (use == FV_TO_EXPORT) return fv_schedule_sketch(s);
