@@ -58,6 +58,16 @@ def channels_last():
     return graph_of(build, SHAPE)
 
 
+def shared():
+    """Two layers read one tensor, and two the same weights."""
+
+    def build(x):
+        x, weights = ops.Relu(conv(x)), x.graph.constant(noise(4, 4, 1, 1) / 2)
+        return conv(ops.Conv(ops.Relu(ops.Conv(x, weights)), weights) + conv(x))
+
+    return graph_of(build, SHAPE)
+
+
 def unbalanced(activation=ops.Relu):
     """The channels between the layers differ in range by a factor of 100, which the next layer undoes."""
     graph = graph_of(lambda x: pointwise(activation(depthwise(activation(conv(x, 8, name="a")), "b")), 4, "c"), SHAPE)
@@ -95,7 +105,7 @@ def input_scale(result):
 
 
 @pytest.mark.parametrize("unsigned", [False, True])
-@pytest.mark.parametrize("network", [mobile, joined, products, channels_last, unet])
+@pytest.mark.parametrize("network", [mobile, joined, products, channels_last, shared, unet])
 def test_the_result_is_standard_onnx_near_the_float_model(network, unsigned, tmp_path):
     graph = network()
     want = results(graph)

@@ -3,8 +3,12 @@
 
 fv_tensor *quantize_constant(fv_graph *graph, const char *base, const char *suffix, const fv_array *values) {
     char *name = NULL;
-    if (fv_format(&name, "%s.%s", base, suffix)) return fv_graph_fail(graph, FV_ERROR_MEMORY);
-    fv_tensor *constant = fv_constant(graph, name, values);
+    fv_status status = fv_format(&name, "%s.%s", base, suffix);
+    for (int number = 2; !status && fv_graph_find_tensor(graph, name); number++) {
+        free(name);
+        status = fv_format(&name, "%s.%s%d", base, suffix, number);
+    }
+    fv_tensor *constant = status ? fv_graph_fail(graph, status) : fv_constant(graph, name, values);
     free(name);
     return constant;
 }

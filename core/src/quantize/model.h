@@ -136,7 +136,7 @@ fv_status quantize_compare(sampler *samples, fv_graph *original, const fv_graph 
 fv_tensor *quantize_round_trip(const model *m, const site *s);
 /* Sets `inputs[WEIGHTS]` and `inputs[BIAS]` to the layer's in integers, dequantised. */
 fv_status quantize_parameters(const model *m, const layer *l, fv_tensor *inputs[]);
-/* A constant named after `base`. */
+/* A constant named after `base`, with a number if that is taken. */
 fv_tensor *quantize_constant(fv_graph *graph, const char *base, const char *suffix, const fv_array *values);
 
 /* The least power of two that is not below `value`. */
