@@ -12,6 +12,7 @@ from ._graph import Graph
 from ._library import C, callback, ffi, lib, string, text
 from ._options import Options, new_options
 from ._plan import by_name
+from ._values import declared_types
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -45,7 +46,10 @@ class _Calibration:
             [samples] if self.stacked else samples if hasattr(samples, "__getitem__") else list(samples)
         )
         # In a stack the first axis counts samples, so no batch axis is missing.
-        self.ports = {n: InputPort(n, x.dtype, None if self.stacked else x.shape) for n, x in graph.inputs.items()}
+        self.ports = {
+            name: InputPort(name, x.dtype, None if self.stacked else x.shape, declared_types(x._find()))
+            for name, x in graph.inputs.items()
+        }
         self.anchors: dict[int, C] = {}
         self.last: tuple[int, Mapping[str, Any]] = (-1, {})
         self.layers: list[Layer] = []
@@ -109,8 +113,8 @@ def quantize(
             progress(done)
         return True
 
-    own = Graph._snapshot(graph)
-    work = _Calibration(graph, samples)
+    own = graph.clone()
+    work = _Calibration(own, samples)
     run = new_options(backend, **options)
     run.progress = telling = callback("fv_progress_fn", tell, False)
     kept = [float_layers] if isinstance(float_layers, str) else float_layers
@@ -130,6 +134,6 @@ def quantize(
         "float_names": (len(names), ffi.new("char *[]", names)),
         "run": run,
     }
-    quantized = Graph._made_by(lib.fv_quantize, own, ffi.new("fv_quantizer *", fields))
+    quantized = Graph._made_by(lib.fv_quantize, own._c, ffi.new("fv_quantizer *", fields))
     del telling
     return Quantized(quantized, work.layers, work.errors)
