@@ -113,8 +113,14 @@ static double now(const cpu_machine *machine) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+static const float *as_given(const void *weights, int port) {
+    (void)port;
+    return weights;
+}
+
 static void time_step(const cpu_machine *machine, step *s, float *output, float *scratch) {
-    cpu_conv_data data = {.weights = s->weights, .packed = s->packed, .output = output, .scratch = scratch};
+    cpu_conv_data data = {
+        .weights = as_given, .owner = s->weights, .packed = s->packed, .output = output, .scratch = scratch};
     data.epilogue = (cpu_epilogue){.bias = s->weights, .function = CPU_CLIP, .alpha = -1, .beta = 1};
     for (int64_t i = 0, first = 0; i < s->conv.sources; first += s->conv.source_channels[i++])
         data.sources[i] = s->input + first * cpu_volume(s->conv.window.input);

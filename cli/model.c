@@ -139,6 +139,6 @@ fv_status settle_shapes(fv_graph *graph, assumption allowed) {
 
 fv_options plan_options(const arguments *args) {
     fv_options options = args->options;
-    options.flags = FV_EXACT_SIZES | (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0);
+    options.flags |= FV_EXACT_SIZES | (args->profile ? FV_PROFILE : 0) | (args->no_spill ? FV_NO_SPILL : 0);
     return options;
 }

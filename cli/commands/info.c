@@ -195,7 +195,7 @@ static fv_status declare_one_window(const job *work) {
 static fv_status describe(job *work, json_t *result) {
     const arguments *args = work->args;
     const bool sizes_matter = asks_for_tiles(args) || args->outputs.count,
-               plans = sizes_matter || args->options.backend;
+               plans = sizes_matter || args->options.backend || args->options.weight_memory;
     if (plans) {
         FV_TRY(job_settle_inputs(work, sizes_matter ? ASSUME_BATCH : ASSUME_ALL));
         FV_TRY(job_prepare(work));
@@ -229,7 +229,9 @@ static fv_status describe(job *work, json_t *result) {
 
 fv_status command_info(const arguments *args, json_t *result) {
     job work;
-    fv_status status = job_open(&work, args);
+    arguments unpacked = *args;
+    unpacked.options.flags |= FV_LAZY_WEIGHTS;
+    fv_status status = job_open(&work, &unpacked);
     if (status == FV_OK) status = describe(&work, result);
     job_close(&work);
     return status;

@@ -1,5 +1,7 @@
 #include "report.h"
 
+enum { NOTABLE_BYTES = 1 << 20 };
+
 static json_t *count_steps(fv_plan *plan) {
     json_t *placement = json_object();
     const fv_step_info *step;
@@ -17,6 +19,34 @@ void put_plan(json_t *result, const job *work) {
     put(result, "recompute", json_of_real(report.recompute));
     put(result, "windows", json_integer(report.windows));
     put(result, "placement", count_steps(work->plan));
+    put(result, "weight_bytes", json_integer((json_int_t)report.resident_weight_bytes));
+    put(result, "expanded_weight_bytes", json_integer((json_int_t)report.expanded_weight_bytes));
+    put(result, "streamed_weight_bytes", json_integer((json_int_t)report.streamed_weight_bytes));
+    json_t *team = put_array(result, "team");
+    const fv_member_info *member;
+    for (int64_t i = 0; (member = fv_plan_member(work->plan, i)); i++)
+        append(team,
+               json_pack("{so,sI,so,so}", "backend", json_of_text(member->backend), "parts", (json_int_t)member->parts,
+                         "share", json_of_real(member->share), "busy_ms", json_of_real(member->milliseconds)));
+}
+
+static void describe_weights(fv_text *phrase, const fv_report *report) {
+    if (report->resident_weight_bytes < NOTABLE_BYTES) return;
+    extend(phrase, ", %s of weights", bytes_text(report->resident_weight_bytes).text);
+    if (report->streamed_weight_bytes)
+        extend(phrase, " and %s streamed", bytes_text(report->streamed_weight_bytes).text);
+    if (report->expanded_weight_bytes >= NOTABLE_BYTES)
+        extend(phrase, " (expansion adds %s)", bytes_text(report->expanded_weight_bytes).text);
+}
+
+static void describe_team(fv_text *phrase, const job *work) {
+    const char *backends = work->args->options.backend;
+    const fv_member_info *member;
+    if (backends && strchr(backends, '+') && !fv_plan_member(work->plan, 0))
+        extend(phrase, "; the team cannot share this run");
+    for (int64_t i = 0; (member = fv_plan_member(work->plan, i)); i++)
+        if (member->milliseconds > 0)
+            extend(phrase, "%s %s did %.0f%%", i ? "," : ";", name_text(member->backend).text, 100 * member->share);
 }
 
 fv_text plan_text(const job *work) {
@@ -27,6 +57,7 @@ fv_text plan_text(const job *work) {
     extend(&phrase, "%" PRId64 " tile%s", report.tiles, report.tiles == 1 ? "" : "s");
     if (report.stages > 1) extend(&phrase, " in %" PRId64 " stages", report.stages);
     extend(&phrase, ", %s of working memory", bytes_text(report.peak_bytes).text);
+    describe_weights(&phrase, &report);
     if (disk_bytes) extend(&phrase, ", %s of temporary files", bytes_text(disk_bytes).text);
     if (report.tiles > 1) extend(&phrase, ", %.2fx the untiled arithmetic", report.recompute);
 
@@ -37,6 +68,7 @@ fv_text plan_text(const job *work) {
         extend(&phrase, ", %" PRId64 " step%s on %s", count, count == 1 ? "" : "s", backend);
     }
     json_decref(placement);
+    describe_team(&phrase, work);
     return phrase;
 }
 

@@ -37,7 +37,7 @@ from ._options import Options
 from ._plan import Plan
 from ._quantize import Layer, Quantized, quantize
 from ._registry import backends, devices, load_plugin, operators, plugin_problems
-from ._reports import Report, Spec, Stage, Step
+from ._reports import Member, Report, Spec, Stage, Step
 from ._stream import Stream
 
 __version__ = _text(_lib.fv_version())
@@ -53,6 +53,7 @@ __all__ = [
     "InvalidError",
     "Layer",
     "Match",
+    "Member",
     "Node",
     "NotFoundError",
     "Options",

@@ -354,10 +354,15 @@ class Graph:
 
     # ---- The whole ----
 
-    def clone(self) -> Graph:
-        """A copy. It shares the weights' memory, but setting those of one leaves the other's alone."""
+    def clone(self, *, copy_weights: bool = False) -> Graph:
+        """A copy. It shares the weights' memory, but setting those of one leaves the other's alone.
+
+        With `copy_weights` it has its own, and no longer needs the file from which a large model's are mapped.
+        """
         with self._lock:
-            return Graph._clone_of(self._c)
+            return Graph._made_by(
+                lib.fv_graph_clone, self._c, lib.FV_COPY_WEIGHTS if copy_weights else lib.FV_SHARE_WEIGHTS
+            )
 
     def save(self, path: FilePath) -> None:
         """Writes an ONNX model, whole or not at all. Raises FileError, or InvalidError for weights that are unset."""

@@ -283,9 +283,10 @@ class Tensor:
     def data(self) -> Array | None:
         """A read-only copy of the values of weights, or None. Assign to change them; existing plans keep the old."""
         with self._read() as tensor:
-            if not lib.fv_tensor_data(tensor):
+            if not lib.fv_tensor_has_data(tensor):
                 return None
-            array = _arrays.copy_out(lib.fv_tensor_dtype(tensor), self._fixed_shape(), lib.fv_tensor_data(tensor))
+            array = np.empty(self._fixed_shape(), _arrays.DTYPES[lib.fv_tensor_dtype(tensor)])
+            check(lib.fv_tensor_read_data(tensor, ffi.from_buffer(array)))
         array.flags.writeable = False
         return array
 

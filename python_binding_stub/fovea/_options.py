@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     tile: int | Sequence[int] | str | None  #: the largest, on every spatial axis of the first output or its last axes
     memory: int | str | None  #: a bound on working memory, in bytes or as "64M"; K, M, G and T are powers of 1024
     device_memory: int | str | None  #: the same on each device, and not on the host
+    weight_memory: int | str | None  #: a bound on resident weights, on the host and each device; the rest are streamed
     spill: FilePath | Literal[False] | None  #: the folder for temporary files, or False for none; by default "."
     profile: bool  #: time each step, for `Plan.steps`
     window: int | Sequence[int] | str | None  #: run on patches of the input of this size, and blend the results

@@ -18,7 +18,7 @@ from ._files import Settings
 from ._fitting import warn_of_padding
 from ._library import NULL, C, callback, check, ffi, lib, listed, optional_text
 from ._options import Options, new_options
-from ._reports import Report, Spec, Stage, Step, read_record
+from ._reports import Member, Report, Spec, Stage, Step, read_record
 from ._spool import Spool, slabs
 from ._stream import OpenStreams, Stream
 from ._values import declared_types, read_value
@@ -402,6 +402,11 @@ class Plan:
     def steps(self) -> list[Step]:
         """The kernel calls of that same run; if it is tiled, those of a middle tile of each stage."""
         return self._alone(lambda: [read_record(Step, step) for step in listed(lib.fv_plan_step, self._c)])
+
+    @property
+    def members(self) -> list[Member]:
+        """Those of a team, such as "cpu+vulkan", if it shared that same run."""
+        return self._alone(lambda: [read_record(Member, each) for each in listed(lib.fv_plan_member, self._c)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _compile_again, (self._graph, self._settings)

@@ -30,6 +30,9 @@ class Report:
     weight_bytes: int
     windows: int  #: that slide; `recompute` is then over one run of each
     fitted: Shape  #: at which the model takes its largest input, if not as it is given
+    resident_weight_bytes: int  #: as given, computed and packed, for all shapes so far
+    expanded_weight_bytes: int  #: what packing adds to them, as for Winograd's method
+    streamed_weight_bytes: int  #: that exceed `weight_memory`, and are fetched in each run
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,17 @@ class Step:
     milliseconds: float  #: with profile=True
 
 
-Record = TypeVar("Record", Report, Stage, Step)
+@dataclass(frozen=True)
+class Member:
+    """What one member of a team did."""
+
+    backend: str
+    parts: int  #: the strips, groups of batch items or windows that it computed
+    share: float  #: of the work
+    milliseconds: float  #: for which it was busy
+
+
+Record = TypeVar("Record", Report, Stage, Step, Member)
 _STORAGE = {lib.FV_STORED_IN_MEMORY: "memory", lib.FV_STORED_ON_DISK: "disk", lib.FV_STORED_IN_OUTPUT: "output"}
 
 

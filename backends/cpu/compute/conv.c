@@ -7,6 +7,7 @@ static void try_method(const cpu_machine *machine, cpu_conv *conv, const cpu_con
     cpu_conv trial = *conv;
     trial.method = method;
     trial.cycles = 0;
+    if (method->edges[1] > 1 && machine->form == CPU_PLAIN_FORM) return;
     if (method->plan(machine, &trial) && (!conv->method || trial.cycles < conv->cycles)) *conv = trial;
 }
 
@@ -15,12 +16,15 @@ void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_
         try_method(machine, conv, *methods);
 }
 
+const cpu_conv_method *const cpu_conv_methods[] = {&cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,
+                                                   &cpu_conv_direct,      &cpu_conv_winograd4x4, &cpu_conv_winograd2x4,
+                                                   &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, NULL};
+
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
-    static const cpu_conv_method *const methods[] = {
-        &cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,
-        &cpu_conv_direct,      &cpu_conv_winograd4x4, &cpu_conv_winograd2x4,
-        &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, NULL};
-    cpu_conv_choose(machine, conv, methods);
+    conv->method = NULL;
+    if (machine->form == CPU_EXPANDED_FORM) try_method(machine, conv, &cpu_conv_winograd4x4);
+    if (machine->form == CPU_EXPANDED_FORM && !conv->method) try_method(machine, conv, &cpu_conv_winograd1x4);
+    if (!conv->method) cpu_conv_choose(machine, conv, cpu_conv_methods);
 }
 
 /* After the method's floats comes one that tells whether the weights are wild. */

@@ -19,7 +19,10 @@ typedef struct {
 typedef struct {
     const float *sources[CPU_MOST_SOURCES];
     const cpu_byte_input *bytes;
-    const float *weights; /* as they were given to cpu_conv_pack */
+    /* Gives the weights as they were given to cpu_conv_pack. They are seldom needed, and may have to be fetched. */
+    const float *(*weights)(const void *owner, int port);
+    const void *owner;
+    int port;
     const float *packed;
     float *output;
     float *scratch;
@@ -65,6 +68,7 @@ struct cpu_conv {
 
 /* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv);
+extern const cpu_conv_method *const cpu_conv_methods[];
 /* The same among some `methods`, which end with NULL. Leaves `conv->method` NULL if none applies. */
 void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_method *const methods[]);
 

@@ -70,7 +70,7 @@ static bool all_are_nan(const outputs *o, int64_t filters) {
 static void sum_filters(outputs *o, int64_t first, int64_t filters) {
     const cpu_conv *conv = o->conv;
     const int64_t taps = cpu_volume(conv->window.kernel), lanes = o->isa->lanes, at_once = CPU_MOST_BOX_TAPS / taps;
-    const float *weights = o->data->weights + first * conv->inputs * taps;
+    const float *weights = o->data->weights(o->data->owner, o->data->port) + first * conv->inputs * taps;
     float panel[CPU_MOST_BOX_TAPS * PIXELS];
     cpu_epilogue adding = {0};
     for (int source = 0; source < conv->sources; source++) {
@@ -119,6 +119,7 @@ typedef struct {
     const cpu_isa *isa;
     const cpu_conv *conv;
     const cpu_conv_data *data;
+    const float *weights;
 } plain_job;
 
 /* Adds one tap of one input pixel to the sums of `count` filters from `first`. */
@@ -129,7 +130,7 @@ static void add_terms(const plain_job *job, int64_t pixel, int64_t tap, int64_t 
     const int64_t step = conv->transposed ? columns * taps : taps;
     for (int64_t filter = first; filter < first + count; filter++, sums++) {
         const int64_t group = filter / columns;
-        const float *weight = job->data->weights + tap +
+        const float *weight = job->weights + tap +
                               taps * (conv->transposed ? group * depth * columns + filter % columns : filter * depth);
         for (int source = 0; source < conv->sources; source++) {
             const int64_t channels = conv->source_channels[source], terms = cpu_min(channels, depth);
@@ -164,5 +165,6 @@ static void sum_pixels(const void *context, int64_t begin, int64_t end, int work
 
 void cpu_conv_sum_plainly(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
     cpu_for_ranges(machine, conv->window.batch * cpu_volume(conv->window.output),
-                   cpu_conv_weight_count(conv) * TERM_WORK, sum_pixels, &(plain_job){machine->isa, conv, data});
+                   cpu_conv_weight_count(conv) * TERM_WORK, sum_pixels,
+                   &(plain_job){machine->isa, conv, data, data->weights(data->owner, data->port)});
 }

@@ -8,7 +8,7 @@ typedef struct {
 } bookmark;
 
 static cpu_machine alone(const cpu_machine *machine) {
-    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, INT64_MAX, NULL};
+    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, INT64_MAX, NULL, CPU_ANY_FORM};
 }
 
 static int64_t row_floats(const cpu_conv *conv) { return conv->window.output[2] * conv->outputs; }

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum { LEAST_REUSED = 1 << 16 }; /* fewer weights are soon packed again */
+
 /* The weights of one convolution of a step. */
 typedef struct {
     const cpu_conv *conv;
@@ -31,7 +33,7 @@ static fv_text packing_key(const cpu_conv *conv) {
 /* May add to the floats of scratch. */
 static fv_status prepare_filters(fv_call *call, filters *weights, int64_t *scratch_floats) {
     const cpu_conv *conv = weights->conv;
-    if (fv_input_data(fv_call_node(call), weights->port))
+    if (fv_input_has_data(fv_call_node(call), weights->port))
         return cpu_pack(call, 1U << weights->port, packing_key(conv).text, cpu_conv_pack_size(conv), fill, weights,
                         &weights->packed);
     weights->scratch_offset = *scratch_floats;
@@ -39,15 +41,38 @@ static fv_status prepare_filters(fv_call *call, filters *weights, int64_t *scrat
     return FV_OK;
 }
 
+static const float *unpacked_weights(const void *call, int port) {
+    const fv_node *node = fv_call_node(call);
+    return fv_input_has_data(node, port) ? fv_input_data(node, port) : fv_call_input(call, port);
+}
+
 /* With the two forms of the weights set. */
 static cpu_conv_data data_with(const fv_call *call, const filters *weights, cpu_epilogue epilogue) {
-    if (weights->packed)
-        return (cpu_conv_data){.weights = fv_input_data(fv_call_node(call), weights->port),
-                               .packed = weights->packed,
-                               .epilogue = epilogue};
+    cpu_conv_data data = {.weights = unpacked_weights, call, weights->port, weights->packed, .epilogue = epilogue};
+    if (weights->packed) return data;
     float *packed = (float *)fv_call_scratch(call) + weights->scratch_offset;
     cpu_conv_pack(cpu_machine_of(call), weights->conv, fv_call_input(call, weights->port), packed);
-    return (cpu_conv_data){.weights = fv_call_input(call, weights->port), .packed = packed, .epilogue = epilogue};
+    data.packed = packed;
+    return data;
+}
+
+/* A method whose pack the plan has from another size is worth this much more time than the fastest. */
+static const double TOLERATED = 1.15;
+
+static void prefer_packed(const fv_call *call, const cpu_machine *machine, cpu_conv *conv) {
+    const cpu_conv fastest = *conv;
+    uint64_t oldest = 0;
+    if (machine->form != CPU_ANY_FORM || !fastest.cycles || cpu_conv_weight_count(conv) < LEAST_REUSED) return;
+    for (const cpu_conv_method *const *method = cpu_conv_methods; *method; method++) {
+        cpu_conv trial = fastest;
+        cpu_conv_choose(machine, &trial, (const cpu_conv_method *[]){*method, NULL});
+        if (!trial.method || trial.cycles > TOLERATED * fastest.cycles) continue;
+        const uint64_t age =
+            cpu_pack_age(call, 1U << FV_FUSED_WEIGHTS, packing_key(&trial).text, cpu_conv_pack_size(&trial));
+        if (age < oldest || (age == oldest && trial.cycles >= conv->cycles)) continue;
+        oldest = age;
+        *conv = trial;
+    }
 }
 
 typedef struct {
@@ -63,6 +88,7 @@ static fv_status prepare_conv(fv_call *call) {
     CREATE_STATE(conv_state, state, call);
     const cpu_machine machine = cpu_machine_for(call);
     cpu_conv_plan(&machine, &conv);
+    prefer_packed(call, &machine, &conv);
     *state = (conv_state){conv, {.conv = &state->conv, .port = FV_FUSED_WEIGHTS}};
     fv_call_set_label(call, conv.method->packing);
     fv_call_allow_in_place(call, FV_FUSED_RESIDUAL);

@@ -3,7 +3,9 @@
 #include "compute/loops.h"
 
 #include <math.h>
+#include <stdio.h>
 
+_Static_assert((int)CPU_EXPANDED_FORM == FV_PACKING_EXPANDED && (int)CPU_PLAIN_FORM == FV_PACKING_PLAIN, "the same");
 _Static_assert((int)CPU_MOST_LOOPS >= FV_MAX_RANK, "a nest has a loop for each axis");
 
 /* Those of a recent core, not measured, so that a plan is the same every time. Memory is shared, and soon saturated. */
@@ -17,6 +19,7 @@ void cpu_state_speeds(const cpu_machine *machine, fv_device_limits *limits) {
 cpu_machine cpu_machine_for(const fv_call *call) {
     cpu_machine machine = *cpu_machine_of(call);
     machine.scratch_floats = (int64_t)(fv_call_scratch_limit(call) / sizeof(float));
+    machine.form = (cpu_weight_form)fv_call_packing(call);
     return machine;
 }
 
@@ -29,13 +32,28 @@ fv_status cpu_prepare_in_place(fv_call *call) {
     return FV_OK;
 }
 
+/* The instruction set is all that a pack takes from the machine, so with its name a pack serves any plan. */
+static fv_pack pack_of(const fv_call *call, uint64_t inputs, const char *key, int64_t floats, fv_text *full_key) {
+    snprintf(full_key->text, sizeof full_key->text, "%s %s", cpu_machine_of(call)->isa->name, key);
+    return *FV_PACK(.inputs = inputs, .key = full_key->text, .bytes = (size_t)cpu_max(1, floats) * sizeof(float),
+                    .flags = FV_PACK_SHARED);
+}
+
+uint64_t cpu_pack_age(const fv_call *call, uint64_t inputs, const char *key, int64_t floats) {
+    fv_text full_key;
+    const fv_pack pack = pack_of(call, inputs, key, floats, &full_key);
+    return fv_call_pack_age(call, &pack);
+}
+
 fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floats,
                    void (*fill)(const fv_call *call, void *user, void *packed), void *user, const float **packed) {
     fv_memory memory;
+    fv_text full_key;
+    fv_pack pack = pack_of(call, inputs, key, floats, &full_key);
+    pack.fill = fill;
+    pack.user = user;
     (void)fv_call_is_sizing(call); /* asking says that this kernel can be sized without its packs */
-    size_t bytes = (size_t)cpu_max(1, floats) * sizeof(float);
-    FV_TRY(
-        fv_call_pack(call, FV_PACK(.inputs = inputs, .key = key, .bytes = bytes, .fill = fill, .user = user), &memory));
+    FV_TRY(fv_call_pack(call, &pack, &memory));
     *packed = memory.buffer ? (const float *)((const char *)memory.buffer + memory.offset) : NULL;
     return FV_OK;
 }

@@ -39,6 +39,8 @@ fv_status cpu_prepare_in_place(fv_call *call);
  * is only sized may get NULL. */
 fv_status cpu_pack(fv_call *call, uint64_t inputs, const char *key, int64_t floats,
                    void (*fill)(const fv_call *call, void *user, void *packed), void *user, const float **packed);
+/* Its fv_call_pack_age(). */
+uint64_t cpu_pack_age(const fv_call *call, uint64_t inputs, const char *key, int64_t floats);
 
 /* `window` has at most CPU_AXES axes. */
 cpu_window cpu_window_of(const fv_window *window);

@@ -23,7 +23,7 @@ static fv_status prepare_right(fv_call *call, product_state *state, bool transpo
     *machine = cpu_machine_for(call);
     gemm->right = cpu_plain_matrix(NULL, gemm->depth, transposed ? 1 : gemm->columns, gemm->columns,
                                    transposed ? gemm->depth : 1);
-    if (!gemm->batch && fv_input_data(fv_call_node(call), 1)) {
+    if (!gemm->batch && fv_input_has_data(fv_call_node(call), 1)) {
         return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels",
                         cpu_panels_size(machine->isa, gemm->depth, gemm->columns), fill, NULL, &gemm->panels);
     }

@@ -44,7 +44,7 @@ static fv_status supports(const fv_node *node) {
         }
     }
     for (int port = FV_RNN_W; port <= FV_RNN_B; port++)
-        REFUSE_UNLESS(!fv_node_input(node, port) || fv_input_data(node, port), "its weights are not constants");
+        REFUSE_UNLESS(!fv_node_input(node, port) || fv_input_has_data(node, port), "its weights are not constants");
     return FV_OK;
 }
 

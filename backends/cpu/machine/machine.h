@@ -13,6 +13,9 @@ typedef struct {
     cpu_lookahead successors[1 << CPU_TRAIL_BITS];
 } cpu_trail;
 
+/* Whether a method may expand the weights: where that is fastest, always in the same way, or never. */
+typedef enum { CPU_ANY_FORM, CPU_EXPANDED_FORM, CPU_PLAIN_FORM } cpu_weight_form;
+
 typedef struct {
     const cpu_isa *isa;
     cpu_pool *pool;
@@ -20,6 +23,7 @@ typedef struct {
     int64_t cache_floats;   /* in the second-level cache of one core */
     int64_t scratch_floats; /* that a step should stay under, all workers together; it may be 0 */
     cpu_trail *trails;      /* one for each worker, or NULL */
+    cpu_weight_form form;   /* for one step */
 } cpu_machine;
 
 /* The best instruction set that this processor has, or the one called `name`: NULL if that cannot run here. */

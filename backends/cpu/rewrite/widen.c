@@ -31,7 +31,7 @@ static bool may_widen(const fv_node *node) {
 /* Weights alone do not count, so a table of embeddings stays small. */
 static bool reads_halves(const fv_node *node) {
     for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_input_dtype(node, i) == FV_F16 && !fv_input_data(node, i)) return true;
+        if (fv_input_dtype(node, i) == FV_F16 && !fv_input_has_data(node, i)) return true;
     return false;
 }
 

@@ -150,8 +150,12 @@ FV_API fv_status fv_tensor_declare_contents(fv_tensor *tensor, const fv_dtype co
 FV_API const fv_dtype *fv_tensor_declared_contents(const fv_tensor *tensor);
 
 /* The values of a producer, or of a constant that inference computed; otherwise NULL. Borrowed until the graph changes.
- */
+ * Those that are mapped from a file follow what is written into it, and get a lasting copy if they are misaligned. */
 FV_API const void *fv_tensor_data(const fv_tensor *tensor);
+/* Whether there are any, which never makes a copy. Takes NULL. */
+FV_API bool fv_tensor_has_data(const fv_tensor *tensor);
+/* Copies them all. Refuses a tensor that has none; FV_ERROR_IO if their file has been overwritten. */
+FV_API fv_status fv_tensor_read_data(const fv_tensor *tensor, void *target);
 /* Sets a producer's values from a copy of `array`, and of the text of its strings. Refuses any other tensor, another
  * type or shape, and a container. */
 FV_API fv_status fv_tensor_set_data(fv_tensor *tensor, const fv_array *array);

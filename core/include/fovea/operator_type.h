@@ -219,6 +219,8 @@ FV_API bool fv_node_has(const fv_node *node, uint64_t traits);
 FV_API const fv_shape *fv_input_shape(const fv_node *node, int index);
 FV_API fv_dtype fv_input_dtype(const fv_node *node, int index);
 FV_API const void *fv_input_data(const fv_node *node, int index);
+/* As fv_tensor_has_data(): to ask whether weights are constant, without fetching them. */
+FV_API bool fv_input_has_data(const fv_node *node, int index);
 FV_API const fv_shape *fv_output_shape(const fv_node *node, int index);
 FV_API fv_dtype fv_output_dtype(const fv_node *node, int index);
 /* As fv_tensor_is_used(). */

@@ -14,6 +14,7 @@ FV_BEGIN_DECLS
  *   precision               "fp32" or "fp16"
  *   tile, window            "256", "256x128" or "256,128"
  *   memory, device_memory   "4096", "688K", "512 M", "1.5GiB"; K, M, G and T are powers of 1024
+ *   weight_memory           likewise
  *   overlap                 "0.25"
  *   blend                   "constant" or "gaussian"
  *   layout                  "nchw" or "nhwc"

@@ -22,14 +22,17 @@ typedef enum fv_blend { FV_BLEND_CONSTANT, FV_BLEND_GAUSSIAN } fv_blend;
 typedef bool (*fv_progress_fn)(void *user, double done);
 
 enum {
-    FV_PROFILE = 1 << 0,     /* time each step, for fv_plan_step() */
-    FV_NO_SPILL = 1 << 1,    /* never use temporary files */
-    FV_EXACT_SIZES = 1 << 2, /* refuse an input that the model takes only padded; see <fovea/sizes.h> */
+    FV_PROFILE = 1 << 0,      /* time each step, for fv_plan_step() */
+    FV_NO_SPILL = 1 << 1,     /* never use temporary files */
+    FV_EXACT_SIZES = 1 << 2,  /* refuse an input that the model takes only padded; see <fovea/sizes.h> */
+    FV_LAZY_WEIGHTS = 1 << 3, /* preparing packs no weights: the first run does */
 };
 
 typedef struct fv_options {
     size_t struct_size;
-    const char *backend;    /* "NAME[:DEVICE][,NAME...]", later ones taking what earlier ones refuse; NULL is "cpu" */
+    /* "NAME[:DEVICE][,NAME...]", later ones taking what earlier ones refuse or have no room for; NULL is "cpu". Such
+     * lists that are joined by '+' are a team, whose members share each run. */
+    const char *backend;
     int32_t threads;        /* 0: as many as the CPU affinity allows */
     fv_precision precision; /* of arithmetic on float32 tensors */
     uint64_t flags;
@@ -48,6 +51,10 @@ typedef struct fv_options {
     double overlap;  /* the fraction of a window that the next one shares, in [0, 1); 0.25 is usual */
     fv_blend blend;
     fv_layout layout; /* of that input, also for padding it */
+
+    /* Bytes of packed and mapped weights that are resident, on the host and on each device. The rest are fetched in
+     * each run, or go to a later backend of the list. 0: what the machine has. */
+    uint64_t weight_memory;
 } fv_options;
 
 #define FV_OPTIONS(...) FV_SIZED(fv_options, __VA_ARGS__)
@@ -104,9 +111,10 @@ FV_API fv_status fv_plan_select(fv_plan *plan, const char *name, const fv_region
  * streamed. A run does this itself. Refuses shapes that a node does not take even padded. FV_ERROR_MEMORY names the
  * least budget that would do, FV_ERROR_IO is for the disk, and FV_ERROR_UNSUPPORTED for a missing kernel. */
 FV_API fv_status fv_plan_prepare(fv_plan *plan);
-/* A warm run, on shapes seen before, allocates nothing. Fails as preparing does, as a stream does, with
- * FV_ERROR_CANCELLED or FV_ERROR_DEVICE, and refuses an input that is not bound or a value that an operator cannot
- * take. Outputs may then be partly written; the plan can run again, unless its device is lost. */
+/* A warm run, on shapes seen before, allocates nothing unless it streams weights or has a team. Fails as preparing
+ * does, as a stream does, with FV_ERROR_CANCELLED or FV_ERROR_DEVICE, and refuses an input that is not bound or a value
+ * that an operator cannot take. Outputs may then be partly written; the plan can run again, unless its device is lost.
+ */
 FV_API fv_status fv_plan_run(fv_plan *plan);
 /* fv_plan_run() in two halves: runs may be queued on a device, and bound memory is in use until the wait ends. */
 FV_API fv_status fv_plan_enqueue(fv_plan *plan);
@@ -142,7 +150,20 @@ typedef struct fv_report {
     uint64_t weight_bytes; /* packed or uploaded so far, in the plan's whole life */
     int64_t windows;       /* that slide; `recompute` is then over one run of each, and stages are of one batch */
     fv_shape fitted;       /* at which the model takes its largest input, if not as bound; otherwise of rank 0 */
+
+    /* For all shapes so far, on the host and the devices together. Other plans of the graph may share them. */
+    uint64_t resident_weight_bytes; /* as given, computed and packed */
+    uint64_t expanded_weight_bytes; /* what packing adds to them, as for Winograd's method */
+    uint64_t streamed_weight_bytes; /* that do not fit, and are fetched in each run */
 } fv_report;
+
+/* One member of a team. */
+typedef struct fv_member_info {
+    const char *backend; /* its list */
+    int64_t parts;       /* the strips, groups of batch items or windows that it computed */
+    double share;        /* of the work */
+    double milliseconds; /* for which it was busy */
+} fv_member_info;
 
 typedef enum fv_storage { FV_STORED_IN_MEMORY, FV_STORED_ON_DISK, FV_STORED_IN_OUTPUT } fv_storage;
 
@@ -175,6 +196,8 @@ FV_API const fv_report *fv_plan_report(fv_plan *plan);
 /* In the order in which they run. */
 FV_API const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index);
 FV_API const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index);
+/* None unless a team shared the run. Stages are then those of its first member's last part, and steps of each one's. */
+FV_API const fv_member_info *fv_plan_member(fv_plan *plan, int64_t index);
 /* The name, a static string, of the backend on which `node`, of an inferred graph, would run. Fails as compiling would,
  * with the reason of every kernel. Gives NULL for what needs no kernel: inputs, constants and views. So it does
  * for a node whose shapes only a run can tell, and then fails only if no listed backend has the operator. */

@@ -32,7 +32,8 @@ struct fv_kernel {
     /* Refuses with fv_fail(FV_ERROR_UNSUPPORTED, reason). NULL accepts. */
     fv_status (*supports)(const fv_node *node);
     /* Once for each set of shapes, before any run and with no activations yet. It is also called for steps that are
-     * only sized, which fv_call_is_sizing() tells. */
+     * only sized, which fv_call_is_sizing() tells; and again, after `release`, for one whose weights had to make room.
+     */
     fv_status (*prepare)(fv_call *call);
     /* Not called when every output is empty. */
     fv_status (*run)(const fv_call *call);
@@ -105,13 +106,33 @@ typedef struct fv_pack {
     size_t bytes;
     void (*fill)(const fv_call *call, void *user, void *packed); /* reads fv_input_data(), writes host memory */
     void *user;
+    uint64_t flags;
 } fv_pack;
+
+enum {
+    FV_PACK_SHARED =
+        1 << 0, /* the key also names what it takes from the context, so on the host other plans share it */
+};
 
 #define FV_PACK(...) FV_SIZED(fv_pack, __VA_ARGS__)
 
 /* In `prepare`: fills the pack and uploads it, unless another step or tile shape of the plan has done so. The plan
  * owns the memory, which lasts as long as the step. Fails as the backend's `allocate` and `upload` do. */
 FV_API fv_status fv_call_pack(fv_call *call, const fv_pack *pack, fv_memory *memory);
+
+/* For a kernel that can expand its weights to gain speed, as Winograd's method does. */
+typedef enum fv_packing {
+    FV_PACKING_FREE,     /* memory is ample: take what is fastest for this shape */
+    FV_PACKING_EXPANDED, /* take what is fastest on large inputs, so that one form serves all tiles and sizes */
+    FV_PACKING_PLAIN,    /* expanding them would not pay */
+} fv_packing;
+
+/* In `prepare`. */
+FV_API fv_packing fv_call_packing(const fv_call *call);
+/* In `prepare`, for a kernel with several arrangements that are about as fast: 0 unless the plan made this pack for
+ * earlier inputs, and otherwise higher for an older one. Taking the oldest spares a pack, and always gives the same
+ * choice. `fill` is not used. */
+FV_API uint64_t fv_call_pack_age(const fv_call *call, const fv_pack *pack);
 
 /* In `record`: calls the step's kernel, which finds `recording` with fv_call_recording(), and returns its status. */
 FV_API fv_status fv_call_record(fv_call *call, void *recording);

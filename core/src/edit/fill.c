@@ -71,7 +71,7 @@ fv_status fv_graph_fill(fv_graph *graph, uint64_t seed) {
     FV_TRY(fv_graph_status(graph));
     FV_EACH_NODE (node, graph) {
         fv_tensor *weights = fv_node_output(node, 0);
-        if (!fv_node_has(node, FV_OP_PRODUCER) || fv_tensor_data(weights)) continue;
+        if (!fv_node_has(node, FV_OP_PRODUCER) || fv_tensor_has_data(weights)) continue;
         const bool factor = is_factor(weights), filter = !factor && fv_tensor_shape(weights)->rank >= 2;
         FV_TRY(filter ? fv_fill_he(weights, next_random(&seed)) : fv_fill_constant(weights, factor));
     }

@@ -11,7 +11,7 @@ bool fv_tensor_is_constant(const fv_tensor *tensor) {
     while (tensor && count) {
         const fv_tensor *next = pending[--count];
         const fv_node *node = fv_tensor_node(next);
-        if (fv_tensor_data(next) || fv_node_has(node, FV_OP_PRODUCER)) continue;
+        if (fv_tensor_has_data(next) || fv_node_has(node, FV_OP_PRODUCER)) continue;
         if (!fv_node_input_count(node) || fv_node_has(node, FV_OP_UNKNOWN)) return false;
         for (int i = 0; i < fv_node_input_count(node); i++) {
             if (!fv_node_input(node, i)) continue;
@@ -24,7 +24,7 @@ bool fv_tensor_is_constant(const fv_tensor *tensor) {
 
 bool fv_tensor_scalar(const fv_tensor *tensor, double *value) {
     const fv_shape *shape = fv_tensor_shape(tensor);
-    if (!fv_tensor_data(tensor) || !shape || fv_shape_count(shape) != 1) return false;
+    if (!fv_tensor_has_data(tensor) || !shape || fv_shape_count(shape) != 1) return false;
     *value = fv_load_real(fv_tensor_data(tensor), fv_tensor_dtype(tensor), 0);
     return true;
 }

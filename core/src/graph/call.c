@@ -152,18 +152,29 @@ void fv_call_allow_in_place(fv_call *call, int input) {
 
 void fv_call_set_label(fv_call *call, const char *label) { call->label = label; }
 
+static uint64_t key_of(const fv_call *call, const fv_pack *pack) {
+    uint64_t key = fv_hash_word(fv_hash_string(fv_hash_string(0, call->kernel->backend), pack->key), pack->bytes);
+    for (uint64_t rest = pack->inputs; rest; rest &= rest - 1)
+        key = fv_hash_tensor(key, fv_node_input(call->node, __builtin_ctzll(rest)));
+    return key;
+}
+
 fv_status fv_call_pack(fv_call *call, const fv_pack *pack, fv_memory *memory) {
     fv_pack given = {0};
     FV_TRY(fv_copy_sized(&given, sizeof given, pack, "a pack"));
     FV_REQUIRE(given.key && given.fill, "a pack needs a key and a function that fills it");
-    uint64_t key = fv_hash_word(fv_hash_string(fv_hash_string(0, call->kernel->backend), given.key), given.bytes);
     for (uint64_t rest = given.inputs; rest; rest &= rest - 1) {
         const fv_tensor *input = fv_node_input(call->node, __builtin_ctzll(rest));
         FV_REQUIRE(!input || input->value, "'%s' cannot be packed: it is not a constant", fv_tensor_name(input));
-        key = fv_hash_tensor(key, input);
     }
     call->packed |= given.inputs;
-    return call->keep(call, key, &given, memory);
+    return call->keep(call, key_of(call, &given), &given, memory);
+}
+
+fv_packing fv_call_packing(const fv_call *call) { return call->packing; }
+
+uint64_t fv_call_pack_age(const fv_call *call, const fv_pack *pack) {
+    return call->age ? call->age(call, key_of(call, pack)) : 0;
 }
 
 fv_status fv_call_record(fv_call *call, void *recording) {

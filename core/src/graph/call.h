@@ -22,7 +22,9 @@ struct fv_call {
     uint64_t scratch_limit;
     /* Gives a pack memory that lasts as long as the call. Packs with one key are equal. */
     fv_status (*keep)(fv_call *call, uint64_t key, const fv_pack *pack, fv_memory *memory);
-    fv_pool *pool; /* NULL while folding */
+    fv_packing packing;
+    uint64_t (*age)(const fv_call *call, uint64_t key); /* of a pack; may be NULL */
+    fv_pool *pool;                                      /* NULL while folding */
 
     fv_memory *inputs, *outputs, scratch;
     fv_late_output *late; /* for each output of a dynamic operator */

@@ -13,6 +13,8 @@ static fv_status copy_tensor(fv_tensor *copy, const fv_tensor *model, fv_weights
     copy->dtype = model->dtype;
     copy->shape = model->shape;
     copy->knowledge = model->knowledge;
+    if (model->value && model->value->file && weights == FV_COPY_WEIGHTS)
+        return fv_blob_load(model->value, &copy->value);
     if (model->value && weights == FV_COPY_WEIGHTS)
         return fv_blob_copy(FV_ARRAY(model->dtype, &model->shape, fv_tensor_data(model)), &copy->value);
     copy->value = fv_blob_retain(model->value);

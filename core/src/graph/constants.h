@@ -11,10 +11,13 @@ typedef struct fv_folding {
     /* Whether an inferred node on constant inputs is to stay a node for now. NULL: none is. */
     bool (*defers)(void *user, const fv_node *node);
     void *user;
+    const char *stow_folder; /* where large values go, in place of memory; or NULL */
 } fv_folding;
 
 /* Frees the values that no graph uses. */
 void fv_sweep_folded(fv_folding *folding);
+/* Of the values that are in memory. */
+uint64_t fv_folded_bytes(const fv_folding *folding);
 
 /* fv_graph_infer(), which also marks the tensors that are `constant`. */
 fv_status fv_infer(fv_folding *folding, fv_graph *graph);

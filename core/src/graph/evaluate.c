@@ -3,6 +3,7 @@
 #include "graph/constants.h"
 #include "graph/effort.h"
 #include "registrar/registrar.h"
+#include "tensor/indirect.h"
 
 typedef struct fv_folded {
     uint64_t origin;
@@ -18,6 +19,13 @@ void fv_sweep_folded(fv_folding *folding) {
         fv_blob_release(entry->value);
         free(entry);
     }
+}
+
+uint64_t fv_folded_bytes(const fv_folding *folding) {
+    uint64_t bytes = 0;
+    for (const fv_folded *entry = folding->folded; entry; entry = entry->hh.next)
+        if (!entry->value->file) bytes += entry->value->bytes;
+    return bytes;
 }
 
 static fv_blob *recall(const fv_folding *folding, uint64_t origin) {
@@ -50,17 +58,28 @@ static uint64_t origin_of(const fv_tensor *tensor) {
 /* A call that runs once, and so keeps its packs to itself. */
 typedef struct lone_call {
     fv_call call;
-    VECTOR(void *) packs;
+    VECTOR(void *) packs; /* and copies of misaligned inputs */
 } lone_call;
+
+static fv_status take_memory(lone_call *lone, size_t bytes, fv_memory *memory) {
+    FV_TRY(vector_push(&lone->packs, NULL));
+    FV_TRY(fv_allocate(bytes, vector_last(&lone->packs)));
+    *memory = (fv_memory){*vector_last(&lone->packs), 0, bytes};
+    return FV_OK;
+}
 
 static fv_status keep_pack(fv_call *call, uint64_t key, const fv_pack *pack, fv_memory *memory) {
     (void)key;
-    lone_call *lone = (lone_call *)call;
-    FV_TRY(vector_push(&lone->packs, NULL));
-    FV_TRY(fv_allocate(pack->bytes, vector_last(&lone->packs)));
-    *memory = (fv_memory){*vector_last(&lone->packs), 0, pack->bytes};
+    FV_TRY(take_memory((lone_call *)call, pack->bytes, memory));
     pack->fill(call, pack->user, memory->buffer);
     return FV_OK;
+}
+
+static fv_status give_input(lone_call *lone, const fv_blob *value, fv_memory *memory) {
+    *memory = (fv_memory){value->data, 0, value->bytes};
+    if (!value->misaligned) return FV_OK;
+    FV_TRY(take_memory(lone, value->bytes, memory));
+    return fv_blob_read(value, memory->buffer);
 }
 
 static fv_status call_kernel(fv_call *call, fv_blob *values[]) {
@@ -81,10 +100,26 @@ static fv_status call_kernel(fv_call *call, fv_blob *values[]) {
     }
     for (int i = 0; !idle && i < fv_node_input_count(node); i++) {
         const fv_blob *value = fv_call_needs(call, i) ? fv_node_input(node, i)->value : NULL;
-        if (value) call->inputs[i] = (fv_memory){value->data, 0, value->bytes};
+        if (value) FV_TRY(give_input((lone_call *)call, value, &call->inputs[i]));
     }
     FV_TRY(fv_allocate(call->scratch.size, &call->scratch.buffer));
-    return idle ? FV_OK : fv_call_run(call);
+    if (!idle) FV_TRY(fv_call_run(call));
+    VECTOR_EACH (link, &node->inputs)
+        if (link->tensor) FV_TRY(fv_blob_put_down(link->tensor->value));
+    return FV_OK;
+}
+
+/* Large values serve all plans. */
+static fv_status keep_value(fv_folding *folding, fv_tensor *tensor, fv_blob **value) {
+    const uint64_t origin = origin_of(tensor);
+    fv_blob_identify(*value, origin);
+    (*value)->computed = true;
+    if (folding && (*value)->bytes >= FV_LEAST_MAPPED && !fv_is_indirect(tensor->dtype)) {
+        if (folding->stow_folder) FV_TRY(fv_blob_stow(folding->stow_folder, value));
+        FV_TRY(fv_blob_publish(value));
+    }
+    tensor->value = fv_blob_retain(*value);
+    return remember(folding, origin, *value);
 }
 
 static fv_status compute_by_kernel(fv_folding *folding, fv_node *node, const fv_kernel *kernel) {
@@ -94,15 +129,9 @@ static fv_status compute_by_kernel(fv_folding *folding, fv_node *node, const fv_
     FV_TRY(fv_new(values, node->outputs.count));
     fv_status status = fv_node_blame(node, call_kernel(&lone.call, values));
     VECTOR_EACH (output, &node->outputs) {
-        fv_blob *value = values[(*output)->port];
-        if (value && !status && !(*output)->value) {
-            const uint64_t origin = origin_of(*output);
-            fv_blob_identify(value, origin);
-            value->computed = true;
-            (*output)->value = fv_blob_retain(value);
-            status = remember(folding, origin, value);
-        }
-        fv_blob_release(value);
+        fv_blob **value = &values[(*output)->port];
+        if (*value && !status && !(*output)->value) status = keep_value(folding, *output, value);
+        fv_blob_release(*value);
     }
     free(values);
     free(lone.call.scratch.buffer);
@@ -129,6 +158,8 @@ static fv_status compute(fv_folding *folding, fv_tensor *tensor) {
     const bool view = fv_node_has(node, FV_OP_VIEW);
     tensor->value = fv_blob_retain(view ? fv_node_input(node, 0)->value : recall(folding, origin_of(tensor)));
     if (tensor->value) return FV_OK;
+    if (folding && fv_tensor_bytes(tensor) >= FV_LEAST_MAPPED) tensor->value = fv_blob_find(origin_of(tensor));
+    if (tensor->value) return remember(folding, tensor->value->identity, tensor->value);
     const fv_status status = fv_select_kernel(fv_backend_with(FV_BACKEND_REFERENCE), node, &kernel);
     if (status) return node->type->expand ? compute_by_expansion(folding, tensor) : fv_node_blame(node, status);
     return compute_by_kernel(folding, node, kernel);

@@ -1,5 +1,6 @@
 /* Graphs: membership, inputs and outputs, the kept error, and order. */
 #include "graph/internal.h"
+#include "graph/value.h"
 
 #include <fovea/recipes.h>
 #include <stdarg.h>
@@ -232,4 +233,18 @@ double fv_graph_arithmetic(const fv_graph *graph) {
     double total = 0;
     FV_EACH_NODE (node, graph) total += fv_node_arithmetic(node);
     return total;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as subgraphs are nested */
+fv_status fv_visit_weights(const fv_graph *graph, fv_status (*visitor)(void *user, const fv_tensor *weights),
+                           void *user) {
+    FV_EACH_NODE (node, graph) {
+        if (fv_node_has(node, FV_OP_PRODUCER) && fv_node_output(node, 0)->value)
+            FV_TRY(visitor(user, fv_node_output(node, 0)));
+        FV_TRY(fv_visit_weights(node->op->body, visitor, user));
+        for (size_t i = 0; i < node->type->attr_count; i++)
+            if (node->type->attrs[i].type == FV_VALUE_GRAPH)
+                FV_TRY(fv_visit_weights(fv_value_load(&node->type->attrs[i], node->op->attrs).graph, visitor, user));
+    }
+    return FV_OK;
 }

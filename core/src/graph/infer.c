@@ -4,6 +4,7 @@
 
 const fv_shape *fv_input_shape(const fv_node *node, int index) { return fv_tensor_shape(fv_node_input(node, index)); }
 fv_dtype fv_input_dtype(const fv_node *node, int index) { return fv_tensor_dtype(fv_node_input(node, index)); }
+bool fv_input_has_data(const fv_node *node, int index) { return fv_tensor_has_data(fv_node_input(node, index)); }
 const void *fv_input_data(const fv_node *node, int index) { return fv_tensor_data(fv_node_input(node, index)); }
 const fv_shape *fv_output_shape(const fv_node *node, int index) { return fv_tensor_shape(fv_node_output(node, index)); }
 fv_dtype fv_output_dtype(const fv_node *node, int index) { return fv_tensor_dtype(fv_node_output(node, index)); }

@@ -109,6 +109,7 @@ struct fv_graph {
     bool lowered, rewritten; /* as its backends declare, and then by their hooks */
     int64_t expanded;        /* nodes that expansions in place have added */
     int nesting;             /* of expansions that led to this graph */
+    double repeats;          /* of a tile: how many of its size make the whole; otherwise 0 */
 };
 
 /* The body may destroy `node`, and add nodes, which are not visited. */
@@ -189,6 +190,9 @@ void fv_graph_truncate(fv_graph *graph, const fv_node *last);
 /* Bytes of the largest tensor that is not a constant. */
 uint64_t fv_graph_largest_tensor(const fv_graph *graph);
 double fv_graph_arithmetic(const fv_graph *graph);
+/* Visits the producers that have values, also in bodies and subgraphs, until a visit fails. */
+fv_status fv_visit_weights(const fv_graph *graph, fv_status (*visitor)(void *user, const fv_tensor *weights),
+                           void *user);
 
 /* A builder: a producer that shares `value`. */
 fv_tensor *fv_shared_constant(fv_graph *graph, const char *name, fv_dtype dtype, const fv_shape *shape, fv_blob *value);

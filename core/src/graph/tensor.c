@@ -10,7 +10,10 @@ const fv_shape *fv_tensor_declared_shape(const fv_tensor *tensor) {
     return fv_node_has(tensor->node, FV_OP_PRODUCER) ? fv_tensor_shape(tensor) : tensor->declared_shape;
 }
 fv_dtype fv_tensor_declared_dtype(const fv_tensor *tensor) { return tensor->declared_dtype; }
-const void *fv_tensor_data(const fv_tensor *tensor) { return tensor && tensor->value ? tensor->value->data : NULL; }
+bool fv_tensor_has_data(const fv_tensor *tensor) { return tensor && tensor->value; }
+const void *fv_tensor_data(const fv_tensor *tensor) {
+    return fv_tensor_has_data(tensor) ? fv_blob_data(tensor->value) : NULL;
+}
 fv_node *fv_tensor_node(const fv_tensor *tensor) { return tensor ? tensor->node : NULL; }
 int fv_tensor_port(const fv_tensor *tensor) { return tensor->port; }
 int fv_tensor_consumer_count(const fv_tensor *tensor) { return (int)tensor->uses.count; }
@@ -141,6 +144,11 @@ static void take_value(fv_tensor *tensor, fv_blob *value) {
     tensor->value = value;
     VECTOR_EACH (use, &tensor->uses)
         if (fv_node_depends_on_value(use->node, use->port)) fv_node_forget(use->node);
+}
+
+fv_status fv_tensor_read_data(const fv_tensor *tensor, void *target) {
+    FV_REQUIRE(tensor->value, "'%s' has no values", fv_tensor_name(tensor));
+    return fv_blob_read(tensor->value, target);
 }
 
 fv_status fv_tensor_set_data(fv_tensor *tensor, const fv_array *array) {

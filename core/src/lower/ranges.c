@@ -27,13 +27,16 @@ bool lower_is_tiny(double value) { return value != 0 && fabs(value) < 1 / EXTREM
 
 /* Looks past the nodes that only move a constant. */
 static range constant_range(const fv_tensor *x) {
-    while (x && !fv_tensor_data(x) && !fv_node_has(fv_tensor_node(x), FV_OP_ELEMENTWISE))
+    while (x && !fv_tensor_has_data(x) && !fv_node_has(fv_tensor_node(x), FV_OP_ELEMENTWISE))
         x = fv_node_input(fv_tensor_node(x), 0);
-    if (!fv_tensor_data(x) || fv_tensor_dtype(x) != FV_F32) return ORDINARY;
-    const float *values = fv_tensor_data(x);
-    float largest = 0;
-    for (int64_t i = fv_shape_count(fv_tensor_shape(x)); i-- > 0;)
-        if (isfinite(values[i]) && fabsf(values[i]) > largest) largest = fabsf(values[i]);
+    if (!fv_tensor_has_data(x) || fv_tensor_dtype(x) != FV_F32) return ORDINARY;
+    const char *values = fv_blob_bytes(x->value); /* perhaps misaligned */
+    float largest = 0, value = 0;
+    for (int64_t i = fv_shape_count(fv_tensor_shape(x)); i-- > 0;) {
+        memcpy(&value, values + (size_t)i * sizeof value, sizeof value);
+        if (isfinite(value) && fabsf(value) > largest) largest = fabsf(value);
+    }
+    (void)fv_blob_put_down(x->value); /* the plan checks its files once it is made */
     return largest > EXTREME ? LARGE : lower_is_tiny(largest) ? WIDE : ORDINARY;
 }
 
@@ -56,7 +59,7 @@ bool lower_keeps_type(const fv_node *node, int port) {
 static range input_range(const analysis *a, const fv_node *node, int port) {
     const fv_tensor *x = fv_node_input(node, port);
     if (!lower_may_narrow(node, port) || lower_keeps_type(node, port)) return BOUNDED;
-    return fv_tensor_data(x) ? constant_range(x) : a->ranges[fv_tensor_id(x)];
+    return fv_tensor_has_data(x) ? constant_range(x) : a->ranges[fv_tensor_id(x)];
 }
 
 static range worse(range a, range b) { return a > b ? a : b; }

@@ -12,9 +12,21 @@ enum { SMALLEST_EXTERNAL = 1024, EXTERNAL_ALIGNMENT = 4096 /* so that a reader c
 typedef struct saving {
     fv_onnx_export export;
     const char *path;
+    const fv_graph *graph;
     Onnx__Model *model;
     fv_draft *draft;
 } saving;
+
+static fv_status check_source(void *user, const fv_tensor *weights) {
+    (void)user;
+    return fv_blob_put_down(weights->value);
+}
+
+/* What was written is good only if the files that it came from are still as they were loaded. */
+static fv_status check_sources(const saving *job, fv_status status) {
+    FV_TRY(fv_visit_weights(job->graph, check_source, NULL));
+    return status;
+}
 
 /* ---- External data ---- */
 
@@ -56,12 +68,12 @@ static fv_status lay_out(saving *job, const fv_draft *data, const char *location
     return FV_OK;
 }
 
-static fv_status write_weights(void *job, fv_draft *draft) { return lay_out(job, draft, NULL); }
+static fv_status write_weights(void *job, fv_draft *draft) { return check_sources(job, lay_out(job, draft, NULL)); }
 
 static fv_status write_rest(void *user, fv_draft *draft, const char *data_name) {
     saving *job = user;
     FV_TRY(lay_out(job, NULL, data_name));
-    return fv_onnx_write(&job->model->base, draft, job->path);
+    return check_sources(job, fv_onnx_write(&job->model->base, draft, job->path));
 }
 
 /* ---- The model ---- */
@@ -91,12 +103,12 @@ static fv_status save(saving *job, const fv_graph *graph) {
     FV_TRY(encode(&job->export, graph, job->model));
     if (onnx__model__get_packed_size(job->model) > FV_ONNX_MESSAGE_LIMIT)
         return fv_save_pair(&(fv_pair){job->path, write_weights, write_rest, job});
-    FV_TRY(fv_onnx_write(&job->model->base, job->draft, job->path));
+    FV_TRY(check_sources(job, fv_onnx_write(&job->model->base, job->draft, job->path)));
     return fv_draft_commit(job->draft);
 }
 
 fv_status fv_onnx_save(const fv_graph *graph, const char *path) {
-    saving job = {.path = path};
+    saving job = {.path = path, .graph = graph};
     const fv_status status = save(&job, graph);
     fv_draft_destroy(job.draft);
     fv_onnx_export_free(&job.export);

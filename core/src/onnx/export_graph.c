@@ -296,7 +296,8 @@ static fv_status encode_weights(job *work, const fv_tensor *tensor) {
         fv_array array;
     } *parts = NULL;
     FV_TRY(fv_onnx_new(work->export, parts, 1));
-    parts->array = *FV_ARRAY(fv_tensor_dtype(tensor), fv_tensor_shape(tensor), fv_tensor_data(tensor));
+    parts->array =
+        *FV_ARRAY(fv_tensor_dtype(tensor), fv_tensor_shape(tensor), tensor->value ? tensor->value->data : NULL);
     work->message->initializers[work->message->n_initializers++] = &parts->message;
     char *name = NULL;
     FV_TRY(name_of(work, tensor, &name));

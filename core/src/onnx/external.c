@@ -6,11 +6,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Tied weights share their bytes in the file, but each gets a copy. */
+/* Tied weights share their bytes in the file, but each may get a copy. */
 enum { MOST_READINGS = 4, SPARE_BYTES = 256 << 20 };
 
 struct fv_onnx_file {
     uint64_t key;
+    fv_mapping *mapping; /* once a weight has been left in it */
     UT_hash_handle hh;
 };
 
@@ -55,50 +56,90 @@ static fv_status locate_external(const char *path, const char *location, char fi
 }
 
 /* Adds the file's size to the total, unless it has been counted, under any name. */
-static fv_status count_file(fv_onnx_files *files, int descriptor, const char *path) {
+static fv_status count_file(fv_onnx_files *files, int descriptor, const char *path, struct fv_onnx_file **file) {
     const fv_facts facts = fv_descriptor_facts(descriptor);
     if (facts.kind == FV_PATH_ABSENT) return fv_fail_io("read", path);
     const uint64_t key = fv_hash_word(fv_hash_word(0, facts.volume), facts.number);
-    struct fv_onnx_file *file = NULL;
-    HASH_FIND(hh, files->seen, &key, sizeof key, file);
-    if (file) return FV_OK;
-    FV_TRY(fv_new(file, 1));
-    file->key = key;
+    HASH_FIND(hh, files->seen, &key, sizeof key, *file);
+    if (*file) return FV_OK;
+    FV_TRY(fv_new(*file, 1));
+    (*file)->key = key;
     files->stored += (double)facts.bytes;
-    HASH_ADD(hh, files->seen, key, sizeof key, file);
-    if (file->hh.tbl) return FV_OK;
-    free(file);
+    HASH_ADD(hh, files->seen, key, sizeof key, *file);
+    if ((*file)->hh.tbl) return FV_OK;
+    free(*file);
     return fv_out_of_memory();
 }
 
-void fv_onnx_forget_files(fv_onnx_files *files) { HASH_FREE_ALL(files->seen, free); }
+static void forget_file(struct fv_onnx_file *file) {
+    fv_mapping_release(file->mapping);
+    free(file);
+}
 
-static fv_status read_range(fv_onnx_files *files, int descriptor, uint64_t size, const char *file, uint64_t offset,
-                            size_t bytes, void **data) {
+void fv_onnx_forget_files(fv_onnx_files *files) {
+    HASH_FREE_ALL(files->seen, forget_file);
+    fv_mapping_release(files->own);
+}
+
+/* Where the bytes of one weight are. */
+typedef struct place {
+    char path[FV_PATH_SIZE];
+    int descriptor;
+    uint64_t offset;
+    struct fv_onnx_file *file;
+} place;
+
+/* The caller closes the descriptor if it is not -1, also on failure. */
+static fv_status open_place(const Onnx__Tensor *tensor, fv_onnx_files *files, size_t bytes, place *at) {
+    uint64_t length = bytes, size = 0;
     char start[32] = {0};
-    FV_TRY(fv_read_at(descriptor, file, start, (size_t)fv_min(sizeof start, (int64_t)size), 0));
-    if (offset > size || bytes > size - offset) {
+    *at = (place){.descriptor = -1};
+    FV_TRY(external_number(tensor, "offset", &at->offset));
+    FV_TRY(external_number(tensor, "length", &length));
+    FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
+    FV_TRY(locate_external(files->path, external_entry(tensor, "location"), at->path));
+    FV_TRY(fv_open_regular(at->path, &at->descriptor, &size));
+    if (at->offset > size || bytes > size - at->offset) {
+        FV_TRY(fv_read_at(at->descriptor, at->path, start, (size_t)fv_min(sizeof start, (int64_t)size), 0));
         const char *kind = fv_recognize_file(start, sizeof start);
-        return fv_fail(FV_ERROR_INVALID, "its external data '%s' is %s", file, kind ? kind : "truncated");
+        return fv_fail(FV_ERROR_INVALID, "its external data '%s' is %s", at->path, kind ? kind : "truncated");
     }
-    FV_TRY(count_file(files, descriptor, file));
+    FV_TRY(count_file(files, at->descriptor, at->path, &at->file));
     files->read += (double)bytes;
     FV_REQUIRE(files->read <= MOST_READINGS * files->stored + SPARE_BYTES,
                "the weights repeat their external data more than the limit of %d times", MOST_READINGS);
-    FV_TRY(fv_allocate(bytes, data));
-    return fv_read_at(descriptor, file, *data, bytes, offset);
+    return FV_OK;
 }
 
 fv_status fv_onnx_read_external(const Onnx__Tensor *tensor, fv_onnx_files *files, size_t bytes, void **data) {
-    uint64_t offset = 0, length = bytes, size = 0;
-    FV_TRY(external_number(tensor, "offset", &offset));
-    FV_TRY(external_number(tensor, "length", &length));
-    FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
-    char file[FV_PATH_SIZE];
-    FV_TRY(locate_external(files->path, external_entry(tensor, "location"), file));
-    int descriptor = -1;
-    FV_TRY(fv_open_regular(file, &descriptor, &size));
-    const fv_status status = read_range(files, descriptor, size, file, offset, bytes, data);
-    fv_close_descriptor(descriptor);
+    place at;
+    fv_status status = open_place(tensor, files, bytes, &at);
+    if (!status) status = fv_allocate(bytes, data);
+    if (!status) status = fv_read_at(at.descriptor, at.path, *data, bytes, at.offset);
+    if (at.descriptor >= 0) fv_close_descriptor(at.descriptor);
+    return status;
+}
+
+static fv_status map_or_read(const fv_onnx_files *files, place *at, size_t bytes, size_t element, fv_blob **value) {
+    fv_mapping **mapping = &at->file->mapping;
+    if (!*mapping && files->stored >= FV_ONNX_LEAST_MAPPED) {
+        FV_TRY(fv_mapping_open(at->descriptor, at->path, mapping));
+        if (*mapping) at->descriptor = -1;
+    }
+    if (*mapping) {
+        FV_REQUIRE(at->offset + bytes <= (*mapping)->bytes, "its external data '%s' is being written", at->path);
+        return fv_blob_map(*mapping, at->offset, bytes, element, value);
+    }
+    FV_TRY(fv_blob_allocate(bytes, value));
+    (*value)->identity = fv_fresh_identity();
+    return fv_read_at(at->descriptor, at->path, (*value)->data, bytes, at->offset);
+}
+
+fv_status fv_onnx_map_external(const Onnx__Tensor *tensor, fv_onnx_files *files, size_t bytes, size_t element,
+                               fv_blob **value) {
+    place at;
+    fv_status status = open_place(tensor, files, bytes, &at);
+    if (!status) status = map_or_read(files, &at, bytes, element, value);
+    if (at.descriptor >= 0) fv_close_descriptor(at.descriptor);
     return status;
 }

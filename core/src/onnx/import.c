@@ -14,8 +14,9 @@ static fv_status import_model(fv_onnx_import *import, const Onnx__Model *model) 
 fv_status fv_onnx_load(const char *path, fv_graph **graph) {
     *graph = NULL;
     void *model = NULL;
-    FV_TRY(fv_onnx_read(path, &onnx__model__descriptor, "an ONNX model", &model));
-    fv_onnx_import import = {.files.path = path, .root = fv_graph_create()};
+    fv_onnx_import import = {.files.path = path};
+    FV_TRY(fv_onnx_read_model(&import.files, &model));
+    import.root = fv_graph_create();
     const fv_status status = import.root ? import_model(&import, model) : fv_out_of_memory();
     fv_onnx_forget_functions(&import);
     fv_onnx_forget_files(&import.files);

@@ -122,6 +122,13 @@ fv_onnx_attribute *fv_onnx_find_attribute(const fv_onnx_node *node, const char *
 /* Makes the node as it now stands, and fills its outputs. */
 fv_status fv_onnx_build(fv_onnx_node *node);
 
+/* ---- import_mapped.c ---- */
+
+/* From `files->path`. */
+fv_status fv_onnx_read_model(fv_onnx_files *files, void **model);
+/* Makes a producer if the weights can stay in their file. Otherwise gives NULL, and the message is to be decoded. */
+fv_status fv_onnx_map_weights(fv_onnx_scope *scope, Onnx__Tensor *message, fv_tensor **tensor);
+
 /* ---- import_attributes.c ---- */
 
 /* With the defaults of `function`, which may be NULL. Subgraphs are left in `encoded_graph`. */

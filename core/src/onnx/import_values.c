@@ -12,9 +12,12 @@ fv_status fv_onnx_import_weights(fv_onnx_scope *scope, const Onnx__Graph *messag
         FV_REQUIRE(*initializer->name, "a weight has no name");
         FV_REQUIRE(!fv_onnx_is_defined(scope, initializer->name), "two weights are named '%s'", initializer->name);
         fv_array array;
-        FV_TRY(fv_onnx_decode_tensor(initializer, true, &scope->import->files, &array));
         fv_tensor *tensor = NULL;
-        FV_TRY(fv_onnx_produce(scope->target->graph, initializer->name, &array, &tensor));
+        FV_TRY(fv_onnx_map_weights(scope, initializer, &tensor));
+        if (!tensor) {
+            FV_TRY(fv_onnx_decode_tensor(initializer, true, &scope->import->files, &array));
+            FV_TRY(fv_onnx_produce(scope->target->graph, initializer->name, &array, &tensor));
+        }
         FV_TRY(fv_onnx_note_weights(initializer, tensor->node));
         FV_TRY(fv_onnx_define(scope, initializer->name, tensor));
     }

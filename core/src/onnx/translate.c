@@ -27,7 +27,7 @@ static fv_status conv(fv_onnx_node *node) {
     fv_value groups = {.type = FV_VALUE_INT, .integer = 1};
     FV_TRY(get(node, "group", &groups));
     const fv_shape *filters =
-        node->inputs[1] && fv_tensor_data(node->inputs[1]) ? fv_tensor_shape(node->inputs[1]) : NULL;
+        node->inputs[1] && fv_tensor_has_data(node->inputs[1]) ? fv_tensor_shape(node->inputs[1]) : NULL;
     if (groups.integer <= 1 || !filters || filters->rank < 3 || filters->dims[1] != 1) return FV_OK;
     if (filters->dims[0] % groups.integer != 0) return FV_OK;
     node->domain = "ai.fovea";

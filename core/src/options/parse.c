@@ -118,6 +118,10 @@ static bool set_device_memory(fv_options *options, const char *text) {
     return read_size(text, &options->device_memory);
 }
 
+static bool set_weight_memory(fv_options *options, const char *text) {
+    return read_size(text, &options->weight_memory);
+}
+
 static bool set_spill(fv_options *options, const char *text) {
     if (*text) options->spill_folder = text;
     return *text;
@@ -161,6 +165,7 @@ static const struct option {
     OPTION(tile, tile, "positive extents such as 256 or 256x128"),
     OPTION(memory, memory, "a positive size such as 688K, 64M or 2G"),
     OPTION(device_memory, device_memory, "a positive size such as 688K, 64M or 2G"),
+    OPTION(weight_memory, weight_memory, "a positive size such as 688K, 64M or 2G"),
     OPTION(spill, spill_folder, "a folder"),
     OPTION(window, window, "positive extents such as 96 or 16x96x96"),
     OPTION(overlap, overlap, "a fraction of at least 0 and below 1, such as 0.25"),

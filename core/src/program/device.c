@@ -16,7 +16,7 @@ static fv_status check_options(fv_options *options) {
     FV_REQUIRE(options->threads >= 0 && options->threads <= MOST_THREADS, "%d threads is not between 0 and %d",
                options->threads, MOST_THREADS);
     FV_REQUIRE(options->precision == FV_FP32 || options->precision == FV_FP16, "the precision is not fp32 or fp16");
-    FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL | FV_EXACT_SIZES)),
+    FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL | FV_EXACT_SIZES | FV_LAZY_WEIGHTS)),
                "the options have an unknown flag");
     FV_REQUIRE(options->tile.rank >= 0 && options->tile.rank <= FV_MAX_RANK, "a tile has 0 to %d axes", FV_MAX_RANK);
     for (int64_t axis = 0; axis < options->tile.rank; axis++)
@@ -54,11 +54,14 @@ static fv_status divide_budgets(fv_engine *engine, int subgraphs) {
     engine->device_parts = 1 + (uint64_t)subgraphs;
     engine->host_limit = options->memory ? options->memory / engine->host_parts : fv_machine_memory() / 4 * 3;
     engine->device_limit = device ? (uint64_t)fv_max((int64_t)(device / engine->device_parts), 1) : 0;
+    engine->weight_limit =
+        options->weight_memory ? (uint64_t)fv_max((int64_t)(options->weight_memory / engine->device_parts), 1) : 0;
     engine->nested =
         *FV_OPTIONS(.backend = options->backend, .threads = options->threads, .precision = options->precision,
-                    .flags = (options->flags & FV_NO_SPILL) | FV_EXACT_SIZES, .spill_folder = options->spill_folder,
-                    .progress = options->progress ? poll_outer : NULL, .progress_user = engine,
-                    .device_memory = engine->device_limit);
+                    .flags = (options->flags & (FV_NO_SPILL | FV_LAZY_WEIGHTS)) | FV_EXACT_SIZES,
+                    .spill_folder = options->spill_folder, .progress = options->progress ? poll_outer : NULL,
+                    .progress_user = engine, .device_memory = engine->device_limit,
+                    .weight_memory = engine->weight_limit);
     if (!subgraphs) return FV_OK;
     if (!options->memory) {
         engine->host_limit /= engine->device_parts;
@@ -80,6 +83,8 @@ fv_status fv_engine_open(fv_engine *engine, const fv_options *options, int subgr
     engine->options.backend = strdup(given.backend ? given.backend : fv_backend_with(FV_BACKEND_DEFAULT));
     engine->options.spill_folder = strdup(given.spill_folder ? given.spill_folder : ".");
     if (!engine->options.backend || !engine->options.spill_folder) return fv_out_of_memory();
+    for (char *plus = (char *)engine->options.backend; (plus = strchr(plus, '+')); engine->is_joined = true)
+        *plus = ',';
     engine->folding = (fv_folding){.defers = awaits_rewrite, .user = &engine->listed};
     engine->host = (fv_device){.home = &engine->host, .limits.alignment = FV_ALIGNMENT};
     FV_TRY(divide_budgets(engine, subgraphs));
@@ -129,6 +134,7 @@ static fv_status open_device(fv_engine *engine, const fv_backend *backend, int i
     FV_TRY(vector_reserve(&engine->devices, engine->devices.count + 1));
     FV_TRY(fv_new(*device, 1));
     **device = (fv_device){.backend = backend, .index = index, .home = backend->allocate ? *device : &engine->host};
+    (*device)->weight_limit = (*device)->layer_limit = engine->weight_limit;
     fv_status status = start(engine, engine->options.precision, *device);
     /* The first backend must have the precision. The others take what it leaves, in float32 if need be. */
     if (status == FV_ERROR_UNSUPPORTED && engine->devices.count && engine->options.precision != FV_FP32)
@@ -178,6 +184,7 @@ void fv_engine_close(fv_engine *engine) {
     fv_discard_recordings(engine);
     VECTOR_EACH (device, &engine->devices) fv_close_copier(*device);
     fv_engine_collect(engine);
+    fv_close_ledger(engine);
     fv_arena_free(engine, &engine->host);
     free(engine->host.arena.items);
     VECTOR_EACH (entry, &engine->devices) {
@@ -201,7 +208,8 @@ uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home) {
     const uint64_t budget = engine->device_limit ? engine->device_limit - home->limits.overhead : UINT64_MAX;
     const uint64_t capacity = home->limits.capacity;
     if (!capacity) return budget;
-    return capacity > home->weight_bytes ? lesser_limit(budget, capacity - home->weight_bytes) : 0;
+    const uint64_t weights = fv_within_limit(home->weight_bytes, home->weight_limit);
+    return capacity > weights ? lesser_limit(budget, capacity - weights) : 0;
 }
 
 uint64_t fv_host_overhead(const fv_engine *engine) {

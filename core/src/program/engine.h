@@ -35,10 +35,37 @@ typedef struct fv_device {
     VECTOR(void *) arena; /* in pieces of limits.largest_buffer */
     uint64_t arena_bytes;
     struct fv_weight *weights;
-    uint64_t weight_bytes;
+    uint64_t weight_bytes, resident_bytes; /* of all those in its table, and of those that are filled */
+    uint64_t weight_limit;                 /* on the second, with the transit; 0 for none */
+    uint64_t transit_bytes;                /* the most of a file that one pack is made from */
+    uint64_t heaviest_bytes;               /* of one step */
+    fv_text heaviest;
+    uint64_t layer_limit, layer_bytes; /* of the layers that it may take, 0 for any; and that it last took */
 } fv_device;
 
 typedef VECTOR(fv_device *) fv_device_list;
+
+typedef struct fv_watched {
+    fv_mapping *file;
+    uint64_t uses; /* when it was last checked */
+} fv_watched;
+
+/* What a plan knows of its weights. */
+typedef struct fv_ledger {
+    /* Bytes of the model's: those in memory; all as kernels read them; and of those the ones that are widened for that,
+     * and the filters of convolutions. */
+    uint64_t given, plain, widened, filters;
+    VECTOR(fv_watched) files;
+
+    bool on_demand;      /* steps may get their weights only as they run */
+    uint64_t clock;      /* advances with each step that is prepared, or run on demand */
+    const void *phase;   /* stands for the steps that now run in a cycle: a whole program, or a stage */
+    uint64_t epoch;      /* advances with each set of shapes */
+    uint64_t made;       /* bytes packed or uploaded so far */
+    fv_blob *staging;    /* for misaligned weights, while they are packed */
+    fv_device *overfull; /* the last that had no room for its own */
+    struct fv_birth *births;
+} fv_ledger;
 
 typedef struct fv_engine {
     fv_options options;
@@ -55,13 +82,20 @@ typedef struct fv_engine {
     uint64_t host_parts, device_parts;
     void *nested_arena;    /* if the engine allocated it */
     uint32_t process;      /* the generation that opened a device with memory of its own, or 0 */
-    uint64_t weight_bytes; /* packed or uploaded so far */
+    uint64_t weight_limit; /* the user's budget for the weights of each home; 0 for none */
+    fv_ledger weights;
     bool arena_pinned;
+    bool is_joined;       /* the options named a team, whose lists it takes as one */
     double done, told_at; /* the last progress reported, and when */
     fv_status unreported; /* for the next wait, with its message */
     fv_text unreported_message;
     struct fv_trace *trace; /* NULL unless it is traced */
 } fv_engine;
+
+/* A limit of 0 is none. */
+static inline uint64_t fv_within_limit(uint64_t bytes, uint64_t limit) {
+    return limit && limit < bytes ? limit : bytes;
+}
 
 /* ---- Devices ---- */
 
@@ -126,7 +160,10 @@ struct fv_step {
     fv_engine *engine;
     fv_device *device;
     VECTOR(struct fv_weight *) weights;
-    int *slots; /* of the inputs, the outputs and the scratch */
+    fv_packing packing;
+    uint64_t prepared_at;     /* by the ledger's clock */
+    bool failed, reads_files; /* to load; as it runs */
+    int *slots;               /* of the inputs, the outputs and the scratch */
     double arithmetic, milliseconds;
     int64_t timed;
 
@@ -143,7 +180,13 @@ fv_status fv_step_prepare(fv_step *step, const fv_node *node, const fv_kernel *k
 void fv_step_release(fv_step *step);
 /* Whether the kernel reads that input from memory that the caller provides. */
 bool fv_step_reads(const fv_step *step, int input);
-void fv_collect_weights(fv_device *home);
+/* For a sized step that the plan will run: counts its weights, and loads them if they fit as things stand. */
+fv_status fv_step_adopt(fv_step *step);
+/* Whether it has its weights; and gives it them. */
+bool fv_step_is_ready(const fv_step *step);
+fv_status fv_step_load(fv_step *step);
+/* For a step that `reads_files`, as it runs. */
+void fv_step_use_files(const fv_step *step);
 
 /* Runs or queues a step, on the memory that its call has now. A device that records holds steps back until a flush. */
 fv_status fv_submit(fv_step *step);
@@ -164,14 +207,39 @@ fv_status fv_visit_shared(const fv_engine *engine, const fv_region *from, const 
 fv_status fv_open_copier(fv_engine *engine, fv_device *device);
 void fv_close_copier(fv_device *device);
 
+/* ---- Weights ---- */
+
+/* Counts those of the model, once the devices are open, and settles their budget. */
+fv_status fv_open_ledger(fv_engine *engine, const fv_graph *graph);
+void fv_close_ledger(fv_engine *engine);
+void fv_collect_weights(fv_device *home);
+void fv_release_staging(fv_engine *engine);
+void fv_forget_births(fv_engine *engine);
+/* For a step with its device and its arithmetic, of which so many make up the work on the whole input. */
+fv_packing fv_choose_packing(const fv_step *step, const fv_node *node, double repeats);
+/* Refuses a budget that one of the adopted steps exceeds. */
+fv_status fv_check_weight_budget(fv_engine *engine);
+/* Adds those of its homes to the report. */
+void fv_report_weights(fv_engine *engine, fv_report *report);
+/* Has the system fetch a node's weights from the disk, without waiting for them. */
+void fv_read_ahead(const fv_node *node);
+/* The second fails if a file that has been read since the first, or since the last check, has been overwritten. */
+void fv_watch_files(fv_engine *engine);
+fv_status fv_check_files(fv_engine *engine);
+
 /* ---- Placement ---- */
 
 /* Gives each node a device, expanding those that no kernel takes, and folds. `only` overrides the options. */
 fv_status fv_place(fv_engine *engine, fv_graph *graph, fv_device *only);
 /* Whether the device has a kernel for the node as it is. */
 bool fv_device_runs(const fv_device *device, const fv_node *node);
+/* Or once it is lowered. FV_ERROR_UNSUPPORTED if not. */
+fv_status fv_device_takes(const fv_device *device, fv_node *node);
 /* Places the graph, puts the nodes of each device together as far as the data flow allows, and lowers each such part
  * as its backend declares. */
 fv_status fv_lower_parts(fv_engine *engine, fv_graph *graph);
+/* After a failure: if a device had no room for its weights and others follow it, has it take fewer layers from now on,
+ * and returns true. */
+bool fv_relieve_device(fv_engine *engine);
 
 #endif

@@ -2,11 +2,15 @@
 #include "program/program.h"
 #include "program/trace.h"
 
+/* Steps whose weights are on their way from the disk. */
+enum { READ_AHEAD = 4 };
+
 static void locate_slots(fv_program *program, const uint64_t offsets[]) {
     for (size_t i = 1; i < program->slots.count; i++) {
         fv_slot *slot = &program->slots.items[i];
-        if (slot->kind == FV_SLOT_CONSTANT) continue;
-        if (slot->kind == FV_SLOT_ENDPOINT)
+        if (slot->kind == FV_SLOT_CONSTANT)
+            slot->memory.buffer = fv_blob_data(slot->value);
+        else if (slot->kind == FV_SLOT_ENDPOINT)
             slot->memory = program->endpoints[slot->endpoint];
         else
             slot->memory =
@@ -57,15 +61,31 @@ static fv_status run_call(const fv_program *program, fv_step *step) {
     if (fv_is_host(step->device->home))
         VECTOR_EACH (other, &program->engine->devices)
             if (*other != step->device) FV_TRY(fv_device_wait(*other));
+    if (step->reads_files) fv_step_use_files(step);
     locate_call(program, step);
     return program->engine->trace ? fv_trace_call(program->engine, &step->call) : fv_submit(step);
 }
 
-fv_status fv_program_run(fv_program *program, const uint64_t offsets[]) {
-    locate_slots(program, offsets);
-    VECTOR_EACH (step, &program->steps) {
-        FV_TRY(fv_engine_poll(program->engine));
-        FV_TRY((*step)->device ? run_call(program, *step) : run_copy(program, *step));
+/* Steps up to `*ahead` have been announced to the disk. It gets the next while this one runs. */
+static fv_status fetch_weights(const fv_program *program, size_t index, size_t *ahead) {
+    fv_step *const *steps = program->steps.items;
+    for (size_t next = index + 1, found = 0; next < program->steps.count && found < READ_AHEAD; next++) {
+        if (fv_step_is_ready(steps[index])) break;
+        if (!steps[next]->weights.count || fv_step_is_ready(steps[next])) continue;
+        if (next > *ahead) fv_read_ahead(steps[ *ahead = next]->call.node);
+        found++;
     }
-    return FV_OK;
+    return fv_step_load(steps[index]);
+}
+
+fv_status fv_program_run(fv_program *program, const uint64_t offsets[]) {
+    fv_engine *engine = program->engine;
+    locate_slots(program, offsets);
+    for (size_t i = 0, ahead = 0; i < program->steps.count; i++) {
+        fv_step *step = program->steps.items[i];
+        FV_TRY(fv_engine_poll(engine));
+        if (engine->weights.on_demand && step->device) FV_TRY(fetch_weights(program, i, &ahead));
+        FV_TRY(step->device ? run_call(program, step) : run_copy(program, step));
+    }
+    return fv_check_files(engine);
 }

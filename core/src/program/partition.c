@@ -75,6 +75,62 @@ static fv_status move_islands(const fv_graph *graph) {
     return FV_OK;
 }
 
+/* ---- Layers ----
+ * A device that has no room for more weights leaves the rest of the graph to those that are listed after it. */
+
+static uint64_t weights_of(const fv_node *node) {
+    uint64_t bytes = 0;
+    VECTOR_EACH (link, &node->inputs)
+        if (link->tensor && link->tensor->value) bytes += link->tensor->value->bytes;
+    return bytes;
+}
+
+static size_t position_of(const fv_engine *engine, const fv_device *device) {
+    size_t position = 0;
+    while (position < engine->listed.count && engine->listed.items[position] != device) position++;
+    return position;
+}
+
+/* The first from that position on that takes the node; or, if none does, the one that has it. */
+static fv_status next_taker(const fv_engine *engine, size_t position, fv_node *node) {
+    for (; position < engine->listed.count; position++) {
+        const fv_status status = fv_device_takes(engine->listed.items[position], node);
+        if (!status) node->device = engine->listed.items[position];
+        if (status != FV_ERROR_UNSUPPORTED) return status;
+    }
+    return FV_OK;
+}
+
+static fv_status split_by_layers(const fv_engine *engine, const fv_graph *graph) {
+    size_t open = 0; /* the devices before this position are full */
+    VECTOR_EACH (device, &engine->listed) (*device)->layer_bytes = 0;
+    FV_EACH_NODE (node, graph) {
+        if (fv_node_has(node, FV_OP_SOURCE) || node->op->backend) continue;
+        const uint64_t bytes = weights_of(node);
+        while (true) {
+            if (position_of(engine, node->device) < open) FV_TRY(next_taker(engine, open, node));
+            const fv_device *device = node->device;
+            const size_t position = position_of(engine, device);
+            const bool full = device->layer_limit && device->layer_bytes + bytes > device->layer_limit;
+            if (!full || position < open || position + 1 >= engine->listed.count) break;
+            open = position + 1;
+        }
+        node->device->layer_bytes += bytes;
+    }
+    return FV_OK;
+}
+
+bool fv_relieve_device(fv_engine *engine) {
+    fv_device *device = engine->weights.overfull;
+    if (!device || position_of(engine, device) + 1 >= engine->listed.count) return false;
+    const uint64_t taken = fv_within_limit(device->layer_bytes, device->layer_limit);
+    const uint64_t limit = fv_within_limit(taken, device->limits.capacity) / 4 * 3;
+    if (!limit) return false;
+    device->layer_limit = limit;
+    engine->weights.overfull = NULL;
+    return true;
+}
+
 /* ---- Parts ----
  * The devices take turns. Each node goes to the first turn of its device that comes after all that it reads. */
 
@@ -157,6 +213,7 @@ fv_status fv_lower_parts(fv_engine *engine, fv_graph *graph) {
     seat *seats = NULL;
     FV_TRY(fv_place(engine, graph, NULL));
     if (engine->devices.count == 1) return lower_on(engine, graph, fv_engine_first(engine));
+    FV_TRY(split_by_layers(engine, graph));
     FV_TRY(move_islands(graph));
     FV_TRY(fv_new(seats, graph->id_limit));
     const fv_status status = lower_in_turns(engine, graph, seats, take_turns(graph, engine->devices.count, seats));

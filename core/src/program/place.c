@@ -40,6 +40,10 @@ static fv_status takes(const fv_device *device, fv_node *node) {
     return fv_fail(FV_ERROR_UNSUPPORTED, "backend '%s' does not ask for it", device->backend->name);
 }
 
+fv_status fv_device_takes(const fv_device *device, fv_node *node) {
+    return needs_kernel(node) ? takes(device, node) : FV_OK;
+}
+
 /* ---- Groups that a device takes only as a whole ---- */
 
 static bool is_layer(const fv_node *node) { return fv_node_has(node, FV_OP_CONVOLUTION | FV_OP_PRODUCT); }

@@ -61,7 +61,7 @@ static fv_status slot_of(const scope *in, const fv_tensor *tensor, int *slot) {
         FV_TRY(add_slot(program, &program->engine->host, tensor->value->bytes, &in->slots[tensor->id]));
         vector_last(&program->slots)->kind = FV_SLOT_CONSTANT;
         vector_last(&program->slots)->given = true;
-        vector_last(&program->slots)->memory = (fv_memory){tensor->value->data, 0, tensor->value->bytes};
+        vector_last(&program->slots)->value = tensor->value;
     }
     *slot = in->slots[tensor->id];
     return FV_OK;
@@ -116,6 +116,7 @@ static fv_status add_call(const scope *in, const fv_node *node, const fv_kernel 
     FV_TRY(add_step(program, &step));
     *step = (fv_step){.engine = program->engine, .device = node->device};
     step->arithmetic = fv_node_arithmetic(node);
+    step->packing = fv_choose_packing(step, node, program->graphs.items[0]->repeats);
     FV_TRY(fv_new(step->slots, ports + 1));
     FV_TRY(fv_node_blame(node, fv_step_prepare(step, node, kernel, in->scratch_limit, true)));
     for (int i = 0; i < (int)inputs; i++)
@@ -289,21 +290,10 @@ static fv_status build(fv_program *program, fv_graph *graph, fv_device *const ho
     return status ? status : fv_program_lay_out(program);
 }
 
-static fv_status load_step(fv_step *step) {
-    const fv_call sized = step->call;
-    fv_step_release(step);
-    FV_TRY(fv_step_prepare(step, sized.node, sized.kernel, sized.scratch_limit, false));
-    FV_REQUIRE(step->call.scratch.size <= sized.scratch.size && step->call.packed == sized.packed &&
-                   !(sized.in_place & ~step->call.in_place),
-               "kernel '%s' needs other memory than it said when it was sized", sized.kernel->name);
-    return FV_OK;
-}
-
 fv_status fv_program_load(fv_program *program) {
     if (program->loaded) return FV_OK;
-    VECTOR_EACH (step, &program->calls) {
-        if ((*step)->call.asked) FV_TRY(fv_node_blame((*step)->call.node, load_step(*step)));
-    }
+    VECTOR_EACH (step, &program->calls) FV_TRY(fv_step_adopt(*step));
+    fv_release_staging(program->engine);
     program->loaded = true;
     return FV_OK;
 }

@@ -14,6 +14,7 @@ typedef struct fv_slot {
     int next_copy;  /* the same tensor in another home */
     int overwrites; /* the slot whose memory it takes over */
     fv_memory memory;
+    const fv_blob *value; /* of a constant */
 } fv_slot;
 
 typedef struct fv_arena_need {
@@ -36,7 +37,7 @@ typedef struct fv_program {
 } fv_program;
 
 /* Takes the lowered graph, even on failure. `homes` says where each endpoint lives. The steps are only sized, so that a
- * program which does not fit costs little; loading it packs the weights. */
+ * program which does not fit costs little; loading it packs those weights that the budget has room for. */
 fv_status fv_program_create(fv_engine *engine, fv_graph *graph, fv_device *const homes[], uint64_t scratch_limit,
                             fv_program **program);
 fv_status fv_program_load(fv_program *program);

@@ -34,9 +34,9 @@ static bytes array_bytes(const void *data, fv_dtype dtype, const fv_shape *shape
 
 /* Empty unless the tensor is a small producer. */
 static bytes small_value(const fv_tensor *tensor) {
-    if (!fv_tensor_data(tensor) || !fv_node_has(fv_tensor_node(tensor), FV_OP_PRODUCER)) return (bytes){0};
-    const bytes value = array_bytes(fv_tensor_data(tensor), fv_tensor_dtype(tensor), fv_tensor_shape(tensor));
-    return value.length <= SMALL_BYTES ? value : (bytes){0};
+    if (!fv_tensor_has_data(tensor) || !fv_node_has(fv_tensor_node(tensor), FV_OP_PRODUCER)) return (bytes){0};
+    const size_t length = array_bytes(NULL, fv_tensor_dtype(tensor), fv_tensor_shape(tensor)).length;
+    return length <= SMALL_BYTES ? (bytes){fv_tensor_data(tensor), length} : (bytes){0};
 }
 
 static bool same_input(const fv_tensor *a, const fv_tensor *b) {

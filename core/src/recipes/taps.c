@@ -45,7 +45,7 @@ static fv_tensor *split(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     const fv_node *node = fv_match_last(match);
     const fv_conv_attrs *attrs = fv_node_attrs(node);
-    if (!fv_output_shape(node, 0) || fv_input_dtype(node, 0) != FV_F32 || !fv_input_data(node, 1)) return NULL;
+    if (!fv_output_shape(node, 0) || fv_input_dtype(node, 0) != FV_F32 || !fv_input_has_data(node, 1)) return NULL;
     const fv_window window = fv_node_window(node);
     if (attrs->layout != FV_NCHW || attrs->filter_layout != FV_OIHW || window.rank < 2 || window.axes->kernel < 2 ||
         !is_centred(window.axes) || window.axes->kernel > MOST_TAPS || window.axes->dilation < LEAST_DILATION ||

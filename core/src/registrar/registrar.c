@@ -156,7 +156,7 @@ fv_status fv_register_backend(fv_registrar *registrar, const fv_backend *backend
     fv_backend copy = {0};
     FV_TRY(fv_copy_sized(&copy, sizeof copy, backend, "a backend"));
     FV_TRY(check_name(copy.name, "a backend"));
-    FV_REQUIRE(!strpbrk(copy.name, ":,"), "the backend name '%s' holds a colon or a comma", copy.name);
+    FV_REQUIRE(!strpbrk(copy.name, ":,+"), "the backend name '%s' holds a colon, a comma or a plus", copy.name);
     FV_REQUIRE(!find(backends, copy.name), "the backend name '%s' is in use", copy.name);
     FV_REQUIRE((!copy.allocate + !copy.deallocate + !copy.upload + !copy.download) % 4 == 0,
                "backend '%s' needs all of allocate, deallocate, upload and download, or none", copy.name);

@@ -64,6 +64,12 @@ struct fv_plan {
     fv_shape cell;            /* the tile, if single tiles of that are wanted */
     fv_span only_cells;       /* that this run is to compute; empty for all */
 
+    struct fv_team *team; /* if it leads one */
+    /* Of a member: the box that it computes of each result, and its part of what the leader holds. */
+    const fv_region *parts;
+    size_t part_count;
+    uint64_t reserved;
+
     fv_schedule_use use;
     atomic_bool in_use;
 
@@ -95,6 +101,9 @@ fv_status fv_fix_shapes(fv_engine *engine, fv_graph *graph, const char *product)
 
 /* For the segment's current inputs. */
 fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant);
+/* For the root's inputs, as far as its results and the graph that it would compile. The caller destroys both, also on
+ * failure. */
+fv_status fv_variant_outline(fv_plan *plan, fv_variant **variant, fv_graph **graph);
 void fv_variant_destroy(fv_variant *variant);
 
 /* What a variant's run takes, but for the plan's whole tensors. */

@@ -1,6 +1,7 @@
 /* Compiling a graph into a plan, and the end of that plan. */
 #include "graph/effort.h"
 #include "graph/value.h"
+#include "runtime/division.h"
 #include "runtime/slider.h"
 
 #include <fovea/recipes.h>
@@ -101,7 +102,42 @@ static int count_subgraphs(const fv_graph *graph) {
     return count;
 }
 
-static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options *options) {
+/* ---- Teams ---- */
+
+/* Each member holds all the weights, and packing may add half. Otherwise the leader splits the model by layers. */
+static bool fits_each_device(const fv_engine *engine) {
+    bool fits = true;
+    VECTOR_EACH (device, &engine->listed) {
+        const fv_device *home = (*device)->home;
+        fits &= fv_within_limit(fv_within_limit(engine->weights.plain, home->weight_limit),
+                                home->limits.capacity / 3 * 2) == engine->weights.plain;
+    }
+    return fits;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): a member has no team */
+
+static fv_status create(const fv_graph *graph, const fv_options *options, bool tries_shapes, fv_plan **plan);
+
+static fv_status form_team(fv_plan *plan, const fv_graph *graph, const char *backends) {
+    FV_TRY(fv_team_create(plan, backends, &plan->team));
+    for (fv_teammate *mate = plan->team->mates; mate < plan->team->mates + plan->team->count; mate++) {
+        const fv_options options = fv_team_options(mate);
+        FV_TRY(create(graph, &options, !plan->engine.options.window.rank, &mate->plan));
+        if (!options.memory) mate->plan->engine.host_limit /= plan->team->count;
+    }
+    return FV_OK;
+}
+
+static void disband(fv_team *team) {
+    for (size_t i = 0; i < team->count; i++) fv_plan_destroy(team->mates[i].plan);
+    fv_division_destroy(team->division);
+    fv_team_destroy(team);
+}
+
+/* ---- Plans ---- */
+
+static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options *options, bool tries_shapes) {
     fv_graph *own = NULL, *trial = NULL;
     FV_TRY(fv_graph_clone_unlisted(graph, &own));
     FV_TRY(fv_segment_init(&plan->root, own, 0));
@@ -112,8 +148,10 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     FV_TRY(fv_remove_dead_nodes(own));
     FV_TRY(check_complete(own));
     FV_TRY(fv_engine_open(&plan->engine, options, count_subgraphs(own)));
+    FV_TRY(fv_open_ledger(&plan->engine, own));
     FV_TRY(open_pinned_devices(&plan->engine, own));
-    if (plan->engine.options.window.rank) return FV_OK; /* the model will not see the declared shapes */
+    if (plan->engine.is_joined && fits_each_device(&plan->engine)) FV_TRY(form_team(plan, graph, options->backend));
+    if (plan->engine.options.window.rank || !tries_shapes) return FV_OK; /* the model will not see the declared ones */
     FV_TRY(fv_graph_clone_unlisted(own, &trial));
     fv_effort_begin(own, FV_PLANNING);
     const fv_status status = fv_effort_end(try_declared(&plan->engine, trial));
@@ -121,9 +159,9 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     return status;
 }
 
-fv_status fv_compile(const fv_graph *graph, const fv_options *options, fv_plan **plan) {
+static fv_status create(const fv_graph *graph, const fv_options *options, bool tries_shapes, fv_plan **plan) {
     FV_TRY(fv_new(*plan, 1));
-    const fv_status status = compile(*plan, graph, options);
+    const fv_status status = compile(*plan, graph, options, tries_shapes);
     if (status) {
         fv_plan_destroy(*plan);
         *plan = NULL;
@@ -131,10 +169,15 @@ fv_status fv_compile(const fv_graph *graph, const fv_options *options, fv_plan *
     return status;
 }
 
+fv_status fv_compile(const fv_graph *graph, const fv_options *options, fv_plan **plan) {
+    return create(graph, options, true, plan);
+}
+
 fv_status fv_plan_enter(fv_plan *plan) {
     FV_TRY(fv_engine_check_process(&plan->engine));
     FV_REQUIRE(!atomic_exchange(&plan->in_use, true),
                "the plan is in use by another thread, or was when this process was forked");
+    fv_watch_files(&plan->engine);
     return FV_OK;
 }
 
@@ -148,6 +191,7 @@ void fv_plan_destroy(fv_plan *plan) {
     fv_engine_wait(&plan->engine);
     VECTOR_EACH (variant, &plan->variants) fv_variant_destroy(*variant);
     fv_slider_destroy(plan->slider);
+    if (plan->team) disband(plan->team);
     fv_blocks_free(&plan->results);
     fv_blocks_free(&plan->shelters);
     fv_pool_free(&plan->engine.pool);
@@ -160,3 +204,5 @@ void fv_plan_destroy(fv_plan *plan) {
     free(plan->outputs);
     free(plan);
 }
+
+/* NOLINTEND(misc-no-recursion) */

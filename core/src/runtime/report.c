@@ -1,4 +1,5 @@
 /* What a plan's last run did. */
+#include "runtime/division.h"
 #include "runtime/slider.h"
 
 #include <fovea/extension.h>
@@ -8,10 +9,57 @@ const fv_options *fv_plan_options(const fv_plan *plan) { return &plan->engine.op
 
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
+static size_t member_count(const fv_plan *plan) { return plan->team && plan->team->shared ? plan->team->count : 0; }
+
+static double parts_done(const fv_team *team) {
+    int64_t parts = 0;
+    for (size_t i = 0; i < team->count; i++) parts += team->mates[i].info.parts;
+    return (double)fv_max(parts, 1);
+}
+
+/* Preparing has seen one part for each member, which stands for the others. */
+static void report_team(const fv_plan *plan, fv_report *report) {
+    const fv_team *team = plan->team;
+    const fv_grid *grid = plan->slider ? &plan->slider->windows.grid : NULL;
+    const double scale = (double)(grid ? fv_grid_runs(grid) : team->division->count) / parts_done(team);
+    double done = 0, whole = 0, tiles = 0;
+    uint64_t host = plan->staged;
+    for (const fv_teammate *mate = team->mates; mate < team->mates + team->count; mate++) {
+        report->stages = fv_max(report->stages, mate->tally.stages);
+        report->transfers = fv_max(report->transfers, mate->tally.transfers);
+        report->disk_bytes += mate->tally.disk_bytes;
+        host += mate->tally.host_bytes;
+        report->peak_bytes = larger(larger(report->peak_bytes, host), mate->tally.device_bytes);
+        tiles += (double)mate->tally.tiles;
+        done += mate->tally.arithmetic;
+        whole += mate->tally.whole_arithmetic;
+    }
+    report->tiles = (int64_t)(tiles * scale);
+    report->windows = grid ? fv_grid_windows(grid) : 0;
+    report->fitted = grid ? plan->slider->windows.one : team->division->outline->fitted;
+    whole = grid ? whole / parts_done(team) * (double)report->windows : team->division->outline->arithmetic;
+    report->recompute = whole > 0 ? done * scale / whole : 1;
+}
+
+const fv_member_info *fv_plan_member(fv_plan *plan, int64_t index) {
+    if ((size_t)index >= member_count(plan)) return NULL;
+    fv_member_info *info = &plan->team->mates[index].info;
+    info->share = (double)info->parts / parts_done(plan->team);
+    return info;
+}
+
 const fv_report *fv_plan_report(fv_plan *plan) {
     fv_report *report = &plan->report;
     double done = 0, untiled = 0;
-    *report = (fv_report){.weight_bytes = plan->engine.weight_bytes};
+    *report = (fv_report){0};
+    report->resident_weight_bytes = plan->engine.weights.given + fv_folded_bytes(&plan->engine.folding);
+    fv_report_weights(&plan->engine, report);
+    for (size_t i = 0; plan->team && i < plan->team->count; i++)
+        fv_report_weights(&plan->team->mates[i].plan->engine, report);
+    if (member_count(plan)) {
+        report_team(plan, report);
+        return report;
+    }
     VECTOR_EACH (variant, &plan->trail) {
         const fv_tally tally = fv_variant_tally(*variant);
         const uint64_t staged = plan->staged + fv_host_overhead(&plan->engine) + (plan->dry ? (*variant)->staged : 0);
@@ -46,6 +94,7 @@ static fv_stage_info whole_stage(const fv_variant *variant) {
 }
 
 const fv_stage_info *fv_plan_stage(fv_plan *plan, int64_t index) {
+    if (member_count(plan)) plan = plan->team->mates->plan;
     if (plan->slider && plan->cell.rank) {
         plan->stage = fv_slider_stage(plan->slider);
         return index ? NULL : &plan->stage;
@@ -92,14 +141,21 @@ static const fv_step *step_of(const fv_variant *variant, int64_t *index) {
     return NULL;
 }
 
-const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index) {
+static const fv_step *step_on_trail(const fv_plan *plan, int64_t *index) {
     VECTOR_EACH (variant, &plan->trail) {
-        const fv_step *step = index >= 0 ? step_of(*variant, &index) : NULL;
-        if (!step) continue;
-        plan->step = describe(step);
-        return &plan->step;
+        const fv_step *step = step_of(*variant, index);
+        if (step) return step;
     }
     return NULL;
+}
+
+const fv_step_info *fv_plan_step(fv_plan *plan, int64_t index) {
+    if (index < 0) return NULL;
+    const fv_step *step = step_on_trail(plan, &index);
+    for (size_t i = 0; !step && i < member_count(plan); i++)
+        if (plan->team->mates[i].info.parts) step = step_on_trail(plan->team->mates[i].plan, &index);
+    if (step) plan->step = describe(step);
+    return step ? &plan->step : NULL;
 }
 
 /* Alone in a graph, with inputs that stand for its own. */

@@ -1,4 +1,5 @@
 /* Runs a plan: finds or compiles the variant of each segment in turn, and passes data from one to the next. */
+#include "runtime/division.h"
 #include "runtime/slider.h"
 
 #include <fovea/options.h>
@@ -16,6 +17,8 @@ static uint64_t hash_kind(uint64_t key, const fv_plan *plan, const fv_binding *b
 static uint64_t key_of(const fv_plan *plan, const fv_segment *segment) {
     uint64_t key =
         fv_hash_bytes((uint64_t)plan->selected, plan->selection.spans, (size_t)plan->selection.rank * sizeof(fv_span));
+    for (size_t i = 0; i < plan->part_count; i++)
+        key = fv_hash_bytes(key, plan->parts[i].spans, (size_t)plan->parts[i].rank * sizeof(fv_span));
     if (plan->engine.options.memory) key = fv_hash_word(key, plan->staged);
     for (size_t i = 0; i < segment->graph->inputs.count; i++) {
         const fv_binding *input = &segment->inputs[i];
@@ -95,6 +98,7 @@ static fv_status run_whole(fv_plan *plan, const fv_variant *variant) {
         if (binding->stream) FV_TRY(fv_hold(plan, binding, &program->endpoints[i].buffer));
     }
     FV_TRY(fv_program_reserve(program));
+    plan->engine.weights.phase = program;
     FV_TRY(fv_program_run(program, NULL));
     VECTOR_EACH (device, &plan->engine.devices) FV_TRY(fv_device_flush(*device));
     for (size_t i = 0; i < variant->result_count; i++) {
@@ -121,15 +125,20 @@ static fv_status feed_rest(fv_plan *plan, const fv_variant *variant) {
     return fv_engine_wait(&plan->engine);
 }
 
-/* Gives the segment that follows, or NULL. */
-static fv_status run_segment(fv_plan *plan, const fv_segment **next) {
-    const fv_segment *segment = *next;
-    fv_variant *variant = NULL;
+static fv_status read_static_inputs(fv_plan *plan, const fv_segment *segment) {
     for (size_t i = 0; i < segment->graph->inputs.count; i++) {
         fv_binding *input = &segment->inputs[i];
         if ((input->stream || input->buffer) && fv_input_is_static(segment->graph->inputs.items[i]))
             FV_TRY(fv_read_whole(plan, input));
     }
+    return FV_OK;
+}
+
+/* Gives the segment that follows, or NULL. */
+static fv_status run_segment(fv_plan *plan, const fv_segment **next) {
+    const fv_segment *segment = *next;
+    fv_variant *variant = NULL;
+    FV_TRY(read_static_inputs(plan, segment));
     FV_TRY(find_variant(plan, segment, &variant));
     variant->last_run = plan->runs;
     FV_TRY(vector_push(&plan->trail, variant));
@@ -171,16 +180,36 @@ static fv_status run_segments(fv_plan *plan) {
     return FV_OK;
 }
 
+static fv_status run_member(fv_plan *member, bool dry) { return dry ? fv_plan_prepare(member) : fv_plan_run(member); }
+
+static fv_status run_in_team(fv_plan *plan, fv_team *team) {
+    team->run = run_member;
+    if (!plan->engine.options.window.rank) FV_TRY(read_static_inputs(plan, &plan->root));
+    const uint64_t key = key_of(plan, &plan->root);
+    const bool fresh = fv_team_begin(team, key);
+    if (plan->engine.options.window.rank) return fv_slider_run(plan, key, run_segments);
+    if (fresh || !team->division) {
+        fv_division_destroy(team->division);
+        FV_TRY(explain_shapes(plan, fv_division_create(team, &team->division)));
+    }
+    if (team->division->count > 1 && plan->use == FV_TO_RUN) return fv_division_run(team, team->division);
+    FV_TRY(fv_team_stand_down(team));
+    return run_segments(plan);
+}
+
 static fv_status run(fv_plan *plan, bool dry) {
     plan->dry = dry;
     plan->runs++;
     plan->trail.count = plan->results.used = plan->shelters.used = 0;
-    plan->staged = plan->results.bytes = 0;
+    plan->staged = plan->reserved;
+    plan->results.bytes = 0;
     plan->engine.done = 0;
     if (plan->engine.options.progress) plan->engine.told_at = fv_now_ms();
     for (size_t i = 0; i < plan->root.graph->outputs.count; i++) plan->outputs[i].result.dtype = FV_NO_DTYPE;
     fv_status status = take_inputs(plan);
-    if (!status)
+    if (!status && plan->team)
+        status = run_in_team(plan, plan->team);
+    else if (!status)
         status = plan->engine.options.window.rank ? fv_slider_run(plan, key_of(plan, &plan->root), run_segments)
                                                   : run_segments(plan);
     if (!status && !dry) status = fv_keep_indirect_outputs(plan);

@@ -107,8 +107,18 @@ static fv_status run_strip(fv_executor *executor, const int64_t index[], progres
     }
 }
 
+/* The disk fetches the weights of the next stage during this one. */
+static void begin_phase(const fv_schedule *schedule, const fv_pass *pass) {
+    fv_ledger *ledger = &schedule->pipeline.engine->weights;
+    ledger->phase = pass;
+    if (!ledger->on_demand || pass == vector_last(&schedule->passes)) return;
+    VECTOR_EACH (task, &pass[1].sweep.tasks)
+        VECTOR_EACH (member, &task->group->members) fv_read_ahead(member->node);
+}
+
 static fv_status run_pass(fv_runner *runner, fv_pass *pass, progress *p) {
     int64_t index[FV_MAX_RANK] = {0};
+    begin_phase(runner->schedule, pass);
     p->each_band = pass->cost.seconds / (double)fv_max(pass->sweep.bands, 1);
     if (pass->sweep.pipeline->engine->trace) FV_TRY(fv_trace_begin(pass->sweep.pipeline->engine));
     FV_TRY(bind_kept(runner, pass - runner->schedule->passes.items));

@@ -1,9 +1,13 @@
 #include "runtime/slider.h"
 
+#include "runtime/team.h"
+
 /* A batch has about so many places, which keep a device busy; more would only spill its caches. */
 enum { BATCH_PLACES = 1 << 18, MOST_STACKED = 32 };
 /* Where the model is itself tiled, the bands get this part of the budget that the narrowest would leave. */
 enum { BANDS_SHARE = 4 };
+/* A team's members wait for one another after each batch, so it is long, up to these bytes. */
+enum { TEAM_BATCH = 256, TEAM_BATCH_BYTES = 512 << 20 };
 
 static size_t input_count(const fv_slider *slider) { return slider->windows.probe.graph->inputs.count; }
 static bool slides(const fv_slider *slider, size_t input) { return fv_probe_follows(&slider->windows.probe, input); }
@@ -62,8 +66,28 @@ static bool report_progress(void *user, double done) {
     return slider->progress(slider->progress_user, slider->done + done * slider->share);
 }
 
-/* Gives back the whole tensors that the graph took, for the next batch, and leaves their bytes in `*staged`. */
-static fv_status run_batch(fv_plan *plan, fv_slider *slider, uint64_t *staged) {
+static bool is_shared(const fv_plan *plan) { return plan->team && !plan->cell.rank; }
+
+static void assign_window(void *user, fv_teammate *mate, int64_t slot) {
+    const fv_slider *slider = user;
+    const fv_windows *windows = &slider->windows;
+    for (size_t i = 0; i < input_count(slider); i++) {
+        fv_binding *input = &mate->plan->inputs[i];
+        fv_relay_input(mate, i, &slider->inputs[i]);
+        if (!slides(slider, i)) continue;
+        input->shape = fv_probe_shape(&windows->probe, i, &windows->one);
+        input->data = (char *)input->data + (mate->team->leader->dry ? 0 : (size_t)slot * fv_binding_bytes(input));
+    }
+    for (size_t i = 0; i < windows->output_count; i++) {
+        const size_t offset = mate->team->leader->dry ? 0 : (size_t)slot * fv_window_bytes(&windows->blenders[i]);
+        mate->plan->outputs[i] =
+            (fv_outlet){{.data = (char *)slider->outputs[i].bound.data + offset}, .capacity = SIZE_MAX};
+    }
+}
+
+/* Of which `count` slots are filled. Gives back the whole tensors that the graph took, for the next batch, and leaves
+ * their bytes in `*staged`. */
+static fv_status run_batch(fv_plan *plan, fv_slider *slider, int64_t count, uint64_t *staged) {
     fv_options *options = &plan->engine.options;
     fv_outlet *outputs = plan->outputs;
     const fv_blocks results = plan->results;
@@ -77,7 +101,8 @@ static fv_status run_batch(fv_plan *plan, fv_slider *slider, uint64_t *staged) {
     plan->trail.count = 0;
     plan->engine.done = 0;
 
-    fv_status status = slider->run_graph(plan);
+    fv_status status = is_shared(plan) ? fv_team_share(plan->team, &(fv_parts){count, assign_window, slider})
+                                       : slider->run_graph(plan);
     if (!status) status = fv_engine_wait(&plan->engine);
     if (!status && !plan->dry) status = fv_engine_progress(&plan->engine, 1);
 
@@ -147,7 +172,7 @@ static fv_status run_cells(fv_plan *plan, fv_slider *slider, fv_span cells) {
         FV_TRY(read_batch(slider, cursor, cells.end, &count));
         slider->done = (double)done / runs;
         slider->share = (double)(done + count) / runs - slider->done;
-        FV_TRY(run_batch(plan, slider, &staged));
+        FV_TRY(run_batch(plan, slider, count, &staged));
         for (int64_t slot = 0; slot < count; slot++) FV_TRY(blend_slot(slider, slot, &cursor));
     }
     plan->staged += staged;
@@ -160,7 +185,7 @@ static fv_status prepare_batch(fv_plan *plan, fv_slider *slider) {
     uint64_t staged = 0;
     FV_TRY(take_batch(plan, slider));
     FV_TRY(take_bands(plan, &slider->windows));
-    return run_batch(plan, slider, &staged);
+    return run_batch(plan, slider, slider->batch, &staged);
 }
 
 /* What a trial showed. */
@@ -212,6 +237,21 @@ static fv_status divide_budget(fv_plan *plan, fv_slider *slider) {
     return try_batch(plan, slider, 1, bands, &found) ? try_batch(plan, slider, 1, 0, &found) : FV_OK;
 }
 
+/* A quarter of the budget is for the bands, a quarter for the batch, and the rest for the members. */
+static void divide_for_team(const fv_plan *plan, fv_slider *slider) {
+    fv_windows *windows = &slider->windows;
+    const uint64_t limit = plan->engine.host_limit, quarter = limit > plan->staged ? (limit - plan->staged) / 4 : 0;
+    uint64_t each = 1;
+    for (size_t i = 0; i < input_count(slider); i++) {
+        const fv_binding one = {slider->sources[i].dtype, fv_probe_shape(&windows->probe, i, &windows->one)};
+        each += slides(slider, i) ? fv_binding_bytes(&one) : 0;
+    }
+    for (size_t i = 0; i < windows->output_count; i++) each += fv_window_bytes(&windows->blenders[i]);
+    fv_choose_strips(windows, quarter);
+    const int64_t most = fv_min((int64_t)(fv_within_limit(quarter, TEAM_BATCH_BYTES) / each), TEAM_BATCH);
+    slider->batch = fv_min(fv_max(most, (int64_t)plan->team->count), fv_grid_runs(&windows->grid));
+}
+
 /* ---- The whole plan ---- */
 
 static fv_status set_up(fv_plan *plan, fv_slider *slider) {
@@ -245,7 +285,10 @@ static fv_status slide(fv_plan *plan, fv_slider *slider) {
     FV_TRY(bind_outputs(plan, &slider->windows));
     memcpy(slider->sources, plan->root.inputs, input_count(slider) * sizeof *slider->sources);
     slider->is_planned &= slider->staged == plan->staged;
-    if (!slider->is_planned) FV_TRY(divide_budget(plan, slider));
+    if (!slider->is_planned && is_shared(plan))
+        divide_for_team(plan, slider);
+    else if (!slider->is_planned)
+        FV_TRY(divide_budget(plan, slider));
     slider->is_planned = true;
     slider->staged = plan->staged;
     if (plan->dry) return prepare_batch(plan, slider);

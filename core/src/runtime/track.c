@@ -157,6 +157,7 @@ static fv_status make_room(fv_track *track) {
     FV_TRY(fv_measure_tick(sweep, &grown));
     VECTOR_EACH (task, &sweep->tasks)
         if (task->fires) FV_TRY(fv_program_load(task->piece->program));
+    FV_TRY(fv_check_weight_budget(sweep->pipeline->engine));
     if (!grown) return FV_OK;
     VECTOR_EACH (area, &sweep->areas)
         if ((*area)->lifetime.bytes && (size_t)(*area)->lifetime.last == sweep->tasks.count && !(*area)->own)

@@ -3,6 +3,7 @@
 #include "graph/effort.h"
 #include "recipes/sequences.h"
 #include "runtime/internal.h"
+#include "schedule/narrow.h"
 #include "tensor/region.h"
 
 #include <fovea/recipes.h>
@@ -230,7 +231,8 @@ static fv_status schedule(fv_plan *plan, fv_variant *variant, fv_graph **graph) 
 
 static bool calls_for_tiles(const fv_plan *plan, const fv_variant *variant, const fv_graph *graph) {
     const fv_engine *engine = &plan->engine;
-    if (engine->options.tile.rank || (plan->selected != FV_NOT_AN_OUTPUT && !variant->rest.graph)) return true;
+    if (engine->options.tile.rank || plan->part_count || (plan->selected != FV_NOT_AN_OUTPUT && !variant->rest.graph))
+        return true;
     const uint64_t largest = fv_graph_largest_tensor(graph);
     /* Lowering can spare or narrow the largest tensor, but seldom by this much. */
     return largest > fv_tensor_limit(engine) || largest / 4 > engine->host_limit;
@@ -253,7 +255,19 @@ static fv_status specialise(fv_plan *plan, fv_variant *variant, fv_graph **graph
     FV_TRY(status == FV_ERROR_INVALID && may_pad ? infer_copy(plan, variant, true, graph) : status);
     FV_TRY(split(variant, *graph));
     if (plan->selected != FV_NOT_AN_OUTPUT && variant->result_count) FV_TRY(cut_selection(plan, *graph));
+    FV_REQUIRE(!plan->part_count || (*graph)->outputs.count == plan->part_count,
+               "the team's members find other shapes");
+    if (plan->part_count) FV_TRY(fv_graph_narrow(&plan->engine, plan->parts, graph));
     return describe_results(plan, variant, *graph);
+}
+
+fv_status fv_variant_outline(fv_plan *plan, fv_variant **variant, fv_graph **graph) {
+    FV_TRY(fv_new(*variant, 1));
+    (*variant)->segment = &plan->root;
+    fv_effort_begin(plan->root.graph, FV_PLANNING);
+    FV_TRY(fv_effort_end(specialise(plan, *variant, graph)));
+    (*variant)->arithmetic = fv_graph_arithmetic(*graph);
+    return FV_OK;
 }
 
 /* Sets `*graph` to NULL if it takes it. */
@@ -265,10 +279,12 @@ static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
     const bool tileable = (*graph)->outputs.count && !has_dynamic_nodes(*graph);
     variant->arithmetic = fv_graph_arithmetic(*graph);
     if (!tileable || !calls_for_tiles(plan, variant, *graph)) FV_TRY(try_whole(plan, variant, *graph, tileable));
-    return variant->program ? FV_OK : schedule(plan, variant, graph);
+    if (!variant->program) FV_TRY(schedule(plan, variant, graph));
+    FV_TRY(fv_check_weight_budget(&plan->engine));
+    return fv_check_files(&plan->engine);
 }
 
-fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+static fv_status attempt(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
     fv_graph *graph = NULL;
     FV_TRY(fv_new(*variant, 1));
     (*variant)->segment = segment;
@@ -278,6 +294,18 @@ fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant
         fv_variant_destroy(*variant);
         *variant = NULL;
     }
+    return status;
+}
+
+fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+    fv_engine *engine = &plan->engine;
+    fv_status status = FV_OK;
+    engine->weights.epoch++;
+    engine->weights.overfull = NULL;
+    do {
+        status = attempt(plan, segment, variant);
+        if (status) fv_engine_collect(engine);
+    } while (status == FV_ERROR_MEMORY && fv_relieve_device(engine));
     return status;
 }
 

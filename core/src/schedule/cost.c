@@ -20,6 +20,7 @@
 #define WINOGRAD_GAIN 2.0
 #define PACKED_GROWTH 4.0
 #define FETCHES 3.0                /* of the weights in a firing on the host, where threads have caches of their own */
+#define PACKING_BANDWIDTH 4e9      /* for weights that do not stay resident */
 #define LEAST_DENSE_ARITHMETIC 256 /* for each result; a depthwise layer has less */
 
 /* Between a band and its store: bytes a second, and seconds for each contiguous run. Writing to a file takes one
@@ -221,6 +222,7 @@ typedef struct tally {
     double staged, largest;     /* bytes that pass to and from stores in one step, and of the largest buffer */
     double seconds;
     double arithmetic, whole_arithmetic; /* of the strip, and of all with nothing done twice */
+    double weights, fired_weights;       /* bytes of all roles, and of all their firings */
 } tally;
 
 /* One role's firing. */
@@ -380,8 +382,18 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     sum->largest = most(sum->largest, band);
     sum->live -= own->freed;
     sum->seconds += firings * f.seconds;
+    sum->weights += group->weight_bytes;
+    sum->fired_weights += firings * group->weight_bytes;
     sum->arithmetic += product(own->box.of, group->domain.rank) * group->arithmetic;
     sum->whole_arithmetic += group->elements * group->arithmetic;
+}
+
+/* Weights that exceed their budget are packed again for each firing, but for the first, which any schedule pays. */
+static double repacking_seconds(const fv_model *model, const tally *sum, double strips) {
+    const fv_device *home = fv_engine_first(model->pipeline->engine)->home;
+    const double room = (double)home->weight_limit / 2; /* the rest is for expansion and transit */
+    if (!home->weight_limit || sum->weights <= room) return 0;
+    return (sum->fired_weights * strips - sum->weights) * (1 - room / sum->weights) / PACKING_BANDWIDTH;
 }
 
 fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance *allowance) {
@@ -401,7 +413,8 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     /* Strips at the far border are smaller. */
     const double full = (double)fv_shape_count(&fv_leader(stage)->domain) / (double)fv_shape_count(&stage->strip);
     const double twice = most(sum.arithmetic * full - sum.whole_arithmetic, 0);
-    const double seconds = sum.seconds * (full + (double)fv_strip_count(stage)) / 2;
+    const double strips = (double)fv_strip_count(stage);
+    const double seconds = sum.seconds * (full + strips) / 2 + repacking_seconds(model, &sum, strips);
     return (fv_cost){seconds + twice * allowance->thrift / model->flops, pressure * allowance->caution, seconds,
                      sum.arithmetic * full};
 }

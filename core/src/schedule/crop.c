@@ -9,7 +9,7 @@ void fv_fill_feed(const fv_feed *feed, void *data) {
     if (feed->fill)
         feed->fill(member->node, &member->output, member->inputs, feed->argument, data);
     else
-        fv_region_read(constant->value->data, &constant->shape, fv_dtype_size(constant->dtype),
+        fv_region_read(fv_blob_bytes(constant->value), &constant->shape, fv_dtype_size(constant->dtype),
                        &member->inputs[feed->port], data);
 }
 

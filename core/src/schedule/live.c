@@ -140,7 +140,7 @@ static uint64_t hash_constants(uint64_t hash, const fv_group *group) {
     VECTOR_EACH (member, &group->members) {
         hash = fv_hash_string(hash, member->node->type->name);
         for (int port = 0; port < fv_node_input_count(member->node); port++)
-            if (fv_input_data(member->node, port) && !fv_input_has(member->node, port, FV_PORT_STATIC))
+            if (fv_input_has_data(member->node, port) && !fv_input_has(member->node, port, FV_PORT_STATIC))
                 hash = fv_hash_tensor(hash, fv_node_input(member->node, port));
     }
     return hash;

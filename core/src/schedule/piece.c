@@ -53,6 +53,7 @@ static fv_status compile(const fv_sweep *sweep, const fv_task *task, fv_piece *p
     fv_device_list homes = {0};
     FV_TRY(fv_graph_status(cropper.graph));
     cropper.graph->unlisted = cropper.graph->lowered = true;
+    cropper.graph->repeats = task->group->elements / (double)fv_max(fv_region_count(&task->box), 1);
     fv_status status = build_graph(task, &cropper, &homes);
     clear_parts(task->group, cropper.parts);
     if (status)

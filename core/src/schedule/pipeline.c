@@ -111,7 +111,7 @@ static fv_status connect(fv_pipeline *pipeline, fv_group *group, const grouping 
 static double parameter_bytes(const fv_node *node) {
     double bytes = 0;
     for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_input_data(node, i) && fv_input_has(node, i, FV_PORT_PARAMETER))
+        if (fv_input_has_data(node, i) && fv_input_has(node, i, FV_PORT_PARAMETER))
             bytes += (double)fv_tensor_bytes(fv_node_input(node, i));
     return bytes;
 }

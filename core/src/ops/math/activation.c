@@ -23,7 +23,7 @@ static fv_status infer(fv_node *node) { return fv_infer_like_input(node); }
 /* Leaves `value` as it is for an omitted input. */
 static bool read_float(const fv_node *node, int port, float *value) {
     if (!fv_node_input(node, port)) return true;
-    if (!fv_input_data(node, port) || fv_shape_count(fv_input_shape(node, port)) != 1) return false;
+    if (!fv_input_has_data(node, port) || fv_shape_count(fv_input_shape(node, port)) != 1) return false;
     const double exact = fv_load_real(fv_input_data(node, port), fv_input_dtype(node, port), 0);
     *value = (float)exact;
     return *value == exact;

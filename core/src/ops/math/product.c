@@ -139,7 +139,7 @@ static fv_merge reduction(const fv_node *node, uint32_t *axes) {
     const factor a = left_of(node), b = right_of(node);
     const fv_shape batch = fv_node_product(node).batch;
     const fv_dtype dtype = fv_input_dtype(node, 0);
-    const bool computed = !fv_input_data(node, 0) && !fv_input_data(node, 1);
+    const bool computed = !fv_input_has_data(node, 0) && !fv_input_has_data(node, 1);
     if (!computed || a.kept < 0 || b.kept < 0 || !fv_shape_equal(&a.batch, &batch) || fv_sum_dtype(dtype) != dtype ||
         fv_max(extent(&a, a.kept), extent(&b, b.kept)) * 4 > extent(&a, a.summed))
         return 0;

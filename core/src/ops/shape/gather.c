@@ -63,7 +63,7 @@ static fv_status add_to_hull(void *user, int64_t offset, int64_t dense_offset, i
 static void field_gather(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     field_of_any_indices(node, output, inputs);
     const fv_shape *indices = fv_input_shape(node, INDICES);
-    if (!fv_input_data(node, INDICES)) return;
+    if (!fv_input_has_data(node, INDICES)) return;
     for (int64_t i = 0; i < indices->rank; i++)
         if (!span_inside(inputs[INDICES].spans[i], indices->dims[i])) return;
     const int64_t axis = gather_axis(node);
@@ -75,7 +75,7 @@ static void field_gather(const fv_node *node, const fv_region *output, fv_region
 static bool is_single(const fv_node *node) { return fv_shape_count(fv_input_shape(node, INDICES)) == 1; }
 
 static bool has_known_indices(const fv_node *node) {
-    return fv_input_data(node, INDICES) && !fv_input_data(node, DATA) && !is_single(node);
+    return fv_input_has_data(node, INDICES) && !fv_input_has_data(node, DATA) && !is_single(node);
 }
 
 /* Other indices count from the start of the axis, so a tile takes all of it. */

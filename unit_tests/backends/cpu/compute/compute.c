@@ -12,7 +12,8 @@ cpu_machine random_machine(int64_t scratch_floats) {
     static const char *const sets[] = {"portable", "avx2", "avxvnni", "avx512", "neon", "neondot"};
     const cpu_isa *isa = NULL;
     while (!isa) isa = cpu_find_isa(sets[between(0, FV_COUNT(sets) - 1)]);
-    return (cpu_machine){isa, pool, between(1, cpu_pool_size(pool)), 1 << between(12, 18), scratch_floats, NULL};
+    return (cpu_machine){isa,  pool,        between(1, cpu_pool_size(pool)), 1 << between(12, 18), scratch_floats,
+                         NULL, CPU_ANY_FORM};
 }
 
 float *floats(int64_t count) { return random_array(&seed, FV_F32, FV_SHAPE(count)).data; }

@@ -60,6 +60,11 @@ static float *bounds_of(const cpu_machine *machine, const cpu_conv *conv, cpu_co
     return data.output;
 }
 
+static const float *as_given(const void *weights, int port) {
+    (void)port;
+    return weights;
+}
+
 /* `conv` is planned. The residual is added in place. */
 static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_value) {
     const int64_t pixels = conv->window.batch * cpu_volume(conv->window.input), count = output_count(conv);
@@ -72,7 +77,8 @@ static void check(const cpu_machine *machine, const cpu_conv *conv, float odd_va
     for (int64_t i = 0; i < count; i++) got[i] *= 1e-3F;
     for (int64_t i = 0; i < conv->outputs; i++) bias[i] *= 1e-3F;
     for (int64_t i = 0; i < conv->scratch_floats + FENCE; i++) scratch[i] = INFINITY;
-    cpu_conv_data data = {.weights = weights,
+    cpu_conv_data data = {.weights = as_given,
+                          .owner = weights,
                           .packed = packed,
                           .output = want,
                           .scratch = scratch,

@@ -41,7 +41,7 @@ static product plain_product(const fv_node *node, const fv_epilogue *epilogue, i
                     .filters = (int)filters,
                     .channel_stride = (int)filters,
                     .filter_stride = 1},
-        .constant_weights = fv_input_data(node, FV_FUSED_WEIGHTS) != NULL,
+        .constant_weights = fv_input_has_data(node, FV_FUSED_WEIGHTS),
     };
     for (int i = 0; i < AXES; i++) {
         *axis_of(&problem, i) = (product_axis){.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};

@@ -156,7 +156,7 @@ static fv_status join_sources(fv_call *call, const product *problem, gpu_dispatc
 }
 
 fv_status product_dispatch(fv_call *call, const product *problem) {
-    const product_tiling tiling = product_choose_tiling(gpu_device_of(call), problem, fv_call_scratch_limit(call));
+    const product_tiling tiling = product_choose_tiling(call, problem);
     gpu_buffer weights;
     FV_TRY(product_arrange_weights(call, problem, &tiling, &weights));
     label(call, &tiling);

@@ -78,7 +78,7 @@ static inline int64_t round_up(int64_t value, int64_t unit) { return fv_ceil_div
 /* False if the tile cannot compute the problem on that device. */
 bool product_lay_out(const gpu_device *device, const product *problem, const product_tile *tile, int64_t splits,
                      product_tiling *tiling);
-product_tiling product_choose_tiling(const gpu_device *device, const product *problem, uint64_t scratch_limit);
+product_tiling product_choose_tiling(const fv_call *call, const product *problem);
 fv_status product_arrange_weights(fv_call *call, const product *problem, const product_tiling *tiling,
                                   gpu_buffer *weights);
 fv_status product_dispatch(fv_call *call, const product *problem);

@@ -108,12 +108,15 @@ static double estimate(const gpu_device *device, const product *problem, const p
     return time + SUM_LAUNCH + partials / device->units * SUM_ELEMENT;
 }
 
-product_tiling product_choose_tiling(const gpu_device *device, const product *problem, uint64_t scratch_limit) {
+product_tiling product_choose_tiling(const fv_call *call, const product *problem) {
+    const gpu_device *device = gpu_device_of(call);
+    const uint64_t scratch_limit = fv_call_scratch_limit(call);
     if (problem->depthwise) return lay_out_depthwise(problem);
     product_tiling best = {0};
     double least = INFINITY;
     for (const candidate *option = candidates; option < candidates + FV_COUNT(candidates); option++) {
         product_tiling tiling;
+        if (option->tile.kernel == PRODUCT_WINOGRAD && fv_call_packing(call) == FV_PACKING_PLAIN) continue;
         if (!is_meant_for(device, problem, option) || !product_lay_out(device, problem, &option->tile, 1, &tiling))
             continue;
         const int64_t fewest = fv_ceil_div(tiling.share / option->tile.depth, MOST_TURNS);

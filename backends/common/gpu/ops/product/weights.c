@@ -89,6 +89,7 @@ static void arrange_block(const void *context, int64_t index, int worker) {
 
 static void fill_pack(const fv_call *call, void *user, void *packed) {
     arrangement *how = user;
+    how->data = fv_input_data(fv_call_node(call), FV_FUSED_WEIGHTS);
     how->packed = memset(packed, 0, (size_t)how->bytes);
     gpu_run_on_host(fv_call_context(call), how->source.batches * fv_ceil_div(how->source.filters, FILTER_BLOCK),
                     arrange_block, how);
@@ -134,7 +135,6 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
         .type = winograd ? FV_F32 : problem->type,
         .taps = winograd ? WINOGRAD_POINTS * WINOGRAD_TAPS : product_taps(problem),
         .phases = product_phases(problem),
-        .data = fv_input_data(node, FV_FUSED_WEIGHTS),
         .data_type = fv_input_dtype(node, FV_FUSED_WEIGHTS),
     };
     how.source.channel_pitch = tiling->channel_pitch;

@@ -1,0 +1,14 @@
+/* For systems without mmap(). */
+#include "platform/pages.h"
+#include "platform/system.h"
+
+#include <stdlib.h>
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+void *fv_pages_allocate(size_t bytes) { return fv_system_allocate(bytes); }
+void fv_pages_free(void *data, size_t bytes) { free(data); }
+
+fv_guard *fv_guard_create(const void *data, size_t bytes) { return NULL; }
+bool fv_guard_tripped(const fv_guard *guard) { return false; }
+void fv_guard_destroy(fv_guard *guard) {}

@@ -1,0 +1,21 @@
+/* Memory that comes from the system page by page. Thread-safe. */
+#ifndef FOVEA_PLATFORM_PAGES_H
+#define FOVEA_PLATFORM_PAGES_H
+
+#include <fovea/base.h>
+
+/* Aligned to FV_ALIGNMENT, or NULL. Unlike the heap's, it stops being resident when it is freed. */
+void *fv_pages_allocate(size_t bytes);
+void fv_pages_free(void *data, size_t bytes);
+
+/* Reading a mapped file that has been cut short, or whose disk fails, ends the process. Under a guard, all of the
+ * mapping reads as zeros from then on. */
+typedef struct fv_guard fv_guard;
+
+/* NULL if the process should keep no more files open, or if the system has no such guards. */
+fv_guard *fv_guard_create(const void *data, size_t bytes);
+bool fv_guard_tripped(const fv_guard *guard);
+/* Before the mapping ends. */
+void fv_guard_destroy(fv_guard *guard);
+
+#endif

@@ -1,0 +1,5 @@
+if(NOT FOVEA_ONNX)
+  return()
+endif()
+fovea_test(weights)
+target_sources(test_weights PRIVATE ../formats/support/files.c)
