@@ -1,6 +1,6 @@
 # Writes OUTPUT, a C file with the name and the text of each file in FOLDER.
 file(GLOB paths ${FOLDER}/*.c ${FOLDER}/*.h)
-set(code "#include \"ops/ops.h\"\nconst kernel_file kernel_files[] = {\n")
+set(code "#include \"ops/built_in.h\"\nconst kernel_file kernel_files[] = {\n")
 foreach(path ${paths})
   cmake_path(GET path FILENAME name)
   file(READ ${path} text)

@@ -1,5 +1,5 @@
 /* To the core, an export is a backend whose kernels are scheduled and traced, but never run. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <fovea/extension.h>
 #include <string.h>

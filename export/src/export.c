@@ -1,5 +1,5 @@
 /* Makes all the files in memory, and only then writes any. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 #include "program.h"
 
 #include <fovea/draft.h>

@@ -1,7 +1,7 @@
 /* Takes down a trace. A kernel emits each step once, and each time that the step runs gives it other operands. */
 #include "listing.h"
 
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <fovea/options.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Activations are functions that kernels are given, so that a program has only those that it uses. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #define SOFTPLUS "(x > 20 ? x : log1pf(expf(x)))"
 

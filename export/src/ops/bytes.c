@@ -1,5 +1,5 @@
 /* Kernels on bytes that stand for real numbers. Their arithmetic is the cpu backend's, operation by operation. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 enum { BLOCK = 4 }; /* as in kernels/byte_layer.h */
 

@@ -1,4 +1,4 @@
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <fovea/edit.h>
 #include <string.h>

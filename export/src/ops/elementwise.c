@@ -1,5 +1,5 @@
 /* Operators that broadcast. Each becomes a function of its own, for the types that it is used on. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <math.h>
 

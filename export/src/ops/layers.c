@@ -1,5 +1,5 @@
 /* Convolutions, products and pools of floats. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 static fv_status supports_layer(const fv_node *node) {
     return require_constants(node, 1U << FV_FUSED_WEIGHTS | 1U << FV_FUSED_BIAS | 1U << FV_FUSED_SLOPE);

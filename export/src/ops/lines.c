@@ -1,5 +1,5 @@
 /* Work along axes: reductions, softmax, and the index of an extreme. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <math.h>
 

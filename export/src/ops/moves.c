@@ -1,5 +1,5 @@
 /* Operators that move, pick or blend elements by their places. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 static int64_t element_size(const fv_node *node) { return (int64_t)fv_dtype_size(fv_input_dtype(node, 0)); }
 

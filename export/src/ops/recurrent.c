@@ -1,5 +1,5 @@
 /* LSTM, GRU and RNN. What this kernel refuses is unrolled, except in a stream. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* An activation between 8-bit tensors has only 256 values. A table of them is quicker than floats, takes no more memory
  * than the bytes, and gives exactly what the cpu backend does. */
-#include "ops/ops.h"
+#include "ops/built_in.h"
 
 #include <fovea/edit.h>
 

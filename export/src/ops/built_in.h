@@ -1,6 +1,6 @@
 /* The built-in export kernels, and what they share. Their C is in export/kernels. */
-#ifndef FOVEA_EXPORT_OPS_H
-#define FOVEA_EXPORT_OPS_H
+#ifndef FOVEA_EXPORT_BUILT_IN_H
+#define FOVEA_EXPORT_BUILT_IN_H
 
 #include "emitter.h"
 
