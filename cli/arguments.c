@@ -7,18 +7,19 @@ typedef struct option_row {
     char letter;
     const char *name;
     const char *value;   /* as help shows it: NULL for a flag, in brackets after "[=" if optional */
-    value_parser *parse; /* NULL for an option of the plan, which the library reads */
+    value_parser *parse; /* NULL for an option of the plan or a setting of files, which the libraries read */
     size_t offset;
     const char *help;
 } option_row;
 
 #define INTO(field, parser) parse_##parser, offsetof(arguments, field)
 #define PLAN_OPTION NULL, 0
+#define SETTING NULL, offsetof(arguments, settings)
 
 /* clang-format off */
-static const option_row rows[] = {
-    {TAKES_INPUTS, 'i', "input", "[NAME=]FILE", INTO(inputs, item), "an input: .npy, .pb, PNG, JPEG or TIFF"},
-    {TAKES_OUTPUTS, 'o', "output", "[NAME=]FILE", INTO(outputs, item), "an output: .npy, .pb, PNG or TIFF"},
+static const option_row own_rows[] = {
+    {TAKES_INPUTS, 'i', "input", "[NAME=]FILE", INTO(inputs, item), "a file, a folder, a pattern, numbers, or - for a pipe"},
+    {TAKES_OUTPUTS, 'o', "output", "[NAME=]FILE", INTO(outputs, item), "a file, OUT/{name}.png for many, or - for a pipe"},
     {TAKES_TARGET, 'o', "output", "FILE", INTO(outputs, item), "the ONNX file to write"},
     {TAKES_SAMPLES, 'i', "input", "[NAME=]SAMPLES", INTO(inputs, item), "a folder, or an array that stacks samples"},
     {TAKES_SAMPLES, 0, "calibration", "METHOD", INTO(quantizer.calibration, text), "mse (default), minmax or percentile"},
@@ -59,20 +60,34 @@ static const option_row rows[] = {
     {TAKES_WINDOW, 0, "window", "96[x96x96]", PLAN_OPTION, "run on patches of the input of this size, and blend them"},
     {TAKES_WINDOW, 0, "overlap", "FRACTION", PLAN_OPTION, "of a window, shared with the next (default 0.25)"},
     {TAKES_WINDOW, 0, "blend", "gaussian|constant", PLAN_OPTION, "the weights in a window (default constant)"},
-    {TAKES_CONVERSIONS, 0, "range", "LOW:HIGH|raw", INTO(range, range), "the model's black and white (default 0:1)"},
-    {TAKES_CONVERSIONS, 0, "mean", "A,B,C", INTO(mean, numbers), "subtracted from each input channel"},
-    {TAKES_CONVERSIONS, 0, "deviation", "A,B,C", INTO(deviation, divisors), "then divides each input channel"},
-    {TAKES_CONVERSIONS, 0, "bgr", NULL, INTO(bgr, flag), "the model's colours are blue, green, red"},
     {TAKES_CONVERSIONS, 0, "layout", "nchw|nhwc", PLAN_OPTION, "default: from the model's input shape"},
     {TAKES_CONVERSIONS, 0, "pad", "N", INTO(pad, extents), "mirror inputs to a multiple of N (default: as needed)"},
-    {TAKES_OUTPUTS, 0, "argmax", "[=AXIS]", INTO(argmax, chosen_axis), "write the index of the largest channel"},
-    {TAKES_OUTPUTS, 0, "output-type", "TYPE", INTO(output_type, dtype), "uint8, uint16, float32 and so on"},
-    {TAKES_OUTPUTS, 0, "output-range", "LOW:HIGH|raw", INTO(output_range, range), "black and white in outputs"},
+    {0}, /* the settings of files */
     {0, 0, "shape", "[NAME=]1x3x224x224", INTO(shapes, named_shape), "the shape of an input"},
     {0, 0, "json", NULL, INTO(json, flag), "print one JSON object"},
     {0, 'h', "help", NULL, INTO(help, flag), "print this help"},
 };
 /* clang-format on */
+
+enum { MOST_SETTINGS = 64, MOST_ROWS = FV_COUNT(own_rows) + MOST_SETTINGS };
+
+static option_row rows[MOST_ROWS];
+static size_t row_count;
+
+static void list_rows(void) {
+    const fv_setting_info *setting;
+    row_count = 0;
+    for (const option_row *row = own_rows; row < own_rows + FV_COUNT(own_rows); row++) {
+        if (row->name) rows[row_count++] = *row;
+        for (int i = 0; !row->name && i < MOST_SETTINGS && (setting = fv_setting_at(i)); i++)
+            rows[row_count++] = (option_row){setting->is_for_outputs ? TAKES_OUTPUTS : TAKES_CONVERSIONS,
+                                             0,
+                                             setting->name,
+                                             setting->value,
+                                             SETTING,
+                                             setting->help};
+    }
+}
 
 /* getopt_long() returns a row's letter, or its index plus this. */
 enum { FIRST_CODE = 256, OPERAND_CODE = 1 };
@@ -85,7 +100,7 @@ static bool value_is_optional(const option_row *row) { return row->value && strn
 static int code_of(const option_row *row) { return row->letter ? row->letter : FIRST_CODE + (int)(row - rows); }
 
 static const option_row *find_row(int code, unsigned groups) {
-    for (const option_row *row = rows; row < rows + FV_COUNT(rows); row++)
+    for (const option_row *row = rows; row < rows + row_count; row++)
         if (applies(row, groups) && code_of(row) == code) return row;
     return NULL;
 }
@@ -94,7 +109,7 @@ static const option_row *find_row(int code, unsigned groups) {
 static void describe_options(unsigned groups, char *letters, struct option *options) {
     *letters++ = '-'; /* operands come in order, whatever the environment says */
     *letters++ = ':';
-    for (const option_row *row = rows; row < rows + FV_COUNT(rows); row++) {
+    for (const option_row *row = rows; row < rows + row_count; row++) {
         if (!applies(row, groups)) continue;
         const int value = !row->value ? no_argument : value_is_optional(row) ? optional_argument : required_argument;
         *options++ = (struct option){row->name, value, NULL, code_of(row)};
@@ -122,8 +137,11 @@ static fv_status take_value(arguments *parsed, const option_row *row, const char
     if (row->parse)
         FV_REQUIRE(row->parse(text, (char *)parsed + row->offset) == FV_OK, "--%s needs %s, not '%s'", row->name,
                    fv_last_error(), text);
+    else if (row->offset)
+        FV_REQUIRE(fv_settings_set(parsed->settings, row->name, text) == FV_OK, "--%s", fv_last_error());
     else
         FV_REQUIRE(fv_options_set(&parsed->options, row->name, text) == FV_OK, "--%s", fv_last_error());
+    parsed->argmax |= strcmp(row->name, "argmax") == 0;
     return FV_OK;
 }
 
@@ -131,7 +149,7 @@ static fv_status settle_window(arguments *parsed) {
     fv_options *options = &parsed->options;
     const bool slides = options->window.rank, has_overlap = options->overlap != NOT_GIVEN;
     FV_REQUIRE(slides || !(has_overlap || options->blend), "--overlap and --blend need --window");
-    FV_REQUIRE(!slides || !(parsed->pad.rank || parsed->region.rank), "--window excludes --pad and --region");
+    FV_REQUIRE(!slides || !parsed->pad.rank, "--window excludes --pad");
     if (!has_overlap) options->overlap = slides ? USUAL_OVERLAP : 0;
     return FV_OK;
 }
@@ -142,9 +160,11 @@ fv_status arguments_parse(int argc, char **argv, unsigned groups, arguments *par
     parsed->outputs.items = allocate((size_t)argc, sizeof(char *));
     parsed->quantizer.float_names.items = allocate((size_t)argc, sizeof(char *));
     parsed->shapes.items = allocate((size_t)argc, sizeof(char *));
+    FV_TRY(fv_settings_create(&parsed->settings));
 
-    char letters[2 * FV_COUNT(rows) + 3] = "";
-    struct option options[FV_COUNT(rows) + 1] = {0};
+    list_rows();
+    char letters[2 * MOST_ROWS + 3] = "";
+    struct option options[MOST_ROWS + 1] = {0};
     describe_options(groups, letters, options);
 
     const option_row *row = NULL;
@@ -169,10 +189,11 @@ void arguments_destroy(arguments *parsed) {
     free(parsed->outputs.items);
     free(parsed->shapes.items);
     free(parsed->quantizer.float_names.items);
+    fv_settings_destroy(parsed->settings);
 }
 
 void print_options(unsigned groups) {
-    for (const option_row *row = rows; row < rows + FV_COUNT(rows); row++) {
+    for (const option_row *row = rows; row < rows + row_count; row++) {
         if (!applies(row, groups)) continue;
         int width = row->letter ? printf("  -%c, --%s", row->letter, row->name) : printf("      --%s", row->name);
         if (row->value) width += printf("%s%s", value_is_optional(row) ? "" : " ", row->value);

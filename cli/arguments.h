@@ -4,6 +4,8 @@
 
 #include "values.h"
 
+#include <fovea/job.h>
+
 typedef struct arguments {
     const char *operand;
     text_list inputs, outputs, shapes;
@@ -20,12 +22,10 @@ typedef struct arguments {
     fv_options options; /* without flags */
     bool no_spill;
 
-    value_range range, output_range;
-    number_list mean, deviation;
-    bool bgr;
+    fv_settings *settings; /* of files */
+    bool argmax;
     fv_shape pad;
-    chosen_axis argmax, axis;
-    fv_dtype output_type;
+    chosen_axis axis;
 
     struct {
         const char *calibration;

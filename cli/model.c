@@ -59,15 +59,21 @@ const fv_tensor *find_tensor(const fv_graph *graph, const char *name) {
     return NULL;
 }
 
+static const char *side_name(port_side side) { return side == INPUTS ? "input" : "output"; }
+
+fv_status find_port_of(const fv_graph *graph, port_side side, const char *item, int *port, const char **value) {
+    const int named = find_port(graph, side, item, value);
+    *port = named < 0 ? 0 : named;
+    FV_REQUIRE(named >= 0 || port_count(graph, side) == 1, "'%s' does not start with NAME= for an %s; the model has %s",
+               item, side_name(side), port_names(graph, side).text);
+    return FV_OK;
+}
+
 fv_status assign_to_ports(const fv_graph *graph, port_side side, const text_list *items, const char *values[]) {
-    const char *kind = side == INPUTS ? "input" : "output";
-    for (int i = 0; i < items->count; i++) {
-        const char *item = items->items[i], *value;
-        const int named = find_port(graph, side, item, &value), port = named < 0 ? 0 : named;
-        FV_REQUIRE(named >= 0 || port_count(graph, side) == 1,
-                   "'%s' does not start with NAME= for an %s; the model has %s", item, kind,
-                   port_names(graph, side).text);
-        FV_REQUIRE(!values[port], "the %s '%s' is given twice", kind, port_name(graph, side, port));
+    for (int i = 0, port; i < items->count; i++) {
+        const char *value;
+        FV_TRY(find_port_of(graph, side, items->items[i], &port, &value));
+        FV_REQUIRE(!values[port], "the %s '%s' is given twice", side_name(side), port_name(graph, side, port));
         values[port] = value;
     }
     return FV_OK;
@@ -99,6 +105,11 @@ static fv_status load(const arguments *args, bool with_maps, fv_graph **graph) {
 
 fv_status model_load(const arguments *args, fv_graph **graph) { return load(args, false, graph); }
 fv_status model_load_with_maps(const arguments *args, fv_graph **graph) { return load(args, true, graph); }
+
+bool has_channels_last(const fv_shape *shape, const arguments *args) {
+    if (args->options.layout) return args->options.layout == FV_CHANNELS_LAST;
+    return shape && fv_has_channels_last(shape);
+}
 
 bool is_dynamic(const fv_shape *shape) {
     for (int64_t axis = 0; shape && axis < shape->rank; axis++)

@@ -15,9 +15,13 @@ typedef enum port_side { INPUTS, OUTPUTS } port_side;
 fv_text port_names(const fv_graph *graph, port_side side);
 /* Gives each of the "[NAME=]VALUE" items to its port: `values` has a NULL for each port, and those named are filled. */
 fv_status assign_to_ports(const fv_graph *graph, port_side side, const text_list *items, const char *values[]);
+/* The same for one item, which may name a port that another does. */
+fv_status find_port_of(const fv_graph *graph, port_side side, const char *item, int *port, const char **value);
 /* As fv_graph_find_tensor(), but the name may be spelt as the command prints it. */
 const fv_tensor *find_tensor(const fv_graph *graph, const char *name);
 
+/* Whether a tensor of this shape, which may be NULL or dynamic, has its channels last. */
+bool has_channels_last(const fv_shape *shape, const arguments *args);
 bool is_dynamic(const fv_shape *shape);
 
 typedef enum assumption { ASSUME_BATCH, ASSUME_ALL } assumption;

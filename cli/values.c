@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
-#include <strings.h>
 
 /* Each take_ function moves `*text` past what it accepts. */
 
@@ -20,14 +19,6 @@ static bool take_natural(const char **text, int64_t *value) {
     *value = strtoll(*text, &end, 10);
     *text = end;
     return errno == 0;
-}
-
-static bool take_real(const char **text, double *value) {
-    char *end;
-    *value = strtod(*text, &end);
-    const bool taken = end != *text && isfinite(*value);
-    *text = end;
-    return taken;
 }
 
 fv_status parse_flag(const char *text, void *target) {
@@ -67,7 +58,9 @@ fv_status parse_natural(const char *text, void *target) {
 
 fv_status parse_positive(const char *text, void *target) {
     double *value = target;
-    FV_REQUIRE(take_real(&text, value) && !*text && *value > 0, "a positive number");
+    char *end;
+    *value = strtod(text, &end);
+    FV_REQUIRE(!*end && isfinite(*value) && *value > 0, "a positive number");
     return FV_OK;
 }
 
@@ -93,46 +86,9 @@ fv_status parse_region(const char *text, void *target) {
     return FV_OK;
 }
 
-fv_status parse_numbers(const char *text, void *target) {
-    number_list *list = target;
-    list->count = 0;
-    bool valid;
-    do {
-        valid = take_real(&text, &list->values[list->count++]);
-    } while (valid && list->count < MOST_NUMBERS && take_character(&text, ','));
-    FV_REQUIRE(valid && !*text, "up to %d numbers, such as 0.485,0.456,0.406", MOST_NUMBERS);
-    return FV_OK;
-}
-
-fv_status parse_divisors(const char *text, void *target) {
-    const number_list *list = target;
-    FV_TRY(parse_numbers(text, target));
-    for (int i = 0; i < list->count; i++) FV_REQUIRE(list->values[i] != 0, "numbers other than zero");
-    return FV_OK;
-}
-
-fv_status parse_range(const char *text, void *target) {
-    value_range *range = target;
-    range->kind = strcasecmp(text, "raw") == 0 ? RANGE_RAW : RANGE_GIVEN;
-    if (range->kind == RANGE_RAW) return FV_OK;
-    const bool valid = take_real(&text, &range->low) && take_character(&text, ':') && take_real(&text, &range->high);
-    FV_REQUIRE(valid && !*text && range->low != range->high, "two different numbers, such as -1:1, or raw");
-    return FV_OK;
-}
-
-fv_status parse_dtype(const char *text, void *target) {
-    for (fv_dtype dtype = FV_F32; dtype <= FV_U64; dtype++) {
-        if (!fv_dtype_size(dtype) || strcasecmp(text, fv_dtype_name(dtype)) != 0) continue;
-        *(fv_dtype *)target = dtype;
-        return FV_OK;
-    }
-    return fv_fail(FV_ERROR_INVALID, "an element type such as uint8, uint16 or float32");
-}
-
 fv_status parse_chosen_axis(const char *text, void *target) {
     chosen_axis *choice = target;
-    *choice = (chosen_axis){.wanted = true, .given = text != NULL};
-    if (!text) return FV_OK;
+    *choice = (chosen_axis){.given = true};
     const bool negative = take_character(&text, '-');
     FV_REQUIRE(take_natural(&text, &choice->axis) && !*text, "the number of an axis");
     if (negative) choice->axis = -choice->axis;

@@ -9,21 +9,8 @@ typedef struct text_list {
     const char **items;
 } text_list;
 
-enum { MOST_NUMBERS = 64 };
-
-typedef struct number_list {
-    int count;
-    double values[MOST_NUMBERS];
-} number_list;
-
-/* The values that black and white stand for in a tensor. */
-typedef struct value_range {
-    enum { RANGE_DEFAULT, RANGE_RAW, RANGE_GIVEN } kind;
-    double low, high;
-} value_range;
-
 typedef struct chosen_axis {
-    bool wanted, given;
+    bool given;
     int64_t axis;
 } chosen_axis;
 
@@ -39,10 +26,6 @@ value_parser parse_positive;    /* double */
 value_parser parse_shape;       /* fv_shape */
 value_parser parse_extents;     /* fv_shape, positive */
 value_parser parse_region;      /* fv_region */
-value_parser parse_numbers;     /* number_list */
-value_parser parse_divisors;    /* number_list, without zeros */
-value_parser parse_range;       /* value_range */
-value_parser parse_dtype;       /* fv_dtype */
-value_parser parse_chosen_axis; /* chosen_axis; `text` may be NULL */
+value_parser parse_chosen_axis; /* chosen_axis */
 
 #endif

@@ -54,6 +54,12 @@ install(FILES ${PROJECT_BINARY_DIR}/package/FoveaConfig.cmake ${PROJECT_BINARY_D
 file(RELATIVE_PATH pc_includes ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/fovea.pc.in package/fovea.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/package/fovea.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(TARGET fovea_io)
+  set(pc_requires fovea)
+  set(pc_libraries -lfovea-io)
+  configure_file(cmake/fovea.pc.in package/fovea-io.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/package/fovea-io.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME fovea)

@@ -20,6 +20,12 @@ fuzz_target(npy)
 fuzz_target(options)
 fuzz_target(query)
 
+if(TARGET fovea_format_png AND TARGET fovea_format_jpeg AND TARGET fovea_format_webp)
+  fuzz_target(frames)
+  target_link_libraries(fuzz_frames PRIVATE fovea_io)
+  add_dependencies(fuzz_frames fovea_format_png fovea_format_jpeg fovea_format_webp)
+endif()
+
 if(TARGET fovea_format_tiff AND TARGET fovea_format_zarr)
   fuzz_target(files)
   get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)

@@ -1,4 +1,4 @@
-"""Small files of each format, for the fuzz target `files`."""
+"""Small files of each format, for the fuzz targets `files` and `frames`."""
 
 import io
 import tempfile
@@ -53,6 +53,18 @@ def zarrs() -> Iterator[bytes]:
             group = zarr.open_group(folder, mode="w", zarr_format=version, attributes=ome)
             group.create_array("0", data=STACK[0, 0], chunks=(2, 2), **options)
             yield b"\0".join(Path(folder, part).read_bytes() for part in parts)
+
+
+def frames() -> Iterator[bytes]:
+    exif = Image.Exif()
+    exif.update({0x112: 6, 0x11A: IFDRational(72), 0x8769: {0xA002: 4}})
+    for form in ("png", "jpeg", "webp"):
+        for mode in ("L", "RGB"):
+            Image.fromarray(STACK[0, 0]).convert(mode).save(file := io.BytesIO(), form, exif=exif.tobytes())
+            yield file.getvalue() * 2
+    for colours, size in (("420jpeg", 17), ("422p10", 42), ("mono", 9)):
+        yield f"YUV4MPEG2 W3 H3 F25:1 C{colours} XCOLORRANGE=FULL\n".encode() + (b"FRAME\n" + bytes(size)) * 2
+    yield from (b"1:99", b"3,2,alpha", b"T=0,Z=0", b"NCXY", b"2x1", b"uint16", b"0.5,1e3,nan")
 
 
 def files() -> Iterator[bytes]:

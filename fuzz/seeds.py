@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from file_seeds import files
+from file_seeds import files, frames
 
 LARGEST_MODEL = 8192
 EQUATIONS = (
@@ -71,6 +71,7 @@ def main() -> None:
     seeds = {
         "einsum": [text.encode() for text in EQUATIONS],
         "files": list(files()),
+        "frames": list(frames()),
         "npy": list(arrays()),
         "onnx": [model for model in models() if len(model) <= LARGEST_MODEL],
         "options": [text.encode() for text in OPTIONS],

@@ -9,7 +9,8 @@ target_include_directories(fovea_io PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOU
 # The loops over samples are written to be vectorised.
 set_source_files_properties(src/lines.c src/reader.c src/writer.c src/labels.c src/pyramid.c src/y4m.c
                             PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
-target_link_libraries(fovea_io PUBLIC fovea PRIVATE m)
+find_package(Threads REQUIRED)
+target_link_libraries(fovea_io PUBLIC fovea PRIVATE Threads::Threads m)
 
 # fovea_format(NAME [PACKAGES pkg-config names...] [SHARED files of formats/common...]): the target fovea_format_NAME,
 # from the sources in the current folder, under the option FOVEA_<NAME>. It is left out if a package is missing.

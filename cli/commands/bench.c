@@ -28,7 +28,7 @@ static void fill_with_noise(const fv_array *array, uint64_t seed) {
     for (int64_t i = 0, count = fv_shape_count(&array->shape); i < count; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         const double value = (double)(state >> 40) * 0x1p-23;
-        fv_store_real(array->data, array->dtype, i, is_real(array->dtype) ? value - 1 : floor(value));
+        fv_store_real(array->data, array->dtype, i, FV_TYPE(array->dtype) & FV_FLOAT_TYPES ? value - 1 : floor(value));
     }
 }
 
@@ -41,7 +41,7 @@ static fv_status bind_slot(const bench *self, const slot *port, void *data, fv_b
 /* Pinned memory is scarce, so the large arrays of tiled runs do without. */
 static fv_status bind_host_memory(const bench *self, slot *port) {
     FV_TRY(fv_shape_bytes(&port->array.shape, port->array.dtype, &port->bytes));
-    if (self->work.dense_image && port->bytes > self->work.policy.budget)
+    if (self->work.dense_image && port->bytes > self->work.budget)
         return fv_fail(FV_ERROR_MEMORY, "timing %s would hold '%s', of %s, in memory: give --memory to allow that",
                        self->work.dense_image, port->name, bytes_text(port->bytes).text);
     if (!asks_for_tiles(self->work.args) && port->bytes)
@@ -58,7 +58,7 @@ static fv_status bind_inputs(bench *self) {
         FV_TRY(bind_host_memory(self, port));
         const fv_region whole = fv_region_whole(&port->array.shape);
         if (input->has_file)
-            FV_TRY(view_transfer(&input->view, &whole, port->array.data));
+            FV_TRY(input->data->stream(input->data->user, &whole, port->array.data));
         else
             fill_with_noise(&port->array, (uint64_t)self->slot_count);
     }
@@ -91,7 +91,6 @@ static fv_status time_loading(bench *self, const arguments *args) {
     FV_TRY(bind_outputs(self));
 
     const double inputs_start = now_ms();
-    FV_TRY(job_load_inputs(work));
     FV_TRY(bind_inputs(self));
     const double inputs_ms = now_ms() - inputs_start;
     FV_TRY(fv_plan_run(work->plan));

@@ -15,7 +15,7 @@ void put_plan(json_t *result, const job *work) {
     put(result, "tiles", json_integer(report.tiles));
     put(result, "stages", json_integer(report.stages));
     put(result, "peak_bytes", json_integer((json_int_t)report.peak_bytes));
-    put(result, "disk_bytes", json_integer((json_int_t)job_disk_bytes(work)));
+    put(result, "disk_bytes", json_integer((json_int_t)work->disk_bytes));
     put(result, "recompute", json_of_real(report.recompute));
     put(result, "windows", json_integer(report.windows));
     put(result, "placement", count_steps(work->plan));
@@ -51,14 +51,13 @@ static void describe_team(fv_text *phrase, const job *work) {
 
 fv_text plan_text(const job *work) {
     const fv_report report = *fv_plan_report(work->plan);
-    const uint64_t disk_bytes = job_disk_bytes(work);
     fv_text phrase = {""};
     if (report.windows) extend(&phrase, "%" PRId64 " window%s in ", report.windows, report.windows == 1 ? "" : "s");
     extend(&phrase, "%" PRId64 " tile%s", report.tiles, report.tiles == 1 ? "" : "s");
     if (report.stages > 1) extend(&phrase, " in %" PRId64 " stages", report.stages);
     extend(&phrase, ", %s of working memory", bytes_text(report.peak_bytes).text);
     describe_weights(&phrase, &report);
-    if (disk_bytes) extend(&phrase, ", %s of temporary files", bytes_text(disk_bytes).text);
+    if (work->disk_bytes) extend(&phrase, ", %s of temporary files", bytes_text(work->disk_bytes).text);
     if (report.tiles > 1) extend(&phrase, ", %.2fx the untiled arithmetic", report.recompute);
 
     json_t *placement = count_steps(work->plan), *steps;

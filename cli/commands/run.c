@@ -1,8 +1,15 @@
-/* fovea run. Whatever can be refused is refused before the work, and no output gets its name until all are whole. */
+/* fovea run. */
 #include "report.h"
 #include "text/progress.h"
 
+#include <fovea/platform.h>
 #include <signal.h>
+
+typedef struct runner {
+    job work;
+    int64_t runs;
+    double run_ms;
+} runner;
 
 static fv_status require_inputs(const job *work) {
     fv_text missing = {""};
@@ -13,68 +20,51 @@ static fv_status require_inputs(const job *work) {
     return FV_OK;
 }
 
-static fv_status create_outputs(job *work) {
-    for (job_output *output = work->outputs; output < work->outputs + work->output_count; output++) {
-        if (!output->is_fitted) continue;
-        FV_TRY(file_create(&output->view.file, &work->policy));
-        FV_TRY(job_bind_output(work, output));
-    }
-    return FV_OK;
-}
-
-/* For an output whose shape only the run could tell, and which the plan therefore holds. */
-static fv_status write_late_output(job *work, job_output *output) {
-    fv_array array;
-    FV_TRY(job_fit_output(work, output, &array));
-    FV_TRY(file_create(&output->view.file, &work->policy));
-    const fv_region whole = fv_region_whole(&array.shape);
-    return view_transfer(&output->view, &whole, array.data);
-}
-
-/* From here it is too late to interrupt: that would leave some outputs new and others old. */
-static fv_status commit_outputs(job *work) {
-    static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < FV_COUNT(interruptions); i++) signal(interruptions[i], SIG_IGN);
-    for (int i = 0; i < work->output_count; i++) FV_TRY(file_commit(&work->outputs[i].view.file));
-    return FV_OK;
-}
-
-static fv_status finish_outputs(job *work) {
-    for (job_output *output = work->outputs; output < work->outputs + work->output_count; output++) {
-        if (!output->is_fitted) FV_TRY(write_late_output(work, output));
-        FV_TRY(file_encode(&output->view.file));
-    }
-    return commit_outputs(work);
-}
-
-static fv_status run_job(job *work, json_t *result) {
-    const double start = now_ms();
+static fv_status run_once(void *user, const fv_files *files) {
+    runner *self = user;
+    job *work = &self->work;
+    FV_TRY(job_attach(work, files));
     FV_TRY(job_compile(work));
     FV_TRY(require_inputs(work));
-    FV_TRY(job_prepare(work));
-    FV_TRY(create_outputs(work));
-    FV_TRY(job_load_inputs(work));
+    if (!work->serves_many) FV_TRY(job_prepare(work));
 
-    const double run_start = now_ms();
+    const double start = now_ms();
     progress_begin("Running");
-    const fv_status status = fv_plan_run(work->plan);
+    const fv_status status = fv_job_run(work->io, work->plan);
     progress_end();
     FV_TRY(status);
-    put(result, "run_ms", json_of_real(now_ms() - run_start));
+    self->run_ms += now_ms() - start;
+    self->runs++;
+    work->disk_bytes = fv_job_disk_bytes(work->io);
+    /* From here it is too late to interrupt: that would leave some outputs new and others old. */
+    if (!work->serves_many) fv_handle_interruptions(SIG_IGN);
+    return fv_job_commit(work->io);
+}
 
-    for (int i = 0; i < work->input_count; i++) file_close(&work->inputs[i].view.file); /* their disk is free again */
-    FV_TRY(finish_outputs(work));
+static fv_status run_all(runner *self, json_t *result) {
+    job *work = &self->work;
+    const double start = now_ms();
+    work->serves_many = fv_files_are_many(&work->files);
+    /* What is wrong with the model is said once, and not of each file. */
+    if (work->serves_many && !work->args->pad.rank) FV_TRY(job_compile(work));
+    if (work->serves_many) FV_TRY(require_inputs(work));
+    FV_TRY(fv_each_file(&work->files, run_once, self));
+
     const double elapsed = now_ms() - start;
+    put(result, "runs", json_integer(self->runs));
+    put(result, "run_ms", json_of_real(self->run_ms));
     put(result, "total_ms", json_of_real(elapsed));
     put_plan(result, work);
-    if (!work->args->json) notice("done in %s: %s", duration_text(elapsed).text, plan_text(work).text);
+    fv_text count = {""};
+    if (work->serves_many) extend(&count, "%" PRId64 " run%s, the last in ", self->runs, self->runs == 1 ? "" : "s");
+    if (!work->args->json) notice("done in %s: %s%s", duration_text(elapsed).text, count.text, plan_text(work).text);
     return FV_OK;
 }
 
 fv_status command_run(const arguments *args, json_t *result) {
-    job work;
-    fv_status status = job_open(&work, args);
-    if (status == FV_OK) status = run_job(&work, result);
-    job_close(&work);
+    runner self = {0};
+    fv_status status = job_load(&self.work, args);
+    if (status == FV_OK) status = run_all(&self, result);
+    job_close(&self.work);
     return status;
 }

@@ -88,7 +88,6 @@ static fv_status open_stream(pipeline *self) {
     FV_TRY(find_streamed_input(work, &input));
     FV_TRY(describe_chunk(self, input));
     FV_TRY(job_bind_inputs(work));
-    FV_TRY(job_load_inputs(work));
     FV_TRY(fv_stream_create(work->plan, fv_tensor_name(input), self->axis, &self->chunk.shape, &self->stream));
     return fv_stream_result(self->stream, NULL, &self->output);
 }

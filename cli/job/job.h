@@ -2,27 +2,19 @@
 #ifndef CLI_JOB_H
 #define CLI_JOB_H
 
-#include "data/fit.h"
 #include "model.h"
 
 typedef struct job_input {
     fv_tensor *tensor;
-    bool has_file;
-    fv_shape padded; /* the shape of its view after --pad */
-    fv_shape window; /* that suits the model's fixed size, if the file is larger; otherwise of rank 0 */
-    view view;
+    bool has_file, has_shape_option;
+    const fv_data *data; /* of its file */
+    fv_shape planned;    /* the shape of the file for which the graph was made */
+    fv_shape padded;     /* that, after --pad */
+    fv_shape window;     /* that suits the model's fixed size, if the file is larger; otherwise of rank 0 */
 } job_input;
 
 typedef struct job_output {
     char *name;
-    bool has_file;
-    bool is_fitted;  /* false while only a run can tell its shape */
-    int64_t classes; /* with --argmax */
-    /* Windows are blended before --argmax, so it is then taken on the way to the file, on this axis. */
-    bool has_scores;
-    int64_t class_axis;
-    fv_dtype score_type;
-    view view;
 } job_output;
 
 typedef struct job {
@@ -32,36 +24,41 @@ typedef struct job {
     int input_count, output_count;
     job_input *inputs;
     job_output *outputs;
-    bool channels_last;
-    bool is_padded; /* which ties the graph to these shapes, and shows that the model takes others */
+    bool is_padded;   /* which ties the graph to these shapes, and shows that the model takes others */
+    bool serves_many; /* files, so that the plan pads by itself */
     char *spill_folder;
-    store_policy policy;
-    const char *dense_image; /* the path of the input, if any, that gave the policy a budget unasked */
+    uint64_t budget;
+    const char *dense_image; /* the path of the input, if any, that gave the budget unasked */
+
+    fv_files files;      /* as the command line gives them */
+    fv_job *io;          /* of the files that are attached */
+    fv_graph *untied;    /* for the next of many files, under --pad */
+    uint64_t disk_bytes; /* of temporary files: the plan's and the files' own */
 } job;
 
-/* Loads the model, reads the headers of the input files and declares their shapes. If any output is given a file, the
- * others leave the graph. Close the job even after a failure. */
+/* Loads the model and lists the files. If any output is given a file, the others leave the graph. Close the job even
+ * after a failure. */
+fv_status job_load(job *work, const arguments *args);
+/* Reads the headers of the files of one run, in place of those before, and fits the graph to them. */
+fv_status job_attach(job *work, const fv_files *files);
+/* Both, for the files of the command line. */
 fv_status job_open(job *work, const arguments *args);
+void job_close(job *work);
+
 /* Fixes the shapes of the inputs that have no file, as settle_input() does, and pads them if need be. */
 fv_status job_settle_inputs(job *work, assumption allowed);
 /* The type and the shape with which an input is bound. */
 fv_array job_input_array(const job_input *input);
+/* The options of its plan. */
+fv_options job_options(const job *work);
 fv_status job_compile(job *work);
 /* Compiles, and binds the input files. */
 fv_status job_bind_inputs(job *work);
-/* Binds and plans, so that what must be refused is. Reads no data and creates no file. */
+/* Binds and plans, so that what must be refused is. Reads no data and leaves no file. */
 fv_status job_prepare(job *work);
 /* After that: refuses a node that planning has not reached, if no listed backend has its operator at all. */
 fv_status job_check_late_nodes(const job *work);
-/* Fits an output's file to what the plan gives; `array` gets that. */
-fv_status job_fit_output(job *work, job_output *output, fv_array *array);
-/* Sends the output to its file, which must exist by the run. */
-fv_status job_bind_output(const job *work, job_output *output);
 /* Adds to the message of a refusal that a fixed-size model needs --window, if it does. Returns `status`. */
 fv_status job_suggest_window(const job *work, fv_status status);
-fv_status job_load_inputs(job *work);
-/* Of temporary files: the plan's and the images'. */
-uint64_t job_disk_bytes(const job *work);
-void job_close(job *work);
 
 #endif

@@ -161,7 +161,7 @@ static fv_status try_loaded(search *file, bool by_name) {
         file->tried.items[file->tried.count++] = list.items[i];
         const fv_status status = file->trial(file->user, list.items[i]);
         if (status != FV_ERROR_NOT_FOUND) return status;
-        remember_failure(file, FV_ERROR_INVALID);
+        if (by_name) remember_failure(file, FV_ERROR_INVALID);
     }
     return FV_ERROR_NOT_FOUND;
 }

@@ -5,8 +5,6 @@
 #include <fovea/extension.h>
 #include <fovea/operator_type.h>
 
-#define FV_STRING ((fv_dtype)8)
-
 static uint64_t hash_text(uint64_t hash, const char *text) { return hash_bytes(hash, text, text ? strlen(text) : 0); }
 static uint64_t hash_number(uint64_t hash, int64_t number) { return hash_bytes(hash, &number, sizeof number); }
 

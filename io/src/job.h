@@ -30,6 +30,7 @@ struct fv_job {
     fv_layout layout;
     bool channels_last, has_region, has_all_inputs, has_run;
     fv_region region;
+    fv_shape whole; /* of which the region is a part, under a window */
     int64_t input_count, output_count;
     job_input *inputs;
     job_output *outputs;

@@ -48,6 +48,7 @@ static fv_status fit_output(const fv_job *job, job_output *output, const fv_arra
                                 output->port,
                                 job->layout,
                                 job->has_region ? &job->region : NULL,
+                                job->has_region ? &job->whole : &result->shape,
                                 NO_AXIS};
     if (job->settings->argmax.is_wanted && !output->classes) {
         FV_TRY(find_class_axis(job, &result->shape, &geometry.removed_axis));
@@ -68,20 +69,33 @@ static fv_status create_output(const fv_job *job, job_output *output, const fv_a
     bool can_resume =
         !is_trial && output->format->flags & FV_FORMAT_RESUMES && job->output_count == 1 && !output->is_late;
     if (can_resume) FV_TRY(identify_run(job, &identity, &can_resume));
-    const sink_start start = {can_resume ? &identity : NULL, job->settings->restart, is_trial};
+    const bool is_tiled = fv_plan_report(job->plan)->tiles > 1;
+    const sink_start start = {can_resume ? &identity : NULL, job->settings->restart,
+                              is_tiled && fv_plan_options(job->plan)->threads != 1, is_trial};
     FV_TRY(sink_create(output->path, &output->file.description, &output->options, start, &output->file.sink));
     const fv_sink *sink = output->file.sink;
-    const bool is_tiled = fv_plan_report(job->plan)->tiles > 1;
     output->disk_bytes = is_tiled && io_spill_folder(&output->options) ? sink_disk_bytes(sink) : 0;
     return FV_OK;
+}
+
+/* A window's output has a size that only the plan knows. */
+static fv_status select_region(fv_job *job) {
+    fv_array result = {0};
+    if (fv_plan_options(job->plan)->window.rank) {
+        FV_TRY(fv_plan_prepare(job->plan));
+        FV_TRY(fv_plan_output(job->plan, job->outputs->port, &result));
+    }
+    job->whole = result.shape;
+    return fv_plan_select(job->plan, job->outputs->port, &job->region);
 }
 
 static fv_status set_up(fv_job *job, fv_plan *plan, bool is_trial) {
     FV_REQUIRE(!job->has_run, "the job has run already");
     FV_TRY(fv_job_bind(job, plan));
-    if (job->output_count) FV_TRY(fv_plan_select(plan, job->outputs->port, job->has_region ? &job->region : NULL));
     for (const job_output *output = job->outputs; output < job->outputs + job->output_count; output++)
         FV_TRY(fv_plan_bind_output(plan, output->port, NULL));
+    if (job->output_count) FV_TRY(fv_plan_select(plan, NULL, NULL));
+    if (job->has_region) FV_TRY(select_region(job));
     FV_TRY(fv_plan_prepare(plan));
     for (job_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
         fv_array result;

@@ -79,6 +79,38 @@ void line_store(line samples, int64_t count, const double *values) {
     }
 }
 
+void line_from_pixels(line samples, double factor, double offset, line target, int64_t count) {
+    float *restrict values = (float *)target.data + target.first;
+    if (samples.dtype == FV_U8)
+        EACH(uint8_t, values[i * target.stride] = (float)(offset + factor * *at));
+    else
+        EACH(uint16_t, values[i * target.stride] = (float)(offset + factor * *at));
+}
+
+static inline int32_t round_float(float value, float low, float high, float largest, int32_t *inside) {
+    const float raised = value + 0.5F, positive = raised > 0 ? raised : 0;
+    *inside &= -(value >= low) & -(value <= high);
+    return (int32_t)(positive < largest ? positive : largest);
+}
+
+static bool round_floats(line samples, float factor, float offset, float low, float high, float largest, int64_t count,
+                         int32_t *restrict codes) {
+    int32_t inside = -1;
+    EACH(const float, codes[i] = round_float(*at * factor + offset, low, high, largest, &inside));
+    return inside;
+}
+
+bool line_to_pixels(line source, float factor, float offset, float low, float high, line samples, int64_t count) {
+    int32_t codes[BATCH];
+    if (!round_floats(source, factor, offset, low, high, samples.dtype == FV_U8 ? UINT8_MAX : UINT16_MAX, count, codes))
+        return false;
+    if (samples.dtype == FV_U8)
+        EACH(uint8_t, *at = (uint8_t)codes[i]);
+    else
+        EACH(uint16_t, *at = (uint16_t)codes[i]);
+    return true;
+}
+
 fv_status line_copy_integers(line source, line target, int64_t count) {
     const bool sign_changes = (source.dtype == FV_U64) != (target.dtype == FV_U64);
     for (int64_t i = 0; i < count; i++) {

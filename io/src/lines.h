@@ -30,6 +30,10 @@ fv_status block_visit_lines(const block *memory, const fv_region *box, int skipp
 void line_load(line samples, int64_t count, double *values);
 /* Integers are rounded and saturate, and NaN becomes 0. */
 void line_store(line samples, int64_t count, const double *values);
+/* Pixels of 8 or 16 bits to float32, as `factor * value + offset`: what nearly every image does, in one loop. */
+void line_from_pixels(line samples, double factor, double offset, line target, int64_t count);
+/* The reverse. False, with nothing stored, if any result is NaN or not between `low` and `high`. */
+bool line_to_pixels(line source, float factor, float offset, float low, float high, line samples, int64_t count);
 /* Refuses a value that does not fit. */
 fv_status line_copy_integers(line source, line target, int64_t count);
 

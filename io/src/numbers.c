@@ -35,8 +35,10 @@ static fv_status choose_shape(int64_t count, const fv_shape *declared, fv_shape 
     *shape = declared ? *declared : (fv_shape){count > 1, {count}};
     double fixed = 1;
     int64_t *open = NULL;
-    for (int64_t *extent = shape->dims; extent < shape->dims + shape->rank; fixed *= (double)*extent++)
+    for (int64_t *extent = shape->dims; extent < shape->dims + shape->rank; extent++) {
         if (*extent == FV_DYNAMIC) *(open = extent) = 1;
+        fixed *= (double)*extent;
+    }
     const bool divides = open && fixed && fmod((double)count, fixed) == 0;
     FV_REQUIRE(divides || fixed == (double)count || (count == 1 && fixed <= MOST_FILLED),
                "%" PRId64 " number%s cannot fill the shape %s", count, count == 1 ? "" : "s",

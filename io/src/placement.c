@@ -90,7 +90,8 @@ static bool place_axis(writer *output, const output_geometry *geometry, const su
     placement *place = &output->placements[axis];
     const int own = axis_in_graph(geometry, axis);
     const int64_t input_extent = output->origin->shape.dims[place->from];
-    const int64_t extent = found->fields ? fv_tensor_shape(found->output)->dims[own] : output->shape.dims[axis];
+    const fv_shape *whole = found->fields ? fv_tensor_shape(found->output) : geometry->whole;
+    const int64_t extent = whole->rank ? whole->dims[own] : output->shape.dims[axis];
     const fv_axis_field *field = found->fields ? fv_field_summary_get(found->fields, found->output, place->from) : NULL;
     const bool is_local = field && !field->global && field->axis == own && field->stride > 0;
     place->step = (double)input_extent / (double)extent;
@@ -114,7 +115,7 @@ static fv_status place_axes(writer *output, const output_geometry *geometry) {
         if (output->placements[axis].from != NO_AXIS) is_plain &= place_axis(output, geometry, &found, axis);
     /* An output with fewer axes may as well be a list of detections. */
     const bool has_all_axes = output->shape.rank + (output->classes > 0) == output->origin->shape.rank;
-    output->is_placed = (is_plain || has_all_axes) && (found.fields || !geometry->region);
+    output->is_placed = (is_plain || has_all_axes) && (found.fields || geometry->whole->rank);
     fv_field_summary_destroy(found.fields);
     fv_graph_destroy(found.graph);
     return status;

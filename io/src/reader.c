@@ -85,6 +85,11 @@ static fv_status mix_line(reader *input, const pixels *place, const channel_mix 
     const int64_t count = place->count;
     if (copies_integers(input, mix, target.dtype))
         return line_copy_integers(band_of(place, mix->bands[0]), target, count);
+    if (is_pixel_type(place->first.dtype) && target.dtype == FV_F32 && mix->terms == 1 && !input->seeks_no_data &&
+        isinf(mix->most)) {
+        line_from_pixels(band_of(place, mix->bands[0]), mix->weights[0], mix->offset, target, count);
+        return FV_OK;
+    }
     double sums[BATCH], values[BATCH];
     for (int64_t i = 0; i < count; i++) sums[i] = mix->offset;
     for (int term = 0; term < mix->terms; term++) {

@@ -49,7 +49,7 @@ fv_status reader_normalise(reader *input);
 fv_status reader_measure(reader *input);
 
 /* An fv_stream_fn on a reader. */
-fv_status reader_read(void *input, const fv_region *box, void *dense);
+fv_status reader_read(void *user, const fv_region *box, void *dense);
 
 /* What the model does not see, from 0 to 1. */
 typedef enum side_plane { NO_DATA_PLANE, ALPHA_PLANE } side_plane;

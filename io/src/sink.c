@@ -62,14 +62,20 @@ static fv_status feed_next_level(level *from, const block *whole) {
     return gatherer_add(&from[1].boxes, &half);
 }
 
+static fv_status code_chunk(void *user, int level_number, int64_t number, const block *whole) {
+    fv_sink *sink = user;
+    FV_TRY(sink->format->write(sink->file, level_number, &whole->box, whole->data));
+    if (level_number || !sink->folder.has_identity) return FV_OK;
+    return folder_draft_record(&sink->folder, &(journal_entry){number, checksum_of(whole)});
+}
+
 static fv_status write_chunk(void *user, int64_t number, const block *whole) {
     level *from = user;
     fv_sink *sink = from->sink;
-    const bool is_full_level = from == sink->levels;
-    if (is_full_level && sink->is_done) sink->is_done[number] = true;
-    FV_TRY(sink->format->write(sink->file, (int)(from - sink->levels), &whole->box, whole->data));
-    if (is_full_level && sink->format->flags & FV_FORMAT_RESUMES && sink->folder.is_open)
-        FV_TRY(folder_draft_record(&sink->folder, &(journal_entry){number, checksum_of(whole)}));
+    const int level_number = (int)(from - sink->levels);
+    if (!level_number && sink->is_done) sink->is_done[number] = true;
+    FV_TRY(sink->courier ? courier_send(sink->courier, level_number, number, whole)
+                         : code_chunk(sink, level_number, number, whole));
     return feed_next_level(from, whole);
 }
 
@@ -217,7 +223,10 @@ static fv_status create_sink(fv_sink *sink, const fv_description *given, sink_st
     FV_TRY(format->create(&sink->request, description, &sink->access, &sink->file));
     FV_TRY(io_check_codec(options, sink->access.codec_bytes, "encoded"));
     FV_TRY(start_levels(sink));
-    return sink->folder.resumes && sink->level_count ? recall_chunks(sink) : FV_OK;
+    if (sink->folder.resumes && sink->level_count) FV_TRY(recall_chunks(sink));
+    if (!start.may_overlap || start.is_trial || !sink->level_count) return FV_OK;
+    const fv_status status = courier_start(code_chunk, sink, io_chunk_memory(options), &sink->courier);
+    return status == FV_ERROR_UNSUPPORTED ? FV_OK : status;
 }
 
 fv_status sink_create(const char *path, const fv_description *description, const fv_file_options *options,
@@ -289,6 +298,7 @@ static fv_status finish(fv_sink *sink) {
                count, sink->written);
     for (const level *each = sink->levels; each < sink->levels + sink->level_count; each++)
         FV_REQUIRE(each->boxes.passed == grid_count(&each->boxes.chunks), "boxes that were written to it overlap");
+    if (sink->courier) FV_TRY(courier_wait(sink->courier));
     if (sink->format->finish) FV_TRY(sink->format->finish(sink->file));
     sink->is_finished = true;
     return FV_OK;
@@ -308,6 +318,7 @@ fv_status fv_sink_commit(fv_sink *sink) {
 
 void fv_sink_close(fv_sink *sink) {
     if (!sink) return;
+    courier_stop(sink->courier);
     if (sink->file) sink->format->close(sink->file);
     for (int i = 0; i < sink->level_count; i++) {
         gatherer_free(&sink->levels[i].boxes);

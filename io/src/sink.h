@@ -2,6 +2,7 @@
 #ifndef IO_SINK_H
 #define IO_SINK_H
 
+#include "courier.h"
 #include "folder.h"
 #include "gather.h"
 
@@ -29,6 +30,7 @@ struct fv_sink {
 
     int level_count; /* 0 for a format that takes any box */
     level *levels;
+    courier *courier; /* NULL if chunks are coded as they come */
     uint8_t *is_done; /* for each chunk, if the folder resumes */
 };
 
@@ -36,7 +38,8 @@ struct fv_sink {
 typedef struct sink_start {
     const run_identity *identity; /* lets a folder resume */
     bool restart;
-    bool is_trial; /* nothing will be written, and what a killed run left is not touched */
+    bool may_overlap; /* coding with the run, on another thread */
+    bool is_trial;    /* nothing will be written, and what a killed run left is not touched */
 } sink_start;
 
 fv_status sink_create(const char *path, const fv_description *description, const fv_file_options *options,

@@ -238,6 +238,7 @@ static fv_status read_part(void *user, int64_t number, const fv_region *whole, c
     fv_source *source = job->source;
     chunk *item = store_find(&source->cache, number);
     if (!item) FV_TRY((source->access.in_order ? decode_up_to : decode)(source, number, &item));
+    if (!item) return fv_fail(FV_ERROR_MEMORY, "an earlier failure lost a part of it");
     FV_TRY(store_read(&source->cache, item, part, &job->target));
     if (!source->access.in_order && !item->data && is_spent(item)) store_remove(&source->cache, item);
     return FV_OK;

@@ -13,6 +13,10 @@ static fv_status enter(store *chunks, chunk *item) {
     return fv_out_of_memory();
 }
 
+static void leave(store *chunks, chunk *item) {
+    HASH_DEL(*table_of(chunks, item), item); /* NOLINT(clang-analyzer-core.NullDereference): it is in the table */
+}
+
 /* The order of a table is a list through its handles. */
 static void move_to_end(chunk **table, chunk *item) {
     UT_hash_table *shared = item->hh.tbl;
@@ -82,14 +86,14 @@ fv_status store_spill(store *chunks, chunk *item) {
     FV_TRY(move_bytes(chunks, true, item->data, (size_t)box_count(&item->box) * fv_dtype_size(chunks->dtype),
                       (uint64_t)item->slot * chunks->chunk_bytes));
     chunks->free_count--;
-    HASH_DEL(chunks->in_memory, item);
+    leave(chunks, item);
     free(item->data);
     item->data = NULL;
     return enter(chunks, item);
 }
 
 void store_remove(store *chunks, chunk *item) {
-    HASH_DEL(*table_of(chunks, item), item);
+    leave(chunks, item);
     if (!item->data) chunks->free_slots[chunks->free_count++] = item->slot;
     free(item->data);
     free(item);
@@ -136,9 +140,19 @@ fv_status store_write(store *chunks, chunk *item, const fv_region *part, const b
     return move_part(chunks, item, part, source, true);
 }
 
+static void free_table(chunk **table) {
+    chunk *item = *table;
+    HASH_CLEAR(hh, *table);
+    for (chunk *next; item; item = next) {
+        next = item->hh.next;
+        free(item->data);
+        free(item);
+    }
+}
+
 void store_free(store *chunks) {
-    while (chunks->in_memory) store_remove(chunks, chunks->in_memory);
-    while (chunks->on_disk) store_remove(chunks, chunks->on_disk);
+    free_table(&chunks->in_memory);
+    free_table(&chunks->on_disk);
     fv_draft_destroy(chunks->file);
     free(chunks->free_slots);
     free(chunks->scratch);

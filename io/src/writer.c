@@ -101,11 +101,16 @@ static fv_status refuse_range(const writer *output) {
         white - most < least - black ? most : least, black, white, most > 16 * white ? "0:255" : "-1:1");
 }
 
-static fv_status check_values(writer *output, double *values, int64_t count) {
-    const bool is_checked = output->plausible.kind == GIVEN;
-    const double span = output->plausible.high - output->plausible.low;
-    const double low = is_checked ? output->plausible.low - OVERSHOOT * span : -INFINITY;
-    const double high = is_checked ? output->plausible.high + OVERSHOOT * span : INFINITY;
+/* Beyond these, a value strays. */
+static value_range tolerated(const writer *output) {
+    const value_range *range = &output->plausible;
+    const double margin = range->kind == GIVEN ? OVERSHOOT * (range->high - range->low) : INFINITY;
+    return (value_range){GIVEN, range->low - margin, range->high + margin};
+}
+
+static fv_status check_values(writer *output, const double *values, int64_t count) {
+    const double low = tolerated(output).low, high = tolerated(output).high,
+                 span = output->plausible.high - output->plausible.low;
     int64_t inside = 0;
     for (int64_t i = 0; i < count; i++) inside += (values[i] >= low) & (values[i] <= high);
     for (int64_t i = 0; inside < count && i < count; i++) {
@@ -138,6 +143,10 @@ static fv_status convert_samples(writer *output, line source, const double *mask
     const bool copies = !is_real(source.dtype) && !is_real(target.dtype) && output->factor == 1 && !output->offset;
     if (copies && !pixels_fit) FV_TRY(line_copy_integers(source, target, count));
     if (copies && !pixels_fit && !mask) return FV_OK;
+    if (source.dtype == FV_F32 && is_pixel_type(target.dtype) && !mask && !output->has_mark &&
+        line_to_pixels(source, (float)output->factor, (float)output->offset, (float)tolerated(output).low,
+                       (float)tolerated(output).high, target, count))
+        return FV_OK;
     double values[BATCH];
     line_load(source, count, values);
     for (int64_t i = 0; i < count; i++) values[i] = values[i] * output->factor + output->offset;

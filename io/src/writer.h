@@ -50,6 +50,7 @@ typedef struct output_geometry {
     const char *input, *output;
     fv_layout layout;
     const fv_region *region; /* that is computed, or NULL */
+    const fv_shape *whole;   /* of which that is a part, or the output's own; of rank 0 if the graph must tell */
     int removed_axis;        /* of the graph's output, by argmax; or NO_AXIS */
 } output_geometry;
 

@@ -68,7 +68,7 @@ def paths_in(value: Any, dtype: np.dtype[Any] | None = None) -> list[Any]:
 
 def _spell(name: str, value: Any) -> str:
     if name == "output_type":
-        return np.dtype(value).name
+        return str(np.dtype(value).name)
     if isinstance(value, Mapping):
         return ",".join(f"{letter}={place}" for letter, place in value.items())
     return ",".join(map(str, value)) if np.ndim(value) else str(value)

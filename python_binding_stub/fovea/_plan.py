@@ -223,9 +223,10 @@ class Plan:
         if report.fitted.rank and not report.windows:
             warn_of_padding(read_shape(report.fitted))
 
-    def _bind_inputs(self, inputs: Mapping[str, Any], anchors: list[C]) -> list[Any]:
+    def _bind_inputs(self, inputs: Mapping[str, Any], anchors: list[C], names: list[str] | None = None) -> list[Any]:
         arrays = []
-        for name, port in self._inputs.items():
+        for name in self._inputs if names is None else names:
+            port = self._inputs[name]
             if name not in inputs and not port.is_optional:
                 raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
             array = port.take(inputs.get(name))
@@ -234,9 +235,19 @@ class Plan:
         return arrays
 
     def _box_of(self, output: str, region: Index | None, arrays: Mapping[str, Any]) -> C:
-        graph = self._graph.clone()
-        graph._fit({name: x.shape for name, x in arrays.items()}, self._options.layout)
-        return new_region(... if region is None else region, graph.outputs[output]._fixed_shape())
+        """The inputs are bound. Only the plan knows the shape of what a sliding window gives."""
+        if self._options.window.rank:
+            check(lib.fv_plan_select(self._c, NULL, NULL))
+            for port in self._outputs.values():
+                check(lib.fv_plan_bind_output(self._c, port.c_name, NULL))
+            check(lib.fv_plan_prepare(self._c))
+            check(lib.fv_plan_output(self._c, self._outputs[output].c_name, self._result))
+            shape = read_shape(self._result.shape)
+        else:
+            graph = self._graph.clone()
+            graph._fit({name: x.shape for name, x in arrays.items()}, self._options.layout)
+            shape = graph.outputs[output]._fixed_shape()
+        return new_region(... if region is None else region, shape)
 
     def _select(self, region: Index | None, output: str | None, arrays: list[Any]) -> dict[str, Port]:
         """The outputs that a run will compute."""
@@ -245,8 +256,6 @@ class Plan:
                 check(lib.fv_plan_select(self._c, NULL, NULL))
                 self._selected = False
             return self._outputs
-        if self._options.window.rank:
-            raise InvalidError("a sliding window computes all outputs whole, not a region of one")
         (name,) = by_name(None if output is None else {output: None}, self._outputs, "output")
         box = self._box_of(name, region, dict(zip(self._inputs, arrays, strict=True)))
         self._selected = True
@@ -318,9 +327,8 @@ class Plan:
         settings: Mapping[str, Any],
     ) -> dict[str, Any]:
         given = by_name(inputs, self._inputs, "input")
-        files = {
-            name: paths for name, value in given.items() if (paths := _files.paths_in(value, self._inputs[name].dtype))
-        }
+        tensors = (port for name, port in self._inputs.items() if name in given and not port.is_container)
+        files = {port.name: paths for port in tensors if (paths := _files.paths_in(given[port.name], port.dtype))}
         if any(map(_files.paths_in, out.values() if isinstance(out, Mapping) else [out])):
             self._watch(progress)
             targets = by_name(
@@ -344,18 +352,17 @@ class Plan:
     ) -> dict[str, Any]:
         if not all(isinstance(target, str | os.PathLike) for target in targets.values()):
             raise TypeError("if one output is a file, each must be one path")
-        for name in self._inputs.keys() - given.keys():
-            raise InvalidError(f"input {name!r} is not given; the model takes {', '.join(map(repr, self._inputs))}")
-        arrays = {name: self._inputs[name].take(value) for name, value in given.items() if name not in files}
-        anchors = [self._bind_input(self._inputs[name], array) for name, array in arrays.items()]
+        anchors: list[C] = []
+        others = [name for name in self._inputs if name not in files]
+        arrays = dict(zip(others, self._bind_inputs(given, anchors, others), strict=True))
         box = NULL
         if region is not None:
             for_inputs = {name: value for name, value in settings.items() if not _files.is_for_outputs(name)}
             with _files.opened(self._c, files, for_inputs) as opened:
+                self._bind_inputs(opened, anchors, list(opened))
                 box = self._box_of(next(iter(targets)), region, arrays | opened)
         self._selected = False
         _files.run(self._c, files, targets if box else dict.fromkeys(self._outputs) | dict(targets), box, settings)
-        del anchors
         self._mention_padding()
         return dict(targets)
 

@@ -32,7 +32,16 @@ def test_windows_overlap_by_a_quarter_and_labels_follow_the_blend():
     want = np.concatenate([top[:, :, :12], (top[:, :, 12:] + bottom[:, :, :4]) / 2, bottom[:, :, 4:]], 2)
     assert_close(run(model, saved(x), "--window", "16x24"), want)
     np.testing.assert_array_equal(run(model, "x.npy", "--window", "16x24", "--argmax"), want.argmax(1))
-    assert "axis of channels" in refusal("run", model, "-i", "x.npy", "-o", "z.npy", "--window", "16x24", "--argmax=2")
+    np.testing.assert_array_equal(run(model, "x.npy", "--window", "16x24", "--argmax=2"), want.argmax(2))
+
+
+def test_a_region_runs_only_the_windows_that_touch_it():
+    whole = run(fixed(), saved(noise(2, 3, 70, 90)), "--window", "16x24")
+    for rows, columns in ((0, 5), (0, 90)), ((25, 41), (40, 41)), ((69, 70), (60, 90)):
+        region = f"1:2,1:4,{rows[0]}:{rows[1]},{columns[0]}:{columns[1]}"
+        result = report("run", "model.onnx", "-i", "x.npy", "-o", "y.npy", "--window", "16x24", "--region", region)
+        assert_close(np.load("y.npy"), whole[1:, 1:4, slice(*rows), slice(*columns)])
+        assert result["windows"] <= 12
 
 
 @pytest.mark.measures_memory

@@ -44,7 +44,7 @@ def test_python_names_exist():
 
 
 def test_the_page_of_the_command_has_just_its_options():
-    page = text_of("docs/command.md")
+    page = text_of("docs/command.md") + text_of("docs/files.md")
     commands = re.findall(
         r"^  ([a-z-]+)", subprocess.check_output([BUILD / "fovea", "--help"], text=True), re.MULTILINE
     )

@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 import fovea
+import nibabel
 import numpy as np
 import pytest
 import zarr
@@ -28,6 +29,7 @@ FLAGS = ["-Wall", "-Wextra", "-Werror", "-Icore/include", f"-I{ROOT}/core/includ
 COMPILE = ["cc", "-std=c11", *FLAGS]
 HALVING = {"kernel_shape": [2, 2], "strides": [2, 2]}
 PROGRAM = """#include <fovea/fovea.h>
+#include <fovea/job.h>
 #include <stdio.h>
 {functions}
 static fv_status example(void) {{
@@ -48,10 +50,10 @@ def execute(*command):
     return done.stdout
 
 
-def save_model(path, finish):
+def save_model(path, finish, channels=3, axes=2):
     graph = fovea.Graph()
-    x = graph.input("x", [1, 3, None, None])
-    graph.output("y", finish(ops.Relu(layers.conv(x, 4, kernel_shape=[3, 3], pads=[1] * 4))))
+    x = graph.input("x", [1, channels, *[None] * axes])
+    graph.output("y", finish(ops.Relu(layers.conv(x, 4, kernel_shape=[3] * axes, pads=[1] * 2 * axes))))
     graph.fill()
     graph.save(path)
 
@@ -69,8 +71,10 @@ def home(tmp_path_factory):
     save_model(folder / "unet.onnx", lambda y: y + ops.Resize(ops.MaxPool(y, **HALVING), scales=[1, 1, 2, 2]))
     save_model(folder / "classifier.onnx", lambda y: ops.Flatten(ops.GlobalAveragePool(y)))
     photograph = Image.open(ROOT / "examples/upscale/astronaut.png").resize((45, 37))
-    for name in "photo.png", "photo.jpg", "scan.tif":
+    for name in "photo.png", "photo.jpg", "scan.tif", "scene.tif":
         photograph.save(folder / name)
+    nibabel.save(nibabel.Nifti1Image(np.int16(photograph), np.eye(4)), folder / "scan.nii.gz")
+    save_model(folder / "organs.onnx", lambda y: y, channels=1, axes=3)
     x = np.float32(photograph).transpose(2, 0, 1)[None] / 255
     np.save(folder / "x.npy", x)
     zarr.create_array(folder / "image.zarr", data=x)
@@ -97,7 +101,7 @@ def check_files(files):
 def run_fragments(code):
     functions, statements = "\n".join(FUNCTION.findall(code)), FUNCTION.sub("", code)
     Path("fragments.c").write_text(PROGRAM.format(functions=functions, statements=statements))
-    execute(*COMPILE, "fragments.c", f"-L{BUILD}", "-lfovea", f"-Wl,-rpath,{BUILD}", "-o", "fragments")
+    execute(*COMPILE, "fragments.c", f"-L{BUILD}", "-lfovea", "-lfovea-io", f"-Wl,-rpath,{BUILD}", "-o", "fragments")
     assert execute("./fragments") == ""
     check_as_cplusplus("fragments.c")
 

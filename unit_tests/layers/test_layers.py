@@ -18,7 +18,7 @@ LAYERS = [
 ENTRY_POINT = "fv_builtin_operators"
 # An operator may hold a graph, and inference may expand a node into one. The registrar loads plugins to fill itself.
 RECURSIVE = [{"core/src/graph"}, {"core/src/registrar"}]
-OUTSIDE = ["backends", "cli", "examples", "export"]
+OUTSIDE = ["backends", "cli", "examples", "export", "io"]
 # Where operators are defined, read and written, matched in order to rewrite them, or each given its test cases.
 KNOWS_NAMES = re.compile(r"core/src/(ops|onnx|recipes|lower)/|backends/.*/rewrite/|backends/check/")
 
@@ -38,7 +38,7 @@ def test_symbols_point_down():
 
 
 @pytest.mark.parametrize(
-    "folder", ["core", "cli", *(f"backends/{name}" for name in ["common", "cpu", "opencl", "vulkan"])]
+    "folder", ["core", "io/src", "cli", *(f"backends/{name}" for name in ["common", "cpu", "opencl", "vulkan"])]
 )
 def test_no_files_call_one_another(folder):
     found = cycles((user, definer) for user, definer, symbol in calls(folder) if symbol != ENTRY_POINT)

@@ -170,11 +170,14 @@ def test_refusals(make, options, message):
         make().compile(**options).run(noise(1, 3, 40, 40))
 
 
+def test_a_region_is_that_of_the_whole():
+    plan, x = fixed().compile(window=(16, 24)), noise(1, 3, 40, 40)
+    np.testing.assert_allclose(plan.run(x, region=np.s_[..., 20:, :4])["y"], plan.run(x)["y"][..., 20:, :4], atol=1e-5)
+
+
 def test_what_a_window_excludes():
     graph = fixed()
     plan = graph.compile(window=(16, 24))
-    with pytest.raises(fovea.InvalidError, match="not a region"):
-        plan.run(noise(1, 3, 40, 40), region=np.s_[..., :4])
     with pytest.raises(fovea.InvalidError, match="live stream"):
         plan.stream(2)
     with pytest.raises(fovea.InvalidError, match="tiled graph"):

@@ -145,6 +145,24 @@ static int64_t row_places(const fv_blender *blender) {
     return fv_region_count(&blender->band) / fv_span_length(blender->band.spans[0]);
 }
 
+static fv_status close_up(void *user, int64_t from, int64_t to, int64_t count) {
+    const fv_blender *blender = user;
+    const size_t size = fv_dtype_size(blender->output.dtype);
+    memmove((char *)blender->rows + (size_t)to * size, (char *)blender->rows + (size_t)from * size,
+            (size_t)count * size);
+    return FV_OK;
+}
+
+static fv_status write_selected(const fv_blender *blender, const fv_region *box) {
+    if (!fv_region_overlap(box, &blender->selection)) return FV_OK;
+    const fv_region common = fv_region_common(box, &blender->selection);
+    const fv_region place = fv_region_within(&common, &blender->selection);
+    fv_binding target = blender->output;
+    target.shape = fv_region_shape(&blender->selection);
+    FV_TRY(fv_region_visit_pair(box, &common, &common, close_up, (void *)blender));
+    return fv_binding_write(&target, &place, blender->rows);
+}
+
 static fv_status write_rows(const fv_blender *blender, int64_t end) {
     const fv_span held = blender->band.spans[0];
     const int64_t most = fv_ceil_div(fv_span_length(held), WRITES_A_BAND), row = row_places(blender);
@@ -153,7 +171,8 @@ static fv_status write_rows(const fv_blender *blender, int64_t end) {
         const int64_t count = fv_min(most, end - begin);
         box.spans[blender->first] = (fv_span){begin, begin + count};
         take_means(blender, (begin - held.begin) * row, count * row);
-        FV_TRY(fv_binding_write(&blender->output, &box, blender->rows));
+        FV_TRY(blender->selection.rank ? write_selected(blender, &box)
+                                       : fv_binding_write(&blender->output, &box, blender->rows));
     }
     return FV_OK;
 }

@@ -11,6 +11,7 @@ typedef struct fv_blender {
     int64_t first;        /* its first axis that slides */
     fv_shape size;        /* of a window, on those axes */
     int64_t outer, inner; /* elements of a window before and after them: its channels */
+    fv_region selection;  /* of the output, which its memory or stream then holds alone; of rank 0 for all */
 
     float *profile;        /* the weight of each place in a window */
     float *weights, *sums; /* of the band */

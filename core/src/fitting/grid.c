@@ -5,7 +5,7 @@
 fv_slide fv_slide_over(int64_t extent, int64_t window, double overlap) {
     const int64_t step = fv_max((int64_t)((double)window * (1 - overlap)), 1);
     const int64_t count = 1 + fv_ceil_div(fv_max(extent - window, 0), step);
-    return (fv_slide){extent, window, step, count, count};
+    return (fv_slide){extent, window, step, count, count, {0, count}};
 }
 
 /* One of the window and `size` is a multiple of the other. */
@@ -33,10 +33,17 @@ int64_t fv_slide_longest_cell(const fv_slide *slide, int64_t size) {
     return fv_min(scaled(slide, (slide->group - 1) * slide->step, size) + 1 + size, fv_slide_extent(slide, size));
 }
 
-static int64_t cells_on(const fv_slide *slide) { return fv_ceil_div(slide->count, slide->group); }
+void fv_slide_select(fv_slide *slide, fv_span wanted, int64_t size) {
+    fv_span *own = &slide->own;
+    while (own->begin + 1 < own->end && fv_slide_start(slide, own->begin + 1, size) <= wanted.begin) own->begin++;
+    while (fv_slide_start(slide, own->end - 1, size) >= wanted.end) own->end--;
+}
+
+static int64_t cells_on(const fv_slide *slide) { return fv_ceil_div(fv_span_length(slide->own), slide->group); }
 
 static fv_span own_windows(const fv_slide *slide, int64_t cell) {
-    return (fv_span){cell * slide->group, fv_min((cell + 1) * slide->group, slide->count)};
+    const int64_t first = slide->own.begin + cell * slide->group;
+    return (fv_span){first, fv_min(first + slide->group, slide->own.end)};
 }
 
 static fv_span touching_windows(const fv_slide *slide, fv_span own) {
@@ -52,7 +59,8 @@ int64_t fv_grid_cells(const fv_grid *grid) {
 
 int64_t fv_grid_windows(const fv_grid *grid) {
     int64_t windows = grid->items;
-    for (int64_t axis = 0; axis < grid->rank; axis++) windows *= grid->axes[axis].count;
+    for (int64_t axis = 0; axis < grid->rank; axis++)
+        windows *= fv_span_length(touching_windows(&grid->axes[axis], grid->axes[axis].own));
     return windows;
 }
 

@@ -12,6 +12,7 @@ typedef struct fv_slide {
     int64_t extent, window, step;
     int64_t count; /* of windows */
     int64_t group; /* so many of them begin in a cell */
+    fv_span own;   /* those whose cells are made: all, unless a region is selected */
 } fv_slide;
 
 typedef struct fv_grid {
@@ -22,6 +23,8 @@ typedef struct fv_grid {
 
 /* With one cell. */
 fv_slide fv_slide_over(int64_t extent, int64_t window, double overlap);
+/* Keeps just the cells that hold `wanted`, of a tensor on which a window is `size` long. */
+void fv_slide_select(fv_slide *slide, fv_span wanted, int64_t size);
 
 /* These three are for a tensor on which a window is `size` long. A window on too short an input begins before 0. */
 int64_t fv_slide_start(const fv_slide *slide, int64_t index, int64_t size);

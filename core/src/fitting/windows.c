@@ -140,6 +140,19 @@ void fv_windows_free(fv_windows *windows) {
     free(windows->blenders);
 }
 
+fv_status fv_windows_select(fv_windows *windows, size_t output, const fv_region *region) {
+    fv_blender *chosen = &windows->blenders[output];
+    if (fv_region_check(region, &chosen->output.shape))
+        return fv_fail(FV_ERROR_INVALID, "output '%s': %s", windows->probe.graph->outputs.items[output].name,
+                       fv_last_error());
+    for (fv_blender *other = windows->blenders; other < windows->blenders + windows->output_count; other++)
+        other->selection = fv_region_none(&other->output.shape);
+    chosen->selection = *region;
+    for (int64_t axis = 0; axis < windows->grid.rank; axis++)
+        fv_slide_select(&windows->grid.axes[axis], region->spans[chosen->first + axis], chosen->size.dims[axis]);
+    return FV_OK;
+}
+
 size_t fv_window_bytes(const fv_blender *blender) {
     return (size_t)(blender->outer * fv_shape_count(&blender->size) * blender->inner) *
            fv_dtype_size(blender->output.dtype);

@@ -22,6 +22,9 @@ typedef struct fv_windows {
 fv_status fv_windows_init(fv_windows *windows, fv_graph *graph, const fv_graph *model, const fv_options *options);
 void fv_windows_free(fv_windows *windows);
 
+/* Runs only the windows that touch a region of one output, and drops the other outputs. Refuses a region outside it. */
+fv_status fv_windows_select(fv_windows *windows, size_t output, const fv_region *region);
+
 /* Whether the model gives each of so many stacked windows the result that it would alone. */
 bool fv_windows_can_stack(const fv_windows *windows, int64_t count);
 /* Bytes of one window of an output. */

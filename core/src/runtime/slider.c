@@ -269,7 +269,27 @@ static fv_status set_up(fv_plan *plan, fv_slider *slider) {
         FV_REQUIRE(!slides(slider, i) || !fv_input_is_static(model->inputs.items[i]),
                    "a window cannot slide over input '%s', whose values decide shapes",
                    fv_tensor_name(model->inputs.items[i]));
-    return FV_OK;
+    return slider->selected == FV_NOT_AN_OUTPUT
+               ? FV_OK
+               : fv_windows_select(&slider->windows, (size_t)slider->selected, &plan->selection);
+}
+
+static fv_status bind_selection(fv_plan *plan, const fv_slider *slider) {
+    fv_blender *blender = &slider->windows.blenders[slider->selected];
+    fv_binding part = {blender->output.dtype, fv_region_shape(&blender->selection)};
+    FV_TRY(fv_bind_result(plan, slider->selected, &part));
+    part.shape = blender->output.shape;
+    blender->output = part;
+    return plan->dry ? FV_OK : fv_keep_apart(plan, &plan->root, 0, slider->selected);
+}
+
+/* Each item of a batch has as many, one after another. */
+static fv_span cells_to_run(const fv_plan *plan, const fv_slider *slider) {
+    const fv_grid *grid = &slider->windows.grid;
+    if (plan->only_cells.end) return plan->only_cells;
+    if (slider->selected == FV_NOT_AN_OUTPUT || grid->items == 1) return (fv_span){0, fv_grid_cells(grid)};
+    const int64_t each = fv_grid_cells(grid) / grid->items;
+    return (fv_span){plan->selection.spans[0].begin * each, plan->selection.spans[0].end * each};
 }
 
 static fv_status bind_outputs(fv_plan *plan, const fv_windows *windows) {
@@ -282,7 +302,7 @@ static fv_status bind_outputs(fv_plan *plan, const fv_windows *windows) {
 
 static fv_status slide(fv_plan *plan, fv_slider *slider) {
     if (!slider->is_planned) FV_TRY(set_up(plan, slider));
-    FV_TRY(bind_outputs(plan, &slider->windows));
+    FV_TRY(slider->selected == FV_NOT_AN_OUTPUT ? bind_outputs(plan, &slider->windows) : bind_selection(plan, slider));
     memcpy(slider->sources, plan->root.inputs, input_count(slider) * sizeof *slider->sources);
     slider->is_planned &= slider->staged == plan->staged;
     if (!slider->is_planned && is_shared(plan))
@@ -294,18 +314,18 @@ static fv_status slide(fv_plan *plan, fv_slider *slider) {
     if (plan->dry) return prepare_batch(plan, slider);
     FV_TRY(take_batch(plan, slider));
     FV_TRY(take_bands(plan, &slider->windows));
-    const fv_span all = {0, fv_grid_cells(&slider->windows.grid)};
-    return run_cells(plan, slider, plan->only_cells.end ? plan->only_cells : all);
+    return run_cells(plan, slider, cells_to_run(plan, slider));
 }
 
 fv_status fv_slider_run(fv_plan *plan, uint64_t key, fv_graph_runner *run_graph) {
-    FV_REQUIRE(plan->selected == FV_NOT_AN_OUTPUT, "a sliding window computes all outputs whole, not a region of one");
     if (!plan->slider || plan->slider->key != key) {
         fv_slider_destroy(plan->slider);
         FV_TRY(fv_new(plan->slider, 1));
-        *plan->slider = (fv_slider){.key = key, .run_graph = run_graph};
+        *plan->slider = (fv_slider){.key = key, .run_graph = run_graph, .selected = plan->selected};
     }
+    plan->selected = FV_NOT_AN_OUTPUT; /* the graph makes whole windows */
     const fv_status status = slide(plan, plan->slider);
+    plan->selected = plan->slider->selected;
     if (!plan->slider->is_planned) {
         fv_slider_destroy(plan->slider);
         plan->slider = NULL;

@@ -15,6 +15,7 @@ typedef struct fv_slider {
     int64_t batch;   /* windows that run together */
     bool is_planned; /* that and the cells have been chosen */
     fv_graph_runner *run_graph;
+    int selected; /* the plan's */
 
     fv_binding *sources; /* the caller's inputs */
     fv_binding *inputs;  /* and the batch */

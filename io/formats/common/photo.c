@@ -1,6 +1,6 @@
 #include "photo.h"
 
-enum { CHUNK_BYTES = 1 << 16 };
+enum { CHUNK_BYTES = 1 << 18 };
 
 void photo_describe(fv_description *description, fv_dtype dtype, int64_t height, int64_t width, int64_t channels) {
     fv_describe_axes(description, "YXC", FV_SHAPE(height, width, channels));

@@ -30,10 +30,6 @@ fv_status codec_run(codec *pass, png_file *file, codec_step *step, void *argumen
     return step(pass, file, argument);
 }
 
-void codec_use_host_order(const codec *pass) {
-    if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) png_set_swap(pass->png);
-}
-
 void close_png(void *opened) {
     png_file *file = opened;
     for (codec *pass = file->passes; pass < file->passes + FV_COUNT(file->passes); pass++) {
@@ -44,5 +40,7 @@ void close_png(void *opened) {
     }
     if (!file->writes && file->passes->descriptor >= 0) fv_close_descriptor(file->passes->descriptor);
     free(file->row);
+    free(file->filtered);
+    free(file->coded);
     free(file);
 }

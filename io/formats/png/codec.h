@@ -3,6 +3,7 @@
 #define PNG_CODEC_H
 
 #include "common/photo.h"
+#include "deflate.h"
 
 #include <png.h>
 
@@ -24,19 +25,23 @@ typedef struct png_file {
     size_t row_bytes;
     png_bytep row; /* of one pass */
     const fv_read_request *request;
+
+    /* Rows are filtered and compressed here, and libpng only frames them. `row` is the one above the next. */
+    png_bytep filtered, coded;
+    size_t sample_bytes;
+    deflater bits;
+    uint32_t checksum;
 } png_file;
 
 typedef fv_status codec_step(codec *pass, png_file *file, void *argument);
 /* Starts libpng if need be, and turns its jump into a status. */
 fv_status codec_run(codec *pass, png_file *file, codec_step *step, void *argument);
-void codec_use_host_order(const codec *pass);
 
 fv_status open_png(const fv_read_request *request, fv_description *description, fv_access *access, void **opened);
 fv_status read_png(void *opened, const fv_region *box, void *dense);
 fv_status create_png(const fv_write_request *request, const fv_description *description, fv_access *access,
                      void **made);
 fv_status write_png(void *made, int level, const fv_region *box, const void *dense);
-fv_status finish_png(void *made);
 void close_png(void *opened);
 
 #endif

@@ -7,5 +7,5 @@ FV_PLUGIN(registrar) {
                               FV_FORMAT(.name = "png", .extensions = ".png", .recognises = recognises,
                                         .flags = PHOTO_FLAGS | FV_FORMAT_ALPHA, .open = open_png, .read = read_png,
                                         .axes = "YXC", .types = FV_TYPE(FV_U8) | FV_TYPE(FV_U16), .create = create_png,
-                                        .write = write_png, .finish = finish_png, .close = close_png));
+                                        .write = write_png, .close = close_png));
 }

@@ -88,7 +88,7 @@ static fv_status start_pass(codec *pass, png_file *file, void *unused) {
     const int own = (int)(pass - file->passes);
     if (own) read_header(pass, false);
     png_set_expand(pass->png);
-    codec_use_host_order(pass);
+    if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) png_set_swap(pass->png);
     png_read_update_info(pass->png, pass->info);
     FV_REQUIRE(png_get_rowbytes(pass->png, pass->info) == file->row_bytes, "the file changed while it was read");
     for (int number = 0; number < own; number++)

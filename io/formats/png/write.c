@@ -3,6 +3,10 @@
 #include <math.h>
 #include <zlib.h>
 
+enum { MOST_CHUNK_BYTES = 1 << 20 };
+
+static const png_byte zlib_header[] = {0x78, 0x01};
+
 static void write_bytes(png_structp png, png_bytep bytes, size_t count) {
     codec *pass = png_get_io_ptr(png);
     if (fv_write_at(pass->descriptor, "", bytes, count, pass->position) != FV_OK) png_error(png, strerror(errno));
@@ -37,12 +41,7 @@ static fv_status write_header(codec *pass, png_file *file, void *argument) {
                  8 * (int)fv_dtype_size(description->dtype), colour_types[extents[PHOTO_CHANNELS] - 1],
                  PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     put_metadata(pass, description);
-    /* Searching filters and matches would take longer than the network does, and gains little on photographs. */
-    png_set_filter(pass->png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
-    png_set_compression_strategy(pass->png, Z_RLE);
-    png_set_compression_buffer_size(pass->png, 1 << 18);
     png_write_info(pass->png, pass->info);
-    codec_use_host_order(pass);
     return FV_OK;
 }
 
@@ -51,31 +50,63 @@ fv_status create_png(const fv_write_request *request, const fv_description *desc
     FV_TRY(photo_check(request, description, 4, PNG_UINT_31_MAX));
     png_file *file = *made = calloc(1, sizeof *file);
     if (!file) return fv_out_of_memory();
-    *file = (png_file){
-        true, {{.descriptor = request->descriptor}}, description->shape, photo_row_bytes(description), NULL, NULL};
+    *file = (png_file){true,
+                       {{.descriptor = request->descriptor}},
+                       description->shape,
+                       photo_row_bytes(description),
+                       .sample_bytes = fv_dtype_size(description->dtype),
+                       .checksum = 1};
     *access = photo_rows(description);
+    const size_t chunk_bytes = (size_t)access->chunk.dims[PHOTO_ROWS] * (1 + file->row_bytes);
+    file->row = calloc(file->row_bytes, 1);
+    file->filtered = malloc(chunk_bytes);
+    file->coded = malloc(deflate_bound(chunk_bytes) + sizeof zlib_header + sizeof file->checksum);
+    if (!file->row || !file->filtered || !file->coded) return fv_out_of_memory();
     return codec_run(file->passes, file, write_header, (void *)description);
 }
 
-static fv_status write_row(codec *pass, png_file *file, void *row) {
-    (void)file;
-    png_write_row(pass->png, row);
+/* Searching for each row's best filter would take longer than a small network does, and gains little on photographs. */
+static void filter_row(const png_file *file, const png_byte *restrict row, const png_byte *restrict above,
+                       png_byte *restrict filtered) {
+    const size_t count = file->row_bytes;
+    *filtered++ = PNG_FILTER_VALUE_UP;
+    if (file->sample_bytes == 2 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
+        for (size_t i = 0; i < count; i++) filtered[i ^ 1] = (png_byte)(row[i] - above[i]);
+    else
+        for (size_t i = 0; i < count; i++) filtered[i] = (png_byte)(row[i] - above[i]);
+}
+
+typedef struct coded_rows {
+    size_t size;
+    bool are_last;
+} coded_rows;
+
+static fv_status frame_rows(codec *pass, png_file *file, void *argument) {
+    const coded_rows *rows = argument;
+    for (size_t done = 0; done < rows->size; done += MOST_CHUNK_BYTES)
+        png_write_chunk(pass->png, (png_const_bytep) "IDAT", file->coded + done,
+                        (size_t)fv_min((int64_t)(rows->size - done), MOST_CHUNK_BYTES));
+    if (rows->are_last) png_write_chunk(pass->png, (png_const_bytep) "IEND", NULL, 0);
     return FV_OK;
 }
 
 fv_status write_png(void *made, int level, const fv_region *box, const void *dense) {
     (void)level;
     png_file *file = made;
-    png_bytep row = (png_bytep)dense;
-    for (int64_t y = box->spans[PHOTO_ROWS].begin; y < box->spans[PHOTO_ROWS].end; y++, row += file->row_bytes)
-        FV_TRY(codec_run(file->passes, file, write_row, row));
-    return FV_OK;
-}
+    const fv_span span = box->spans[PHOTO_ROWS];
+    const png_byte *row = dense, *above = file->row;
+    size_t size = 0;
+    for (int64_t y = span.begin; y < span.end; y++, above = row, row += file->row_bytes, size += 1 + file->row_bytes)
+        filter_row(file, row, above, file->filtered + size);
+    memcpy(file->row, above, file->row_bytes);
+    file->checksum = (uint32_t)adler32_z(file->checksum, file->filtered, size);
 
-static fv_status write_end(codec *pass, png_file *file, void *unused) {
-    (void)file, (void)unused;
-    png_write_end(pass->png, NULL);
-    return FV_OK;
+    coded_rows rows = {span.begin ? 0 : sizeof zlib_header, span.end == file->shape.dims[PHOTO_ROWS]};
+    memcpy(file->coded, zlib_header, rows.size);
+    rows.size += deflate_block(&file->bits, file->filtered, size, rows.are_last, file->coded + rows.size);
+    if (rows.are_last) {
+        png_save_uint_32(file->coded + rows.size, file->checksum);
+        rows.size += sizeof file->checksum;
+    }
+    return codec_run(file->passes, file, frame_rows, &rows);
 }
-
-fv_status finish_png(void *made) { return codec_run(((png_file *)made)->passes, made, write_end, NULL); }

@@ -57,14 +57,16 @@ static fv_status open_webp(const fv_read_request *request, fv_description *descr
     webp_file *file = *opened = calloc(1, sizeof *file);
     if (!file) return fv_out_of_memory();
     FV_TRY(load(request->path, &file->whole));
-    WebPBitstreamFeatures features;
-    file->parts = WebPMuxCreate(&file->whole, false);
-    FV_REQUIRE(file->parts && WebPGetFeatures(file->whole.bytes, file->whole.size, &features) == VP8_STATUS_OK,
-               "the file is truncated or damaged");
-    FV_REQUIRE(!features.has_animation, "it is animated; pipe its frames through ffmpeg");
     const uint8_t *bytes = file->whole.bytes;
+    FV_REQUIRE(recognises(bytes, file->whole.size), "the file changed while it was read");
     const size_t end = 8 + (bytes[4] | bytes[5] << 8 | bytes[6] << 16 | (size_t)bytes[7] << 24);
     FV_REQUIRE(end >= file->whole.size || !recognises(bytes + end, file->whole.size - end), FV_SEVERAL_FRAMES);
+    if (end < file->whole.size) file->whole.size = end;
+    WebPBitstreamFeatures features;
+    file->parts = WebPMuxCreate(&file->whole, false);
+    FV_REQUIRE(file->parts && WebPGetFeatures(bytes, file->whole.size, &features) == VP8_STATUS_OK,
+               "the file is truncated or damaged");
+    FV_REQUIRE(!features.has_animation, "it is animated; pipe its frames through ffmpeg");
     photo_describe(description, FV_U8, features.height, features.width, 3 + features.has_alpha);
     for (size_t i = 0; i < FV_COUNT(metadata); i++) {
         WebPData item;

@@ -1,0 +1,5 @@
+if(TARGET fovea_io)
+  fovea_test(io)
+  target_sources(test_io PRIVATE ../core/formats/support/files.c)
+  target_link_libraries(test_io PRIVATE fovea_io)
+endif()
