@@ -54,6 +54,13 @@ static bool has_frames(const fv_files *files, const char *path) {
     return is_raw_frames(path) && settings_or_defaults(files->settings)->frame_size.rank;
 }
 
+/* A file of pictures may hold several, which only matters where each has a place to go. */
+static bool may_have_frames(const fv_files *files, const char *path) {
+    for (const fv_file *output = files->outputs.items; output < files->outputs.items + files->outputs.count; output++)
+        if (output->path && !strstr(output->path, "{frame}") && !is_video(files, output->path)) return false;
+    return takes_many(files) && fv_path_facts(path).kind == FV_PATH_FILE && may_hold_pictures(path);
+}
+
 static bool is_repeated(const fv_files *files, const fv_file *input) {
     for (const fv_file *other = files->inputs.items; other < files->inputs.items + files->inputs.count; other++)
         if (other != input && is_same_port(input, other)) return true;
@@ -66,7 +73,8 @@ static const fv_file *find_leader(const fv_files *files) {
             (names_many(input->path) ||
              (takes_many(files) && (is_repeated(files, input) || has_frames(files, input->path)))))
             return input;
-    return NULL;
+    const fv_file *first = files->inputs.items;
+    return files->inputs.count && first->path && first->descriptor <= 0 && may_have_frames(files, first->path) ? first : NULL;
 }
 
 bool fv_files_are_many(const fv_files *files) {

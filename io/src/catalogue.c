@@ -99,6 +99,10 @@ bool has_video_extension(const char *path) {
            match(builtin_formats[Y4M_FORMAT].extensions, path, false);
 }
 
+bool may_hold_pictures(const char *path) {
+    return match(".png .jpg .jpeg .webp", path, false) || !catalogue_extension_length(io_name_of(path).text);
+}
+
 bool is_raw_frames(const char *path) {
     return match(builtin_formats[RAW_FORMAT].extensions, path, false) ||
            !catalogue_extension_length(io_name_of(path).text);

@@ -18,6 +18,8 @@ fv_status catalogue_find_writer(const char *path, const char *name, const fv_for
 /* The length of the longest extension of any format that ends the name, loading none; or 0. */
 size_t catalogue_extension_length(const char *name);
 bool has_video_extension(const char *path);
+/* Whether its name is that of a picture that can follow another, or says nothing. */
+bool may_hold_pictures(const char *path);
 /* Whether --frame-size is about this input: its name says raw frames, or nothing. */
 bool is_raw_frames(const char *path);
 /* Whether a folder is one file of some format, rather than a folder of files. */

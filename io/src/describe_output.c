@@ -1,4 +1,5 @@
 /* What an output's file says: its type, its axes, and all that it inherits from an input. */
+#include "builtin.h"
 #include "exif.h"
 #include "lines.h"
 #include "writer.h"
@@ -41,6 +42,9 @@ static fv_dtype choose_type(const writer *output) {
             return for_labels[i];
     if (holds(output, output->dtype)) return output->dtype;
     if (is_real(output->dtype) && holds(output, FV_F32)) return FV_F32;
+    /* Y4M is read as 16 bits, whatever it has. */
+    const bool is_deep = inherited(output) && inherited(output)->dtype == FV_U16 && output->origin->source->format != &builtin_formats[Y4M_FORMAT];
+    if (is_real(output->dtype) && is_deep && holds(output, FV_U16)) return FV_U16;
     for (size_t i = 0; i < FV_COUNT(others); i++)
         if (holds(output, others[i])) return others[i];
     return output->dtype;
@@ -241,7 +245,8 @@ static bool inherits(const writer *output, const char *key) {
         fv_axis_extent(file, FV_AXIS_CHANNEL) - file->has_alpha == colours && file->content != FV_LABELS;
     if (strncmp(key, "channels", strlen("channels")) == 0) return keeps_count && input->keeps_bands;
     if (strcmp(key, "icc") == 0) return keeps_count;
-    return !output->settings->no_metadata || (strcmp(key, "exif") != 0 && strcmp(key, "xmp") != 0);
+    const bool is_remark = strcmp(key, "exif") == 0 || strcmp(key, "xmp") == 0 || strstr(key, ".text");
+    return !is_remark || !output->settings->no_metadata;
 }
 
 static double scale_along(const fv_description *file, fv_axis_kind kind) {

@@ -14,7 +14,7 @@ static uint64_t hash_shape(uint64_t hash, const fv_shape *shape) {
 
 /* ---- The model ---- */
 
-static uint64_t hash_graph(uint64_t hash, const fv_graph *graph);
+static uint64_t hash_graph(uint64_t hash, const fv_graph *graph, fv_status *status);
 
 static uint64_t hash_array(uint64_t hash, fv_dtype dtype, const fv_shape *shape, const void *data) {
     hash = hash_shape(hash_number(hash, dtype), shape);
@@ -23,7 +23,7 @@ static uint64_t hash_array(uint64_t hash, fv_dtype dtype, const fv_shape *shape,
     return hash;
 }
 
-static uint64_t hash_attribute(uint64_t hash, const fv_value *value) {
+static uint64_t hash_attribute(uint64_t hash, const fv_value *value, fv_status *status) {
     switch (value->type) {
     case FV_VALUE_INT: return hash_number(hash, value->integer);
     case FV_VALUE_FLOAT: return hash_bytes(hash, &value->real, sizeof value->real);
@@ -33,8 +33,17 @@ static uint64_t hash_attribute(uint64_t hash, const fv_value *value) {
     case FV_VALUE_STRINGS: return hash_array(hash, FV_STRING, FV_SHAPE(value->strings.count), value->strings.values);
     case FV_VALUE_ARRAY:
         return value->array ? hash_array(hash, value->array->dtype, &value->array->shape, value->array->data) : hash;
-    case FV_VALUE_GRAPH: return value->graph ? hash_graph(hash, value->graph) : hash;
+    case FV_VALUE_GRAPH: return value->graph ? hash_graph(hash, value->graph, status) : hash;
     }
+    return hash;
+}
+
+/* Through a copy, so that weights that are mapped from a file do not stay resident. */
+static uint64_t hash_weights(uint64_t hash, const fv_tensor *weights, fv_status *status) {
+    void *copy = malloc(bytes_of(fv_tensor_shape(weights), fv_tensor_dtype(weights)) + 1);
+    if (*status == FV_OK) *status = copy ? fv_tensor_read_data(weights, copy) : fv_out_of_memory();
+    if (copy && *status == FV_OK) hash = hash_array(hash, fv_tensor_dtype(weights), fv_tensor_shape(weights), copy);
+    free(copy);
     return hash;
 }
 
@@ -43,7 +52,7 @@ static uint64_t hash_tensor(uint64_t hash, const fv_tensor *tensor) {
                   : hash + 1;
 }
 
-static uint64_t hash_graph(uint64_t hash, const fv_graph *graph) {
+static uint64_t hash_graph(uint64_t hash, const fv_graph *graph, fv_status *status) {
     FV_EACH_NODE (node, graph) {
         const fv_operator *op = fv_node_operator(node);
         const fv_tensor *result = fv_node_output(node, 0);
@@ -51,10 +60,9 @@ static uint64_t hash_graph(uint64_t hash, const fv_graph *graph) {
         for (int i = 0; i < fv_node_input_count(node); i++) hash = hash_tensor(hash, fv_node_input(node, i));
         for (int i = 0; i < fv_operator_attr_count(op); i++) {
             fv_value value;
-            if (fv_operator_get(op, fv_operator_attr_name(op, i), &value) == FV_OK) hash = hash_attribute(hash, &value);
+            if (fv_operator_get(op, fv_operator_attr_name(op, i), &value) == FV_OK) hash = hash_attribute(hash, &value, status);
         }
-        if (fv_node_has(node, FV_OP_PRODUCER) && fv_tensor_data(result))
-            hash = hash_array(hash, fv_tensor_dtype(result), fv_tensor_shape(result), fv_tensor_data(result));
+        if (fv_node_has(node, FV_OP_PRODUCER) && fv_tensor_has_data(result)) hash = hash_weights(hash, result, status);
     }
     for (int i = 0; i < fv_graph_output_count(graph); i++) hash = hash_tensor(hash, fv_graph_output(graph, i));
     return hash;
@@ -112,7 +120,8 @@ fv_status identify_run(const fv_job *job, run_identity *identity, bool *is_known
         if (source && *is_known) FV_TRY(hash_path(source->path, &identity->inputs, 0));
     }
     if (!*is_known) return FV_OK;
-    identity->model = hash_graph(0, fv_plan_graph(job->plan));
+    fv_status status = FV_OK;
+    identity->model = hash_graph(0, fv_plan_graph(job->plan), &status);
     identity->options = hash_options(job);
-    return FV_OK;
+    return status;
 }

@@ -223,7 +223,7 @@ static const setting_row rows[] = {
     OUTPUT("output-format", "NAME", output_format, word, "default: from the extension, or as the frames that come in"),
     OUTPUT("compression", "NAME", compression, word, "of TIFF and Zarr: none, deflate, zstd..."),
     OUTPUT("quality", "1..100", quality, quality, "of JPEG (default 95), and of WebP (default: lossless)"),
-    OUTPUT("no-metadata", NULL, no_metadata, switch, "leave Exif and XMP out of outputs"),
+    OUTPUT("no-metadata", NULL, no_metadata, switch, "leave Exif, XMP and comments out of outputs"),
     OUTPUT("restart", NULL, restart, switch, "discard what a killed run left, and start again"),
 };
 /* clang-format on */

@@ -35,14 +35,8 @@ def load(model: FilePath | bytes | bytearray | memoryview) -> Graph:
     """
     if not isinstance(model, bytes | bytearray | memoryview):
         return Graph._made_by(lib.fv_onnx_load, path_string(model))
-    with tempfile.TemporaryFile() as file:  # in no folder, so the model cannot name other files as its data
-        file.write(model)
-        file.flush()
-        path = f"/proc/self/fd/{file.fileno()}"
-        try:
-            return load(path)
-        except Error as error:
-            raise type(error)(str(error).replace(f"'{path}'", "the model given as bytes")) from None
+    content = ffi.from_buffer(model if memoryview(model).contiguous else bytes(model))
+    return Graph._made_by(lib.fv_onnx_load_memory, content, len(content))
 
 
 def _restore(files: Mapping[str, bytes], backends: Mapping[str, str]) -> Graph:

@@ -1,5 +1,7 @@
 """fovea run, on images. A model that copies its input shows what was read."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
@@ -141,11 +143,21 @@ def test_an_image_survives_any_layout(shape, dtype, options):
 
 
 @pytest.mark.parametrize("path", ["y.png", "y.tif"])
-def test_writes_16_bits(path):
+def test_16_bits_stay(path):
     grey = pixels(HEIGHT, WIDTH, dtype=np.uint16)
     Image.fromarray(grey).save("x.png")
-    call("run", identity([1, 1, "h", "w"]), "-i", "x.png", "-o", path, "--output-type", "uint16")
+    call("run", identity([1, 1, "h", "w"]), "-i", "x.png", "-o", path, *["--output-type", "uint16"] * (path == "y.tif"))
     np.testing.assert_array_equal(Image.open(path), grey)
+
+
+@pytest.mark.parametrize("longest", [1, 9, 40, 3000])
+def test_a_png_of_runs_and_rare_bytes_is_written_exactly(longest):
+    random = np.random.default_rng(longest)
+    steps = np.uint8(random.geometric(0.5, 400_000 // longest)).repeat(random.integers(1, 2 * longest + 1, 400_000 // longest))
+    grey = np.resize(steps, (601, 503)).cumsum(0, np.uint8)
+    call("run", identity([1, 1, "h", "w"], np.uint8), "-i", saved(grey), "-o", "y.png")
+    assert np.array_equal(Image.open("y.png"), grey)
+    assert Path("y.png").stat().st_size < grey.size * (0.4 if longest < 3000 else 0.02)
 
 
 @pytest.mark.parametrize(("classes", "dtype"), [(5, np.uint8), (300, np.uint16)])

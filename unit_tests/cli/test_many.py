@@ -71,7 +71,8 @@ def test_every_frame_of_a_pipe_is_run_or_the_pipe_is_refused(kind):
     data = encoded(frames, kind)
     want = [np.array(Image.open(io.BytesIO(encoded([frame], kind)))) for frame in frames]
     assert piped(data, identity(), "-i", "-", "-o", "-", "--output-format", "raw") == np.array(want).tobytes()
-    piped(data, "model.onnx", "-i", "/dev/stdin", "-o", "out/{frame}.png")
+    Path("frames").write_bytes(data)
+    call("run", "model.onnx", "-i", "frames", "-o", "out/{frame}.png")
     np.testing.assert_array_equal(Image.open("out/000003.png"), want[2])
     for target in "y.npy", "{name}.npy":
         assert "several frames" in piped(data, "model.onnx", "-i", "-", "-o", target, code=1)

@@ -6,7 +6,7 @@ import tifffile
 from driver import assert_close, call, identity, node, noise, pixels, refusal, run, save_model, saved
 from onnx import helper
 from pictures import picture, planes
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 NO_DATA_TAG = 42113
 
@@ -149,12 +149,18 @@ def test_a_photograph_keeps_its_metadata_and_comes_out_upright(source, target):
         assert got.info["dpi"] == pytest.approx((200, 144), abs=0.1)
 
 
-def test_metadata_can_be_left_out():
-    exif = Image.Exif()
+def test_a_png_keeps_its_gamma_and_unless_told_not_to_its_comments():
+    exif, chunks = Image.Exif(), PngImagePlugin.PngInfo()
     exif[0x10F] = "A camera"
-    picture().save("x.png", exif=exif)
-    call("run", identity(), "-i", "x.png", "-o", "y.png", "--no-metadata")
-    assert not Image.open("y.png").getexif()
+    chunks.add(b"gAMA", (100000).to_bytes(4, "big"))
+    chunks.add_text("Title", "Été", zip=True)
+    chunks.add_itxt("XML:com.adobe.xmp", '<x tiff:Orientation="6"/>')
+    picture().save("x.png", exif=exif, pnginfo=chunks)
+    call("run", identity(), "-i", "x.png", "-o", "y.png")
+    info = Image.open("y.png").info
+    assert (info["gamma"], info["Title"], info["xmp"]) == (1, "Été", b'<x tiff:Orientation="1"/>')
+    call("run", "model.onnx", "-i", "x.png", "-o", "y.png", "--no-metadata")
+    assert Image.open("y.png").info == {"gamma": 1}
 
 
 @pytest.mark.parametrize("options", [(), ("--tile", "1x9x7", "--bgr")])

@@ -14,6 +14,8 @@ FV_BEGIN_DECLS
 /* Old opsets are translated, unknown operators become placeholders, and external weights are read only from inside the
  * model's folder. fv_graph_notice() tells of anything that changed. FV_ERROR_UNSUPPORTED for too new an opset. */
 FV_API fv_status fv_onnx_load(const char *path, fv_graph **graph);
+/* The same from the bytes of a file, which are copied. Refuses a model with external weights. */
+FV_API fv_status fv_onnx_load_memory(const void *bytes, size_t size, fv_graph **graph);
 /* Keeps the metadata of a model that was loaded. Weights of a model over 2 GiB go to PATH.data. Refuses weights that
  * were never set. */
 FV_API fv_status fv_onnx_save(const fv_graph *graph, const char *path);

@@ -11,6 +11,12 @@ fv_status fv_onnx_load(const char *path, fv_graph **graph) {
     return refuse(path);
 }
 
+fv_status fv_onnx_load_memory(const void *bytes, size_t size, fv_graph **graph) {
+    (void)bytes;
+    (void)size;
+    return fv_onnx_load("the model given as bytes", graph);
+}
+
 fv_status fv_onnx_save(const fv_graph *graph, const char *path) {
     (void)graph;
     return refuse(path);

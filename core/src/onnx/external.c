@@ -97,6 +97,7 @@ static fv_status open_place(const Onnx__Tensor *tensor, fv_onnx_files *files, si
     FV_TRY(external_number(tensor, "offset", &at->offset));
     FV_TRY(external_number(tensor, "length", &length));
     FV_REQUIRE(length == bytes, "its external data has %" PRIu64 " bytes, but its shape needs %zu", length, bytes);
+    FV_REQUIRE(files->path, "its data is external, so the model must be loaded from its file");
     FV_TRY(locate_external(files->path, external_entry(tensor, "location"), at->path));
     FV_TRY(fv_open_regular(at->path, &at->descriptor, &size));
     if (at->offset > size || bytes > size - at->offset) {

@@ -9,6 +9,9 @@
 
 #define METRES_AN_INCH 0.0254
 #define XMP_KEYWORD "XML:com.adobe.xmp"
+/* Chunks that pass from an input to an output as they are: each is its length, its name and its data. */
+#define COLOURS_KEY "png.colours"
+#define TEXT_KEY "png.text"
 
 /* One pass of libpng over a file. */
 typedef struct codec {

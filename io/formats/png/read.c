@@ -1,9 +1,6 @@
 /* Each pass of an interlaced file has a reader of its own, so that whole rows come in order and none is held. */
 #include "codec.h"
 
-/* libpng would unpack and keep gigabytes of comments. */
-enum { MOST_KEPT_CHUNKS = 16 };
-
 static void read_bytes(png_structp png, png_bytep bytes, size_t count) {
     codec *pass = png_get_io_ptr(png);
     if (count > pass->size - pass->position) png_error(png, "the file is truncated");
@@ -11,31 +8,73 @@ static void read_bytes(png_structp png, png_bytep bytes, size_t count) {
     pass->position += count;
 }
 
+/* Comments stay as they are stored: libpng would unpack and keep gigabytes of them. */
 static void read_header(codec *pass, bool keeps_metadata) {
-    static const png_byte metadata[] = "eXIf\0iCCP\0pHYs\0iTXt", animation[] = "acTL";
+    static const png_byte known[] = "eXIf\0iCCP\0pHYs", raw[] = "acTL\0gAMA\0cHRM\0sRGB\0cICP\0tEXt\0zTXt\0iTXt";
     png_set_read_fn(pass->png, pass, read_bytes);
     png_set_compression_buffer_size(pass->png, 1 << 16);
-    png_set_chunk_cache_max(pass->png, MOST_KEPT_CHUNKS);
     png_set_keep_unknown_chunks(pass->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     if (keeps_metadata) {
-        png_set_keep_unknown_chunks(pass->png, PNG_HANDLE_CHUNK_AS_DEFAULT, metadata, sizeof metadata / 5);
-        png_set_keep_unknown_chunks(pass->png, PNG_HANDLE_CHUNK_ALWAYS, animation, 1);
+        png_set_keep_unknown_chunks(pass->png, PNG_HANDLE_CHUNK_AS_DEFAULT, known, sizeof known / 5);
+        png_set_keep_unknown_chunks(pass->png, PNG_HANDLE_CHUNK_ALWAYS, raw, sizeof raw / 5);
     }
     png_read_info(pass->png, pass->info);
+}
+
+static bool starts_with(const png_unknown_chunk *chunk, const char *prefix, size_t size) {
+    return chunk->size >= size && memcmp(chunk->data, prefix, size) == 0;
+}
+
+/* XMP is an international text with no compression and no language. "Raw profiles" would say what no longer holds. */
+static const char xmp_prefix[] = XMP_KEYWORD "\0\0\0\0", stale_prefix[] = "Raw profile";
+
+static const char *key_of(const png_unknown_chunk *chunk) {
+    if (strcmp((const char *)chunk->name, "acTL") == 0) return "";
+    if (chunk->name[2] != 'X') return COLOURS_KEY;
+    const bool is_special = starts_with(chunk, XMP_KEYWORD, sizeof XMP_KEYWORD) || starts_with(chunk, stale_prefix, strlen(stale_prefix));
+    return is_special ? "" : TEXT_KEY;
+}
+
+static fv_status join_chunks(const png_unknown_chunk *chunks, int count, const char *key, fv_description *description) {
+    size_t size = 0;
+    for (int i = 0; i < count; i++) size += strcmp(key_of(&chunks[i]), key) == 0 ? 8 + chunks[i].size : 0;
+    if (!size) return FV_OK;
+    png_bytep joined = malloc(size), end = joined;
+    if (!joined) return fv_out_of_memory();
+    for (const png_unknown_chunk *chunk = chunks; chunk < chunks + count; chunk++) {
+        if (strcmp(key_of(chunk), key) != 0) continue;
+        png_save_uint_32(end, (png_uint_32)chunk->size);
+        memcpy(end + 4, chunk->name, 4);
+        if (chunk->size) memcpy(end + 8, chunk->data, chunk->size);
+        end += 8 + chunk->size;
+    }
+    const fv_status status = fv_metadata_set(description, key, joined, size);
+    free(joined);
+    return status;
+}
+
+static fv_status take_raw_chunks(const codec *pass, const fv_read_request *request, fv_description *description) {
+    png_unknown_chunkp chunks = NULL;
+    const int count = png_get_unknown_chunks(pass->png, pass->info, &chunks);
+    for (int i = 0; i < count; i++) {
+        const png_unknown_chunk *chunk = &chunks[i];
+        if (strcmp((const char *)chunk->name, "acTL") == 0 && chunk->size >= 4 && png_get_uint_32(chunk->data) > 1)
+            request->notice(request, "it is animated, and only its first frame is read");
+        if (starts_with(chunk, xmp_prefix, sizeof xmp_prefix))
+            FV_TRY(fv_metadata_set(description, "xmp", chunk->data + sizeof xmp_prefix, chunk->size - sizeof xmp_prefix));
+    }
+    FV_TRY(join_chunks(chunks, count, COLOURS_KEY, description));
+    return join_chunks(chunks, count, TEXT_KEY, description);
 }
 
 static fv_status take_metadata(const codec *pass, fv_description *description) {
     png_bytep bytes = NULL;
     png_charp name = NULL;
-    png_textp texts = NULL;
     png_uint_32 size = 0, across = 0, down = 0;
     int kind = 0;
     if (png_get_eXIf_1(pass->png, pass->info, &size, &bytes)) FV_TRY(photo_set_exif(description, bytes, size));
     if (png_get_iCCP(pass->png, pass->info, &name, &kind, &bytes, &size))
         FV_TRY(fv_metadata_set(description, "icc", bytes, size));
-    for (int i = png_get_text(pass->png, pass->info, &texts, NULL); i--;)
-        if (strcmp(texts[i].key, XMP_KEYWORD) == 0)
-            FV_TRY(fv_metadata_set(description, "xmp", texts[i].text, texts[i].itxt_length));
     if (png_get_pHYs(pass->png, pass->info, &across, &down, &kind) && kind == PNG_RESOLUTION_METER) {
         photo_set_density(description, FV_AXIS_X, across * METRES_AN_INCH);
         photo_set_density(description, FV_AXIS_Y, down * METRES_AN_INCH);
@@ -56,10 +95,7 @@ static fv_status describe(codec *pass, png_file *file, void *description) {
     photo_describe(description, png_get_bit_depth(pass->png, pass->info) == 16 ? FV_U16 : FV_U8,
                    png_get_image_height(pass->png, pass->info), png_get_image_width(pass->png, pass->info),
                    (colour & PNG_COLOR_MASK_COLOR ? 3 : 1) + has_alpha);
-    png_unknown_chunkp animation = NULL;
-    if (png_get_unknown_chunks(pass->png, pass->info, &animation) && animation->size >= 4 &&
-        png_get_uint_32(animation->data) > 1)
-        file->request->notice(file->request, "it is animated, and only its first frame is read");
+    FV_TRY(take_raw_chunks(pass, file->request, description));
     return take_metadata(pass, description);
 }
 

@@ -32,6 +32,14 @@ static void put_metadata(const codec *pass, const fv_description *description) {
         png_set_pHYs(pass->png, pass->info, (png_uint_32)across, (png_uint_32)down, PNG_RESOLUTION_METER);
 }
 
+static void put_raw_chunks(const codec *pass, const fv_metadata *joined) {
+    for (size_t at = 0, size; joined && joined->size - at >= 8; at += 8 + size) {
+        const png_byte *chunk = (const png_byte *)joined->data + at;
+        if ((size = png_get_uint_32(chunk)) > joined->size - at - 8) return;
+        png_write_chunk(pass->png, chunk + 4, chunk + 8, size);
+    }
+}
+
 static fv_status write_header(codec *pass, png_file *file, void *argument) {
     static const int colour_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
     const fv_description *description = argument;
@@ -42,6 +50,8 @@ static fv_status write_header(codec *pass, png_file *file, void *argument) {
                  PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     put_metadata(pass, description);
     png_write_info(pass->png, pass->info);
+    if (description->content == FV_PICTURE) put_raw_chunks(pass, fv_metadata_find(description, COLOURS_KEY));
+    put_raw_chunks(pass, fv_metadata_find(description, TEXT_KEY));
     return FV_OK;
 }
 
