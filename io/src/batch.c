@@ -74,7 +74,8 @@ static const fv_file *find_leader(const fv_files *files) {
              (takes_many(files) && (is_repeated(files, input) || has_frames(files, input->path)))))
             return input;
     const fv_file *first = files->inputs.items;
-    return files->inputs.count && first->path && first->descriptor <= 0 && may_have_frames(files, first->path) ? first : NULL;
+    return files->inputs.count && first->path && first->descriptor <= 0 && may_have_frames(files, first->path) ? first
+                                                                                                               : NULL;
 }
 
 bool fv_files_are_many(const fv_files *files) {

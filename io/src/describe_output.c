@@ -43,7 +43,8 @@ static fv_dtype choose_type(const writer *output) {
     if (holds(output, output->dtype)) return output->dtype;
     if (is_real(output->dtype) && holds(output, FV_F32)) return FV_F32;
     /* Y4M is read as 16 bits, whatever it has. */
-    const bool is_deep = inherited(output) && inherited(output)->dtype == FV_U16 && output->origin->source->format != &builtin_formats[Y4M_FORMAT];
+    const bool is_deep = inherited(output) && inherited(output)->dtype == FV_U16 &&
+                         output->origin->source->format != &builtin_formats[Y4M_FORMAT];
     if (is_real(output->dtype) && is_deep && holds(output, FV_U16)) return FV_U16;
     for (size_t i = 0; i < FV_COUNT(others); i++)
         if (holds(output, others[i])) return others[i];

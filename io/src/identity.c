@@ -60,7 +60,8 @@ static uint64_t hash_graph(uint64_t hash, const fv_graph *graph, fv_status *stat
         for (int i = 0; i < fv_node_input_count(node); i++) hash = hash_tensor(hash, fv_node_input(node, i));
         for (int i = 0; i < fv_operator_attr_count(op); i++) {
             fv_value value;
-            if (fv_operator_get(op, fv_operator_attr_name(op, i), &value) == FV_OK) hash = hash_attribute(hash, &value, status);
+            if (fv_operator_get(op, fv_operator_attr_name(op, i), &value) == FV_OK)
+                hash = hash_attribute(hash, &value, status);
         }
         if (fv_node_has(node, FV_OP_PRODUCER) && fv_tensor_has_data(result)) hash = hash_weights(hash, result, status);
     }

@@ -153,7 +153,9 @@ def test_16_bits_stay(path):
 @pytest.mark.parametrize("longest", [1, 9, 40, 3000])
 def test_a_png_of_runs_and_rare_bytes_is_written_exactly(longest):
     random = np.random.default_rng(longest)
-    steps = np.uint8(random.geometric(0.5, 400_000 // longest)).repeat(random.integers(1, 2 * longest + 1, 400_000 // longest))
+    steps = np.uint8(random.geometric(0.5, 400_000 // longest)).repeat(
+        random.integers(1, 2 * longest + 1, 400_000 // longest)
+    )
     grey = np.resize(steps, (601, 503)).cumsum(0, np.uint8)
     call("run", identity([1, 1, "h", "w"], np.uint8), "-i", saved(grey), "-o", "y.png")
     assert np.array_equal(Image.open("y.png"), grey)

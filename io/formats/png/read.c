@@ -31,7 +31,8 @@ static const char xmp_prefix[] = XMP_KEYWORD "\0\0\0\0", stale_prefix[] = "Raw p
 static const char *key_of(const png_unknown_chunk *chunk) {
     if (strcmp((const char *)chunk->name, "acTL") == 0) return "";
     if (chunk->name[2] != 'X') return COLOURS_KEY;
-    const bool is_special = starts_with(chunk, XMP_KEYWORD, sizeof XMP_KEYWORD) || starts_with(chunk, stale_prefix, strlen(stale_prefix));
+    const bool is_special =
+        starts_with(chunk, XMP_KEYWORD, sizeof XMP_KEYWORD) || starts_with(chunk, stale_prefix, strlen(stale_prefix));
     return is_special ? "" : TEXT_KEY;
 }
 
@@ -61,7 +62,8 @@ static fv_status take_raw_chunks(const codec *pass, const fv_read_request *reque
         if (strcmp((const char *)chunk->name, "acTL") == 0 && chunk->size >= 4 && png_get_uint_32(chunk->data) > 1)
             request->notice(request, "it is animated, and only its first frame is read");
         if (starts_with(chunk, xmp_prefix, sizeof xmp_prefix))
-            FV_TRY(fv_metadata_set(description, "xmp", chunk->data + sizeof xmp_prefix, chunk->size - sizeof xmp_prefix));
+            FV_TRY(
+                fv_metadata_set(description, "xmp", chunk->data + sizeof xmp_prefix, chunk->size - sizeof xmp_prefix));
     }
     FV_TRY(join_chunks(chunks, count, COLOURS_KEY, description));
     return join_chunks(chunks, count, TEXT_KEY, description);
