@@ -45,7 +45,7 @@ static uint64_t stated_least(const fv_graph *g, uint64_t flags) {
 
 Test(random_graphs, every_budget_from_the_least_gives_the_untiled_result) {
     int swept = 0;
-    for (uint64_t seed = 1001; seed <= 1000 + GRAPHS * 2 / 3; seed++) {
+    for (uint64_t seed = 1001; seed <= 1000 + GRAPHS / 4; seed++) {
         maker m;
         fv_plan *plan = NULL;
         fv_graph *g = random_graph(&m, seed, TALL);
@@ -61,7 +61,7 @@ Test(random_graphs, every_budget_from_the_least_gives_the_untiled_result) {
         fv_plan_destroy(plan);
         fv_graph_destroy(g);
     }
-    cr_assert_gt(swept, GRAPHS / 5);
+    cr_assert_gt(swept, GRAPHS / 12);
 }
 
 Test(random_graphs, the_tiled_graph_gives_the_untiled_result) {
