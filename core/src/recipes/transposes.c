@@ -122,7 +122,8 @@ static bool pays(const move *m, const outlook *ahead) {
         else if (!is_transposed(input) && !find_moved(m, input) && !is_line(fv_tensor_shape(input)))
             added += fv_tensor_is_constant(input) ? 0 : size_of(input);
     }
-    return ahead->meets || added == 0 || added + ahead->elements <= saved;
+    if (ahead->meets) saved += size_of(fv_node_output(m->node, 0));
+    return added == 0 || added + ahead->elements <= saved;
 }
 
 static fv_tensor *moved_input(fv_graph *graph, const move *m, int port) {
