@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from models import MODELS, export, keep_signal, quantize
 from networks import NETWORKS
+from swin import SwinUpscaler
 from torchvision import models
 
 SHAPES = {
@@ -104,7 +105,30 @@ def chunks(backend: str, folder: Path) -> None:
     print(f"Vocoder in chunks of {FRAMES_A_CHUNK} frames: {ratio(stream_all, partial(plan.run, x)):.2f}x the time")
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (budgets, microcontroller, planning, chunks)}
+def shifted_windows(backend: str, folder: Path) -> None:
+    export(SwinUpscaler().eval(), torch.randn(1, 3, 64, 64), folder / "model.onnx", {"x": {2: "height", 3: "width"}})
+    graph, small, large = (
+        fovea.load(folder / "model.onnx"),
+        torch.rand(1, 3, 256, 256).numpy(),
+        torch.rand(1, 3, 1080, 1920).numpy(),
+    )
+    whole, plan = graph.compile(backend=backend), graph.compile(backend=backend, memory="256M", spill=folder)
+    ((output, want),) = whole.run(small).items()
+    require_close(graph.compile(backend=backend, memory="16M", spill=folder).run(small)[output], want)
+    out = {output: np.zeros((1, 3, 2160, 3840), np.float32)}
+    times = [seconds(partial(whole.run, small)) for _ in range(3)]
+    tiled = seconds(partial(plan.run, large, out=out))
+    untiled = statistics.median(times + [seconds(partial(whole.run, small)) for _ in range(3)])
+    print(
+        f"Shifted windows on 1920x1080 in 256M: {tiled:.1f} s with planning, and {untiled:.2f} s untiled at 256x256: "
+        f"{tiled / large.size / (untiled / small.size):.2f}x the time a pixel, {plan.report.recompute:.2f}x arithmetic, "
+        f"{plan.report.disk_bytes >> 20} MiB of disk"
+    )
+
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (budgets, microcontroller, planning, chunks, shifted_windows)
+}
 
 
 def main() -> None:

@@ -60,7 +60,8 @@ static fv_status supports(const fv_node *node) {
     REFUSE_UNLESS(!last || fv_input_dtype(node, last) == FV_F32, "its values are not float32");
     for (int port = 0; port <= last; port++) {
         const int64_t count = fv_shape_count(fv_input_shape(node, port));
-        REFUSE_UNLESS(count == 1 || count == fv_shape_count(fv_output_shape(node, 0)), "an operand repeats on some axes");
+        REFUSE_UNLESS(count == 1 || count == fv_shape_count(fv_output_shape(node, 0)),
+                      "an operand repeats on some axes");
     }
     return FV_OK;
 }

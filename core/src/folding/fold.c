@@ -2,6 +2,7 @@
 #include "graph/effort.h"
 
 #include <fovea/recipes.h>
+#include <math.h>
 
 /* A constant is left to the run if it is over this size and this many times larger than what it is made from. */
 enum { SMALL_CONSTANT = 1 << 20, MOST_GROWTH = 4 };
@@ -40,18 +41,23 @@ static bool read_by_run(const fv_tensor *tensor, uint32_t flags) {
     return !flags && tensor->output_uses;
 }
 
+/* Of the constants behind a node. Its inputs often share theirs, so only a join adds them up. */
+static double source_bytes(const fv_node *node, const double made_from[]) {
+    double bytes = fv_node_has(node, FV_OP_PRODUCER) ? (double)fv_tensor_bytes(fv_node_output(node, 0)) : 0;
+    for (int i = 0; i < fv_node_input_count(node); i++) {
+        const fv_tensor *input = fv_node_input(node, i);
+        if (!input || !input->constant || fv_input_has(node, i, FV_PORT_SHAPE_ONLY | FV_PORT_STATIC)) continue;
+        const double own = made_from[input->node->id];
+        bytes = fv_node_has(node, FV_OP_JOIN) ? bytes + own : fmax(bytes, own);
+    }
+    return bytes;
+}
+
 /* A mask or a grid as large as the image is better made tile by tile, and weights are better saved narrow. */
 static fv_status unmark_swollen(const fv_graph *graph) {
     double *made_from = NULL;
     FV_TRY(fv_new(made_from, graph->id_limit));
-    FV_EACH_NODE (node, graph) {
-        if (fv_node_has(node, FV_OP_PRODUCER)) made_from[node->id] = (double)fv_tensor_bytes(fv_node_output(node, 0));
-        for (int i = 0; i < fv_node_input_count(node); i++) {
-            const fv_tensor *input = fv_node_input(node, i);
-            if (input && input->constant && !fv_input_has(node, i, FV_PORT_SHAPE_ONLY | FV_PORT_STATIC))
-                made_from[node->id] += made_from[input->node->id];
-        }
-    }
+    FV_EACH_NODE (node, graph) made_from[node->id] = source_bytes(node, made_from);
     for (const fv_node *node = graph->last; node; node = node->previous) {
         const fv_tensor *output = fv_node_output(node, 0);
         VECTOR_EACH (each, &node->outputs)

@@ -80,7 +80,6 @@ static fv_status make_smallest(fv_schedule *s, size_t index) {
     return rehearse(s, index, fv_choose_smallest(&s->model, &s->stages.items[index], &unit));
 }
 
-/* Leaves the stage at its smallest if nothing else fits. */
 static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
     const fv_pass *pass = &s->passes.items[index];
     fv_allowance allowance = allowance_at(s, index);
@@ -94,7 +93,7 @@ static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
         allowance.caution *= pressure / fmax(foreseen.pressure, pressure / 16) * pow(MARGIN, 1 << attempt);
     }
     *fitted = false;
-    return make_smallest(s, index);
+    return FV_OK;
 }
 
 /* ---- All stages ---- */
@@ -212,7 +211,11 @@ static fv_status fill(fv_schedule *s, uint64_t budget) {
     const uint64_t largest_in_memory = s->allowance.largest_in_memory;
     s->allowance = allowance_of(s, (double)budget, 1);
     s->allowance.largest_in_memory = largest_in_memory;
-    for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_quickest(s, i, &(bool){true}));
+    for (size_t i = 0; i < s->passes.count; i++) {
+        bool fitted = true;
+        FV_TRY(make_quickest(s, i, &fitted));
+        if (!fitted) FV_TRY(make_smallest(s, i));
+    }
     sum_up(s);
     return FV_OK;
 }

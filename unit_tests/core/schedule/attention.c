@@ -124,6 +124,12 @@ Test(attention, shifted_windows_take_no_more_memory_on_a_wider_image) {
     fv_graph_destroy(g);
 }
 
+Test(attention, masks_are_never_made_whole) {
+    build_windows(start(1, 1 << 15, 1 << 15), 8, 2);
+    cr_assert_lt(planned(FV_OPTIONS(.memory = 64 << 20, .threads = 2)).weight_bytes, 16 << 20);
+    fv_graph_destroy(g);
+}
+
 Test(attention, a_box_reads_just_its_windows) {
     build_windows(start(1, 128, 128), 8, 2);
     fv_region field;
