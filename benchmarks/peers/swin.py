@@ -1,4 +1,4 @@
-"""The lightweight SwinIR at twice the scale: 24 layers of 60 channels, on windows of 8 that shift in every second one."""
+"""The lightweight SwinIR for 2x: 24 layers of 60 channels, on windows of 8 that shift in every second one."""
 
 import itertools
 
