@@ -269,6 +269,18 @@ def test_strings_come_in_any_form(form):
     assert graph.compile().run({"x": form(["h\u00e9", ""])})["y"].tolist() == ["h\u00e9!", "!"]
 
 
+def test_a_live_stream_picks_strings_but_makes_none():
+    graph = fovea.Graph()
+    x = graph.input("x", [None], np.int64)
+    graph.output("y", graph.apply("Gather", graph.constant(["no", "yes"]), x))
+    assert graph.compile().stream(0).push(np.int64([1, 0]))["y"].tolist() == ["yes", "no"]
+    graph.output("digits", graph.apply("Cast", x, to=str))
+    with pytest.raises(fovea.UnsupportedError, match="not in a live stream"):
+        graph.compile().stream(0).push(np.int64([1, 0]))
+    with pytest.raises(fovea.InvalidError, match="input 'x' is a string"):
+        fovea.load(parse(MODELS["moves"][0]).SerializeToString()).compile().stream(0).push(WORDS)
+
+
 def test_maps_can_be_a_matrix():
     graph = fovea.load(parse(MODELS["classifier"][0]).SerializeToString())
     fovea.recipes.remove_zip_maps(graph)

@@ -126,13 +126,18 @@ fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype
     return FV_OK;
 }
 
+static fv_status check_pool(const fv_call *call) {
+    if (call->pool && call->pool->limit) return FV_OK;
+    return fv_fail(FV_ERROR_UNSUPPORTED, "strings and containers are made in a run, not in a live stream or a lone tile");
+}
+
 fv_status fv_call_hold(const fv_call *call, size_t bytes, void **data) {
-    FV_REQUIRE(call->pool, "only a node that makes strings or containers can hold memory");
+    FV_TRY(check_pool(call));
     return fv_pool_take(call->pool, bytes, data);
 }
 
 fv_status fv_call_hold_array(const fv_call *call, fv_array *array) {
-    FV_REQUIRE(call->pool, "only a node that makes strings or containers can hold memory");
+    FV_TRY(check_pool(call));
     return fv_pool_copy(call->pool, array);
 }
 

@@ -24,7 +24,7 @@ struct fv_call {
     fv_status (*keep)(fv_call *call, uint64_t key, const fv_pack *pack, fv_memory *memory);
     fv_packing packing;
     uint64_t (*age)(const fv_call *call, uint64_t key); /* of a pack; may be NULL */
-    fv_pool *pool;                                      /* NULL while folding */
+    fv_pool *pool;                                      /* NULL while folding; its limit is 0 outside a run */
 
     fv_memory *inputs, *outputs, scratch;
     fv_late_output *late; /* for each output of a dynamic operator */

@@ -148,6 +148,23 @@ static void place_followers(const fv_engine *engine, const fv_graph *graph, fv_d
     }
 }
 
+/* Adds the other operators that no device takes to the refusal of a node. All that can expand has done so by now. */
+static fv_status refuse_with_the_rest(const fv_engine *engine, const fv_node *refused) {
+    char reason[2048], others[1024] = "";
+    snprintf(reason, sizeof reason, "%s", fv_last_error());
+    for (fv_node *node = fv_node_previous(refused); node; node = fv_node_previous(node)) {
+        char entry[128];
+        snprintf(entry, sizeof entry, " %.100s,", node->type->name);
+        bool lacking = needs_kernel(node) && node->inferred && !node->op->backend && node->type != refused->type &&
+                       !fv_node_has(node, FV_OP_FUSED) && !strstr(others, entry);
+        for (size_t i = 0; lacking && i < engine->listed.count; i++)
+            lacking = takes(engine->listed.items[i], node) == FV_ERROR_UNSUPPORTED;
+        if (lacking) snprintf(others + strlen(others), sizeof others - strlen(others), "%s", entry);
+    }
+    return fv_fail(FV_ERROR_UNSUPPORTED, "%s%s%.*s", reason, *others ? "; also without a kernel:" : "",
+                   (int)strlen(others) - 1, others);
+}
+
 /* Sets `again` unless all is placed. A node that no device takes may yet form a group with what others expand to. */
 static fv_status place_round(fv_engine *engine, fv_graph *graph, fv_device *only, bool *again) {
     const bool grouping = !only && !graph->lowered && !graph->grouped;
@@ -160,6 +177,8 @@ static fv_status place_round(fv_engine *engine, fv_graph *graph, fv_device *only
         const bool waits = grouping && fv_node_has(node, FV_OP_FUSED);
         const fv_status status = needs_kernel(node) && !waits ? place_node(engine, node, only, again) : FV_OK;
         unplaced |= status || waits;
+        if (status == FV_ERROR_UNSUPPORTED && !only && graph->grouped && !graph->lowered)
+            return refuse_with_the_rest(engine, node);
         if (status && !(status == FV_ERROR_UNSUPPORTED && grouping)) return status;
     }
     if (!grouping || *again) return FV_OK;

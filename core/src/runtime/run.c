@@ -215,6 +215,7 @@ static fv_status run(fv_plan *plan, bool dry) {
     if (!status && !dry) status = fv_keep_indirect_outputs(plan);
     if (!status && !dry) status = fv_engine_progress(&plan->engine, 1);
     if (status) fv_engine_wait(&plan->engine); /* so that the caller's memory is free again */
+    plan->engine.pool.limit = 0;
     const fv_status trimmed = trim_cache(plan);
     return status ? status : trimmed;
 }

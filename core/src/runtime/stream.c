@@ -123,6 +123,9 @@ static fv_status try_other_lengths(fv_stream *s) {
 static fv_status start(fv_stream *s, const char *input, int64_t axis, const fv_shape *shape) {
     fv_live *live = &s->track.live;
     FV_REQUIRE(!s->plan->engine.options.window.rank, "a live stream cannot have a sliding window");
+    VECTOR_EACH (each, &s->plan->root.graph->inputs)
+        FV_REQUIRE(!fv_is_indirect((*each)->declared_dtype), "input '%s' is a %s, which a live stream cannot take",
+                   fv_tensor_name(*each), fv_dtype_name((*each)->declared_dtype));
     FV_TRY(fv_find_input(s->plan, input, &s->streamed));
     FV_TRY(fv_engine_wait(&s->plan->engine));
     FV_TRY(take_inputs(s, axis, shape));

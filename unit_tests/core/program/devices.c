@@ -116,6 +116,14 @@ static void build_chain(void) {
     fv_output(g, "y", fv_neg(g, fv_neg(g, fv_neg(g, fv_input(g, "x", FV_F32, FV_SHAPE(64, 100))))));
 }
 
+Test(devices, a_refusal_names_all_that_a_backend_lacks) {
+    fv_plan *plan = NULL;
+    fv_tensor *x = fv_exp(g, fv_log(g, fv_neg(g, fv_exp(g, fv_input(g, "x", FV_F32, FV_SHAPE(4))))));
+    fv_output(g, "y", fv_sqrt(g, x));
+    assert_refused(fv_compile(g, FV_OPTIONS(.backend = "lazy"), &plan), "Sqrt '");
+    cr_assert_str_eq(strstr(fv_last_error(), "; also"), "; also without a kernel: Exp, Log");
+}
+
 Test(devices, fallback_is_never_silent) {
     fv_plan *plan = NULL;
     build_mixed();

@@ -182,6 +182,14 @@ typedef struct fv_roi_align_attrs {
 } fv_roi_align_attrs;
 #define fv_roi_align_defaults .output_height = 1, .output_width = 1, .spatial_scale = 1,
 
+typedef struct fv_max_roi_pool_attrs {
+    size_t struct_size;
+    fv_ints pooled_shape;
+    float spatial_scale;
+    uint32_t reserved;
+} fv_max_roi_pool_attrs;
+#define fv_max_roi_pool_defaults .spatial_scale = 1,
+
 typedef struct fv_non_max_suppression_attrs {
     size_t struct_size;
     int64_t center_point_box;

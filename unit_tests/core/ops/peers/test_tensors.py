@@ -7,7 +7,10 @@ from nodes import Fed, Node, noise
 L = np.int64
 WINDOW = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 2, 1]}
 
+ROIS = np.float32([[1, 0, 0, 17, 13], [0, 3.2, 5, 9, 6.9], [1, -9, -4, 3, 30], [0, 40, 2, 50, 8], [0, 8, 8, 2, 2]])
+
 CASES = [
+    ("MaxRoiPool", [Fed(noise(2, 3, 7, 9)), Fed(ROIS)], {"pooled_shape": [3, 2], "spatial_scale": 0.5}, "2x2x2x1"),
     (
         "DeformConv",
         [Fed(noise(2, 6, 9, 8)), noise(4, 3, 3, 2), Fed(3 * noise(2, 36, 5, 7)), noise(4), Fed(noise(2, 18, 5, 7))],
@@ -45,6 +48,7 @@ def test_running_product(tmp_path):
         ("DeformConv", [Fed(noise(1, 2, 4, 4)), noise(1, 2, 3, 3), noise(1, 9, 2, 2)], {}, "must have shape 1x18x2x2"),
         ("Col2Im", [Fed(noise(1, 4, 5)), L([3, 3]), L([2, 2])], {}, "2x2 blocks of 2x2"),
         ("Col2Im", [Fed(noise(1, 4, 4)), L([3, 3]), L([2, 2])], {"strides": [1]}, "one stride"),
+        ("MaxRoiPool", [Fed(noise(1, 3, 7, 9)), Fed(ROIS)], {"pooled_shape": [3, 2]}, "batch index 1 is out of range"),
         ("Det", [Fed(noise(2, 3))], {}, "square"),
         ("BitCast", [Fed(noise(2))], {"to": 7}, "differ in size"),
     ],
