@@ -281,6 +281,10 @@ fv_status writer_describe(writer *output) {
     output->marks = can_mark(output);
     file->content = choose_content(output);
     file->dtype = choose_type(output);
+    FV_REQUIRE(is_convertible(output->dtype) || (file->dtype == output->dtype && holds(output, output->dtype)),
+               "the output is %s, which %s", fv_dtype_name(output->dtype),
+               FV_TYPE(output->dtype) & FV_CONTAINER_TYPES ? "no file holds: take it from Python or C"
+                                                           : "is not converted: write it to .pb, or strings to .npy");
     FV_REQUIRE(is_real(file->dtype) || (double)output->classes - 1 <= largest_of(file->dtype),
                "%" PRId64 " classes do not fit %s", output->classes, fv_dtype_name(file->dtype));
     scale_values(output);
@@ -290,5 +294,7 @@ fv_status writer_describe(writer *output) {
     output->swaps_colours = output->settings->bgr && !output->is_bare;
     output->is_as_computed = output->is_bare && file->dtype == output->dtype && output->factor == 1 &&
                              !output->offset && !output->marks && !output->has_mark;
+    FV_REQUIRE(output->is_as_computed || is_convertible(output->dtype), "an output of %s takes no options for values",
+               fv_dtype_name(output->dtype));
     return inherit_metadata(output);
 }

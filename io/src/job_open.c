@@ -40,7 +40,9 @@ static fv_status open_file(const fv_job *job, reader *input, const fv_file *file
     const bool is_side =
         job->input_count > 1 && !stored->axes[0].kind && stored->shape.rank < 3 && (!declared || declared->rank < 3);
     input->settings = settings_or_defaults(is_side ? NULL : job->settings);
-    input->dtype = fv_tensor_declared_dtype(tensor) ? fv_tensor_declared_dtype(tensor) : stored->dtype;
+    input->dtype = fv_tensor_declared_dtype(tensor);
+    if (input->dtype == FV_OPTIONAL) input->dtype = *fv_tensor_declared_contents(tensor);
+    if (!input->dtype) input->dtype = stored->dtype;
     FV_TRY(io_about(file->path, reader_match_axes(input, declared, job->layout)));
     FV_TRY(io_about(file->path, reader_match_channels(input)));
     if (stored->series > 1 && !job->settings->series)

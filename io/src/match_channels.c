@@ -157,6 +157,8 @@ static void settle_no_data(reader *input) {
 fv_status reader_match_channels(reader *input) {
     const fv_settings *settings = input->settings;
     const fv_description *file = &input->upright;
+    FV_REQUIRE(input->dtype == file->dtype || (is_convertible(input->dtype) && is_convertible(file->dtype)),
+               "it holds %s, but the model takes %s", fv_dtype_name(file->dtype), fv_dtype_name(input->dtype));
     const bool has_fractions =
         is_real(file->dtype) || (file->slope && (fmod(file->slope, 1) || fmod(file->intercept, 1)));
     FV_REQUIRE(is_real(input->dtype) || !has_fractions, "it holds %s, but the model takes %s",
@@ -177,6 +179,8 @@ fv_status reader_match_channels(reader *input) {
             !has_slope(file) && !settings->mean.count && !settings->deviation.count)
             return FV_OK;
     }
+    FV_REQUIRE(is_convertible(file->dtype), "an array of %s must have the model's axes, and takes no options for values",
+               fv_dtype_name(file->dtype));
     FV_TRY(choose_bands(input));
     FV_TRY(check_list(input, "mean", &settings->mean));
     return check_list(input, "deviation", &settings->deviation);

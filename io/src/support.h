@@ -44,6 +44,8 @@ fv_status io_create_scratch(const char *folder, fv_draft **file);
 fv_text io_name_of(const char *path);
 
 static inline bool is_real(fv_dtype dtype) { return FV_TYPE(dtype) & FV_FLOAT_TYPES; }
+/* Any other type, such as strings, passes between a file and a model only unchanged. */
+static inline bool is_convertible(fv_dtype dtype) { return FV_TYPE(dtype) & FV_ALL_TYPES; }
 static inline bool is_signed(fv_dtype dtype) { return FV_TYPE(dtype) & FV_SIGNED_TYPES; }
 static inline bool is_pixel_type(fv_dtype dtype) { return dtype == FV_U8 || dtype == FV_U16; }
 static inline uint64_t bytes_of(const fv_shape *shape, fv_dtype dtype) {
