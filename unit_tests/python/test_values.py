@@ -205,6 +205,12 @@ MODELS = {
         parts = SplitToSequence(x, three) }""",
         {"x": noise(4, 3)},
     ),
+    "unbind": (
+        """(float[2, 3] x) => (seq(float[]) rows, seq(float[]) listed) <int64 one = {1}, int64[2] ones = {1, 1}> {
+        rows = SplitToSequence<keepdims = 0>(x, one)
+        listed = SplitToSequence<keepdims = 0>(x, ones) }""",
+        {"x": noise(2, 3)},
+    ),
     "loops": (
         """(seq(float[?, 3]) list, float[3] bias) => (seq(float[?, 3]) kept) {
         count = SequenceLength(list)

@@ -61,8 +61,9 @@ static fv_status infer_split(fv_node *node) {
 }
 
 static fv_status expand_split(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
-    const bool squeezed =
-        !fv_node_input(node, 1) && !((const fv_split_to_sequence_attrs *)fv_node_attrs(node))->keepdims;
+    const bool keeps = ((const fv_split_to_sequence_attrs *)fv_node_attrs(node))->keepdims;
+    /* The standard ignores keepdims beside any `split`, but PyTorch's unbind gives one of 1 and counts on it. */
+    const bool squeezed = !keeps && !lists_lengths(node) && part_length(node, 0) == 1;
     int64_t axis = 0, count = 0;
     fv_tensor **parts = NULL;
     FV_TRY(count_parts(node, &axis, &count));
@@ -83,7 +84,7 @@ static const fv_attr empty[] = {FV_ATTR(fv_sequence_empty_attrs, dtype, .doc = "
 
 static const fv_attr split[] = {
     FV_ATTR(fv_split_to_sequence_attrs, axis, .doc = "The axis that is cut"),
-    FV_ATTR(fv_split_to_sequence_attrs, keepdims, .max = 1, .doc = "Without `split`, whether the parts keep it"),
+    FV_ATTR(fv_split_to_sequence_attrs, keepdims, .max = 1, .doc = "Whether single slices keep it, unless `split` is a list"),
 };
 
 static const fv_attr concat[] = {
