@@ -128,7 +128,8 @@ fv_status fv_call_allocate_output(const fv_call *call, int index, fv_dtype dtype
 
 static fv_status check_pool(const fv_call *call) {
     if (call->pool && call->pool->limit) return FV_OK;
-    return fv_fail(FV_ERROR_UNSUPPORTED, "strings and containers are made in a run, not in a live stream or a lone tile");
+    return fv_fail(FV_ERROR_UNSUPPORTED,
+                   "strings and containers are made in a run, not in a live stream or a lone tile");
 }
 
 fv_status fv_call_hold(const fv_call *call, size_t bytes, void **data) {

@@ -84,7 +84,8 @@ static const fv_attr empty[] = {FV_ATTR(fv_sequence_empty_attrs, dtype, .doc = "
 
 static const fv_attr split[] = {
     FV_ATTR(fv_split_to_sequence_attrs, axis, .doc = "The axis that is cut"),
-    FV_ATTR(fv_split_to_sequence_attrs, keepdims, .max = 1, .doc = "Whether single slices keep it, unless `split` is a list"),
+    FV_ATTR(fv_split_to_sequence_attrs, keepdims, .max = 1,
+            .doc = "Whether single slices keep it, unless `split` is a list"),
 };
 
 static const fv_attr concat[] = {
