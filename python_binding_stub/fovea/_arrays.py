@@ -20,8 +20,10 @@ Index: TypeAlias = int | slice | EllipsisType | tuple[int | slice | EllipsisType
 CONTAINERS = {lib.FV_SEQUENCE, lib.FV_MAP, lib.FV_OPTIONAL}
 INDIRECT = CONTAINERS | {lib.FV_STRING}  # whose elements point to other memory, and are objects in NumPy
 
-_NAMES = {code: text(lib.fv_dtype_name(code)) for code in sorted(ffi.typeof("fv_dtype").elements) if code}
-_CODES = {name: code for code, name in _NAMES.items() if code not in CONTAINERS}
+_NAMES: dict[int, str] = {
+    code: text(lib.fv_dtype_name(code)) for code in sorted(ffi.typeof("fv_dtype").elements) if code
+}
+_CODES: dict[str, int] = {name: code for code, name in _NAMES.items() if code not in CONTAINERS}
 
 
 class _Types(dict[int, np.dtype[Any]]):

@@ -45,6 +45,7 @@ static fv_status unpack_link(const ProtobufCBinaryData *bytes, fv_onnx_chain *ch
 
 static fv_status decode_link(const Onnx__Type *type, fv_onnx_chain *chain, int at) {
     if (at > FV_MOST_CONTENTS) return fv_fail(FV_ERROR_UNSUPPORTED, "its type is nested too deeply");
+    if (!type) return FV_OK;
     FV_TRY(decode_kind(type, &chain->types[at]));
     if (chain->types[at] == FV_SEQUENCE) return unpack_link(&type->sequence->type, chain, at + 1);
     if (chain->types[at] == FV_OPTIONAL) return unpack_link(&type->maybe->type, chain, at + 1);

@@ -124,10 +124,25 @@ double fv_dtype_largest(fv_dtype dtype) {
     (isnan(value) ? 0 : (value) <= (double)(least) ? (least) : (value) >= (double)(most) ? (most) : (type)(value))
 #define LOW_BITS(value, width) ((uint8_t)((uint64_t)(value) & ((1U << (width)) - 1)))
 
+/* The cases of the switches below. */
+/* clang-format off */
 #define LOAD(dtype, name, type, least, most)                                                                           \
     case dtype: return (int64_t)((const type *)data)[index];
 #define LOAD_SMALL(dtype, name, width, least, most)                                                                    \
     case dtype: return LOW_BITS(((const uint8_t *)data)[index] - (least), width) + (least);
+#define DECODE(dtype, name, type, ...)                                                                                 \
+    case dtype: return decode(&types[dtype].format, ((const type *)data)[index]);
+#define STORE_REAL(dtype, name, type, least, most)                                                                     \
+    case dtype: ((type *)data)[index] = (type)SATURATE(value, type, least, most); break;
+#define STORE_SMALL_REAL(dtype, name, width, least, most)                                                              \
+    case dtype: ((uint8_t *)data)[index] = LOW_BITS(SATURATE(value, int, least, most), width); break;
+#define ENCODE(dtype, name, type, ...)                                                                                 \
+    case dtype: ((type *)data)[index] = (type)encode(&types[dtype].format, value); break;
+#define STORE_INTEGER(dtype, name, type, least, most)                                                                  \
+    case dtype: ((type *)data)[index] = (type)value; break;
+#define STORE_SMALL_INTEGER(dtype, name, width, least, most)                                                           \
+    case dtype: ((uint8_t *)data)[index] = LOW_BITS(value, width); break;
+/* clang-format on */
 
 /* 0 for a type that is no integer. */
 static int64_t load_integer(const void *data, fv_dtype dtype, int64_t index) {
@@ -142,8 +157,6 @@ static int64_t load_integer(const void *data, fv_dtype dtype, int64_t index) {
 double fv_load_real(const void *data, fv_dtype dtype, int64_t index) {
     const uint8_t *bytes = data;
     switch (dtype) {
-#define DECODE(dtype, name, type, ...)                                                                                 \
-    case dtype: return decode(&types[dtype].format, ((const type *)data)[index]);
         CODED_FLOAT_TYPES(DECODE)
     case FV_F8_E8M0: return bytes[index] == POWER_NAN ? NAN : ldexp(1, bytes[index] - POWER_BIAS);
     case FV_F32: return ((const float *)data)[index];
@@ -162,16 +175,6 @@ int64_t fv_load_integer(const void *data, fv_dtype dtype, int64_t index) {
 
 void fv_store_real(void *data, fv_dtype dtype, int64_t index, double value) {
     switch (dtype) {
-#define STORE_REAL(dtype, name, type, least, most)                                                                     \
-    case dtype:                                                                                                        \
-        ((type *)data)[index] = (type)SATURATE(value, type, least, most);                                              \
-        break;
-#define STORE_SMALL_REAL(dtype, name, width, least, most)                                                              \
-    case dtype:                                                                                                        \
-        ((uint8_t *)data)[index] = LOW_BITS(SATURATE(value, int, least, most), width);                                 \
-        break;
-#define ENCODE(dtype, name, type, ...)                                                                                 \
-    case dtype: ((type *)data)[index] = (type)encode(&types[dtype].format, value); break;
         INTEGER_TYPES(STORE_REAL)
         SMALL_INTEGER_TYPES(STORE_SMALL_REAL)
         CODED_FLOAT_TYPES(ENCODE)
@@ -185,12 +188,6 @@ void fv_store_real(void *data, fv_dtype dtype, int64_t index, double value) {
 
 void fv_store_integer(void *data, fv_dtype dtype, int64_t index, int64_t value) {
     switch (dtype) {
-#define STORE_INTEGER(dtype, name, type, least, most)                                                                  \
-    case dtype:                                                                                                        \
-        ((type *)data)[index] = (type)value;                                                                           \
-        break;
-#define STORE_SMALL_INTEGER(dtype, name, width, least, most)                                                           \
-    case dtype: ((uint8_t *)data)[index] = LOW_BITS(value, width); break;
         INTEGER_TYPES(STORE_INTEGER)
         SMALL_INTEGER_TYPES(STORE_SMALL_INTEGER)
     default: fv_store_real(data, dtype, index, (double)value);

@@ -51,7 +51,7 @@ static fv_status check_map(const fv_arrays *map) {
 static fv_status check_array(const fv_array *array, const fv_dtype contents[], int depth) {
     size_t bytes = 0;
     FV_TRY(fv_shape_bytes(&array->shape, array->dtype, &bytes));
-    FV_REQUIRE(array->data || !bytes, "an array has no data");
+    FV_REQUIRE(array->data || (!bytes && !fv_is_container(array->dtype)), "an array has no data");
     if (!fv_is_container(array->dtype)) return FV_OK;
     const fv_arrays *held = array->data;
     const char *kind = fv_dtype_name(array->dtype);

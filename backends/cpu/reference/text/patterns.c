@@ -72,7 +72,7 @@ static fv_status full_match(const fv_call *call) {
     for (int64_t i = 0, count = fv_call_output_elements(call, 0); i < count; i++) {
         const char *text = read_text(fv_call_input(call, 0), i);
         const int64_t length = (int64_t)strlen(text);
-        fv_span match;
+        fv_span match = {0};
         FV_TRY(search(fv_call_state(call), 0, text, length, 0, &match));
         ((uint8_t *)fv_call_output(call, 0))[i] = match.end == length;
     }
@@ -124,7 +124,7 @@ static fv_status add_separated(pieces *found, const char *text, int64_t length, 
     matcher *m = fv_call_state(found->call);
     if (separator == m->count) return pieces_add(found, text, (size_t)length);
     for (int64_t from = 0; from < length;) {
-        fv_span match;
+        fv_span match = {0};
         FV_TRY(search(m, separator, text, length, from, &match));
         const fv_span piece = {from, fv_min(match.begin, length)};
         if (is_long_enough(found, text, piece))
