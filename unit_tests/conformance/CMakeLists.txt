@@ -42,10 +42,10 @@ set_tests_properties(conformance_extra_exports PROPERTIES FIXTURES_REQUIRED extr
 # Nearly all of the time goes to the driver's compiler, so its results are kept, and these start first.
 foreach(backend vulkan opencl)
   if(TARGET fovea_${backend})
-    add_test(NAME conformance_${backend} COMMAND conformance --common-types ${standard} ${backend} ${known}/all.txt
-                                                 ${known}/gpu.txt)
-    set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000
-                                                           ENVIRONMENT XDG_CACHE_HOME=${here}/cache)
+    add_test(NAME conformance_${backend} COMMAND conformance --common-types --together 256 ${standard} ${backend}
+                                                 ${known}/all.txt ${known}/gpu.txt)
+    set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000 ENVIRONMENT
+      "XDG_CACHE_HOME=/dev/null;MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa;POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
   endif()
 endforeach()
 

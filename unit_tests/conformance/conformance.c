@@ -3,7 +3,10 @@
  * Each case must pass, unless a LIST names it: then it must be refused as unsupported or, if the word "differs" follows
  * its name, give another result. With --export, each model that passes is also saved, loaded and run again, and left in
  * FOLDER as SUITE.CASE.onnx. Cases that take or give containers are left to test_cases.py. --common-types also leaves
- * out those with strings, bfloat16 or the small types. */
+ * out those with strings, bfloat16 or the small types.
+ *
+ * --together first tries that many unlisted cases at a time, side by side in one plan, in which a device compiles a
+ * kernel once for all of them. If that fails, each is run alone. */
 #include <fovea/fovea.h>
 #include <getopt.h>
 #include <glob.h>
@@ -14,7 +17,7 @@
 #include <string.h>
 
 static const char usage[] = "usage: conformance [--suite NAME] [--only PART] [--export FOLDER] [--common-types] "
-                            "[--verbose] DATA BACKEND [LIST...]\n";
+                            "[--together COUNT] [--verbose] DATA BACKEND [LIST...]\n";
 
 static const char *const suites[] = {"node", "pytorch-converted", "pytorch-operator"};
 
@@ -34,6 +37,7 @@ static size_t known_count;
 typedef struct settings {
     const char *data, *backend, *suite, *only, *export_folder;
     uint32_t types; /* of the inputs and outputs of the cases to run */
+    size_t together;
     bool verbose;
 } settings;
 
@@ -75,16 +79,19 @@ static fv_status check_output(const fv_plan *plan, const char *name, const char 
     return status;
 }
 
+/* Without a folder, the name of each input and output is its file. */
 static fv_status run_plan(const fv_graph *graph, fv_plan *plan, const char *folder, fv_array inputs[]) {
     for (int i = 0; i < fv_graph_input_count(graph); i++) {
-        FV_TRY(fv_onnx_load_array(array_path(folder, "input", i).text, &inputs[i]));
-        FV_TRY(
-            fv_plan_bind_input(plan, fv_tensor_name(fv_graph_input(graph, i)),
-                               FV_DATA(.dtype = inputs[i].dtype, .shape = &inputs[i].shape, .data = inputs[i].data)));
+        const char *name = fv_tensor_name(fv_graph_input(graph, i));
+        FV_TRY(fv_onnx_load_array(folder ? array_path(folder, "input", i).text : name, &inputs[i]));
+        FV_TRY(fv_plan_bind_input(
+            plan, name, FV_DATA(.dtype = inputs[i].dtype, .shape = &inputs[i].shape, .data = inputs[i].data)));
     }
     FV_TRY(fv_plan_run(plan));
-    for (int i = 0; i < fv_graph_output_count(graph); i++)
-        FV_TRY(check_output(plan, fv_graph_output_name(graph, i), array_path(folder, "output", i).text));
+    for (int i = 0; i < fv_graph_output_count(graph); i++) {
+        const char *name = fv_graph_output_name(graph, i);
+        FV_TRY(check_output(plan, name, folder ? array_path(folder, "output", i).text : name));
+    }
     return FV_OK;
 }
 
@@ -118,13 +125,19 @@ static uint32_t port_types(const fv_graph *graph) {
     return types & ~FV_TYPE(FV_NO_DTYPE);
 }
 
-/* FV_ERROR_CANCELLED for a case that is left out. */
-static fv_status run_case(const settings *run, const char *suite, const char *folder) {
+/* FV_ERROR_CANCELLED for a case that is left out. The caller destroys the graph either way. */
+static fv_status load_case(const settings *run, const char *folder, fv_graph **graph) {
     path file;
     snprintf(file.text, sizeof file.text, "%s/model.onnx", folder);
+    FV_TRY(fv_onnx_load(file.text, graph));
+    return port_types(*graph) & ~run->types ? FV_ERROR_CANCELLED : FV_OK;
+}
+
+static fv_status run_case(const settings *run, const char *suite, const char *folder) {
+    path file;
     fv_graph *graph = NULL;
-    FV_TRY(fv_onnx_load(file.text, &graph));
-    fv_status status = port_types(graph) & ~run->types ? FV_ERROR_CANCELLED : run_graph(graph, run->backend, folder);
+    fv_status status = load_case(run, folder, &graph);
+    if (status == FV_OK) status = run_graph(graph, run->backend, folder);
     if (status == FV_OK && run->export_folder) {
         snprintf(file.text, sizeof file.text, "%s/%s.%s.onnx", run->export_folder, suite, strrchr(folder, '/') + 1);
         if (run_exported(graph, run->backend, folder, file.text) != FV_OK)
@@ -156,6 +169,43 @@ static outcome expected_of(const char *name) {
     return PASSES;
 }
 
+static const char *name_of(const char *folder) { return strrchr(folder, '/') + 1; }
+
+/* ---- Several cases in one plan ---- */
+
+static bool join_case(const settings *run, const char *folder, fv_graph *joint) {
+    fv_tensor *inputs[64], *outputs[64];
+    fv_graph *graph = NULL;
+    const bool joins = strstr(name_of(folder), run->only) && expected_of(name_of(folder)) == PASSES &&
+                       load_case(run, folder, &graph) == FV_OK &&
+                       fv_max(fv_graph_input_count(graph), fv_graph_output_count(graph)) <= (int)FV_COUNT(inputs);
+    for (int i = 0; joins && i < fv_graph_input_count(graph); i++) {
+        const fv_tensor *own = fv_graph_input(graph, i);
+        inputs[i] = fv_input(joint, array_path(folder, "input", i).text, fv_tensor_declared_dtype(own),
+                             fv_tensor_declared_shape(own));
+    }
+    if (joins && fv_apply_graph(joint, graph, inputs, outputs) == FV_OK)
+        for (int i = 0; i < fv_graph_output_count(graph); i++)
+            fv_output(joint, array_path(folder, "output", i).text, outputs[i]);
+    fv_graph_destroy(graph);
+    return joins;
+}
+
+/* Marks those that are shown to pass. */
+static void run_together(const settings *run, char *const folders[], size_t count, bool passed[]) {
+    fv_graph *joint = fv_graph_create();
+    for (size_t i = 0; i < count; i++) passed[i] = join_case(run, folders[i], joint);
+    if (fv_graph_output_count(joint) && run_graph(joint, run->backend, NULL) != FV_OK) {
+        printf("From %s on, cases run alone: %s\n", name_of(folders[0]), fv_last_error());
+        memset(passed, 0, count * sizeof *passed);
+    }
+    fv_graph_destroy(joint);
+}
+
+/* ---- All cases ---- */
+
+enum { MOST_TOGETHER = 256 };
+
 typedef struct tally {
     int cases[LEFT_OUT + 1], surprises;
 } tally;
@@ -168,10 +218,14 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
         printf("FAILED: there is no %s\n", pattern.text);
         total->surprises++;
     }
+    bool passed[MOST_TOGETHER] = {0};
     for (size_t i = 0; i < cases.gl_pathc; i++) {
-        const char *name = strrchr(cases.gl_pathv[i], '/') + 1;
+        const char *name = name_of(cases.gl_pathv[i]);
+        const size_t left = cases.gl_pathc - i, place = i % run->together;
+        if (run->together > 1 && !place)
+            run_together(run, cases.gl_pathv + i, left < run->together ? left : run->together, passed);
         if (!strstr(name, run->only)) continue;
-        const fv_status status = run_case(run, suite, cases.gl_pathv[i]);
+        const fv_status status = passed[place] ? FV_OK : run_case(run, suite, cases.gl_pathv[i]);
         total->cases[LEFT_OUT] += status == FV_ERROR_CANCELLED;
         if (status == FV_ERROR_CANCELLED) continue;
         const bool refused = status == FV_ERROR_UNSUPPORTED || status == FV_ERROR_NOT_FOUND;
@@ -188,9 +242,13 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
 
 static bool parse_options(int count, char *arguments[], settings *run) {
     static const struct option options[] = {
-        {"suite", required_argument, NULL, 's'},  {"only", required_argument, NULL, 'o'},
-        {"export", required_argument, NULL, 'e'}, {"common-types", no_argument, NULL, 'c'},
-        {"verbose", no_argument, NULL, 'v'},      {NULL, 0, NULL, 0},
+        {"suite", required_argument, NULL, 's'},
+        {"only", required_argument, NULL, 'o'},
+        {"export", required_argument, NULL, 'e'},
+        {"common-types", no_argument, NULL, 'c'},
+        {"together", required_argument, NULL, 't'},
+        {"verbose", no_argument, NULL, 'v'},
+        {NULL, 0, NULL, 0},
     };
     for (int option = 0; (option = getopt_long(count, arguments, "", options, NULL)) != -1;) {
         if (option == '?') return false;
@@ -198,13 +256,14 @@ static bool parse_options(int count, char *arguments[], settings *run) {
         if (option == 'o') run->only = optarg;
         if (option == 'e') run->export_folder = optarg;
         if (option == 'c') run->types = FV_COMMON_TYPES;
+        if (option == 't') run->together = strtoul(optarg, NULL, 10);
         if (option == 'v') run->verbose = true;
     }
-    return count - optind >= 2;
+    return count - optind >= 2 && run->together && run->together <= MOST_TOGETHER;
 }
 
 int main(int count, char *arguments[]) {
-    settings run = {.only = "", .types = FV_TENSOR_TYPES};
+    settings run = {.only = "", .types = FV_TENSOR_TYPES, .together = 1};
     if (!parse_options(count, arguments, &run)) {
         fputs(usage, stderr);
         return 2;
