@@ -8,7 +8,7 @@ target_include_directories(fovea_io PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOU
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> PRIVATE src)
 # The loops over samples are written to be vectorised.
 set_source_files_properties(src/lines.c src/reader.c src/writer.c src/labels.c src/pyramid.c src/y4m.c
-                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-funroll-loops")
 find_package(Threads REQUIRED)
 target_link_libraries(fovea_io PUBLIC fovea PRIVATE Threads::Threads m)
 

@@ -1,2 +1,2 @@
-fovea_format(png PACKAGES libpng zlib SHARED photo.c)
-set_source_files_properties(deflate.c write.c PROPERTIES COMPILE_OPTIONS -O3)
+fovea_format(png PACKAGES libpng zlib SHARED deflate.c photo.c)
+set_source_files_properties(../common/deflate.c write.c PROPERTIES COMPILE_OPTIONS -O3)

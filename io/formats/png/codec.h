@@ -2,8 +2,8 @@
 #ifndef PNG_CODEC_H
 #define PNG_CODEC_H
 
+#include "common/deflate.h"
 #include "common/photo.h"
-#include "deflate.h"
 
 #include <png.h>
 
@@ -33,7 +33,6 @@ typedef struct png_file {
     png_bytep filtered, coded;
     size_t sample_bytes;
     deflater bits;
-    uint32_t checksum;
 } png_file;
 
 typedef fv_status codec_step(codec *pass, png_file *file, void *argument);

@@ -1,11 +1,8 @@
 #include "codec.h"
 
 #include <math.h>
-#include <zlib.h>
 
 enum { MOST_CHUNK_BYTES = 1 << 20 };
-
-static const png_byte zlib_header[] = {0x78, 0x01};
 
 static void write_bytes(png_structp png, png_bytep bytes, size_t count) {
     codec *pass = png_get_io_ptr(png);
@@ -64,13 +61,12 @@ fv_status create_png(const fv_write_request *request, const fv_description *desc
                        {{.descriptor = request->descriptor}},
                        description->shape,
                        photo_row_bytes(description),
-                       .sample_bytes = fv_dtype_size(description->dtype),
-                       .checksum = 1};
+                       .sample_bytes = fv_dtype_size(description->dtype)};
     *access = photo_rows(description);
     const size_t chunk_bytes = (size_t)access->chunk.dims[PHOTO_ROWS] * (1 + file->row_bytes);
     file->row = calloc(file->row_bytes, 1);
     file->filtered = malloc(chunk_bytes);
-    file->coded = malloc(deflate_bound(chunk_bytes) + sizeof zlib_header + sizeof file->checksum);
+    file->coded = malloc(deflate_bound(chunk_bytes));
     if (!file->row || !file->filtered || !file->coded) return fv_out_of_memory();
     return codec_run(file->passes, file, write_header, (void *)description);
 }
@@ -109,14 +105,7 @@ fv_status write_png(void *made, int level, const fv_region *box, const void *den
     for (int64_t y = span.begin; y < span.end; y++, above = row, row += file->row_bytes, size += 1 + file->row_bytes)
         filter_row(file, row, above, file->filtered + size);
     memcpy(file->row, above, file->row_bytes);
-    file->checksum = (uint32_t)adler32_z(file->checksum, file->filtered, size);
-
-    coded_rows rows = {span.begin ? 0 : sizeof zlib_header, span.end == file->shape.dims[PHOTO_ROWS]};
-    memcpy(file->coded, zlib_header, rows.size);
-    rows.size += deflate_block(&file->bits, file->filtered, size, rows.are_last, file->coded + rows.size);
-    if (rows.are_last) {
-        png_save_uint_32(file->coded + rows.size, file->checksum);
-        rows.size += sizeof file->checksum;
-    }
+    const bool is_last = span.end == file->shape.dims[PHOTO_ROWS];
+    coded_rows rows = {deflate_block(&file->bits, file->filtered, size, is_last, file->coded), is_last};
     return codec_run(file->passes, file, frame_rows, &rows);
 }

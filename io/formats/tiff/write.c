@@ -1,5 +1,6 @@
 /* TIFF output. libtiff writes one directory at a time, but chunks come in any order. So the blocks of a file with
  * several are compressed into a spool, itself a TIFF with a strip for each, and copied to their places at the end. */
+#include "common/deflate.h"
 #include "common/units.h"
 #include "exif.h"
 #include "geo.h"
@@ -30,7 +31,7 @@ typedef struct writer {
     level_grid levels[MOST_LEVELS];
     tiff_stream output, spool;
     fv_draft *draft; /* of the spool, if there is one */
-    uint8_t *block;
+    uint8_t *block, *differences;
 } writer;
 
 tiff_dialect choose_dialect(const fv_description *description) {
@@ -119,17 +120,21 @@ static fv_status lay_out(writer *self) {
 /* ---- Tags ---- */
 
 /* The predictor for reals is left out, because tifffile needs another package for it. */
+static bool predicts(const writer *self) {
+    const fv_dtype dtype = self->description->dtype;
+    return self->compression != COMPRESSION_NONE && FV_TYPE(dtype) & FV_INTEGER_TYPES && fv_dtype_size(dtype) <= 2 &&
+           self->description->content != FV_LABELS;
+}
+
 static bool set_coding(const writer *self, TIFF *tiff) {
     const fv_dtype dtype = self->description->dtype;
-    const bool predicts = self->compression != COMPRESSION_NONE && FV_TYPE(dtype) & FV_INTEGER_TYPES &&
-                          fv_dtype_size(dtype) <= 2 && self->description->content != FV_LABELS;
     return TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, (int)self->samples) &&
            TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * (int)fv_dtype_size(dtype)) &&
            TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, tiff_sample_format(dtype)) &&
            TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG) &&
            TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, self->is_rgb ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK) &&
            TIFFSetField(tiff, TIFFTAG_COMPRESSION, self->compression) &&
-           (!predicts || TIFFSetField(tiff, TIFFTAG_PREDICTOR, PREDICTOR_HORIZONTAL)) &&
+           (!predicts(self) || TIFFSetField(tiff, TIFFTAG_PREDICTOR, PREDICTOR_HORIZONTAL)) &&
            (self->compression != COMPRESSION_ADOBE_DEFLATE || TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, 1)) &&
            (self->compression != COMPRESSION_ZSTD || TIFFSetField(tiff, TIFFTAG_ZSTD_LEVEL, 3));
 }
@@ -224,10 +229,35 @@ fv_status create_tiff(tiff_dialect dialect, const fv_write_request *request, con
     *access = (fv_access){.chunk = *FV_SHAPE(1, 1, self->block_height, self->block_width, self->samples),
                           .coarser_levels = self->level_count - 1,
                           .halved = 1 << ROW | 1 << COLUMN,
-                          .codec_bytes = 3 * block_bytes(self) + 32 * (uint64_t)self->blocks};
+                          .codec_bytes = 4 * block_bytes(self) + 32 * (uint64_t)self->blocks};
     FV_TRY(tiff_open(&self->output, request->descriptor, request->path, mode_of(self)));
     return self->pages > 1 || dialect == TIFF_COG || self->level_count > 1 ? start_spool(self, request->path)
                                                                            : start_directory(self, 0, 0);
+}
+
+static void subtract_bytes(const uint8_t *restrict row, size_t step, size_t count, uint8_t *restrict differences) {
+    for (size_t i = step; i < count; i++) differences[i] = (uint8_t)(row[i] - row[i - step]);
+}
+
+static void subtract_words(const uint16_t *restrict row, size_t step, size_t count, uint16_t *restrict differences) {
+    for (size_t i = step; i < count; i++) differences[i] = (uint16_t)(row[i] - row[i - step]);
+}
+
+/* Labels have long matches, for which libtiff's Deflate is worth its time. */
+static fv_status deflate_quickly(writer *self, const tiff_stream *stream, uint32_t index, size_t size) {
+    if (!self->differences && !(self->differences = malloc(block_bytes(self)))) return fv_out_of_memory();
+    const size_t samples = (size_t)self->samples, count = (size_t)self->block_width * samples;
+    const size_t row_bytes = (size_t)self->block_width * pixel_bytes(self);
+    memcpy(self->differences, self->block, size);
+    for (size_t at = 0; predicts(self) && at < size; at += row_bytes) {
+        if (row_bytes == count)
+            subtract_bytes(self->block + at, samples, count, self->differences + at);
+        else
+            subtract_words((const uint16_t *)(self->block + at), samples, count, (uint16_t *)(self->differences + at));
+    }
+    const tmsize_t coded = (tmsize_t)deflate_block(&(deflater){0}, self->differences, size, true, self->block);
+    return tiff_check(stream, (TIFFIsTiled(stream->tiff) ? TIFFWriteRawTile : TIFFWriteRawStrip)(
+                                  stream->tiff, index, self->block, coded) == coded);
 }
 
 fv_status write_tiff(void *file, int level, const fv_region *box, const void *dense) {
@@ -249,6 +279,8 @@ fv_status write_tiff(void *file, int level, const fv_region *box, const void *de
     if (rows * columns < fv_shape_count(block)) memset(self->block, 0, (size_t)size);
     fv_region_write(self->block, block, pixel_bytes(self), FV_REGION({0, rows}, {0, columns}), dense);
     const tiff_stream *stream = self->draft ? &self->spool : &self->output;
+    if (self->compression == COMPRESSION_ADOBE_DEFLATE && self->description->content != FV_LABELS)
+        return deflate_quickly(self, stream, index, (size_t)size);
     return tiff_check(stream, (TIFFIsTiled(stream->tiff) ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip)(
                                   stream->tiff, index, self->block, size) == size);
 }
@@ -317,5 +349,6 @@ void close_tiff_writer(void *file) {
     tiff_close(&self->spool);
     fv_draft_destroy(self->draft);
     free(self->block);
+    free(self->differences);
     free(self);
 }

@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
-/* Runs are of whole words, and repeat the byte before them. */
-enum { WORD = 8, LONGEST_RUN = 256 };
-enum { END_OF_BLOCK = 256, SYMBOLS = 285 };
+/* Runs are of whole words, and repeat the word before them, so that elements of any size make them. */
+enum { WORD = 8, LONGEST_RUN = 256, WORD_DISTANCE_SYMBOL = 5, WORD_DISTANCE_BITS = 2 };
+enum { ZLIB_HEADER = 0x0178, END_OF_BLOCK = 256, SYMBOLS = 285 };
 /* Four codes then fit beside the 7 bits that may be waiting. */
 enum { LONGEST_CODE = 14 };
 /* The code is made from the first so many bytes of every so many. */
@@ -61,12 +62,10 @@ static void make_codes(const uint64_t counts[SYMBOLS], code codes[SYMBOLS]) {
 /* ---- Runs ---- */
 
 static inline size_t run_at(const uint8_t *bytes, size_t at, size_t size) {
-    const uint64_t repeated = at ? bytes[at - 1] * 0x0101010101010101U : 0;
     size_t length = 0;
-    for (uint64_t word; at && at + length + WORD <= size && length < LONGEST_RUN; length += WORD) {
-        memcpy(&word, bytes + at + length, WORD);
-        if (word != repeated) break;
-    }
+    while (at && at + length + WORD <= size && length < LONGEST_RUN &&
+           memcmp(bytes + at + length, bytes + at - WORD, WORD) == 0)
+        length += WORD;
     return length;
 }
 
@@ -116,12 +115,16 @@ static inline void put_four(output *out, const code codes[SYMBOLS], const uint8_
     flush(out);
 }
 
-/* Lengths from 0 to 15 have codes of four bits, and there is one distance, with a code of one bit. */
+/* Lengths from 0 to 15 have codes of four bits, and there is one distance: a bit for its code, and an extra one. */
 static void put_header(output *out, const code codes[SYMBOLS], bool is_last) {
     enum { DYNAMIC = 2, LENGTH_SYMBOLS = 19, REPEATING_SYMBOLS = 3 };
-    put_now(out, (unsigned)is_last | DYNAMIC << 1 | (SYMBOLS - 257) << 3 | (LENGTH_SYMBOLS - 4) << 13, 17);
+    put_now(out,
+            (unsigned)is_last | DYNAMIC << 1 | (SYMBOLS - 257) << 3 | WORD_DISTANCE_SYMBOL << 8 |
+                (LENGTH_SYMBOLS - 4) << 13,
+            17);
     for (int i = 0; i < LENGTH_SYMBOLS; i++) put_now(out, i < REPEATING_SYMBOLS ? 0 : 4, 3);
-    for (int i = 0; i <= SYMBOLS; i++) put_now(out, reversed(i < SYMBOLS ? codes[i].length : 1, 4), 4);
+    for (int i = 0; i < SYMBOLS; i++) put_now(out, reversed(codes[i].length, 4), 4);
+    for (int i = 0; i <= WORD_DISTANCE_SYMBOL; i++) put_now(out, reversed(i == WORD_DISTANCE_SYMBOL, 4), 4);
 }
 
 size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is_last, uint8_t *coded) {
@@ -130,12 +133,16 @@ size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is
     output out = {*state, coded};
     count_sample(bytes, size, counts);
     make_codes(counts, codes);
+    if (!state->has_started) put_now(&out, ZLIB_HEADER, 16);
+    out.waiting.checksum = (uint32_t)adler32_z(state->has_started ? state->checksum : 1, bytes, size);
+    out.waiting.has_started = true;
     put_header(&out, codes, is_last);
     size_t at = 0;
     for (size_t run; at + WORD <= size; at += run ? run : WORD) {
         if ((run = run_at(bytes, at, size))) {
             put(&out, codes[symbol_of(run)].bits, codes[symbol_of(run)].length);
-            put_now(&out, (run - 3) & ((1U << extra_bits_of(run)) - 1), extra_bits_of(run) + 1);
+            put(&out, (run - 3) & ((1U << extra_bits_of(run)) - 1), extra_bits_of(run));
+            put_now(&out, WORD_DISTANCE_BITS, 2);
         } else {
             put_four(&out, codes, bytes + at);
             put_four(&out, codes, bytes + at + 4);
@@ -144,6 +151,7 @@ size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is
     for (; at < size; at++) put_now(&out, codes[bytes[at]].bits, codes[bytes[at]].length);
     put_now(&out, codes[END_OF_BLOCK].bits, codes[END_OF_BLOCK].length);
     if (is_last) put_now(&out, 0, -out.waiting.count & 7);
+    if (is_last) put_now(&out, __builtin_bswap32(out.waiting.checksum), 32);
     *state = out.waiting;
     return (size_t)(out.next - coded);
 }
