@@ -22,9 +22,11 @@ typedef struct bench {
     double load_ms, median_ms, fastest_ms, resident_ms;
 } bench;
 
-/* Reals lie in [-1, 1). Integers are 0 or 1, which are also valid as indices. */
+/* Reals lie in [-1, 1). Integers are 0 or 1, which are also valid as indices. Strings and containers are empty. */
 static void fill_with_noise(const fv_array *array, uint64_t seed) {
     uint64_t state = seed;
+    if (FV_TYPE(array->dtype) & FV_INDIRECT_TYPES)
+        memset(array->data, 0, (size_t)fv_shape_count(&array->shape) * fv_dtype_size(array->dtype));
     for (int64_t i = 0, count = fv_shape_count(&array->shape); i < count; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         const double value = (double)(state >> 40) * 0x1p-23;

@@ -162,5 +162,5 @@ def literal_dtype(port: C, like: np.dtype[Any] | None, value: Any) -> np.dtype[A
     if takes_indices and not np.size(value):
         usual = [np.dtype(np.int64)]
     follows_data = port.flags & lib.FV_PORT_LIKE_FIRST or not (takes_indices or port.flags & lib.FV_PORT_STATIC)
-    choices = [like, *usual] if like is not None and follows_data else usual
+    choices = [like, *usual] if like is not None and like.kind != "O" and follows_data else usual
     return next((dtype for dtype in choices if not port.types or port.types & 1 << dtype_code(dtype)), usual[0])

@@ -139,6 +139,14 @@ def test_the_command_reads_strings(tmp_path, stored):
     node.assert_gives(wanted)
 
 
+def test_the_command_converts_no_strings(tmp_path):
+    node = Node(tmp_path, "Identity", [Fed(np.array(["a"], object))])
+    node.feeds["x0"] = np.int64([1])
+    node.assert_refused("it holds int64, but the model takes string")
+    node.feeds["x0"] = np.array(["a"])
+    assert "the output is string, which is not converted" in node.command("--output-type", "int64").stderr
+
+
 def test_a_forest_runs_in_tiles(tmp_path):
     node = Node(tmp_path, "TreeEnsembleRegressor", [Fed(GAPS)], domain="ai.onnx.ml", **REGRESSOR)
     node.assert_gives(node.peer(), "--tile", "7x1")
