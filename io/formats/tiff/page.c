@@ -19,7 +19,8 @@ static fv_status find_type(TIFF *tiff, page_layout *layout) {
     const bool widens = format == SAMPLEFORMAT_UINT && layout->bits >= 1 && layout->bits < 16;
     const size_t bits = !widens ? layout->bits : layout->bits <= 8 ? 8 : 16;
     for (layout->dtype = FV_F32; layout->dtype <= FV_U64; layout->dtype++)
-        if (bits && 8 * fv_dtype_size(layout->dtype) == bits && tiff_sample_format(layout->dtype) == format)
+        if (FV_TYPE(layout->dtype) & FV_ALL_TYPES && 8 * fv_dtype_size(layout->dtype) == bits &&
+            tiff_sample_format(layout->dtype) == format)
             return FV_OK;
     return fv_fail(FV_ERROR_UNSUPPORTED, "samples of %d bits in TIFF format %d are not supported", layout->bits,
                    format);

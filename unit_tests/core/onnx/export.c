@@ -162,9 +162,9 @@ Test(export, leaves_an_earlier_file_on_failure) {
 
 Test(export, keeps_arrays_of_every_type) {
     uint64_t seed = 1;
-    for (fv_dtype dtype = FV_F32; dtype <= FV_U64; dtype++) {
+    for (fv_dtype dtype = FV_F32; dtype <= FV_I2; dtype++) {
         if (!fv_dtype_size(dtype)) continue;
-        fv_array saved = random_array(&seed, dtype, dtype % 2 ? FV_SHAPE(2, 9000) : FV_SHAPE(0, 3)), loaded;
+        fv_array saved = random_array(&seed, dtype, dtype % 2 ? FV_SHAPE(3, 6001) : FV_SHAPE(0, 3)), loaded;
         assert_ok(fv_onnx_save_array(&saved, "name", "a.pb"));
         assert_ok(fv_onnx_load_array("a.pb", &loaded));
         assert_close(&loaded, &saved, 0);

@@ -52,8 +52,8 @@ Test(shape, invalid_views_are_refused) {
 }
 
 Test(shape, copies_move_every_element_type) {
-    for (fv_dtype dtype = FV_F32; dtype <= FV_U64; dtype++) {
-        if (!fv_dtype_size(dtype)) continue;
+    for (fv_dtype dtype = FV_F32; dtype <= FV_BF16; dtype++) {
+        if (!(FV_TYPE(dtype) & FV_ALL_TYPES)) continue;
         fv_tensor *x = counting(g, dtype, FV_SHAPE(2, 3));
         assert_elements(g, fv_transpose(g, x, NULL), FV_SHAPE(3, 2), ELEMENTS(0, 3, 1, 4, 2, 5));
         fv_tensor *column = fv_gather(g, x, int_literal(g, -1), 1);
