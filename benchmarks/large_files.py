@@ -59,7 +59,7 @@ def read_scene(path: Path, box: Box) -> Any:
 def save_volume(path: Path, side: int) -> None:
     group = zarr.open_group(path, mode="w", zarr_format=2)
     axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
-    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1]}]}
+    level: Any = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1]}]}
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
     group.create_array("0", shape=(side,) * 3, chunks=(128,) * 3, dtype="u1")[:128, :128, :128] = block(128, 128, 128)
     for place in list(np.ndindex((-(-side // 128),) * 3))[1:]:

@@ -1,6 +1,7 @@
 """GeoTIFF and COG, as GDAL writes and reads them."""
 
 import itertools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,31 @@ def test_a_scene_keeps_its_place(crs, transform, raster):
         assert got.profile["compress"] == "deflate"
         assert ColorInterp.alpha not in got.colorinterp
         assert_same(got.read()[:, ::2, ::2], data)
+
+
+@pytest.mark.parametrize(("code", "transform"), [(32633, NORTH_UP), (6318, Affine(0.01, 0, -100, 0, -0.01, 40))])
+def test_a_scene_keeps_its_place_through_zarr(code, transform):
+    convert(model(scale=2), scene(pixels(1, 9, 8), crs=f"EPSG:{code}", transform=transform), "y.zarr")
+    assert json.loads(Path("y.zarr/.zattrs").read_text())["proj:code"] == f"EPSG:{code}"
+    with rasterio.open(convert(model(scale=2), "y.zarr", "y.tif")) as got:
+        assert got.crs.to_epsg() == code
+        assert got.transform.almost_equals(transform * HALF * HALF)
+
+
+@pytest.mark.parametrize("compress", ["jpeg", "webp", "lerc", "zstd", "lzma"])
+@pytest.mark.parametrize("tiled", [False, True])
+def test_the_codecs_of_gdal(compress, tiled):
+    options = {"tiled": tiled, "blockxsize": 16, "blockysize": 16} | ({"photometric": "ycbcr"} if compress == "jpeg" else {})
+    source = scene(np.indices((3, 40, 40), np.uint8).sum(0, np.uint8), compress=compress, **options)
+    want = rasterio.open(source).read()
+    np.testing.assert_allclose(seen(model(3, dtype=np.uint8), source)[0], want, atol=3 * (compress == "jpeg"))
+
+
+@pytest.mark.parametrize(("ending", "name"), [(b"</GDALMetadata>", "pr\xe8s"), (b"</GDAL", None)])
+def test_metadata_in_latin_1_is_read_and_damaged_metadata_is_left_out(ending, name):
+    items = b'<GDALMetadata><Item name="DESCRIPTION" sample="0" role="description">pr\xe8s</Item>' + ending
+    tifffile.imwrite("x.tif", pixels(9, 8), extratags=[(42112, "s", 0, items, True)])
+    assert rasterio.open(convert(model(), "x.tif", "y.tif")).descriptions == (name,)
 
 
 def test_control_points_and_polynomials_move_with_the_pixels():

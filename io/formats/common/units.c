@@ -51,4 +51,8 @@ fv_axis axis_of(const fv_description *description, fv_axis_kind kind) {
     return axis;
 }
 
+bool lies_on_a_map(const fv_description *description) {
+    return description->has_affine && !fv_metadata_find(description, "nifti.header");
+}
+
 double white_of(fv_dtype dtype) { return dtype == FV_U8 ? UINT8_MAX : dtype == FV_U16 ? UINT16_MAX : 0; }

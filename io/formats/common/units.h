@@ -25,6 +25,9 @@ void coarsen(fv_axis *axis, double factor);
 /* A copy of the axis with that meaning, or one that says nothing. Its step is never 0. */
 fv_axis axis_of(const fv_description *description, fv_axis_kind kind);
 
+/* Whether it has an affine, and that is not a scanner's. */
+bool lies_on_a_map(const fv_description *description);
+
 /* The usual `white` of an image: the largest value of 8 or 16 unsigned bits, and 0 for any other type. */
 double white_of(fv_dtype dtype);
 

@@ -71,7 +71,7 @@ static fv_status read_items(const xml *root, fv_description *description) {
     return failed ? fv_out_of_memory() : FV_OK;
 }
 
-fv_status read_gdal_tags(TIFF *tiff, fv_description *description) {
+fv_status read_gdal_tags(TIFF *tiff, const fv_read_request *request, fv_description *description) {
     const char *items = tiff_text(tiff, TIFFTAG_GDAL_METADATA);
     if (!description->has_no_data)
         description->has_no_data = reals_of(tiff_text(tiff, TIFFTAG_GDAL_NODATA), &description->no_data, 1);
@@ -86,7 +86,9 @@ fv_status read_gdal_tags(TIFF *tiff, fv_description *description) {
     fv_status status = xml_parse(items, "its GDAL metadata", &root);
     if (status == FV_OK) status = read_items(root, description);
     xml_free(root);
-    return status;
+    if (status != FV_ERROR_INVALID) return status;
+    request->notice(request, "its GDAL metadata is damaged, so its tags and the names of its bands are left out");
+    return FV_OK;
 }
 
 bool write_no_data(TIFF *tiff, const fv_description *description) {

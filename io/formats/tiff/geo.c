@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum { PIXEL_SCALE = 33550, TIE_POINTS = 33922, MATRIX = 34264, KEYS = 34735, KEY_REALS, KEY_TEXT, RPC = 50844 };
-enum { MODEL_TYPE_KEY = 1024, RASTER_TYPE_KEY = 1025, CITATION_KEY = 3073, PIXEL_IS_POINT = 2, USER_DEFINED = 32767 };
+enum { MODEL_TYPE_KEY = 1024, RASTER_TYPE_KEY, GEOGRAPHIC_KEY = 2048, PROJECTED_KEY = 3072, CITATION_KEY };
+enum { PROJECTED = 1, GEOGRAPHIC = 2, PIXEL_IS_AREA = 1, PIXEL_IS_POINT = 2, USER_DEFINED = 32767 };
 enum { TIE_SIZE = 6, RPC_SIZE = 92, RPC_ROW_OFFSET = 2, RPC_ROW_SCALE = 7 };
 
 #define KEYS_KEY "tiff.geo.keys"
@@ -21,18 +22,23 @@ static const carried_tag coordinate_system[] = {
     {KEYS, TIFF_SHORT, KEYS_KEY}, {KEY_REALS, TIFF_DOUBLE, "tiff.geo.reals"}, {KEY_TEXT, TIFF_ASCII, "tiff.geo.text"}};
 
 bool is_georeferenced(const fv_description *description) {
-    return (description->has_affine && !fv_metadata_find(description, "nifti.header")) ||
+    return lies_on_a_map(description) ||
            fv_metadata_find(description, KEYS_KEY) || fv_metadata_find(description, POINTS_KEY) ||
            fv_metadata_find(description, RPC_KEY) || fv_metadata_find(description, "crs");
 }
 
-/* How far the file's (0, 0) is from the corner of the first pixel. */
-static double raster_origin(const fv_description *description) {
+/* Of a key that is one number; 0 if it is absent. */
+static int key_value(const fv_description *description, int key) {
     const fv_metadata *item = fv_metadata_find(description, KEYS_KEY);
     const uint16_t(*keys)[4] = item ? item->data : NULL;
     for (size_t i = 1; item && i < item->size / sizeof *keys; i++)
-        if (keys[i][0] == RASTER_TYPE_KEY && !keys[i][1] && keys[i][3] == PIXEL_IS_POINT) return 0.5;
+        if (keys[i][0] == key && !keys[i][1]) return keys[i][3];
     return 0;
+}
+
+/* How far the file's (0, 0) is from the corner of the first pixel. */
+static double raster_origin(const fv_description *description) {
+    return key_value(description, RASTER_TYPE_KEY) == PIXEL_IS_POINT ? 0.5 : 0;
 }
 
 /* The edge before pixel i comes to be where `start + i * step` was. */
@@ -135,11 +141,21 @@ static fv_status apply_auxiliary(const xml *root, fv_description *description) {
     const char *system = xml_content(xml_child(root, "SRS"));
     for (size_t i = 0; system && i < FV_COUNT(coordinate_system); i++)
         FV_TRY(fv_metadata_set(description, coordinate_system[i].key, NULL, 0));
-    return set_metadata_text(description, "crs", system);
+    return system ? set_metadata_text(description, "crs", system) : FV_OK;
+}
+
+/* For other formats, which cannot hold the keys. */
+static fv_status name_system(fv_description *description) {
+    const bool is_geographic = key_value(description, MODEL_TYPE_KEY) == GEOGRAPHIC;
+    const int code = key_value(description, is_geographic ? GEOGRAPHIC_KEY : PROJECTED_KEY);
+    text name = {0};
+    if (code && code < USER_DEFINED) text_print(&name, "EPSG:%d", code);
+    return text_store(&name, description, "crs");
 }
 
 fv_status read_georeferencing(TIFF *tiff, const char *path, fv_description *description) {
     FV_TRY(read_carried_tags(tiff, coordinate_system, FV_COUNT(coordinate_system), description));
+    FV_TRY(name_system(description));
     FV_TRY(read_placement(tiff, description));
     if (!description->has_affine) FV_TRY(read_world_file(path, description));
     char *content = NULL;
@@ -182,7 +198,7 @@ static fv_status write_wkt(const tiff_stream *stream, const char *wkt) {
     text_print(&citation, "ESRI PE String = %s|", wkt);
     const uint16_t keys[][4] = {{1, 1, 0, 3},
                                 {MODEL_TYPE_KEY, 0, 1, USER_DEFINED},
-                                {RASTER_TYPE_KEY, 0, 1, 1},
+                                {RASTER_TYPE_KEY, 0, 1, PIXEL_IS_AREA},
                                 {CITATION_KEY, KEY_TEXT, (uint16_t)citation.size, 0}};
     const bool is_set = tiff_set_array(stream->tiff, KEYS, TIFF_SHORT, 4 * FV_COUNT(keys), keys) &&
                         tiff_set_text(stream->tiff, KEY_TEXT, citation.data);
@@ -191,10 +207,24 @@ static fv_status write_wkt(const tiff_stream *stream, const char *wkt) {
     return tiff_check(stream, is_set);
 }
 
+/* A code does not say whether it is of a projection. The coordinates do, by lying in the range of degrees or not. */
+static fv_status write_code(const tiff_stream *stream, const char *name, const fv_description *description) {
+    const double code = real_of(strchr(name, ':') + 1, 0), *x = description->affine[0], *y = description->affine[1];
+    FV_REQUIRE(code >= 1 && code < USER_DEFINED, "a GeoTIFF has no code for the coordinate system %s", name);
+    const double width = (double)fv_axis_extent(description, FV_AXIS_X), height = (double)fv_axis_extent(description, FV_AXIS_Y);
+    const bool in_degrees = fabs(x[3] + x[0] * width / 2) <= 360 && fabs(y[3] + y[1] * height / 2) <= 90 && fabs(y[1]) * height < 200;
+    const uint16_t keys[][4] = {{1, 1, 0, 3},
+                                {MODEL_TYPE_KEY, 0, 1, in_degrees ? GEOGRAPHIC : PROJECTED},
+                                {RASTER_TYPE_KEY, 0, 1, PIXEL_IS_AREA},
+                                {in_degrees ? GEOGRAPHIC_KEY : PROJECTED_KEY, 0, 1, (uint16_t)code}};
+    return tiff_check(stream, tiff_set_array(stream->tiff, KEYS, TIFF_SHORT, 4 * FV_COUNT(keys), keys));
+}
+
 fv_status write_georeferencing(const tiff_stream *stream, const fv_description *description) {
     fv_axis x = axis_of(description, FV_AXIS_X), y = axis_of(description, FV_AXIS_Y);
-    const char *wkt = metadata_text(description, "crs");
-    if (wkt && !fv_metadata_find(description, KEYS_KEY)) FV_TRY(write_wkt(stream, wkt));
+    const char *system = metadata_text(description, "crs");
+    if (system && !fv_metadata_find(description, KEYS_KEY))
+        FV_TRY(starts_with(system, "EPSG:") ? write_code(stream, system, description) : write_wkt(stream, system));
     FV_TRY(tiff_check(stream,
                       write_carried_tags(stream->tiff, coordinate_system, FV_COUNT(coordinate_system), description)));
     FV_TRY(write_moved(stream, RPC, fv_metadata_find(description, RPC_KEY), move_rpc, &x, &y));

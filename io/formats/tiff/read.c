@@ -12,6 +12,8 @@
 
 enum { CHUNK_BYTES = 1 << 18, LONG_STRIP_BYTES = 4 << 20, HAMAMATSU_TAG = 65420 };
 
+#define WRONG_COUNT "its description has %" PRId64 " planes, but the file has %" PRId64
+
 /* Offsets of directories. */
 typedef struct directories {
     uint64_t *offsets;
@@ -140,7 +142,7 @@ static fv_status find_raw_planes(reader *self) {
     const page_layout *layout = &self->own.layout;
     const int64_t count = self->planes.count;
     FV_REQUIRE(self->pages.count == 1 && !layout->tiled && layout->compression == COMPRESSION_NONE,
-               "its description has %" PRId64 " planes, but the file has %" PRId64, count, self->pages.count);
+               WRONG_COUNT, count, self->pages.count);
     self->raw_offset = TIFFGetStrileOffset(self->own.stream.tiff, 0);
     const double bytes =
         (double)count * (layout->planar ? layout->samples : 1) * layout->height * (double)layout->row_bytes;
@@ -169,7 +171,8 @@ static fv_status read_stack(reader *self, fv_description *description) {
     read_resolution(tiff, !is_imagej(source), planes);
     if (is_imagej(source)) {
         FV_TRY(read_imagej(planes, source, description));
-        if (planes->count > 1 || self->pages.count == 1) return FV_OK;
+        if (planes->count >= self->pages.count) return FV_OK;
+        FV_REQUIRE(planes->count == 1, WRONG_COUNT, planes->count, self->pages.count);
         memset(planes->strides, 0, sizeof planes->strides);
     } else {
         FV_TRY(read_shaped(planes, source, &self->own.layout, self->pages.count));
@@ -283,7 +286,7 @@ static fv_status read_first_page(reader *self, fv_description *description) {
     description->dtype = self->own.layout.dtype;
     if (!is_georeferenced(description)) description->orientation = tiff_short(stream->tiff, TIFFTAG_ORIENTATION, 0);
     FV_TRY(read_carried_tags(stream->tiff, common_tags, FV_COUNT(common_tags), description));
-    FV_TRY(read_gdal_tags(stream->tiff, description));
+    FV_TRY(read_gdal_tags(stream->tiff, self->request, description));
     FV_TRY(read_stack(self, description));
     if (!self->planes.planes && self->planes.count > self->pages.count) FV_TRY(find_raw_planes(self));
     self->own.directory = 0;

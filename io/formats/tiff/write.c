@@ -85,7 +85,7 @@ static void choose_blocks(writer *self, int64_t width, int64_t height) {
     self->block_height = fv_min(side, fv_ceil_div(height, TILE_UNIT) * TILE_UNIT);
     if (self->dialect != TIFF_IMAGEJ) return;
     self->block_width = width;
-    self->block_height = fv_min(height, fv_ceil_div(STRIP_BYTES, width * (int64_t)pixel_bytes(self)));
+    self->block_height = fv_min(height, fv_ceil_div(STRIP_BYTES, fv_max(width * (int64_t)pixel_bytes(self), 1)));
 }
 
 static void choose_levels(writer *self, int64_t width, int64_t height) {

@@ -49,19 +49,30 @@ static void on_content(void *user, const char *bytes, int size) {
     self->failed = self->open->content.failed;
 }
 
-fv_status xml_parse(const char *source, const char *what, xml **root) {
+/* A NULL encoding is the one that the text declares, or else UTF-8. */
+static enum XML_Error parse_as(const char *source, const char *encoding, xml **root) {
     builder self = {0};
-    XML_Parser parser = XML_ParserCreate(NULL);
-    if (!parser) return fv_out_of_memory();
+    XML_Parser parser = XML_ParserCreate(encoding);
+    if (!parser) return XML_ERROR_NO_MEMORY;
     XML_SetUserData(parser, &self);
     XML_SetElementHandler(parser, on_start, on_end);
     XML_SetCharacterDataHandler(parser, on_content);
-    fv_status status = FV_OK;
-    if (!XML_Parse(parser, source, (int)strnlen(source, INT32_MAX), true))
-        status = fv_fail(FV_ERROR_INVALID, "%s is damaged: %s", what, XML_ErrorString(XML_GetErrorCode(parser)));
+    XML_Parse(parser, source, (int)strnlen(source, INT32_MAX), true);
+    const enum XML_Error error = self.failed ? XML_ERROR_NO_MEMORY : XML_GetErrorCode(parser);
     XML_ParserFree(parser);
+    xml_free(*root);
     *root = self.root;
-    return self.failed ? fv_out_of_memory() : status;
+    return error;
+}
+
+/* Many programs write Latin-1, whatever they declare. */
+fv_status xml_parse(const char *source, const char *what, xml **root) {
+    source += strspn(source, " \t\r\n");
+    enum XML_Error error = parse_as(source, NULL, root);
+    if (error == XML_ERROR_INVALID_TOKEN) error = parse_as(source, "ISO-8859-1", root);
+    if (error == XML_ERROR_NO_MEMORY) return fv_out_of_memory();
+    FV_REQUIRE(!error, "%s is damaged: %s", what, XML_ErrorString(error));
+    return FV_OK;
 }
 
 /* Without recursion, since a file chooses the depth. */

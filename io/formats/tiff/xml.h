@@ -11,7 +11,7 @@ typedef struct xml {
     const char *attributes[]; /* names and values in turn, and then NULL */
 } xml;
 
-/* `what` names it in a message. Free the root even after a failure. */
+/* `what` names it in a message. The root starts NULL; free it even after a failure. */
 fv_status xml_parse(const char *source, const char *what, xml **root);
 void xml_free(xml *root);
 

@@ -8,6 +8,10 @@
 #include <strings.h>
 
 #define OWN_KEY "zarr.attributes"
+#define TRANSFORM "spatial:transform"
+#define REGISTRATION "spatial:registration"
+#define CODE "proj:code"
+#define WKT "proj:wkt2"
 
 /* The display settings of channels are in their values, so they hold only for an output of the same type. */
 static fv_text display_key(fv_dtype dtype) {
@@ -70,11 +74,26 @@ static fv_status store_json(fv_description *description, const char *key, const 
     return text_store(&document, description, key);
 }
 
+/* The transform is (a, b, c, d, e, f), as in rasterio. */
+static fv_status read_place(const json_t *attributes, fv_description *description) {
+    const json_t *terms = json_object_get(attributes, TRANSFORM);
+    if (json_array_size(terms) != 6) return FV_OK;
+    for (size_t row = 0; row < 2; row++) {
+        double *to = description->affine[row];
+        for (size_t i = 0; i < 3; i++) to[i + i / 2] = json_number_value(json_array_get(terms, 3 * row + i));
+        if (has_string(attributes, REGISTRATION, "node")) to[3] -= (to[0] + to[1]) / 2;
+    }
+    description->affine[2][2] = 1;
+    description->has_affine = true;
+    const char *code = string_at(attributes, CODE);
+    return set_metadata_text(description, "crs", starts_with(code, "EPSG:") ? code : string_at(attributes, WKT));
+}
+
 /* Keeps those attributes that it does not understand. */
 static fv_status read_common(const zarr_node *node, fv_description *description) {
     static const char *const understood[] = {"ome",         "multiscales",       "omero",
                                              "image-label", "_ARRAY_DIMENSIONS", "nodata",
-                                             "_FillValue",  "scale_factor",      "add_offset"};
+                                             "_FillValue",  "scale_factor",      "add_offset", TRANSFORM, REGISTRATION, "spatial:bbox", "spatial:shape"};
     const json_t *attributes = node->attributes;
     description->has_no_data = real_of_json(json_object_get(attributes, "nodata"), &description->no_data) ||
                                (json_is_number(json_object_get(attributes, "_FillValue")) &&
@@ -86,6 +105,7 @@ static fv_status read_common(const zarr_node *node, fv_description *description)
     for (int axis = 0; axis < description->shape.rank; axis++) names[axis] = AXIS_NAMES[description->axes[axis].kind];
     FV_TRY(set_metadata_text(description, AXES_KEY, names));
     FV_TRY(set_metadata_text(description, VERSION_KEY, node->version == 2 ? "2" : "3"));
+    FV_TRY(read_place(attributes, description));
     json_t *own = json_copy(node->attributes);
     if (attributes && !own) return fv_out_of_memory();
     for (size_t i = 0; i < FV_COUNT(understood); i++) json_object_del(own, understood[i]);
@@ -175,10 +195,18 @@ static json_t *merged(json_t *object, json_t *more) {
     return NULL;
 }
 
+static json_t *place_to_json(const fv_description *description) {
+    if (!lies_on_a_map(description)) return json_object();
+    const double *x = description->affine[0], *y = description->affine[1];
+    const char *system = metadata_text(description, "crs");
+    return json_pack("{s[ffffff] s[ss] so*}", TRANSFORM, x[0], x[1], x[3], y[0], y[1], y[3], "spatial:dimensions", "y", "x",
+                     starts_with(system, "EPSG:") ? CODE : WKT, json_string(system));
+}
+
 json_t *array_attributes(const fv_description *description) {
     json_t *own = stored_json(description, OWN_KEY);
     const bool scales = description->slope;
-    return merged(own ? own : json_object(),
+    return merged(merged(own ? own : json_object(), place_to_json(description)),
                   json_pack("{so* so* so*}", "nodata",
                             description->has_no_data ? json_of_real(description->no_data) : NULL, "scale_factor",
                             scales ? json_real(description->slope) : NULL, "add_offset",

@@ -291,15 +291,14 @@ FV_PLUGIN(registrar) {
         {.name = "zarr", .extensions = ".zarr", .create = create_array, .flags = FV_FORMAT_BARE_TOO},
         {.name = "zarr2", .extensions = "", .create = create_array_2, .flags = FV_FORMAT_BARE_TOO},
         {.name = "zarr3", .extensions = "", .create = create_array_3, .flags = FV_FORMAT_BARE_TOO},
-        {.name = "ome-zarr", .extensions = ".ome.zarr", .create = create_image},
-        {.name = "ome-zarr2", .extensions = "", .create = create_image_2},
-        {.name = "ome-zarr3", .extensions = "", .create = create_image_3},
+        {.name = "ome-zarr", .extensions = ".ome.zarr", .create = create_image, .flags = FV_FORMAT_PICTURES},
+        {.name = "ome-zarr2", .extensions = "", .create = create_image_2, .flags = FV_FORMAT_PICTURES},
+        {.name = "ome-zarr3", .extensions = "", .create = create_image_3, .flags = FV_FORMAT_PICTURES},
     };
     for (const fv_format *row = variants; row < variants + FV_COUNT(variants); row++)
         FV_TRY(fv_register_format(
             registrar, FV_FORMAT(.name = row->name, .extensions = row->extensions, .create = row->create,
-                                 .flags = row->flags | FV_FORMAT_FOLDER | FV_FORMAT_RESUMES | FV_FORMAT_NO_DATA |
-                                          FV_FORMAT_PICTURES,
+                                 .flags = row->flags | FV_FORMAT_FOLDER | FV_FORMAT_RESUMES | FV_FORMAT_NO_DATA,
                                  .axes = "TCZYX", .types = PLAIN_TYPES | FV_TYPE(FV_F16) | FV_TYPE(FV_BOOL),
                                  .open = open_zarr, .read = read_zarr, .write = write_zarr, .close = close_zarr)));
     return FV_OK;
