@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the resident memory of `fovea run` on a large GeoTIFF and a large OME-Zarr, within a budget.
 
-The model is a box blur, 3 wide on each axis, so that its tiles have halos and the files take most of the time. Each
-input repeats one block of a ramp with noise, which compresses about as an image does. Parts of each output are compared
-with NumPy's result. At full size the files take about 4 GiB of disk.
+The model averages each element with its diagonal neighbour, so that tiles have halos on every axis and the files take
+most of the time. Each input repeats one block of a ramp with noise. Parts of each output are compared with NumPy's
+result. At full size the files take about 8 GiB of disk.
 """
 
 import argparse
@@ -21,7 +21,6 @@ import onnx
 import rasterio
 import tifffile
 import zarr
-from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper, numpy_helper
 
 Box = tuple[slice, ...]
@@ -34,10 +33,12 @@ def block(*shape: int) -> Any:
 
 
 def save_blur(path: Path, axes: int) -> Path:
-    weights = numpy_helper.from_array(np.full([1, 1] + [3] * axes, 3.0**-axes, np.float32), "w")
+    values = {"pads": np.array([0, 0] + [1] * axes + [0, 0] + [-1] * axes), "half": np.array(0.5, np.float32)}
+    steps = [("Pad", ["x", "pads"], "shifted"), ("Add", ["x", "shifted"], "sum"), ("Mul", ["sum", "half"], "y")]
+    nodes = [helper.make_node(op, inputs, [output]) for op, inputs, output in steps]
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 1, *"dhw"[-axes:]])
-    node = helper.make_node("Conv", ["x", "w"], ["y"], pads=[1] * 2 * axes)
-    graph = helper.make_graph([node], "blur", [x], [onnx.ValueInfoProto(name="y")], [weights])
+    weights = [numpy_helper.from_array(value, name) for name, value in values.items()]
+    graph = helper.make_graph(nodes, "blur", [x], [onnx.ValueInfoProto(name="y")], weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), path)
     return path
 
@@ -53,7 +54,7 @@ def save_scene(path: Path, side: int) -> None:
 def read_scene(path: Path, box: Box) -> Any:
     with rasterio.open(path) as file:
         assert file.crs.to_epsg() == 32633
-        return file.read(1, window=[(span.start, span.stop) for span in box])
+        return file.read(1, window=rasterio.windows.Window.from_slices(*box))
 
 
 def save_volume(path: Path, side: int) -> None:
@@ -72,10 +73,8 @@ def read_volume(path: Path, box: Box) -> Any:
 
 def check(source: Path, target: Path, read: Reader, side: int, axes: int) -> None:
     for corner in np.random.default_rng(0).integers(1, side - 141, (5, axes)).tolist():
-        around = read(source, tuple(slice(start - 1, start + 141) for start in corner))
-        want = sliding_window_view(around, (3,) * axes).mean(tuple(range(axes, 2 * axes)))
-        got = read(target, tuple(slice(start, start + 140) for start in corner))
-        np.testing.assert_allclose(got, want, atol=0.501)
+        box, before = (tuple(slice(start - back, start - back + 140) for start in corner) for back in (0, 1))
+        np.testing.assert_allclose(read(target, box), read(source, box) / 2 + read(source, before) / 2, atol=0.501)
 
 
 def main() -> None:
