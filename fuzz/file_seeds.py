@@ -32,7 +32,7 @@ def tiffs() -> Iterator[bytes]:
         yield file.getvalue()
     place = {"crs": "EPSG:32633", "transform": rasterio.Affine.scale(10, -10)}
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as memory:
-        with memory.open(driver="GTiff", width=4, height=3, count=2, dtype="uint8", **place) as scene:
+        with memory.open(driver="GTiff", width=4, height=3, count=2, dtype="uint8", compress="lzw", **place) as scene:
             scene.write(STACK[0])
             scene.write_mask(STACK[0, 0] > 3)
             scene.descriptions = ("a", "b")

@@ -12,5 +12,5 @@ add_dependencies(test_file_formats ${plugins})
 
 if(TARGET fovea_cli AND FOVEA_PYTHON)
   add_test(NAME file_format_peers COMMAND ${FOVEA_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(file_format_peers PROPERTIES ENVIRONMENT FOVEA=$<TARGET_FILE:fovea_cli>)
+  set_tests_properties(file_format_peers PROPERTIES ENVIRONMENT FOVEA=$<TARGET_FILE:fovea_cli> LABELS unsanitized)
 endif()
