@@ -64,7 +64,9 @@ def test_a_scene_keeps_its_place_through_zarr(code, transform):
 @pytest.mark.parametrize("compress", ["jpeg", "webp", "lerc", "zstd", "lzma"])
 @pytest.mark.parametrize("tiled", [False, True])
 def test_the_codecs_of_gdal(compress, tiled):
-    options = {"tiled": tiled, "blockxsize": 16, "blockysize": 16} | ({"photometric": "ycbcr"} if compress == "jpeg" else {})
+    options = {"tiled": tiled, "blockxsize": 16, "blockysize": 16} | (
+        {"photometric": "ycbcr"} if compress == "jpeg" else {}
+    )
     source = scene(np.indices((3, 40, 40), np.uint8).sum(0, np.uint8), compress=compress, **options)
     want = rasterio.open(source).read()
     np.testing.assert_allclose(seen(model(3, dtype=np.uint8), source)[0], want, atol=3 * (compress == "jpeg"))

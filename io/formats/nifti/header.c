@@ -110,7 +110,8 @@ static fv_status describe(const nifti_image *image, size_t type, fv_description 
         description->slope = image->scl_slope;
         description->intercept = image->scl_inter;
     }
-    FV_REQUIRE(fv_max(image->qform_code, image->sform_code) <= INT16_MAX && image->intent_code == (int16_t)image->intent_code,
+    FV_REQUIRE(fv_max(image->qform_code, image->sform_code) <= INT16_MAX &&
+                   image->intent_code == (int16_t)image->intent_code,
                "its header is damaged: the code of a transform or an intent is impossible");
     nifti_2_header kept;
     FV_REQUIRE(nifti_convert_nim2n2hdr(image, &kept) == 0, "its header is damaged");
@@ -204,7 +205,8 @@ static void set_place(nifti_image *image, const fv_description *description, boo
                                                                          : matrix);
     image->sto_xyz = matrix;
     if (!has_header && (has_spacing || description->has_affine)) image->sform_code = NIFTI_XFORM_ALIGNED_ANAT;
-    const bool has_slices = image->slice_start >= 0 && image->slice_start <= image->slice_end && image->slice_end < image->nz;
+    const bool has_slices =
+        image->slice_start >= 0 && image->slice_start <= image->slice_end && image->slice_end < image->nz;
     if (!has_slices || to_input.m[2][2] != 1 || to_input.m[2][3]) {
         image->slice_code = NIFTI_SLICE_UNKNOWN;
         image->slice_start = image->slice_end = 0;

@@ -22,9 +22,9 @@ static const carried_tag coordinate_system[] = {
     {KEYS, TIFF_SHORT, KEYS_KEY}, {KEY_REALS, TIFF_DOUBLE, "tiff.geo.reals"}, {KEY_TEXT, TIFF_ASCII, "tiff.geo.text"}};
 
 bool is_georeferenced(const fv_description *description) {
-    return lies_on_a_map(description) ||
-           fv_metadata_find(description, KEYS_KEY) || fv_metadata_find(description, POINTS_KEY) ||
-           fv_metadata_find(description, RPC_KEY) || fv_metadata_find(description, "crs");
+    return lies_on_a_map(description) || fv_metadata_find(description, KEYS_KEY) ||
+           fv_metadata_find(description, POINTS_KEY) || fv_metadata_find(description, RPC_KEY) ||
+           fv_metadata_find(description, "crs");
 }
 
 /* Of a key that is one number; 0 if it is absent. */
@@ -211,8 +211,10 @@ static fv_status write_wkt(const tiff_stream *stream, const char *wkt) {
 static fv_status write_code(const tiff_stream *stream, const char *name, const fv_description *description) {
     const double code = real_of(strchr(name, ':') + 1, 0), *x = description->affine[0], *y = description->affine[1];
     FV_REQUIRE(code >= 1 && code < USER_DEFINED, "a GeoTIFF has no code for the coordinate system %s", name);
-    const double width = (double)fv_axis_extent(description, FV_AXIS_X), height = (double)fv_axis_extent(description, FV_AXIS_Y);
-    const bool in_degrees = fabs(x[3] + x[0] * width / 2) <= 360 && fabs(y[3] + y[1] * height / 2) <= 90 && fabs(y[1]) * height < 200;
+    const double width = (double)fv_axis_extent(description, FV_AXIS_X),
+                 height = (double)fv_axis_extent(description, FV_AXIS_Y);
+    const bool in_degrees =
+        fabs(x[3] + x[0] * width / 2) <= 360 && fabs(y[3] + y[1] * height / 2) <= 90 && fabs(y[1]) * height < 200;
     const uint16_t keys[][4] = {{1, 1, 0, 3},
                                 {MODEL_TYPE_KEY, 0, 1, in_degrees ? GEOGRAPHIC : PROJECTED},
                                 {RASTER_TYPE_KEY, 0, 1, PIXEL_IS_AREA},

@@ -141,8 +141,8 @@ static fv_status require_alike(const reader *self, const page_layout *layout, in
 static fv_status find_raw_planes(reader *self) {
     const page_layout *layout = &self->own.layout;
     const int64_t count = self->planes.count;
-    FV_REQUIRE(self->pages.count == 1 && !layout->tiled && layout->compression == COMPRESSION_NONE,
-               WRONG_COUNT, count, self->pages.count);
+    FV_REQUIRE(self->pages.count == 1 && !layout->tiled && layout->compression == COMPRESSION_NONE, WRONG_COUNT, count,
+               self->pages.count);
     self->raw_offset = TIFFGetStrileOffset(self->own.stream.tiff, 0);
     const double bytes =
         (double)count * (layout->planar ? layout->samples : 1) * layout->height * (double)layout->row_bytes;

@@ -91,9 +91,9 @@ static fv_status read_place(const json_t *attributes, fv_description *descriptio
 
 /* Keeps those attributes that it does not understand. */
 static fv_status read_common(const zarr_node *node, fv_description *description) {
-    static const char *const understood[] = {"ome",         "multiscales",       "omero",
-                                             "image-label", "_ARRAY_DIMENSIONS", "nodata",
-                                             "_FillValue",  "scale_factor",      "add_offset", TRANSFORM, REGISTRATION, "spatial:bbox", "spatial:shape"};
+    static const char *const understood[] = {
+        "ome",          "multiscales", "omero",   "image-label", "_ARRAY_DIMENSIONS", "nodata",       "_FillValue",
+        "scale_factor", "add_offset",  TRANSFORM, REGISTRATION,  "spatial:bbox",      "spatial:shape"};
     const json_t *attributes = node->attributes;
     description->has_no_data = real_of_json(json_object_get(attributes, "nodata"), &description->no_data) ||
                                (json_is_number(json_object_get(attributes, "_FillValue")) &&
@@ -199,8 +199,8 @@ static json_t *place_to_json(const fv_description *description) {
     if (!lies_on_a_map(description)) return json_object();
     const double *x = description->affine[0], *y = description->affine[1];
     const char *system = metadata_text(description, "crs");
-    return json_pack("{s[ffffff] s[ss] so*}", TRANSFORM, x[0], x[1], x[3], y[0], y[1], y[3], "spatial:dimensions", "y", "x",
-                     starts_with(system, "EPSG:") ? CODE : WKT, json_string(system));
+    return json_pack("{s[ffffff] s[ss] so*}", TRANSFORM, x[0], x[1], x[3], y[0], y[1], y[3], "spatial:dimensions", "y",
+                     "x", starts_with(system, "EPSG:") ? CODE : WKT, json_string(system));
 }
 
 json_t *array_attributes(const fv_description *description) {

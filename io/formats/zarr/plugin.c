@@ -1,5 +1,4 @@
-/* Zarr arrays and OME-Zarr images, of versions 2 and 3. No library of the field has version 3 for C, so the format is
- * put together from Jansson and the libraries of its codecs. */
+/* Zarr arrays and OME-Zarr images, of versions 2 and 3, from Jansson and the libraries of their codecs. */
 #include "array.h"
 #include "attributes.h"
 #include "common/units.h"
@@ -170,7 +169,7 @@ static fv_status choose_layout(const fv_write_request *request, const fv_descrip
     fv_shape grid = stored->shape;
     for (int axis = 0; axis < grid.rank; axis++) {
         if (halved >> axis & 1) layout->chunk.dims[axis] += layout->chunk.dims[axis] % 2;
-        grid.dims[axis] = fv_ceil_div(grid.dims[axis], layout->chunk.dims[axis]);
+        grid.dims[axis] = fv_ceil_div(grid.dims[axis], fv_max(layout->chunk.dims[axis], 1));
     }
     layout->shard = grow(&grid, axes, SHARD_CHUNKS);
     layout->is_sharded = version == 3 && fv_shape_count(&grid) > SHARD_CHUNKS;

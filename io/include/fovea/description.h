@@ -36,8 +36,9 @@ typedef enum fv_content {
 } fv_content;
 
 /* Opaque bytes, with a zero after the last. These keys are shared: "icc", a colour profile; "exif", a TIFF header and
- * its directories; "xmp"; "channels", names with a newline after each; "crs", WKT or as "EPSG:4326". Others start with their format's
- * name and a dot. An output inherits all, but those that start with "channels" only if its channels are the input's.
+ * its directories; "xmp"; "channels", names with a newline after each; "crs", WKT or as "EPSG:4326". Others start with
+ * their format's name and a dot. An output inherits all, but those that start with "channels" only if its channels are
+ * the input's.
  * --no-metadata leaves out "exif", "xmp" and those that end in ".text". */
 typedef struct fv_metadata {
     const struct fv_metadata *next;
