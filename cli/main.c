@@ -71,7 +71,7 @@ static const command commands[] = {
     {"optimize", "MODEL", "-o OPTIMIZED.onnx", "Save a simpler model with the same outputs", TAKES_TARGET, needs_target,
      command_optimize},
     {"quantize", "MODEL", "-i [NAME=]SAMPLES... -o QUANTIZED.onnx", "Save a model in 8 bits, calibrated on samples",
-     PLANS | TAKES_SAMPLES | TAKES_TARGET, needs_samples, command_quantize},
+     PLANS | TAKES_CONVERSIONS | TAKES_SAMPLES | TAKES_TARGET, needs_samples, command_quantize},
     {"backends", NULL, "", "List the backends and their devices", 0, NULL, command_backends},
     {"export", "MODEL", "-o FOLDER [--memory 32K]", "Write a model as standalone C, with no heap", TAKES_EXPORT,
      needs_folder, command_export},

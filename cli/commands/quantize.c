@@ -1,38 +1,70 @@
 /* fovea quantize. */
 #include "commands.h"
-#include "model.h"
+#include "job/job.h"
 #include "text/progress.h"
 
-typedef struct sample_file {
-    fv_npy *file;
-    fv_array header;
-} sample_file;
-
 typedef struct calibration {
-    const arguments *args;
-    fv_graph *graph, *quantized;
-    const char **paths;
-    sample_file *files;
+    arguments args; /* without the output, which is no port's */
+    const char *target;
+    job model;
+    fv_options run;
+    int64_t items;
+    fv_file *files;     /* of each item, one for each input */
+    const char **names; /* of each item: its first file */
+    int64_t opened;     /* the item that the job has open */
+    fv_graph *quantized;
     json_t *layers, *outputs;
 } calibration;
 
-static fv_status give_samples(void *user, int64_t item, int input, fv_data *data) {
-    (void)item;
-    const sample_file *own = &((const calibration *)user)->files[input];
-    *data = *FV_DATA(.dtype = own->header.dtype, .shape = &own->header.shape, .stream = fv_npy_read, .user = own->file);
+/* ---- The samples ---- */
+
+static fv_status add_item(void *user, const fv_files *one) {
+    calibration *work = user;
+    const int64_t inputs = work->model.input_count;
+    FV_REQUIRE(one->inputs.count == inputs, "give one file of samples for each input, or one folder");
+    if (!(work->items & (work->items - 1))) { /* the room doubles at each power of two */
+        fv_file *more = allocate((size_t)((2 * work->items + 1) * inputs), sizeof *more);
+        if (work->items) memcpy(more, work->files, (size_t)(work->items * inputs) * sizeof *more);
+        free(work->files);
+        work->files = more;
+    }
+    for (int64_t i = 0; i < inputs; i++)
+        FV_REQUIRE(one->inputs.items[i].descriptor <= 0,
+                   "samples are read several times, so give files and not frames");
+    for (int64_t i = 0; i < inputs; i++)
+        work->files[work->items * inputs + i] =
+            (fv_file){.port = one->inputs.items[i].port, .path = format_text("%s", one->inputs.items[i].path)};
+    work->items++;
     return FV_OK;
 }
 
-static fv_status open_samples(calibration *work) {
-    const int inputs = fv_graph_input_count(work->graph);
-    work->paths = allocate((size_t)inputs, sizeof *work->paths);
-    work->files = allocate((size_t)inputs, sizeof *work->files);
-    FV_TRY(assign_to_ports(work->graph, INPUTS, &work->args->inputs, work->paths));
-    for (int i = 0; i < inputs; i++) {
-        FV_REQUIRE(work->paths[i], "no samples are given for the input '%s': use -i NAME=SAMPLES",
-                   name_text(fv_tensor_name(fv_graph_input(work->graph, i))).text);
-        FV_TRY(fv_npy_open(work->paths[i], &work->files[i].header, &work->files[i].file));
+/* The files are listed as for a run with an output for each, of which none is made. */
+static fv_status list_items(calibration *work) {
+    for (const job_input *input = work->model.inputs; input < work->model.inputs + work->model.input_count; input++)
+        FV_REQUIRE(input->has_file, "no samples are given for the input '%s': use -i NAME=SAMPLES",
+                   name_text(fv_tensor_name(input->tensor)).text);
+    fv_files files = work->model.files;
+    files.outputs = (fv_file_list){1, &(fv_file){.path = "{frame}"}};
+    FV_TRY(fv_each_file(&files, add_item, work));
+    work->names = allocate((size_t)work->items, sizeof *work->names);
+    for (int64_t i = 0; i < work->items; i++) work->names[i] = work->files[i * work->model.input_count].path;
+    return FV_OK;
+}
+
+static fv_status give_samples(void *user, int64_t item, int input, fv_data *data) {
+    calibration *work = user;
+    job *model = &work->model;
+    if (!model->io || work->opened != item) {
+        fv_files files = model->files;
+        files.inputs = (fv_file_list){model->input_count, &work->files[item * model->input_count]};
+        files.outputs.count = 0;
+        fv_job_close(model->io);
+        FV_TRY(fv_job_open(model->graph, &work->run, &files, &model->io));
+        work->opened = item;
     }
+    const fv_data *converted = NULL;
+    FV_TRY(fv_job_input(model->io, fv_tensor_name(model->inputs[input].tensor), &converted));
+    *data = *converted;
     return FV_OK;
 }
 
@@ -71,47 +103,42 @@ static void print_errors(const calibration *work) {
 
 /* ---- The command ---- */
 
-static bool show_progress(void *user, double done) {
-    (void)user;
-    progress_show(done);
-    return true;
-}
-
 static fv_status quantize(calibration *work) {
-    const arguments *args = work->args;
-    FV_TRY(model_load(args, &work->graph));
-    FV_TRY(open_samples(work));
-    fv_options run = plan_options(args);
-    run.flags &= ~(uint64_t)FV_EXACT_SIZES;
-    run.progress = show_progress;
+    const arguments *args = &work->args;
+    FV_TRY(job_load(&work->model, args));
+    FV_TRY(list_items(work));
+    work->model.serves_many = true;
+    work->run = job_options(&work->model);
     const uint64_t flags = (args->quantizer.no_equalization ? FV_NO_EQUALIZATION : 0) |
                            (args->quantizer.no_bias_correction ? FV_NO_BIAS_CORRECTION : 0) |
                            (args->quantizer.is_unsigned ? FV_UNSIGNED_ACTIVATIONS : 0) |
                            (args->quantizer.power_of_two ? FV_POWER_OF_TWO : 0);
     const fv_quantizer *how =
-        FV_QUANTIZER(.items = 1, .item_names = work->paths, .samples = give_samples, .report = note_error, .user = work,
-                     .calibration = args->quantizer.calibration, .percentile = args->quantizer.percentile,
+        FV_QUANTIZER(.items = work->items, .item_names = work->names, .samples = give_samples, .report = note_error,
+                     .user = work, .calibration = args->quantizer.calibration, .percentile = args->quantizer.percentile,
                      .flags = flags, .float_worst = args->quantizer.float_worst,
                      .float_names = {args->quantizer.float_names.count, args->quantizer.float_names.items},
-                     .run = &run);
+                     .run = &work->run);
     progress_begin("Calibrating");
-    const fv_status status = fv_quantize(work->graph, how, &work->quantized);
+    const fv_status status = fv_quantize(work->model.graph, how, &work->quantized);
     progress_end();
     FV_TRY(status);
-    FV_TRY(fv_onnx_save(work->quantized, args->outputs.items[0]));
+    FV_TRY(fv_onnx_save(work->quantized, work->target));
     if (args->json) return FV_OK;
     print_errors(work);
-    notice("wrote %s", args->outputs.items[0]);
+    notice("wrote %s", work->target);
     return FV_OK;
 }
 
 fv_status command_quantize(const arguments *args, json_t *result) {
-    calibration work = {args, .layers = put_array(result, "layers"), .outputs = put_array(result, "outputs")};
+    calibration work = {*args, args->outputs.items[0], .layers = put_array(result, "layers"),
+                        .outputs = put_array(result, "outputs")};
+    work.args.outputs.count = 0;
     const fv_status status = quantize(&work);
-    for (int i = 0; work.files && i < fv_graph_input_count(work.graph); i++) fv_npy_close(work.files[i].file);
+    for (int64_t i = 0; i < work.items * work.model.input_count; i++) free((void *)work.files[i].path);
     free(work.files);
-    free((void *)work.paths);
-    fv_graph_destroy(work.graph);
+    free((void *)work.names);
     fv_graph_destroy(work.quantized);
+    job_close(&work.model);
     return status;
 }

@@ -52,7 +52,8 @@ static fv_status read_sample(void *user, const fv_region *box, void *dense) {
 
 static fv_status blame_item(const sampler *samples, int64_t item, fv_status status) {
     if (!status || status == FV_ERROR_CANCELLED) return status;
-    if (samples->asked->item_names) return fv_fail(status, "%s: %s", samples->asked->item_names[item], fv_last_error());
+    const char *name = samples->asked->item_names ? samples->asked->item_names[item] : NULL;
+    if (name) return strstr(fv_last_error(), name) ? status : fv_fail(status, "%s: %s", name, fv_last_error());
     return samples->asked->items > 1 ? fv_fail(status, "item %" PRId64 ": %s", item, fv_last_error()) : status;
 }
 
