@@ -98,6 +98,9 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
     const uint8_t *bytes = job->data->input + (lies_in_rows(conv) ? pixel * length : group * channels);
     if (!lies_in_rows(conv)) {
         uint8_t *copies = (uint8_t *)(in_quads(conv) ? words : words + count * depth);
+        /* What fills up the last word meets weights of 0, but should not be left undefined. */
+        for (int64_t last = term_count(shape); last < length; last++)
+            for (int64_t row = 0; row < count; row++) copies[row * length + last] = 0;
         cpu_copy_patches(&(cpu_patches){&shape->window, bytes, shape->inputs, channels, length, (uint8_t)zero}, pixel,
                          count, copies);
         bytes = copies;
