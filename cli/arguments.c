@@ -47,7 +47,7 @@ static const option_row own_rows[] = {
     {TAKES_DOT, 0, "dot", NULL, INTO(dot, flag), "print the graph for Graphviz"},
     {TAKES_BACKEND, 0, "backend", "NAME[:DEVICE],...", PLAN_OPTION, "in order of preference (default cpu); A+B share the run"},
     {TAKES_BACKEND | TAKES_CHECKS, 0, "threads", "N", PLAN_OPTION, "default: as the CPU affinity allows"},
-    {TAKES_BACKEND | TAKES_CHECKS, 0, "precision", "fp32|fp16", PLAN_OPTION, "of float32 arithmetic"},
+    {TAKES_BACKEND | TAKES_CHECKS, 0, "precision", "fp32|fp16|bf16", PLAN_OPTION, "of float32 arithmetic"},
     {TAKES_CHECKS, 0, "rounds", "N", INTO(rounds, count), "graphs for each check (default 8)"},
     {TAKES_CHECKS, 0, "seed", "N", INTO(seed, natural), "chooses other graphs (default 0)"},
     {TAKES_CHECKS, 0, "only", "TEXT", INTO(only, text), "just the checks with this in their names"},

@@ -169,7 +169,7 @@ const check fused_checks[] = {
     {"fused.ConvTranspose", conv_transpose, "ceil_mode count_include_pad"},
     {"fused.MaxPool", max_pool, NO_EPILOGUE "group output_padding count_include_pad"},
     {"fused.AveragePool", average_pool, NO_EPILOGUE "group output_padding"},
-    {"fused.Gemm", gemm, "widened narrowed"}, /* they come with FV_FP16, in these same graphs */
+    {"fused.Gemm", gemm, "widened narrowed block"}, /* the first two come with FV_FP16, in these same graphs */
     {"fused.Activation", activation, "activation residual_last"},
     {"fused.Attention", attention},
     {"fused.IntegerConv", integer_conv, "ceil_mode output_padding"},

@@ -58,7 +58,7 @@ static double allowance(const maker *m, const fv_array *want, fv_precision preci
         const double magnitude = fabs(fv_load_real(want->data, want->dtype, i));
         if (isfinite(magnitude)) largest = fmax(largest, magnitude);
     }
-    return largest * (precision == FV_FP16 || want->dtype == FV_F16 ? 1e-2 : 5e-5);
+    return largest * (precision != FV_FP32 || want->dtype == FV_F16 ? 1e-2 : 5e-5);
 }
 
 static fv_status compare(const fv_array *got, const fv_array *want, int index, double allowed) {

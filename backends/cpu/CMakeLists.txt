@@ -62,8 +62,8 @@ endfunction()
 
 cpu_instruction_set(portable portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  cpu_instruction_set(avx2 avx2 -mavx2 -mfma -mprfchw)
-  cpu_instruction_set(avxvnni avx2 -mavx2 -mfma -mprfchw)
+  cpu_instruction_set(avx2 avx2 -mavx2 -mfma -mf16c -mprfchw)
+  cpu_instruction_set(avxvnni avx2 -mavx2 -mfma -mf16c -mprfchw)
   cpu_instruction_set(avx512 avx512 -mfma -mprfchw -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   # Editors and linters need see each template only once.
   set_target_properties(cpu_portable cpu_avxvnni cpu_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -15,7 +15,9 @@ static fv_status open_cpu(const fv_device_request *request, fv_device_limits *li
             "FOVEA_CPU_ISA is '%s', which this processor does not run: its best is '%s', and any runs 'portable'",
             wanted, cpu_find_isa(NULL)->name);
     }
-    REFUSE_UNLESS(request->precision == FV_FP32, "it computes in fp32 only: for fp16, list a GPU backend before it");
+    REFUSE_UNLESS(request->precision != FV_FP16, "it does not compute in fp16: for that, list a GPU backend before it");
+    REFUSE_UNLESS(request->precision != FV_BFLOAT16 || cpu_has_bfloats(isa),
+                  "bf16 needs a processor with AVX-512 BF16");
     FV_REQUIRE(request->threads <= MOST_THREADS, "%d threads are too many: the most is %d", (int)request->threads,
                MOST_THREADS);
     cpu_pool *pool = cpu_pool_create(request->threads);
@@ -30,7 +32,8 @@ static fv_status open_cpu(const fv_device_request *request, fv_device_limits *li
                              .threads = cpu_pool_size(pool),
                              .cache_floats = cpu_cache_bytes() / (int64_t)sizeof(float),
                              .scratch_floats = INT64_MAX,
-                             .trails = (cpu_trail *)(machine + 1)};
+                             .trails = (cpu_trail *)(machine + 1),
+                             .bfloats = request->precision == FV_BFLOAT16};
     cpu_state_speeds(machine, limits);
     *context = machine;
     return FV_OK;
@@ -51,7 +54,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
     (void)context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
                         FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION | FV_FUSE_AFFINE | FV_FUSE_INTEGER_CONV |
-                        FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES;
+                        FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES | FV_FUSE_NARROW_WEIGHTS;
     lowering->activations = FV_ALL_ACTIVATIONS;
     lowering->types = FLOATS;
     lowering->layout = FV_NHWC;
@@ -66,6 +69,7 @@ FV_PLUGIN(registrar) {
                                                      .parallel = lend_threads, .roles = FV_BACKEND_DEFAULT)));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
     FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
+    FV_TRY(fv_register_operator(registrar, &cpu_rescale_type));
     FV_TRY(reference_register(registrar, "cpu"));
     FV_TRY(reference_register(registrar, "reference"));
     return cpu_register_kernels(registrar);

@@ -11,6 +11,7 @@ static const char *missing_feature(const opencl_listed *device, fv_precision pre
     cl_device_id id = device->id;
     size_t threads[MOST_GRID_AXES] = {0};
     (void)clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof threads, threads, NULL);
+    if (precision == FV_BFLOAT16) return "bf16 arithmetic: use fp32";
     if (precision == FV_FP16 && !device->has_half) return "fp16 arithmetic (cl_khr_fp16): use fp32";
     if (!device->has_int64) return "64-bit integers";
     if (opencl_number(id, CL_DEVICE_ENDIAN_LITTLE) != (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__))

@@ -72,6 +72,8 @@ static void size_staging(vulkan_device *device, uint64_t budget, fv_device_limit
 static fv_status start(vulkan_device *device, const fv_device_request *request, fv_device_limits *limits) {
     static const gpu_driver driver = {vulkan_build,      vulkan_destroy_pipeline, vulkan_allocate,
                                       vulkan_deallocate, vulkan_transfer,         vulkan_copy};
+    if (request->precision == FV_BFLOAT16)
+        return fv_fail(FV_ERROR_UNSUPPORTED, "it computes in fp32 or fp16, not bf16");
     device->gpu = (gpu_device){&driver, request->precision, request->profile, request->threads};
     device->physical = vulkan_physical_device(request->device);
     FV_TRY(vulkan_inspect(device, limits));

@@ -21,7 +21,7 @@ class Options(TypedDict, total=False):
     """The keywords of `Graph.compile`. Numbers and tiles may also be text, as the command takes it."""
 
     threads: int | str | None  #: by default, as many as the CPU affinity allows
-    precision: str  #: "fp32" or "fp16", of arithmetic on float32 tensors
+    precision: str  #: "fp32", "fp16" or "bf16", of arithmetic on float32 tensors
     tile: int | Sequence[int] | str | None  #: the largest, on every spatial axis of the first output or its last axes
     memory: int | str | None  #: a bound on working memory, in bytes or as "64M"; K, M, G and T are powers of 1024
     device_memory: int | str | None  #: the same on each device, and not on the host

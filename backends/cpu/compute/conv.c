@@ -16,9 +16,9 @@ void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_
         try_method(machine, conv, *methods);
 }
 
-const cpu_conv_method *const cpu_conv_methods[] = {&cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,
-                                                   &cpu_conv_direct,      &cpu_conv_winograd4x4, &cpu_conv_winograd2x4,
-                                                   &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, NULL};
+const cpu_conv_method *const cpu_conv_methods[] = {
+    &cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,      &cpu_conv_direct, &cpu_conv_winograd4x4,
+    &cpu_conv_winograd2x4, &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, &cpu_conv_bfloat, NULL};
 
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
     conv->method = NULL;

@@ -1,13 +1,22 @@
 #include "compute/gemm.h"
 
+enum { MOST_ROWS_IN_REGISTERS = 2 * CPU_NARROW_ROWS };
+
 typedef struct {
     const cpu_machine *machine;
     const cpu_gemm *gemm;
     cpu_blocks blocks;
 } gemm_job;
 
+/* Without room for one panel, narrow weights are widened in registers for any number of rows. */
+bool cpu_gemm_makes_panels(const cpu_machine *machine, const cpu_gemm *gemm) {
+    if (!gemm->narrow.bits) return !gemm->panels;
+    return gemm->rows > MOST_ROWS_IN_REGISTERS && machine->scratch_floats >= gemm->depth * machine->isa->panel;
+}
+
 static cpu_blocks cut(const cpu_machine *machine, const cpu_gemm *gemm) {
-    int64_t products = 1, most_floats = gemm->panels ? INT64_MAX : machine->scratch_floats / machine->threads;
+    int64_t products = 1, most_floats = INT64_MAX;
+    if (cpu_gemm_makes_panels(machine, gemm)) most_floats = machine->scratch_floats / machine->threads;
     for (int depth = 0; gemm->batch && depth < gemm->batch->count; depth++)
         products *= gemm->batch->loops[depth].extent;
     return cpu_cut_blocks(machine, products, gemm->rows, gemm->columns, gemm->depth, most_floats);
@@ -15,6 +24,15 @@ static cpu_blocks cut(const cpu_machine *machine, const cpu_gemm *gemm) {
 
 static int64_t worker_floats(const cpu_isa *isa, const cpu_blocks *blocks) {
     return cpu_panels_size(isa, blocks->depth, blocks->most_columns);
+}
+
+static void multiply_in_registers(const cpu_isa *isa, const cpu_gemm *gemm, cpu_product product) {
+    for (int64_t left = product.rows; left > 0; left -= product.rows) {
+        product.rows = cpu_ceil_div(left, cpu_ceil_div(left, CPU_NARROW_ROWS));
+        isa->multiply_narrow(&gemm->narrow, &product);
+        product.left += product.rows * gemm->depth;
+        product.target.offset += product.rows * gemm->columns;
+    }
 }
 
 static void multiply_block(const void *context, int64_t index, int worker) {
@@ -34,10 +52,18 @@ static void multiply_block(const void *context, int64_t index, int worker) {
         .target = {gemm->output, offsets[0] + block.row * gemm->columns + block.column, block.column, gemm->columns,
                    &gemm->epilogue},
     };
-    if (gemm->panels) {
+    if (gemm->narrow.bits) {
+        product.panels = gemm->panels + block.column * cpu_narrow_words(&gemm->narrow, gemm->depth);
+        if (!cpu_gemm_makes_panels(job->machine, gemm)) {
+            multiply_in_registers(isa, gemm, product);
+            return;
+        }
+        float *panels = gemm->scratch + worker * worker_floats(isa, &job->blocks);
+        isa->widen_panels(&gemm->narrow, product.panels, gemm->depth, block.columns, panels);
+        product.panels = panels;
+    } else if (gemm->panels) {
         product.panels = gemm->panels + block.column * gemm->depth;
         product.next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, gemm->panels, worker);
-
     } else {
         float *panels = gemm->scratch + worker * worker_floats(isa, &job->blocks);
         cpu_matrix right = gemm->right;

@@ -10,6 +10,7 @@ typedef struct {
     const float *panels; /* the right matrix, if it is packed */
     float *output;       /* [rows][columns] */
     cpu_epilogue epilogue;
+    cpu_narrow_form narrow; /* that of the panels, if it has bits: each worker widens a block at a time */
 
     /* Otherwise each worker packs a block of it at a time. */
     cpu_matrix right;
@@ -17,6 +18,7 @@ typedef struct {
     const cpu_nest *batch; /* over several products, by output, left and right; NULL for one */
 } cpu_gemm;
 
-/* For a right matrix that is not packed. */
+/* Whether each worker makes the panels of its block in scratch, and how much that takes in all. */
+bool cpu_gemm_makes_panels(const cpu_machine *machine, const cpu_gemm *gemm);
 int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm);
 void cpu_gemm_run(const cpu_machine *machine, const cpu_gemm *gemm);

@@ -8,7 +8,7 @@ typedef struct {
 } bookmark;
 
 static cpu_machine alone(const cpu_machine *machine) {
-    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, INT64_MAX, NULL, CPU_ANY_FORM};
+    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, INT64_MAX, NULL, CPU_ANY_FORM, false};
 }
 
 static int64_t row_floats(const cpu_conv *conv) { return conv->window.output[2] * conv->outputs; }
@@ -44,9 +44,11 @@ bool cpu_separable_pays(const cpu_machine *machine, const cpu_separable *chain) 
     const cpu_conv *expand = &chain->stages[CPU_EXPAND], *filter = &chain->stages[CPU_FILTER],
                    *project = &chain->stages[CPU_PROJECT];
     const cpu_window *w = &filter->window;
+    cpu_machine in_floats = *machine; /* a block that waits for memory gains less from bfloat16 than from the cache */
+    in_floats.bfloats = false;
     for (const cpu_conv *stage = chain->stages; stage < chain->stages + CPU_STAGES; stage++) {
         cpu_conv best = *stage;
-        if (stage->outputs) cpu_conv_plan(machine, &best);
+        if (stage->outputs) cpu_conv_plan(&in_floats, &best);
         if (best.method != stage->method) return false;
     }
     int64_t between = w->batch * cpu_volume(expand->outputs ? w->input : w->output) * filter->outputs;

@@ -4,7 +4,6 @@
 
 #include <float.h>
 #include <fovea/ops/math.h>
-#include <math.h>
 #include <string.h>
 
 enum { QUERY, KEY, VALUE, MASK, STATE };
@@ -37,7 +36,8 @@ static void size_scratch(attention *a) {
     int64_t widest =
         cpu_max(cpu_panels_size(a->isa, a->depth, a->key_step), cpu_panels_size(a->isa, a->key_step, a->depth));
     a->panel_floats = cpu_round_up(widest, CPU_LINE_FLOATS);
-    a->worker_floats = a->panel_floats + cpu_round_up(a->query_step * a->key_step, CPU_LINE_FLOATS);
+    a->worker_floats =
+        a->panel_floats + cpu_round_up(a->query_step * cpu_round_up(a->key_step, a->isa->lanes), CPU_LINE_FLOATS);
 }
 
 static fv_status read_attributes(attention *a, const fv_node *node) {
@@ -82,41 +82,32 @@ static fv_status prepare(fv_call *call) {
     return FV_OK;
 }
 
-/* Turns one query's scores into weights, and shrinks what it has gathered so far if the largest score has risen. */
-static void weigh(const attention *a, query_block *block, int64_t row, int64_t key, int64_t count) {
-    const cpu_isa *isa = a->isa;
-    float *scores = block->scores + row * count, *output = a->output + block->offset + row * a->heads * a->width;
-    bool scaled = block->mask || a->scale <= 0;
-    if (scaled) isa->rescale(scores, count, 0, a->scale, NULL, NULL, scores);
-    if (block->mask) {
-        cpu_operand mask = {block->mask + row * a->mask_strides[2] + key * a->mask_strides[3], 0, !a->mask_strides[3]};
-        isa->combine(CPU_ADD, (cpu_operand){scores, 0, false}, mask, 1, count, scores, 0);
+/* Turns scores into weights, and shrinks what a query has gathered so far if its largest score has risen. */
+static void weigh(const attention *a, query_block *block, int64_t key, int64_t count, int64_t stride) {
+    float shrinks[MOST_QUERIES];
+    for (int64_t row = 0; !block->begun && row < block->rows; row++) block->largest[row] = -FLT_MAX;
+    const cpu_operand mask = {block->mask ? block->mask + key * a->mask_strides[3] : NULL, a->mask_strides[2],
+                              !a->mask_strides[3]};
+    a->isa->weigh(&(cpu_weighing){block->rows, count, stride, block->scores, a->scale, mask, block->largest,
+                                  block->sums, shrinks});
+    for (int64_t row = 0; block->begun && row < block->rows; row++) {
+        float *output = a->output + block->offset + row * a->heads * a->width;
+        if (shrinks[row] != 1) a->isa->rescale(output, a->depth, 0, shrinks[row], NULL, NULL, output);
     }
-    float scale = scaled ? 1 : a->scale, before = block->begun ? block->largest[row] : -FLT_MAX;
-    float largest = (float)isa->fold_row(CPU_MAXIMUM, scores, count, 0);
-    if (largest < before) largest = before;
-    float sum = isa->exponentiate(scores, count, scale, largest, scores);
-    if (block->begun) {
-        float shrink = expf((before - largest) * scale);
-        sum += block->sums[row] * shrink;
-        if (shrink != 1) isa->rescale(output, a->depth, 0, shrink, NULL, NULL, output);
-    }
-    block->largest[row] = largest;
-    block->sums[row] = sum;
 }
 
 static void attend_to_keys(const attention *a, query_block *block, int64_t key, int64_t count) {
-    const int64_t stride = a->heads * a->depth;
+    const int64_t stride = a->heads * a->depth, padded = cpu_round_up(count, a->isa->lanes);
     cpu_matrix keys = cpu_plain_matrix(block->keys + key * stride, a->depth, 1, count, stride);
     cpu_pack_columns(a->isa, &keys, 0, count, block->panels);
-    a->isa->multiply(&(cpu_product){block->rows, count, a->depth, 1, block->queries, stride, .panels = block->panels,
-                                    .target = {block->scores, 0, 0, count, &(cpu_epilogue){0}}});
-    for (int64_t row = 0; row < block->rows; row++) weigh(a, block, row, key, count);
+    a->isa->multiply(&(cpu_product){block->rows, padded, a->depth, 1, block->queries, stride, .panels = block->panels,
+                                    .target = {block->scores, 0, 0, padded, &(cpu_epilogue){0}}});
+    weigh(a, block, key, count, padded);
 
     cpu_matrix values = cpu_plain_matrix(block->values + key * stride, count, stride, a->depth, 1);
     cpu_epilogue gathered = {.residual = block->begun ? a->output : NULL};
     cpu_pack_columns(a->isa, &values, 0, a->depth, block->panels);
-    a->isa->multiply(&(cpu_product){block->rows, a->depth, count, 1, block->scores, count, .panels = block->panels,
+    a->isa->multiply(&(cpu_product){block->rows, a->depth, count, 1, block->scores, padded, .panels = block->panels,
                                     .target = {a->output, block->offset, 0, a->heads * a->width, &gathered}});
     block->begun = true;
 }

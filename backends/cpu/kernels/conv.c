@@ -82,13 +82,8 @@ typedef struct {
 
 static const bool TRANSPOSED = true;
 
-static fv_status prepare_conv(fv_call *call) {
-    cpu_conv conv = cpu_conv_of_node(fv_call_node(call));
-    conv.transposed = fv_call_kernel(call)->data == &TRANSPOSED;
+fv_status cpu_prepare_conv(fv_call *call, cpu_conv conv) {
     CREATE_STATE(conv_state, state, call);
-    const cpu_machine machine = cpu_machine_for(call);
-    cpu_conv_plan(&machine, &conv);
-    prefer_packed(call, &machine, &conv);
     *state = (conv_state){conv, {.conv = &state->conv, .port = FV_FUSED_WEIGHTS}};
     fv_call_set_label(call, conv.method->packing);
     fv_call_allow_in_place(call, FV_FUSED_RESIDUAL);
@@ -97,16 +92,29 @@ static fv_status prepare_conv(fv_call *call) {
     return FV_OK;
 }
 
-static fv_status run_conv(const fv_call *call) {
-    const fv_fused_window_attrs *attrs = fv_node_attrs(fv_call_node(call));
+fv_status cpu_run_conv(const fv_call *call, cpu_epilogue epilogue) {
     const conv_state *state = fv_call_state(call);
-    cpu_conv_data data = data_with(call, &state->weights, cpu_epilogue_of(call, &attrs->epilogue));
+    cpu_conv_data data = data_with(call, &state->weights, epilogue);
     data.output = fv_call_output(call, 0);
     data.scratch = fv_call_scratch(call);
     for (int i = 0; i < state->conv.sources; i++)
         data.sources[i] = fv_call_input(call, i ? FV_FUSED_MORE + i - 1 : FV_FUSED_X);
     cpu_conv_run(cpu_machine_of(call), &state->conv, &data);
     return FV_OK;
+}
+
+static fv_status prepare_conv(fv_call *call) {
+    cpu_conv conv = cpu_conv_of_node(fv_call_node(call));
+    conv.transposed = fv_call_kernel(call)->data == &TRANSPOSED;
+    const cpu_machine machine = cpu_machine_for(call);
+    cpu_conv_plan(&machine, &conv);
+    prefer_packed(call, &machine, &conv);
+    return cpu_prepare_conv(call, conv);
+}
+
+static fv_status run_conv(const fv_call *call) {
+    const fv_fused_window_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return cpu_run_conv(call, cpu_epilogue_of(call, &attrs->epilogue));
 }
 
 static cpu_epilogue stage_epilogue(const fv_call *call, int stage, bool last) {

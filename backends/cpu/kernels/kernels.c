@@ -72,6 +72,13 @@ cpu_window cpu_window_of(const fv_window *window) {
     return result;
 }
 
+cpu_gemm cpu_gemm_of(const fv_node *node) {
+    const fv_shape *left = fv_input_shape(node, FV_FUSED_X), *output = fv_output_shape(node, 0);
+    return (cpu_gemm){.rows = fv_shape_product(left, 0, left->rank - 1),
+                      .columns = output->dims[output->rank - 1],
+                      .depth = left->dims[left->rank - 1]};
+}
+
 cpu_epilogue cpu_activation_of(const fv_epilogue *fused) {
     return (cpu_epilogue){.function =
                               fused->activation == FV_ACTIVATION_PRELU ? CPU_LEAKY : (cpu_function)fused->activation,

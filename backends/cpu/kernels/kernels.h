@@ -2,7 +2,8 @@
  * the nodes that they accept. */
 #pragma once
 
-#include "compute/window.h"
+#include "compute/conv.h"
+#include "compute/gemm.h"
 #include "machine/machine.h"
 #include <fovea/lower.h>
 
@@ -44,6 +45,13 @@ uint64_t cpu_pack_age(const fv_call *call, uint64_t inputs, const char *key, int
 
 /* `window` has at most CPU_AXES axes. */
 cpu_window cpu_window_of(const fv_window *window);
+
+/* The extents of a fused.Gemm. */
+cpu_gemm cpu_gemm_of(const fv_node *node);
+
+/* A step that is a planned convolution, on the ports of a fused operator. */
+fv_status cpu_prepare_conv(fv_call *call, cpu_conv conv);
+fv_status cpu_run_conv(const fv_call *call, cpu_epilogue epilogue);
 
 /* Without its arrays. */
 cpu_epilogue cpu_activation_of(const fv_epilogue *fused);

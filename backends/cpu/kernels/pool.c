@@ -1,8 +1,6 @@
 /* Maximum and average pooling, channels last. */
 #include "kernels/kernels.h"
 
-#include <string.h>
-
 enum { TAP_WORK = 6, PIXEL_WORK = 100 };
 
 typedef struct {
@@ -64,25 +62,6 @@ static int64_t list_pixels(const pooling *pool, cpu_line line, int64_t x, const 
     return count;
 }
 
-/* With `flip` applied, signed bytes have the order of unsigned ones. Blocks of a fixed size become vectors. */
-static void largest_bytes(const void *const *pixels, int64_t count, int64_t channels, uint8_t flip, uint8_t *result) {
-    enum { BLOCK = 16 };
-    for (int64_t first = 0; first < channels; first += BLOCK) {
-        const size_t size = (size_t)cpu_min(channels - first, BLOCK);
-        uint8_t largest[BLOCK] = {0}, next[BLOCK] = {0};
-        for (int64_t tap = 0; tap < count; tap++) {
-            if (size == BLOCK)
-                memcpy(next, (const uint8_t *)pixels[tap] + first, BLOCK);
-            else
-                memcpy(next, (const uint8_t *)pixels[tap] + first, size);
-            for (int i = 0; i < BLOCK; i++)
-                largest[i] = (uint8_t)(next[i] ^ flip) > largest[i] ? next[i] ^ flip : largest[i];
-        }
-        for (int i = 0; i < BLOCK; i++) largest[i] ^= flip;
-        memcpy(result + first, largest, size);
-    }
-}
-
 static void pool_pixels(const void *context, int64_t begin, int64_t end, int worker) {
     const pooling *pool = context;
     const cpu_window *w = &pool->window;
@@ -107,7 +86,7 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
             if (pool->dtype == FV_F32)
                 pool->machine.isa->blend((const float **)pixels, weights, count, pool->channels, result);
             else
-                largest_bytes(pixels, count, pool->channels, pool->dtype == FV_I8 ? 0x80 : 0, result);
+                pool->machine.isa->largest_bytes(pixels, count, pool->channels, pool->dtype == FV_I8, result);
         }
     }
 }

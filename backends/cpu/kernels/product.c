@@ -33,14 +33,31 @@ static fv_status prepare_right(fv_call *call, product_state *state, bool transpo
     return FV_OK;
 }
 
+/* As a convolution of one tap, whose samples are the rows. */
+static fv_status prepare_in_bfloats(fv_call *call, cpu_gemm gemm, bool transposed) {
+    const cpu_machine machine = cpu_machine_for(call);
+    cpu_conv conv = {.window = cpu_window_of(&(fv_window){.batch = gemm.rows}),
+                     .transposed = !transposed,
+                     .inputs = gemm.depth,
+                     .outputs = gemm.columns,
+                     .groups = 1,
+                     .sources = 1,
+                     .source_channels = {gemm.depth}};
+    cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){&cpu_conv_bfloat, NULL});
+    return cpu_prepare_conv(call, conv);
+}
+
+static fv_status supports_gemm(const fv_node *node) {
+    REFUSE_UNLESS(fv_input_dtype(node, FV_FUSED_WEIGHTS) == FV_F32, "its weights are not float32");
+    return FV_OK;
+}
+
 static fv_status prepare_gemm(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
-    const fv_shape *left = fv_input_shape(node, FV_FUSED_X), *output = fv_output_shape(node, 0);
+    if (cpu_machine_of(call)->bfloats) return prepare_in_bfloats(call, cpu_gemm_of(node), attrs->transposed);
     CREATE_STATE(product_state, state, call);
-    state->gemm = (cpu_gemm){.rows = fv_shape_product(left, 0, left->rank - 1),
-                             .columns = output->dims[output->rank - 1],
-                             .depth = left->dims[left->rank - 1]};
+    state->gemm = cpu_gemm_of(node);
     fv_call_allow_in_place(call, FV_FUSED_RESIDUAL);
     return prepare_right(call, state, attrs->transposed);
 }
@@ -75,10 +92,12 @@ static fv_status multiply(const fv_call *call, cpu_epilogue epilogue) {
 
 static fv_status run_gemm(const fv_call *call) {
     const fv_fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
-    return multiply(call, cpu_epilogue_of(call, &attrs->epilogue));
+    const cpu_epilogue epilogue = cpu_epilogue_of(call, &attrs->epilogue);
+    return cpu_machine_of(call)->bfloats ? cpu_run_conv(call, epilogue) : multiply(call, epilogue);
 }
 
 static fv_status run_matmul(const fv_call *call) { return multiply(call, (cpu_epilogue){0}); }
 
-CPU_KERNELS(product, {.op = "fused.Gemm", .types = FLOATS, .prepare = prepare_gemm, .run = run_gemm},
+CPU_KERNELS(product,
+            {.op = "fused.Gemm", .types = FLOATS, .supports = supports_gemm, .prepare = prepare_gemm, .run = run_gemm},
             {.op = "MatMul", .types = FLOATS, .prepare = prepare_matmul, .run = run_matmul});

@@ -25,10 +25,12 @@ enum {
 extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_neon, cpu_isa_neondot;
 
 #if defined(__x86_64__)
-/* Older releases of cpuinfo and Clang do not know it. */
-static bool has_avx_vnni(void) {
+/* Older releases of cpuinfo and Clang do not know these. */
+enum { AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
+
+static bool has_recent(unsigned feature) {
     unsigned features = 0, unused = 0;
-    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1;
+    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & feature;
 }
 #endif
 
@@ -36,7 +38,7 @@ const cpu_isa *cpu_find_isa(const char *name) {
     const cpu_isa *best_first[] = {
 #if defined(__x86_64__)
         HAS(avx512f) && HAS(avx512bw) && HAS(avx512dq) && HAS(avx512vl) && HAS(avx512vnni) ? &cpu_isa_avx512 : NULL,
-        HAS(avx2) && HAS_FMA && has_avx_vnni() ? &cpu_isa_avxvnni : NULL,
+        HAS(avx2) && HAS_FMA && has_recent(AVX_VNNI) ? &cpu_isa_avxvnni : NULL,
         HAS(avx2) && HAS_FMA ? &cpu_isa_avx2 : NULL,
 #elif defined(__aarch64__)
         fv_has_arm_dot_product() ? &cpu_isa_neondot : NULL,
@@ -48,6 +50,13 @@ const cpu_isa *cpu_find_isa(const char *name) {
         if (best_first[i] && (!name || strcmp(name, best_first[i]->name) == 0)) return best_first[i];
     }
     return NULL;
+}
+
+bool cpu_has_bfloats(const cpu_isa *isa) {
+#if defined(__x86_64__)
+    if (!has_recent(AVX512_BF16)) return false;
+#endif
+    return isa->multiply_bfloats;
 }
 
 int64_t cpu_cache_bytes(void) {

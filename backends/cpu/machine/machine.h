@@ -24,10 +24,12 @@ typedef struct {
     int64_t scratch_floats; /* that a step should stay under, all workers together; it may be 0 */
     cpu_trail *trails;      /* one for each worker, or NULL */
     cpu_weight_form form;   /* for one step */
+    bool bfloats;           /* whether layers may round their operands to bfloat16 */
 } cpu_machine;
 
 /* The best instruction set that this processor has, or the one called `name`: NULL if that cannot run here. */
 const cpu_isa *cpu_find_isa(const char *name);
+bool cpu_has_bfloats(const cpu_isa *isa);
 int64_t cpu_cache_bytes(void);
 
 /* How many threads can have `worker_floats` of scratch each: at least one. */

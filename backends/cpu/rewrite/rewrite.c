@@ -154,5 +154,5 @@ fv_status cpu_rewrite(void *context, fv_graph *graph) {
         }
         if (!fv_tensor_is_used(output)) fv_node_destroy(node);
     }
-    return FV_OK;
+    return cpu_join_rescalings(graph);
 }

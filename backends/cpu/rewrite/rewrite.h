@@ -1,4 +1,4 @@
-/* What this backend makes of a graph beyond lowering, and the private operator that results. */
+/* What this backend makes of a graph beyond lowering, and the private operators that result. */
 #pragma once
 
 #include "compute/separable.h"
@@ -37,9 +37,20 @@ cpu_conv cpu_conv_of(const cpu_stage *stage);
 /* The same for a fused.Conv or a fused.ConvTranspose. */
 cpu_conv cpu_conv_of_node(const fv_node *node);
 
-extern const fv_operator_type cpu_separable_type;
+/* cpu.Rescale, whose attributes are its activation. */
+enum { RESCALE_CENTRES = 1, RESCALE_FACTORS, RESCALE_TERMS, RESCALE_PORTS };
 
-/* The first pass of its lowering: computes float16 layers, and what follows them, in float32. */
+typedef struct {
+    size_t struct_size;
+    int64_t kind;
+    float alpha, beta;
+} rescale_attrs;
+
+fv_status cpu_join_rescalings(fv_graph *graph);
+
+extern const fv_operator_type cpu_separable_type, cpu_rescale_type;
+
+/* The first pass of its lowering: computes 16-bit layers, and what follows them, in float32. */
 fv_status cpu_widen(void *context, fv_graph *graph);
 
 /* The backend's `rewrite`: makes separable blocks, and joins the sources of a convolution that cannot read several,

@@ -1,15 +1,20 @@
-/* The tuned kernels are float32, so a graph with float16 layers is computed in that. Each node goes between a Cast to
- * float32 and one back, and a Cast to float32 of a Cast back is left out. So values are rounded only at the graph's
- * outputs, and where the model itself casts there and back. */
+/* The tuned kernels are float32, so a graph with float16 or bfloat16 layers is computed in that. Each node goes between
+ * a Cast to float32 and one back, and a Cast to float32 of a Cast back is left out. So values are rounded only at the
+ * graph's outputs, and where the model itself casts there and back. */
 #include "rewrite.h"
 
 #include <fovea/edit.h>
-#include <fovea/recipes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_cast(const fv_node *node, fv_dtype from, fv_dtype to) {
-    return fv_node_has(node, FV_OP_CAST) && fv_input_dtype(node, 0) == from && fv_output_dtype(node, 0) == to;
+static bool is_half(fv_dtype dtype) { return dtype == FV_F16 || dtype == FV_BF16; }
+
+static bool narrows(const fv_node *node) {
+    return fv_node_has(node, FV_OP_CAST) && fv_input_dtype(node, 0) == FV_F32 && is_half(fv_output_dtype(node, 0));
+}
+
+static bool widens(const fv_node *node) {
+    return fv_node_has(node, FV_OP_CAST) && is_half(fv_input_dtype(node, 0)) && fv_output_dtype(node, 0) == FV_F32;
 }
 
 static bool is_own(const fv_kernel *kernel) {
@@ -31,16 +36,19 @@ static bool may_widen(const fv_node *node) {
 /* Weights alone do not count, so a table of embeddings stays small. */
 static bool reads_halves(const fv_node *node) {
     for (int i = 0; i < fv_node_input_count(node); i++)
-        if (fv_input_dtype(node, i) == FV_F16 && !fv_input_has_data(node, i)) return true;
+        if (is_half(fv_input_dtype(node, i)) && !fv_input_has_data(node, i)) return true;
     return false;
 }
 
 static fv_tensor *wide_input(fv_graph *graph, const fv_node *node, int port) {
     fv_tensor *x = fv_node_input(node, port);
-    if (fv_tensor_dtype(x) != FV_F16 || fv_operator_type_input(fv_node_type(node), port)->flags & FV_PORT_STATIC)
+    if (!is_half(fv_tensor_dtype(x)) || fv_operator_type_input(fv_node_type(node), port)->flags & FV_PORT_STATIC)
         return x;
     const fv_node *maker = fv_tensor_node(x);
-    return is_cast(maker, FV_F32, FV_F16) ? fv_node_input(maker, 0) : fv_cast(graph, x, FV_F32);
+    double value = 0;
+    if (fv_tensor_scalar(x, &value)) /* patterns look for numbers; other constants are widened after lowering */
+        return fv_constant(graph, NULL, FV_ARRAY(FV_F32, fv_tensor_shape(x), &(float){(float)value}));
+    return narrows(maker) ? fv_node_input(maker, 0) : fv_cast(graph, x, FV_F32);
 }
 
 static fv_tensor *rebuild(fv_graph *graph, const fv_match *match, fv_tensor *ports[]) {
@@ -61,8 +69,7 @@ static fv_tensor *rebuild(fv_graph *graph, const fv_match *match, fv_tensor *por
 static fv_tensor *widen(fv_graph *graph, const fv_match *match, void *user) {
     const fv_node *node = fv_match_last(match);
     const int64_t first_new_id = *(const int64_t *)user;
-    if (is_cast(node, FV_F16, FV_F32) && fv_tensor_id(fv_node_input(node, 0)) >= first_new_id)
-        return wide_input(graph, node, 0);
+    if (widens(node) && fv_tensor_id(fv_node_input(node, 0)) >= first_new_id) return wide_input(graph, node, 0);
     if (!reads_halves(node) || !may_widen(node)) return NULL;
     fv_tensor **ports =
         calloc((size_t)fv_max(fv_node_input_count(node), fv_node_output_count(node)), sizeof(fv_tensor *));
@@ -77,9 +84,8 @@ fv_status cpu_widen(void *context, fv_graph *graph) {
     static const fv_rule rules[] = {{".", widen}, {NULL, NULL}};
     bool has_half_layer = false;
     FV_EACH_NODE (node, graph)
-        has_half_layer |= fv_node_has(node, FV_OP_CONVOLUTION | FV_OP_PRODUCT) && fv_input_dtype(node, 0) == FV_F16;
+        has_half_layer |= fv_node_has(node, FV_OP_CONVOLUTION | FV_OP_PRODUCT) && is_half(fv_input_dtype(node, 0));
     if (!has_half_layer) return FV_OK;
     int64_t first_new_id = fv_graph_id_limit(graph);
-    FV_TRY(fv_graph_rewrite(graph, rules, NULL, &first_new_id));
-    return fv_fold_constants(graph);
+    return fv_graph_rewrite(graph, rules, NULL, &first_new_id);
 }

@@ -53,6 +53,28 @@ void SIMD(add_bytes)(const uint8_t *a, const uint8_t *b, int64_t count, const cp
     }
 }
 
+/* A loop of constant length is one that compilers vectorise. With `flip`, signed bytes have the order of unsigned ones.
+ */
+TEMPLATE void largest_of_block(const void *const *pixels, int64_t count, int64_t first, int size, uint8_t flip,
+                               uint8_t *result) {
+    uint8_t largest[sizeof(vector)] = {0};
+    for (int64_t tap = 0; tap < count; tap++) {
+        const uint8_t *next = (const uint8_t *)pixels[tap] + first;
+        for (int i = 0; i < size; i++)
+            largest[i] = (uint8_t)(next[i] ^ flip) > largest[i] ? next[i] ^ flip : largest[i];
+    }
+    for (int i = 0; i < size; i++) result[first + i] = largest[i] ^ flip;
+}
+
+void SIMD(largest_bytes)(const void *const *pixels, int64_t count, int64_t channels, bool is_signed, uint8_t *result) {
+    enum { WIDE = sizeof(vector), NARROW = 8 };
+    const uint8_t flip = is_signed ? 128 : 0;
+    int64_t first = 0;
+    for (; first + WIDE <= channels; first += WIDE) largest_of_block(pixels, count, first, WIDE, flip, result);
+    for (; first + NARROW <= channels; first += NARROW) largest_of_block(pixels, count, first, NARROW, flip, result);
+    for (; first < channels; first++) largest_of_block(pixels, count, first, 1, flip, result);
+}
+
 void SIMD(cast_integers)(const int32_t *x, int64_t count, float *y) {
     for (int64_t i = 0; i < count; i += LANES) {
         const integers value = (integers)load_some((const float *)x + i, count - i);

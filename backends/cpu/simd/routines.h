@@ -84,6 +84,18 @@ typedef struct {
     int64_t pace;                         /* set by the call: floats of `next_panels` to ask for at a time */
 } cpu_product;
 
+/* A right matrix in fewer bits than a float's, in panels that are all whole. With 16 bits each is [depth][panel] of
+ * float16 or bfloat16. With 4 or 8 each block of its depth has a row of scales, a row of zero points plus CPU_RAISED,
+ * and rows of words that hold unsigned neighbours in depth, the first lowest. */
+typedef struct {
+    int bits;
+    int64_t block;
+    bool is_bfloat;
+} cpu_narrow_form;
+
+#define CPU_RAISED 0x1p23F
+enum { CPU_NARROW_ROWS = 4 };
+
 /* Up to CPU_DEPTHWISE_PIXELS neighbouring outputs of a depthwise convolution. The filter is `lines` lines of `width`
  * taps, and a line reads (CPU_DEPTHWISE_PIXELS - 1) * `step` + `width` pixels. */
 typedef struct {
@@ -142,6 +154,17 @@ typedef struct {
     int64_t row_stride;
     bool repeats; /* one value serves a whole row */
 } cpu_operand;
+
+/* One block of keys of a running softmax. The scores become e^(scale * score + mask - the largest so far). */
+typedef struct {
+    int64_t rows, count;
+    int64_t stride; /* of the scores: whole vectors */
+    float *scores;
+    float scale;
+    cpu_operand mask;      /* without data for none */
+    float *largest, *sums; /* of each row, brought up to date. They start at -FLT_MAX and 0 */
+    float *shrinks;        /* set to the factor by which each row's earlier weights have fallen */
+} cpu_weighing;
 
 typedef enum { CPU_SUM, CPU_SUM_OF_SQUARES, CPU_SUM_OF_MAGNITUDES, CPU_MAXIMUM, CPU_MINIMUM } cpu_fold;
 
@@ -211,6 +234,7 @@ typedef void cpu_fold_columns_routine(cpu_fold fold, const float *x, int64_t str
                                       const float *centres, double *totals);
 /* y = e^(scale * (x - shift)); returns the sum. */
 typedef float cpu_exponentiate_routine(const float *x, int64_t count, float scale, float shift, float *y);
+typedef void cpu_weigh_routine(const cpu_weighing *weighing);
 /* Softmax, or its logarithm, down each column. */
 typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t rows, int64_t columns,
                                          bool logarithmic, float *y);
@@ -218,6 +242,15 @@ typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t
 typedef void cpu_rescale_routine(const float *x, int64_t count, float centre, float factor, const float *weights,
                                  const float *biases, float *y);
 typedef void cpu_step_cell_routine(const cpu_cell *cell);
+
+/* From a narrow form to the panels of `multiply`; and a product of up to CPU_NARROW_ROWS dense rows by that form. */
+typedef void cpu_widen_panels_routine(const cpu_narrow_form *form, const float *panels, int64_t depth, int64_t columns,
+                                      float *wide);
+typedef void cpu_multiply_narrow_routine(const cpu_narrow_form *form, const cpu_product *product);
+/* Two neighbours in each word, the last perhaps a zero; and `multiply` for such words, with one tap and whole panels.
+ */
+typedef void cpu_round_to_bfloats_routine(const float *x, int64_t count, float *pairs);
+typedef cpu_multiply_routine cpu_multiply_bfloats_routine;
 
 /* `multiply` for integers, with one tap and no runs. What they take as a float is an int32 sum, or neighbours in depth:
  * two int16, or four bytes, signed on the right. */
@@ -234,6 +267,8 @@ typedef void cpu_flip_signs_routine(const uint8_t *x, int64_t count, uint8_t *y)
 /* `encodings` are those of `a`, `b` and `y`, whose bytes are held within `low` and `high`. */
 typedef void cpu_add_bytes_routine(const uint8_t *a, const uint8_t *b, int64_t count, const cpu_encoding encodings[3],
                                    int32_t low, int32_t high, uint8_t *y);
+typedef void cpu_largest_bytes_routine(const void *const *pixels, int64_t count, int64_t channels, bool is_signed,
+                                       uint8_t *result);
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
 typedef void cpu_cast_integers_routine(const int32_t *x, int64_t count, float *y);
 typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
@@ -242,9 +277,9 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
-    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) \
-    X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
-    X(widen) X(flip_signs) X(add_bytes) X(dequantize) X(cast_integers) X(quantize)
+    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(weigh) \
+    X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
+    X(widen) X(flip_signs) X(add_bytes) X(largest_bytes) X(dequantize) X(cast_integers) X(quantize)
 /* clang-format on */
 
 typedef struct {
@@ -255,9 +290,18 @@ typedef struct {
     CPU_ROUTINES(CPU_ROUTINE_MEMBER)
     cpu_multiply_quads_routine *multiply_quads; /* NULL where no instruction does that */
     bool signed_quads;                          /* whether those on the left are signed */
+    /* NULL but with AVX-512, and then for cpu_has_bfloats() to allow. */
+    cpu_round_to_bfloats_routine *round_to_bfloats;
+    cpu_multiply_bfloats_routine *multiply_bfloats;
 } cpu_isa;
 
 static inline int64_t cpu_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t cpu_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t cpu_ceil_div(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 static inline int64_t cpu_round_up(int64_t count, int64_t unit) { return cpu_ceil_div(count, unit) * unit; }
+
+/* The words of one column. */
+static inline int64_t cpu_narrow_words(const cpu_narrow_form *form, int64_t depth) {
+    if (form->bits == 16) return cpu_ceil_div(depth, 2);
+    return cpu_ceil_div(depth, form->block) * (2 + cpu_ceil_div(form->block * form->bits, 32));
+}

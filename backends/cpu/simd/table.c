@@ -10,7 +10,10 @@ const cpu_isa SIMD_EXPAND(isa, CPU_ISA_NAME) = {.name = NAME_OF(CPU_ISA_NAME),
 #ifdef CPU_ISA_NEON
                                                 .signed_quads = true,
 #endif
-#ifdef HAS_QUADS
-                                                ENTRY(multiply_quads)
+#ifdef HAS_BFLOATS
+                                                ENTRY(round_to_bfloats) ENTRY(multiply_bfloats)
 #endif
-                                                    CPU_ROUTINES(ENTRY)};
+#ifdef HAS_QUADS
+                                                    ENTRY(multiply_quads)
+#endif
+                                                        CPU_ROUTINES(ENTRY)};

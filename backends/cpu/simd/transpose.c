@@ -52,6 +52,21 @@ TEMPLATE void merge_planes(matrices m, int64_t channels, int64_t pixels) {
     transpose_slowly(m, 0, pixel, channels, pixels);
 }
 
+/* As a shuffle of channels in two groups is. */
+TEMPLATE void interleave(matrices m, int64_t pixels) {
+    const integers halves_of = lane_numbers() / 2, odd = (lane_numbers() & 1) != 0;
+    for (int64_t pixel = 0; pixel < pixels; pixel += LANES) {
+        const int64_t left = pixels - pixel;
+        const vector a = load_some(m.from + pixel, left), b = load_some(m.from + m.from_stride + pixel, left);
+        UNROLLED for (int half = 0; half < 2; half++) {
+            const integers from = halves_of + half * LANES / 2;
+            if (2 * left > half * LANES)
+                store_some(m.to + 2 * pixel + half * LANES, choose(odd, pick(b, from), pick(a, from)),
+                           2 * left - half * LANES);
+        }
+    }
+}
+
 TEMPLATE void transpose_bands(matrices m, int64_t rows, int64_t columns) {
     const int64_t whole_rows = rows - rows % 4, whole_columns = columns - columns % 4;
     for (int64_t band = 0; band < whole_rows; band += BAND) {
@@ -71,6 +86,8 @@ void SIMD(transpose)(const float *from, int64_t from_stride, float *to, int64_t 
     const matrices m = {from, from_stride, to, to_stride};
     if (columns < 4 && from_stride == columns)
         split_pixels(m, rows, columns);
+    else if (rows == 2 && to_stride == 2)
+        interleave(m, columns);
     else if (rows < 4 && to_stride == rows)
         merge_planes(m, rows, columns);
     else

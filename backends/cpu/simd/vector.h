@@ -28,6 +28,7 @@
 #define PANEL_VECTORS 4
 #define X86(name) _mm512_##name
 #define HAS_QUADS
+#define HAS_BFLOATS
 #elif defined(CPU_ISA_AVX2)
 #include <immintrin.h>
 #define LANES 8
@@ -151,6 +152,34 @@ TEMPLATE vector accumulate(vector a, vector b, vector sum) {
 #endif
 }
 
+#ifdef HAS_BFLOATS
+/* The lanes of `low` and then those of `high`, rounded. */
+TEMPLATE vector join_bfloats(vector low, vector high) {
+    __asm__("vcvtne2ps2bf16 %0, %1, %0" : "+v"(low) : "v"(high));
+    return low;
+}
+
+/* Adds to each lane the products of the two bfloat16 that `a` and `b` hold in it. */
+TEMPLATE vector accumulate_bfloats(vector a, vector b, vector sum) {
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#endif
+
+TEMPLATE vector load_float16(const uint16_t *from) {
+#if defined(CPU_ISA_AVX512)
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
+#elif defined(CPU_ISA_AVX2)
+    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
+#elif defined(CPU_ISA_NEON)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+#else
+    const words bits = {from[0], from[1], from[2], from[3]}, size = (bits & 0x7FFF) << 13;
+    const words special = (words)((bits & 0x7C00) == 0x7C00) & 0x7F800000;
+    return (vector)((words)((vector)size * 0x1p112F) | special | (bits & 0x8000) << 16);
+#endif
+}
+
 /* Both keep a NaN in `value`. */
 TEMPLATE vector at_least(vector value, vector low) {
 #if defined(X86)
@@ -207,6 +236,19 @@ TEMPLATE void store_some(float *to, vector value, int64_t count) {
 #endif
 }
 
+/* The same without a branch, for a bit in `lanes` for each of LEAST_MASKED floats or more. */
+#if defined(CPU_ISA_AVX512)
+enum { LEAST_MASKED = 1 };
+TEMPLATE vector load_masked(const float *from, uint32_t lanes) { return _mm512_maskz_loadu_ps((__mmask16)lanes, from); }
+TEMPLATE void store_masked(float *to, vector value, uint32_t lanes) {
+    _mm512_mask_storeu_ps(to, (__mmask16)lanes, value);
+}
+#else
+enum { LEAST_MASKED = LANES };
+TEMPLATE vector load_masked(const float *from, uint32_t lanes) { return (void)lanes, load(from); }
+TEMPLATE void store_masked(float *to, vector value, uint32_t lanes) { (void)lanes, store(to, value); }
+#endif
+
 /* load_some() with `filler` in the other lanes. */
 TEMPLATE vector load_or(const float *from, int64_t count, vector filler) {
     return count >= LANES ? load(from) : choose(lane_numbers() < (int32_t)count, load_some(from, count), filler);
@@ -243,3 +285,5 @@ TEMPLATE float sum_of_lanes(vector value) {
 #define SIMD_DECLARE(name) cpu_##name##_routine SIMD(name);
 CPU_ROUTINES(SIMD_DECLARE)
 SIMD_DECLARE(multiply_quads)
+SIMD_DECLARE(round_to_bfloats)
+SIMD_DECLARE(multiply_bfloats)

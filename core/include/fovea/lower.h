@@ -7,7 +7,7 @@
  * fused.ConvTranspose  X, W, [B], [residual], [slope]            fv_fused_window_attrs
  * fused.MaxPool        X                                         fv_fused_window_attrs, without an epilogue
  * fused.AveragePool    X                                         fv_fused_window_attrs, without an epilogue
- * fused.Gemm           A, B, [bias], [residual], [slope]         fv_fused_gemm_attrs
+ * fused.Gemm           A, B, [bias], [residual], [slope], ...    fv_fused_gemm_attrs
  * fused.Activation     X                                         fv_fused_activation_attrs
  * fused.Attention      Q, K, V, [mask]                           fv_fused_attention_attrs
  * fused.IntegerConv    those of QLinearConv                      fv_fused_integer_attrs
@@ -41,6 +41,7 @@ enum {
     FV_FUSE_INTEGER_ADD = 1 << 10,
     FV_FUSE_INTEGER_MOVES =
         1 << 11, /* between 8-bit layers fused.MaxPool, Concat, Slice and Transpose take the bytes */
+    FV_FUSE_NARROW_WEIGHTS = 1 << 12, /* the constant B of a float32 fused.Gemm stays 16-bit, or integers */
 };
 
 /* Zeroed before the hook, which is to take nothing. Whatever is asked for, spelled-out LayerNormalization and Gelu
@@ -74,6 +75,9 @@ FV_API fv_status fv_graph_lower(fv_graph *graph, const fv_lowering *lowering);
 /* The input ports of convolutions and products. The input of a fused.Conv is X and then all of `more`, side by side
  * along the channels. */
 enum { FV_FUSED_X, FV_FUSED_WEIGHTS, FV_FUSED_BIAS, FV_FUSED_RESIDUAL, FV_FUSED_SLOPE, FV_FUSED_MORE };
+/* A fused.Gemm whose B holds integers of 8 bits or fewer multiplies by (B - zeros) * scales. Those lie as B does, with
+ * one for each `block` along the depth. The scales are float32, and the zeros have B's type or are omitted. */
+enum { FV_FUSED_SCALES = FV_FUSED_MORE, FV_FUSED_ZEROS };
 
 /* y = activation(sum + bias + residual), or activation(sum + bias) + residual with `residual_last`. The bias and the
  * slope have one value for each output channel, and the residual has the result's shape. */
@@ -103,6 +107,7 @@ typedef struct fv_fused_gemm_attrs {
     int64_t transposed; /* B is [N, K], not [K, N] */
     int64_t widened;    /* with FV_FP16: the result is float32, though A and the residual are float16 */
     int64_t narrowed;   /* with FV_FP16: A is float32, but may be rounded, and counts as float16 */
+    int64_t block;      /* with scales: the whole depth, or a multiple of 8 */
 } fv_fused_gemm_attrs;
 #define fv_fused_gemm_defaults
 

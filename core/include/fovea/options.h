@@ -11,7 +11,7 @@ FV_BEGIN_DECLS
  *
  *   backend                 "vulkan:1, cpu"; borrowed, and checked by compiling
  *   threads                 "4", or "0" for the default
- *   precision               "fp32" or "fp16"
+ *   precision               "fp32", "fp16" or "bf16"
  *   tile, window            "256", "256x128" or "256,128"
  *   memory, device_memory   "4096", "688K", "512 M", "1.5GiB"; K, M, G and T are powers of 1024
  *   weight_memory           likewise

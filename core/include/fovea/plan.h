@@ -9,7 +9,8 @@
 
 FV_BEGIN_DECLS
 
-typedef enum fv_precision { FV_FP32, FV_FP16 } fv_precision;
+/* With FV_BFLOAT16 tensors and sums stay float32, and a layer may round its input and its weights to bfloat16. */
+typedef enum fv_precision { FV_FP32, FV_FP16, FV_BFLOAT16 } fv_precision;
 
 /* Where an image has its channels: after the batch or last. The guess is fv_has_channels_last(). */
 typedef enum fv_layout { FV_LAYOUT_GUESSED, FV_CHANNELS_FIRST, FV_CHANNELS_LAST } fv_layout;

@@ -50,7 +50,11 @@ static bool takes_as_fused(const lowering *how, const fv_node *node) {
     if (!lower_fuses(how, family->fusion)) return false;
     if (fv_node_has(node, FV_OP_WINDOW) && fv_node_window(node).rank > how->asked.most_spatial_axes) return false;
     if (family->fusion & LOWER_INTEGERS) return true;
-    if (fv_node_input_count(node) > FV_FUSED_MORE - 1 + fv_max(how->asked.most_sources, 1)) return false;
+    if (family->fusion == FV_FUSE_GEMM && fv_node_input(node, FV_FUSED_SCALES)) {
+        if (!lower_fuses(how, FV_FUSE_NARROW_WEIGHTS)) return false;
+    } else if (fv_node_input_count(node) > FV_FUSED_MORE - 1 + fv_max(how->asked.most_sources, 1)) {
+        return false;
+    }
     if (epilogue && fv_node_input(node, FV_FUSED_RESIDUAL) && !lower_fuses(how, FV_FUSE_RESIDUAL)) return false;
     return lower_accepts(how, node) && (!epilogue || lower_takes_activation(how, epilogue));
 }

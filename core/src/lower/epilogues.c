@@ -66,6 +66,7 @@ static fv_tensor *merge_factor(fv_graph *graph, const fv_match *match, void *how
     fv_tensor **weights = &l.inputs[FV_FUSED_WEIGHTS], **bias = &l.inputs[FV_FUSED_BIAS];
     const int64_t axis = filter_axis(&l);
     if (axis < 0 || fv_tensor_dtype(*weights) == FV_F16 || !fv_tensor_is_constant(*weights)) return NULL;
+    if (l.is_product && lower_keeps_narrow(how, *weights)) return NULL;
     fv_tensor *factor = per_channel(graph, how, &l, fv_match_tensor(match, "factor"), false);
     if (!factor) return NULL;
     fv_shape along = *fv_tensor_shape(*weights);

@@ -44,6 +44,7 @@ static fv_status lower(const lowering *how, void *context, fv_graph *graph) {
     FV_TRY(lower_integers(graph, how));
     FV_TRY(fuse_floats(how, graph));
     FV_TRY(lower_requantizers(graph, how));
+    FV_TRY(lower_narrow_weights(graph, how));
     if (how->asked.most_sources > 1) FV_TRY(lower_joins(graph, how));
     return how->asked.precision == FV_FP16 ? lower_to_half(graph, how) : FV_OK;
 }
@@ -77,6 +78,11 @@ bool fv_takes_integers(const fv_backend *backend, void *context) {
     const lowering how = lowering_of(backend, context);
     if (backend->lowering) return lower_fuses(&how, LOWER_INTEGERS);
     return has_kernel_for(&how, "QLinearConv") || has_kernel_for(&how, "QLinearMatMul");
+}
+
+bool fv_takes_narrow_weights(const fv_backend *backend, void *context) {
+    const lowering how = lowering_of(backend, context);
+    return lower_fuses(&how, FV_FUSE_NARROW_WEIGHTS);
 }
 
 static fv_status fuse_groups(const lowering *how, bool floats, fv_graph *graph) {

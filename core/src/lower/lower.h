@@ -20,6 +20,9 @@ fv_status fv_fuse_long_attention(fv_graph *graph, uint64_t most_bytes);
 
 /* Whether the backend asks for 8-bit layers or, declaring nothing, has a kernel for a standard one. */
 bool fv_takes_integers(const fv_backend *backend, void *context);
+/* Whether its products read weights as they are stored, and whether a node widens such weights for a product. */
+bool fv_takes_narrow_weights(const fv_backend *backend, void *context);
+bool fv_makes_narrow_weights(const fv_node *node);
 
 /* Nodes are placed one by one, but a backend may take only a group: a Conv with its Relu, or between dequantise and
  * quantise. So before placement this fuses the 8-bit groups, or with `floats` all, in the standard layout and types,

@@ -51,7 +51,10 @@ fv_status lower_layers(fv_graph *graph, const lowering *how);
 /* Merges into each convolution and product what follows it. */
 fv_status lower_epilogues(fv_graph *graph, const lowering *how);
 /* A rule's builder: a Slice or Gather of some columns of a product becomes a product of its own. */
-fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *user);
+fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *how);
+/* Whether a product's weights are to be read as they are stored, and so must not be scaled or cut; and doing that. */
+bool lower_keeps_narrow(const lowering *how, const fv_tensor *weights);
+fv_status lower_narrow_weights(fv_graph *graph, const lowering *how);
 /* Lets convolutions read the inputs of a Concat. */
 fv_status lower_joins(fv_graph *graph, const lowering *how);
 

@@ -79,9 +79,10 @@ static fv_tensor *slice_part(fv_graph *graph, fv_tensor *x, int64_t axis, const 
     return fv_slice(graph, x, axis, taken->begin * unit, taken->end * unit, 1);
 }
 
-static fv_tensor *narrow_product(fv_graph *graph, const fv_node *node, const part *taken) {
+static fv_tensor *narrow_product(fv_graph *graph, const lowering *how, const fv_node *node, const part *taken) {
     if (taken->axis != fv_output_shape(node, 0)->rank - 1 || fv_node_input(node, FV_FUSED_RESIDUAL) ||
-        !fv_tensor_is_constant(fv_node_input(node, FV_FUSED_WEIGHTS)))
+        !fv_tensor_is_constant(fv_node_input(node, FV_FUSED_WEIGHTS)) || fv_node_input(node, FV_FUSED_SCALES) ||
+        lower_keeps_narrow(how, fv_node_input(node, FV_FUSED_WEIGHTS)))
         return NULL;
     const bool transposed = ((const fv_fused_gemm_attrs *)fv_node_attrs(node))->transposed;
     fv_tensor *weights = slice_part(graph, fv_node_input(node, FV_FUSED_WEIGHTS), !transposed, taken);
@@ -91,30 +92,29 @@ static fv_tensor *narrow_product(fv_graph *graph, const fv_node *node, const par
 }
 
 /* Builds again, for just the part, the product and the views and Transposes that lead from it to `x`. */
-static fv_tensor *narrow(fv_graph *graph, const fv_tensor *x, part taken, int steps) {
+static fv_tensor *narrow(fv_graph *graph, const lowering *how, const fv_tensor *x, part taken, int steps) {
     const fv_node *node = fv_tensor_node(x);
     if (fv_node_has(node, FV_OP_FUSED) && fv_fused_family_of(node)->fusion == FV_FUSE_GEMM)
-        return narrow_product(graph, node, &taken);
+        return narrow_product(graph, how, node, &taken);
     const fv_tensor *input = fv_node_input(node, 0);
     if (!steps || !input || fv_tensor_consumer_count(input) != 1 || fv_tensor_is_output(input)) return NULL;
     fv_shape shape = *fv_tensor_shape(x);
     shape.dims[taken.axis] = shape.dims[taken.axis] / taken.extent * (taken.end - taken.begin);
     taken.axis = axis_before(node, &taken);
-    fv_tensor *narrowed = taken.axis < 0 ? NULL : narrow(graph, input, taken, steps - 1);
+    fv_tensor *narrowed = taken.axis < 0 ? NULL : narrow(graph, how, input, taken, steps - 1);
     if (!narrowed) return NULL;
     return fv_node_has(node, FV_OP_TRANSPOSITION) ? fv_apply_like(graph, node, NULL, 1, &narrowed)
                                                   : fv_reshaped(graph, narrowed, &shape);
 }
 
-fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *user) {
-    (void)user;
+fv_tensor *lower_selection(fv_graph *graph, const fv_match *match, void *how) {
     const fv_node *node = fv_match_last(match);
     const fv_tensor *x = fv_node_input(node, 0);
     fv_tensor *outputs[MOST_PARTS] = {0};
     if (!is_only_divided(x)) return NULL;
     for (int i = 0; i < fv_node_output_count(node); i++) {
         part taken;
-        fv_tensor *narrowed = find_part(node, i, &taken) ? narrow(graph, x, taken, MOST_STEPS) : NULL;
+        fv_tensor *narrowed = find_part(node, i, &taken) ? narrow(graph, how, x, taken, MOST_STEPS) : NULL;
         if (!narrowed) return NULL;
         outputs[i] = fv_reshaped(graph, narrowed, fv_output_shape(node, i));
     }

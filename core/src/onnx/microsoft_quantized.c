@@ -135,9 +135,9 @@ static fv_status lstm(fv_onnx_node *node) {
 
 /* ---- MatMulNBits ---- */
 
-/* The fields of each byte, the lowest first, as bytes of `shape`. */
-static fv_tensor *unpack(fv_graph *graph, fv_tensor *packed, int bits, const fv_shape *shape) {
-    if (bits == 8) return fv_reshape(graph, packed, shape);
+/* The fields of each byte, the lowest first. */
+static fv_tensor *unpack(fv_graph *graph, fv_tensor *packed, int bits) {
+    if (bits == 8) return packed;
     fv_tensor *column = fv_reshape(graph, packed, FV_SHAPE(-1, 1)), *fields[4];
     fv_tensor *mask = fv_constant_scalar(graph, FV_U8, (1 << bits) - 1);
     for (int i = 0; i < 8 / bits; i++) {
@@ -146,7 +146,12 @@ static fv_tensor *unpack(fv_graph *graph, fv_tensor *packed, int bits, const fv_
                                            FV_INPUTS(column, fv_constant_scalar(graph, FV_U8, i * bits)));
         fields[i] = i + 1 == 8 / bits ? shifted : fv_apply(graph, "BitwiseAnd", NULL, FV_INPUTS(shifted, mask));
     }
-    return fv_reshape(graph, fv_concat(graph, 1, 8 / bits, fields), shape);
+    return fv_cast(graph, fv_concat(graph, 1, 8 / bits, fields), FV_U4);
+}
+
+/* A matrix of `x`, without what fills up its rows. */
+static fv_tensor *rows_of(fv_graph *graph, fv_tensor *x, int64_t rows, int64_t length) {
+    return fv_slice(graph, fv_reshape(graph, x, FV_SHAPE(rows, -1)), 1, 0, length, 1);
 }
 
 typedef struct blocking {
@@ -177,23 +182,21 @@ static fv_status low_bit_matmul(fv_onnx_node *node) {
     if (input(node, GROUPS)) return fv_fail(FV_ERROR_UNSUPPORTED, "the input 'g_idx' is not supported");
     const int bits = (int)form.bits;
     const int64_t blocks = fv_ceil_div(form.depth, form.block);
-    const fv_shape *each_block = FV_SHAPE(form.columns, blocks, 1);
+    const fv_shape *each_block = FV_SHAPE(form.columns, blocks);
     fv_tensor *scales = fv_reshape(graph, input(node, SCALES), each_block);
     fv_tensor *zeros = input(node, ZEROS), *offsets = NULL;
     if (!zeros) {
-        zeros = fv_expand(graph, fv_constant_scalar(graph, FV_U8, 1 << (bits - 1)), each_block);
+        zeros = fv_expand(graph, fv_constant_scalar(graph, bits == 8 ? FV_U8 : FV_U4, 1 << (bits - 1)), each_block);
     } else if (fv_is_float(fv_tensor_declared_dtype(zeros))) {
-        offsets = fv_mul(graph, fv_reshape(graph, zeros, each_block), scales);
+        offsets = fv_unsqueeze(graph, fv_mul(graph, fv_reshape(graph, zeros, each_block), scales), FV_AXES(2));
+        offsets = rows_of(graph, fv_expand(graph, offsets, FV_SHAPE(1, 1, form.block)), form.columns, form.depth);
         zeros = NULL;
     } else {
-        zeros = fv_slice(graph, unpack(graph, zeros, bits, FV_SHAPE(form.columns, -1, 1)), 1, 0, blocks, 1);
+        zeros = rows_of(graph, unpack(graph, zeros, bits), form.columns, blocks);
     }
-    fv_tensor *steps = unpack(graph, input(node, B), bits, FV_SHAPE(form.columns, blocks, form.block));
-    fv_tensor *b =
-        fv_dequantize_linear(graph, steps, scales, zeros, FV_ATTRS(quantize, .axis = 2, .block_size = form.block));
+    fv_tensor *steps = rows_of(graph, unpack(graph, input(node, B), bits), form.columns, form.depth);
+    fv_tensor *b = fv_dequantize_linear(graph, steps, scales, zeros, FV_ATTRS(quantize, .block_size = form.block));
     if (offsets) b = fv_sub(graph, b, offsets);
-    b = fv_reshape(graph, b, FV_SHAPE(form.columns, blocks * form.block));
-    if (form.depth % form.block) b = fv_slice(graph, b, 1, 0, form.depth, 1);
     fv_tensor *y = fv_matmul(graph, input(node, A), fv_transpose(graph, b, FV_AXES(1, 0)));
     return give(node, 0, plus_any(graph, y, input(node, BIAS)));
 }

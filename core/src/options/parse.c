@@ -107,8 +107,9 @@ static bool set_threads(fv_options *options, const char *text) {
 }
 
 static bool set_precision(fv_options *options, const char *text) {
-    const bool half = is_word(text, "fp16"), valid = half || is_word(text, "fp32");
-    if (valid) options->precision = half ? FV_FP16 : FV_FP32;
+    const bool half = is_word(text, "fp16"), brain = is_word(text, "bf16"),
+               valid = half || brain || is_word(text, "fp32");
+    if (valid) options->precision = half ? FV_FP16 : brain ? FV_BFLOAT16 : FV_FP32;
     return valid;
 }
 
@@ -161,7 +162,7 @@ static const struct option {
 } known[] = {
     OPTION(backend, backend, "a name"),
     OPTION(threads, threads, "a whole number, or 0 for the default"),
-    OPTION(precision, precision, "fp32 or fp16"),
+    OPTION(precision, precision, "fp32, fp16 or bf16"),
     OPTION(tile, tile, "positive extents such as 256 or 256x128"),
     OPTION(memory, memory, "a positive size such as 688K, 64M or 2G"),
     OPTION(device_memory, device_memory, "a positive size such as 688K, 64M or 2G"),

@@ -15,7 +15,7 @@ static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a)
 static fv_status check_options(fv_options *options) {
     FV_REQUIRE(options->threads >= 0 && options->threads <= MOST_THREADS, "%d threads is not between 0 and %d",
                options->threads, MOST_THREADS);
-    FV_REQUIRE(options->precision == FV_FP32 || options->precision == FV_FP16, "the precision is not fp32 or fp16");
+    FV_REQUIRE((unsigned)options->precision <= FV_BFLOAT16, "the precision is not fp32, fp16 or bf16");
     FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL | FV_EXACT_SIZES | FV_LAZY_WEIGHTS)),
                "the options have an unknown flag");
     FV_REQUIRE(options->tile.rank >= 0 && options->tile.rank <= FV_MAX_RANK, "a tile has 0 to %d axes", FV_MAX_RANK);
@@ -37,6 +37,9 @@ static bool awaits_rewrite(void *listed, const fv_node *node) {
         const fv_backend *backend = (*device)->backend;
         const bool seen = backend->lowering ? node->graph->lowered : node->graph->rewritten;
         if (!seen && backend->folds_late && backend->folds_late(node)) return true;
+        /* Between devices, weights that are not yet constants would be copied like any other tensor. */
+        const bool alone = ((fv_device_list *)listed)->count == 1;
+        if (!seen && alone && (*device)->takes_narrow_weights && fv_makes_narrow_weights(node)) return true;
         /* Weights stay 8-bit until the layers that read them have been fused. */
         if ((*device)->takes_integers && !node->graph->grouped && !node->graph->lowered &&
             fv_node_has(node, FV_OP_DEQUANTIZES) && fv_output_shape(node, 0)->rank)
@@ -105,7 +108,7 @@ static fv_status start(fv_engine *engine, fv_precision precision, fv_device *dev
     FV_TRY(fv_backend_device_count(backend->name, &count));
     if (device->index >= count)
         return fv_fail(FV_ERROR_NOT_FOUND, "there is no device %d; it has %d", device->index, count);
-    if (!backend->open && precision != FV_FP32) return fv_fail(FV_ERROR_UNSUPPORTED, "it has no fp16 precision");
+    if (!backend->open && precision != FV_FP32) return fv_fail(FV_ERROR_UNSUPPORTED, "it has only fp32 precision");
     const fv_device_request *request = FV_SIZED(fv_device_request, .device = device->index, .threads = options->threads,
                                                 .precision = precision, .profile = options->flags & FV_PROFILE,
                                                 .memory = backend->allocate ? engine->device_limit : options->memory,
@@ -114,6 +117,7 @@ static fv_status start(fv_engine *engine, fv_precision precision, fv_device *dev
     if (backend->open) FV_TRY(FV_CALL_OUT("opening it", backend->open(request, &device->limits, &device->context)));
     if (backend->allocate) engine->process = fv_process_generation();
     device->takes_integers = fv_takes_integers(backend, device->context);
+    device->takes_narrow_weights = fv_takes_narrow_weights(backend, device->context);
     fv_device_limits *limits = &device->limits;
     share_machine(engine, limits);
     if (limits->host_overhead > engine->host_limit / 2) limits->host_overhead = engine->host_limit / 2;

@@ -27,6 +27,7 @@ typedef struct fv_device {
     struct fv_device *home; /* whose memory it works on: its own, or the engine's host */
     bool busy;              /* work has been queued since the last wait */
     bool takes_integers;    /* it is offered the layers of a quantised model in 8 bits */
+    bool takes_narrow_weights;
     fv_recorder recorder;
     struct fv_copier *copier; /* its kernel for copies, if it has one */
 

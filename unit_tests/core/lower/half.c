@@ -112,5 +112,6 @@ Test(half, needs_only_the_first_backend_to_have_it) {
     finish_weights(g);
     assert_ok(fv_plugin_add(&fv_plugin_entry));
     assert_matches_reference(g, FV_OPTIONS(.backend = "half,cpu", .precision = FV_FP16), 1e-5);
-    assert_refused(fv_compile(g, FV_OPTIONS(.backend = "cpu,half", .precision = FV_FP16), &plan), "fp32 only");
+    assert_refused(fv_compile(g, FV_OPTIONS(.backend = "cpu,half", .precision = FV_FP16), &plan),
+                   "does not compute in fp16");
 }

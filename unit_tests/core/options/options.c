@@ -19,6 +19,7 @@ Test(options, have_many_spellings) {
         cr_assert(fv_shape_equal(&tile, FV_SHAPE(256, 128)), "%s", tiles[i]);
     }
     cr_assert_eq(parsed("precision", "FP16").precision, FV_FP16);
+    cr_assert_eq(parsed("precision", "bf16").precision, FV_BFLOAT16);
     cr_assert_eq(parsed("threads", "0").threads, 0);
     cr_assert_eq(parsed("threads", "2147483647").threads, INT32_MAX);
     cr_assert_str_eq(parsed("spill", " a b ").spill_folder, " a b ");

@@ -32,6 +32,13 @@ static fv_status infer_gemm(fv_node *node) {
     const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
     fv_shape shape;
     FV_TRY(result_shape(node, real_weights(node), &shape));
+    if (fv_node_input(node, FV_FUSED_SCALES)) {
+        FV_REQUIRE(attrs->block, "weights with scales need a block");
+        fv_shape blocks = *fv_input_shape(node, FV_FUSED_WEIGHTS);
+        blocks.dims[attrs->transposed] = fv_ceil_div(blocks.dims[attrs->transposed], attrs->block);
+        FV_TRY(fv_check_shape(node, FV_FUSED_SCALES, &blocks));
+        FV_TRY(fv_check_shape(node, FV_FUSED_ZEROS, &blocks));
+    }
     const fv_dtype dtype = attrs->narrowed ? FV_F16 : fv_input_dtype(node, FV_FUSED_X);
     return fv_fused_set_result(node, attrs->widened ? FV_F32 : dtype, &shape, shape.rank - 1);
 }
@@ -54,7 +61,7 @@ static void product_field(const fv_node *node, weights_port weights, const fv_re
     inputs[weights.index].spans[weights.columns] = output->spans[last];
     for (int i = weights.index + 1; i < fv_node_input_count(node); i++)
         if (fv_node_input(node, i) && fv_shape_count(fv_input_shape(node, i)) > 1)
-            inputs[i].spans[0] = output->spans[last];
+            inputs[i].spans[fv_input_shape(node, i)->rank == 2 ? weights.columns : 0] = output->spans[last];
 }
 
 static void gemm_field(const fv_node *node, const fv_region *output, fv_region inputs[]) {
@@ -69,8 +76,12 @@ static void integer_gemm_field(const fv_node *node, const fv_region *output, fv_
 static fv_status expand_gemm(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
     const fv_dtype dtype = attrs->widened ? FV_F32 : fv_input_dtype(node, FV_FUSED_X);
-    fv_tensor *all[FV_FUSED_MORE], *b = fv_as(graph, inputs[FV_FUSED_WEIGHTS], dtype);
-    fv_fused_inputs(node, inputs, FV_FUSED_MORE, all);
+    fv_tensor *all[FV_FUSED_ZEROS + 1], *b = inputs[FV_FUSED_WEIGHTS];
+    fv_fused_inputs(node, inputs, FV_COUNT(all), all);
+    if (all[FV_FUSED_SCALES])
+        b = fv_dequantize_linear(graph, b, all[FV_FUSED_SCALES], all[FV_FUSED_ZEROS],
+                                 FV_ATTRS(quantize, .axis = attrs->transposed, .block_size = attrs->block));
+    b = fv_as(graph, b, dtype);
     if (attrs->transposed) b = fv_transpose(graph, b, NULL);
     fv_tensor *sum = fv_matmul(graph, fv_as(graph, inputs[FV_FUSED_X], dtype), b);
     fv_tensor *y = fv_fused_finish(graph, sum, fv_output_shape(node, 0)->rank - 1, &attrs->epilogue, all);
@@ -131,7 +142,8 @@ static fv_status expand_integer_add(const fv_node *node, fv_graph *graph, fv_ten
 
 static const fv_attr gemm_attrs[] = {
     EPILOGUE_ROWS(fv_fused_gemm_attrs), FV_ATTR(fv_fused_gemm_attrs, transposed, .max = 1),
-    FV_ATTR(fv_fused_gemm_attrs, widened, .max = 1), FV_ATTR(fv_fused_gemm_attrs, narrowed, .max = 1)};
+    FV_ATTR(fv_fused_gemm_attrs, widened, .max = 1), FV_ATTR(fv_fused_gemm_attrs, narrowed, .max = 1),
+    FV_ATTR(fv_fused_gemm_attrs, block, .non_negative = true)};
 static const fv_attr integer_gemm_attrs[] = {RESULT_ROWS(fv_fused_integer_attrs)};
 static const fv_attr activation_attrs[] = {EPILOGUE_ROWS(fv_fused_activation_attrs)};
 static const fv_attr integer_add_attrs[] = {FV_ATTR(fv_fused_integer_add_attrs, scales, ),
@@ -144,7 +156,8 @@ static const fv_attr integer_add_attrs[] = {FV_ATTR(fv_fused_integer_add_attrs, 
 /* clang-format off */
 OPERATORS(fused_products,
     FUSED("fused.Gemm", 0, FAMILY_OF(.fusion = FV_FUSE_GEMM, EPILOGUE_IN(fused_gemm)), PRODUCT,
-          .inputs = FV_PORTS(LAYER_PORTS), FV_ATTR_TABLE(gemm_attrs, fused_gemm),
+          .inputs = FV_PORTS(LAYER_PORTS, {"scales", OMISSIBLE, FV_TYPE(FV_F32)}, {"zeros", OMISSIBLE}),
+          FV_ATTR_TABLE(gemm_attrs, fused_gemm),
           .infer = infer_gemm, .field = gemm_field, .filter_axis = gemm_filter_axis, .expand = expand_gemm),
     FUSED("fused.IntegerGemm", FV_OP_INTEGER, FAMILY_OF(.fusion = FV_FUSE_INTEGER_GEMM), PRODUCT,
           .inputs = fv_fused_integer_ports,

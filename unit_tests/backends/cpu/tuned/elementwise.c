@@ -106,6 +106,16 @@ Test(tuned_elementwise, softmax_and_normalizations) {
     check(fv_group_norm(g, input(FV_SHAPE(2, 6, 9, 11)), FV_ATTRS(norm, .num_groups = 3)), "");
 }
 
+Test(tuned_elementwise, a_normalization_by_channel_ends_in_one_pass) {
+    const fv_conv_attrs *pointwise = FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1));
+    fv_tensor *x = fv_conv(g, input(FV_SHAPE(2, 3, 9, 21)), 22, pointwise);
+    check_within(fv_conv(g, fv_leaky_relu(g, fv_instance_norm(g, x, NULL), NULL), 4, pointwise), "cpu.Rescale", 1e-4);
+    x = fv_sub(g, input(FV_SHAPE(3, 5, 7)), input(FV_SHAPE(3, 1, 7)));
+    check(fv_tanh(g, fv_add(g, weights(FV_SHAPE(7)), fv_mul(g, x, input(FV_SHAPE(1, 1, 7))))), "!Tanh");
+    x = fv_sub(g, input(FV_SHAPE(3, 5, 7)), input(FV_SHAPE(5, 7)));
+    check(fv_add(g, fv_mul(g, x, weights(FV_SHAPE(7))), weights(FV_SHAPE(7))), "!cpu.Rescale");
+}
+
 static const fv_dtype SIZES[] = {FV_F32, FV_U8, FV_F32, FV_I16, FV_I64};
 
 Test(tuned_elementwise, transpositions) {
@@ -121,6 +131,11 @@ Test(tuned_elementwise, transpositions) {
         fv_tensor *y = fv_transpose(g, input_of(SIZES[round % 5], &shape), &(fv_ints){shape.rank, order});
         check(fv_concat(g, between(0, shape.rank - 1), FV_INPUTS(y, y)), "Concat");
     }
+}
+
+Test(tuned_elementwise, two_planes_interleave) {
+    for (int64_t length = 3; length < 40; length += 7)
+        check(fv_transpose(g, input(FV_SHAPE(3, 2, length)), &(fv_ints)FV_INTS(0, 2, 1)), "Transpose");
 }
 
 Test(tuned_elementwise, slices_splits_and_pads) {
