@@ -50,7 +50,7 @@ def compare(name: str, args: argparse.Namespace) -> bool:
         plan = fovea.load(path).compile(threads=args.threads, window=window, overlap=OVERLAP, blend=BLEND)
     runs = [partial(sliding_window_inference, x, window, size, net, OVERLAP, BLEND) for size in (1, 4)]
     clock = time.process_time if args.threads == 1 else time.perf_counter
-    rounds = [[timed(run, clock) for run in (*runs, partial(plan.run, x.numpy()))] for _ in range(args.rounds)]
+    rounds = [[timed(run, clock) for run in (*runs, lambda: next(iter(plan.run(x.numpy()).values())))] for _ in range(args.rounds)]
     want, got = rounds[0][0][0], rounds[0][-1][0]
     error = np.abs(got - want).max() / np.abs(want).max()
     *peer, own = (statistics.median(each[i][1] for each in rounds) for i in range(len(runs) + 1))
