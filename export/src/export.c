@@ -55,7 +55,7 @@ static bool has_fixed_inputs(const fv_graph *graph) {
 
 /* Every node goes to the export's kernels, and a size that the model does not take is padded, as for a run. */
 static fv_status prepare_graph(job *j, const fv_graph *graph) {
-    FV_TRY(fv_graph_clone(graph, FV_SHARE_WEIGHTS, &j->graph));
+    FV_TRY(fv_graph_clone(graph, FV_COPY_WEIGHTS, &j->graph)); /* their file may change meanwhile */
     FV_EACH_NODE (node, j->graph) FV_TRY(fv_node_set_backend(node, NULL));
     if (j->options.arrival == FV_ARRIVES_IN_CHUNKS || !has_fixed_inputs(j->graph)) return FV_OK;
     return fv_graph_fit(j->graph, FV_LAYOUT_GUESSED, &(fv_shape){0});

@@ -40,5 +40,5 @@ def test_a_team_says_who_did_what():
     team = report("run", model, "-i", "x.npy", "-o", "y.npy", "--backend", "cpu+reference")["team"]
     assert [member["backend"] for member in team] == ["cpu", "reference"]
     assert sum(member["share"] for member in team) == pytest.approx(1)
-    tiny = saved(noise(1, 3, 1, 1))
-    assert "cannot share" in call("run", model, "-i", tiny, "-o", "y.npy", "--backend", "cpu+cpu+cpu").stderr
+    total = save_model([node("ReduceSum", "x", "y")], {"x": list(x.shape)})
+    assert "cannot share" in call("run", total, "-i", "x.npy", "-o", "y.npy", "--backend", "cpu+cpu").stderr

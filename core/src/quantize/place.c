@@ -7,7 +7,7 @@ static bool is_real(const fv_tensor *tensor) { return fv_tensor_dtype(tensor) ==
 static bool is_computed(const fv_tensor *tensor) { return is_real(tensor) && !fv_tensor_is_constant(tensor); }
 
 static bool is_weights(const fv_tensor *tensor) {
-    return is_real(tensor) && fv_node_has(fv_tensor_node(tensor), FV_OP_PRODUCER) && fv_tensor_data(tensor) &&
+    return is_real(tensor) && fv_node_has(fv_tensor_node(tensor), FV_OP_PRODUCER) && fv_tensor_has_data(tensor) &&
            fv_shape_count(fv_tensor_shape(tensor));
 }
 

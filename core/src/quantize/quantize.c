@@ -50,7 +50,7 @@ static fv_tensor *standard_form(fv_graph *graph, const fv_match *match, void *us
 
 static fv_status prepare(job *work, const fv_graph *graph) {
     FV_REQUIRE(fv_graph_input_count(graph), "the model has no input to give samples to");
-    FV_TRY(fv_graph_clone(graph, FV_SHARE_WEIGHTS, &work->prepared));
+    FV_TRY(fv_graph_clone(graph, FV_COPY_WEIGHTS, &work->prepared)); /* their file may change meanwhile */
     FV_TRY(fv_expand_meta_operators(work->prepared));
     FV_TRY(fv_graph_rewrite(work->prepared, (const fv_rule[]){{"Conv|ConvDepthWise", standard_form}, {NULL, NULL}},
                             NULL, NULL));
