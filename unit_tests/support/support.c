@@ -22,6 +22,7 @@ static fv_array scaled_random_array(uint64_t *seed, fv_dtype dtype, const fv_sha
         const int64_t n = random_below(seed, 1 << 20);
         if (FV_TYPE(dtype) & FV_FLOAT_TYPES) fv_store_real(array.data, dtype, i, scale * ((double)n / (1 << 19) - 1));
         if (FV_TYPE(dtype) & FV_SIGNED_TYPES) fv_store_integer(array.data, dtype, i, n % 256 - 128);
+        if (FV_TYPE(dtype) & FV_SMALL_TYPES) fv_store_integer(array.data, dtype, i, 1 + n % 6);
         if (FV_TYPE(dtype) & FV_UNSIGNED_TYPES) fv_store_integer(array.data, dtype, i, n % 256);
         if (dtype == FV_BOOL) fv_store_integer(array.data, dtype, i, n % 2);
     }
