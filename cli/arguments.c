@@ -35,6 +35,7 @@ static const option_row own_rows[] = {
     {TAKES_STREAM, 0, "axis", "N", INTO(axis, chosen_axis), "the axis of the input along which frames follow"},
     {TAKES_STREAM, 0, "output", "NAME", INTO(output_name, text), "the output to write, if there are several"},
     {TAKES_EXPORT, 'o', "output", "FOLDER", INTO(outputs, item), "the folder to write"},
+    {TAKES_EXPORT, 'i', "input", "[NAME=]FILE", INTO(inputs, item), "for the self-test to record (default: noise)"},
     {TAKES_EXPORT, 0, "name", "NAME", INTO(name, text), "the prefix of the files and their names (default model)"},
     {TAKES_EXPORT, 0, "memory", "32K", PLAN_OPTION, "the most that the arena may have"},
     {TAKES_EXPORT, 0, "rows", NULL, INTO(rows, flag), "the input arrives a row at a time, as from a camera"},

@@ -3,7 +3,8 @@
 
 Each network is quantised, given 8-bit ports as MLPerf Tiny's models have, and exported twice: in its budget, and in the
 least that would do. An image arrives by rows, so it lies nowhere but in the arena. Code is all that the export adds to
-a program's flash besides the weights, what it takes from the C library included.
+a program's flash besides the weights, what it takes from the C library included. The last two
+columns are millions of instructions for one inference, with the DSP kernels and without.
 """
 
 import argparse
@@ -27,7 +28,7 @@ QEMU = ["qemu-system-arm", "-machine", "mps2-an386", "-nodefaults", "-display", 
 
 # The arenas of TensorFlow Lite Micro, and the budgets here.
 RIVAL = {"Keywords": 24272, "Visual wake words": 103680, "ResNet-8": 55984, "Autoencoder": 3984}
-BUDGETS = {name: size // 2 for name, size in RIVAL.items()} | {"MobileNetV2": 32 << 10}
+BUDGETS = {name: size // 2 for name, size in RIVAL.items()} | {"Autoencoder": 3984, "MobileNetV2": 32 << 10}
 
 
 def output_of(*command: object, check: bool = True) -> str:
@@ -66,20 +67,25 @@ def quantised(fovea: str, model: onnx.ModelProto, folder: Path) -> Path:
     return path
 
 
+def instructions(folder: Path, *flags: str) -> str:
+    """Millions of them, in a self-test that must give the cpu backend's very bytes."""
+    sources = [*folder.glob("*.c"), BOARD / "board.c", Path(__file__).with_name("count.c")]
+    board = ["--specs=rdimon.specs", "-T", BOARD / "board.ld", "-Dmain=self_test"]
+    output_of(*COMPILE, *flags, *sources, *board, *LINK, "-o", folder / "self_test")
+    verdict, count = output_of(*QEMU, folder / "self_test", "-icount", "shift=0").splitlines()
+    if not verdict.endswith(" 0 within rounding, 0 wrong"):
+        sys.exit(f"the results differ from the cpu backend's: {verdict}")
+    return f"{int(count.split()[0]) / 1000:.1f}"
+
+
 def measure(export: list[object], budget: object, folder: Path) -> list[str]:
     report = json.loads(output_of(*export, "-o", folder, "--memory", budget, "--json"))
-    objects = [folder / "model.o", folder / "model_kernels.o"]
-    for path in objects:
-        output_of(*COMPILE, "-c", path.with_suffix(".c"), "-o", path)
     entry = "model_run_rows" if "--rows" in export else "model_run"
-    output_of(*COMPILE, *objects, *LINK, "-nostartfiles", "-e", entry, "-o", folder / "alone")
+    sources = folder / "model.c", folder / "model_kernels.c"
+    output_of(*COMPILE, *sources, *LINK, "-nostartfiles", "-e", entry, "-o", folder / "alone")
     text, data, bss = map(int, output_of("arm-none-eabi-size", folder / "alone").splitlines()[1].split()[:3])
-    board = ["--specs=rdimon.specs", "-T", BOARD / "board.ld", BOARD / "board.c"]
-    output_of(*COMPILE, *objects, folder / "self_test.c", *board, *LINK, "-o", folder / "self_test")
-    if " 0 within rounding, 0 wrong" not in (verdict := output_of(*QEMU, folder / "self_test")):
-        sys.exit(f"the results differ from the cpu backend's: {verdict}")
     sizes = report["arena_bytes"], data + bss, text + data - report["weight_bytes"], report["weight_bytes"]
-    return [*(f"{size:,}" for size in sizes), f"{report['recompute']:.2f}"]
+    return [*(f"{size:,}" for size in sizes), instructions(folder), instructions(folder, "-DMODEL_PORTABLE")]
 
 
 def main() -> None:
@@ -88,8 +94,8 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a part of a network's name")
     parser.add_argument("--keep", help="a folder to leave the exports in")
     args = parser.parse_args()
-    print("| Network | TensorFlow Lite Micro's arena | Budget | Arena | All static RAM | Code | Weights | Arithmetic |")
-    print("|---" * 8 + "|")
+    print("| Network | TFLM's arena | Budget | Arena | All static RAM | Code | Weights | DSP | Portable |")
+    print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in (name for name in NETWORKS if args.only in name):
             (folder := Path(args.keep or scratch, name)).mkdir(parents=True, exist_ok=True)

@@ -69,9 +69,9 @@ static fv_status compose(job *j, const char *folder) {
     put_weights(&j->files[WEIGHTS], l);
     put_kernel_header(&j->files[KERNEL_HEADER], l);
     put_kernels(&j->files[KERNELS], l);
-    put_build_file(&j->files[BUILD_FILE], j->options.name);
     for (int i = 0; i < FILES; i++) {
         text named = {0};
+        if (i == BUILD_FILE) put_build_file(&named, j->options.name);
         put_with_prefix(&named, &j->files[i], j->options.name);
         text_free(&j->files[i]);
         j->files[i] = named;

@@ -192,15 +192,15 @@ void put_kernels(text *t, const listing *l) {
 }
 
 void put_build_file(text *t, const char *name) {
+    put(t, "cmake_minimum_required(VERSION 3.13)\nproject(%s C)\n\n", name);
+    put(t, "add_library(%s STATIC %s.c %s_kernels.c)\n", name, name, name);
+    put(t, "target_compile_features(%s PRIVATE c_std_99)\n", name);
+    put(t, "target_include_directories(%s PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})\n", name);
+    put(t, "if(NOT MSVC)\n  target_link_libraries(%s PUBLIC m)\nendif()\n\n", name);
     put(t,
-        "cmake_minimum_required(VERSION 3.13)\nproject(%s C)\n\n"
-        "add_library(%s STATIC model.c model_kernels.c)\n"
-        "target_compile_features(%s PRIVATE c_std_99)\n"
-        "target_include_directories(%s PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})\n"
-        "if(NOT MSVC)\n  target_link_libraries(%s PUBLIC m)\nendif()\n\n"
         "# Built only where this folder is the project, and not a part of another.\n"
         "if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)\n"
         "  add_executable(self_test self_test.c)\n  target_link_libraries(self_test PRIVATE %s)\n"
         "  enable_testing()\n  add_test(NAME self_test COMMAND self_test)\nendif()\n",
-        name, name, name, name, name, name);
+        name);
 }

@@ -1,4 +1,4 @@
-/* The files of an exported program, with "model" where its name will be. */
+/* The files of an exported program, with "model" where its name will be, unless they are given that. */
 #ifndef FOVEA_EXPORT_PROGRAM_H
 #define FOVEA_EXPORT_PROGRAM_H
 

@@ -37,11 +37,12 @@ def test_only_the_kernels_used_are_written_and_the_self_test_can_fail():
 def test_names_stay_text_and_two_models_link_together():
     name = '*/\n#error no\n/* \\\n??/\n" %s%n $x0 \x01\x02 model_run é'
     perceptron(name, input_name=name + "\\")
-    export("--name", "first")
+    export("--name", "model_a")
+    assert "add_library(model_a STATIC model_a.c model_a_kernels.c)" in Path("c/CMakeLists.txt").read_text()
     export("--name", "Second_2")
     assert {name.format("Second_2") for name in FILES} < set(files())
     assert "SECOND_2_ARENA_BYTES" in Path("c/Second_2.h").read_text()
-    assert r"%s%n $x0 \x01\x02 model_run \xc3\xa9'" in Path("c/first.c").read_text()
+    assert r"%s%n $x0 \x01\x02 model_run \xc3\xa9'" in Path("c/model_a.c").read_text()
     execute("cc", *STRICT, "-trigraphs", *Path("c").glob("*.c"), "-o", "both")
     execute("./both")
 
@@ -69,7 +70,9 @@ def test_open_shapes_are_refused():
     assert "'image'" in refusal("--stream")
     with pytest.raises(fovea.InvalidError, match="fixed shapes, and input 'image'"):
         fovea.export(fovea.load("model.onnx"), "new")
-    assert export("--shape", "1x3x8x8")["stages"] == 1
+    np.save("x.npy", np.full((1, 3, 5, 8), 0.375, np.float32))
+    export("-i", "x.npy")
+    assert Path("c/self_test.c").read_text().count("0.375f") == 3 * 5 * 8
     net.save(net.op("NonZero", "image", name="where"))
     assert "NonZero 'where'" in refusal("--shape", "1x3x8x8")
 
