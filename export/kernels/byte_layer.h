@@ -31,17 +31,20 @@ static int32_t shifted_within(const model_byte_layer *layer, int64_t total) {
 /* Finishes the sums of `count` filters from `filter` on, and stores them from element `at` on. */
 static void store_sums(const model_byte_layer *layer, const int32_t sums[], int32_t filter, int32_t count, void *output,
                        int32_t at) {
-    const float low = (float)(layer->low - layer->zero), high = (float)(layer->high - layer->zero);
-    for (int32_t i = 0; i < count; i++) {
-        const int32_t bias = layer->bias ? layer->bias[filter + i] : 0;
-        if (layer->shift < 0) {
-            ((int32_t *)output)[at + i] = sums[i];
-        } else if (layer->scales) {
-            const float value = (float)(int32_t)((uint32_t)sums[i] + (uint32_t)bias) * layer->scales[filter + i];
-            ((uint8_t *)output)[at + i] = (uint8_t)(rounded_within(value, low, high) + layer->zero);
-        } else {
-            const int64_t total = (int64_t)sums[i] * layer->multiplier + bias;
-            ((uint8_t *)output)[at + i] = (uint8_t)(shifted_within(layer, total) + layer->zero);
+    const int32_t *bias = layer->bias, zero = layer->zero;
+    const float *scales = layer->scales, low = (float)(layer->low - zero), high = (float)(layer->high - zero);
+    if (scales) {
+        uint8_t *y = (uint8_t *)output + at;
+        for (const uint8_t *end = y + count; y != end; filter++) {
+            const int32_t sum = (int32_t)((uint32_t)*sums++ + (bias ? (uint32_t)bias[filter] : 0));
+            *y++ = (uint8_t)(rounded_within((float)sum * scales[filter], low, high) + zero);
+        }
+    } else if (layer->shift < 0) {
+        memcpy((int32_t *)output + at, sums, (size_t)count * sizeof *sums);
+    } else {
+        for (int32_t i = 0; i < count; i++) {
+            const int64_t total = (int64_t)sums[i] * layer->multiplier + (bias ? bias[filter + i] : 0);
+            ((uint8_t *)output)[at + i] = (uint8_t)(shifted_within(layer, total) + zero);
         }
     }
 }
@@ -50,7 +53,7 @@ static void store_sums(const model_byte_layer *layer, const int32_t sums[], int3
 #if defined(__ARM_FEATURE_SIMD32) && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN) && !defined(MODEL_PORTABLE)
 #define MODEL_USES_DSP
 
-static inline uint32_t word_at(const void *bytes) {
+INLINE uint32_t word_at(const void *bytes) {
     uint32_t word;
     __builtin_memcpy(&word, bytes, sizeof word);
     return word;
@@ -61,7 +64,7 @@ typedef struct halves {
     uint32_t even, odd;
 } halves;
 
-static inline halves signed_halves(uint32_t word) {
+INLINE halves signed_halves(uint32_t word) {
     halves h;
     __asm__("sxtb16 %0, %1" : "=r"(h.even) : "r"(word));
     __asm__("sxtb16 %0, %1, ror #8" : "=r"(h.odd) : "r"(word));
@@ -69,7 +72,7 @@ static inline halves signed_halves(uint32_t word) {
 }
 
 /* Of unsigned bytes, each added to its half of `offsets`. */
-static inline halves offset_halves(uint32_t word, uint32_t offsets) {
+INLINE halves offset_halves(uint32_t word, uint32_t offsets) {
     halves h;
     __asm__("uxtab16 %0, %1, %2" : "=r"(h.even) : "r"(offsets), "r"(word));
     __asm__("uxtab16 %0, %1, %2, ror #8" : "=r"(h.odd) : "r"(offsets), "r"(word));

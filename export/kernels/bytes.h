@@ -9,12 +9,12 @@ typedef struct model_encoding {
 
 /* ---- Definitions ---- */
 
-static inline float decoded(uint8_t byte, const model_encoding *encoding) {
+INLINE float decoded(uint8_t byte, const model_encoding *encoding) {
     return (float)((byte ^ encoding->flip) - encoding->zero) * encoding->scale;
 }
 
 /* The nearest integer in [low, high], ties going to the even one. Adding 1.5 * 2^23 leaves it in the low bits. */
-static inline int32_t rounded_within(float value, float low, float high) {
+INLINE int32_t rounded_within(float value, float low, float high) {
     const float raised = (value < low ? low : value > high ? high : value) + 12582912.0F;
     int32_t bits;
     memcpy(&bits, &raised, sizeof bits);

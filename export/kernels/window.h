@@ -45,7 +45,7 @@ static inline patch patch_at(const model_window *window, int32_t pixel) {
     return p;
 }
 
-static inline int32_t pixel_under(const model_window *window, const patch *p, int32_t row, int32_t column) {
+INLINE int32_t pixel_under(const model_window *window, const patch *p, int32_t row, int32_t column) {
     return p->pixel + (row - p->rows.first) * window->rows.dilation * window->columns.input +
            (column - p->columns.first) * window->columns.dilation;
 }

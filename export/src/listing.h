@@ -56,7 +56,14 @@ static inline size_t part_start(const listing *l, size_t part) {
 fv_status listing_init(listing *l, const fv_graph *graph, const fv_export_options *options);
 void listing_free(listing *l);
 
-/* The statements of a part, with what repeats rolled into loops. */
-void put_part(text *t, const listing *l, size_t part);
+/* Some statements of a part as C, with what repeats rolled into loops. */
+typedef struct section {
+    size_t part, begin, end;
+    int number; /* from 1; 0 if it is all of the part */
+    text code;
+} section;
+
+/* Visits a part's sections in order: at least one, and each short enough for a compiler to take as a function. */
+void roll_part(const listing *l, size_t part, void (*visit)(void *user, const section *s), void *user);
 
 #endif

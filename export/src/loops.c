@@ -9,7 +9,7 @@
 static const char COUNTERS[] = "ijklmn";
 
 /* The periods tried are the distances to so many later statements of the same form. */
-enum { MOST_DEPTH = sizeof COUNTERS - 1, MOST_PERIODS = 256, LEAST_SAVING = 2 };
+enum { MOST_DEPTH = sizeof COUNTERS - 1, MOST_PERIODS = 256, SECTION_BYTES = 16 << 10 };
 
 typedef struct roller {
     text *code;
@@ -44,6 +44,14 @@ static bool repeats(const roller *r, size_t begin, size_t at, size_t period) {
 
 static size_t saving_of(loop l) { return l.period * (l.turns - 1); }
 
+/* Any two values lie a step apart, so two turns make a true loop only if little moves between them. */
+static bool mostly_rests(const statement *body, size_t period) {
+    size_t moving = 0;
+    for (const statement *s = body; s < body + period; s++)
+        moving += memcmp(s->values, s[period].values, sizeof s->values) != 0;
+    return 4 * moving <= period;
+}
+
 /* The one from `begin` that saves most statements; of one turn if there is none. */
 static loop find_loop(const roller *r, size_t begin, size_t end) {
     loop best = {1, 1};
@@ -54,7 +62,7 @@ static loop find_loop(const roller *r, size_t begin, size_t end) {
         size_t at = second;
         while (at < end && repeats(r, begin, at, period)) at++;
         const loop found = {period, (at - begin) / period};
-        if (saving_of(found) >= LEAST_SAVING && saving_of(found) > saving_of(best)) best = found;
+        if (saving_of(found) > saving_of(best) && (found.turns > 2 || mostly_rests(&r->all[begin], period))) best = found;
     }
     return best;
 }
@@ -98,9 +106,10 @@ static void put_statement(const roller *r, const statement *s) {
     put(r->code, "\n");
 }
 
+/* Returns where it stopped: outside all loops, that may be at the end of a section. */
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than there are counters */
-static void put_stretch(roller *r, size_t begin, size_t end) {
-    for (loop l; begin < end; begin += l.period * l.turns) {
+static size_t put_stretch(roller *r, size_t begin, size_t end) {
+    for (loop l; begin < end && (r->depth || r->code->length < SECTION_BYTES); begin += l.period * l.turns) {
         l = find_loop(r, begin, end);
         if (l.turns == 1) {
             put_statement(r, &r->all[begin]);
@@ -114,19 +123,27 @@ static void put_stretch(roller *r, size_t begin, size_t end) {
         r->depth--;
         put(r->code, "%*s}\n", indent, "");
     }
+    return begin;
 }
 
-void put_part(text *t, const listing *l, size_t part) {
-    const size_t count = part_start(l, part + 1) - part_start(l, part);
-    if (!count) return;
+void roll_part(const listing *l, size_t part, void (*visit)(void *user, const section *s), void *user) {
+    const size_t first = part_start(l, part), count = part_start(l, part + 1) - first;
     size_t *distances = calloc((size_t)l->forms + 1, sizeof *distances); /* of each form, from the end */
-    roller r = {t, l, statements_of(l) + part_start(l, part), calloc(count, sizeof *r.next)};
-    t->failed |= !distances || !r.next;
-    for (size_t i = count; distances && r.next && i-- > 0;) {
+    section s = {.part = part, .end = first};
+    roller r = {&s.code, l, count ? statements_of(l) + first : NULL, calloc(count + 1, sizeof *r.next)};
+    const bool has_memory = distances && r.next;
+    for (size_t i = count; has_memory && i-- > 0;) {
         r.next[i] = count - distances[r.all[i].form->number];
         distances[r.all[i].form->number] = count - i;
     }
-    if (distances && r.next) put_stretch(&r, 0, count);
+    do {
+        s.begin = s.end;
+        s.code.failed = !has_memory;
+        s.end = first + (has_memory ? put_stretch(&r, s.begin - first, count) : count);
+        s.number += s.number || s.end < first + count;
+        visit(user, &s);
+        text_free(&s.code);
+    } while (s.end < first + count);
     free(distances);
     free(r.next);
 }

@@ -35,7 +35,7 @@ static void put_port(text *t, const listing *l, int index) {
     put(t, "\n/* ");
     put_label(t, p->label);
     put(t, ": %s, %s", fv_dtype_name(p->dtype), p->shape.rank ? fv_shape_text(&p->shape).text : "one value");
-    if (is_stream(l)) put(t, "%s a push, which follow one another on axis %d", index ? " at most" : "", (int)p->axis);
+    if (is_stream(l)) put(t, "%s in each push, along axis %d", index ? " at most" : "", (int)p->axis);
     if (comes_by_rows(l, index)) put(t, ", in rows along axis %d", (int)p->axis);
     put(t, ". */\n");
     put_macro(t, p, "ELEMENTS", count);
@@ -88,12 +88,12 @@ static bool uses(const listing *l, size_t begin, size_t end, int base) {
     return false;
 }
 
-/* A part gets the ports that it uses, as bytes. */
-static void put_part_call(text *t, const listing *l, size_t part, bool declares) {
+/* A section gets the ports that it uses, as bytes. */
+static void put_section_call(text *t, const listing *l, const section *s, bool declares) {
     const char *separator = "";
-    put(t, "%s_%d(", is_stream(l) ? "chunk" : "stage", (int)part + 1);
+    put(t, s->number ? "%s_%d_%d(" : "%s_%d(", is_stream(l) ? "chunk" : "stage", (int)s->part + 1, s->number);
     for (int i = 0; i < l->inputs + l->outputs; i++) {
-        if (!uses(l, part_start(l, part), part_start(l, part + 1), BASE_PORTS + i)) continue;
+        if (!uses(l, s->begin, s->end, BASE_PORTS + i)) continue;
         if (comes_by_rows(l, i))
             put(t, "%s", declares ? "model_row_reader *next_row, void *user" : "next_row, user");
         else
@@ -102,6 +102,25 @@ static void put_part_call(text *t, const listing *l, size_t part, bool declares)
         separator = ", ";
     }
     put(t, "%s)", declares && !*separator ? "void" : "");
+}
+
+/* Each section is a function, and a line of the entry point. */
+typedef struct writer {
+    const listing *listing;
+    text *functions;
+    text calls;
+} writer;
+
+static void put_section(void *user, const section *s) {
+    writer *w = user;
+    put(w->functions, "\nstatic int ");
+    put_section_call(w->functions, w->listing, s, true);
+    put(w->functions, " {\n");
+    put_text(w->functions, &s->code);
+    put(w->functions, "    return 0;\n}\n");
+    put(&w->calls, "%sif (", is_stream(w->listing) ? "        " : "    ");
+    put_section_call(&w->calls, w->listing, s, false);
+    put(&w->calls, ") return 1;\n");
 }
 
 /* The last two chunks of a trace may be alike in all that they do. */
@@ -113,27 +132,19 @@ static size_t distinct_parts(const listing *l) {
                     memcmp(statements_of(l) + first, statements_of(l) + second, length * sizeof(statement)) == 0);
 }
 
-static void put_push(text *t, const listing *l) {
+static void put_chunks(writer *w) {
+    const listing *l = w->listing;
     const size_t last = distinct_parts(l) - 1;
     for (const port *p = l->ports + l->inputs; p < l->ports + l->inputs + l->outputs; p++)
-        put(t, "    static const int32_t %s_lengths[] = {%s};\n    *%s_length = %s_lengths[chunks_taken];\n", p->name,
-            string_of(&p->counts), p->name, p->name);
-    put(t, "    switch (chunks_taken < %d ? chunks_taken++ : chunks_taken) {\n", (int)last);
+        put(&w->calls, "    static const int32_t %s_lengths[] = {%s};\n    *%s_length = %s_lengths[chunks_taken];\n",
+            p->name, string_of(&p->counts), p->name, p->name);
+    put(&w->calls, "    switch (chunks_taken < %d ? chunks_taken++ : chunks_taken) {\n", (int)last);
     for (size_t part = 0; part <= last; part++) {
-        put(t, part < last ? "    case %d: return " : "    default: return ", (int)part);
-        put_part_call(t, l, part, false);
-        put(t, ";\n");
+        put(&w->calls, part < last ? "    case %d:\n" : "    default:\n", (int)part);
+        roll_part(l, part, put_section, w);
+        put(&w->calls, "        break;\n");
     }
-    put(t, "    }\n");
-}
-
-static void put_run(text *t, const listing *l) {
-    for (size_t part = 0; part < part_count(l); part++) {
-        put(t, "    if (");
-        put_part_call(t, l, part, false);
-        put(t, ") return 1;\n");
-    }
-    put(t, "    return 0;\n");
+    put(&w->calls, "    }\n");
 }
 
 static void put_memory(text *t, const listing *l) {
@@ -152,21 +163,18 @@ void put_program(text *t, const listing *l) {
            "#include \"model.h\"\n\n#include \"model_kernels.h\"\n#include \"model_weights.h\"\n");
     put_memory(t, l);
     put_text(t, &l->out.constants);
-    for (size_t part = 0; part < distinct_parts(l); part++) {
-        put(t, "\nstatic int ");
-        put_part_call(t, l, part, true);
-        put(t, " {\n");
-        put_part(t, l, part);
-        put(t, "    return 0;\n}\n");
-    }
+    writer w = {l, t};
+    if (is_stream(l)) put_chunks(&w);
+    for (size_t part = 0; !is_stream(l) && part < part_count(l); part++) roll_part(l, part, put_section, &w);
     put(t, "\n%s", is_stream(l) ? "void model_reset(void) { chunks_taken = 0; }\n\n" : "");
     put_entry_point(t, l);
     put(t, " {\n");
     for (int i = 0; i < l->inputs + l->outputs; i++)
         if (!uses(l, 0, statement_count(l), BASE_PORTS + i))
             put(t, "    (void)%s;\n", comes_by_rows(l, i) ? "next_row, (void)user" : l->ports[i].name);
-    (is_stream(l) ? put_push : put_run)(t, l);
-    put(t, "}\n");
+    put_text(t, &w.calls);
+    put(t, "    return 0;\n}\n");
+    text_free(&w.calls);
 }
 
 /* ---- The rest ---- */
