@@ -2,8 +2,8 @@
 """Measures the RAM and the code of exported programs, and runs each on a Cortex-M4 in QEMU.
 
 Each network is quantised, given 8-bit ports as MLPerf Tiny's models have, and exported twice: in its budget, and in the
-least that would do. An image arrives by rows, so it lies nowhere but in the arena. Code is all that the export adds to
-a program's flash besides the weights, what it takes from the C library included. The last two
+least in which nothing is computed twice. An image arrives by rows, so it lies nowhere but in the arena. Code is all
+that the export adds to a program's flash besides the weights, what it takes from the C library included. The last two
 columns are millions of instructions for one inference, with the DSP kernels and without.
 """
 
@@ -88,6 +88,15 @@ def measure(export: list[object], budget: object, folder: Path) -> list[str]:
     return [*(f"{size:,}" for size in sizes), instructions(folder), instructions(folder, "-DMODEL_PORTABLE")]
 
 
+def tightest(export: list[object], folder: Path) -> int:
+    """The least budget, in whole KiB, in which nothing is computed twice."""
+    (least,) = re.findall(r"would do is (\d+)K", output_of(*export, "-o", folder, "--memory", 1, check=False))
+    budget = int(least) << 10
+    while json.loads(output_of(*export, "-o", folder, "--memory", budget, "--json"))["recompute"] > 1.005:
+        budget += 1 << 10
+    return budget
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fovea", default=str(ROOT / "build/fovea"))
@@ -102,10 +111,10 @@ def main() -> None:
             model = NETWORKS[name]()
             is_image = len(model.graph.input[0].type.tensor_type.shape.dim) == 4
             export: list[object] = [args.fovea, "export", quantised(args.fovea, model, folder), *["--rows"] * is_image]
-            (least,) = re.findall(r"would do is (\d+K)", output_of(*export, "-o", folder, "--memory", 1, check=False))
+            tight = tightest(export, folder / "trial")
             rival = f"{RIVAL[name]:,}" if name in RIVAL else ""
-            rows = [name, rival, f"{BUDGETS[name]:,}"], ["", "", f"least: {least}"]
-            for cells, budget in zip(rows, (BUDGETS[name], least), strict=True):
+            rows = [name, rival, f"{BUDGETS[name]:,}"], ["", "", f"{tight:,}"]
+            for cells, budget in zip(rows, (BUDGETS[name], tight), strict=True):
                 print("|", " | ".join(cells + measure(export, budget, folder / str(budget))), "|", flush=True)
 
 

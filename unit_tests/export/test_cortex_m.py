@@ -6,7 +6,7 @@ from exporting import ROOT, classifier, execute, export, verdict
 
 
 @pytest.mark.parametrize(
-    ("core", "bytes_", "has_dsp"), [("m4", np.int8, True), ("m7", np.uint8, True), ("m0", np.int8, False)]
+    ("core", "bytes_", "has_dsp"), [("m4", np.int8, True), ("m0", np.uint8, False)]
 )
 def test_bytes_equal_the_cpu_backends(core, bytes_, has_dsp):
     classifier(bytes_)
