@@ -38,7 +38,8 @@ static fv_status read_samples(fv_graph *graph, const arguments *args, fv_array s
     fv_status status = assign_to_ports(graph, INPUTS, &args->inputs, paths);
     if (!status && args->inputs.count < count)
         status = fv_fail(FV_ERROR_INVALID, "-i needs a file for each of %s", port_names(graph, INPUTS).text);
-    for (int i = 0; i < count; i++) files[i] = (fv_file){.port = fv_tensor_name(fv_graph_input(graph, i)), .path = paths[i]};
+    for (int i = 0; i < count; i++)
+        files[i] = (fv_file){.port = fv_tensor_name(fv_graph_input(graph, i)), .path = paths[i]};
     if (!status) status = fv_job_open(graph, NULL, FV_FILES(.inputs = {count, files}), &job);
     for (int i = 0; !status && i < count; i++) status = read_sample(job, fv_graph_input(graph, i), &samples[i]);
     fv_job_close(job);

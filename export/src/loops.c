@@ -62,7 +62,8 @@ static loop find_loop(const roller *r, size_t begin, size_t end) {
         size_t at = second;
         while (at < end && repeats(r, begin, at, period)) at++;
         const loop found = {period, (at - begin) / period};
-        if (saving_of(found) > saving_of(best) && (found.turns > 2 || mostly_rests(&r->all[begin], period))) best = found;
+        if (saving_of(found) > saving_of(best) && (found.turns > 2 || mostly_rests(&r->all[begin], period)))
+            best = found;
     }
     return best;
 }

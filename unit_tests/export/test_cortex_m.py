@@ -5,9 +5,7 @@ import pytest
 from exporting import ROOT, classifier, execute, export, verdict
 
 
-@pytest.mark.parametrize(
-    ("core", "bytes_", "has_dsp"), [("m4", np.int8, True), ("m0", np.uint8, False)]
-)
+@pytest.mark.parametrize(("core", "bytes_", "has_dsp"), [("m4", np.int8, True), ("m0", np.uint8, False)])
 def test_bytes_equal_the_cpu_backends(core, bytes_, has_dsp):
     classifier(bytes_)
     assert export("--memory", "6K", "--rows")["arena_bytes"] <= 6 << 10
