@@ -47,9 +47,9 @@ def with_byte_ports(model: onnx.ModelProto) -> onnx.ModelProto:
         if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
     if last.op_type != "Identity":
-        encoding = {"step": np.array(1 / 256, np.float32), "zero": np.array(-128, np.int8)}
-        graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in encoding.items())
-        graph.node.append(helper.make_node("QuantizeLinear", [last.output[0], *encoding], ["bytes"]))
+        graph.initializer.append(numpy_helper.from_array(np.array(1 / 256, np.float32), "step"))
+        graph.initializer.append(numpy_helper.from_array(np.array(-128, np.int8), "zero"))
+        graph.node.append(helper.make_node("QuantizeLinear", [last.output[0], "step", "zero"], ["bytes"]))
         graph.output[0].name = "bytes"
     for port in graph.input[0], graph.output[0]:
         port.type.tensor_type.elem_type = onnx.TensorProto.INT8

@@ -58,7 +58,7 @@ static loop find_loop(const roller *r, size_t begin, size_t end) {
     size_t second = r->next[begin];
     for (int tried = 0; r->depth < MOST_DEPTH && tried < MOST_PERIODS; tried++, second = r->next[second]) {
         const size_t period = second - begin;
-        if (period > (end - begin) / 2 || end - second <= saving_of(best)) break;
+        if (!period || period > (end - begin) / 2 || end - second <= saving_of(best)) break;
         size_t at = second;
         while (at < end && repeats(r, begin, at, period)) at++;
         const loop found = {period, (at - begin) / period};

@@ -54,9 +54,37 @@ def operators(net, x):
             "AveragePool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1, count_include_pad=include
         )
     yield op("MaxPool", flat, kernel_shape=[3], dilations=[2], pads=[2, 1])
-    for kind in "Sigmoid Tanh Elu Selu Celu Softplus Softsign Mish Gelu HardSigmoid HardSwish LeakyRelu Shrink".split():
+    for kind in [
+        "Sigmoid",
+        "Tanh",
+        "Elu",
+        "Selu",
+        "Celu",
+        "Softplus",
+        "Softsign",
+        "Mish",
+        "Gelu",
+        "HardSigmoid",
+        "HardSwish",
+        "LeakyRelu",
+        "Shrink",
+    ]:
         yield op(kind, x)
-    for kind in "ThresholdedRelu Abs Neg Exp Erf Sin Cos Floor Ceil Round Sign Softmax LogSoftmax".split():
+    for kind in [
+        "ThresholdedRelu",
+        "Abs",
+        "Neg",
+        "Exp",
+        "Erf",
+        "Sin",
+        "Cos",
+        "Floor",
+        "Ceil",
+        "Round",
+        "Sign",
+        "Softmax",
+        "LogSoftmax",
+    ]:
         yield op(kind, x)
     yield op("Gelu", x, approximate="tanh")
     positive = op("Exp", x)
@@ -64,7 +92,7 @@ def operators(net, x):
     yield op("Where", op("Not", op("Less", x, net.noise(10))), op("Max", x, net.noise(12, 1)), op("Div", x, positive))
     whole = op("Cast", op("Mul", x, np.float32(300)), to=3)
     yield op("Cast", op("Sub", op("Mul", whole, whole), whole), to=1)
-    for kind in "Sum Mean L1 L2 SumSquare Max Min".split():
+    for kind in ["Sum", "Mean", "L1", "L2", "SumSquare", "Max", "Min"]:
         yield op(f"Reduce{kind}", x, ints([1, 3]))
     yield op("ArgMax", op("Round", x), axis=1, select_last_index=1)
     yield op("ArgMin", x, axis=2, keepdims=0)
