@@ -170,6 +170,13 @@ def test_equalization_stops_where_a_gain_would_change_the_result():
     assert error_of(graph) == pytest.approx(error_of(graph, equalization=False), rel=0.2)
 
 
+def test_equalization_leaves_room_for_a_channel_that_the_samples_do_not_excite():
+    graph = graph_of(lambda x: depthwise(ops.Relu(depthwise(x, "a")), "b"), SHAPE)
+    graph.weights["a.weight"].data = np.full((3, 1, 3, 3), 0.1, np.float32)
+    result = quantize(graph, SAMPLES * np.float32([1, 1, 0.01])[:, None, None])
+    assert distance(results(result.graph), results(graph)) < 0.1
+
+
 def test_bias_correction_takes_out_the_mean_error():
     """One large weight leaves the others so few steps that they all round down."""
     graph = graph_of(lambda x: pointwise(x, 2, "conv"), (1, 64, 8, 8))

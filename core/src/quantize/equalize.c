@@ -3,8 +3,7 @@
  * between commutes with that. The tensors that such nodes connect are a bundle, with one gain for each channel. */
 #include "model.h"
 
-/* A channel that the samples hardly excite may be wide on other data. */
-static const double MOST_GAIN = 8;
+static const double MOST_GAIN = 8, HEADROOM = 2;
 
 /* ---- Channels ---- */
 
@@ -59,6 +58,7 @@ fv_status quantize_trace_channels(model *m) {
 typedef struct strand {
     double gain;
     double values; /* the widest range of the channel in an encoded tensor */
+    double reach;  /* the range that other data could give it */
     double makers; /* of its filters, where all filters share a scale */
     double takers; /* of the weights that read it */
     bool pinned;   /* a Clip cuts it off */
@@ -146,8 +146,27 @@ static double largest_tap(const layer *l, int64_t row, int64_t column) {
     return largest;
 }
 
-/* The weights count with the gains so far. */
-static fv_status survey_weights(const equalizer *e, const layer *l) {
+static int by_size(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* A channel that the samples hardly excite may be wide on other data, and a gain would have it clipped. So it counts as
+ * narrow only if its filter is small too: as wide as a filter of that size typically makes one, with headroom. */
+static fv_status survey_reach(const double filters[], bundle *y) {
+    double *yields = NULL;
+    size_t count = 0;
+    FV_TRY(fv_new(yields, y->count));
+    for (int64_t i = 0; i < y->count; i++)
+        if (filters[i] > 0 && y->strands[i].values > 0) yields[count++] = y->strands[i].values / filters[i];
+    qsort(yields, count, sizeof *yields, by_size);
+    for (int64_t i = 0; i < y->count; i++)
+        y->strands[i].reach = fmax(y->strands[i].reach, fmin(HEADROOM * yields[count / 2] * filters[i], 1));
+    free(yields);
+    return FV_OK;
+}
+
+/* The weights count with the gains so far, of which there are none the `first` time. */
+static fv_status survey_weights(const equalizer *e, const layer *l, bool first) {
     bundle *x = bundle_of(e, fv_node_input(l->node, X)), *y = bundle_of(e, fv_node_output(l->node, 0));
     const bool one_scale = is_fixed_point(e->model, l);
     double *filters = NULL, widest = 0;
@@ -168,13 +187,14 @@ static fv_status survey_weights(const equalizer *e, const layer *l) {
         }
     for (int64_t i = 0; one_scale && y->strands && widest > 0 && i < l->outputs; i++)
         y->strands[i].makers = fmax(y->strands[i].makers, filters[i] / widest);
+    const fv_status status = first && y->strands ? survey_reach(filters, y) : FV_OK;
     free(filters);
-    return FV_OK;
+    return status;
 }
 
 /* A channel and the weights that read it meet at the geometric mean of their ranges, so neither leaves its own. */
 static void balance(strand *s) {
-    const double given = fmax(s->values * s->gain, s->makers);
+    const double given = fmax(fmax(s->values, s->reach) * s->gain, s->makers);
     if (!s->pinned && s->takers > 0)
         s->gain = fmin(fmax(s->gain * sqrt(s->takers / fmax(given, 1e-12)), 1 / MOST_GAIN), MOST_GAIN);
     s->makers = s->takers = 0;
@@ -188,7 +208,7 @@ static fv_status find_gains(const equalizer *e) {
         if (s->encoded && bundle_of(e, s->tensor)->strands) survey_values(m, s, bundle_of(e, s->tensor));
     for (int round = 0; round < (asks_for(m, FV_POWER_OF_TWO) ? COUPLED_ROUNDS : 1); round++) {
         VECTOR_EACH (l, &m->layers)
-            if (l->quantized) FV_TRY(survey_weights(e, l));
+            if (l->quantized) FV_TRY(survey_weights(e, l, round == 0));
         for (const bundle *b = e->bundles; b < e->bundles + m->id_limit; b++)
             for (int64_t i = 0; b->strands && i < b->count; i++) balance(&b->strands[i]);
     }
