@@ -78,9 +78,17 @@ static const fv_file *find_leader(const fv_files *files) {
                                                                                                                : NULL;
 }
 
+static fv_status copy_files(fv_files *copy, const fv_files *files) {
+    static const fv_file none[1];
+    FV_TRY(io_copy_sized(copy, sizeof *copy, files));
+    if (!copy->inputs.count) copy->inputs.items = none;
+    if (!copy->outputs.count) copy->outputs.items = none;
+    return FV_OK;
+}
+
 bool fv_files_are_many(const fv_files *files) {
     fv_files own = {0};
-    return io_copy_sized(&own, sizeof own, files) == FV_OK && find_leader(&own);
+    return copy_files(&own, files) == FV_OK && find_leader(&own);
 }
 
 /* ---- One run ---- */
@@ -296,7 +304,7 @@ static fv_status run_all(batch *self) {
 
 fv_status fv_each_file(const fv_files *files, run_fn *run, void *user) {
     batch self = {.run = run, .user = user};
-    FV_TRY(io_copy_sized(&self.given, sizeof self.given, files));
+    FV_TRY(copy_files(&self.given, files));
     self.telling = *FV_FILE_OPTIONS(.notice = self.given.notice, .user = self.given.user);
     const fv_status status = run_all(&self);
     for (int64_t i = 0; self.paths && i < self.given.inputs.count + self.given.outputs.count; i++) free(self.paths[i]);

@@ -123,6 +123,10 @@ static fv_status name_output(fv_job *job, job_output *output, const fv_graph *gr
 /* ---- The job ---- */
 
 static fv_status open_job(fv_job *job, const fv_graph *graph, const fv_options *options, const fv_files *files) {
+    FV_TRY(io_new(job->inputs, files->inputs.count));
+    FV_TRY(io_new(job->outputs, files->outputs.count));
+    job->input_count = files->inputs.count;
+    job->output_count = files->outputs.count;
     job->settings = settings_or_defaults(files->settings);
     if (options->spill_folder) FV_TRY(io_print(&job->spill_folder, "%s", options->spill_folder));
     job->file_options =
@@ -136,10 +140,6 @@ static fv_status open_job(fv_job *job, const fv_graph *graph, const fv_options *
     if (files->region) job->region = *files->region;
     FV_REQUIRE(!files->region || files->outputs.count == 1, "--region computes one output");
 
-    FV_TRY(io_new(job->inputs, files->inputs.count));
-    FV_TRY(io_new(job->outputs, files->outputs.count));
-    job->input_count = files->inputs.count;
-    job->output_count = files->outputs.count;
     for (int64_t i = 0; i < job->output_count; i++)
         FV_TRY(name_output(job, &job->outputs[i], graph, &files->outputs.items[i]));
     for (int64_t i = 0; i < job->input_count; i++)

@@ -296,8 +296,8 @@ static fv_status finish(fv_sink *sink) {
     if (sink->is_finished) return FV_OK;
     FV_REQUIRE(sink->is_done || sink->written == count, "it has %" PRId64 " elements, but %" PRId64 " were written",
                count, sink->written);
-    for (const level *each = sink->levels; each < sink->levels + sink->level_count; each++)
-        FV_REQUIRE(each->boxes.passed == grid_count(&each->boxes.chunks), "boxes that were written to it overlap");
+    for (int i = 0; i < sink->level_count; i++)
+        FV_REQUIRE(sink->levels[i].boxes.passed == grid_count(&sink->levels[i].boxes.chunks), "boxes that were written to it overlap");
     if (sink->courier) FV_TRY(courier_wait(sink->courier));
     if (sink->format->finish) FV_TRY(sink->format->finish(sink->file));
     sink->is_finished = true;
