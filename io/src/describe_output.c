@@ -233,6 +233,9 @@ static fv_status lay_out(writer *output) {
     for (int axis = 0; axis < output->shape.rank; axis++)
         if (output->file_axes[axis] != NO_AXIS) output->file_axes[axis] = places[output->file_axes[axis]];
     output->band_axis = places[bands];
+    const int time = fv_find_axis(file, FV_AXIS_TIME);
+    const double rate = (double)output->settings->sample_rate;
+    if (rate && time != NO_AXIS) file->axes[time] = (fv_axis){FV_AXIS_TIME, 1 / rate, .unit = "second", .step = 1};
     return FV_OK;
 }
 

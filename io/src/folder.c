@@ -55,7 +55,7 @@ static fv_status find_target(folder_draft *draft, const char *path) {
     const char *start = path + strlen(path);
     while (start > path && strncmp(start, name.text, strlen(name.text)) != 0) start--;
     snprintf(parent, sizeof parent, "%.*s.", (int)(start - path), path);
-    if (fv_real_path(parent, real) != FV_OK) return fv_fail_io("write", path);
+    if (fv_real_path(parent, real) != FV_OK) return fv_fail_io("write in", parent);
     return io_print(&draft->target, "%s/%s", real, name.text);
 }
 

@@ -121,11 +121,19 @@ static fv_status place_axes(writer *output, const output_geometry *geometry) {
     return status;
 }
 
+/* A picture of a sound does not take after it, nor the reverse. */
+static bool is_alike(const writer *output) {
+    const char *axes = output->format->axes;
+    const bool has_columns = fv_find_axis(&output->origin->upright, FV_AXIS_X) != NO_AXIS;
+    return output->origin->is_named && axes &&
+           (has_columns == (strchr(axes, 'X') != NULL) || output->format->flags & FV_FORMAT_BARE_TOO);
+}
+
 fv_status writer_place(writer *output, const output_geometry *geometry, bool channels_last) {
     const reader *origin = output->origin;
     const int usual = usual_channel_axis(output, geometry->layout, channels_last);
     for (int axis = 0; axis < output->shape.rank; axis++) output->placements[axis] = (placement){NO_AXIS, 0, 1};
-    const bool matters = origin && (origin->seeks_no_data || (origin->is_named && output->format->axes));
+    const bool matters = origin && (origin->seeks_no_data || is_alike(output));
     if (matters) output->channel_axis = channel_axis_after(output, usual);
     if (matters && pair_axes(output)) FV_TRY(place_axes(output, geometry));
     if (!output->is_placed) output->channel_axis = usual;

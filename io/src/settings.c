@@ -64,6 +64,11 @@ static fv_status parse_quality(const char *text, void *target) {
     return FV_OK;
 }
 
+static fv_status parse_rate(const char *text, void *target) {
+    FV_REQUIRE(take_integer(&text, 1, INT32_MAX, target) && !*text, "a whole number of samples a second");
+    return FV_OK;
+}
+
 static fv_status parse_word(const char *text, void *target) {
     word *lower = memset(target, 0, sizeof *lower);
     FV_REQUIRE(*text && strlen(text) < sizeof lower->text, "a name");
@@ -223,6 +228,7 @@ static const setting_row rows[] = {
     OUTPUT("output-format", "NAME", output_format, word, "default: from the extension, or as the frames that come in"),
     OUTPUT("compression", "NAME", compression, word, "of TIFF and Zarr: none, deflate, zstd..."),
     OUTPUT("quality", "1..100", quality, quality, "of JPEG (default 95), and of WebP (default: lossless)"),
+    OUTPUT("sample-rate", "HZ", sample_rate, rate, "of sound (default: the input's, scaled with the length)"),
     OUTPUT("no-metadata", NULL, no_metadata, switch, "leave Exif, XMP and comments out of outputs"),
     OUTPUT("restart", NULL, restart, switch, "discard what a killed run left, and start again"),
 };

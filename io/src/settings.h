@@ -54,7 +54,7 @@ struct fv_settings {
     value_range output_range;
     chosen_number output_no_data;
     word output_format, compression;
-    int64_t quality;
+    int64_t quality, sample_rate;
     bool no_metadata;
 
     bool restart; /* last, as it does not change the result */

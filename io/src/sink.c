@@ -225,7 +225,7 @@ static fv_status create_sink(fv_sink *sink, const fv_description *given, sink_st
     FV_TRY(start_levels(sink));
     if (sink->folder.resumes && sink->level_count) FV_TRY(recall_chunks(sink));
     if (!start.may_overlap || start.is_trial || !sink->level_count) return FV_OK;
-    const fv_status status = courier_start(code_chunk, sink, io_chunk_memory(options), &sink->courier);
+    const fv_status status = courier_start(code_chunk, sink, io_chunk_memory(options) / 2, &sink->courier);
     return status == FV_ERROR_UNSUPPORTED ? FV_OK : status;
 }
 
@@ -297,7 +297,8 @@ static fv_status finish(fv_sink *sink) {
     FV_REQUIRE(sink->is_done || sink->written == count, "it has %" PRId64 " elements, but %" PRId64 " were written",
                count, sink->written);
     for (int i = 0; i < sink->level_count; i++)
-        FV_REQUIRE(sink->levels[i].boxes.passed == grid_count(&sink->levels[i].boxes.chunks), "boxes that were written to it overlap");
+        FV_REQUIRE(sink->levels[i].boxes.passed == grid_count(&sink->levels[i].boxes.chunks),
+                   "boxes that were written to it overlap");
     if (sink->courier) FV_TRY(courier_wait(sink->courier));
     if (sink->format->finish) FV_TRY(sink->format->finish(sink->file));
     sink->is_finished = true;

@@ -76,7 +76,8 @@ static fv_status try_format(void *user, const fv_format *format) {
 static fv_status find_format(fv_source *source, const uint8_t *start, size_t size) {
     const fv_status status = catalogue_try(source->path, start, size, try_format, source);
     if (status != FV_ERROR_NOT_FOUND) return status;
-    FV_REQUIRE(size, "%s is not a regular file", source->path);
+    FV_REQUIRE(size, "%s is a folder of no known format; to run each file in it, put {name} in an output's path",
+               source->path);
     (void)try_format(source,
                      &builtin_formats[NPY_FORMAT]); /* the core's refusal says what the file is, if it can tell */
     return fv_fail(FV_ERROR_INVALID, "%s; an input is a .npy or .pb array, or an image, volume, sound or video file",

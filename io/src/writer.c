@@ -94,11 +94,13 @@ static fv_status refuse_range(const writer *output) {
                  most = (output->most - output->offset) / output->factor;
     const double black = (output->plausible.low - output->offset) / output->factor;
     const double white = (output->plausible.high - output->offset) / output->factor;
+    const char *widest = output->description.content == FV_SOUND ? "0:32768" : "0:65535";
+    const char *usual_range = most > 1024 * white ? widest : most > 16 * white ? "0:255" : "-1:1";
     return fv_fail(
         FV_ERROR_INVALID,
         "its values reach %.3g, far outside the %g to %g that it holds: give the model's black and white, as with "
         "--output-range %s, or write reals to .tif or .npy",
-        white - most < least - black ? most : least, black, white, most > 16 * white ? "0:255" : "-1:1");
+        white - most < least - black ? most : least, black, white, usual_range);
 }
 
 /* Beyond these, a value strays. */

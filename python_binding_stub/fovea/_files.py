@@ -46,7 +46,8 @@ class Settings(TypedDict, total=False):
     output_format: str  #: by default from the extension
     compression: str  #: of TIFF and Zarr
     quality: int  #: of JPEG and WebP, from 1 to 100
-    no_metadata: bool  #: leaves Exif and XMP out
+    sample_rate: int  #: of sound; by default the input's, scaled with the length
+    no_metadata: bool  #: leaves Exif, XMP and comments out
     restart: bool  #: discards what a killed run left
 
 

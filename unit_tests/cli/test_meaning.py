@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import soundfile
 import tifffile
 from driver import assert_close, call, identity, node, noise, pixels, refusal, run, save_model, saved
 from onnx import helper
@@ -210,6 +211,17 @@ def test_labels_are_gathered_where_tiles_cut_the_classes():
         "1x7x9",
     )
     np.testing.assert_array_equal(np.load("other_labels.npy"), x.argmax(1))
+
+
+def test_an_array_becomes_a_sound_and_a_sound_a_picture():
+    x, model = np.abs(noise(1, 5, 40)) / 8, identity([1, "c", "t"])
+    assert "--sample-rate" in refusal("run", model, "-i", saved(x), "-o", "y.wav")
+    call("run", model, "-i", "x.npy", "-o", "y.wav", "--sample-rate", "22050", "--output-type", "int16")
+    samples, rate = soundfile.read("y.wav")
+    assert rate == 22050
+    np.testing.assert_allclose(samples, x[0].T, atol=2**-16)
+    call("run", model, "-i", "y.wav", "-o", "y.png")
+    np.testing.assert_allclose(Image.open("y.png"), x[0] * 255, atol=0.51)
 
 
 def test_numbers_on_the_command_line():

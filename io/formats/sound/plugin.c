@@ -218,7 +218,7 @@ static fv_status create_sound(int container, const fv_write_request *request, co
     const int64_t channels = description->shape.dims[CHANNELS];
     const int most_channels = container == SF_FORMAT_FLAC ? MOST_FLAC_CHANNELS : MOST_CHANNELS;
     FV_REQUIRE(!request->compression, "sound has no choice of compression: write .wav or .flac");
-    FV_REQUIRE(rate >= 1 && rate <= INT32_MAX, "sound needs a sample rate, which it takes from an input that is sound");
+    FV_REQUIRE(rate >= 1 && rate <= INT32_MAX, "sound needs a sample rate, and no input has one: give --sample-rate");
     FV_REQUIRE(channels >= 1 && channels <= most_channels, "the format holds 1 to %d channels, not %" PRId64,
                most_channels, channels);
     sound *self = *file = calloc(1, sizeof *self);
