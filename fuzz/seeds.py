@@ -38,7 +38,7 @@ QUERIES = (
 
 
 def arrays() -> Iterator[bytes]:
-    for index, dtype in enumerate(("<f4", ">f8", "<f2", "|u1", ">i2", "<i8", "|b1")):
+    for index, dtype in enumerate(("<f4", ">f8", "<f2", "|u1", ">i2", "<i8", "|b1", "<U3", ">U2", "|S4")):
         for shape in ((), (0, 2), (5,), (2, 3, 4)):
             array = np.arange(np.prod(shape, dtype=int)).astype(dtype).reshape(shape, order="F" if index % 2 else "C")
             file = io.BytesIO()
