@@ -96,6 +96,7 @@ typedef uint4 uvec4;
 #define LOAD_F16X4(slot, i) vloada_half4(i, VIEW(half, slot))
 #define STORE_F16(slot, i, x) vstore_half_rte(x, i, VIEW(half, slot))
 #define STORE_F16X4(slot, i, x) vstorea_half4_rte(x, i, VIEW(half, slot))
+#define ATOMIC_MAX(slot, i, x) atomic_max(I32(slot) + (i), x)
 
 #define THREAD ((int)get_local_id(0))
 #define GROUP_X ((int)get_group_id(0))

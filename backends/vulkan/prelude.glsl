@@ -64,6 +64,7 @@ layout(constant_id = 100) const int THREADS = 64;
 #define LOAD_F16X4(slot, i) vec4(PASTE(f16x4_, slot)[i])
 #define STORE_F16(slot, i, x) PASTE(f16_, slot)[i] = float16_t(x)
 #define STORE_F16X4(slot, i, x) PASTE(f16x4_, slot)[i] = f16vec4(x)
+#define ATOMIC_MAX(slot, i, x) atomicMax(I32(slot)[i], x)
 #define TO_I8(x) int8_t(int(x))
 #define TO_U8(x) uint8_t(uint(x))
 #define TO_U16(x) uint16_t(uint(x))

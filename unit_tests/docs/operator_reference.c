@@ -19,7 +19,7 @@ static const char introduction[] =
     "| usual | f16, f32, i8, i32, i64 and u8 |\n"
     "| expanded | The operator is rebuilt from simpler ones, and runs where those do |\n"
     "| view | It moves no data, so it needs no kernel |\n"
-    "| folded | It reads only a shape, so it is computed when the plan is made |\n\n"
+    "| folded | It reads only shapes and sizes, so it is computed when the plan is made |\n\n"
     "| Operator | cpu | GPU | Tiled | Meaning and ports | Attributes and their defaults |\n"
     "|---|---|---|---|---|---|\n";
 
@@ -70,11 +70,16 @@ static uint64_t kernel_types(const fv_operator_type *type, const char *backend) 
     return types & (first->types ? first->types : FV_TENSOR_TYPES);
 }
 
+static bool reads_no_data(const fv_operator_type *type) {
+    for (const fv_port *port = type->inputs; port && port->name; port++)
+        if (!(port->flags & (FV_PORT_STATIC | FV_PORT_SHAPE_ONLY))) return false;
+    return !type->expand;
+}
+
 static void print_support(const fv_operator_type *type, const char *backend) {
-    const fv_port *first = fv_operator_type_input(type, 0);
     if (type->flags & FV_OP_VIEW)
         printf(" view");
-    else if (first && first->flags & FV_PORT_SHAPE_ONLY && !fv_operator_type_input(type, 1))
+    else if (reads_no_data(type))
         printf(" folded");
     else if (kernel_types(type, backend))
         print_types(kernel_types(type, backend));

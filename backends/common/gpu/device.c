@@ -27,7 +27,9 @@ void gpu_release(gpu_device *device) {
 }
 
 fv_status gpu_fault(int32_t code) {
-    return fv_fail(FV_ERROR_INVALID, "%s",
-                   code == FAULT_INDEX ? "Gather: an index is out of range"
-                                       : "an entry of sequence_lens is negative or longer than the sequence");
+    static const char *const causes[] = {
+        [FAULT_INDEX] = "an index of a gather or a scatter is out of range",
+        [FAULT_LENGTH] = "an entry of sequence_lens is negative or longer than the sequence",
+        [FAULT_REGION] = "RoiAlign: a batch index is out of range, or a region is too large to sample or not finite"};
+    return fv_fail(FV_ERROR_INVALID, "%s", causes[code == FAULT_INDEX || code == FAULT_REGION ? code : FAULT_LENGTH]);
 }

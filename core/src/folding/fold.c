@@ -58,15 +58,15 @@ static fv_status unmark_swollen(const fv_graph *graph) {
     double *made_from = NULL;
     FV_TRY(fv_new(made_from, graph->id_limit));
     FV_EACH_NODE (node, graph) made_from[node->id] = source_bytes(node, made_from);
-    for (const fv_node *node = graph->last; node; node = node->previous) {
+    for (fv_node *node = graph->last; node; node = node->previous) {
         const fv_tensor *output = fv_node_output(node, 0);
         VECTOR_EACH (each, &node->outputs)
             if ((*each)->constant && read_by_run(*each, 0) && fv_is_stored_narrower(*each)) fv_node_mark(node, false);
         if (!output->constant || output->value || !read_by_run(output, 0)) continue;
         const size_t bytes = fv_tensor_bytes(output);
-        if (bytes > SMALL_CONSTANT && (double)bytes > MOST_GROWTH * made_from[node->id] &&
-            !read_by_run(output, FV_PORT_STATIC | FV_PORT_PARAMETER))
-            fv_node_mark(node, false);
+        node->swollen = bytes > SMALL_CONSTANT && (double)bytes > MOST_GROWTH * made_from[node->id] &&
+                        !read_by_run(output, FV_PORT_STATIC | FV_PORT_PARAMETER);
+        if (node->swollen) fv_node_mark(node, false);
     }
     free(made_from);
     return FV_OK;
@@ -81,11 +81,20 @@ static fv_status replace_by_producer(fv_folding *folding, fv_tensor *tensor) {
     return fv_tensor_replace(tensor, producer);
 }
 
+fv_status fv_fold_swollen(fv_folding *folding, const fv_node *node) {
+    VECTOR_EACH (output, &node->outputs)
+        if (fv_tensor_is_used(*output)) FV_TRY(replace_by_producer(folding, *output));
+    return FV_OK;
+}
+
 static fv_status fold(fv_folding *folding, fv_graph *graph, bool with_shapes) {
     bool any_to_fold = false;
     FV_TRY(fv_remove_dead_nodes(graph));
     FV_TRY(fv_infer(folding, graph));
-    FV_EACH_NODE (node, graph) any_to_fold |= fv_node_output(node, 0)->constant && !fv_node_has(node, FV_OP_SOURCE);
+    FV_EACH_NODE (node, graph) {
+        any_to_fold |= fv_node_output(node, 0)->constant && !fv_node_has(node, FV_OP_SOURCE);
+        node->swollen = false;
+    }
     if (!any_to_fold) return FV_OK;
     if (!with_shapes)
         FV_EACH_NODE (node, graph)

@@ -14,8 +14,9 @@ typedef struct fv_folding {
     const char *stow_folder; /* where large values go, in place of memory; or NULL */
 } fv_folding;
 
-/* Frees the values that no graph uses. */
-void fv_sweep_folded(fv_folding *folding);
+/* Frees the values that no graph uses. With `sparing`, not those that were wanted since the last sweep: they are steps
+ * on the way to weights, which each new set of shapes would compute again. */
+void fv_sweep_folded(fv_folding *folding, bool sparing);
 /* Of the values that are in memory. */
 uint64_t fv_folded_bytes(const fv_folding *folding);
 

@@ -8,13 +8,16 @@
 typedef struct fv_folded {
     uint64_t origin;
     fv_blob *value;
+    bool recent; /* it was made or recalled since the last sweep */
     UT_hash_handle hh;
 } fv_folded;
 
-void fv_sweep_folded(fv_folding *folding) {
+void fv_sweep_folded(fv_folding *folding, bool sparing) {
     for (fv_folded *entry = folding->folded, *next = NULL; entry; entry = next) {
         next = entry->hh.next;
-        if (entry->value->references > 1) continue;
+        const bool spared = sparing && entry->recent;
+        entry->recent = false;
+        if (spared || entry->value->references > 1) continue;
         HASH_DEL(folding->folded, entry); /* NOLINT(clang-analyzer-unix.Malloc): it loses track of the list's head */
         fv_blob_release(entry->value);
         free(entry);
@@ -31,6 +34,7 @@ uint64_t fv_folded_bytes(const fv_folding *folding) {
 static fv_blob *recall(const fv_folding *folding, uint64_t origin) {
     fv_folded *entry = NULL;
     if (folding) HASH_FIND(hh, folding->folded, &origin, sizeof origin, entry);
+    if (entry) entry->recent = true;
     return entry ? entry->value : NULL;
 }
 
@@ -39,7 +43,7 @@ static fv_status remember(fv_folding *folding, uint64_t origin, fv_blob *value) 
     if (!folding || value->identity != origin || recall(folding, origin)) return FV_OK;
     fv_folded *entry = NULL;
     FV_TRY(fv_new(entry, 1));
-    *entry = (fv_folded){.origin = origin, .value = value};
+    *entry = (fv_folded){.origin = origin, .value = value, .recent = true};
     HASH_ADD(hh, folding->folded, origin, sizeof origin, entry);
     if (entry->hh.tbl) {
         fv_blob_retain(value);

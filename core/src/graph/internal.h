@@ -75,6 +75,7 @@ struct fv_node {
 
     bool inferred;            /* from known shapes, and unchanged since */
     bool cut;                 /* a Slice from fv_cut(), which the executor can do itself */
+    bool swollen;             /* a constant that is left to the run for its size */
     bool kept;                /* no rule rewrites it, while a lowering lasts */
     struct fv_device *device; /* where a plan has placed it */
     fv_node *queued;          /* links a work list that must not allocate */

@@ -16,7 +16,20 @@ typedef enum range {
 static const double EXTREME = 1024;
 
 /* What a node does to the range of its inputs. */
-typedef enum effect { KEEPS, MIXES, BOUNDS, NORMALIZES, SUMS, GROWS, MULTIPLIES, DIVIDES, SHRINKS, LIMITS } effect;
+typedef enum effect {
+    KEEPS,
+    MIXES,
+    BOUNDS,
+    NORMALIZES,
+    SUMS,
+    GROWS,
+    MULTIPLIES,
+    DIVIDES,
+    SHRINKS,
+    LIMITS,
+    SAMPLES,
+    LOCATES
+} effect;
 
 typedef struct analysis {
     effect marking;
@@ -94,6 +107,8 @@ static range result_range(const analysis *a, const fv_node *node, range worst) {
     case MIXES:
         if (fv_node_has(node, FV_OP_FUSED) && input_range(a, node, FV_FUSED_RESIDUAL) == LARGE) return LARGE;
         return worst == LARGE ? WIDE : ORDINARY;
+    case SAMPLES:
+    case LOCATES: return input_range(a, node, 0);
     case BOUNDS: return BOUNDED;
     case NORMALIZES: return ORDINARY;
     case SUMS: return worse(worst, WIDE);
@@ -135,6 +150,17 @@ static bool leads_to_half(const fv_node *node, const bool narrows[]) {
     return lower_may_narrow(node, 0);
 }
 
+/* Float16 cannot tell the pixels of a large image apart, so coordinates keep float32 from the layer that gives them. */
+static bool makes_coordinates(const analysis *a, const fv_node *node) {
+    if (a->effects[fv_node_id(node)] == MIXES) return false;
+    const fv_tensor *y = fv_node_output(node, 0);
+    for (int i = 0, port = 0; i < fv_tensor_consumer_count(y); i++) {
+        const effect reader = a->effects[fv_node_id(fv_tensor_consumer(y, i, &port))];
+        if (reader == LOCATES || (reader == SAMPLES && port == 1)) return true;
+    }
+    return false;
+}
+
 static fv_status mark(const fv_match *match, void *user) {
     const analysis *a = user;
     a->effects[fv_node_id(fv_match_last(match))] = a->marking;
@@ -155,6 +181,7 @@ static fv_status mark_effects(fv_graph *graph, analysis *a) {
         {"Div|Reciprocal", DIVIDES},
         {"Sqrt|Log", SHRINKS},
         {"Clip|Min", LIMITS},
+        {"GridSample|RoiAlign", SAMPLES},
     };
     FV_EACH_NODE (node, graph) {
         uint8_t *own = &a->effects[fv_node_id(node)];
@@ -177,8 +204,12 @@ fv_status lower_find_narrow_nodes(fv_graph *graph, bool narrows[]) {
     const fv_status status = mark_effects(graph, &a);
     for (const fv_node *node = fv_graph_first(graph); node && !status; node = fv_node_next(node))
         narrows[fv_node_id(node)] = analyse(&a, node);
-    for (const fv_node *node = fv_graph_last(graph); node; node = fv_node_previous(node))
-        narrows[fv_node_id(node)] |= leads_to_half(node, narrows);
+    for (const fv_node *node = fv_graph_last(graph); node; node = fv_node_previous(node)) {
+        uint8_t *own = &a.effects[fv_node_id(node)];
+        if (makes_coordinates(&a, node)) *own = LOCATES;
+        narrows[fv_node_id(node)] =
+            *own != SAMPLES && *own != LOCATES && (narrows[fv_node_id(node)] || leads_to_half(node, narrows));
+    }
     free(a.effects);
     return status;
 }

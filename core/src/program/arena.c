@@ -103,9 +103,19 @@ static fv_status allocate_host(fv_engine *engine, uint64_t bytes, void **piece) 
                : fv_allocate(bytes, piece);
 }
 
+/* Where inputs vary in size, an arena that grew once will grow again, and fresh pages are slow. Those that are never
+ * touched cost nothing, but a budget counts them. */
+static uint64_t with_room_to_grow(const fv_engine *engine, const fv_device *home, uint64_t bytes) {
+    const fv_options *options = &engine->options;
+    const bool plain = fv_is_host(home) && !options->memory && !options->arena && engine->devices.count == 1 &&
+                       !fv_engine_first(engine)->backend->allocate_pinned;
+    return plain && home->arena_bytes && bytes <= engine->host_limit / 2 ? 2 * bytes : bytes;
+}
+
 fv_status fv_arena_reserve(fv_engine *engine, fv_device *home, uint64_t bytes) {
     bytes = bytes ? bytes : 1; /* an empty tensor still has an address */
     if (bytes <= home->arena_bytes) return FV_OK;
+    bytes = with_room_to_grow(engine, home, bytes);
     FV_TRY(fv_engine_wait(engine));
     fv_discard_recordings(engine);
     fv_arena_free(engine, home);

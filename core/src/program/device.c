@@ -177,8 +177,8 @@ fv_status fv_engine_check_process(const fv_engine *engine) {
                    "the plan's device was opened before this process was forked, and cannot be used in it");
 }
 
-void fv_engine_collect(fv_engine *engine) {
-    fv_sweep_folded(&engine->folding);
+void fv_engine_collect(fv_engine *engine, bool sparing) {
+    fv_sweep_folded(&engine->folding, sparing);
     fv_collect_weights(&engine->host);
     VECTOR_EACH (device, &engine->devices) fv_collect_weights(*device);
 }
@@ -187,7 +187,7 @@ void fv_engine_close(fv_engine *engine) {
     fv_engine_wait(engine);
     fv_discard_recordings(engine);
     VECTOR_EACH (device, &engine->devices) fv_close_copier(*device);
-    fv_engine_collect(engine);
+    fv_engine_collect(engine, false);
     fv_close_ledger(engine);
     fv_arena_free(engine, &engine->host);
     free(engine->host.arena.items);

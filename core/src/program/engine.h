@@ -126,8 +126,8 @@ fv_status fv_engine_progress(fv_engine *engine, double done);
 /* Repeats the last report if it was a while ago, so that a long tile or an untiled run can be cancelled too. */
 fv_status fv_engine_poll(fv_engine *engine);
 double fv_now_ms(void);
-/* Frees the weights and folded constants that no program uses. */
-void fv_engine_collect(fv_engine *engine);
+/* Frees the weights and folded constants that no program uses. `sparing` is as for fv_sweep_folded(). */
+void fv_engine_collect(fv_engine *engine, bool sparing);
 
 /* Bytes that the arena of a home may have. */
 uint64_t fv_memory_limit(const fv_engine *engine, const fv_device *home);
@@ -236,6 +236,8 @@ fv_status fv_place(fv_engine *engine, fv_graph *graph, fv_device *only);
 bool fv_device_runs(const fv_device *device, const fv_node *node);
 /* Or once it is lowered. FV_ERROR_UNSUPPORTED if not. */
 fv_status fv_device_takes(const fv_device *device, fv_node *node);
+/* Whether any device that the node may go to has a kernel for it as it is. */
+bool fv_engine_runs(fv_engine *engine, const fv_node *node);
 /* Places the graph, puts the nodes of each device together as far as the data flow allows, and lowers each such part
  * as its backend declares. */
 fv_status fv_lower_parts(fv_engine *engine, fv_graph *graph);

@@ -17,6 +17,14 @@ bool fv_device_runs(const fv_device *device, const fv_node *node) {
     return !needs_kernel(node) || !has_kernel(device, node);
 }
 
+bool fv_engine_runs(fv_engine *engine, const fv_node *node) {
+    fv_device_list pinned = {0};
+    bool runs = node->op->backend && fv_engine_find_devices(engine, node->op->backend, &pinned); /* placing says why */
+    VECTOR_EACH (device, node->op->backend ? &pinned : &engine->listed) runs |= fv_device_runs(*device, node);
+    free(pinned.items);
+    return runs;
+}
+
 /* Whether the node alone lowers to a fused operator for which the device has a kernel. */
 static fv_status takes_lowered(const fv_device *device, fv_node *node, bool *taken) {
     fv_extract alone = {0};
@@ -130,7 +138,12 @@ static fv_status place_node(fv_engine *engine, fv_node *node, fv_device *only, b
         const fv_status status = place_on(engine, node, &(fv_device_list){&only, 1, 1}, expanded);
         return status == FV_ERROR_UNSUPPORTED && has_others ? FV_OK : status;
     }
-    if (!node->op->backend) return place_on(engine, node, &engine->listed, expanded);
+    if (!node->op->backend) {
+        const fv_status status = place_on(engine, node, &engine->listed, expanded);
+        if (status != FV_ERROR_UNSUPPORTED || !node->swollen) return status;
+        *expanded = true;
+        return fv_fold_swollen(&engine->folding, node);
+    }
     fv_device_list chosen = {0};
     fv_status status = fv_node_blame(node, fv_engine_find_devices(engine, node->op->backend, &chosen));
     if (!status) status = place_on(engine, node, &chosen, expanded);

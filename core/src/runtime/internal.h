@@ -4,6 +4,7 @@
 #define FOVEA_PLAN_INTERNAL_H
 
 #include "runtime/executor.h"
+#include "runtime/sequels.h"
 
 #include <stdatomic.h>
 
@@ -50,6 +51,7 @@ typedef struct fv_blocks {
 struct fv_plan {
     fv_engine engine;
     fv_segment root;
+    fv_sequels sequels;
     fv_binding *inputs; /* as bound; the dtype is FV_NO_DTYPE where none is */
     fv_outlet *outputs;
     int selected; /* the only output to compute, or FV_NOT_AN_OUTPUT */

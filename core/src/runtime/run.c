@@ -75,7 +75,7 @@ static fv_status find_variant(fv_plan *plan, const fv_segment *segment, fv_varia
 static fv_status trim_cache(fv_plan *plan) {
     if (plan->variants.count <= MOST_VARIANTS + plan->trail.count) return FV_OK;
     while (plan->variants.count > MOST_VARIANTS + plan->trail.count) FV_TRY(evict(plan));
-    fv_engine_collect(&plan->engine);
+    fv_engine_collect(&plan->engine, true);
     return FV_OK;
 }
 

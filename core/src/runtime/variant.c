@@ -29,8 +29,10 @@ bool fv_input_is_static(const fv_tensor *input) {
 
 /* ---- Shapes ---- */
 
-/* A chosen branch, or a body with shapes that depend on values, is better seen from outside. */
-static bool should_inline(const fv_node *node) {
+/* A chosen branch, or a body with shapes that depend on values, is better seen from outside. So is the simpler form of
+ * a dynamic node that no device runs, which splits where it has found its shapes. */
+static bool should_inline(fv_engine *engine, const fv_node *node) {
+    if (node->inferred && node->type->expand && fv_node_has(node, FV_OP_DYNAMIC)) return !fv_engine_runs(engine, node);
     if (node->type->infer || !node->inferred) return false;
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_input_has(node, i, FV_PORT_STATIC)) return true;
@@ -44,7 +46,7 @@ fv_status fv_specialise(fv_engine *engine, fv_graph *graph) {
         bool inlined = false;
         FV_TRY(fv_fold(&engine->folding, graph, true));
         EACH_NODE_BACKWARDS (node, graph) {
-            if (!should_inline(node)) continue;
+            if (!should_inline(engine, node)) continue;
             FV_TRY(fv_node_expand(node));
             inlined = true;
         }
@@ -241,11 +243,17 @@ static bool calls_for_tiles(const fv_plan *plan, const fv_variant *variant, cons
 static fv_status infer_copy(fv_plan *plan, fv_variant *variant, bool padded, fv_graph **graph) {
     fv_graph_destroy(*graph);
     *graph = NULL;
-    FV_TRY(fv_graph_clone_unlisted(variant->segment->graph, graph));
+    const bool opens =
+        !variant->segment->depth && plan->sequels.opening && !padded && plan->selected == FV_NOT_AN_OUTPUT;
+    FV_TRY(fv_graph_clone_unlisted(opens ? plan->sequels.opening : variant->segment->graph, graph));
     FV_TRY(fv_declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
     if (padded) FV_TRY(fv_fit_copy(*graph, variant->segment->graph, plan->engine.options.layout, &variant->fitted));
-    return fv_specialise(&plan->engine, *graph);
+    for (bool opened = true; opened;) {
+        FV_TRY(fv_specialise(&plan->engine, *graph));
+        FV_TRY(fv_open_sequel(&plan->sequels, *graph, &opened));
+    }
+    return FV_OK;
 }
 
 /* Gives the part of the segment's graph that can run now, at the shapes of its inputs. */
@@ -304,7 +312,7 @@ fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant
     engine->weights.overfull = NULL;
     do {
         status = attempt(plan, segment, variant);
-        if (status) fv_engine_collect(engine);
+        if (status) fv_engine_collect(engine, false);
     } while (status == FV_ERROR_MEMORY && fv_relieve_device(engine));
     return status;
 }

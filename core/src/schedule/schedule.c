@@ -54,7 +54,7 @@ fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, fv_schedule_use
         fv_schedule_destroy(*schedule);
         *schedule = NULL;
     }
-    fv_engine_collect(engine);
+    fv_engine_collect(engine, false);
     return status;
 }
 

@@ -10,7 +10,7 @@ add_dependencies(test_gpu fovea_cpu)
 
 if(TARGET fovea_vulkan)
   add_dependencies(test_gpu fovea_vulkan)
-  set(long "(fields|long_loops|tiles)/*") # these check shaders, which no sanitizer sees
+  set(long "(fields|long_loops|picks|tiles)/*") # these check shaders, which no sanitizer sees
   add_test(NAME gpu_vulkan COMMAND test_gpu --filter "!${long}")
   add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "@${long}")
   set_tests_properties(gpu_vulkan_long PROPERTIES LABELS unsanitized)

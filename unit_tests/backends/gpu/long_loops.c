@@ -57,3 +57,15 @@ Test(long_loops, of_lines_and_sequences) {
     randomize_weights(g, &seed);
     check_cases(g, 1e-4);
 }
+
+Test(long_loops, of_scatters_and_regions) {
+    fv_graph *g = fv_graph_create();
+    fv_tensor *zero = fv_constant_scalar(g, FV_I64, 0), *x = given(g, FV_F32, FV_SHAPE(LONG));
+    expect(g, fv_apply(g, "CumSum", NULL, FV_INPUTS(x, zero)));
+    expect(g, fv_apply(g, "ScatterElements", FV_ATTRS(scatter, .reduction = FV_SCATTER_ADD),
+                       FV_INPUTS(given(g, FV_F32, FV_SHAPE(2)), fv_expand(g, zero, FV_SHAPE(LONG)), x)));
+    fv_tensor *region = fv_constant(g, NULL, FV_ARRAY(FV_F32, FV_SHAPE(1, 4), ((float[]){0, 0, 270, 270})));
+    expect(g, fv_apply(g, "RoiAlign", NULL,
+                       FV_INPUTS(given(g, FV_F32, FV_SHAPE(1, 1, 270, 270)), region, fv_expand(g, zero, FV_SHAPE(1)))));
+    check_cases(g, 1e-4);
+}

@@ -21,9 +21,11 @@ Test(elementwise, broadcasts_by_fours_and_over_many_axes) {
 }
 
 Test(elementwise, functions_hold_at_the_ends_of_their_ranges) {
-    static const char *const functions[] = {"Sigmoid", "Tanh", "Erf", "Softplus", "Elu",   "Exp", "Log",
-                                            "Sqrt",    "Relu", "Sin", "Cos",      "Round", "Mish"};
-    float values[] = {0, 1e-20F, -1e-4F, 0.24F, -0.36F, 2.5F, -7, 30, -100, 1234.5F, INFINITY, NAN};
+    static const char *const functions[] = {"Sigmoid", "Tanh", "Erf",  "Softplus", "Elu",   "Exp",  "Log",  "Sqrt",
+                                            "Relu",    "Sin",  "Cos",  "Round",    "Mish",  "Tan",  "Asin", "Acos",
+                                            "Atan",    "Sinh", "Cosh", "Asinh",    "Acosh", "Atanh"};
+    float values[] = {0,       1e-20F, -1e-4F, 0.24F,  -0.36F, 2.5F,  -7,       30, -100,
+                      1234.5F, 1,      -1,     0.999F, 89,     -3e4F, INFINITY, NAN};
     const fv_array x = *FV_ARRAY(FV_F32, FV_SHAPE(FV_COUNT(values)), values);
     fv_graph *g = fv_graph_create();
     fv_tensor *input = given(g, FV_F32, &x.shape);
@@ -43,6 +45,26 @@ Test(elementwise, functions_hold_at_the_ends_of_their_ranges) {
         free(want[i].data);
     }
     fv_graph_destroy(g);
+}
+
+Test(elementwise, remainders_are_exact) {
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = given(g, FV_F32, FV_SHAPE(300)), *huge = fv_mul(g, x, fv_constant_scalar(g, FV_F32, 1e30));
+    fv_tensor *y = given(g, FV_F32, FV_SHAPE(5, 1));
+    expect(g, fv_apply(g, "Mod", FV_ATTRS(mod, .fmod = 1), FV_INPUTS(huge, y)));
+    expect(g, APPLY("Mod", x, y));
+    expect(g, APPLY("Mod", given(g, FV_I8, FV_SHAPE(9, 1)), given(g, FV_I8, FV_SHAPE(600))));
+    check_cases(g, 0);
+}
+
+Test(reduce, multiplies_and_sums_terms_in_several_passes) {
+    static const char *const types[] = {"ReduceL1", "ReduceSumSquare", "ReduceProd", "ReduceLogSumExp"};
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = fv_mul(g, given(g, FV_F32, FV_SHAPE(3, 2, 4)), fv_constant_scalar(g, FV_F32, 200));
+    fv_tensor *n = given(g, FV_I32, FV_SHAPE(3, 2, 4)), *axes = fv_constant_ints(g, 2, (int64_t[]){0, 2});
+    for (size_t i = 0; i < FV_COUNT(types); i++) expect(g, APPLY(types[i], x, axes));
+    for (size_t i = 0; i < FV_COUNT(types) - 1; i++) expect(g, APPLY(types[i], n, axes));
+    check_cases(g, 1e-5);
 }
 
 Test(copy, widens_turns_and_peels) {

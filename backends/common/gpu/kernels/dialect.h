@@ -22,7 +22,7 @@
  * Buffers      F32(slot)[i], and likewise F32X2 F32X4 I32 I32X4 U32 U32X4 I64 I8 U8 U16, with i in those units.
  *              Read narrow ones through INT(), and write them through TO_I8(x) TO_U8(x) TO_U16(x).
  *              LOAD_F16(slot, i) STORE_F16(slot, i, x) LOAD_F16X4(slot, i) STORE_F16X4(slot, i, x), as float and vec4;
- *              stores round to nearest even.
+ *              stores round to nearest even. ATOMIC_MAX(slot, i, x) raises I32(slot)[i] to x.
  * Position     THREAD GROUP_X GROUP_Y GROUP_Z GROUPS_X, all int
  * Control      BARRIER() for LOCAL; BUFFER_BARRIER() also for what the workgroup shares through COHERENT_F32(slot)[i];
  *              UNROLL before a `for`; EXACT before a variable whose arithmetic must keep its order
@@ -36,6 +36,7 @@
 /* Values of gpu_device.fault. */
 #define FAULT_INDEX 1
 #define FAULT_LENGTH 2
+#define FAULT_REGION 3
 
 /* lavapipe silently ends a thread's loops after 65,535 turns in all, and on other devices a watchdog ends long ones. So
  * an operator cuts longer work into parts, or into launches whose first parameter counts them. */

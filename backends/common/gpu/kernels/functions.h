@@ -4,10 +4,19 @@
 
 #include "activation.h"
 
+#define LOG_OF_TWO 0.69314718f
+
 FUNCTION float logarithm(float x) {
     if (x == 0.0f) return NEGATIVE_INFINITY;
     if (x < 0.0f || isnan(x)) return NOT_A_NUMBER;
     return isinf(x) ? x : log(x);
+}
+
+/* Near 0 it is twice the series of atanh(x / (2 + x)), since 1 + x would lose the low bits. */
+FUNCTION float log_of_one_plus(float x) {
+    float s = x / (2.0f + x), sum = 0.0f;
+    UNROLL for (int n = 9; n > 0; n -= 2) sum = 2.0f / FLOAT(n) + s * s * sum;
+    return fabs(x) < 0.3f ? s * sum : logarithm(1.0f + x);
 }
 
 /* The same angle within a half turn of 0. The products by the first two parts of 2 pi are exact. */

@@ -1,5 +1,5 @@
 /* A thread's share of a line. It follows PARAMS, with a member `lines`, and SHARED, with float partial[THREADS]. */
-#include "types.h"
+#include "combine.h"
 
 STRUCT(line_share) {
     int number;     /* of the part, below lines.count unless the thread is idle */
@@ -29,10 +29,6 @@ FUNCTION line_share share_of_line(CONTEXT) {
 
 #define EACH_POSITION(k, share) for (int k = share.first; k < share.end; k += p.lines.lanes)
 #define ELEMENT(k, share) (share.start + (k)*p.lines.inner)
-
-FUNCTION float combine(int operation, float a, float b) {
-    return operation == REDUCE_SUM ? a + b : operation == REDUCE_MAXIMUM ? larger(a, b) : smaller(a, b);
-}
 
 /* Every lane gets the result. */
 FUNCTION float combine_lanes(CONTEXT, line_share share, int operation, float value) {

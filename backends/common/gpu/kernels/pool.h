@@ -8,4 +8,5 @@ STRUCT(pool_params) {
     int count, inner;
     int type, averages, counts_padding;
     int has_indices, column_major;
+    float order; /* of a norm, which sums as an average does */
 };

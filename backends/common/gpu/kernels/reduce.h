@@ -15,12 +15,19 @@ STRUCT(line_params) {
 #define REDUCE_SUM 0
 #define REDUCE_MAXIMUM 1
 #define REDUCE_MINIMUM 2
+#define REDUCE_PRODUCT 3
+#define REDUCE_EXPONENTIALS 4 /* the logarithm of their sum */
+
+/* What an element contributes. */
+#define TERM_ITSELF 0
+#define TERM_SQUARE 1
+#define TERM_MAGNITUDE 2
 
 STRUCT(reduce_params) {
     line_params lines;
     int operation;
     int source_type, target_type; /* a target of type 0 is not written */
-    int squares, root, divisor;   /* a sum is sqrt(sum(x * x) / divisor), or less of that */
+    int term, root, divisor;      /* a sum is sqrt(sum(term) / divisor), or less of that */
     int has_indices;              /* the source is of an earlier pass, with its indices */
     int index_type, last_index;   /* the indices to write, 0 for none; and whether the last of equals wins */
 };

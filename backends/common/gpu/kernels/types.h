@@ -46,6 +46,10 @@
         if ((unit) == 1) U8(slot)[i] = TO_U8(bits);                                                                    \
     } while (false)
 
+FUNCTION int bytes_of(int type) {
+    return type == TYPE_I64 ? 8 : type == TYPE_F32 || type == TYPE_I32 ? 4 : type == TYPE_F16 ? 2 : 1;
+}
+
 FUNCTION int64_t highest_of(int type) {
     if (type == TYPE_I64) return HIGHEST_INT64;
     return INT64(type == TYPE_I32 ? 0x7fffffff : type == TYPE_I8 ? 127 : type == TYPE_U8 ? 255 : 1);
@@ -73,6 +77,12 @@ FUNCTION float real_quotient(float a, float b) {
     if (quotient * b == a) return quotient;
     float refined = quotient + fma(-quotient, b, a) / b;
     return isnan(refined) || isinf(refined) ? quotient : refined;
+}
+
+/* An integer that is ordered as x is, with every NaN above infinity. */
+FUNCTION int64_t order_of(float x) {
+    int size = INT(FLOAT_BITS(x) & 0x7fffffffu);
+    return INT64(isnan(x) ? 0x7fffffff : x < 0.0f ? -size : size);
 }
 
 FUNCTION float larger(float a, float b) { return isnan(a) || a > b ? a : b; }

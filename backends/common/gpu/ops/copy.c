@@ -13,6 +13,17 @@ static fv_status copy_through(fv_call *call, gpu_walk walk) {
     return gpu_copy(call, walk, fv_output_dtype(fv_call_node(call), 0), GPU_INPUT(0), GPU_OUTPUT(0));
 }
 
+fv_status gpu_copy_input(fv_call *call) {
+    const fv_shape *y = fv_output_shape(fv_call_node(call), 0);
+    return copy_through(call, gpu_walk_broadcast(y, (const fv_shape *[]){y, y, NULL}));
+}
+
+/* A bool must be 0 or 1. */
+static fv_status prepare_bit_cast(fv_call *call) {
+    if (fv_output_dtype(fv_call_node(call), 0) != FV_BOOL) return gpu_copy_input(call);
+    return gpu_convert(call, fv_call_output_elements(call, 0), GPU_INPUT(0), FV_U8, GPU_OUTPUT(0), FV_BOOL);
+}
+
 static fv_status prepare_transpose(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_shape *x = fv_input_shape(node, 0);
@@ -182,9 +193,15 @@ static fv_status prepare_pad(fv_call *call) {
 }
 
 const gpu_operator gpu_copy_operators[] = {
-    {"Concat", .prepare = prepare_concat},         {"ConstantOfShape", .prepare = prepare_fill},
-    {"Expand", .prepare = prepare_expand},         {"Gather", .prepare = prepare_gather},
-    {"Pad", .prepare = prepare_pad, supports_pad}, {"Slice", .prepare = prepare_slice},
-    {"Split", .prepare = prepare_split},           {"Tile", .prepare = prepare_tile},
-    {"Transpose", .prepare = prepare_transpose},   {NULL},
+    {"BitCast", .prepare = prepare_bit_cast},
+    {"Concat", .prepare = prepare_concat},
+    {"ConstantOfShape", .prepare = prepare_fill},
+    {"Expand", .prepare = prepare_expand},
+    {"Gather", .prepare = prepare_gather},
+    {"Pad", .prepare = prepare_pad, supports_pad},
+    {"Slice", .prepare = prepare_slice},
+    {"Split", .prepare = prepare_split},
+    {"Tile", .prepare = prepare_tile},
+    {"Transpose", .prepare = prepare_transpose},
+    {NULL},
 };

@@ -4,6 +4,7 @@
 #include "kernels/elementwise.h"
 
 #include <fovea/activation.h>
+#include <fovea/ops/math.h>
 #include <math.h>
 
 typedef struct operand {
@@ -31,13 +32,14 @@ static operand output(const fv_call *call) {
 static bool is_real(fv_dtype dtype) { return FV_TYPE(dtype) & GPU_REAL_TYPES; }
 
 static int choose_form(const formula *f, const gpu_walk *walk, fv_dtype result) {
-    bool any_real = is_real(result) || f->operation == OPERATION_ERROR_FUNCTION;
+    bool any_real = is_real(result) || f->operation == OPERATION_ERROR_FUNCTION || f->operation == OPERATION_EXCEEDS;
     bool all_real = is_real(result);
     for (int i = 0; i < WALK_OPERANDS; i++) {
         any_real |= is_real(f->operands[i].dtype);
         all_real &= is_real(f->operands[i].dtype) || f->operands[i].dtype == FV_NO_DTYPE;
     }
     if (!any_real) return FORM_INTEGER;
+    if (f->operation > LAST_USUAL_OPERATION) return FORM_RARE;
     const bool fours = walk->rank > 0 && walk->axes[walk->rank - 1].extent % 4 == 0;
     return all_real && fours && f->operation <= LAST_WIDE_OPERATION ? FORM_WIDE : FORM_REAL;
 }
@@ -115,6 +117,30 @@ static fv_status prepare_clip(fv_call *call) {
     return prepare_formula(call, &(formula){high.dtype ? OPERATION_MINIMUM : OPERATION_CAST, {x, high}});
 }
 
+static fv_status prepare_binarizer(fv_call *call) {
+    const fv_binarizer_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return prepare_unary(call, OPERATION_EXCEEDS, attrs->threshold, 0);
+}
+
+static fv_status prepare_is_inf(fv_call *call) {
+    const fv_is_inf_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return prepare_unary(call, OPERATION_IS_INFINITE, (float)attrs->detect_negative, (float)attrs->detect_positive);
+}
+
+static fv_status prepare_binary(fv_call *call, int operation) {
+    return prepare_formula(call, &(formula){operation, {input(call, 0), input(call, 1)}});
+}
+
+static fv_status prepare_mod(fv_call *call) {
+    const fv_mod_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return prepare_binary(call, attrs->fmod ? OPERATION_REMAINDER : OPERATION_MODULUS);
+}
+
+static fv_status prepare_shift(fv_call *call) {
+    const fv_bit_shift_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return prepare_binary(call, attrs->direction == FV_SHIFT_LEFT ? OPERATION_SHIFT_LEFT : OPERATION_SHIFT_RIGHT);
+}
+
 static fv_status supports_pair(const fv_node *node) {
     return fv_node_input_count(node) == 2 ? FV_OK : fv_fail(FV_ERROR_UNSUPPORTED, "the kernel takes two inputs");
 }
@@ -124,12 +150,25 @@ static fv_status supports_pair(const fv_node *node) {
 
 const gpu_operator gpu_elementwise_operators[] = {
     {"Abs", .prepare = prepare_plain, .variant = OPERATION_ABSOLUTE},
+    {"Acos", .prepare = prepare_plain, .variant = OPERATION_ARC_COSINE},
+    {"Acosh", .prepare = prepare_plain, .variant = OPERATION_AREA_COSINE},
     {"Add", .prepare = prepare_plain, .variant = OPERATION_ADD},
     {"And", .prepare = prepare_plain, .variant = OPERATION_MINIMUM},
+    {"Asin", .prepare = prepare_plain, .variant = OPERATION_ARC_SINE},
+    {"Asinh", .prepare = prepare_plain, .variant = OPERATION_AREA_SINE},
+    {"Atan", .prepare = prepare_plain, .variant = OPERATION_ARC_TANGENT},
+    {"Atanh", .prepare = prepare_plain, .variant = OPERATION_AREA_TANGENT},
+    {"Binarizer", .prepare = prepare_binarizer},
+    {"BitShift", .prepare = prepare_shift},
+    {"BitwiseAnd", .prepare = prepare_plain, .variant = OPERATION_AND},
+    {"BitwiseNot", .prepare = prepare_plain, .variant = OPERATION_COMPLEMENT},
+    {"BitwiseOr", .prepare = prepare_plain, .variant = OPERATION_OR},
+    {"BitwiseXor", .prepare = prepare_plain, .variant = OPERATION_XOR},
     {"Cast", .prepare = prepare_cast},
     {"Ceil", .prepare = prepare_plain, .variant = OPERATION_CEIL},
     {"Clip", .prepare = prepare_clip, .variant = OPERATION_CLIP},
     {"Cos", .prepare = prepare_plain, .variant = OPERATION_COSINE},
+    {"Cosh", .prepare = prepare_plain, .variant = OPERATION_HYPERBOLIC_COSINE},
     {"Div", .prepare = prepare_plain, .variant = OPERATION_DIVIDE},
     {"Equal", .prepare = prepare_plain, .variant = OPERATION_EQUAL},
     {"Erf", .prepare = prepare_plain, .variant = OPERATION_ERROR_FUNCTION},
@@ -137,11 +176,14 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"Floor", .prepare = prepare_plain, .variant = OPERATION_FLOOR},
     {"Greater", .prepare = prepare_plain, .variant = OPERATION_GREATER},
     {"GreaterOrEqual", .prepare = prepare_plain, .variant = OPERATION_GREATER_OR_EQUAL},
+    {"IsInf", .prepare = prepare_is_inf},
+    {"IsNaN", .prepare = prepare_plain, .variant = OPERATION_IS_NAN},
     {"Less", .prepare = prepare_plain, .variant = OPERATION_LESS},
     {"LessOrEqual", .prepare = prepare_plain, .variant = OPERATION_LESS_OR_EQUAL},
     {"Log", .prepare = prepare_plain, .variant = OPERATION_LOGARITHM},
     {"Max", .prepare = prepare_plain, supports_pair, .variant = OPERATION_MAXIMUM},
     {"Min", .prepare = prepare_plain, supports_pair, .variant = OPERATION_MINIMUM},
+    {"Mod", .prepare = prepare_mod},
     {"Mul", .prepare = prepare_plain, .variant = OPERATION_MULTIPLY},
     {"Neg", .prepare = prepare_plain, .variant = OPERATION_NEGATE},
     {"Not", .prepare = prepare_plain, .variant = OPERATION_EQUAL}, /* an absent operand is 0 */
@@ -152,9 +194,12 @@ const gpu_operator gpu_elementwise_operators[] = {
     {"Round", .prepare = prepare_plain, .variant = OPERATION_ROUND},
     {"Sign", .prepare = prepare_plain, .variant = OPERATION_SIGN},
     {"Sin", .prepare = prepare_plain, .variant = OPERATION_SINE},
+    {"Sinh", .prepare = prepare_plain, .variant = OPERATION_HYPERBOLIC_SINE},
     {"Sqrt", .prepare = prepare_plain, .variant = OPERATION_ROOT},
     {"Sub", .prepare = prepare_plain, .variant = OPERATION_SUBTRACT},
+    {"Tan", .prepare = prepare_plain, .variant = OPERATION_TANGENT},
     {"Where", .prepare = prepare_plain, .variant = OPERATION_WHERE},
+    {"Xor", .prepare = prepare_plain, .variant = OPERATION_XOR},
     {"fused.Activation", GPU_REAL_TYPES, prepare_activation},
     FV_ACTIVATION_OPERATORS(ACTIVATION){NULL},
 };

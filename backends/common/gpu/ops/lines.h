@@ -21,6 +21,20 @@ line_params gpu_cut_lines(const fv_call *call, int64_t outer, int64_t extent, in
     .grid = gpu_thread_grid((int64_t)(lines).count * (lines).lanes),                                                   \
     .work = (int64_t)(passes) * ((lines).chunk / (lines).lanes + 8) * GPU_TURN_WORK
 
+/* The type of partial results. */
+static inline fv_dtype gpu_wide_dtype(fv_dtype dtype) { return FV_TYPE(dtype) & GPU_REAL_TYPES ? FV_F32 : FV_I64; }
+
+/* ---- order.c ---- */
+
+typedef struct gpu_lines {
+    int64_t outer, extent, inner;
+    fv_dtype dtype;
+} gpu_lines;
+
+/* The first `kept` elements of each line in order, with equals as they came. The buffers are the source, the sorted
+ * values, and their int64 positions. */
+fv_status gpu_sort(fv_call *call, gpu_lines lines, int64_t kept, bool descending, const gpu_buffer buffers[3]);
+
 /* ---- moments.c ---- */
 
 /* Moments of float16 in float32. */

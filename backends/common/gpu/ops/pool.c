@@ -1,10 +1,11 @@
-/* Max and average pools, channels first as given or channels last as lowered. */
+/* Pools, channels first as given or channels last as lowered. */
 #include "ops/sliding.h"
 #include <fovea/lower.h>
 
 #include "kernels/pool.h"
 
 enum { LARGEST_SQUARE = 3, CARRY = 3 };
+enum { LARGEST, AVERAGE, NORM };
 static const int64_t CARRIED_BYTES = 32;
 
 static fv_status add_pool(fv_call *call, const fv_window *window, pool_params params) {
@@ -18,11 +19,13 @@ static fv_status add_pool(fv_call *call, const fv_window *window, pool_params pa
     params.count = (int)fv_shape_count(fv_output_shape(node, 0)) / fours;
     params.inner /= fours;
     params.type = fv_input_dtype(node, 0);
-    params.averages = gpu_variant(call);
+    params.averages = gpu_variant(call) != LARGEST;
     const int *taps = params.window.taps;
     const int square = fours > 1 && taps[0] == 1 && taps[1] == taps[2] && taps[2] <= LARGEST_SQUARE ? taps[2] : 0;
-    const gpu_program program = {
-        "pool", GPU_THREADS, {fours > 1, gpu_settled(call, params.type), gpu_settled(call, params.averages), square}};
+    const gpu_program program = {"pool",
+                                 GPU_THREADS,
+                                 {fours > 1, gpu_settled(call, params.type), gpu_settled(call, params.averages), square,
+                                  gpu_variant(call) == NORM}};
     gpu_dispatch dispatch = {
         program, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)}, gpu_thread_grid(params.count), GPU_PARAMS(params)};
     FV_TRY(gpu_spread_turns(call, gpu_volume(taps), MOST_TURNS, CARRY, params.count * CARRIED_BYTES, &dispatch));
@@ -37,7 +40,8 @@ static fv_status prepare_planar(fv_call *call) {
                     (pool_params){.inner = 1,
                                   .counts_padding = attrs->count_include_pad != 0,
                                   .has_indices = gpu_wanted_dtype(node, 1) != FV_NO_DTYPE,
-                                  .column_major = attrs->storage_order != 0});
+                                  .column_major = attrs->storage_order != 0,
+                                  .order = (float)attrs->p});
 }
 
 static fv_status prepare_fused(fv_call *call) {
@@ -50,9 +54,10 @@ static fv_status prepare_fused(fv_call *call) {
 }
 
 const gpu_operator gpu_pool_operators[] = {
-    {"AveragePool", GPU_REAL_TYPES, prepare_planar, gpu_supports_window, true},
-    {"MaxPool", GPU_REAL_TYPES | GPU_BYTE_TYPES, prepare_planar, gpu_supports_window, false},
-    {"fused.AveragePool", GPU_REAL_TYPES, prepare_fused, .variant = true},
-    {"fused.MaxPool", GPU_REAL_TYPES, prepare_fused, .variant = false},
+    {"AveragePool", GPU_REAL_TYPES, prepare_planar, gpu_supports_window, AVERAGE},
+    {"LpPool", GPU_REAL_TYPES, prepare_planar, gpu_supports_window, NORM},
+    {"MaxPool", GPU_REAL_TYPES | GPU_BYTE_TYPES, prepare_planar, gpu_supports_window, LARGEST},
+    {"fused.AveragePool", GPU_REAL_TYPES, prepare_fused, .variant = AVERAGE},
+    {"fused.MaxPool", GPU_REAL_TYPES, prepare_fused, .variant = LARGEST},
     {NULL},
 };

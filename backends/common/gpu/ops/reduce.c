@@ -8,7 +8,8 @@ enum { MOST_OWN_QUADS = 4 };
 
 /* ---- Reductions ---- */
 
-enum { MEAN = 1 << 4, ROOT_OF_SQUARES = 1 << 5, FINDS_INDEX = 1 << 6, OPERATION_BITS = MEAN - 1 };
+enum { MEAN = 1 << 4, ROOT = 1 << 5, FINDS_INDEX = 1 << 6, SQUARES = 1 << 7, MAGNITUDES = 1 << 8 };
+enum { OPERATION_BITS = MEAN - 1 };
 
 /* What is left of the input after some passes. */
 typedef struct partial {
@@ -45,7 +46,7 @@ static void end_reduction(const fv_call *call, reduce_params *params, partial *n
     next->indices = finds ? GPU_OUTPUT(0) : GPU_NONE;
     params->target_type = finds ? FV_NO_DTYPE : (int)fv_output_dtype(node, 0);
     params->index_type = finds ? FV_I64 : FV_NO_DTYPE;
-    params->root = (variant & ROOT_OF_SQUARES) != 0;
+    params->root = (variant & ROOT) != 0;
     if (variant & MEAN) params->divisor = (int)(fv_shape_count(fv_input_shape(node, 0)) / params->lines.count);
 }
 
@@ -64,16 +65,19 @@ static fv_status prepare_reduction(fv_call *call) {
     const bool finds = variant & FINDS_INDEX;
     partial rest = {*fv_input_shape(node, 0), fv_node_reduced_axes(node), fv_input_dtype(node, 0), GPU_INPUT(0),
                     GPU_NONE};
-    const bool exact = finds || !(FV_TYPE(rest.dtype) & GPU_REAL_TYPES || variant & ROOT_OF_SQUARES);
+    const bool exact =
+        finds || !(FV_TYPE(rest.dtype) & GPU_REAL_TYPES || variant & ROOT || variant == REDUCE_EXPONENTIALS);
+    const int term = variant & SQUARES ? TERM_SQUARE : variant & MAGNITUDES ? TERM_MAGNITUDE : TERM_ITSELF;
 
     for (bool first = true; first || rest.axes; first = false) {
         const partial source = rest;
         const gpu_program program =
-            exact ? (gpu_program){"reduce_exact", GPU_THREADS} : (gpu_program){"reduce", GPU_THREADS, {source.dtype}};
+            exact ? (gpu_program){"reduce_exact", GPU_THREADS}
+                  : (gpu_program){"reduce", GPU_THREADS, {source.dtype, variant == REDUCE_EXPONENTIALS}};
         reduce_params params = {take_pass(call, &rest),
                                 .operation = (int)(variant & OPERATION_BITS),
                                 .source_type = source.dtype,
-                                .squares = first && variant & ROOT_OF_SQUARES,
+                                .term = first ? term : TERM_ITSELF,
                                 .divisor = 1,
                                 .has_indices = finds && !first,
                                 .last_index = finds && ((const fv_arg_attrs *)fv_node_attrs(node))->select_last_index};
@@ -192,11 +196,15 @@ static fv_status prepare_normalization(fv_call *call) {
 const gpu_operator gpu_reduce_operators[] = {
     {"ArgMax", .prepare = prepare_reduction, .variant = REDUCE_MAXIMUM | FINDS_INDEX},
     {"ArgMin", .prepare = prepare_reduction, .variant = REDUCE_MINIMUM | FINDS_INDEX},
-    {"ReduceL2", .prepare = prepare_reduction, .variant = REDUCE_SUM | ROOT_OF_SQUARES},
+    {"ReduceL1", .prepare = prepare_reduction, .variant = REDUCE_SUM | MAGNITUDES},
+    {"ReduceL2", .prepare = prepare_reduction, .variant = REDUCE_SUM | SQUARES | ROOT},
+    {"ReduceLogSumExp", .prepare = prepare_reduction, .variant = REDUCE_EXPONENTIALS},
     {"ReduceMax", .prepare = prepare_reduction, .variant = REDUCE_MAXIMUM},
     {"ReduceMean", .prepare = prepare_reduction, .variant = REDUCE_SUM | MEAN},
     {"ReduceMin", .prepare = prepare_reduction, .variant = REDUCE_MINIMUM},
+    {"ReduceProd", .prepare = prepare_reduction, .variant = REDUCE_PRODUCT},
     {"ReduceSum", .prepare = prepare_reduction, .variant = REDUCE_SUM},
+    {"ReduceSumSquare", .prepare = prepare_reduction, .variant = REDUCE_SUM | SQUARES},
     {"Softmax", GPU_REAL_TYPES, prepare_softmax, supports_softmax, false},
     {"LogSoftmax", GPU_REAL_TYPES, prepare_softmax, supports_softmax, true},
     {"GroupNormalization", GPU_REAL_TYPES, prepare_normalization, supports_normalization, true},

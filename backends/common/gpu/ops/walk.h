@@ -32,6 +32,8 @@ static inline gpu_grid gpu_thread_grid(int64_t count) { return gpu_flat_grid(fv_
 
 /* Copies elements of `dtype` from operand 0 of the walk to operand 1. */
 fv_status gpu_copy(fv_call *call, gpu_walk walk, fv_dtype dtype, gpu_buffer source, gpu_buffer target);
+/* Copies the bytes of input 0 to output 0. */
+fv_status gpu_copy_input(fv_call *call);
 /* Casts a dense array; from FV_NO_DTYPE, it writes zeros. */
 fv_status gpu_convert(fv_call *call, int64_t count, gpu_buffer source, fv_dtype from, gpu_buffer target, fv_dtype to);
 

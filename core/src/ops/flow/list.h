@@ -1,4 +1,5 @@
 /* The families of this folder, a line each. */
 FAMILY(flow)
 FAMILY(optional)
+FAMILY(sequel)
 FAMILY(sequence)

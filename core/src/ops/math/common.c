@@ -51,6 +51,10 @@ fv_tensor *fv_with_scalar(fv_graph *graph, const char *type, fv_tensor *x, doubl
     return fv_apply(graph, type, NULL, FV_INPUTS(x, fv_constant_scalar(graph, fv_tensor_dtype(x), value)));
 }
 
+fv_tensor *fv_with_integer(fv_graph *graph, const char *type, fv_tensor *x, int64_t value) {
+    return fv_apply(graph, type, NULL, FV_INPUTS(x, fv_constant(graph, NULL, FV_ARRAY(FV_I64, FV_SCALAR, &value))));
+}
+
 fv_tensor *fv_where_else(fv_graph *graph, fv_tensor *condition, fv_tensor *x, double otherwise) {
     return fv_where(graph, condition, x, fv_constant_scalar(graph, fv_tensor_dtype(x), otherwise));
 }

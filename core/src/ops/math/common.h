@@ -72,6 +72,8 @@ fv_tensor *fv_with_scalar(fv_graph *graph, const char *type, fv_tensor *x, doubl
 fv_tensor *fv_where_else(fv_graph *graph, fv_tensor *condition, fv_tensor *x, double otherwise);
 /* The int64 numbers from 0 to count - 1, followed by `trailing` axes of 1. */
 fv_tensor *fv_count_along(fv_graph *graph, int64_t count, int64_t trailing);
+/* A binary operator on x and an int64, for an x whose type may not be inferred yet. */
+fv_tensor *fv_with_integer(fv_graph *graph, const char *type, fv_tensor *x, int64_t value);
 /* A Reduce operator over the axes of `mask`, which may be none. */
 fv_tensor *fv_reduce_over(fv_graph *graph, const char *type, fv_tensor *x, uint32_t mask, bool keep);
 

@@ -44,6 +44,16 @@ static fv_status expand_softmax(const fv_node *node, fv_graph *graph, fv_tensor 
     return fv_graph_status(graph);
 }
 
+static fv_status expand_hardmax(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_shape *x = fv_input_shape(node, 0);
+    const int64_t axis = fv_node_reduced_axis(node);
+    fv_tensor *best = x->dims[axis] ? fv_arg_max(graph, inputs[0], FV_ATTRS(arg, .axis = axis)) : NULL;
+    fv_tensor *marks =
+        best ? fv_equal(graph, best, fv_count_along(graph, x->dims[axis], x->rank - 1 - axis)) : inputs[0];
+    outputs[0] = fv_cast(graph, marks, fv_input_dtype(node, 0));
+    return fv_graph_status(graph);
+}
+
 static fv_status infer_arg(fv_node *node) {
     const fv_arg_attrs *attrs = fv_node_attrs(node);
     const fv_shape *x = fv_input_shape(node, 0);
@@ -119,7 +129,7 @@ static void cum_sum_cover(const fv_node *node, fv_region *output, fv_region inpu
 OPERATORS(lines,
     SOFTMAX("Softmax", "Exponentials that sum to 1 along an axis", softmax_arithmetic, expand_softmax),
     SOFTMAX("LogSoftmax", "Logarithm of Softmax", softmax_arithmetic, expand_softmax),
-    SOFTMAX("Hardmax", "1 at the first largest element along an axis, else 0", NULL, NULL),
+    SOFTMAX("Hardmax", "1 at the first largest element along an axis, else 0", NULL, expand_hardmax),
     ARG("ArgMax", "Index of the largest element along an axis"),
     ARG("ArgMin", "Index of the smallest element along an axis"),
     {.name = "TopK", .doc = "The K largest or smallest elements along an axis", FV_ATTR_TABLE(top_k, top_k),

@@ -37,6 +37,23 @@ static fv_status crop(const fv_crop *tile) {
     return fv_graph_status(tile->graph);
 }
 
+/* The channels become the one spatial axis that an AveragePool slides along. */
+static fv_status expand(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_lrn_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *shape = fv_input_shape(node, 0);
+    const fv_pool_attrs *window = FV_ATTRS(pool, .kernel_shape = FV_INTS(attrs->size, 1), .count_include_pad = true,
+                                           .pads = FV_INTS((attrs->size - 1) / 2, 0, attrs->size / 2, 0));
+    fv_tensor *x = fv_as(graph, inputs[0], fv_sum_dtype(fv_input_dtype(node, 0)));
+    fv_tensor *squares =
+        fv_reshape(graph, fv_mul(graph, x, x),
+                   FV_SHAPE(shape->dims[0], 1, shape->dims[1], fv_shape_product(shape, 2, shape->rank)));
+    fv_tensor *mean = fv_reshape(graph, fv_average_pool(graph, squares, window), shape);
+    fv_tensor *base = fv_with_scalar(graph, "Add", fv_with_scalar(graph, "Mul", mean, attrs->alpha), attrs->bias);
+    outputs[0] =
+        fv_as(graph, fv_div(graph, x, fv_with_scalar(graph, "Pow", base, attrs->beta)), fv_input_dtype(node, 0));
+    return fv_graph_status(graph);
+}
+
 static double arithmetic(const fv_node *node) { return (2 * (double)size_of(node) + 4) * fv_arithmetic_of_input(node); }
 
 OPERATORS(lrn, {.name = "LRN",
@@ -45,6 +62,7 @@ OPERATORS(lrn, {.name = "LRN",
                 .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}),
                 .outputs = FV_PORTS({"Y"}),
                 .infer = infer,
+                .expand = expand,
                 .field = field,
                 .cover = cover,
                 .crop = crop,

@@ -1,5 +1,6 @@
 /* Operators that make elements rather than move them. */
 #include "common.h"
+#include "ops/math/common.h"
 
 #include <math.h>
 
@@ -76,6 +77,19 @@ static int64_t depth_axis(const fv_node *node) {
     return absolute_axis(((const fv_one_hot_attrs *)fv_node_attrs(node))->axis, fv_output_shape(node, 0)->rank);
 }
 
+static fv_status expand_one_hot(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_shape *y = fv_output_shape(node, 0);
+    const int64_t axis = depth_axis(node), depth = y->dims[axis];
+    fv_tensor *index = fv_unsqueeze(graph, fv_as(graph, inputs[INDICES], FV_I64), FV_AXES(axis));
+    index =
+        fv_where(graph, fv_with_integer(graph, "Less", index, 0), fv_with_integer(graph, "Add", index, depth), index);
+    fv_tensor *marks = fv_equal(graph, index, fv_count_along(graph, depth, y->rank - 1 - axis));
+    fv_tensor *values = fv_shaped(graph, inputs[VALUES], FV_SHAPE(2));
+    return built(graph,
+                 fv_where(graph, marks, fv_slice(graph, values, 0, 1, 2, 1), fv_slice(graph, values, 0, 0, 1, 1)),
+                 outputs);
+}
+
 static void field_one_hot(const fv_node *node, const fv_region *output, fv_region inputs[]) {
     for (int64_t i = 0; i < inputs[INDICES].rank; i++)
         inputs[INDICES].spans[i] = output->spans[i + (i >= depth_axis(node))];
@@ -122,5 +136,6 @@ OPERATORS(generate,
     {.name = "OneHot", .doc = "A new axis, on which each index marks its place",
      .inputs = FV_PORTS({"indices", 0, FV_NUMBER_TYPES}, {"depth", FV_PORT_STATIC, FV_NUMBER_TYPES}, {"values"}),
      .outputs = FV_PORTS({"output"}), FV_ATTR_TABLE(one_hot_attrs, one_hot),
-     .infer = infer_one_hot, .field = field_one_hot, .cover = cover_one_hot, .crop = fv_crop_aligned});
+     .infer = infer_one_hot, .expand = expand_one_hot,
+     .field = field_one_hot, .cover = cover_one_hot, .crop = fv_crop_aligned});
 /* clang-format on */

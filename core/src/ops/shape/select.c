@@ -1,5 +1,7 @@
 /* Operators in which values decide which elements are kept, and where. */
 #include "common.h"
+#include "ops/math/common.h"
+#include "sift.h"
 
 /* ---- Trilu ---- */
 
@@ -8,6 +10,16 @@ static fv_status infer_trilu(fv_node *node) {
                fv_shape_text(fv_input_shape(node, 0)).text);
     FV_TRY(fv_require_single(node, 1));
     return fv_infer_like_input(node);
+}
+
+static fv_status expand_trilu(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_shape *x = fv_input_shape(node, 0);
+    const bool upper = ((const fv_trilu_attrs *)fv_node_attrs(node))->upper;
+    fv_tensor *diagonals =
+        fv_sub(graph, fv_count_along(graph, x->dims[x->rank - 1], 0), fv_count_along(graph, x->dims[x->rank - 2], 1));
+    fv_tensor *k = inputs[1] ? fv_shaped(graph, inputs[1], FV_SCALAR) : fv_constant_scalar(graph, FV_I64, 0);
+    fv_tensor *kept = fv_apply(graph, upper ? "GreaterOrEqual" : "LessOrEqual", NULL, FV_INPUTS(diagonals, k));
+    return built(graph, fv_where_else(graph, kept, inputs[0], 0), outputs);
 }
 
 static void field_trilu(const fv_node *node, const fv_region *output, fv_region inputs[]) {
@@ -37,6 +49,22 @@ static fv_status infer_reverse(fv_node *node) {
     FV_REQUIRE(input->rank >= 2 && fv_shape_equal(lengths, FV_SHAPE(input->dims[attrs->batch_axis])),
                "lengths of %s do not suit sequences of %s", fv_shape_text(lengths).text, fv_shape_text(input).text);
     return fv_infer_like_input(node);
+}
+
+/* A bad length makes an index that is out of range. */
+static fv_status expand_reverse(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const int64_t time = ((const fv_reverse_sequence_attrs *)fv_node_attrs(node))->time_axis;
+    const fv_shape *x = fv_input_shape(node, 0);
+    fv_shape each = *x;
+    for (int64_t axis = 0; axis < x->rank; axis++) each.dims[axis] = axis == !time ? x->dims[axis] : 1;
+    fv_tensor *length = fv_reshape(graph, inputs[1], &each);
+    length =
+        fv_where_else(graph, fv_with_integer(graph, "GreaterOrEqual", length, 0), length, (double)x->dims[time] + 1);
+    fv_tensor *step = fv_count_along(graph, x->dims[time], x->rank - 1 - time);
+    fv_tensor *mirrored = fv_sub(graph, fv_with_integer(graph, "Sub", length, 1), step);
+    fv_tensor *source = fv_expand(graph, fv_where(graph, fv_less(graph, step, length), mirrored, step), x);
+    return built(graph, fv_apply(graph, "GatherElements", FV_ATTRS(gather, .axis = time), FV_INPUTS(inputs[0], source)),
+                 outputs);
 }
 
 static void field_reverse(const fv_node *node, const fv_region *output, fv_region inputs[]) {
@@ -96,20 +124,22 @@ static const fv_attr unique_attrs[] = {
 OPERATORS(select,
     {.name = "Trilu", .doc = "Zeroes all but one triangle of each matrix",
      .inputs = FV_PORTS({"input"}, {"k", FV_PORT_OPTIONAL, FV_TYPE(FV_I64)}), .outputs = FV_PORTS({"output"}),
-     FV_ATTR_TABLE(trilu_attrs, trilu), .infer = infer_trilu, .field = field_trilu, .crop = crop_trilu},
+     FV_ATTR_TABLE(trilu_attrs, trilu), .infer = infer_trilu, .expand = expand_trilu,
+     .field = field_trilu, .crop = crop_trilu},
     {.name = "ReverseSequence", .doc = "Reverses the start of each sequence",
      .inputs = FV_PORTS({"input"}, {"sequence_lens", 0, FV_TYPE(FV_I64)}), .outputs = FV_PORTS({"Y"}),
-     FV_ATTR_TABLE(reverse_attrs, reverse_sequence),
-     .infer = infer_reverse, .field = field_reverse, .cover = cover_reverse, .crop = fv_crop_aligned},
+     FV_ATTR_TABLE(reverse_attrs, reverse_sequence), .infer = infer_reverse, .expand = expand_reverse,
+     .field = field_reverse, .cover = cover_reverse, .crop = fv_crop_aligned},
     {.name = "Compress", .doc = "The slices for which a condition holds",
      .inputs = FV_PORTS({"input"}, {"condition", 0, FV_TYPE(FV_BOOL)}), .outputs = FV_PORTS({"output"}),
-     FV_ATTR_TABLE(compress_attrs, compress), .flags = FV_OP_DYNAMIC, .infer = infer_compress},
+     FV_ATTR_TABLE(compress_attrs, compress), .flags = FV_OP_DYNAMIC, .infer = infer_compress,
+     .expand = fv_expand_compress},
     {.name = "NonZero", .doc = "The coordinates of the elements that are not zero",
      .inputs = FV_PORTS({"X", 0, FV_ALL_TYPES}), .outputs = FV_PORTS({"Y"}),
-     .flags = FV_OP_DYNAMIC, .infer = infer_non_zero},
+     .flags = FV_OP_DYNAMIC, .infer = infer_non_zero, .expand = fv_expand_non_zero},
     {.name = "Unique", .doc = "The distinct elements or slices, where they occur and how often",
      .inputs = FV_PORTS({"X"}),
      .outputs = FV_PORTS({"Y"}, {"indices", FV_PORT_OPTIONAL}, {"inverse_indices", FV_PORT_OPTIONAL},
                          {"counts", FV_PORT_OPTIONAL}),
-     FV_ATTR_TABLE(unique_attrs, unique), .flags = FV_OP_DYNAMIC, .infer = infer_unique});
+     FV_ATTR_TABLE(unique_attrs, unique), .flags = FV_OP_DYNAMIC, .infer = infer_unique, .expand = fv_expand_unique});
 /* clang-format on */

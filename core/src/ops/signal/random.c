@@ -76,12 +76,15 @@ static fv_status infer_noise(fv_node *node) {
 }
 
 /* With no more bits than the type holds, a draw cannot round up to 1. */
+static fv_tensor *unit_for(const fv_node *node, fv_graph *graph, const fv_shape *shape, fv_dtype dtype) {
+    return fraction(graph, random_bits(node, graph, shape), dtype == FV_F64 ? 53 : dtype == FV_F32 ? 24 : 11);
+}
+
 static fv_status expand_uniform(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     (void)inputs;
     const fv_random_attrs *attrs = fv_node_attrs(node);
     const fv_dtype dtype = fv_output_dtype(node, 0);
-    const unsigned digits = dtype == FV_F64 ? 53 : dtype == FV_F32 ? 24 : 11;
-    fv_tensor *unit = fraction(graph, random_bits(node, graph, fv_output_shape(node, 0)), digits);
+    fv_tensor *unit = unit_for(node, graph, fv_output_shape(node, 0), dtype);
     return built(graph, fv_as(graph, affine(graph, unit, (double)attrs->high - attrs->low, attrs->low), dtype),
                  outputs);
 }
@@ -104,8 +107,9 @@ static fv_status expand_bernoulli(const fv_node *node, fv_graph *graph, fv_tenso
                                   fv_tensor *outputs[]) {
     fv_dtype dtype = FV_NO_DTYPE;
     FV_TRY(result_type(node, fv_input_dtype(node, 0), FV_ALL_TYPES, &dtype));
-    fv_tensor *unit = fraction(graph, random_bits(node, graph, fv_input_shape(node, 0)), 53);
-    return built(graph, fv_as(graph, fv_less(graph, unit, fv_as(graph, inputs[0], FV_F64)), dtype), outputs);
+    const fv_dtype wide = fv_sum_dtype(fv_input_dtype(node, 0));
+    fv_tensor *unit = fv_as(graph, unit_for(node, graph, fv_input_shape(node, 0), wide), wide);
+    return built(graph, fv_as(graph, fv_less(graph, unit, fv_as(graph, inputs[0], wide)), dtype), outputs);
 }
 
 /* A draw's class is the number of running sums of the probabilities that do not exceed it. */
@@ -116,11 +120,12 @@ static fv_status expand_multinomial(const fv_node *node, fv_graph *graph, fv_ten
                fv_shape_text(x).text);
     fv_dtype dtype = FV_NO_DTYPE;
     FV_TRY(result_type(node, FV_I32, INDEX_TYPES, &dtype));
-    fv_tensor *shares = fv_unsqueeze(graph, fv_softmax(graph, fv_as(graph, inputs[0], FV_F64), NULL), FV_AXES(1));
+    const fv_dtype wide = fv_sum_dtype(fv_input_dtype(node, 0));
+    fv_tensor *shares = fv_unsqueeze(graph, fv_softmax(graph, fv_as(graph, inputs[0], wide), NULL), FV_AXES(1));
     fv_tensor *sums = fv_apply(graph, "CumSum", NULL, FV_INPUTS(shares, fv_constant_scalar(graph, FV_I64, 2)));
     const fv_shape *draws = FV_SHAPE(x->dims[0], ((const fv_random_attrs *)fv_node_attrs(node))->sample_size, 1);
     fv_tensor *total = fv_slice(graph, sums, 2, -1, INT64_MAX, 1);
-    fv_tensor *drawn = fv_mul(graph, fraction(graph, random_bits(node, graph, draws), 48), total);
+    fv_tensor *drawn = fv_mul(graph, fv_as(graph, unit_for(node, graph, draws, wide), wide), total);
     fv_tensor *passed = fv_cast(graph, fv_apply(graph, "LessOrEqual", NULL, FV_INPUTS(sums, drawn)), dtype);
     return built(graph, fv_reduce_over(graph, "ReduceSum", passed, AXIS_BIT(2), false), outputs);
 }

@@ -1,4 +1,5 @@
 /* Fourier transforms: of whole lines, and of the frames of a signal. */
+#include "fourier.h"
 #include "ops/math/common.h"
 #include "ops/shape/common.h"
 
@@ -52,6 +53,39 @@ static uint32_t dft_axes(const fv_node *node) {
     return AXIS_BIT(dft_axis(node)) | AXIS_BIT(fv_input_shape(node, 0)->rank - 1);
 }
 
+/* x, cut or padded with zeros to that extent on an axis. */
+static fv_tensor *fitted(fv_graph *graph, fv_tensor *x, int64_t axis, int64_t from, int64_t to) {
+    int64_t pads[6] = {0};
+    pads[3 + axis] = to - from;
+    return to > from ? fv_pad(graph, x, &(fv_ints){6, pads}, NULL) : to < from ? fv_slice(graph, x, axis, 0, to, 1) : x;
+}
+
+/* The inverse is the forward transform between conjugates, over the length. */
+static fv_status expand_dft(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    const fv_dft_attrs *attrs = fv_node_attrs(node);
+    const fv_shape *x = fv_input_shape(node, 0), *y = fv_output_shape(node, 0);
+    const fv_dtype dtype = fv_input_dtype(node, 0);
+    const int64_t axis = dft_axis(node), last = x->rank - 1;
+    const int64_t length = fv_static_integer(node, LENGTH, (attrs->inverse ? y : x)->dims[axis]);
+    const int64_t outer = fv_shape_product(x, 0, axis), inner = fv_shape_product(x, axis + 1, last);
+    const int64_t given = attrs->inverse && attrs->onesided ? length / 2 + 1 : length;
+
+    fv_tensor *z = fv_reshape(graph, fv_as(graph, inputs[0], fv_sum_dtype(dtype)),
+                              FV_SHAPE(outer, x->dims[axis], inner, x->dims[last]));
+    z = fv_reshape(graph, fv_transpose(graph, z, FV_AXES(0, 2, 1, 3)),
+                   FV_SHAPE(outer * inner, x->dims[axis], x->dims[last]));
+    z = fitted(graph, fitted(graph, z, 1, x->dims[axis], given), 2, x->dims[last], 2);
+    fv_tensor *mirrored = given < length ? fv_slice(graph, z, 1, length - given, 0, -1) : NULL;
+    if (attrs->inverse) z = fv_conjugate(graph, z, 1);
+    if (mirrored) z = fv_concat(graph, 1, FV_INPUTS(z, mirrored));
+    z = fv_fourier(graph, z, outer * inner, length);
+    if (attrs->inverse) z = fv_conjugate(graph, z, 1 / (double)length);
+    z = fitted(graph, fitted(graph, z, 1, length, y->dims[axis]), 2, 2, y->dims[last]);
+    z = fv_transpose(graph, fv_reshape(graph, z, FV_SHAPE(outer, inner, y->dims[axis], y->dims[last])),
+                     FV_AXES(0, 2, 1, 3));
+    return built(graph, fv_as(graph, fv_reshape(graph, z, y), dtype), outputs);
+}
+
 static double dft_arithmetic(const fv_node *node) {
     const fv_shape *y = fv_output_shape(node, 0);
     const int64_t length = y->dims[dft_axis(node)];
@@ -62,8 +96,8 @@ static double dft_arithmetic(const fv_node *node) {
 
 enum { SIGNAL, STEP, WINDOW, FRAME_LENGTH };
 enum { BATCH, FRAMES, BINS, PARTS };
-/* Beyond it the filters of the expansion pass 256 MB. */
-enum { LONGEST_EXPANDED = 8192 };
+/* Beyond it the filters of a convolution pass 16 MB. */
+enum { LONGEST_CONVOLVED = 2048 };
 
 static int64_t frame_length(const fv_node *node) {
     const fv_shape *window = fv_input_shape(node, WINDOW);
@@ -107,24 +141,27 @@ static double stft_arithmetic(const fv_node *node) {
     return (double)fv_shape_product(fv_output_shape(node, 0), 0, BINS) * transform_cost(frame_length(node));
 }
 
-/* [bins x 2, parts, length]: what each part of each sample adds to each part of each bin. */
-static fv_tensor *fourier_filters(fv_graph *graph, int64_t bins, int64_t parts, int64_t length) {
-    fv_tensor *turns = fv_mul(graph, fv_count_along(graph, bins, 3), fv_count_along(graph, length, 0));
-    fv_tensor *angle = fv_with_scalar(graph, "Mul", fv_cast(graph, turns, FV_F64), 2 * M_PI / (double)length);
-    fv_tensor *cosine = fv_apply(graph, "Cos", NULL, 1, &angle), *sine = fv_apply(graph, "Sin", NULL, 1, &angle);
-    fv_tensor *filters = fv_concat(graph, 1, FV_INPUTS(cosine, fv_neg(graph, sine)));
-    if (parts == 2) filters = fv_concat(graph, 2, FV_INPUTS(filters, fv_concat(graph, 1, FV_INPUTS(sine, cosine))));
-    return fv_reshape(graph, filters, FV_SHAPE(2 * bins, parts, length));
+/* For frames too long to convolve. */
+static fv_tensor *transform_frames(const fv_node *node, fv_graph *graph, fv_tensor *samples, fv_tensor *window) {
+    const int64_t length = frame_length(node);
+    fv_tensor *starts = fv_count_along(graph, fv_output_shape(node, 0)->dims[FRAMES], 1);
+    starts = fv_with_integer(graph, "Mul", starts, fv_static_integer(node, STEP, 1));
+    fv_tensor *frames = fv_gather(graph, samples, fv_add(graph, starts, fv_count_along(graph, length, 0)), 1);
+    if (window) frames = fv_mul(graph, frames, fv_reshape(graph, window, FV_SHAPE(length, 1)));
+    return fv_apply(graph, "DFT", FV_ATTRS(dft, .onesided = ((const fv_stft_attrs *)fv_node_attrs(node))->onesided), 1,
+                    &frames);
 }
 
 /* A strided convolution, for backends that have no transform. */
 static fv_status expand_stft(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     const fv_shape *x = fv_input_shape(node, SIGNAL), *y = fv_output_shape(node, 0);
     const int64_t length = frame_length(node), parts = fv_shape_product(x, 2, x->rank);
-    if (length > LONGEST_EXPANDED) return fv_fail(FV_ERROR_UNSUPPORTED, "its frames are too long for a convolution");
-    fv_tensor *filters = fv_as(graph, fourier_filters(graph, y->dims[BINS], parts, length), fv_output_dtype(node, 0));
-    if (fv_node_input(node, WINDOW)) filters = fv_mul(graph, filters, inputs[WINDOW]);
     fv_tensor *samples = fv_shaped(graph, inputs[SIGNAL], FV_SHAPE(x->dims[0], x->dims[1], parts));
+    if (length > LONGEST_CONVOLVED)
+        return built(graph, transform_frames(node, graph, samples, inputs[WINDOW]), outputs);
+    fv_tensor *filters =
+        fv_as(graph, fv_fourier_filters(graph, y->dims[BINS], parts, length), fv_output_dtype(node, 0));
+    if (fv_node_input(node, WINDOW)) filters = fv_mul(graph, filters, inputs[WINDOW]);
     fv_tensor *bins = fv_apply(graph, "Conv", FV_ATTRS(conv, .strides = FV_INTS(fv_static_integer(node, STEP, 1))),
                                FV_INPUTS(fv_transpose(graph, samples, FV_AXES(0, 2, 1)), filters));
     return built(graph, fv_reshape(graph, fv_transpose(graph, bins, FV_AXES(0, 2, 1)), y), outputs);
@@ -146,7 +183,7 @@ OPERATORS(spectrum,
     {.name = "DFT", .doc = "Discrete Fourier transform along an axis", FV_ATTR_TABLE(dft, dft),
      .inputs = FV_PORTS({"input", 0, FV_FLOAT_TYPES}, {"dft_length", OMISSIBLE, INDEX_TYPES},
                         {"axis", OMISSIBLE, FV_TYPE(FV_I64)}),
-     .outputs = FV_PORTS({"output"}), .family = &(const fv_along){dft_axes}, .infer = infer_dft,
+     .outputs = FV_PORTS({"output"}), .family = &(const fv_along){dft_axes}, .infer = infer_dft, .expand = expand_dft,
      .field = fv_field_along, .cover = fv_cover_along, .crop = fv_crop_aligned, .arithmetic = dft_arithmetic},
     {.name = "STFT", .doc = "The spectrum of each frame of a signal", FV_ATTR_TABLE(stft, stft),
      .inputs = FV_PORTS({"signal", 0, FV_FLOAT_TYPES}, {"frame_step", FV_PORT_STATIC, INDEX_TYPES},

@@ -1,5 +1,7 @@
 /* Operators that sample an image at given coordinates, and the suppression of overlapping boxes. */
+#include "ops/math/common.h"
 #include "ops/shape/common.h"
+#include "ops/shape/sift.h"
 #include <fovea/ops/spatial.h>
 #include <math.h>
 
@@ -44,6 +46,31 @@ static fv_status infer_affine_grid(fv_node *node) {
     return fv_set_output(node, 0, fv_input_dtype(node, 0), &shape);
 }
 
+/* The coordinates from -1 to 1 of the pixels along an axis. */
+static fv_tensor *positions(fv_graph *graph, int64_t extent, int64_t trailing, bool align_corners) {
+    const double step = 2 / (double)fv_max(extent - align_corners, 1);
+    fv_tensor *index = fv_cast(graph, fv_count_along(graph, extent, trailing), FV_F64);
+    return fv_with_scalar(graph, "Add", fv_with_scalar(graph, "Mul", index, step), align_corners ? -1 : step / 2 - 1);
+}
+
+static fv_status expand_affine_grid(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
+                                    fv_tensor *outputs[]) {
+    const bool align_corners = ((const fv_affine_grid_attrs *)fv_node_attrs(node))->align_corners;
+    const fv_shape *grid = fv_output_shape(node, 0);
+    const fv_dtype dtype = fv_output_dtype(node, 0);
+    const int64_t axes = grid->rank - 2;
+    const fv_shape column = fv_reduced_shape(grid, fv_axes_from(1, axes + 1), true);
+    fv_tensor *theta = fv_as(graph, inputs[0], fv_sum_dtype(dtype));
+    fv_tensor *sum = fv_reshape(graph, fv_slice(graph, theta, 2, axes, axes + 1, 1), &column);
+    for (int64_t i = 0; i < axes; i++) {
+        fv_tensor *along =
+            fv_as(graph, positions(graph, grid->dims[axes - i], i + 1, align_corners), fv_sum_dtype(dtype));
+        sum = fv_add(graph, sum,
+                     fv_mul(graph, fv_reshape(graph, fv_slice(graph, theta, 2, i, i + 1, 1), &column), along));
+    }
+    return built(graph, fv_as(graph, sum, dtype), outputs);
+}
+
 /* ---- RoiAlign ---- */
 
 enum { ROIS = 1, BATCH_INDICES };
@@ -84,6 +111,8 @@ static void cover_roi_align(const fv_node *node, fv_region *output, fv_region in
 
 /* ---- NonMaxSuppression ---- */
 
+enum { BOXES, SCORES, MOST_PER_CLASS, IOU_THRESHOLD, SCORE_THRESHOLD };
+
 static fv_status infer_suppression(fv_node *node) {
     const fv_shape *boxes = fv_input_shape(node, 0), *scores = fv_input_shape(node, 1);
     FV_REQUIRE(scores->rank == 3 && fv_shape_equal(boxes, FV_SHAPE(scores->dims[0], scores->dims[2], 4)),
@@ -92,6 +121,32 @@ static fv_status infer_suppression(fv_node *node) {
     for (int port = 2; port < fv_node_input_count(node); port++) FV_TRY(fv_require_single(node, port));
     return fv_set_output(node, 0, FV_I64, NULL);
 }
+
+static fv_tensor *scalar_or(fv_graph *graph, fv_tensor *given, fv_dtype dtype, double absent) {
+    return given ? fv_shaped(graph, given, FV_SCALAR) : fv_constant_scalar(graph, dtype, absent);
+}
+
+/* Marks the survivors among the boxes in order of score, which leaves only their number unknown. */
+static fv_status expand_suppression(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[],
+                                    fv_tensor *outputs[]) {
+    const fv_shape *shape = fv_input_shape(node, SCORES);
+    fv_tensor *sorted[2];
+    fv_top_k_of(graph, inputs[SCORES], fv_constant_ints(graph, 1, &shape->dims[2]), true, sorted);
+    fv_tensor *candidates = fv_greater(graph, sorted[0], scalar_or(graph, inputs[SCORE_THRESHOLD], FV_F32, -INFINITY));
+    fv_tensor *alive = fv_apply(graph, "part.Survivors", fv_node_attrs(node),
+                                FV_INPUTS(inputs[BOXES], sorted[1], candidates, inputs[IOU_THRESHOLD]));
+    fv_tensor *ranks = fv_apply(graph, "CumSum", FV_ATTRS(cum_sum, .exclusive = true),
+                                FV_INPUTS(fv_cast(graph, alive, FV_I64), fv_constant_scalar(graph, FV_I64, 2)));
+    fv_tensor *early = fv_less(graph, ranks, scalar_or(graph, inputs[MOST_PER_CLASS], FV_I64, 0));
+    fv_tensor *kept = fv_places_of(graph, fv_apply(graph, "And", NULL, FV_INPUTS(alive, early)));
+    fv_tensor *rows =
+        fv_mul(graph, fv_with_integer(graph, "Div", kept, shape->dims[2]), fv_constant_ints(graph, 1, &shape->dims[2]));
+    fv_tensor *boxes = fv_gather(graph, fv_reshape(graph, sorted[1], FV_SHAPE(fv_shape_count(shape))), kept, 0);
+    return built(graph, fv_transpose(graph, fv_coordinates_of(graph, fv_add(graph, rows, boxes), shape), NULL),
+                 outputs);
+}
+
+static fv_status infer_survivors(fv_node *node) { return fv_set_output(node, 0, FV_BOOL, fv_input_shape(node, 1)); }
 
 #define CORNERS_ROW(attrs) FV_ATTR(attrs, align_corners, .max = 1, .doc = "-1 and 1 are the centres of corner pixels")
 
@@ -129,7 +184,8 @@ OPERATORS(sample,
      .arithmetic = arithmetic_grid_sample},
     {.name = "AffineGrid", .doc = "The grid with which GridSample applies affine maps",
      .inputs = FV_PORTS({"theta", 0, FV_FLOAT_TYPES}, {"size", FV_PORT_STATIC, INDEX_TYPES}),
-     .outputs = FV_PORTS({"grid"}), FV_ATTR_TABLE(affine_grid_attrs, affine_grid), .infer = infer_affine_grid},
+     .outputs = FV_PORTS({"grid"}), FV_ATTR_TABLE(affine_grid_attrs, affine_grid), .infer = infer_affine_grid,
+     .expand = expand_affine_grid},
     {.name = "RoiAlign", .doc = "Pools each region of interest into a fixed number of bins",
      .inputs = FV_PORTS({"X", 0, FV_FLOAT_TYPES}, {"rois", FV_PORT_LIKE_FIRST}, {"batch_indices", 0, FV_TYPE(FV_I64)}),
      .outputs = FV_PORTS({"Y"}), FV_ATTR_TABLE(roi_align_attrs, roi_align),
@@ -141,5 +197,10 @@ OPERATORS(sample,
                         {"iou_threshold", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST},
                         {"score_threshold", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}),
      .outputs = FV_PORTS({"selected_indices"}), FV_ATTR_TABLE(suppression_attrs, non_max_suppression),
-     .flags = FV_OP_DYNAMIC, .infer = infer_suppression});
+     .flags = FV_OP_DYNAMIC, .infer = infer_suppression, .expand = expand_suppression},
+    {.name = "part.Survivors", .doc = "Which candidates, taken in the given order, overlap no earlier survivor",
+     .inputs = FV_PORTS({"boxes", 0, FV_TYPE(FV_F32)}, {"order"}, {"candidates"},
+                        {"iou_threshold", FV_PORT_OPTIONAL | FV_PORT_LIKE_FIRST}),
+     .outputs = FV_PORTS({"survivors"}), FV_ATTR_TABLE(suppression_attrs, non_max_suppression),
+     .flags = FV_OP_PRIVATE, .infer = infer_survivors});
 /* clang-format on */
