@@ -115,11 +115,13 @@ static fv_status run_square(const fv_call *call) { return combine(call, CPU_TIME
 /* clang-format off */
 CPU_KERNELS(elementwise,
     UNARY("Abs", run_function, FUNCTION(CPU_ABS)),
+    UNARY("Cos", run_function, FUNCTION(CPU_COSINE)),
     UNARY("Erf", run_function, FUNCTION(CPU_ERF)),
     UNARY("Exp", run_function, FUNCTION(CPU_EXP)),
     UNARY("Log", run_function, FUNCTION(CPU_LOG)),
     UNARY("Neg", run_function, FUNCTION(CPU_NEGATE)),
     UNARY("Reciprocal", run_function, FUNCTION(CPU_RECIPROCAL)),
+    UNARY("Sin", run_function, FUNCTION(CPU_SINE)),
     UNARY("Sqrt", run_function, FUNCTION(CPU_SQRT)),
     FV_ACTIVATION_OPERATORS(ACTIVATION)
     UNARY("Clip", run_clip, ),

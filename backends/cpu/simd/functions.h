@@ -3,6 +3,8 @@
 
 #include "simd/vector.h"
 
+#include <math.h>
+
 /* Adding it to a small number leaves the nearest integer, with ties to even, in the low bits. */
 static const float ROUNDER = 0x1.8p23F;
 static const float LOG2_E = 1.44269504F;
@@ -113,6 +115,23 @@ TEMPLATE vector exponential_less_one_anywhere(vector x) {
     return choose(x > 80, exponential(x), exponential_less_one(clamp(x, -80, 80)));
 }
 
+/* sin(x + quarters * pi / 2). Half turns are taken off in double precision, or where that is too little by the library.
+ */
+TEMPLATE vector sine(vector x, int quarters) {
+    typedef double doubles __attribute__((vector_size(LANES * 8)));
+    static const float series[] = {1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F,
+                                   -1 / 5040.0F,      1 / 120.0F,       -1 / 6.0F};
+    const vector shifted = multiply_add(x, splat((float)M_1_PI), splat(0.5F * (float)quarters)) + ROUNDER;
+    const doubles turns = __builtin_convertvector(shifted - ROUNDER - 0.5F * (float)quarters, doubles);
+    const vector rest = __builtin_convertvector(__builtin_convertvector(x, doubles) - turns * M_PI, vector);
+    vector y = multiply_add(rest * rest * rest, polynomial(rest * rest, series, 6), rest);
+    y = (vector)((words)y ^ (words)shifted << 31);
+    const integers large = magnitude(x) > 0x1p20F;
+    for (int lane = 0; __builtin_expect(any(large), 0) && lane < LANES; lane++)
+        if (large[lane]) y[lane] = quarters ? cosf(x[lane]) : sinf(x[lane]);
+    return y;
+}
+
 /* These functions are long chains of dependent steps, so several vectors go through them side by side. */
 enum { INTERLEAVED = 4 };
 
@@ -149,6 +168,8 @@ TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float bet
     case CPU_ABS: return magnitude(x);
     case CPU_NEGATE: return -x;
     case CPU_LOG: return logarithm(x);
+    case CPU_SINE: return sine(x, 0);
+    case CPU_COSINE: return sine(x, 1);
     }
     return x;
 }

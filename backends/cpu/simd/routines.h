@@ -16,7 +16,8 @@ enum {
 };
 
 /* The functions of one number: the activations, under their own numbers, and then some others. */
-#define CPU_OTHER_FUNCTIONS(ROW) ROW(ERF) ROW(EXP) ROW(SQRT) ROW(RECIPROCAL) ROW(ABS) ROW(NEGATE) ROW(LOG)
+#define CPU_OTHER_FUNCTIONS(ROW)                                                                                       \
+    ROW(ERF) ROW(EXP) ROW(SQRT) ROW(RECIPROCAL) ROW(ABS) ROW(NEGATE) ROW(LOG) ROW(SINE) ROW(COSINE)
 #define CPU_ACTIVATION(number, KIND, ...) CPU_##KIND = (number),
 #define CPU_OTHER(KIND) CPU_##KIND,
 typedef enum { CPU_IDENTITY, FV_ACTIVATIONS(CPU_ACTIVATION) CPU_OTHER_FUNCTIONS(CPU_OTHER) } cpu_function;
@@ -196,6 +197,15 @@ typedef struct {
     float *next;
 } cpu_cell;
 
+typedef struct {
+    float low[2], high[2], area;
+} cpu_rectangle;
+
+/* Some boxes side by side. Those that are not in use are all zero. */
+typedef struct {
+    float low[2][CPU_LINE_FLOATS], high[2][CPU_LINE_FLOATS], area[CPU_LINE_FLOATS];
+} cpu_rectangles;
+
 typedef void cpu_multiply_routine(cpu_product *product);
 /* For at most `lanes` columns. The right matrix is [taps][columns][depth]. */
 typedef cpu_multiply_routine cpu_dot_routine;
@@ -242,6 +252,9 @@ typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t
 typedef void cpu_rescale_routine(const float *x, int64_t count, float centre, float factor, const float *weights,
                                  const float *biases, float *y);
 typedef void cpu_step_cell_routine(const cpu_cell *cell);
+/* Whether the box's intersection over union with any of `count` others exceeds a threshold that is not negative. */
+typedef bool cpu_overlaps_routine(const cpu_rectangles *blocks, int64_t count, const cpu_rectangle *box,
+                                  float threshold);
 
 /* From a narrow form to the panels of `multiply`; and a product of up to CPU_NARROW_ROWS dense rows by that form. */
 typedef void cpu_widen_panels_routine(const cpu_narrow_form *form, const float *panels, int64_t depth, int64_t columns,
@@ -277,7 +290,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
-    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(weigh) \
+    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(weigh) X(overlaps) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
     X(widen) X(flip_signs) X(add_bytes) X(largest_bytes) X(dequantize) X(cast_integers) X(quantize)
 /* clang-format on */

@@ -91,6 +91,17 @@ TEMPLATE vector choose(integers mask, vector yes, vector no) {
 #endif
 }
 
+/* Whether a comparison holds in any lane. */
+TEMPLATE bool any(integers mask) {
+#if defined(CPU_ISA_AVX512)
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(CPU_ISA_AVX2)
+    return _mm256_movemask_ps((vector)mask);
+#else
+    return mask[0] | mask[1] | mask[2] | mask[3];
+#endif
+}
+
 TEMPLATE integers lane_numbers(void) {
     integers numbers;
     UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;

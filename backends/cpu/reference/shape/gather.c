@@ -38,10 +38,13 @@ static indexing start_scatter(const fv_call *call) {
     return job;
 }
 
+static int64_t index_at(const indexing *job, int64_t place) {
+    return job->index_dtype == FV_I64 ? ((const int64_t *)job->indices)[place] : ((const int32_t *)job->indices)[place];
+}
+
 static fv_status read_index(const indexing *job, int64_t place, int64_t axis, int64_t *index) {
     const int64_t extent = job->data_shape->dims[axis];
-    const int64_t value =
-        job->index_dtype == FV_I64 ? ((const int64_t *)job->indices)[place] : ((const int32_t *)job->indices)[place];
+    const int64_t value = index_at(job, place);
     FV_REQUIRE(value >= -extent && value < extent, "index %lld is out of range for axis %lld, which is %lld long",
                (long long)value, (long long)axis, (long long)extent);
     *index = value < 0 ? value + extent : value;
@@ -88,15 +91,27 @@ static void update(const indexing *job, int64_t data_offset, int64_t dense_offse
 
 /* ---- Ways of addressing ---- */
 
+/* How many indices from `place` on, up to `most`, are the same. */
+static int64_t repeats_at(const indexing *job, int64_t place, int64_t most) {
+    int64_t count = 1;
+    while (count < most && index_at(job, place + count) == index_at(job, place)) count++;
+    return count;
+}
+
+/* Along the trailing axes that the indices span whole, equal indices address neighbours, which move together. */
 static fv_status by_elements(const indexing *job, int64_t axis, transfer_fn transfer) {
-    const int64_t rank = job->data_shape->rank;
-    int64_t position[FV_MAX_RANK] = {0}, strides[FV_MAX_RANK] = {0};
+    int64_t rank = job->data_shape->rank, position[FV_MAX_RANK] = {0}, strides[FV_MAX_RANK] = {0};
+    while (rank > axis + 1 && job->index_shape->dims[rank - 1] == job->data_shape->dims[rank - 1]) rank--;
     for (int64_t i = 0; i < rank; i++) strides[i] = stride_of(job->data_shape, i);
-    for (int64_t place = 0, count = fv_shape_count(job->index_shape); place < count; place++) {
-        int64_t index = 0, offset = 0;
-        FV_TRY(read_index(job, place, axis, &index));
-        for (int64_t i = 0; i < rank; i++) offset += (i == axis ? index : position[i]) * strides[i];
-        transfer(job, offset, place, 1);
+    const int64_t block = stride_of(job->index_shape, rank - 1);
+    for (int64_t first = 0, count = fv_shape_count(job->index_shape); first < count; first += block) {
+        int64_t offset = 0, index = 0;
+        for (int64_t i = 0; i < rank; i++) offset += i == axis ? 0 : position[i] * strides[i];
+        for (int64_t i = 0, run = 0; i < block; i += run) {
+            FV_TRY(read_index(job, first + i, axis, &index));
+            run = repeats_at(job, first + i, block - i);
+            transfer(job, offset + index * strides[axis] + i, first + i, run);
+        }
         next_position(position, job->index_shape->dims, rank);
     }
     return FV_OK;

@@ -1,5 +1,6 @@
-/* GridSample, AffineGrid and RoiAlign. */
+/* GridSample and RoiAlign. */
 #include "../shape/elements.h"
+#include "regions.h"
 
 #include <fovea/ops/spatial.h>
 #include <math.h>
@@ -103,46 +104,12 @@ static fv_status grid_sample(const fv_call *call) {
     return FV_OK;
 }
 
-/* ---- AffineGrid ---- */
-
-static double normalised_position(int64_t index, int64_t extent, bool align_corners) {
-    if (!align_corners) return (double)(2 * index + 1) / (double)extent - 1;
-    return extent > 1 ? (double)(2 * index) / (double)(extent - 1) - 1 : -1;
-}
-
-static fv_status affine_grid(const fv_call *call) {
-    const fv_node *node = fv_call_node(call);
-    const bool align_corners = ((const fv_affine_grid_attrs *)fv_node_attrs(node))->align_corners;
-    const fv_shape *grid = fv_output_shape(node, 0);
-    const fv_dtype dtype = fv_output_dtype(node, 0);
-    const int64_t axes = grid->rank - 2;
-    const void *theta = fv_call_input(call, 0);
-    void *output = fv_call_output(call, 0);
-    int64_t position[FV_MAX_RANK] = {0}, next = 0;
-    do {
-        for (int64_t row = position[0] * axes; row < (position[0] + 1) * axes; row++) {
-            double sum = read_real(theta, dtype, row * (axes + 1) + axes);
-            for (int64_t i = 0; i < axes; i++)
-                sum += read_real(theta, dtype, row * (axes + 1) + i) *
-                       normalised_position(position[axes - i], grid->dims[axes - i], align_corners);
-            write_real(output, dtype, next++, sum);
-        }
-    } while (next_position(position, grid->dims, axes + 1));
-    return FV_OK;
-}
-
 /* ---- RoiAlign ---- */
 
 /* On an axis, a region has at most this many samples for each pixel of the image and each bin. */
 enum { MOST_DENSITY = 32 };
 
-/* A region's bins on one axis. */
-typedef struct bins {
-    int64_t extent, samples;
-    double start, size;
-} bins;
-
-static fv_status bins_of(const fv_call *call, int64_t region, int64_t axis, bins *result) {
+static fv_status bins_of(const fv_call *call, int64_t region, int64_t axis, region_axis *result) {
     const fv_node *node = fv_call_node(call);
     const fv_roi_align_attrs *attrs = fv_node_attrs(node);
     const bool half_pixel = attrs->coordinate_transformation_mode == FV_ROI_HALF_PIXEL;
@@ -156,30 +123,31 @@ static fv_status bins_of(const fv_call *call, int64_t region, int64_t axis, bins
     const double most = MOST_DENSITY * ((double)fv_input_shape(node, 0)->dims[axis] + count);
     FV_REQUIRE(isfinite(end - start) && samples * count <= most, "region %lld is too large to sample, or not finite",
                (long long)region);
-    *result =
-        (bins){fv_input_shape(node, 0)->dims[axis], (int64_t)fmax(samples, 0), half_pixel ? start - 0.5 : start, size};
+    *result = (region_axis){fv_input_shape(node, 0)->dims[axis], (int64_t)fmax(samples, 0),
+                            half_pixel ? start - 0.5 : start, size};
     return FV_OK;
 }
 
-/* A sample more than a pixel outside has no weight. */
-static axis_taps sample_taps(const bins *axis, int64_t bin, int64_t sample) {
-    const double x = axis->start + ((double)bin + ((double)sample + 0.5) / (double)axis->samples) * axis->size;
-    if (x < -1 || x > (double)axis->extent) return (axis_taps){0};
-    const double inside = fmin(fmax(x, 0), (double)(axis->extent - 1)), fraction = inside - floor(inside);
-    return (axis_taps){{(int64_t)inside, fv_min((int64_t)inside + 1, axis->extent - 1)}, {1 - fraction, fraction}};
+fv_status reference_region(const fv_call *call, int64_t region, region_axis axes[2]) {
+    const int64_t image = ((const int64_t *)fv_call_input(call, 2))[region];
+    const int64_t batch = fv_input_shape(fv_call_node(call), 0)->dims[0];
+    FV_REQUIRE(image >= 0 && image < batch, "batch index %lld is out of range for %lld images", (long long)image,
+               (long long)batch);
+    FV_TRY(bins_of(call, region, 2, &axes[0]));
+    return bins_of(call, region, 3, &axes[1]);
 }
 
 /* As ONNX defines it, the maximum is over weighted corners rather than over interpolated samples. */
-static double pool_bin(const fv_call *call, int64_t plane, const bins axes[2], const int64_t bin[2]) {
+static double pool_bin(const fv_call *call, int64_t plane, const region_axis axes[2], const int64_t bin[2]) {
     const fv_node *node = fv_call_node(call);
     const fv_dtype dtype = fv_input_dtype(node, 0);
     const void *input = fv_call_input(call, 0);
     if (!axes[0].samples || !axes[1].samples) return 0;
     double sum = 0, largest = -INFINITY;
     for (int64_t i = 0; i < axes[0].samples; i++) {
-        const axis_taps rows = sample_taps(&axes[0], bin[0], i);
+        const region_taps rows = region_sample(&axes[0], bin[0], i);
         for (int64_t j = 0; j < axes[1].samples; j++) {
-            const axis_taps columns = sample_taps(&axes[1], bin[1], j);
+            const region_taps columns = region_sample(&axes[1], bin[1], j);
             for (int corner = 0; corner < 4; corner++) {
                 const int64_t pixel =
                     (plane * axes[0].extent + rows.indices[corner / 2]) * axes[1].extent + columns.indices[corner % 2];
@@ -197,13 +165,10 @@ static double pool_bin(const fv_call *call, int64_t plane, const bins axes[2], c
 static fv_status roi_align(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_shape *y = fv_output_shape(node, 0);
-    const int64_t *images = fv_call_input(call, 2), batch = fv_input_shape(node, 0)->dims[0];
+    const int64_t *images = fv_call_input(call, 2);
     for (int64_t region = 0, next = 0; region < y->dims[0]; region++) {
-        FV_REQUIRE(images[region] >= 0 && images[region] < batch, "batch index %lld is out of range for %lld images",
-                   (long long)images[region], (long long)batch);
-        bins axes[2];
-        FV_TRY(bins_of(call, region, 2, &axes[0]));
-        FV_TRY(bins_of(call, region, 3, &axes[1]));
+        region_axis axes[2];
+        FV_TRY(reference_region(call, region, axes));
         int64_t position[3] = {0}; /* channel, row, column */
         do {
             const double value = pool_bin(call, images[region] * y->dims[1] + position[0], axes, position + 1);
@@ -216,6 +181,5 @@ static fv_status roi_align(const fv_call *call) {
 /* clang-format off */
 KERNELS(sample,
     {.op = "GridSample", .prepare = reserve_channels, .run = grid_sample},
-    {.op = "AffineGrid", .run = affine_grid},
     {.op = "RoiAlign", .run = roi_align});
 /* clang-format on */

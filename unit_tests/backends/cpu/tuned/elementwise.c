@@ -5,9 +5,10 @@
 
 TUNED_SUITE(tuned_elementwise);
 
-static const char *const FUNCTIONS[] = {
-    "Abs",       "Elu",       "Selu", "Log",        "Mish", "Softplus", "Erf",  "Exp",   "Gelu", "HardSigmoid",
-    "HardSwish", "LeakyRelu", "Neg",  "Reciprocal", "Relu", "Sigmoid",  "Sqrt", "Swish", "Tanh"};
+static const char *const FUNCTIONS[] = {"Abs",  "Elu",        "Selu", "Log",         "Mish",      "Softplus",
+                                        "Erf",  "Exp",        "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu",
+                                        "Neg",  "Reciprocal", "Relu", "Sigmoid",     "Sqrt",      "Swish",
+                                        "Tanh", "Sin",        "Cos"};
 
 static fv_tensor *scaled(fv_tensor *x, double factor) { return fv_mul(g, x, fv_constant_scalar(g, FV_F32, factor)); }
 
@@ -19,6 +20,13 @@ Test(tuned_elementwise, functions_of_small_and_large_values) {
                               FV_INPUTS(strcmp(name, "Sqrt") == 0 || strcmp(name, "Log") == 0 ? fv_abs(g, x) : x)),
                      "", 1e-6);
     }
+}
+
+Test(tuned_elementwise, angles_of_many_turns) {
+    for (int i = 0; i < 6; i++)
+        check_within(fv_apply(g, i % 2 ? "Sin" : "Cos", NULL,
+                              FV_INPUTS(scaled(input(FV_SHAPE(1003)), (double[]){1e4, 2e6, 1e30}[i / 2]))),
+                     "", 3e-7);
 }
 
 Test(tuned_elementwise, functions_keep_nan) {
