@@ -1,5 +1,4 @@
 /* What a backend's declaration allows, and what becomes of fused nodes that were made for another. */
-#include "lower.h"
 #include "passes.h"
 
 /* Hooks may look at every port that their type has. */
@@ -13,11 +12,6 @@ bool lower_accepts(const lowering *how, const fv_node *node) {
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_input_shape(node, i) && !fv_shape_count(fv_input_shape(node, i))) return false;
     return true;
-}
-
-bool lower_is_long_product(const fv_node *node) {
-    return fv_node_has(node, FV_OP_PRODUCT) && node->type->reduction &&
-           fv_node_product(node).depth > FV_LONGEST_LOCAL_AXIS && node->type->reduction(node, &(uint32_t){0});
 }
 
 bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue) {

@@ -3,6 +3,7 @@
 #define FOVEA_LOWER_PASSES_H
 
 #include "graph/internal.h"
+#include "lower.h"
 #include "ops/fused/family.h"
 
 #include <fovea/fovea.h>
@@ -20,7 +21,10 @@ static inline bool lower_fuses(const lowering *how, uint64_t fusion) { return ho
 bool lower_accepts(const lowering *how, const fv_node *node);
 /* Whether it is a product that sums along the image, as attention over channels has. That is a statistic, and no layer.
  */
-bool lower_is_long_product(const fv_node *node);
+static inline bool lower_is_long_product(const fv_node *node) {
+    return fv_node_has(node, FV_OP_PRODUCT) && node->type->reduction &&
+           fv_node_product(node).depth > FV_LONGEST_LOCAL_AXIS && node->type->reduction(node, &(uint32_t){0});
+}
 bool lower_takes_activation(const lowering *how, const fv_epilogue *epilogue);
 /* Whether an operand that broadcasts to `result` varies along no other axis. */
 bool lower_varies_along(const fv_tensor *operand, const fv_shape *result, int64_t axis);
