@@ -137,12 +137,11 @@ static fv_status hold_trials(inquiry *q, const maker *m, trial *reference, trial
 }
 
 static fv_status run_round(inquiry *q, int round) {
-    maker m = {fv_graph_create(),
-               fv_graph_create(),
-               q->chosen->name,
-               round,
-               q->options->seed * 1000003U + (unsigned)round,
-               .grid = q->options->precision == FV_FP16 ? 0x1p-8 : 0};
+    /* Values that each precision holds exactly. */
+    const double grid = q->options->precision == FV_FP16 ? 0x1p-8 : q->options->precision == FV_BFLOAT16 ? 0x1p-5 : 0;
+    maker m = {
+        fv_graph_create(), fv_graph_create(), q->chosen->name, round, q->options->seed * 1000003U + (unsigned)round,
+        .grid = grid};
     for (const char *letter = m.op; *letter; letter++) m.state = (m.state ^ (uint8_t)*letter) * 0x100000001b3U;
     trial reference = {0}, tested = {0};
     if (m.graph && m.values) q->chosen->build(&m);

@@ -1,7 +1,7 @@
 """How often a quantised classifier gives the float one's top class: Fovea's quantiser beside ONNX Runtime's.
 
-The networks are timm's pretrained ones, from Hugging Face. The images are seeded crops of the photographs that come with
-scikit-image and scikit-learn, or of those in --photographs; no photograph serves both to calibrate and to test.
+The networks are timm's pretrained ones, from Hugging Face. The images are seeded crops of the photographs that come
+with scikit-image and scikit-learn, or of those in --photographs; no photograph serves both to calibrate and to test.
 Every model runs in ONNX Runtime, with exact 8-bit sums. Needs torch, timm, scikit-image and scikit-learn.
 """
 
@@ -25,8 +25,9 @@ from onnxruntime import quantization
 from PIL import Image
 
 NETWORKS = ["resnet18.a1_in1k", "mobilenetv2_100.ra_in1k"]
-SKIMAGE = "astronaut.png brick.png camera.png chelsea.png coffee.png coins.png grass.png gravel.png hubble_deep_field.jpg ihc.png moon.png motorcycle_left.png retina.jpg rocket.jpg clock_motion.png"
-MEAN, DEVIATION, SIDE = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225]), 224
+SKIMAGE = """astronaut.png brick.png camera.png chelsea.png coffee.png coins.png grass.png gravel.png
+hubble_deep_field.jpg ihc.png moon.png motorcycle_left.png retina.jpg rocket.jpg clock_motion.png"""
+MEAN, DEVIATION, SIDE = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], 224
 Floats = NDArray[np.float32]
 
 
@@ -43,8 +44,8 @@ def crops(images: list[Image.Image], count: int) -> Iterator[Floats]:
         image = images[index % len(images)]
         side = int(min(image.size) * random.uniform(0.4, 1))
         left, top = (int(random.integers(extent - side + 1)) for extent in image.size)
-        pixels = np.float32(image.resize((SIDE, SIDE), box=(left, top, left + side, top + side))) / 255
-        yield ((pixels[:, :: random.choice([1, -1])] - MEAN) / DEVIATION).transpose(2, 0, 1)
+        pixels = np.asarray(image.resize((SIDE, SIDE), box=(left, top, left + side, top + side))) / 255
+        yield ((pixels[:, :: random.choice([1, -1])] - MEAN) / DEVIATION).transpose(2, 0, 1).astype(np.float32)
 
 
 def export(name: str, path: Path) -> None:

@@ -35,7 +35,7 @@ static fv_status conclude(const model *m, layer *l, const comparison *own) {
     double squares = statistics_total(&own->difference).squares;
     if (!asks_for(m, FV_NO_BIAS_CORRECTION) && fv_operator_type_input(fv_node_type(l->node), BIAS))
         FV_TRY(fv_new(l->correction, l->outputs));
-    for (int64_t i = 0; l->correction && i < l->outputs; i++) {
+    for (int64_t i = 0; l->correction && i < own->difference.channel_count; i++) {
         const double shift = trusted_mean(&own->difference.channels[i], count);
         l->correction[i] = (float)-shift;
         squares -= shift * (2 * own->difference.channels[i].sum - shift * count);

@@ -98,9 +98,10 @@ static range by_least_error(const model *m, const statistics *values) {
         range tried = best;
         double *end = turn % 2 ? &tried.low : &tried.high;
         *end = turn % 2 ? values->low : values->high;
-        for (int i = 0; i < TRIES && *end != 0; i++, *end *= shrinking) {
+        for (int i = 0; i < TRIES && *end != 0; i++) {
             const double error = squared_error(values, encoding_for(m, tried));
             if (error < least) least = error, best = tried;
+            *end *= shrinking;
         }
     }
     return best;
