@@ -2,7 +2,7 @@
 #include "commands/commands.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <fovea/platform.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -140,7 +140,7 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
+    fv_prepare_command();
     start_json();
     const int code = dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout)) return code;

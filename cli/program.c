@@ -1,6 +1,6 @@
 #include "program.h"
 
-#include <time.h>
+#include <fovea/platform.h>
 
 static _Noreturn void exit_without_memory(void) {
     fputs("fovea: out of memory\n", stderr);
@@ -31,8 +31,4 @@ fv_status about(const char *subject, fv_status status) {
     return status == FV_OK ? FV_OK : fv_fail(status, "%s: %s", subject, fv_last_error());
 }
 
-double now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
-}
+double now_ms(void) { return (double)fv_nanoseconds() / 1e6; }

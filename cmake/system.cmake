@@ -1,16 +1,17 @@
 # All that the build does differently from one system to another.
 set(platform ${PROJECT_SOURCE_DIR}/core/src/platform)
 set(FOVEA_ORIGIN $ORIGIN) # in a search path, the folder of the binary itself
+set(FOVEA_PLUGIN_FOLDER ${CMAKE_INSTALL_LIBDIR}) # beside the library
 
 if(WIN32)
   enable_language(RC)
   set(FOVEA_SYSTEM_FOLDERS windows)
+  set(FOVEA_PLUGIN_FOLDER ${CMAKE_INSTALL_BINDIR})
   add_compile_definitions(_WIN32_WINNT=0x0A00 __USE_MINGW_ANSI_STDIO=1)
   if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     # GCC keeps vectors on the stack as if it were aligned for them, which here it is not.
     add_compile_options(-Wa,-muse-unaligned-vector-move)
   endif()
-  add_link_options(-static) # the compiler's own libraries
 elseif(APPLE)
   set(FOVEA_SYSTEM_FOLDERS posix macos)
   set(FOVEA_ORIGIN @loader_path)

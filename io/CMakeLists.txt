@@ -11,6 +11,8 @@ set_source_files_properties(src/lines.c src/reader.c src/writer.c src/labels.c s
                             PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-funroll-loops")
 find_package(Threads REQUIRED)
 target_link_libraries(fovea_io PUBLIC fovea PRIVATE Threads::Threads m)
+# The plugin that a wheel leaves to an extra, as pyproject.toml says.
+set_source_files_properties(src/catalogue.c PROPERTIES COMPILE_DEFINITIONS FOVEA_EXTRA="$<$<BOOL:${SKBUILD}>:slide>")
 
 # fovea_format(NAME [PACKAGES pkg-config names...] [SHARED files of formats/common...]): the target fovea_format_NAME,
 # from the sources in the current folder, under the option FOVEA_<NAME>. It is left out if a package is missing.

@@ -5,6 +5,10 @@
 # shellcheck disable=SC2034
 command_packages=(gcc libc6-dev make cmake pkg-config uthash-dev libprotobuf-c-dev protobuf-c-compiler libcpuinfo-dev
                   libpcre2-dev libjansson-dev libpng-dev)
+# What the other formats need.
+# shellcheck disable=SC2034
+format_packages=(libjpeg-dev libwebp-dev libtiff-dev libexpat1-dev libblosc-dev libzstd-dev libnifti2-dev libsndfile1-dev
+                 libopenslide-dev)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
@@ -25,4 +29,9 @@ install_packages() {
     echo "Installing ${missing[*]}"
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# quietly LOG COMMAND...: shows what the command printed only if it fails.
+quietly() {
+    "${@:2}" >"$1" 2>&1 || { cat "$1" >&2 && exit 1; }
 }

@@ -24,7 +24,7 @@ if(FOVEA_CPUINFO AND NOT CMAKE_CROSSCOMPILING)
   endif()
 endif()
 
-if(FOVEA_PCRE2 AND NOT CMAKE_CROSSCOMPILING)
+if(FOVEA_PCRE2)
   pkg_check_modules(PCRE2 IMPORTED_TARGET libpcre2-8)
   if(PCRE2_FOUND)
     target_sources(fovea_cpu PRIVATE reference/text/patterns.c)

@@ -1,6 +1,8 @@
 /* fovea backends. */
 #include "commands.h"
 
+#include <fovea/files.h>
+
 /* A backend without a driver is listed with no devices and the reason. */
 static json_t *describe_backend(const char *name, bool prints) {
     json_t *entry = json_pack("{so}", "name", json_of_text(name)), *devices = put_array(entry, "devices");
@@ -21,9 +23,20 @@ static json_t *describe_backend(const char *name, bool prints) {
     return entry;
 }
 
+static json_t *describe_formats(const char *plugin, bool prints) {
+    json_t *entry = json_pack("{so}", "name", json_of_text(plugin));
+    const bool loads = fv_format_plugin_load(plugin) == FV_OK;
+    if (!loads) put(entry, "problem", json_of_text(fv_last_error()));
+    if (prints) printf("%-12s %s%s\n", plugin, loads ? "files" : "no files: ", loads ? "" : fv_last_error());
+    return entry;
+}
+
 fv_status command_backends(const arguments *args, json_t *result) {
     json_t *backends = put_array(result, "backends"), *problems = put_array(result, "problems");
     for (int i = 0; fv_backend_name(i); i++) append(backends, describe_backend(fv_backend_name(i), !args->json));
+    json_t *formats = put_array(result, "formats");
+    for (int i = 0; fv_format_plugin_name(i); i++)
+        append(formats, describe_formats(fv_format_plugin_name(i), !args->json));
     for (int i = 0; fv_plugin_problem(i); i++) {
         append(problems, json_of_text(fv_plugin_problem(i)));
         notice("%s", fv_plugin_problem(i));

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fovea/operator_type.h>
+#include <fovea/platform.h>
 #include <unistd.h>
 
 /* What a pipe holds. Whatever has arrived is pushed at once, so this adds no latency. */
@@ -145,7 +146,7 @@ static fv_text frame_text(const fv_array *array, int64_t axis) {
 
 static fv_status run_pipeline(pipeline *self) {
     FV_TRY(open_stream(self));
-    FV_REQUIRE(!isatty(STDOUT_FILENO), "the results are raw bytes: send standard output to a pipe or a file");
+    FV_REQUIRE(!fv_is_terminal(stdout), "the results are raw bytes: send standard output to a pipe or a file");
     const double start = now_ms();
     FV_TRY(pump(self));
     notice("done in %s: %" PRId64 " frames of %s in, %" PRId64 " of %s out, with a latency of %" PRId64 " input frames",

@@ -1,7 +1,7 @@
 #include "progress.h"
 #include "text.h"
 
-#include <unistd.h>
+#include <fovea/platform.h>
 
 enum { BAR_WIDTH = 30, FIRST_DRAWING_MS = 250, REDRAWING_MS = 100 };
 
@@ -12,7 +12,7 @@ static struct {
 } bar;
 
 void progress_begin(const char *activity) {
-    bar.activity = isatty(STDERR_FILENO) ? activity : NULL;
+    bar.activity = fv_is_terminal(stderr) ? activity : NULL;
     bar.start = now_ms();
     bar.next_drawing = bar.start + FIRST_DRAWING_MS;
 }

@@ -68,8 +68,20 @@ static fv_status load(const plugin_row *row) {
     const fv_status status = fv_plugin_require(row->name);
     is_loading_own = false;
     if (status != FV_ERROR_IO) return status;
+    if (!strcmp(row->name, FOVEA_EXTRA))
+        return fv_fail(FV_ERROR_UNSUPPORTED, "%s is an extra: pip install \"fovea[%s]\"", row->needs, row->name);
     return fv_fail(FV_ERROR_UNSUPPORTED, "Fovea was built without its %s plugin, which needs %s", row->name,
                    row->needs);
+}
+
+const char *fv_format_plugin_name(int index) {
+    return (size_t)index < FV_COUNT(plugin_rows) ? plugin_rows[index].name : NULL;
+}
+
+fv_status fv_format_plugin_load(const char *name) {
+    for (size_t i = 0; i < FV_COUNT(plugin_rows); i++)
+        if (!strcmp(plugin_rows[i].name, name)) return load(&plugin_rows[i]);
+    return fv_fail(FV_ERROR_NOT_FOUND, "Fovea has no plugin for formats called '%s'", name);
 }
 
 /* The length of the longest of the words that ends the name, or with `whole` that is all of it. */

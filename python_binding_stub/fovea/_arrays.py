@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ._dlpack import viewed
 from ._errors import InvalidError
 from ._library import C, ffi, lib, text
 
@@ -114,6 +115,7 @@ def unmasked(value: Any, what: str = "an array") -> Array:
     """As np.asarray(), which would pass off whatever lies under a mask as data."""
     if hasattr(value, "dask"):  # its conversion drops the mask
         value = value.compute()
+    value = viewed(value, what)
     if has_masked(value) or has_masked(value := np.asanyarray(value)):
         raise InvalidError(f"{what} has masked elements: give them a value, as with numpy.ma.filled(x, numpy.nan)")
     return np.asarray(value)

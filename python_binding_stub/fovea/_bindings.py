@@ -22,6 +22,7 @@ from ._arrays import (
     read_box,
     unmasked,
 )
+from ._dlpack import viewed
 from ._errors import InvalidError
 from ._fitting import Fitted, fit
 from ._library import NULL, C, callback, ffi, lib, string
@@ -137,7 +138,7 @@ class InputPort(Port):
         if type(value) is np.ndarray:
             if value.dtype is self.dtype and value.ndim == len(self.shape or ()):
                 return value
-        elif isinstance(value, np.generic) or not _is_array_like(value):
+        elif isinstance(value := viewed(value, f"input {self.name!r}"), np.generic) or not _is_array_like(value):
             value = as_array(value, self.dtype, f"input {self.name!r}")
         elif isinstance(value, np.ndarray):
             unmasked(value, f"input {self.name!r}")

@@ -13,6 +13,7 @@ import numpy as np
 from . import _files, _forks
 from ._arrays import CONTAINERS, DTYPES, INDIRECT, Index, Shape, new_region, new_shape, read_shape
 from ._bindings import InputPort, Port, check_target, new_data
+from ._dlpack import viewed
 from ._errors import Error, InvalidError, NotFoundError
 from ._files import Settings
 from ._fitting import warn_of_padding
@@ -375,10 +376,11 @@ class Plan:
         waiting = []
         if out is not None:
             targets: list[Any] = []
-            for name, target in by_name(out, wanted, "output").items():
+            for name, given_target in by_name(out, wanted, "output").items():
+                target = viewed(given_target, f"output {name!r}")
                 stand_in = self._stand_in(name, target) if check_target(name, target, arrays, targets) else target
                 self._bind_output(wanted[name], stand_in, anchors)
-                outputs[name] = target
+                outputs[name] = given_target
                 targets.append(target)
                 waiting += [(stand_in, target)] * (stand_in is not target)
         new = [port for name, port in wanted.items() if outputs[name] is None]

@@ -41,7 +41,7 @@ set_tests_properties(conformance_extra_exports PROPERTIES FIXTURES_REQUIRED extr
 
 # Nearly all of the time goes to the driver's compiler, so its results are kept, and these start first.
 foreach(backend vulkan opencl)
-  if(TARGET fovea_${backend})
+  if(TARGET fovea_${backend} AND NOT CMAKE_CROSSCOMPILING)
     add_test(NAME conformance_${backend} COMMAND conformance --common-types --together 256 ${standard} ${backend}
                                                  ${known}/all.txt ${known}/gpu.txt)
     set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000 ENVIRONMENT

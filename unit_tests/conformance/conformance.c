@@ -8,9 +8,8 @@
  * --together first tries that many unlisted cases at a time, side by side in one plan, in which a device compiles a
  * kernel once for all of them. If that fails, each is run alone. */
 #include <fovea/fovea.h>
+#include <fovea/platform.h>
 #include <getopt.h>
-#include <glob.h>
-#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,7 +41,7 @@ typedef struct settings {
 } settings;
 
 typedef struct path {
-    char text[PATH_MAX];
+    char text[FV_PATH_SIZE];
 } path;
 
 static path array_path(const char *folder, const char *side, int index) {
@@ -210,22 +209,37 @@ typedef struct tally {
     int cases[LEFT_OUT + 1], surprises;
 } tally;
 
+typedef struct case_list {
+    path suite;
+    size_t count;
+    char *folders[4096];
+} case_list;
+
+static fv_status list_case(void *user, const char *name) {
+    case_list *cases = user;
+    if (strncmp(name, "test_", strlen("test_")) != 0) return FV_OK;
+    FV_REQUIRE(cases->count < FV_COUNT(cases->folders), "%s has too many cases", cases->suite.text);
+    if (asprintf(&cases->folders[cases->count], "%s/%s", cases->suite.text, name) < 0) return fv_out_of_memory();
+    cases->count++;
+    return FV_OK;
+}
+
 static void run_suite(const settings *run, const char *suite, tally *total) {
-    path pattern;
-    snprintf(pattern.text, sizeof pattern.text, "%s/%s/test_*", run->data, suite);
-    glob_t cases = {0};
-    if (glob(pattern.text, 0, NULL, &cases) != 0) {
-        printf("FAILED: there is no %s\n", pattern.text);
+    case_list cases = {0};
+    snprintf(cases.suite.text, sizeof cases.suite.text, "%s/%s", run->data, suite);
+    const fv_status listed = fv_list_folder(cases.suite.text, list_case, &cases);
+    if (listed != FV_OK || !cases.count) {
+        printf("FAILED: %s: %s\n", suite, listed ? fv_last_error() : "it has no cases");
         total->surprises++;
     }
     bool passed[MOST_TOGETHER] = {0};
-    for (size_t i = 0; i < cases.gl_pathc; i++) {
-        const char *name = name_of(cases.gl_pathv[i]);
-        const size_t left = cases.gl_pathc - i, place = i % run->together;
+    for (size_t i = 0; i < cases.count; i++) {
+        const char *name = name_of(cases.folders[i]);
+        const size_t left = cases.count - i, place = i % run->together;
         if (run->together > 1 && !place)
-            run_together(run, cases.gl_pathv + i, left < run->together ? left : run->together, passed);
+            run_together(run, cases.folders + i, left < run->together ? left : run->together, passed);
         if (!strstr(name, run->only)) continue;
-        const fv_status status = passed[place] ? FV_OK : run_case(run, suite, cases.gl_pathv[i]);
+        const fv_status status = passed[place] ? FV_OK : run_case(run, suite, cases.folders[i]);
         total->cases[LEFT_OUT] += status == FV_ERROR_CANCELLED;
         if (status == FV_ERROR_CANCELLED) continue;
         const bool refused = status == FV_ERROR_UNSUPPORTED || status == FV_ERROR_NOT_FOUND;
@@ -237,7 +251,7 @@ static void run_suite(const settings *run, const char *suite, tally *total) {
             printf("%s%s %s: %s\n", surprises ? "FAILED: " : "", name, outcome_names[found],
                    status == FV_OK ? "take it off the list of known failures" : fv_last_error());
     }
-    globfree(&cases);
+    for (size_t i = 0; i < cases.count; i++) free(cases.folders[i]);
 }
 
 static bool parse_options(int count, char *arguments[], settings *run) {

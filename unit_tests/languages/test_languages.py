@@ -10,7 +10,7 @@ import pytest
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = os.environ["FOVEA_BUILD"]
-FOLDERS = [ROOT / "core/include", ROOT / "io/include"]
+FOLDERS = [ROOT / "core/include", ROOT / "io/include", ROOT / "export/include"]
 FLAGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror", *(f"-I{folder}" for folder in FOLDERS)]
 HEADERS = "".join(f"#include <{path.relative_to(top)}>\n" for top in FOLDERS for path in sorted(top.rglob("*.h")))
 EXAMPLES = [ROOT / "examples" / name for name in ["depthwise.c", "embedded.c", "plugin/toy.c", "plugin/box_blur.c"]]

@@ -85,3 +85,13 @@ def test_no_operator_is_told_by_its_name():
         (file, line) for file in everything if not KNOWS_NAMES.match(file) for line in comparison.findall(code_of(file))
     ]
     assert found == []
+
+
+def test_only_the_platform_layer_knows_the_system():
+    """But for the marks of a library's exports, in the header that all others include."""
+    system = re.compile(
+        r"\b_WIN(?:32|64)\b|\b__(?:APPLE|linux|unix|GLIBC|MINGW\d+)__\b"
+        r"|<(?:sys/\w+|windows|dlfcn|dirent|glob|ftw|fnmatch|libgen)\.h>"
+    )
+    knowing = {file for file in files("core", "backends", "cli", "io", "export") if system.search(code_of(file))}
+    assert {file for file in knowing if not file.startswith("core/src/platform/")} == {"core/include/fovea/base.h"}

@@ -1,5 +1,6 @@
 fovea_test(plugins)
-target_compile_definitions(test_plugins PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty")
+target_compile_definitions(test_plugins PRIVATE FAULTY="${CMAKE_CURRENT_BINARY_DIR}/faulty"
+                                                SUFFIX="${CMAKE_SHARED_MODULE_SUFFIX}")
 
 foreach(fault no_entry newer taken_backend taken_operator halfway)
   add_library(faulty_${fault} MODULE faulty/plugin.c)
@@ -9,4 +10,4 @@ foreach(fault no_entry newer taken_backend taken_operator halfway)
   set_target_properties(faulty_${fault} PROPERTIES OUTPUT_NAME ${fault} PREFIX "" LIBRARY_OUTPUT_DIRECTORY faulty)
   add_dependencies(test_plugins faulty_${fault})
 endforeach()
-file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/faulty/text.so "This is no shared library.\n")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/faulty/text${CMAKE_SHARED_MODULE_SUFFIX} "This is no shared library.\n")

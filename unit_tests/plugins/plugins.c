@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 static const char *const faults[][2] = {
-    {FAULTY "/halfway.so", "firmware"},
-    {FAULTY "/newer.so", "newer interface version"},
-    {FAULTY "/no_entry.so", "not a Fovea plugin"},
-    {FAULTY "/taken_backend.so", "'cpu'"},
-    {FAULTY "/taken_operator.so", "'Relu'"},
-    {FAULTY "/text.so", "text.so"},
+    {FAULTY "/halfway" SUFFIX, "firmware"},
+    {FAULTY "/newer" SUFFIX, "newer interface version"},
+    {FAULTY "/no_entry" SUFFIX, "not a Fovea plugin"},
+    {FAULTY "/taken_backend" SUFFIX, "'cpu'"},
+    {FAULTY "/taken_operator" SUFFIX, "'Relu'"},
+    {FAULTY "/text" SUFFIX, "text" SUFFIX},
 };
 
 static void assert_no_trace(void) {
@@ -27,7 +27,7 @@ Test(plugins, a_faulty_one_is_refused_each_time) {
         assert_refused(fv_plugin_load(faults[i / 2][0]), faults[i / 2][1]);
         assert_no_trace();
     }
-    assert_refused(fv_plugin_load(FAULTY "/absent.so"), "No such file");
+    assert_refused(fv_plugin_load(FAULTY "/absent" SUFFIX), "No such file");
 }
 
 Test(plugins, faulty_ones_on_the_path_are_listed) {

@@ -31,6 +31,11 @@ typedef struct fv_file_options {
 
 #define FV_FILE_OPTIONS(...) FV_SIZED(fv_file_options, __VA_ARGS__)
 
+/* The names of Fovea's own plugins for formats, whether or not this build has them; NULL past the end. */
+FV_API const char *fv_format_plugin_name(int index);
+/* Loads one before any file asks for it, or says why its formats are disabled. */
+FV_API fv_status fv_format_plugin_load(const char *name);
+
 /* ---- Sources ---- */
 
 typedef struct fv_source fv_source;

@@ -1,5 +1,6 @@
 #include "support/support.h"
 
+#include <fovea/platform.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -43,8 +44,9 @@ Test(budgets, a_deep_chain_is_swept_with_nothing_computed_twice) {
 }
 
 Test(budgets, spills_leave_no_file_and_need_a_folder) {
-    char folder[] = "spill-XXXXXX";
-    cr_assert(mkdtemp(folder));
+    char folder[32];
+    snprintf(folder, sizeof folder, "spill-%d", (int)getpid());
+    assert_ok(fv_make_folders(folder, true));
     finish(chain(fv_instance_norm(g, chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 4, 120, 110)), 12, 4), NULL), 12, 4));
     assert_ok(prepare(FV_OPTIONS(.memory = 64 << 10, .spill_folder = folder)));
     cr_assert_gt(fv_plan_report(plan)->disk_bytes, 0);

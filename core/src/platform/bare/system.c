@@ -30,8 +30,8 @@ bool fv_is_terminal(FILE *stream) { return false; }
 int fv_system_open(const char *path, int flags, bool waits) { return ABSENT(-1); }
 FILE *fv_system_stream(int descriptor, const char *mode) { return ABSENT(NULL); }
 void fv_close_descriptor(int descriptor) {}
-fv_facts fv_path_facts(const char *path) { return ABSENT((fv_facts){FV_PATH_ABSENT}); }
-fv_facts fv_descriptor_facts(int descriptor) { return ABSENT((fv_facts){FV_PATH_ABSENT}); }
+fv_facts fv_path_facts(const char *path) { return ABSENT((fv_facts){.kind = FV_PATH_ABSENT}); }
+fv_facts fv_descriptor_facts(int descriptor) { return ABSENT((fv_facts){.kind = FV_PATH_ABSENT}); }
 int64_t fv_system_read(int descriptor, void *data, size_t bytes, uint64_t offset) { return ABSENT(-1); }
 int64_t fv_system_write(int descriptor, const void *data, size_t bytes, uint64_t offset) { return ABSENT(-1); }
 bool fv_system_resize(int descriptor, uint64_t bytes) { return ABSENT(false); }

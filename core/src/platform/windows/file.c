@@ -33,10 +33,10 @@ static uint64_t joined(DWORD high, DWORD low) { return (uint64_t)high << 32 | lo
 static fv_facts facts_of(HANDLE handle) {
     const int64_t ticks_before_1970 = 116444736000000000, tick = 100;
     BY_HANDLE_FILE_INFORMATION info;
-    if (!handle) return (fv_facts){FV_PATH_ABSENT};
+    if (!handle) return (fv_facts){.kind = FV_PATH_ABSENT};
     const DWORD type = GetFileType(handle);
-    if (type != FILE_TYPE_DISK) return (fv_facts){type == FILE_TYPE_PIPE ? FV_PATH_PIPE : FV_PATH_OTHER};
-    if (!fv_checked(GetFileInformationByHandle(handle, &info))) return (fv_facts){FV_PATH_ABSENT};
+    if (type != FILE_TYPE_DISK) return (fv_facts){.kind = type == FILE_TYPE_PIPE ? FV_PATH_PIPE : FV_PATH_OTHER};
+    if (!fv_checked(GetFileInformationByHandle(handle, &info))) return (fv_facts){.kind = FV_PATH_ABSENT};
     const uint64_t written = joined(info.ftLastWriteTime.dwHighDateTime, info.ftLastWriteTime.dwLowDateTime);
     return (fv_facts){info.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? FV_PATH_FOLDER : FV_PATH_FILE,
                       joined(info.nFileSizeHigh, info.nFileSizeLow), info.dwVolumeSerialNumber,

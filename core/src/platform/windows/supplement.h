@@ -9,7 +9,8 @@
 #ifdef FOVEA_CORE
 static inline void *fv_heap_malloc(size_t bytes) { return _aligned_malloc(bytes + !bytes, 16); }
 static inline void *fv_heap_calloc(size_t count, size_t size) {
-    return count && size ? _aligned_recalloc(NULL, count, size, 16) : fv_heap_malloc(0);
+    void *data = size && count > SIZE_MAX / size ? NULL : fv_heap_malloc(count * size);
+    return data ? memset(data, 0, count * size) : NULL;
 }
 static inline void *fv_heap_realloc(void *data, size_t bytes) { return _aligned_realloc(data, bytes + !bytes, 16); }
 static inline void fv_heap_free(void *data) { _aligned_free(data); }
