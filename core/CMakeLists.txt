@@ -1,4 +1,4 @@
-find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+find_path(UTHASH_INCLUDE_DIR uthash.h PATHS /usr/include /usr/local/include REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 # A copy, so that a cross-compiler sees this header of the host and no other.
 configure_file(${UTHASH_INCLUDE_DIR}/uthash.h generated/uthash.h COPYONLY)
 

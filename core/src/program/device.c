@@ -14,7 +14,7 @@ static uint64_t lesser_limit(uint64_t a, uint64_t b) { return !a || (b && b < a)
 
 static fv_status check_options(fv_options *options) {
     FV_REQUIRE(options->threads >= 0 && options->threads <= MOST_THREADS, "%d threads is not between 0 and %d",
-               options->threads, MOST_THREADS);
+               (int)options->threads, MOST_THREADS);
     FV_REQUIRE((unsigned)options->precision <= FV_BFLOAT16, "the precision is not fp32, fp16 or bf16");
     FV_REQUIRE(!(options->flags & ~(uint64_t)(FV_PROFILE | FV_NO_SPILL | FV_EXACT_SIZES | FV_LAZY_WEIGHTS)),
                "the options have an unknown flag");

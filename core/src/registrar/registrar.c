@@ -128,7 +128,7 @@ fv_status fv_plugin_add(const fv_plugin *plugin) {
     FV_REQUIRE(plugin, "the plugin is missing");
     if (plugin->revision > FV_REVISION)
         return fv_fail(FV_ERROR_UNSUPPORTED, "it needs the newer interface version %d, and this Fovea has %d",
-                       plugin->revision, FV_REVISION);
+                       (int)plugin->revision, FV_REVISION);
     fv_registrar_lock();
     const fv_status status = add_plugin(plugin);
     fv_registrar_unlock();

@@ -99,7 +99,7 @@ static fv_tensor *recurrent(fv_graph *graph, const char *type, int64_t gates, fv
     if (hidden < 1 || hidden > INT32_MAX)
         return fv_graph_fail(graph,
                              fv_fail(FV_ERROR_INVALID, "%s: hidden_size is %" PRId64 ", but must be from 1 to %d", type,
-                                     hidden, INT32_MAX));
+                                     hidden, (int)INT32_MAX));
     const int64_t directions = attrs->direction == FV_BIDIRECTIONAL ? 2 : 1;
     const parameter parameters[] = {
         {"W", FV_SHAPE(directions, gates * hidden, shape->dims[2])},

@@ -29,7 +29,7 @@ static const fv_attr lstm[] = {
 static fv_status check_weights(const fv_node *node, const fv_recurrence *sizes) {
     const fv_recurrent_attrs *attrs = fv_node_attrs(node);
     FV_REQUIRE(sizes->hidden > 0 && sizes->hidden <= INT32_MAX,
-               "R is for a state of %" PRId64 ", which must be from 1 to %d", sizes->hidden, INT32_MAX);
+               "R is for a state of %" PRId64 ", which must be from 1 to %d", sizes->hidden, (int)INT32_MAX);
     FV_REQUIRE(!attrs->hidden_size || attrs->hidden_size == sizes->hidden,
                "hidden_size is %" PRId64 ", but R is for a state of %" PRId64, attrs->hidden_size, sizes->hidden);
     const int64_t rows = sizes->gates * sizes->hidden;
