@@ -11,9 +11,9 @@
 /* The external name of this instruction set's copy of a routine. */
 #define SIMD(name) SIMD_EXPAND(name, CPU_ISA)
 
-/* Arguments that are constants at the call become constants in the body, and arrays become registers. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) /* whose checks, so copied, take minutes to compile  \
-                                                                   */
+/* Arguments that are constants at the call become constants in the body, and arrays become registers. A sanitizer's
+ * checks, or a microcontroller's scalar code, would take minutes to compile if they were so copied. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || __ARM_ARCH_PROFILE == 'M'
 #define TEMPLATE static inline
 #define UNROLLED
 #else
