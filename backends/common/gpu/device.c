@@ -30,6 +30,6 @@ fv_status gpu_fault(int32_t code) {
     static const char *const causes[] = {
         [FAULT_INDEX] = "an index of a gather or a scatter is out of range",
         [FAULT_LENGTH] = "an entry of sequence_lens is negative or longer than the sequence",
-        [FAULT_REGION] = "RoiAlign: a batch index is out of range, or a region is too large to sample or not finite"};
+        [FAULT_REGION] = "a region's batch index is out of range, or it is too large to sample or not finite"};
     return fv_fail(FV_ERROR_INVALID, "%s", causes[code == FAULT_INDEX || code == FAULT_REGION ? code : FAULT_LENGTH]);
 }

@@ -181,7 +181,7 @@ static fv_status mark_effects(fv_graph *graph, analysis *a) {
         {"Div|Reciprocal", DIVIDES},
         {"Sqrt|Log", SHRINKS},
         {"Clip|Min", LIMITS},
-        {"GridSample|RoiAlign", SAMPLES},
+        {"GridSample|MaxRoiPool|RoiAlign", SAMPLES},
     };
     FV_EACH_NODE (node, graph) {
         uint8_t *own = &a->effects[fv_node_id(node)];

@@ -41,7 +41,7 @@ Test(picks, every_numeric_operator_of_cpu_has_a_kernel_or_a_simpler_form) {
         if (!type->expand && !lowered && !fv_kernel_at(tested_backend(), type->name, 0))
             (void)snprintf(strchr(lacking, 0), sizeof lacking - strlen(lacking), " %s", type->name);
     }
-    cr_assert_str_eq(lacking, " Loop Scan ZipMap MaxRoiPool TfIdfVectorizer", "the operators that are lacking are%s", lacking);
+    cr_assert_str_eq(lacking, " Loop Scan ZipMap TfIdfVectorizer", "the operators that are lacking are%s", lacking);
 }
 
 Test(picks, sums_and_sorts_span_several_passes) {
@@ -105,6 +105,9 @@ Test(picks, samples_reach_far_outside) {
                                  .sampling_ratio = i / 4 * 3, .output_height = 2, .output_width = 3,
                                  .spatial_scale = 0.5F),
                         x, regions, images));
+    fv_tensor *rows = fv_concat(g, 1, FV_INPUTS(fv_unsqueeze(g, fv_cast(g, images, FV_F32), FV_AXES(1)), regions));
+    expect(g,
+           APPLY("MaxRoiPool", FV_ATTRS(max_roi_pool, .pooled_shape = FV_INTS(2, 3), .spatial_scale = 0.2F), x, rows));
     check_cases(g, 1e-4);
 }
 

@@ -12,8 +12,8 @@ STRUCT(grid_sample_params) {
 /* Where a bin decides how many samples it has, they are over half a pixel apart. This leaves some at each end. */
 #define MOST_SAMPLES_INSIDE(extent) (2 * (extent) + 8)
 
-/* Pairs are of rows and then columns. */
-STRUCT(roi_align_params) {
+/* Of RoiAlign, and in part of MaxRoiPool. Pairs are of rows and then columns. */
+STRUCT(region_params) {
     int launch, last_launch; /* each takes MOST_TURNS samples */
     int count, images, channels;
     int extents[2], bins[2];

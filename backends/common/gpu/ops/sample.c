@@ -1,4 +1,4 @@
-/* GridSample, RoiAlign, and the part of NonMaxSuppression that compares boxes. */
+/* GridSample, RoiAlign, MaxRoiPool, and the part of NonMaxSuppression that compares boxes. */
 #include "ops/sliding.h"
 
 #include "kernels/sample.h"
@@ -46,28 +46,40 @@ static fv_status supports_regions(const fv_node *node) {
     return fv_fail(FV_ERROR_UNSUPPORTED, "a bin may have more samples than the kernel can count");
 }
 
-static fv_status prepare_regions(fv_call *call) {
+/* Fills in the shapes. A bin takes at most so many turns. */
+static fv_status add_regions(fv_call *call, gpu_program program, int64_t turns, region_params params) {
     const fv_node *node = fv_call_node(call);
-    const fv_roi_align_attrs *attrs = fv_node_attrs(node);
     const fv_shape *x = fv_input_shape(node, 0), *y = fv_output_shape(node, 0);
-    roi_align_params params = {.count = (int)fv_shape_count(y),
-                               .images = (int)x->dims[0],
-                               .channels = (int)x->dims[1],
-                               .extents = {(int)x->dims[2], (int)x->dims[3]},
-                               .bins = {(int)y->dims[2], (int)y->dims[3]},
-                               .type = fv_input_dtype(node, 0),
-                               .largest = attrs->mode == FV_ROI_MAX,
-                               .half_pixel = attrs->coordinate_transformation_mode == FV_ROI_HALF_PIXEL,
-                               .ratio = (int)fv_max(attrs->sampling_ratio, 0),
-                               .scale = attrs->spatial_scale};
-    gpu_dispatch dispatch = {{"roi_align", GPU_THREADS},
+    params.count = (int)fv_shape_count(y);
+    params.images = (int)x->dims[0];
+    params.channels = (int)x->dims[1];
+    params.type = fv_input_dtype(node, 0);
+    for (int i = 0; i < 2; i++) {
+        params.extents[i] = (int)x->dims[2 + i];
+        params.bins[i] = (int)y->dims[2 + i];
+    }
+    gpu_dispatch dispatch = {program,
                              {GPU_INPUT(0), GPU_INPUT(1), GPU_INPUT(2), GPU_OUTPUT(0), GPU_NONE, GPU_FAULT},
                              gpu_thread_grid(params.count),
                              GPU_PARAMS(params)};
-    FV_TRY(gpu_spread_turns(call, (int64_t)samples_of_bin(node), MOST_TURNS, CARRY,
-                            params.count * (int64_t)sizeof(float), &dispatch));
+    FV_TRY(gpu_spread_turns(call, turns, MOST_TURNS, CARRY, params.count * (int64_t)sizeof(float), &dispatch));
     params.last_launch = (int)dispatch.repeats;
     return gpu_add(call, &dispatch);
+}
+
+static fv_status prepare_align(fv_call *call) {
+    const fv_roi_align_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    return add_regions(call, (gpu_program){"roi_align", GPU_THREADS}, (int64_t)samples_of_bin(fv_call_node(call)),
+                       (region_params){.largest = attrs->mode == FV_ROI_MAX,
+                                       .half_pixel = attrs->coordinate_transformation_mode == FV_ROI_HALF_PIXEL,
+                                       .ratio = (int)fv_max(attrs->sampling_ratio, 0),
+                                       .scale = attrs->spatial_scale});
+}
+
+static fv_status prepare_pool(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    return add_regions(call, (gpu_program){"roi_pool", GPU_THREADS}, fv_shape_product(fv_input_shape(node, 0), 2, 4),
+                       (region_params){.scale = ((const fv_max_roi_pool_attrs *)fv_node_attrs(node))->spatial_scale});
 }
 
 static fv_status prepare_survivors(fv_call *call) {
@@ -87,7 +99,8 @@ static fv_status prepare_survivors(fv_call *call) {
 
 const gpu_operator gpu_sample_operators[] = {
     {"GridSample", GPU_REAL_TYPES, prepare_grid, supports_grid},
-    {"RoiAlign", GPU_REAL_TYPES, prepare_regions, supports_regions},
+    {"MaxRoiPool", GPU_REAL_TYPES, prepare_pool},
+    {"RoiAlign", GPU_REAL_TYPES, prepare_align, supports_regions},
     {"part.Survivors", .prepare = prepare_survivors},
     {NULL},
 };
