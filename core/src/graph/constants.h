@@ -17,6 +17,8 @@ typedef struct fv_folding {
 /* Frees the values that no graph uses. With `sparing`, not those that were wanted since the last sweep: they are steps
  * on the way to weights, which each new set of shapes would compute again. */
 void fv_sweep_folded(fv_folding *folding, bool sparing);
+/* Lets go of all the values; other plans may share some. */
+void fv_folding_free(fv_folding *folding);
 /* Of the values that are in memory. */
 uint64_t fv_folded_bytes(const fv_folding *folding);
 

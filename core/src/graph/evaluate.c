@@ -12,6 +12,13 @@ typedef struct fv_folded {
     UT_hash_handle hh;
 } fv_folded;
 
+static void release(fv_folded *entry) {
+    fv_blob_release(entry->value);
+    free(entry);
+}
+
+void fv_folding_free(fv_folding *folding) { HASH_FREE_ALL(folding->folded, release); }
+
 void fv_sweep_folded(fv_folding *folding, bool sparing) {
     for (fv_folded *entry = folding->folded, *next = NULL; entry; entry = next) {
         next = entry->hh.next;
@@ -19,8 +26,7 @@ void fv_sweep_folded(fv_folding *folding, bool sparing) {
         entry->recent = false;
         if (spared || entry->value->references > 1) continue;
         HASH_DEL(folding->folded, entry); /* NOLINT(clang-analyzer-unix.Malloc): it loses track of the list's head */
-        fv_blob_release(entry->value);
-        free(entry);
+        release(entry);
     }
 }
 

@@ -187,6 +187,7 @@ void fv_engine_close(fv_engine *engine) {
     fv_engine_wait(engine);
     fv_discard_recordings(engine);
     VECTOR_EACH (device, &engine->devices) fv_close_copier(*device);
+    fv_folding_free(&engine->folding);
     fv_engine_collect(engine, false);
     fv_close_ledger(engine);
     fv_arena_free(engine, &engine->host);
