@@ -42,7 +42,7 @@ bool lower_is_tiny(double value) { return value != 0 && fabs(value) < 1 / EXTREM
 static range constant_range(const fv_tensor *x) {
     while (x && !fv_tensor_has_data(x) && !fv_node_has(fv_tensor_node(x), FV_OP_ELEMENTWISE))
         x = fv_node_input(fv_tensor_node(x), 0);
-    if (!fv_tensor_has_data(x) || fv_tensor_dtype(x) != FV_F32) return ORDINARY;
+    if (!x || !fv_tensor_has_data(x) || fv_tensor_dtype(x) != FV_F32) return ORDINARY;
     const char *values = fv_blob_bytes(x->value); /* perhaps misaligned */
     float largest = 0, value = 0;
     for (int64_t i = fv_shape_count(fv_tensor_shape(x)); i-- > 0;) {
