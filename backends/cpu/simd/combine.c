@@ -1,5 +1,6 @@
 /* Elementwise operations on several inputs. */
 #include "simd/functions.h"
+#include "simd/rows.h"
 
 TEMPLATE vector operate(cpu_operation operation, vector a, vector b) {
     switch (operation) {
@@ -29,8 +30,8 @@ TEMPLATE void combine_with(cpu_operation operation, cpu_operand a, cpu_operand b
     }
 }
 
-void SIMD(combine)(cpu_operation operation, cpu_operand a, cpu_operand b, int64_t rows, int64_t columns, float *output,
-                   int64_t stride) {
+static void combine_rows(cpu_operation operation, cpu_operand a, cpu_operand b, int64_t rows, int64_t columns,
+                         float *output, int64_t stride) {
 #define CASE(operation)                                                                                                \
     case operation: combine_with(operation, a, b, rows, columns, output, stride); break
     switch (operation) {
@@ -42,6 +43,32 @@ void SIMD(combine)(cpu_operation operation, cpu_operand a, cpu_operand b, int64_
         CASE(CPU_SMALLER);
         CASE(CPU_SLOPED);
     }
+}
+
+static bool can_join(cpu_operand operand, int64_t columns) {
+    return !operand.repeats && (!operand.row_stride || operand.row_stride == columns);
+}
+
+/* With `join` rows as one. */
+static cpu_operand joined(cpu_operand operand, int64_t columns, int64_t join, float *copies) {
+    if (operand.row_stride) return (cpu_operand){operand.data, join * columns, false};
+    for (int64_t row = 0; row < join; row++)
+        for (int64_t i = 0; i < columns; i++) copies[row * columns + i] = operand.data[i];
+    return (cpu_operand){copies, 0, false};
+}
+
+void SIMD(combine)(cpu_operation operation, cpu_operand a, cpu_operand b, int64_t rows, int64_t columns, float *output,
+                   int64_t stride) {
+    const int64_t join =
+        stride == columns && can_join(a, columns) && can_join(b, columns) ? rows_to_join(rows, columns) : 1;
+    const int64_t done = join > 1 ? rows - rows % join : 0;
+    float copies[2][LANES * LANES];
+    if (done)
+        combine_rows(operation, joined(a, columns, join, copies[0]), joined(b, columns, join, copies[1]), rows / join,
+                     join * columns, output, join * columns);
+    a.data += done * a.row_stride;
+    b.data += done * b.row_stride;
+    combine_rows(operation, a, b, rows - done, columns, output + done * stride, stride);
 }
 
 enum { BLENDED_PARTS = 4 };

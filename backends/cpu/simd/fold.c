@@ -1,5 +1,6 @@
 /* Reductions, and the softmax that is built on them. */
 #include "simd/functions.h"
+#include "simd/rows.h"
 
 enum {
     SINGLE_TERMS = 32, /* that a lane adds in single precision */
@@ -79,11 +80,27 @@ double SIMD(fold_row)(cpu_fold fold, const float *x, int64_t count, float centre
     return 0;
 }
 
-void SIMD(fold_columns)(cpu_fold fold, const float *x, int64_t stride, int64_t rows, int64_t columns,
-                        const float *centres, double *totals) {
+static void fold_rows(cpu_fold fold, const float *x, int64_t stride, int64_t rows, int64_t columns,
+                      const float *centres, double *totals) {
 #define COLUMNS_CASE(fold)                                                                                             \
     case fold: fold_columns(fold, x, stride, rows, columns, centres, totals); break;
     switch (fold) { EACH_FOLD(COLUMNS_CASE) }
+}
+
+void SIMD(fold_columns)(cpu_fold fold, const float *x, int64_t stride, int64_t rows, int64_t columns,
+                        const float *centres, double *totals) {
+    const int64_t together = stride == columns ? rows_to_join(rows, columns) : 1, length = together * columns;
+    const int64_t done = together > 1 ? rows - rows % together : 0;
+    float copies[LANES * LANES];
+    double parts[LANES * LANES];
+    for (int64_t i = 0; done && i < length; i++) {
+        copies[i] = centres ? centres[i % columns] : 0;
+        parts[i] = cpu_fold_start(fold);
+    }
+    if (done) fold_rows(fold, x, length, rows / together, length, copies, parts);
+    for (int64_t i = 0; done && i < length; i++)
+        totals[i % columns] = cpu_fold_join(fold, totals[i % columns], parts[i]);
+    fold_rows(fold, x + done * stride, stride, rows - done, columns, centres, totals);
 }
 
 float SIMD(exponentiate)(const float *x, int64_t count, float scale, float shift, float *y) {

@@ -4,7 +4,9 @@
 
 #include <fovea/options.h>
 
-enum { MOST_VARIANTS = 32, MOST_SEGMENTS = 4096 };
+/* A plan keeps the first so many variants in any case. Small ones, as for each length of a sentence, it keeps up to the
+ * second, and to so many steps in all. */
+enum { USUAL_VARIANTS = 32, MOST_VARIANTS = 256, MOST_KEPT_STEPS = 1 << 14, MOST_SEGMENTS = 4096 };
 
 /* ---- The cache ---- */
 
@@ -72,9 +74,17 @@ static fv_status find_variant(fv_plan *plan, const fv_segment *segment, fv_varia
     return vector_push(&plan->variants, *variant);
 }
 
+static bool keeps_too_much(const fv_plan *plan) {
+    size_t steps = 0;
+    if (plan->variants.count <= USUAL_VARIANTS + plan->trail.count) return false;
+    VECTOR_EACH (variant, &plan->variants)
+        steps += (*variant)->program ? (*variant)->program->steps.count : MOST_KEPT_STEPS / USUAL_VARIANTS;
+    return plan->variants.count > MOST_VARIANTS + plan->trail.count || steps > MOST_KEPT_STEPS;
+}
+
 static fv_status trim_cache(fv_plan *plan) {
-    if (plan->variants.count <= MOST_VARIANTS + plan->trail.count) return FV_OK;
-    while (plan->variants.count > MOST_VARIANTS + plan->trail.count) FV_TRY(evict(plan));
+    if (!keeps_too_much(plan)) return FV_OK;
+    while (keeps_too_much(plan)) FV_TRY(evict(plan));
     fv_engine_collect(&plan->engine, true);
     return FV_OK;
 }

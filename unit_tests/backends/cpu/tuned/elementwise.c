@@ -124,6 +124,21 @@ Test(tuned_elementwise, a_normalization_by_channel_ends_in_one_pass) {
     check(fv_add(g, fv_mul(g, x, weights(FV_SHAPE(7))), weights(FV_SHAPE(7))), "!cpu.Rescale");
 }
 
+Test(tuned_elementwise, rows_shorter_than_a_vector) {
+    for (int64_t columns = 2; columns < 16; columns += 1 + columns / 3) {
+        const fv_shape *shape = FV_SHAPE(between(32, 200), columns);
+        check(fv_sub(g, input(FV_SHAPE(columns)), input(shape)), "tuned");
+        check(fv_apply(g, columns % 2 ? "ReduceMax" : "ReduceL2", NULL,
+                       FV_INPUTS(input(shape), fv_constant_ints(g, 1, (int64_t[]){0}))),
+              "tuned");
+        check_within(fv_instance_norm(g,
+                                      fv_conv(g, input(FV_SHAPE(2, 3, 9, 21)), columns,
+                                              FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))),
+                                      NULL),
+                     "tuned", 1e-4);
+    }
+}
+
 static const fv_dtype SIZES[] = {FV_F32, FV_U8, FV_F32, FV_I16, FV_I64};
 
 Test(tuned_elementwise, transpositions) {
