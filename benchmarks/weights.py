@@ -44,8 +44,8 @@ def write_model(folder: Path) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path, output: str, options: list[str]) -> dict[str, float]:
-    files = [folder / "model.onnx", "-i", folder / "x.npy", "-o", folder / output]
-    command = [args.fovea, "run", *files, "--threads", str(args.threads), "--json", *options]
+    files: list[Path | str] = [folder / "model.onnx", "-i", folder / "x.npy", "-o", folder / output]
+    command: list[Path | str] = [args.fovea, "run", *files, "--threads", str(args.threads), "--json", *options]
     done = subprocess.run(["/usr/bin/time", "-f", "%M %e %U %S", *command], capture_output=True, text=True, check=True)
     kibibytes, seconds, user, system = map(float, done.stderr.split()[-4:])
     figures = {"resident MiB": kibibytes / 1024, "command s": seconds, "processor s": user + system}
@@ -63,7 +63,7 @@ def compare(args: argparse.Namespace, folder: Path, rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[64, 512], help="of the input: tokens, say")
+    parser.add_argument("--rows", type=int, nargs="+", default=[64, 256], help="of the input: tokens, say")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of so many")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--fovea", type=Path, default=Path("build/fovea"))

@@ -1,7 +1,7 @@
 """Times small runs from Python, where overheads count: LeNet, and MiniLM on sentences of random length.
 
-MiniLM is Xenova/all-MiniLM-L6-v2, from the Hugging Face hub. Each engine gets the same sentences once, from a cold start,
-so that its time includes meeting each new length. Needs the Python package on the path, and huggingface_hub."""
+MiniLM is Xenova/all-MiniLM-L6-v2, from the Hugging Face hub. Each engine gets the same sentences once, from a cold
+start, so that its time includes meeting each new length. Needs the Python package, and huggingface_hub."""
 
 import argparse
 import os
@@ -45,7 +45,8 @@ def open_openvino(path: Path, threads: int) -> Engine:
 
 def lenet(folder: Path, rng: np.random.Generator) -> tuple[Path, list[Feeds]]:
     shapes = [(6, 1, 5, 5), (16, 6, 5, 5), (120, 400), (84, 120), (10, 84)]
-    nodes, weights = [], []
+    nodes: list[onnx.NodeProto] = []
+    weights: list[onnx.TensorProto] = []
 
     def add(op: str, *constants: np.ndarray, **attributes: Any) -> None:
         names = [f"w{len(weights) + i}" for i in range(len(constants))]

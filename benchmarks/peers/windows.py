@@ -48,12 +48,15 @@ def compare(name: str, args: argparse.Namespace) -> bool:
         path, batch = Path(folder, "model.onnx"), {"x": {0: "batch"}}
         torch.onnx.export(net, (torch.zeros(1, 1, *window),), path, input_names=["x"], dynamic_axes=batch, dynamo=False)
         plan = fovea.load(path).compile(threads=args.threads, window=window, overlap=OVERLAP, blend=BLEND)
-    runs = [partial(sliding_window_inference, x, window, size, net, OVERLAP, BLEND) for size in (1, 4)]
+    runs: list[Callable[[], object]] = [
+        *(partial(sliding_window_inference, x, window, size, net, OVERLAP, BLEND) for size in (1, 4)),
+        lambda: next(iter(plan.run(x.numpy()).values())),
+    ]
     clock = time.process_time if args.threads == 1 else time.perf_counter
-    rounds = [[timed(run, clock) for run in (*runs, lambda: next(iter(plan.run(x.numpy()).values())))] for _ in range(args.rounds)]
+    rounds = [[timed(run, clock) for run in runs] for _ in range(args.rounds)]
     want, got = rounds[0][0][0], rounds[0][-1][0]
     error = np.abs(got - want).max() / np.abs(want).max()
-    *peer, own = (statistics.median(each[i][1] for each in rounds) for i in range(len(runs) + 1))
+    *peer, own = (statistics.median(each[i][1] for each in rounds) for i in range(len(runs)))
     sizes = ("x".join(map(str, shape)) for shape in (extents, window))
     print(
         f"| {name} | {' | '.join(sizes)} | {min(peer):.2f} | {own:.2f} | {min(peer) / own:.2f} | {error:.0e} |",
