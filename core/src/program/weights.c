@@ -75,6 +75,7 @@ static bool goes_before(const fv_weight *a, const fv_weight *b, const void *phas
 static fv_weight *least_needed(const fv_engine *engine, const fv_device *home) {
     fv_weight *found = NULL;
     for (fv_weight *weight = home->weights; weight; weight = weight->hh.next)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses the list's head */
         if (weight->filled_at && weight->used_at < engine->weights.clock &&
             (!found || goes_before(weight, found, engine->weights.phase)))
             found = weight;
@@ -168,8 +169,8 @@ static fv_status make_pack(const fv_step *step, const fv_pack *pack, const fv_we
 /* Gives the blob with the weight's bytes. It may come with one to reuse. */
 static fv_status make_on_host(const fv_step *step, const fv_pack *pack, const fv_weight *weight, fv_blob **blob) {
     const fv_device *home = step->device->home;
-    fv_blob *constant = pack->fill ? NULL : pack->user;
-    if (constant && !(constant->misaligned && fv_is_host(home))) {
+    fv_blob *constant = pack->user; /* unless there is something to fill */
+    if (!pack->fill && !(constant->misaligned && fv_is_host(home))) {
         fv_blob_release(*blob);
         *blob = fv_blob_retain(constant);
         return FV_OK;
@@ -178,8 +179,8 @@ static fv_status make_on_host(const fv_step *step, const fv_pack *pack, const fv
     if (shared) *blob = fv_blob_find(weight->key);
     if (shared && *blob) return FV_OK;
     FV_TRY(take_memory(pack->bytes, blob));
-    FV_TRY(constant ? read_shared(step->engine, constant, (*blob)->data)
-                    : make_pack(step, pack, weight, (*blob)->data));
+    FV_TRY(pack->fill ? make_pack(step, pack, weight, (*blob)->data)
+                      : read_shared(step->engine, constant, (*blob)->data));
     (*blob)->identity = weight->key;
     if (fv_is_host(home)) step->engine->weights.made += pack->bytes;
     return shared ? fv_blob_publish(blob) : FV_OK;

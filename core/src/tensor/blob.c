@@ -49,7 +49,8 @@ static void free_pages(void *blob) { fv_pages_free(((fv_blob *)blob)->data, ((fv
 fv_status fv_blob_allocate_pages(size_t bytes, fv_blob **blob) {
     void *data = NULL;
     if (bytes < LEAST_PAGED) return fv_allocate(bytes, &data) ? FV_ERROR_MEMORY : create(data, bytes, free, data, blob);
-    FV_TRY(create(NULL, bytes, free_pages, NULL, blob));
+    FV_TRY(create(NULL, bytes, NULL, NULL, blob));
+    (*blob)->release = free_pages;
     (*blob)->user = *blob;
     (*blob)->data = fv_pages_allocate(bytes);
     if ((*blob)->data) return FV_OK;
