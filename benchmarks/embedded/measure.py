@@ -17,8 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from networks import NETWORKS
 from onnx import helper, numpy_helper
+from tiny_networks import NETWORKS
 
 ROOT = Path(__file__).resolve().parents[2]
 BOARD = ROOT / "examples/cortex_m"

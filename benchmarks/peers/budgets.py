@@ -1,4 +1,4 @@
-"""Prints what small budgets and small chunks cost, against Fovea's own run with neither. It needs the Python package."""
+"""Prints what small budgets and small chunks cost, against Fovea's own run with neither. It imports fovea."""
 
 import argparse
 import statistics
@@ -121,7 +121,8 @@ def shifted_windows(backend: str, folder: Path) -> None:
     untiled = statistics.median(times + [seconds(partial(whole.run, small)) for _ in range(3)])
     print(
         f"Shifted windows on 1920x1080 in 256M: {tiled:.1f} s with planning, and {untiled:.2f} s untiled at 256x256: "
-        f"{tiled / large.size / (untiled / small.size):.2f}x the time a pixel, {plan.report.recompute:.2f}x arithmetic, "
+        f"{tiled / large.size / (untiled / small.size):.2f}x the time a pixel, "
+        f"{plan.report.recompute:.2f}x arithmetic, "
         f"{plan.report.disk_bytes >> 20} MiB of disk"
     )
 

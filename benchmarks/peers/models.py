@@ -108,7 +108,9 @@ def quantize(path: Path, x: np.ndarray) -> None:
 
 def export(model: nn.Module, x: Tensor, path: Path, dynamic_axes: dict[str, dict[int, str]] | None = None) -> None:
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, (x,), path, input_names=["x"], dynamic_axes=dynamic_axes, opset_version=17, dynamo=False)
+        torch.onnx.export(
+            model, (x,), path, input_names=["x"], dynamic_axes=dynamic_axes, opset_version=17, dynamo=False
+        )
 
 
 def write(name: str, folder: Path) -> None:

@@ -51,7 +51,8 @@ static fv_status fit_output(const fv_job *job, job_output *output, const fv_arra
                                 job->has_region ? &job->whole : &result->shape,
                                 NO_AXIS};
     if (job->settings->argmax.is_wanted && !output->classes) {
-        FV_REQUIRE(is_convertible(result->dtype), "--argmax needs numbers, and '%s' is %s", output->port, fv_dtype_name(result->dtype));
+        FV_REQUIRE(is_convertible(result->dtype), "--argmax needs numbers, and '%s' is %s", output->port,
+                   fv_dtype_name(result->dtype));
         FV_TRY(find_class_axis(job, &result->shape, &geometry.removed_axis));
         const fv_region scores = fv_region_whole(&result->shape), labels = box_without(&scores, geometry.removed_axis);
         output->scores = (labeller){file, result->dtype, result->shape, geometry.removed_axis};
@@ -101,7 +102,8 @@ static fv_status set_up(fv_job *job, fv_plan *plan, bool is_trial) {
     for (job_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
         fv_array result;
         /* Strings may point into an input's file until the plan has made them its own. */
-        output->is_late = fv_plan_output(plan, output->port, &result) != FV_OK || FV_TYPE(result.dtype) & FV_INDIRECT_TYPES;
+        output->is_late =
+            fv_plan_output(plan, output->port, &result) != FV_OK || FV_TYPE(result.dtype) & FV_INDIRECT_TYPES;
         if (output->is_late) continue;
         if (output->path) FV_TRY(create_output(job, output, &result, is_trial));
         if (is_trial)

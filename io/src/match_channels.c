@@ -179,7 +179,8 @@ fv_status reader_match_channels(reader *input) {
             !has_slope(file) && !settings->mean.count && !settings->deviation.count)
             return FV_OK;
     }
-    FV_REQUIRE(is_convertible(file->dtype), "an array of %s must have the model's axes, and takes no options for values",
+    FV_REQUIRE(is_convertible(file->dtype),
+               "an array of %s must have the model's axes, and takes no options for values",
                fv_dtype_name(file->dtype));
     FV_TRY(choose_bands(input));
     FV_TRY(check_list(input, "mean", &settings->mean));
