@@ -31,6 +31,8 @@ function(fovea_exports target script)
     target_link_options(${target} PRIVATE LINKER:--export-all-symbols,--version-script=${script})
   elseif(NOT APPLE)
     target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions,--no-undefined-version,--version-script=${script})
+    # musl gives a program's threads the most stack that its libraries ask for, and otherwise too little.
+    target_link_options(${target} PRIVATE LINKER:-z,stack-size=2097152)
   endif()
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
 endfunction()

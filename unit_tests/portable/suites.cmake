@@ -11,6 +11,8 @@ if(WIN32)
   target_sources(test_runner PRIVATE ${CMAKE_CURRENT_LIST_DIR}/windows/posix.c)
   target_include_directories(test_runner SYSTEM PUBLIC ${CMAKE_CURRENT_LIST_DIR}/windows)
   list(APPEND unportable_files tuned/threads.c "platform/(draft|machine|pair|system).c") # forks, signals, system calls
+elseif(CMAKE_CROSSCOMPILING_EMULATOR MATCHES qemu)
+  list(APPEND unportable_files tuned/threads.c) # QEMU 7 aborts when the child of a threaded process starts a thread
 else()
   list(APPEND portable_suites core/forks)
 endif()

@@ -90,13 +90,13 @@ def test_each_format_is_written_and_read(name):
 @pytest.mark.parametrize("name", {"sound"} & set(FORMATS))
 def test_sound_is_written_and_read(name):
     save_copier("copy.onnx", [1, 1, "t"])
-    samples = np.arange(0, 30000, 7, dtype=np.int16).tobytes()
+    samples = np.arange(0, 30000, 7, dtype=np.int16)
     with wave.open("звук.wav", "wb") as file:
         file.setparams((1, 2, 8000, 0, "NONE", ""))
-        file.writeframes(samples)
+        file.writeframes(samples.tobytes())
     fovea("run", "copy.onnx", "-i", "звук.wav", "-o", "声.wav")
-    with wave.open("声.wav") as file:
-        assert file.readframes(len(samples)) == samples
+    fovea("run", "copy.onnx", "-i", "声.wav", "-o", "out.npy")
+    np.testing.assert_array_equal(np.load("out.npy").ravel(), samples / 32768)
 
 
 def test_pipes_carry_every_byte():

@@ -56,7 +56,7 @@ Test(draft, writes_through_links_even_to_a_file_yet_to_be_made) {
     assert_ok(save("link", "second"));
     assert_holds("a/target", "second");
     cr_assert(symlink("loop", "loop") == 0);
-    assert_refused(fv_draft_create("loop", &(fv_draft *){NULL}), "symbolic links");
+    assert_refused(fv_draft_create("loop", &(fv_draft *){NULL}), strerror(ELOOP));
 }
 
 Test(draft, syncs_the_file_before_the_rename_and_the_folder_after) {
@@ -70,7 +70,7 @@ Test(draft, syncs_the_file_before_the_rename_and_the_folder_after) {
 Test(draft, reports_a_failed_sync_and_keeps_the_old_file) {
     write_file("file", "old", 3);
     mock.fail_at = 1;
-    assert_refused(save("file", "new"), "Input/output error");
+    assert_refused(save("file", "new"), strerror(EIO));
     assert_holds("file", "old");
     cr_assert(count_files() == 1);
 }

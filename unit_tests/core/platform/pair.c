@@ -74,7 +74,7 @@ Test(pair, is_whole_after_a_failure_at_any_step) {
         assert_ok(save("m", "a"));
         cr_assert(count_files() == 2);
         mock = (file_system){.fail_at = step};
-        assert_refused(save("m", "b"), "Input/output error");
+        assert_refused(save("m", "b"), strerror(EIO));
         cr_assert(version_in(".", "m") == 'b' || count_files() == 2);
     }
 }
