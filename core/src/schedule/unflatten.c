@@ -190,14 +190,17 @@ static fv_status consider(fv_unflattened *result, const fv_node *node, const fv_
 /* ---- The new graph ----
  * The views of the original are left out, and each reader gets the one that it needs. */
 
-static fv_tensor *shaped(fv_graph *graph, fv_tensor *x, const fv_shape *shape) {
+static fv_tensor *shaped(const fv_unflattened *result, const fv_tensor *original, const fv_shape *shape,
+                         const fv_node *reader) {
+    fv_graph *graph = result->graph;
+    fv_tensor *x = result->twins[original->id];
     if (fv_shape_equal(&x->shape, shape)) return x;
     if (x->value) return fv_shared_constant(graph, fv_tensor_name(x), x->dtype, shape, x->value);
     VECTOR_EACH (use, &x->uses)
         if (fv_node_has(use->node, FV_OP_VIEW) && fv_shape_equal(fv_output_shape(use->node, 0), shape))
             return fv_node_output(use->node, 0);
     fv_tensor *view = fv_reshape(graph, x, shape);
-    if (view) view->node->device = x->node->device;
+    if (view) view->node->device = x->node->device ? x->node->device : reader->device;
     return view;
 }
 
@@ -221,7 +224,7 @@ static fv_status add_twin(const fv_unflattened *result, const fv_node *node, con
                         output = fv_region_whole(flat ? &flat->shape : FV_SCALAR);
         const fv_region box = flat ? taken_apart(flat, &flat->inputs[port], &whole, &output) : whole;
         const fv_shape shape = fv_region_shape(&box);
-        fv_tensor *given = shaped(graph, result->twins[input->id], &shape);
+        fv_tensor *given = shaped(result, input, &shape, node);
         FV_TRY(fv_graph_status(graph));
         FV_TRY(fv_node_link(twin, port, given));
     }
@@ -246,7 +249,7 @@ static fv_status build(fv_unflattened *result, const fv_graph *original) {
     for (size_t i = 0; i < graph->inputs.count; i++)
         graph->inputs.items[i] = result->twins[original->inputs.items[i]->id];
     VECTOR_EACH (output, &original->outputs) {
-        fv_tensor *twin = shaped(graph, result->twins[output->tensor->id], &output->tensor->shape);
+        fv_tensor *twin = shaped(result, output->tensor, &output->tensor->shape, output->tensor->node);
         FV_TRY(fv_graph_status(graph));
         FV_TRY(fv_graph_add_output(graph, output->name, twin));
     }

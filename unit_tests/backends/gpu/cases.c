@@ -22,7 +22,8 @@ void expect(fv_graph *graph, fv_tensor *result) {
 }
 
 void check_cases(fv_graph *graph, double tolerance) {
-    assert_matches_reference(graph, FV_OPTIONS(.backend = tested_backend()), tolerance);
+    const int threads = getenv("FOVEA_TEST_ONE_THREAD") ? 1 : 0;
+    assert_matches_reference(graph, FV_OPTIONS(.backend = tested_backend(), .threads = threads), tolerance);
     fv_graph_destroy(graph);
 }
 

@@ -7,6 +7,7 @@ set(rounds_vulkan 1)
 set(rounds_opencl 1)
 get_property(plugins GLOBAL PROPERTY FOVEA_PLUGINS)
 add_dependencies(test_backend ${plugins})
+list(FILTER plugins EXCLUDE REGEX _format_)
 foreach(plugin ${plugins})
   string(REPLACE fovea_ "" backend ${plugin})
   add_test(NAME backend_${backend} COMMAND test_backend)
@@ -14,7 +15,7 @@ foreach(plugin ${plugins})
     "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};XDG_CACHE_HOME=/dev/null")
   # Storing a binary in Fovea's cache would make PoCL compile twice, but PoCL needs a folder of its own.
   set_property(TEST backend_${backend} APPEND PROPERTY ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl)
-if(NOT backend STREQUAL cpu) # the driver's compiler is several times slower on a sanitizer's allocator
+  if(NOT backend STREQUAL cpu) # the driver's compiler is several times slower on a sanitizer's allocator
     set_tests_properties(backend_${backend} PROPERTIES LABELS unsanitized)
   endif()
 endforeach()
