@@ -48,7 +48,8 @@ Test(allocation, the_cache_of_shapes_is_bounded) {
     long held[2];
     assert_ok(fv_compile(g, FV_OPTIONS(.backend = "reference"), &plan));
     for (int64_t round = 0; round < 2; round++) {
-        for (int64_t i = 0; i < 80; i++) assert_ok(run_on(plan, 2 + round, 100 - i));
+        for (int64_t length = 300; length > 1; length--)
+            assert_ok(run_on(plan, round ? 1 : length, round ? length : 1));
         held[round] = live_allocations;
     }
     cr_assert_eq(held[1], held[0]);
