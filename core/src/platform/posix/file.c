@@ -40,12 +40,12 @@ static fv_facts facts_of(const struct stat *info) {
 
 fv_facts fv_path_facts(const char *path) {
     struct stat info;
-    return stat(path, &info) ? (fv_facts){FV_PATH_ABSENT} : facts_of(&info);
+    return stat(path, &info) ? (fv_facts){.kind = FV_PATH_ABSENT} : facts_of(&info);
 }
 
 fv_facts fv_descriptor_facts(int descriptor) {
     struct stat info;
-    return fstat(descriptor, &info) ? (fv_facts){FV_PATH_ABSENT} : facts_of(&info);
+    return fstat(descriptor, &info) ? (fv_facts){.kind = FV_PATH_ABSENT} : facts_of(&info);
 }
 
 int64_t fv_system_read(int descriptor, void *data, size_t bytes, uint64_t offset) {
