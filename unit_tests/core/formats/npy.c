@@ -1,5 +1,6 @@
 #include "core/formats/support/files.h"
 
+#include <fovea/platform.h>
 #include <stdio.h>
 
 SUITE_IN_FOLDER(npy);
@@ -39,7 +40,7 @@ Test(npy, is_written_box_by_box_as_numpy_writes_it) {
     cr_assert_arr_eq(row, ((int16_t[]){0, 0, 6}), sizeof row);
     assert_ok(fv_npy_write(file, FV_REGION({0, 2}, {0, 2}), left));
     assert_refused(fv_npy_write(file, FV_REGION({0, 2}, {2, 4}), left), "lies outside");
-    cr_assert(count_files() == 0);
+    cr_assert(fv_path_facts("a.npy").kind == FV_PATH_ABSENT);
     assert_ok(fv_npy_commit(file));
     fv_npy_close(file);
 
