@@ -44,3 +44,14 @@ fv_status fv_vector_grow(void *items, size_t *capacity, size_t needed, size_t si
     *capacity = grown;
     return FV_OK;
 }
+
+fv_status fv_vector_outgrow(void *items, size_t *capacity, size_t needed, size_t size, const void *few) {
+    if (memcmp(items, &few, sizeof few) != 0) return fv_vector_grow(items, capacity, needed, size);
+    const size_t grown = needed + *capacity;
+    void *data = calloc(grown, size);
+    if (!data) return fv_out_of_memory();
+    memcpy(data, few, *capacity * size);
+    memcpy(items, &data, sizeof data);
+    *capacity = grown;
+    return FV_OK;
+}

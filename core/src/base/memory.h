@@ -43,9 +43,16 @@ fv_status fv_block_reserve(fv_block *block, size_t bytes);
     }
 
 fv_status fv_vector_grow(void *items, size_t *capacity, size_t needed, size_t size);
+fv_status fv_vector_outgrow(void *items, size_t *capacity, size_t needed, size_t size, const void *few);
 
 /* New room is zeroed. */
 #define vector_reserve(v, needed) fv_vector_grow(&(v)->items, &(v)->capacity, needed, sizeof *(v)->items)
+/* The same for a vector that starts in the array `few` of its owner, and its end. */
+#define vector_start_in(v, few) ((v)->items = (few), (v)->capacity = FV_COUNT(few))
+#define vector_reserve_beyond(v, few, needed)                                                                          \
+    ((needed) <= (v)->capacity ? FV_OK                                                                                 \
+                               : fv_vector_outgrow(&(v)->items, &(v)->capacity, needed, sizeof *(v)->items, few))
+#define vector_free_beyond(v, few) ((v)->items == (few) ? (void)0 : free((v)->items))
 #define vector_push(v, ...)                                                                                            \
     (vector_reserve(v, (v)->count + 1) ? FV_ERROR_MEMORY : ((v)->items[(v)->count++] = (__VA_ARGS__), FV_OK))
 #define vector_remove(v, index)                                                                                        \

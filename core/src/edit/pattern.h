@@ -59,6 +59,8 @@ typedef struct search {
 fv_status pattern_parse(const char *query, const fv_predicate predicates[], pattern *parsed);
 /* The index of the term with that name, or -1. */
 int pattern_find(const pattern *parsed, word name);
+/* False if no node of that type can be the last of a match. */
+bool pattern_may_end_in(const pattern *parsed, const fv_operator_type *type);
 /* What a search of the graph for one pattern may spend. */
 int64_t pattern_steps(const fv_graph *graph);
 /* Says whether a match that ends at `last` was accepted. The search starts with no node matched, and is left so. */

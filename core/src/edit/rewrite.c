@@ -93,25 +93,44 @@ static fv_status commit(const rewriter *r, fv_node *old) {
     prune_added(r->graph, r->mark);
     FV_TRY(adopt(r, old, &heir));
     if (!heir) return prune_from(old);
-    char *name = strdup(fv_node_name(namesake(&r->match, heir)));
-    if (!name) return fv_out_of_memory();
+    const char *name = fv_name_retain(namesake(&r->match, heir)->name);
     fv_status status = prune_from(old);
     if (!status && !fv_graph_find_node(r->graph, name)) status = fv_node_set_name(heir, name);
-    free(name);
+    fv_name_release(name);
     return status;
+}
+
+/* Most nodes are of a type in which no rule ends, and a graph has few types. */
+enum { KNOWN_TYPE_BITS = 7, RULE_BITS = 64 };
+
+typedef struct candidates {
+    const fv_operator_type *type;
+    uint64_t rules; /* a bit for each, modulo their number */
+} candidates;
+
+static uint64_t rules_for(const fv_node *node, const fv_rule rules[], const pattern patterns[], candidates known[]) {
+    candidates *entry = &known[fv_hash_word(0, (uintptr_t)node->type) >> (64 - KNOWN_TYPE_BITS)];
+    if (entry->type == node->type) return entry->rules;
+    *entry = (candidates){node->op->own ? NULL : node->type, 0}; /* the address of a node's own may be used again */
+    for (size_t i = 0; rules[i].query; i++)
+        entry->rules |= (uint64_t)pattern_may_end_in(&patterns[i], node->type) << i % RULE_BITS;
+    return entry->rules;
 }
 
 static fv_status rewrite_nodes(fv_graph *graph, const fv_rule rules[], const pattern patterns[], void *user) {
     rewriter r = {.graph = graph, .user = user};
     search state = {.user = user, .accept = build, .by = &r};
     for (const fv_rule *rule = rules; rule->query; rule++) state.steps_left += pattern_steps(graph);
+    candidates known[1 << KNOWN_TYPE_BITS] = {0};
     fv_node *next = fv_graph_first(graph);
     for (int64_t left = fv_graph_node_count(graph); left > 0; left--) {
         fv_node *node = next;
-        next = fv_node_next(node);
-        if (fv_node_has(node, FV_OP_SOURCE) || !node_is_read(node)) continue;
+        next = node->next;
+        const uint64_t possible = node->type->flags & FV_OP_SOURCE ? 0 : rules_for(node, rules, patterns, known);
+        if (!possible || !node_is_read(node)) continue;
         for (r.rule = rules; r.rule->query; r.rule++) {
             bool accepted = false;
+            if (!(possible >> (r.rule - rules) % RULE_BITS & 1)) continue;
             FV_TRY(pattern_search(&state, &patterns[r.rule - rules], node, &accepted));
             if (!accepted) continue;
             FV_TRY(fv_graph_status(graph));

@@ -19,15 +19,13 @@ static bool solve(search *s, const goal *todo);
 static const term *term_at(const search *s, int index) { return &s->match.pattern->terms[index]; }
 
 static bool has_type(word types, const char *name) {
-    const size_t length = strlen(name);
-    const char *end = types.start + types.length;
-    for (const char *at = types.start; at < end; at += strspn(at, "| \t\r\n")) {
-        const char *start = at;
-        while (at < end && *at != '|' && (unsigned char)*at > ' ') at++;
-        if ((size_t)(at - start) == length && memcmp(start, name, length) == 0) return true;
-        at += at == start;
+    const char *rest = name; /* that the current word has yet to spell, or NULL if it is another */
+    for (const char *at = types.start; at < types.start + types.length; at++) {
+        const bool between = *at == '|' || (unsigned char)*at <= ' ';
+        if (between && rest && !*rest) return true;
+        rest = between ? name : rest && *rest == *at ? rest + 1 : NULL;
     }
-    return false;
+    return !types.length || (rest && !*rest);
 }
 
 static bool passes_tests(const search *s, const term *wanted, const fv_node *node) {
@@ -75,7 +73,7 @@ static bool try_node(search *s, int index, fv_node *node, const goal *rest) {
     const term *wanted = term_at(s, index);
     if (--s->steps_left < 0) return false;
     if (s->match.nodes[index]) return s->match.nodes[index] == node && solve(s, rest);
-    if (wanted->types.length && !has_type(wanted->types, fv_node_type(node)->name)) return false;
+    if (!has_type(wanted->types, fv_node_type(node)->name)) return false;
     if ((s->taken && s->taken[fv_node_id(node)]) || is_matched(s, node) || !passes_tests(s, wanted, node)) return false;
     s->match.nodes[index] = node;
     const bool found = solve(s, &(goal){index, 0, 0, rest});
@@ -175,6 +173,13 @@ static bool solve(search *s, const goal *todo) {
     if (--s->steps_left < 0) return false;
     while (todo->term >= 0 && todo->operand == term_at(s, todo->term)->operand_count) todo = todo->next;
     return todo->term < 0 ? solve_end(s, todo->end) : solve_operand(s, todo);
+}
+
+bool pattern_may_end_in(const pattern *parsed, const fv_operator_type *type) {
+    for (const term *end = &parsed->terms[parsed->ends[0]];; end = &parsed->terms[end->operands[0].term]) {
+        if (has_type(end->types, type->name)) return true;
+        if (!end->optional || !end->operand_count) return false;
+    }
 }
 
 int64_t pattern_steps(const fv_graph *graph) { return FIRST_STEPS + STEPS_A_NODE * fv_graph_node_count(graph); }

@@ -85,7 +85,7 @@ fv_tensor *fv_output(fv_graph *graph, const char *name, fv_tensor *tensor) {
 /* Takes `op`. */
 static fv_tensor *apply(fv_graph *graph, fv_operator *op, const fv_node *model, int count, fv_tensor *const inputs[]) {
     fv_node *node = NULL;
-    BUILD(graph, fv_graph_new_node(graph, op, model ? model->name : NULL, &node));
+    BUILD(graph, fv_graph_new_namesake(graph, op, model ? model->name : NULL, &node));
     if (model && !graph->unlisted) node->notes = fv_blob_retain(model->notes);
     fv_status status = model ? fv_node_set_output_count(node, fv_node_output_count(model)) : FV_OK;
     for (int i = 0; !status && i < count; i++)
@@ -105,7 +105,7 @@ fv_tensor *fv_apply_like(fv_graph *graph, const fv_node *model, const void *attr
                          fv_tensor *const inputs[]) {
     if (failed(graph)) return NULL;
     fv_operator *op = NULL;
-    BUILD(graph, attrs ? fv_operator_create(model->type->name, attrs, &op) : fv_operator_clone(model->op, &op));
+    BUILD(graph, attrs ? fv_operator_create(model->type->name, attrs, &op) : fv_node_copy_operator(model, graph, &op));
     fv_tensor *result = apply(graph, op, model, count, inputs);
     return result ? finish(graph, result->node, fv_node_set_backend(result->node, model->op->backend)) : NULL;
 }

@@ -29,7 +29,8 @@ fv_status fv_kernel_accepts(const fv_kernel *kernel, const fv_node *node) {
 }
 
 fv_status fv_select_kernel(const char *backend, const fv_node *node, const fv_kernel **kernel) {
-    char reasons[1024] = "";
+    char reasons[1024];
+    *reasons = '\0';
     for (int i = 0; (*kernel = fv_kernel_at(backend, fv_node_type(node)->name, i)); i++) {
         const fv_status status = fv_kernel_accepts(*kernel, node);
         if (status == FV_OK || status == FV_ERROR_MEMORY) return status;

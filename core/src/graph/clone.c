@@ -25,8 +25,8 @@ static fv_status copy_tensor(fv_tensor *copy, const fv_tensor *model, fv_weights
 static fv_status copy_node(fv_graph *graph, const fv_node *model, fv_weights weights, bool inferred, fv_node **copy) {
     fv_operator *op = NULL;
     *copy = NULL;
-    FV_TRY(fv_operator_clone(model->op, &op));
-    FV_TRY(graph ? fv_graph_new_node(graph, op, model->name, copy) : fv_node_create(op, model->name, copy));
+    FV_TRY(fv_node_copy_operator(model, graph, &op));
+    FV_TRY(graph ? fv_graph_new_namesake(graph, op, model->name, copy) : fv_node_create(op, model->name, copy));
     fv_status status = fv_node_set_output_count(*copy, fv_node_output_count(model));
     for (size_t i = 0; !status && i < model->outputs.count; i++)
         status = copy_tensor((*copy)->outputs.items[i], model->outputs.items[i], weights, inferred);
@@ -70,7 +70,8 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
         FV_TRY(fv_node_copy_into(copy, node, weights, &twin));
         VECTOR_EACH (output, &node->outputs) {
             twins[(*output)->id] = fv_node_output(twin, (*output)->port);
-            FV_TRY(fv_tensor_set_name(twins[(*output)->id], (*output)->name));
+            twins[(*output)->id]->name = fv_name_retain((*output)->name);
+            FV_TRY(fv_tensor_register(twins[(*output)->id]));
             if (!copy->unlisted) twins[(*output)->id]->notes = fv_blob_retain((*output)->notes);
         }
         if (graph->sorted) FV_TRY(link_like(twin, node, twins));

@@ -63,10 +63,11 @@ static fv_status infer_node(fv_folding *folding, fv_node *node) {
 
 /* A constant's expansion must see the values of its inputs, so they are computed first. */
 static fv_status ready_expansion(fv_folding *folding, const fv_node *node) {
-    if (!node->type->expand || fv_kernel_at(fv_backend_with(FV_BACKEND_REFERENCE), node->type->name, 0)) return FV_OK;
+    if (!node->type->expand) return FV_OK;
     for (int i = 0; i < fv_node_input_count(node); i++)
         if (fv_node_input(node, i) && !fv_node_input(node, i)->constant && !fv_input_has(node, i, FV_PORT_SHAPE_ONLY))
             return FV_OK;
+    if (fv_kernel_at(fv_backend_with(FV_BACKEND_REFERENCE), node->type->name, 0)) return FV_OK;
     VECTOR_EACH (link, &node->inputs)
         if (link->tensor && link->tensor->constant) FV_TRY(fv_evaluate(folding, link->tensor));
     return FV_OK;

@@ -85,9 +85,13 @@ static fv_status keep_pack(fv_call *call, uint64_t key, const fv_pack *pack, fv_
     return FV_OK;
 }
 
-static fv_status give_input(lone_call *lone, const fv_blob *value, fv_memory *memory) {
+/* Our own kernels select bytes wherever they lie, so that some rows of a table do not cost a copy of it all. */
+static fv_status give_input(lone_call *lone, int port, const fv_blob *value) {
+    const bool selects =
+        !port && fv_node_has(lone->call.node, FV_OP_SELECTION) && !fv_kernel_is_foreign(lone->call.kernel);
+    fv_memory *memory = &lone->call.inputs[port];
     *memory = (fv_memory){value->data, 0, value->bytes};
-    if (!value->misaligned) return FV_OK;
+    if (!value->misaligned || selects) return FV_OK;
     FV_TRY(take_memory(lone, value->bytes, memory));
     return fv_blob_read(value, memory->buffer);
 }
@@ -110,7 +114,7 @@ static fv_status call_kernel(fv_call *call, fv_blob *values[]) {
     }
     for (int i = 0; !idle && i < fv_node_input_count(node); i++) {
         const fv_blob *value = fv_call_needs(call, i) ? fv_node_input(node, i)->value : NULL;
-        if (value) FV_TRY(give_input((lone_call *)call, value, &call->inputs[i]));
+        if (value) FV_TRY(give_input((lone_call *)call, i, value));
     }
     FV_TRY(fv_allocate(call->scratch.size, &call->scratch.buffer));
     if (!idle) FV_TRY(fv_call_run(call));

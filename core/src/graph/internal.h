@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/name.h"
 #include "tensor/blob.h"
 #include "tensor/indirect.h"
 #include "tensor/region.h"
@@ -24,7 +25,8 @@ struct fv_operator {
     char *backend;
     struct fv_own_type *own; /* the type of a meta-operator or a placeholder, which no registrar holds */
     fv_graph *body;
-    int64_t opset; /* of a placeholder from a file: the version of its domain there */
+    int64_t opset;         /* of a placeholder from a file: the version of its domain there */
+    atomic_size_t sharers; /* nodes, beyond the first, of plans' own graphs */
 };
 
 typedef enum fv_knowledge {
@@ -44,6 +46,7 @@ struct fv_tensor {
     int output_uses;
     int64_t id;
     VECTOR(fv_use) uses;
+    fv_use few_uses[2];
     fv_blob *value;
     bool constant; /* its value can be computed without running; set by fv_graph_infer() */
 
@@ -54,8 +57,8 @@ struct fv_tensor {
     fv_shape *declared_shape; /* NULL for a producer, whose `shape` serves */
 
     fv_blob *notes;
-    fv_tensor *twin; /* for a pass over a graph that the core has to itself; NULL between passes */
-    char *name;      /* NULL: its node's */
+    fv_tensor *twin;  /* for a pass over a graph that the core has to itself; NULL between passes */
+    const char *name; /* NULL: its node's */
     UT_hash_handle hh;
 };
 
@@ -81,8 +84,12 @@ struct fv_node {
     fv_node *queued;          /* links a work list that must not allocate */
 
     fv_blob *notes;
-    char *name;
+    const char *name;
     UT_hash_handle hh;
+
+    /* Every new set of shapes copies the model, so the usual node is one allocation. */
+    fv_link few_inputs[3];
+    fv_tensor *few_outputs[1], first_output;
 };
 
 typedef struct fv_graph_result {
@@ -122,6 +129,8 @@ struct fv_graph {
 
 /* A placeholder that takes any ports and attributes, and becomes the real thing once a plugin registers the type. */
 fv_status fv_operator_create_unknown(const char *domain, const char *type, fv_operator **op);
+/* As fv_operator_clone(), but gives the operator itself unless it has a graph or a type of its own. */
+fv_status fv_operator_share(fv_operator *op, fv_operator **copy);
 bool fv_operator_attr_is_default(const fv_operator *op, int index);
 uint64_t fv_operator_hash(const fv_operator *op);
 fv_status fv_operator_check_required(const fv_operator *op);
@@ -146,10 +155,11 @@ static inline bool fv_input_has(const fv_node *node, int port, uint32_t flags) {
 }
 
 static inline fv_status fv_reserve_uses(fv_tensor *tensor, size_t more) {
-    return vector_reserve(&tensor->uses, tensor->uses.count + more);
+    return vector_reserve_beyond(&tensor->uses, tensor->few_uses, tensor->uses.count + more);
 }
 
-void fv_tensor_destroy(fv_tensor *tensor);
+/* Leaves its own memory to its node. */
+void fv_tensor_close(fv_tensor *tensor);
 /* Enters a named tensor of a node in a graph into that graph's table. */
 fv_status fv_tensor_register(fv_tensor *tensor);
 /* Puts the node's type and name before the current message, unless `status` is FV_OK. */
@@ -165,6 +175,10 @@ fv_status fv_node_register(fv_node *node);
 
 /* fv_node_create() and fv_graph_add() in one. */
 fv_status fv_graph_new_node(fv_graph *graph, fv_operator *op, const char *name, fv_node **node);
+/* The same with a name that another node or tensor has. */
+fv_status fv_graph_new_namesake(fv_graph *graph, fv_operator *op, const char *name, fv_node **node);
+/* The model's operator, for a node of `graph`, which may be NULL. */
+fv_status fv_node_copy_operator(const fv_node *model, const fv_graph *graph, fv_operator **op);
 /* Replaces a placeholder by the real operator, if that is registered by now. */
 fv_status fv_node_resolve(fv_node *node);
 /* Refuses missing required inputs. */

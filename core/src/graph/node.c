@@ -61,14 +61,16 @@ int64_t fv_node_parameter_count(const fv_node *node) {
 /* ---- Life ---- */
 
 static fv_status resize_outputs(fv_node *node, size_t count) {
-    FV_TRY(vector_reserve(&node->outputs, count));
+    FV_TRY(vector_reserve_beyond(&node->outputs, node->few_outputs, count));
     while (node->outputs.count > count) {
-        fv_tensor_destroy(*vector_last(&node->outputs));
-        node->outputs.count--;
+        fv_tensor *tensor = *vector_last(&node->outputs);
+        fv_tensor_close(tensor);
+        if (--node->outputs.count) free(tensor);
     }
     while (node->outputs.count < count) {
-        fv_tensor *tensor = NULL;
-        FV_TRY(fv_new(tensor, 1));
+        fv_tensor *tensor = &node->first_output;
+        if (node->outputs.count) FV_TRY(fv_new(tensor, 1));
+        vector_start_in(&tensor->uses, tensor->few_uses);
         tensor->node = node;
         tensor->port = (int)node->outputs.count;
         if (node->graph) tensor->id = node->graph->id_limit++;
@@ -119,10 +121,10 @@ void fv_node_destroy(fv_node *node) {
     if (node->graph) leave_graph(node);
     resize_outputs(node, 0);
     fv_operator_destroy(node->op);
-    free(node->inputs.items);
-    free(node->outputs.items);
+    vector_free_beyond(&node->inputs, node->few_inputs);
+    vector_free_beyond(&node->outputs, node->few_outputs);
     fv_blob_release(node->notes);
-    free(node->name);
+    fv_name_release(node->name);
     free(node);
 }
 
@@ -140,13 +142,27 @@ fv_status fv_node_create(fv_operator *op, const char *name, fv_node **node) {
         fv_operator_destroy(op);
         return FV_ERROR_MEMORY;
     }
+    vector_start_in(&(*node)->inputs, (*node)->few_inputs);
+    vector_start_in(&(*node)->outputs, (*node)->few_outputs);
     FV_TRY(keep_if_ok(take_operator(*node, op), node));
-    return keep_if_ok(fv_set_string(&(*node)->name, name && *name ? name : NULL), node);
+    return keep_if_ok(fv_name_set(&(*node)->name, name && *name ? name : NULL), node);
 }
 
 fv_status fv_graph_new_node(fv_graph *graph, fv_operator *op, const char *name, fv_node **node) {
     FV_TRY(fv_node_create(op, name, node));
     return keep_if_ok(fv_graph_add(graph, *node), node);
+}
+
+fv_status fv_graph_new_namesake(fv_graph *graph, fv_operator *op, const char *name, fv_node **node) {
+    FV_TRY(fv_node_create(op, NULL, node));
+    (*node)->name = name && *name ? fv_name_retain(name) : NULL;
+    return keep_if_ok(fv_graph_add(graph, *node), node);
+}
+
+/* Users may hold on to the operator of a node of theirs while they change it. */
+fv_status fv_node_copy_operator(const fv_node *model, const fv_graph *graph, fv_operator **op) {
+    const bool private = graph && graph->unlisted && model->graph && model->graph->unlisted;
+    return private ? fv_operator_share(model->op, op) : fv_operator_clone(model->op, op);
 }
 
 fv_status fv_node_set_output_count(fv_node *node, int count) {
@@ -162,12 +178,8 @@ fv_status fv_node_set_output_count(fv_node *node, int count) {
 
 fv_status fv_node_register(fv_node *node) {
     fv_graph *graph = node->graph;
-    while (!node->name || fv_graph_find_node(graph, node->name)) {
-        char *numbered = NULL;
-        FV_TRY(fv_format(&numbered, "%s_%lld", fv_node_name(node), (long long)node->id));
-        free(node->name);
-        node->name = numbered;
-    }
+    while (!node->name || fv_graph_find_node(graph, node->name))
+        FV_TRY(fv_name_number(&node->name, fv_node_name(node), node->id));
     if (graph->unlisted) return FV_OK;
     HASH_ADD_KEYPTR(hh, graph->nodes_by_name, node->name, strlen(node->name), node);
     return node->hh.tbl ? FV_OK : fv_out_of_memory();
@@ -175,7 +187,7 @@ fv_status fv_node_register(fv_node *node) {
 
 static fv_status rename_node(fv_node *node, const char *name) {
     unregister(node);
-    FV_TRY(fv_set_string(&node->name, name));
+    FV_TRY(fv_name_set(&node->name, name));
     return node->graph ? fv_node_register(node) : FV_OK;
 }
 
@@ -240,17 +252,29 @@ bool fv_node_depends_on_value(const fv_node *node, int port) {
     return !node->type->infer || fv_input_has(node, port, FV_PORT_STATIC);
 }
 
+static fv_status unshare_operator(fv_node *node) {
+    fv_operator *own = NULL;
+    if (!node->op->sharers) return FV_OK;
+    FV_TRY(fv_operator_clone(node->op, &own));
+    return take_operator(node, own);
+}
+
 fv_status fv_node_set(fv_node *node, const char *name, const fv_value *value) {
+    FV_TRY(unshare_operator(node));
     FV_TRY(fv_operator_set(node->op, name, value));
     fv_node_forget(node);
     return FV_OK;
 }
 
-fv_status fv_node_set_backend(fv_node *node, const char *backend) { return fv_operator_set_backend(node->op, backend); }
+fv_status fv_node_set_backend(fv_node *node, const char *backend) {
+    if (backend == node->op->backend) return FV_OK;
+    FV_TRY(unshare_operator(node));
+    return fv_operator_set_backend(node->op, backend);
+}
 
 fv_status fv_node_link(fv_node *node, int port, fv_tensor *tensor) {
     if (fv_node_input(node, port) == tensor) return FV_OK;
-    FV_TRY(vector_reserve(&node->inputs, (size_t)port + 1));
+    FV_TRY(vector_reserve_beyond(&node->inputs, node->few_inputs, (size_t)port + 1));
     if (tensor) {
         FV_TRY(fv_reserve_uses(tensor, 1));
         tensor->uses.items[tensor->uses.count++] = (fv_use){node, port};

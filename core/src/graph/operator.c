@@ -232,6 +232,15 @@ fv_status fv_operator_clone(const fv_operator *op, fv_operator **copy) {
     return finish(copy, take_settings(*copy, op));
 }
 
+fv_status fv_operator_share(fv_operator *op, fv_operator **copy) {
+    bool plain = !op->own;
+    for (size_t i = 0; i < op->type->attr_count; i++) plain &= op->type->attrs[i].type != FV_VALUE_GRAPH;
+    if (!plain) return fv_operator_clone(op, copy);
+    atomic_fetch_add(&op->sharers, 1);
+    *copy = op;
+    return FV_OK;
+}
+
 fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real) {
     const fv_operator_type *found = op->type->flags & FV_OP_UNKNOWN ? fv_operator_type_find(op->type->name) : NULL;
     if (!found || found->flags & (FV_OP_PRIVATE | FV_OP_SOURCE)) return FV_OK;
@@ -241,7 +250,7 @@ fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real) {
 }
 
 void fv_operator_destroy(fv_operator *op) {
-    if (!op) return;
+    if (!op || (op->sharers && atomic_fetch_sub(&op->sharers, 1))) return;
     for (size_t i = 0; op->attrs && i < op->type->attr_count; i++) {
         const fv_value value = fv_value_load(&op->type->attrs[i], op->attrs);
         fv_value_free(&value);

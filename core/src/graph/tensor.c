@@ -59,7 +59,7 @@ fv_status fv_tensor_register(fv_tensor *tensor) {
 fv_status fv_tensor_set_name(fv_tensor *tensor, const char *name) {
     FV_TRY(check_name_free(tensor, name));
     unregister(tensor);
-    FV_TRY(fv_set_string(&tensor->name, name));
+    FV_TRY(fv_name_set(&tensor->name, name));
     return fv_tensor_register(tensor);
 }
 
@@ -199,7 +199,7 @@ fv_status fv_tensor_replace(fv_tensor *tensor, fv_tensor *replacement) {
     return FV_OK;
 }
 
-void fv_tensor_destroy(fv_tensor *tensor) {
+void fv_tensor_close(fv_tensor *tensor) {
     forget_consumers(tensor);
     while (tensor->uses.count) fv_node_link(vector_last(&tensor->uses)->node, vector_last(&tensor->uses)->port, NULL);
     fv_graph *graph = tensor->node->graph;
@@ -207,9 +207,8 @@ void fv_tensor_destroy(fv_tensor *tensor) {
         if (fv_graph_output(graph, i) == tensor) fv_graph_remove_output(graph, i);
     unregister(tensor);
     fv_blob_release(tensor->value);
-    free(tensor->uses.items);
+    vector_free_beyond(&tensor->uses, tensor->few_uses);
     free(tensor->declared_shape);
     fv_blob_release(tensor->notes);
-    free(tensor->name);
-    free(tensor);
+    fv_name_release(tensor->name);
 }

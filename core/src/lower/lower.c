@@ -14,7 +14,8 @@ static lowering lowering_of(const fv_backend *backend, void *context) {
 /* A node stays as it is if its best kernel is another plugin's, which fusing it would pass over. */
 static void keep_overridden(const lowering *how, const fv_graph *graph) {
     FV_EACH_NODE (node, graph) {
-        const fv_kernel *best = fv_kernel_at(how->backend, node->type->name, 0);
+        const fv_kernel *best =
+            fv_node_has(node, FV_OP_SOURCE) ? NULL : fv_kernel_at(how->backend, node->type->name, 0);
         if (!best || !fv_kernel_is_foreign(best) || !node->inferred || fv_node_has(node, FV_OP_FUSED)) continue;
         node->kept |= !fv_select_kernel(how->backend, node, &best) && fv_kernel_is_foreign(best);
     }

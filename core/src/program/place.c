@@ -115,7 +115,8 @@ static bool expansion_fits(fv_engine *engine, const fv_node *node, fv_device *de
 
 /* Gives the node the first device with a kernel for it, or expands it if that lets an earlier device run it. */
 static fv_status place_on(fv_engine *engine, fv_node *node, const fv_device_list *devices, bool *expanded) {
-    char reasons[2048] = "";
+    char reasons[2048];
+    *reasons = '\0';
     for (size_t i = 0; i < devices->count; i++) {
         const fv_status status = takes(devices->items[i], node);
         if (!status) node->device = devices->items[i];

@@ -7,7 +7,6 @@
 #include "platform/lock.h"
 
 #include <fovea/extension.h>
-#include <stdio.h>
 
 enum { MOST_NAME = 127, KEY_SIZE = 2 * MOST_NAME + 3 };
 
@@ -168,7 +167,9 @@ fv_status fv_register_backend(fv_registrar *registrar, const fv_backend *backend
 }
 
 static const char *kernel_key(char key[KEY_SIZE], const char *backend, const char *op) {
-    return backend && op && snprintf(key, KEY_SIZE, "%s:%s", backend, op) < KEY_SIZE ? key : NULL;
+    if (!backend || !op || strlen(backend) > MOST_NAME || strlen(op) > MOST_NAME) return NULL;
+    stpcpy(stpcpy(stpcpy(key, backend), ":"), op);
+    return key;
 }
 
 typedef struct registered_kernel {

@@ -150,7 +150,7 @@ static fv_status compile(fv_plan *plan, const fv_graph *graph, const fv_options 
     FV_TRY(fv_engine_open(&plan->engine, options, count_subgraphs(own)));
     FV_TRY(fv_open_ledger(&plan->engine, own));
     FV_TRY(open_pinned_devices(&plan->engine, own));
-    FV_TRY(fv_sequels_create(own, &plan->sequels));
+    FV_TRY(fv_sequels_create(&plan->engine.folding, own, &plan->sequels));
     if (plan->engine.is_joined && fits_each_device(&plan->engine)) FV_TRY(form_team(plan, graph, options->backend));
     if (plan->engine.options.window.rank || !tries_shapes) return FV_OK; /* the model will not see the declared ones */
     FV_TRY(fv_graph_clone_unlisted(own, &trial));

@@ -1,6 +1,7 @@
 #include "runtime/sequels.h"
 
 #include "ops/flow/sequel.h"
+#include "recipes/digest.h"
 
 #include <fovea/recipes.h>
 
@@ -70,11 +71,11 @@ static fv_status cut(fv_sequels *sequels, int64_t depths[], int64_t counts[]) {
     return fv_remove_dead_nodes(sequels->opening);
 }
 
-fv_status fv_sequels_create(fv_graph *graph, fv_sequels *sequels) {
+fv_status fv_sequels_create(const fv_folding *folding, const fv_graph *graph, fv_sequels *sequels) {
     int64_t *numbers = NULL;
-    if (!is_worth_cutting(graph)) return FV_OK;
-    FV_TRY(fv_graph_sort(graph));
     FV_TRY(fv_graph_clone_unlisted(graph, &sequels->opening));
+    FV_TRY(fv_digest(folding, sequels->opening));
+    if (!is_worth_cutting(sequels->opening)) return FV_OK;
     FV_TRY(fv_new(numbers, 2 * sequels->opening->id_limit));
     const fv_status status = cut(sequels, numbers, numbers + sequels->opening->id_limit);
     free(numbers);

@@ -184,26 +184,25 @@ static bool has_dynamic_nodes(const fv_graph *graph) {
     return false;
 }
 
-/* The whole run is the schedule with one band: a single program on the caller's own arrays. */
-static fv_status create_program(fv_plan *plan, fv_variant *variant, const fv_graph *graph) {
+/* The whole run is the schedule with one band: a single program on the caller's own arrays. Takes the graph. */
+static fv_status create_program(fv_plan *plan, fv_variant *variant, fv_graph **taken) {
     fv_engine *engine = &plan->engine;
+    fv_graph *graph = *taken;
     const size_t count = graph->inputs.count + graph->outputs.count;
-    fv_graph *lowered = NULL;
     fv_device **homes = NULL;
     FV_TRY(fv_new(homes, count));
     for (size_t i = 0; i < count; i++)
         homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(engine) : &engine->host;
     fv_effort_begin(graph, FV_PLANNING);
-    fv_status status = fv_graph_clone_unlisted(graph, &lowered);
-    if (!status && !has_dynamic_nodes(graph)) status = fv_lower_parts(engine, lowered);
-    if (status) fv_graph_destroy(lowered);
-    if (!status) status = fv_program_create(engine, lowered, homes, fv_scratch_limit(engine), &variant->program);
+    fv_status status = has_dynamic_nodes(graph) ? FV_OK : fv_lower_parts(engine, graph);
+    if (!status) *taken = NULL;
+    if (!status) status = fv_program_create(engine, graph, homes, fv_scratch_limit(engine), &variant->program);
     free(homes);
     return fv_effort_end(status);
 }
 
 /* Leaves the variant without a program if that does not fit. */
-static fv_status try_whole(fv_plan *plan, fv_variant *variant, const fv_graph *graph, bool tileable) {
+static fv_status try_whole(fv_plan *plan, fv_variant *variant, fv_graph **graph, bool tileable) {
     const fv_engine *engine = &plan->engine;
     variant->staged = staged_bytes(plan, variant, false);
     FV_TRY(create_program(plan, variant, graph));
@@ -243,8 +242,7 @@ static bool calls_for_tiles(const fv_plan *plan, const fv_variant *variant, cons
 static fv_status infer_copy(fv_plan *plan, fv_variant *variant, bool padded, fv_graph **graph) {
     fv_graph_destroy(*graph);
     *graph = NULL;
-    const bool opens =
-        !variant->segment->depth && plan->sequels.opening && !padded && plan->selected == FV_NOT_AN_OUTPUT;
+    const bool opens = !variant->segment->depth && !padded && plan->selected == FV_NOT_AN_OUTPUT;
     FV_TRY(fv_graph_clone_unlisted(opens ? plan->sequels.opening : variant->segment->graph, graph));
     FV_TRY(fv_declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
@@ -278,27 +276,29 @@ fv_status fv_variant_outline(fv_plan *plan, fv_variant **variant, fv_graph **gra
     return FV_OK;
 }
 
-/* Sets `*graph` to NULL if it takes it. */
-static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
+/* Sets `*graph` to NULL if it takes it, and `*tiled` if the whole run is too large: that calls for another attempt. */
+static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph, bool *tiled) {
     fv_effort_begin(variant->segment->graph, FV_PLANNING);
     const fv_status status = specialise(plan, variant, graph);
     fv_effort_end(status);
     FV_TRY(status);
     const bool tileable = (*graph)->outputs.count && !has_dynamic_nodes(*graph);
     variant->arithmetic = fv_graph_arithmetic(*graph);
-    if (!tileable || !calls_for_tiles(plan, variant, *graph)) FV_TRY(try_whole(plan, variant, *graph, tileable));
-    if (!variant->program) FV_TRY(schedule(plan, variant, graph));
+    const bool whole = !tileable || !(*tiled || calls_for_tiles(plan, variant, *graph));
+    FV_TRY(whole ? try_whole(plan, variant, graph, tileable) : schedule(plan, variant, graph));
+    *tiled = !variant->program;
+    if (whole && *tiled) return FV_OK;
     FV_TRY(fv_check_weight_budget(&plan->engine));
     return fv_check_files(&plan->engine);
 }
 
-static fv_status attempt(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+static fv_status attempt(fv_plan *plan, const fv_segment *segment, bool *tiled, fv_variant **variant) {
     fv_graph *graph = NULL;
     FV_TRY(fv_new(*variant, 1));
     (*variant)->segment = segment;
-    const fv_status status = compile(plan, *variant, &graph);
+    const fv_status status = compile(plan, *variant, &graph, tiled);
     fv_graph_destroy(graph);
-    if (status) {
+    if (status || !((*variant)->program || (*variant)->runner)) {
         fv_variant_destroy(*variant);
         *variant = NULL;
     }
@@ -311,7 +311,9 @@ fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant
     engine->weights.epoch++;
     engine->weights.overfull = NULL;
     do {
-        status = attempt(plan, segment, variant);
+        bool tiled = false;
+        status = attempt(plan, segment, &tiled, variant);
+        if (!status && !*variant) status = attempt(plan, segment, &tiled, variant);
         if (status) fv_engine_collect(engine, false);
     } while (status == FV_ERROR_MEMORY && fv_relieve_device(engine));
     return status;

@@ -6,7 +6,7 @@
 #include "platform/pages.h"
 #include "tensor/indirect.h"
 
-enum { SMALL_BYTES = 256, LEAST_PAGED = 256 << 10 };
+enum { LEAST_PAGED = 256 << 10 };
 
 uint64_t fv_fresh_identity(void) {
     static atomic_uint_least64_t issued;
@@ -14,7 +14,7 @@ uint64_t fv_fresh_identity(void) {
 }
 
 void fv_blob_identify(fv_blob *blob, uint64_t origin) {
-    blob->identity = blob->bytes <= SMALL_BYTES ? fv_hash_bytes(0, blob->data, blob->bytes) : origin;
+    blob->identity = blob->bytes <= FV_SMALL_BYTES ? fv_hash_bytes(0, blob->data, blob->bytes) : origin;
 }
 
 static fv_status create(void *data, size_t bytes, void (*release)(void *), void *user, fv_blob **blob) {
@@ -35,7 +35,7 @@ fv_status fv_blob_wrap(void *data, size_t bytes, void (*release)(void *), void *
 
 fv_status fv_blob_allocate(size_t bytes, fv_blob **blob) {
     void *data = NULL;
-    if (bytes <= SMALL_BYTES) { /* axes, scalars and the like are many: their values follow the header */
+    if (bytes <= FV_SMALL_BYTES) { /* axes, scalars and the like are many: their values follow the header */
         *blob = malloc(sizeof **blob + bytes);
         if (*blob) **blob = (fv_blob){.references = 1, .data = *blob + 1, .bytes = bytes};
         return *blob ? FV_OK : fv_out_of_memory();

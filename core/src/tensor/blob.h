@@ -6,6 +6,8 @@
 
 #include <fovea/array.h>
 
+enum { FV_SMALL_BYTES = 256 };
+
 typedef struct fv_blob {
     atomic_size_t references;
     void *data; /* in a file it may be misaligned: see fv_blob_data() */
