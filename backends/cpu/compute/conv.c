@@ -16,14 +16,24 @@ void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_
         try_method(machine, conv, *methods);
 }
 
-const cpu_conv_method *const cpu_conv_methods[] = {
-    &cpu_conv_planar,      &cpu_conv_depthwise,   &cpu_conv_narrow,      &cpu_conv_direct, &cpu_conv_winograd4x4,
-    &cpu_conv_winograd2x4, &cpu_conv_winograd2x2, &cpu_conv_winograd1x4, &cpu_conv_bfloat, NULL};
+const cpu_conv_method *const cpu_conv_methods[] = {&cpu_conv_planar,
+                                                   &cpu_conv_depthwise,
+                                                   &cpu_conv_narrow,
+                                                   &cpu_conv_direct,
+                                                   &cpu_conv_winograd4x4,
+                                                   &cpu_conv_winograd2x4,
+                                                   &cpu_conv_winograd2x2,
+                                                   &cpu_conv_winograd1x4,
+                                                   &cpu_conv_winograd_long,
+                                                   &cpu_conv_bfloat,
+                                                   NULL};
 
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
+    static const cpu_conv_method *const expanded[] = {&cpu_conv_winograd4x4, &cpu_conv_winograd_long,
+                                                      &cpu_conv_winograd1x4, NULL};
     conv->method = NULL;
-    if (machine->form == CPU_EXPANDED_FORM) try_method(machine, conv, &cpu_conv_winograd4x4);
-    if (machine->form == CPU_EXPANDED_FORM && !conv->method) try_method(machine, conv, &cpu_conv_winograd1x4);
+    for (int i = 0; machine->form == CPU_EXPANDED_FORM && expanded[i] && !conv->method; i++)
+        try_method(machine, conv, expanded[i]);
     if (!conv->method) cpu_conv_choose(machine, conv, cpu_conv_methods);
 }
 

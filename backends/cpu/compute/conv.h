@@ -42,7 +42,7 @@ typedef struct {
 
 /* How threads divide Winograd's batches of tiles. */
 typedef enum {
-    CPU_OWN_BATCHES,     /* each reads all the weights */
+    CPU_OWN_BATCHES,     /* each reads all the weights of a part of the outputs */
     CPU_SHARED_BATCH,    /* each reads a part of them */
     CPU_SHARED_IN_PLACE, /* likewise in half the scratch: each takes whole positions, and puts sums over inputs */
 } cpu_sharing;
@@ -61,9 +61,10 @@ struct cpu_conv {
     int64_t scratch_floats;
     double cycles;      /* a rough estimate; 0 where the method is the best wherever it applies */
     int64_t threads;    /* that the scratch is for */
-    int64_t batch_size; /* pixels, rows or tiles that a worker takes at once */
+    int64_t batch_size; /* pixels, rows or chains of tiles that a worker takes at once */
     bool joins_sources; /* whether it reads these sources about as fast as one */
     cpu_sharing sharing;
+    int64_t batch_length, parts; /* tiles of each chain in a batch; and parts of the outputs */
 };
 
 /* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */
@@ -102,4 +103,4 @@ void cpu_conv_sum_box(const cpu_isa *isa, const cpu_conv *conv, const cpu_conv_d
 void cpu_conv_sum_plainly(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
 
 extern const cpu_conv_method cpu_conv_planar, cpu_conv_depthwise, cpu_conv_narrow, cpu_conv_direct, cpu_conv_bfloat,
-    cpu_conv_winograd4x4, cpu_conv_winograd2x4, cpu_conv_winograd2x2, cpu_conv_winograd1x4;
+    cpu_conv_winograd4x4, cpu_conv_winograd2x4, cpu_conv_winograd2x2, cpu_conv_winograd1x4, cpu_conv_winograd_long;

@@ -133,13 +133,11 @@ static cpu_lookahead *successor(cpu_trail *trail, const float *panels) {
     return &trail->successors[(uint64_t)(uintptr_t)panels * 0x9E3779B97F4A7C15U >> (64 - CPU_TRAIL_BITS)];
 }
 
-cpu_lookahead cpu_follow_trail(const cpu_machine *machine, const cpu_blocks *blocks, cpu_block block,
-                               const float *panels, int worker) {
+cpu_lookahead cpu_follow_trail(const cpu_machine *machine, cpu_lookahead part, const float *panels, int worker) {
     if (!machine->trails) return (cpu_lookahead){0};
     cpu_trail *trail = &machine->trails[worker];
     if (trail->panels != panels) {
-        const float *first = panels + block.layer * blocks->layer_size + block.column * blocks->depth;
-        *successor(trail, trail->panels) = (cpu_lookahead){first, first + block.columns * blocks->depth};
+        *successor(trail, trail->panels) = part;
         trail->panels = panels;
     }
     return *successor(trail, panels);
@@ -148,7 +146,9 @@ cpu_lookahead cpu_follow_trail(const cpu_machine *machine, const cpu_blocks *blo
 cpu_lookahead cpu_panels_ahead(const cpu_machine *machine, const cpu_blocks *blocks, int64_t index, const float *panels,
                                int worker) {
     const cpu_block block = cpu_block_at(blocks, index);
-    const cpu_lookahead next = cpu_follow_trail(machine, blocks, block, panels, worker);
+    const float *first = panels + block.layer * blocks->layer_size + block.column * blocks->depth;
+    const cpu_lookahead next =
+        cpu_follow_trail(machine, (cpu_lookahead){first, first + block.columns * blocks->depth}, panels, worker);
     const bool follows = machine->trails && blocks->rows > 1 && cpu_ends_share(machine, index, blocks->count);
     return follows ? next : cpu_next_panels(blocks, block, panels);
 }

@@ -50,9 +50,8 @@ cpu_block cpu_block_at(const cpu_blocks *blocks, int64_t index);
 
 /* The panels of the block after `block`, where those of all layers lie one after another. */
 cpu_lookahead cpu_next_panels(const cpu_blocks *blocks, cpu_block block, const float *panels);
-/* Notes that a worker is at `block`, and gives the panels that it went on to from these the time before. */
-cpu_lookahead cpu_follow_trail(const cpu_machine *machine, const cpu_blocks *blocks, cpu_block block,
-                               const float *panels, int worker);
+/* Notes that a worker is at a `part` of `panels`, and gives those that it went on to from these the time before. */
+cpu_lookahead cpu_follow_trail(const cpu_machine *machine, cpu_lookahead part, const float *panels, int worker);
 /* cpu_next_panels for a task of the pool. After a worker's last block it follows the trail. */
 cpu_lookahead cpu_panels_ahead(const cpu_machine *machine, const cpu_blocks *blocks, int64_t index, const float *panels,
                                int worker);

@@ -1,23 +1,52 @@
-/* Winograd's method, as its files share it. An axis that is transformed takes the filter's taps in threes, and a
+/* Winograd's method, as its files share it. An axis that is transformed takes the filter's taps in groups, and a
  * dilation as so many interleaved images; any other takes them one by one. Each combination of those groups is a
- * slice, and the slices are summed as if they were further input channels. */
+ * slice, and the slices are summed as if they were further input channels.
+ *
+ * Where the groups along an axis are as far apart as the tiles, neighbouring tiles read the same slices. The tiles then
+ * form chains along that axis: each reads a few links of its chain, and a link is transformed just once. */
 #pragma once
 
 #include "compute/conv.h"
 
-enum { CPU_MOST_TILE_PIXELS = 12 * 36 };
+enum { CPU_MOST_TILE_PIXELS = 12 * 36, CPU_MOST_BATCH_LINKS = 768 };
 
 typedef struct {
-    int edge, size, span; /* the outputs and inputs of a tile, and the taps of a group */
-    int64_t groups, tiles;
+    int edge, size, span;  /* the outputs and inputs of a tile, and the taps of a group */
+    int64_t groups, tiles; /* of a link, and side by side in the chains */
 } cpu_tile_axis;
 
 typedef struct {
     cpu_tile_axis axes[CPU_AXES]; /* depth is never transformed */
-    int64_t positions, slices, tiles;
+    int64_t positions, slices;    /* of a link */
+    int64_t chains, length;       /* without an axis for them, each tile is a chain */
+    int chain_axis;
+    int64_t links;       /* of a tile */
     int64_t depth;       /* of the product at each position */
     int64_t weight_size; /* likewise */
 } cpu_tiling;
+
+cpu_tiling cpu_tiling_of(const cpu_isa *isa, const cpu_conv *conv);
+
+static inline cpu_winograd_tile cpu_tile_at(const cpu_tiling *t, int64_t channels, float *values, int64_t stride) {
+    return (cpu_winograd_tile){t->axes[1].edge, t->axes[2].edge, channels, values, stride, 1, .span = t->axes[2].span};
+}
+
+/* A batch in the transformed domain has inputs, [positions][chains][links][width], and sums, [positions][tiles][width].
+ */
+typedef struct {
+    int64_t width, stride;
+} cpu_batch_layout;
+
+cpu_batch_layout cpu_input_layout(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *tiling);
+cpu_batch_layout cpu_sum_layout(const cpu_isa *isa, const cpu_conv *conv);
+
+/* The outputs of each part but perhaps the last. */
+static inline int64_t cpu_part_outputs(const cpu_isa *isa, const cpu_conv *conv) {
+    return cpu_min(conv->outputs, cpu_round_up(cpu_ceil_div(conv->outputs, conv->parts), isa->panel));
+}
+
+/* A method's `plan`. */
+bool cpu_plan_winograd(const cpu_machine *machine, cpu_conv *conv);
 
 /* The tiles of one run. */
 typedef struct {
@@ -25,18 +54,27 @@ typedef struct {
     const cpu_conv *conv;
     const cpu_conv_data *data;
     cpu_tiling tiling;
+    /* A link reads no padding if it begins at fewer than `room` on each axis. It then has these pixels, moved along. */
+    int64_t room[CPU_AXES];
+    const float *pixels[CPU_MOST_TILE_PIXELS]; /* by source */
 } cpu_tiles;
 
-/* What a tile needs, where the transform would mix values of very different sizes. All zeros for nearly every tile. */
+void cpu_set_out_tiles(cpu_tiles *all, const cpu_isa *isa, const cpu_conv *conv, const cpu_conv_data *data);
+
+/* What the transform found in a link, which tells whether it would mix values of very different sizes. */
 typedef struct {
-    uint16_t lost; /* a bit for each output that is NaN; the NaNs were left out of the transform */
-    bool shrunk;   /* its values are all huge, and were scaled down lest they overflow */
-    bool direct;   /* the transform is of no use */
-} cpu_tile_care;
+    float energy, least; /* of all its pixels, and of its weakest probe */
+    /* NaNs are left out of the transform. A bit for each output that they reach, where it is not a tile's last link,
+     * and where it is. */
+    uint16_t lost[2];
+    bool shrunk; /* its values are all huge, and were scaled down lest they overflow */
+} cpu_link;
 
-/* The outputs of a tile. */
-cpu_box cpu_tile_box(const cpu_tiles *all, int64_t tile);
+/* The outputs of a tile, of which there are none past the end of a chain; and from there those of the next. */
+cpu_box cpu_tile_box(const cpu_tiles *all, int64_t chain, int64_t place);
+void cpu_advance_box(const cpu_tiles *all, cpu_box *box);
 
-/* To and from the transformed domain, whose positions are `stride` apart. */
-cpu_tile_care cpu_transform_tile(const cpu_tiles *all, const cpu_box *box, float *values, int64_t stride);
-void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, cpu_tile_care care, float *sums, int64_t stride);
+/* The first link of a tile to the transformed domain, whose positions are `stride` apart; and some outputs back. */
+cpu_link cpu_transform_link(const cpu_tiles *all, const cpu_box *box, float *values, int64_t stride);
+void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, const cpu_link *links, float *sums, int64_t stride,
+                     int64_t first, int64_t outputs);

@@ -43,6 +43,7 @@ TEMPLATE const float *advance(cpu_lookahead *lookahead, int64_t floats, const fl
 TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
     const int64_t depth = p->depth, unrolled = depth & -STEPS, pace = p->pace;
     const float *panels = advance(&p->next_panels, unrolled / STEPS * FETCHES * pace, t->right);
+    if (p->later_data && p->next_data.next >= p->next_data.end && p->later_data->next) p->next_data = *p->later_data++;
     const float *data = advance(&p->next_data, unrolled / STEPS * CPU_LINE_FLOATS, t->right);
     int64_t k = 0;
     for (; k < unrolled; k += STEPS) {
@@ -181,7 +182,9 @@ void SIMD(multiply)(cpu_product *product) {
     int64_t last_parts = cpu_ceil_div(columns, LANES) % PANEL_VECTORS;
     int64_t whole = last_parts ? columns - columns % PANEL : columns;
     /* With few rows a product waits for its panels, and needs the faster fetching of the general form. */
-    const bool plain = !product->runs && !product->next_data.next && product->rows / CPU_TILE_ROWS >= 3;
+    const bool fetches =
+        product->next_data.next < product->next_data.end || (product->later_data && product->later_data->next);
+    const bool plain = !product->runs && !fetches && product->rows / CPU_TILE_ROWS >= 3;
     product->pace = even_pace(product);
     if (product->rows == 1) {
         begin = whole - whole % ((int64_t)LONE_PARTS * LANES);

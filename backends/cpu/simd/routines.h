@@ -82,6 +82,7 @@ typedef struct {
     const float *panels;
     cpu_target target;
     cpu_lookahead next_panels, next_data; /* advanced by the call */
+    const cpu_lookahead *later_data;      /* NULL, or more for `next_data`, up to an empty one; likewise */
     int64_t pace;                         /* set by the call: floats of `next_panels` to ask for at a time */
 } cpu_product;
 
@@ -122,16 +123,19 @@ static inline bool cpu_depthwise_mixes(int64_t width, int64_t group, int64_t lan
 #define CPU_INTEGER_FORMS(X) X(4, 4) X(2, 4) X(2, 2)
 #define CPU_WINOGRAD_FORMS(X) CPU_INTEGER_FORMS(X) X(1, 4)
 
-enum { CPU_WIDEST_EDGE = 4, CPU_PROBES = 4 };
+enum { CPU_WIDEST_EDGE = 4, CPU_LONG_SPAN = 4, CPU_PROBES = 4 };
 
-/* One tile of Winograd's F(height x width, 3 x 3) in the transformed domain. With a height of 1 it is F(width, 3), and
- * has one row of inputs and of taps. */
+/* One tile of Winograd's F(height x width, 3 x 3) in the transformed domain. With a height of 1 it is F(width, span),
+ * and has one row of inputs and of taps. */
 typedef struct {
     int height, width;
     int64_t channels;
     float *values;  /* [columns][rows][channels, rounded up to whole vectors] */
     int64_t stride; /* between those positions */
     float scale;    /* of the inputs before their transform, or of the outputs after theirs */
+    int span;       /* 3, or CPU_LONG_SPAN in a tile of one row and as many outputs */
+    int64_t shift;  /* added to the address of each input of floats */
+    int64_t ahead;  /* from there to the next tile's */
 } cpu_winograd_tile;
 
 enum { CPU_MOST_RESAMPLED = 64 }; /* inputs of one output */

@@ -1,5 +1,6 @@
 /* Winograd's transforms. F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) interpolates at 0, +-1/sqrt(2),
- * +-sqrt(2) and infinity, which loses far less precision than the customary +-1 and +-2. */
+ * +-sqrt(2) and infinity, which loses far less precision than the customary +-1 and +-2. F(4, 4) interpolates
+ * at the LONG_POINTS, their negatives and infinity. */
 #include "simd/winograd.h"
 #include "simd/epilogue.h"
 #include "simd/quad.h"
@@ -9,7 +10,61 @@ static const float ROOT = 1.41421356F, HALF_ROOT = 0.70710678F;
 
 TEMPLATE vector scale_add(float scale, vector x, vector y) { return multiply_add(splat(scale), x, y); }
 
+/* ---- Along one axis. In place of an edge, LONG stands for F(4, 4). ---- */
+
+enum { LONG = 5, MOST_POINTS = 7, PAIRS = 3 };
+static const float LONG_POINTS[PAIRS] = {1.0F / 3, 0.75F, 2};
+
+#define ALL_FORMS(X) CPU_WINOGRAD_FORMS(X) X(1, LONG)
+
+TEMPLATE int size_of(int edge) { return edge == 1 ? 1 : edge + 2; }
+TEMPLATE int outputs_of(int edge) { return edge == LONG ? CPU_LONG_SPAN : edge; }
+TEMPLATE int taps_of(int edge) { return size_of(edge) - outputs_of(edge) + 1; }
+
+static int form_of(const cpu_winograd_tile *tile) {
+    return FORM(tile->height, tile->span == CPU_LONG_SPAN ? LONG : tile->width);
+}
+
+TEMPLATE float square_of(int pair) { return LONG_POINTS[pair % PAIRS] * LONG_POINTS[pair % PAIRS]; }
+
+TEMPLATE void transform_long_input(const vector *d, vector *out) {
+    EACH(i, PAIRS) {
+        const float sum = square_of(i + 1) + square_of(i + 2), product = square_of(i + 1) * square_of(i + 2);
+        const vector even = scale_add(product, d[0], scale_add(-sum, d[2], d[4]));
+        const vector odd = scale_add(product, d[1], scale_add(-sum, d[3], d[5]));
+        out[2 * i] = scale_add(LONG_POINTS[i], even, odd);
+        out[2 * i + 1] = scale_add(-LONG_POINTS[i], even, odd);
+    }
+    const float a = square_of(0), b = square_of(1), c = square_of(2);
+    out[6] = scale_add(-a * b * c, d[0], scale_add(a * b + b * c + a * c, d[2], scale_add(-a - b - c, d[4], d[6])));
+}
+
+TEMPLATE void transform_long_filter(const vector *g, vector *out) {
+    EACH(i, PAIRS) {
+        const float square = square_of(i), point = LONG_POINTS[i];
+        const float slope = 2 * point * (square - square_of(i + 1)) * (square - square_of(i + 2));
+        const vector even = scale_add(square, g[2], g[0]), odd = scale_add(square, g[3], g[1]);
+        out[2 * i] = scale_add(point, odd, even) * (1 / slope);
+        out[2 * i + 1] = scale_add(-point, odd, even) * (-1 / slope);
+    }
+    out[6] = g[3];
+}
+
+TEMPLATE void transform_long_output(const vector *m, vector *out) {
+    EACH(i, PAIRS) {
+        const vector even = m[2 * i] + m[2 * i + 1], odd = m[2 * i] - m[2 * i + 1];
+        out[0] = i ? out[0] + even : even;
+        out[1] = i ? scale_add(LONG_POINTS[i], odd, out[1]) : odd * LONG_POINTS[i];
+        out[2] = i ? scale_add(square_of(i), even, out[2]) : even * square_of(i);
+        out[3] = scale_add(square_of(i) * LONG_POINTS[i], odd, i ? out[3] : m[6]);
+    }
+}
+
 TEMPLATE void transform_input(int edge, const vector *d, vector *out) {
+    if (edge == LONG) {
+        transform_long_input(d, out);
+        return;
+    }
     if (edge == 2) {
         SMALL_INPUT_TRANSFORM(d, out);
         return;
@@ -25,6 +80,10 @@ TEMPLATE void transform_input(int edge, const vector *d, vector *out) {
 }
 
 TEMPLATE void transform_filter(int edge, const vector *g, vector *out) {
+    if (edge == LONG) {
+        transform_long_filter(g, out);
+        return;
+    }
     out[0] = g[0];
     out[edge + 1] = g[2];
     if (edge == 2) {
@@ -40,6 +99,10 @@ TEMPLATE void transform_filter(int edge, const vector *g, vector *out) {
 }
 
 TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
+    if (edge == LONG) {
+        transform_long_output(m, out);
+        return;
+    }
     if (edge == 2) {
         SMALL_OUTPUT_TRANSFORM(m, out);
         return;
@@ -52,13 +115,13 @@ TEMPLATE void transform_output(int edge, const vector *m, vector *out) {
     out[3] = scale_add(2 * ROOT, outer_odd, scale_add(HALF_ROOT / 2, inner_odd, m[5]));
 }
 
-TEMPLATE int size_of(int edge) { return edge == 1 ? 1 : edge + 2; }
+/* ---- Tiles ---- */
 
-TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, int64_t count, float scale,
+TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, int64_t count, float scale, bool fetches,
                        int64_t ahead, vector *energies, vector *out) {
-    vector in[LARGEST];
+    vector in[MOST_POINTS];
     EACH(x, width + 2) in[x] = in_register(load_some(pixels[x] + channel, count));
-    if (ahead) EACH(x, width) __builtin_prefetch(beyond(pixels[x + 2] + channel, ahead));
+    if (fetches) EACH(x, width) __builtin_prefetch(beyond(pixels[x + 2] + channel, ahead));
     if (__builtin_expect(scale != 1, 0)) EACH(x, width + 2) in[x] *= scale;
     EACH(x, width + 2) energies[x % CHAINS] = multiply_add(in[x], in[x], energies[x % CHAINS]);
     transform_input(width, in, out);
@@ -67,15 +130,16 @@ TEMPLATE void load_row(int width, const float *const *pixels, int64_t channel, i
 TEMPLATE void input_channels(int height, int width, cpu_winograd_tile tile, const float *const *pixels, int64_t channel,
                              int64_t count, vector *energies) {
     const int rows = size_of(height), columns = size_of(width);
-    const int64_t ahead = width * tile.channels * 4;
-    vector half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
+    const int64_t ahead = tile.ahead * (int64_t)sizeof(float);
+    vector half[LARGEST][LARGEST], in[LARGEST], out[MOST_POINTS];
     float *values = tile.values + channel;
+    channel += tile.shift;
     if (height == 1) {
-        load_row(width, pixels, channel, count, tile.scale, 0, energies, out);
+        load_row(width, pixels, channel, count, tile.scale, false, 0, energies, out);
         EACH(x, columns) store_some(values + x * tile.stride, out[x], count);
         return;
     }
-    LOOP(y, rows) load_row(width, pixels + y * columns, channel, count, tile.scale, ahead, energies, half[y]);
+    LOOP(y, rows) load_row(width, pixels + y * columns, channel, count, tile.scale, true, ahead, energies, half[y]);
     LOOP(x, columns) {
         EACH(y, rows) in[y] = in_register(half[y][x]);
         transform_input(height, in, out);
@@ -100,7 +164,7 @@ TEMPLATE float input_tile(int height, int width, cpu_winograd_tile tile, const f
 float SIMD(winograd_input)(const cpu_winograd_tile *tile, const float *const *pixels, int64_t slices, int64_t step) {
 #define INPUT_CASE(height, width)                                                                                      \
     case FORM(height, width): return input_tile(height, width, *tile, pixels, slices, step);
-    switch (FORM(tile->height, tile->width)) { CPU_WINOGRAD_FORMS(INPUT_CASE) }
+    switch (form_of(tile)) { ALL_FORMS(INPUT_CASE) }
     return 0;
 }
 
@@ -123,7 +187,7 @@ TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t
                           int64_t line, cpu_target target) {
     const int rows = size_of(height), columns = size_of(width);
     for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
-        vector half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
+        vector half[LARGEST][LARGEST], in[MOST_POINTS], out[LARGEST];
         if (height > 1) {
             LOOP(x, columns) {
                 EACH(y, rows) in[y] = in_register(load(tile.values + (x * rows + y) * tile.stride + channel));
@@ -136,8 +200,8 @@ TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t
         LOOP(y, valid_rows) {
             EACH(x, columns) in[x] = height > 1 ? half[x][y] : load(tile.values + x * tile.stride + channel);
             transform_output(width, in, out);
-            if (__builtin_expect(tile.scale != 1, 0)) EACH(x, width) out[x] *= tile.scale;
-            finish_block(out, width, 1, valid_columns, tile.channels - channel, row);
+            if (__builtin_expect(tile.scale != 1, 0)) EACH(x, outputs_of(width)) out[x] *= tile.scale;
+            finish_block(out, outputs_of(width), 1, valid_columns, tile.channels - channel, row);
             row.offset += line;
         }
     }
@@ -147,15 +211,15 @@ void SIMD(winograd_output)(const cpu_winograd_tile *tile, int64_t height, int64_
                            const cpu_target *target) {
 #define OUTPUT_CASE(rows, columns)                                                                                     \
     case FORM(rows, columns): output_tile(rows, columns, *tile, height, width, line, *target); break;
-    switch (FORM(tile->height, tile->width)) { CPU_WINOGRAD_FORMS(OUTPUT_CASE) }
+    switch (form_of(tile)) { ALL_FORMS(OUTPUT_CASE) }
 }
 
 TEMPLATE void filter_tile(int height, int width, cpu_winograd_tile tile, const float *const *taps) {
     const int rows = size_of(height), columns = size_of(width);
     for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
-        vector half[3][LARGEST], in[3], out[LARGEST];
+        vector half[3][MOST_POINTS], in[CPU_LONG_SPAN], out[LARGEST];
         LOOP(y, rows - height + 1) {
-            EACH(x, 3) in[x] = load_some(taps[y * 3 + x] + channel, tile.channels - channel);
+            EACH(x, taps_of(width)) in[x] = load_some(taps[y * 3 + x] + channel, tile.channels - channel);
             transform_filter(width, in, half[y]);
         }
         LOOP(x, columns) {
@@ -172,5 +236,5 @@ TEMPLATE void filter_tile(int height, int width, cpu_winograd_tile tile, const f
 void SIMD(winograd_filter)(const cpu_winograd_tile *tile, const float *const *taps) {
 #define FILTER_CASE(height, width)                                                                                     \
     case FORM(height, width): filter_tile(height, width, *tile, taps); break;
-    switch (FORM(tile->height, tile->width)) { CPU_WINOGRAD_FORMS(FILTER_CASE) }
+    switch (form_of(tile)) { ALL_FORMS(FILTER_CASE) }
 }

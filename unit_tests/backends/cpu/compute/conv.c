@@ -11,7 +11,7 @@ COMPUTE_SUITE(compute_conv);
 enum { FENCE = 64 };
 
 static const cpu_conv_method *const winograd[] = {&cpu_conv_winograd4x4, &cpu_conv_winograd2x4, &cpu_conv_winograd2x2,
-                                                  &cpu_conv_winograd1x4};
+                                                  &cpu_conv_winograd1x4, &cpu_conv_winograd_long};
 
 static cpu_conv random_conv(const cpu_conv_method *method) {
     cpu_conv conv = {
@@ -20,10 +20,14 @@ static cpu_conv random_conv(const cpu_conv_method *method) {
     cpu_window *w = &conv.window;
     for (int axis = 0; axis < CPU_AXES; axis++) {
         const bool transformed = axis && method->edges[axis - 1] > 1, usual = between(0, 2);
-        w->kernel[axis] = transformed ? (usual ? 3 : between(4, 3 + 2 * axis)) : axis ? between(1, 3) : 1 + !usual;
-        w->stride[axis] = transformed ? 1 : between(1, 2);
+        w->kernel[axis] = transformed ? (usual ? 3 : between(4, 3 + 2 * axis))
+                          : axis      ? between(1, 3)
+                          : usual     ? 1
+                                      : between(2, 3);
+        if (method == &cpu_conv_winograd_long) w->kernel[axis] = transformed ? between(4, 13) : 1 + !between(0, 5);
+        w->stride[axis] = transformed || between(0, 2) ? 1 : 2;
         w->dilation[axis] = between(0, 2) ? 1 : between(2, 3);
-        w->output[axis] = between(1, axis ? 7 * axis : 2);
+        w->output[axis] = between(1, axis ? 7 * axis : 2 * w->kernel[0]);
         const int64_t halo = (w->kernel[axis] - 1) * w->dilation[axis];
         w->pad[axis] = between(0, halo / 2);
         w->input[axis] = (w->output[axis] - 1) * w->stride[axis] + halo + 1 - w->pad[axis] - between(0, halo / 2);
@@ -117,14 +121,16 @@ static void check_winograd(int rounds, float odd_value) {
 Test(compute_conv, every_form_of_winograd) { check_winograd(80, 0); }
 
 Test(compute_conv, every_way_to_share_a_batch) {
-    int met[CPU_SHARED_IN_PLACE + 1] = {0};
+    enum { IN_PARTS = CPU_SHARED_IN_PLACE + 1 };
+    int met[IN_PARTS + 1] = {0};
     for (int round = 0; round < 3000; round++) {
         const cpu_machine machine = random_machine(1 << between(13, 18));
         const cpu_conv_method *method = winograd[round % FV_COUNT(winograd)];
         cpu_conv conv = random_conv(method);
         conv.outputs *= 2;
         cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){method, NULL});
-        if (conv.method && conv.threads > 1 && met[conv.sharing]++ < 8) check(&machine, &conv, round % 3 ? 0 : NAN);
+        if (conv.method && conv.threads > 1 && met[conv.parts > 1 ? IN_PARTS : conv.sharing]++ < 8)
+            check(&machine, &conv, round % 3 ? 0 : NAN);
     }
     for (size_t i = 0; i < FV_COUNT(met); i++) cr_assert(met[i] >= 8);
 }
