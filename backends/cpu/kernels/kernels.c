@@ -14,6 +14,7 @@ void cpu_state_speeds(const cpu_machine *machine, fv_device_limits *limits) {
     limits->flops = 1e10 * (double)machine->isa->lanes * threads;
     limits->bandwidth = 1e10 * (1 + fmin(threads, 15));
     limits->latency = threads > 1 ? 1e-6 + 1e-7 * threads : 5e-7;
+    limits->cache = (uint64_t)(machine->threads * machine->cache_floats) * sizeof(float);
 }
 
 cpu_machine cpu_machine_for(const fv_call *call) {

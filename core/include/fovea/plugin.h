@@ -168,6 +168,7 @@ typedef struct fv_device_limits {
     double latency;     /* roughly, in seconds, what a step takes beyond its arithmetic and its traffic */
     uint64_t flags;
     uint64_t host_overhead; /* bytes of the host's budget that the backend keeps for its transfers */
+    uint64_t cache;         /* bytes that the threads of a host backend have in caches of their own, all together */
 } fv_device_limits;
 
 /* Of the backends that declare a role, the first to be registered has it. */

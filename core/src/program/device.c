@@ -203,7 +203,7 @@ void fv_engine_close(fv_engine *engine) {
     free(engine->devices.items);
     free(engine->listed.items);
     free(engine->nested_arena);
-    fv_scratch_close(&engine->spill);
+    fv_spill_close(&engine->spill);
     free((void *)engine->options.backend);
     free((void *)engine->options.spill_folder);
 }

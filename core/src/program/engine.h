@@ -4,7 +4,7 @@
 
 #include "folding/fold.h"
 #include "graph/call.h"
-#include "platform/scratch.h"
+#include "program/spill.h"
 
 #include <fovea/platform.h>
 
@@ -76,7 +76,7 @@ typedef struct fv_engine {
     fv_device_list listed;  /* those of the options, in their order */
     fv_folding folding;
     fv_pool pool;          /* what the strings and containers of a run point to */
-    fv_scratch_file spill; /* for the tensors that schedules keep on disk */
+    fv_spill spill;
     uint64_t host_limit;   /* the user's budget, or a share of the machine */
     uint64_t device_limit; /* the user's budget for each device; 0 for none */
     /* Into so many parts the user's budgets are divided, between the graph and its subgraphs. */

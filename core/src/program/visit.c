@@ -3,21 +3,25 @@
 
 enum { MOST_PARTS = 64 };
 
+/* A part is one place on the axes before `axis`, and one of `cuts` stretches of that, so its runs stay long. */
 typedef struct shared_visit {
     const fv_region *from, *to, *box;
     fv_run_visitor visit;
     void *user;
-    int64_t axis, parts;
+    int64_t axis, cuts;
     atomic_bool *failed;
 } shared_visit;
 
 static void visit_part(const void *user, int64_t index, int worker) {
     (void)worker;
     const shared_visit *job = user;
-    const fv_span whole = job->box->spans[job->axis];
     fv_region part = *job->box;
-    part.spans[job->axis] = (fv_span){whole.begin + fv_span_length(whole) * index / job->parts,
-                                      whole.begin + fv_span_length(whole) * (index + 1) / job->parts};
+    for (int64_t axis = job->axis; axis >= 0; axis--) {
+        const fv_span whole = part.spans[axis];
+        const int64_t length = fv_span_length(whole), cuts = axis == job->axis ? job->cuts : length, own = index % cuts;
+        part.spans[axis] = (fv_span){whole.begin + length * own / cuts, whole.begin + length * (own + 1) / cuts};
+        index /= cuts;
+    }
     if (fv_region_visit_pair(job->from, job->to, &part, job->visit, job->user)) *job->failed = true;
 }
 
@@ -28,12 +32,10 @@ fv_status fv_visit_shared(const fv_engine *engine, const fv_region *from, const 
     if (parts > 1 && device->backend->parallel) {
         atomic_bool failed = false;
         shared_visit job = {from, to, box, visit, user, .failed = &failed};
-        for (int64_t axis = 0; axis < box->rank && job.parts < parts; axis++) {
-            if (fv_span_length(box->spans[axis]) <= job.parts) continue;
-            job.axis = axis;
-            job.parts = fv_min(fv_span_length(box->spans[axis]), parts);
-        }
-        device->backend->parallel(device->context, job.parts, visit_part, &job);
+        int64_t places = 1;
+        while (places * fv_span_length(box->spans[job.axis]) < parts) places *= fv_span_length(box->spans[job.axis++]);
+        job.cuts = fv_ceil_div(parts, places);
+        device->backend->parallel(device->context, places * job.cuts, visit_part, &job);
         if (!failed) return FV_OK;
     }
     /* Also after a failure, whose message is on another thread. */

@@ -259,13 +259,11 @@ static fv_status bind_piece(fv_executor *ex, const fv_task *task) {
     }
     VECTOR_EACH (line, &task->lines) {
         line->restored = line->made;
-        const fv_store *store = &ex->stores[line->tensor->id];
-        if (writes_in_place(ex, line))
-            *endpoint++ =
-                view_of(&(array){line->area.home, {store->binding.data}, store->box}, line->tensor, &line->band);
-        else
-            *endpoint++ = band_of(ex, line, &line->band).memory;
+        *endpoint++ = band_of(ex, line, &line->band).memory;
         if (fv_has_landing(line)) *endpoint++ = memory_of(ex, &line->landing, ex->set);
+        if (!writes_in_place(ex, line)) continue;
+        const fv_store *store = &ex->stores[line->tensor->id];
+        endpoint[-1] = view_of(&(array){&engine_of(ex)->host, {store->binding.data}, store->box}, line->tensor, &line->band);
     }
     return FV_OK;
 }

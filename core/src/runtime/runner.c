@@ -2,9 +2,6 @@
 #include "program/trace.h"
 #include "runtime/executor.h"
 
-#define SPILL_NAME "a temporary file"
-enum { BYTES_A_READ = 64 << 10 };
-
 /* ---- Tensors on disk ---- */
 
 typedef struct fv_spilled {
@@ -22,26 +19,37 @@ static fv_status transfer_run(void *user, int64_t array_offset, int64_t dense_of
     const transfer *job = user;
     const fv_kept *kept = job->spilled->kept;
     const int64_t size = (int64_t)fv_dtype_size(kept->tensor->dtype);
-    char *data = job->dense + dense_offset * size;
-    const uint64_t offset = kept->lifetime.offset + (uint64_t)(array_offset * size);
-    return job->write
-               ? fv_write_at(job->spilled->engine->spill.descriptor, SPILL_NAME, data, (size_t)(count * size), offset)
-               : fv_read_at(job->spilled->engine->spill.descriptor, SPILL_NAME, data, (size_t)(count * size), offset);
+    return fv_spill_transfer(&job->spilled->engine->spill, job->write, job->dense + dense_offset * size,
+                             (uint64_t)(count * size), kept->lifetime.offset + (uint64_t)(array_offset * size));
 }
 
-static fv_status read_spilled(void *user, const fv_region *box, void *dense) {
-    const fv_spilled *spilled = user;
+static fv_status transfer_box(const fv_spilled *spilled, const fv_region *box, void *dense, bool write) {
     const fv_tensor *tensor = spilled->kept->tensor;
     const fv_region whole = fv_region_whole(&tensor->shape);
-    const int64_t grain = BYTES_A_READ / (int64_t)fv_dtype_size(tensor->dtype);
-    return fv_visit_shared(spilled->engine, &whole, box, box, grain, transfer_run, &(transfer){spilled, dense, false});
+    const int64_t grain = FV_STRIPE_BYTES / (int64_t)fv_dtype_size(tensor->dtype);
+    return fv_visit_shared(spilled->engine, &whole, box, box, grain, transfer_run, &(transfer){spilled, dense, write});
 }
 
-/* On one thread, since a file takes one write at a time. */
-static fv_status write_spilled(void *spilled, const fv_region *box, void *dense) {
-    return fv_region_visit(&((fv_spilled *)spilled)->kept->tensor->shape, box, transfer_run,
-                           &(transfer){spilled, dense, true});
+static fv_status read_spilled(void *spilled, const fv_region *box, void *dense) {
+    return transfer_box(spilled, box, dense, false);
 }
+
+static fv_status write_spilled(void *spilled, const fv_region *box, void *dense) {
+    return transfer_box(spilled, box, dense, true);
+}
+
+/* A tensor on disk is written by its own stage and read by later ones. */
+static void bind_spilled(const fv_runner *runner, int64_t now) {
+    VECTOR_EACH (kept, &runner->schedule->kept) {
+        if (kept->storage != FV_STORED_ON_DISK || now - kept->lifetime.first > 1) continue;
+        runner->stores[kept->tensor->id] =
+            fv_whole_store(&(fv_binding){kept->tensor->dtype, kept->tensor->shape,
+                                         .stream = kept->lifetime.first == now ? write_spilled : read_spilled,
+                                         .user = &runner->spilled[kept - runner->schedule->kept.items]});
+    }
+}
+
+/* ---- Tensors in memory ---- */
 
 static fv_status move_down(const fv_engine *engine, void *to, const void *from, size_t bytes) {
     if (engine->trace) return fv_trace_move(engine, to, from, bytes);
@@ -49,26 +57,15 @@ static fv_status move_down(const fv_engine *engine, void *to, const void *from, 
     return FV_OK;
 }
 
-/* Tensors in memory move down over those that have ended, so that no gap wastes the budget. One on disk is written by
- * its own stage and read by later ones. */
-static fv_status bind_kept(const fv_runner *runner, int64_t now) {
-    const fv_schedule *schedule = runner->schedule;
-    char *next = fv_arena_memory(&schedule->pipeline.engine->host, 0, 0).buffer;
-    VECTOR_EACH (kept, &schedule->kept) {
-        if (now < kept->lifetime.first || now > kept->lifetime.last) continue;
-        fv_store *store = &runner->stores[kept->tensor->id];
-        fv_binding binding = {kept->tensor->dtype, kept->tensor->shape};
-        const bool fresh = kept->lifetime.first == now;
-        if (kept->storage == FV_STORED_ON_DISK) {
-            binding.stream = fresh ? write_spilled : read_spilled;
-            binding.user = &runner->spilled[kept - schedule->kept.items];
-        } else {
-            if (!fresh && store->binding.data != next)
-                FV_TRY(move_down(schedule->pipeline.engine, next, store->binding.data, kept->lifetime.bytes));
-            binding.data = next;
-            next += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
-        }
-        *store = fv_whole_store(&binding);
+static fv_status bind_resident(const fv_runner *runner, const fv_pass *pass) {
+    const fv_engine *engine = runner->schedule->pipeline.engine;
+    VECTOR_EACH (place, &pass->places) {
+        const fv_tensor *tensor = place->kept->tensor;
+        fv_store *store = &runner->stores[tensor->id];
+        void *data = fv_arena_memory(&engine->host, place->offset, 0).buffer;
+        if (place->kept->lifetime.first < pass - runner->schedule->passes.items)
+            FV_TRY(move_down(engine, data, store->binding.data, place->kept->lifetime.bytes));
+        *store = fv_whole_store(&(fv_binding){tensor->dtype, tensor->shape, data});
     }
     return FV_OK;
 }
@@ -121,7 +118,8 @@ static fv_status run_pass(fv_runner *runner, fv_pass *pass, progress *p) {
     begin_phase(runner->schedule, pass);
     p->each_band = pass->cost.seconds / (double)fv_max(pass->sweep.bands, 1);
     if (pass->sweep.pipeline->engine->trace) FV_TRY(fv_trace_begin(pass->sweep.pipeline->engine));
-    FV_TRY(bind_kept(runner, pass - runner->schedule->passes.items));
+    bind_spilled(runner, pass - runner->schedule->passes.items);
+    FV_TRY(bind_resident(runner, pass));
     FV_TRY(fv_executor_start(&runner->executor, &pass->sweep, runner->stores, pass->resident));
     do FV_TRY(run_strip(&runner->executor, index, p));
     while (fv_next_strip(pass->sweep.stage, index));
@@ -132,7 +130,8 @@ static fv_status run_passes(fv_runner *runner) {
     const fv_schedule *schedule = runner->schedule;
     fv_engine *engine = schedule->pipeline.engine;
     progress p = {0};
-    FV_TRY(fv_scratch_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes));
+    const int threads = engine->options.threads ? engine->options.threads : fv_processor_count();
+    FV_TRY(fv_spill_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes, threads));
     FV_TRY(fv_arena_reserve(engine, &engine->host, schedule->tally.host_bytes));
     VECTOR_EACH (pass, &schedule->passes) {
         p.total += pass->cost.seconds;

@@ -232,18 +232,14 @@ static fv_status remember(fv_stream *s, const fv_array *chunk, int64_t position)
     return FV_OK;
 }
 
-/* How far the track moves back, by whole periods, to keep that position well before its end. */
-static int64_t excess_of(const fv_live *live, int64_t position) {
-    return fv_max(position - FV_LIVE_LENGTH / 2, 0) / live->period * live->period;
-}
-
 static int64_t outlet_rows(const outlet *out, int64_t input_rows) {
     return llround((double)input_rows * out->told.rate);
 }
 
+/* A chunk that would run off the track is measured as if it were whole periods shorter. */
 static fv_status size_outlets(fv_stream *s, int64_t end) {
     fv_live *live = &s->track.live;
-    const int64_t excess = fv_max(excess_of(live, end) - live->period, 0); /* never to before where it is now */
+    const int64_t excess = fv_max(end - FV_LIVE_LENGTH / 4 * 3, 0) / live->period * live->period;
     fv_live_reach(live, end - excess);
     for (outlet *out = s->outlets; out < s->outlets + outlet_count(s); out++)
         FV_TRY(size_outlet(out, live->paces[out->task].reachable + outlet_rows(out, excess) - out->given));
@@ -254,13 +250,12 @@ static fv_status push(fv_stream *s, const fv_array *chunk) {
     fv_live *live = &s->track.live;
     int64_t first = s->position, end = first + chunk->shape.dims[s->axis];
     FV_TRY(size_outlets(s, end));
-    for (bool reached = end - first <= s->rows_a_tick && excess_of(live, end) <= live->period; s->position < end;
-         reached = false) {
+    while (s->position < end) {
         s->position = fv_min(s->position + s->rows_a_tick, end);
-        if (!reached) fv_live_reach(live, s->position);
+        fv_live_reach(live, s->position);
         set_stores(s, &s->track, chunk, first);
         FV_TRY(fv_track_advance(&s->track));
-        const int64_t excess = excess_of(live, s->position);
+        const int64_t excess = fv_live_excess(live, s->position);
         fv_live_move_back(live, excess);
         for (outlet *out = s->outlets; out < s->outlets + outlet_count(s); out++)
             out->given -= outlet_rows(out, excess);

@@ -201,14 +201,33 @@ static fv_status create_program(fv_plan *plan, fv_variant *variant, fv_graph **t
     return fv_effort_end(status);
 }
 
-/* Leaves the variant without a program if that does not fit. */
+/* Puts a sweep in the program's place, if that is quicker. The program has taken the graph, so it is made again. */
+static fv_status try_sweep(fv_plan *plan, fv_variant *variant) {
+    const uint64_t staged = staged_bytes(plan, variant, true);
+    fv_variant *outline = NULL;
+    fv_graph *graph = NULL;
+    fv_schedule *sweep = NULL;
+    fv_status status = fv_variant_outline(plan, &outline, &graph);
+    if (outline) fv_variant_destroy(outline);
+    if (status) fv_graph_destroy(graph);
+    if (!status) status = fv_schedule_outrun(variant->program, graph, plan->staged + staged, &sweep);
+    if (!sweep) return status;
+    fv_program_destroy(variant->program);
+    variant->program = NULL;
+    variant->staged = staged;
+    return fv_runner_create(sweep, &variant->runner);
+}
+
+/* Leaves the variant with nothing to run if the whole does not fit. */
 static fv_status try_whole(fv_plan *plan, fv_variant *variant, fv_graph **graph, bool tileable) {
     const fv_engine *engine = &plan->engine;
     variant->staged = staged_bytes(plan, variant, false);
     FV_TRY(create_program(plan, variant, graph));
     const uint64_t needed = plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host);
-    if (needed <= engine->host_limit && fv_program_device_pressure(variant->program) <= 1)
-        return fv_program_load(variant->program);
+    if (needed <= engine->host_limit && fv_program_device_pressure(variant->program) <= 1) {
+        if (tileable && !variant->segment->depth && fv_outgrows_cache(variant->program)) FV_TRY(try_sweep(plan, variant));
+        return variant->program ? fv_program_load(variant->program) : FV_OK;
+    }
     fv_program_destroy(variant->program);
     variant->program = NULL;
     if (tileable) return FV_OK;
@@ -286,7 +305,7 @@ static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph, b
     variant->arithmetic = fv_graph_arithmetic(*graph);
     const bool whole = !tileable || !(*tiled || calls_for_tiles(plan, variant, *graph));
     FV_TRY(whole ? try_whole(plan, variant, graph, tileable) : schedule(plan, variant, graph));
-    *tiled = !variant->program;
+    *tiled = !whole || !(variant->program || variant->runner);
     if (whole && *tiled) return FV_OK;
     FV_TRY(fv_check_weight_budget(&plan->engine));
     return fv_check_files(&plan->engine);

@@ -101,15 +101,17 @@ static bool narrow(const search *s, choice *now) {
     return best > -INFINITY;
 }
 
-/* Narrows the strips until they fit, and says whether they do. */
-static bool fit(const search *s, choice *now) {
+/* Narrows the strips until they fit, or rank no better than `bound`, since narrower ones are slower still. False if
+ * none can fit. */
+static bool fit(const search *s, double bound, choice *now) {
     now->cost = cost_with(s, &now->strip);
-    if (now->cost.pressure <= 1) return true;
+    if (now->cost.pressure <= 1 || now->cost.rank >= bound) return true;
     fv_shape thinnest = s->limits.least;
     if (now->axis != FV_NO_AXIS) thinnest.dims[now->axis] = now->strip.dims[now->axis];
     if (cost_with(s, &thinnest).pressure > 1) return false;
-    while (now->cost.pressure > 1 && narrow(s, now)) continue;
-    return now->cost.pressure <= 1;
+    while (now->cost.pressure > 1 && now->cost.rank < bound)
+        if (!narrow(s, now)) return false;
+    return true;
 }
 
 /* ---- Bands ---- */
@@ -132,7 +134,7 @@ static void try_sweeps(search *s, int axis, double taper, choice *best) {
     double quickest = INFINITY;
     for (int setbacks = 0; setbacks < MOST_SETBACKS && now.band < s->tallest; now.band = taller(now.band)) {
         fv_assign_bands(s->stage, s->tallest, now.band, taper);
-        if (!fit(s, &now)) return;
+        if (!fit(s, best->cost.rank, &now)) return;
         setbacks = now.cost.rank < quickest ? 0 : setbacks + 1;
         quickest = fmin(quickest, now.cost.rank);
         if (now.cost.rank < best->cost.rank) *best = now;
@@ -169,18 +171,28 @@ fv_cost fv_choose_smallest(fv_model *model, fv_stage *stage, const fv_allowance 
     return choose_smallest(&s);
 }
 
+static choice find_quickest(search *s, double bound) {
+    const int axis = axis_to_sweep(s);
+    const double room = s->model->on_host ? s->allowance->host : s->allowance->device;
+    choice best = {.cost.rank = bound}, unswept = {s->limits.largest, FV_NO_AXIS};
+    s->stage->scratch_limit = (uint64_t)fmin(room / s->allowance->caution * SCRATCH_SHARE, MOST_SCRATCH);
+    if (axis != FV_NO_AXIS) try_sweeps(s, axis, 1, &best);
+    if (axis != FV_NO_AXIS && is_multirate(s->stage)) {
+        try_sweeps(s, axis, 0.5, &best);
+        try_sweeps(s, axis, 0, &best);
+    }
+    adopt(s, &unswept);
+    return fit(s, best.cost.rank, &unswept) && unswept.cost.rank < best.cost.rank ? unswept : best;
+}
+
+double fv_least_rank(fv_model *model, fv_stage *stage, const fv_allowance *allowance, double bound) {
+    search s = start(model, stage, allowance);
+    const double rank = find_quickest(&s, bound).cost.rank;
+    return rank < bound ? rank : INFINITY;
+}
+
 fv_cost fv_choose_quickest(fv_model *model, fv_stage *stage, const fv_allowance *allowance) {
     search s = start(model, stage, allowance);
-    const int axis = axis_to_sweep(&s);
-    choice best = {s.limits.largest, FV_NO_AXIS};
-    const double room = model->on_host ? allowance->host : allowance->device;
-    stage->scratch_limit = (uint64_t)fmin(room / allowance->caution * SCRATCH_SHARE, MOST_SCRATCH);
-    adopt(&s, &best);
-    if (!fit(&s, &best)) best.cost.rank = INFINITY;
-    if (axis != FV_NO_AXIS) try_sweeps(&s, axis, 1, &best);
-    if (axis != FV_NO_AXIS && is_multirate(stage)) {
-        try_sweeps(&s, axis, 0.5, &best);
-        try_sweeps(&s, axis, 0, &best);
-    }
+    const choice best = find_quickest(&s, INFINITY);
     return isinf(best.cost.rank) ? choose_smallest(&s) : adopt(&s, &best);
 }

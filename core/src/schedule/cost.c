@@ -11,7 +11,12 @@
 #define FIRING_OVERHEAD 2e-6
 /* Of handing a band to a device, or taking one back. */
 #define TRANSFER_LATENCY 2.5e-5
-#define LINK_BANDWIDTH 4e10
+#define LINK_BANDWIDTH 4.5e10
+/* A device makes each result on one thread, so that no step is quicker than one of those, up to a limit. */
+#define SECONDS_AN_OPERATION 4e-9
+#define LONGEST_RESULT 2e-5
+/* Files of whole rows, such as PNG, must be held until the last strip, so strips have to be a clear gain. */
+#define COLUMN_PENALTY 1.05
 /* Of each contiguous run that the host copies. */
 #define RUN_LATENCY 1e-8
 
@@ -21,12 +26,12 @@
 #define PACKED_GROWTH 4.0
 #define FETCHES 3.0                /* of the weights in a firing on the host, where threads have caches of their own */
 #define PACKING_BANDWIDTH 4e9      /* for weights that do not stay resident */
+#define BATCH_BYTES (48 * 36 * 4.0) /* of its scratch for each channel, in or out, at which the weights are well used */
 #define LEAST_DENSE_ARITHMETIC 256 /* for each result; a depthwise layer has less */
 
-/* Between a band and its store: bytes a second, and seconds for each contiguous run. Writing to a file takes one
- * thread, and all else is shared among the host's. An input or an output may be a stream. */
+/* Between a band and its store: passes over the bytes, and seconds for each contiguous run, on the host's threads. An
+ * input or an output may be a stream. */
 #define HOST_BANDWIDTH 4e10 /* where the kernels run elsewhere */
-#define WRITING_BANDWIDTH 3e9
 static const struct {
     double passes, run_latency;
 } copying[] = {
@@ -64,6 +69,7 @@ fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool porta
     model->bandwidth = limits->bandwidth > 0 ? limits->bandwidth : model->flops / FLOPS_A_BYTE;
     model->latency = limits->latency > 0 ? limits->latency : model->on_host ? HOST_LATENCY : DEVICE_LATENCY;
     model->latency += FIRING_OVERHEAD;
+    model->cache = (double)limits->cache;
     FV_TRY(fv_new(model->forecasts, pipeline->groups.count));
     return fv_new(model->halos, pipeline->groups.count);
 }
@@ -220,7 +226,7 @@ static void forecast_role(const fv_model *model, const fv_stage *stage, size_t i
 typedef struct tally {
     double lasting, live, peak; /* bytes where the kernels run: for the whole strip, for now, and the most of that */
     double staged, largest;     /* bytes that pass to and from stores in one step, and of the largest buffer */
-    double seconds;
+    double seconds, copying;    /* the second by the host, between bands and stores */
     double arithmetic, whole_arithmetic; /* of the strip, and of all with nothing done twice */
     double weights, fired_weights;       /* bytes of all roles, and of all their firings */
 } tally;
@@ -229,7 +235,7 @@ typedef struct tally {
 typedef struct firing {
     extents box;
     double bytes;   /* that it holds while it runs */
-    double seconds; /* that it takes */
+    double seconds, copying;
 } firing;
 
 /* How many contiguous runs a box of those extents has, in an array of the others. */
@@ -249,11 +255,12 @@ static double copy_seconds(const fv_model *model, double bytes, double runs) {
     return 2 * bytes / model->bandwidth + (model->on_host ? runs * RUN_LATENCY : model->latency);
 }
 
-static double store_seconds(const fv_model *model, fv_storage storage, bool written, double bytes, double runs) {
-    const double shared = copying[storage].passes * bytes / (model->on_host ? model->bandwidth : HOST_BANDWIDTH);
-    const double copy = storage == FV_STORED_ON_DISK && written ? bytes / WRITING_BANDWIDTH : shared;
-    return copy + runs * copying[storage].run_latency +
-           (model->on_host ? 0 : TRANSFER_LATENCY + bytes / LINK_BANDWIDTH);
+/* A device reaches a run in the plan's own memory by itself. */
+static void count_store(const fv_model *model, fv_storage storage, double bytes, double runs, firing *f) {
+    if (!model->on_host) f->seconds += TRANSFER_LATENCY + bytes / LINK_BANDWIDTH;
+    if (!model->on_host && storage == FV_STORED_IN_MEMORY && runs <= 1) return;
+    f->copying += copying[storage].passes * bytes / (model->on_host ? model->bandwidth : HOST_BANDWIDTH) +
+                  runs * copying[storage].run_latency;
 }
 
 /* A reader takes a view of a band if it can, and otherwise a copy. */
@@ -270,7 +277,7 @@ static void count_edge(const fv_model *model, const fv_stage *stage, const fv_al
         const double runs = runs_in_tensor(window.of, &edge->tensor->shape);
         if (runs <= 1 && model->on_host && fv_is_in_memory(model->pipeline, edge->tensor, allowance)) return;
         f->bytes += bytes;
-        f->seconds += store_seconds(model, storage, false, bytes, runs);
+        count_store(model, storage, bytes, runs, f);
         sum->staged += bytes;
         return;
     }
@@ -304,6 +311,12 @@ static double count_carried_rows(const fv_model *model, const fv_role *role, con
     return restored * row_bytes;
 }
 
+/* What Winograd's method can make use of. The arithmetic of a result tells the channels in, and the weights those out. */
+static double scratch_bytes(const fv_model *model, const fv_stage *stage, const fv_group *group) {
+    const double channels = group->arithmetic / (2 * 9) + group->weight_bytes / (2 * group->arithmetic);
+    return least((double)stage->scratch_limit, most(model->cache / 2, BATCH_BYTES * channels));
+}
+
 /* Arithmetic overlaps with fetching the weights, which a thin band shares among few results. */
 static void count_kernels(const fv_model *model, const fv_stage *stage, const fv_group *group, firing *f) {
     const extents *box = &f->box;
@@ -321,18 +334,19 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
     for (int axis = 0; axis < group->domain.rank; axis++)
         if (group->axes[axis].rim > 0)
             rims *= least(box->of[axis] + group->axes[axis].rim, (double)group->domain.dims[axis]) / box->of[axis];
-    const bool winograd = windows > 1 && waste < WINOGRAD_GAIN && group->arithmetic >= LEAST_DENSE_ARITHMETIC;
+    const bool dense = group->arithmetic >= LEAST_DENSE_ARITHMETIC;
+    const bool winograd = windows > 1 && waste < WINOGRAD_GAIN && dense;
     const double elements = product(box->of, group->domain.rank);
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
     const double computing =
         elements * rims * group->arithmetic * (winograd ? waste / WINOGRAD_GAIN : 1) / model->flops;
     const double fetching =
         weights * (winograd ? PACKED_GROWTH : 1) * (model->on_host ? FETCHES : 1) / model->bandwidth;
-    f->bytes =
-        interior + (windows > 1 && group->arithmetic >= LEAST_DENSE_ARITHMETIC ? (double)stage->scratch_limit : 0);
+    f->bytes = interior + (windows > 1 && dense ? scratch_bytes(model, stage, group) : 0);
     f->seconds = sqrt(computing * computing + fetching * fetching) +
                  (elements * group->result_bytes + 2 * interior) / model->bandwidth +
                  model->latency * (1 + (interior > 0));
+    if (!model->on_host) f->seconds += least(group->arithmetic * SECONDS_AN_OPERATION, LONGEST_RESULT);
 }
 
 static double result_bytes(const fv_group *group, const extents *box) {
@@ -354,6 +368,7 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
         f.box.middle[axis] = f.box.length[axis] = 0;
     }
     double firings = 1;
+    f.copying = 0;
     if (role->axis != FV_NO_AXIS && own->band < own->box.of[role->axis]) {
         firings = own->box.of[role->axis] / own->band + 0.5; /* one is split between the two ends */
         f.box.of[role->axis] = own->band;
@@ -374,7 +389,7 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
             fv_is_in_memory(model->pipeline, output, allowance))
             band = 0;
         else
-            f.seconds += store_seconds(model, storage, true, result, runs);
+            count_store(model, storage, result, runs, &f);
     }
     *(own->resident ? &sum->lasting : &sum->live) += band;
     model->forecasts[role->last_reader].freed += own->resident ? 0 : band;
@@ -382,6 +397,7 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     sum->largest = most(sum->largest, band);
     sum->live -= own->freed;
     sum->seconds += firings * f.seconds;
+    sum->copying += firings * f.copying;
     sum->weights += group->weight_bytes;
     sum->fired_weights += firings * group->weight_bytes;
     sum->arithmetic += product(own->box.of, group->domain.rank) * group->arithmetic;
@@ -396,6 +412,13 @@ static double repacking_seconds(const fv_model *model, const tally *sum, double 
     return (sum->fired_weights * strips - sum->weights) * (1 - room / sum->weights) / PACKING_BANDWIDTH;
 }
 
+static bool has_columns(const fv_stage *stage) {
+    const int swept = fv_sweep_axis(stage);
+    for (int axis = swept + 1; swept != FV_NO_AXIS && axis < stage->strip.rank; axis++)
+        if (stage->strip.dims[axis] < fv_leader(stage)->domain.dims[axis]) return true;
+    return false;
+}
+
 fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance *allowance) {
     const fv_engine *engine = model->pipeline->engine;
     const size_t count = stage->roles.count;
@@ -406,7 +429,8 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     for (size_t index = 0; index < count; index++) count_role(model, stage, allowance, index, &sum);
 
     const double working = sum.lasting + sum.peak;
-    const double staged = model->on_host ? 0 : sum.staged * (1 + fv_overlaps_transfers(engine, stage));
+    const bool overlaps = !model->on_host && fv_overlaps_transfers(engine, stage);
+    const double staged = model->on_host ? 0 : sum.staged * (1 + overlaps);
     const double host = staged + (model->on_host || engine->devices.count > 1 ? working : 0);
     const double pressure =
         most(host / allowance->host, most(working / allowance->device, sum.largest / allowance->tensor));
@@ -414,7 +438,9 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     const double full = (double)fv_shape_count(&fv_leader(stage)->domain) / (double)fv_shape_count(&stage->strip);
     const double twice = most(sum.arithmetic * full - sum.whole_arithmetic, 0);
     const double strips = (double)fv_strip_count(stage);
-    const double seconds = sum.seconds * (full + strips) / 2 + repacking_seconds(model, &sum, strips);
-    return (fv_cost){seconds + twice * allowance->thrift / model->flops, pressure * allowance->caution, seconds,
+    const double each = overlaps ? sqrt(sum.seconds * sum.seconds + sum.copying * sum.copying) : sum.seconds + sum.copying;
+    const double seconds = each * (full + strips) / 2 + repacking_seconds(model, &sum, strips);
+    const double rank = seconds * (has_columns(stage) ? COLUMN_PENALTY : 1) + twice * allowance->thrift / model->flops;
+    return (fv_cost){rank, pressure * allowance->caution, seconds,
                      sum.arithmetic * full};
 }

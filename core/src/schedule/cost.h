@@ -12,6 +12,7 @@ typedef struct fv_allowance {
     bool sweeps;                 /* false where each strip must stand alone as a tile */
     bool spills;
     double thrift; /* what is computed twice counts this many times more */
+    bool uncut;    /* stages end only where they must */
 } fv_allowance;
 
 typedef struct fv_cost {
@@ -22,7 +23,7 @@ typedef struct fv_cost {
 
 typedef struct fv_model {
     const fv_pipeline *pipeline;
-    double flops, bandwidth, latency; /* of the first device */
+    double flops, bandwidth, latency, cache; /* of the first device */
     bool on_host;
     double arithmetic;             /* of the graph, with nothing done twice */
     struct fv_forecast *forecasts; /* scratch, for each role */
@@ -44,6 +45,8 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
 
 /* Gives the stage the quickest strips and bands found that fit, or the smallest if none do. */
 fv_cost fv_choose_quickest(fv_model *model, fv_stage *stage, const fv_allowance *allowance);
+/* The rank that it would give, if that fits and is under `bound`; otherwise infinity. */
+double fv_least_rank(fv_model *model, fv_stage *stage, const fv_allowance *allowance, double bound);
 fv_cost fv_choose_smallest(fv_model *model, fv_stage *stage, const fv_allowance *allowance);
 
 #endif

@@ -126,13 +126,13 @@ static size_t end_of_stage(const search *s, size_t last, size_t end, bool apart)
 
 static double combine(const search *s, double a, double b) { return s->for_memory ? fmax(a, b) : a + b; }
 
-static double stage_cost(search *s, double resident, bool spills) {
+static double stage_cost(search *s, double resident, bool spills, double bound) {
     fv_allowance allowance = s->allowance;
     if (s->for_memory) return fv_choose_smallest(s->model, &s->stage, &allowance).pressure + resident / allowance.host;
     allowance.host -= resident;
     if (allowance.host <= 0) return INFINITY;
-    const fv_cost cost = fv_choose_quickest(s->model, &s->stage, &allowance);
-    return cost.pressure > 1 ? INFINITY : spills ? cost.rank * DISK_PENALTY : cost.rank;
+    const double penalty = spills ? DISK_PENALTY : 1;
+    return penalty * fv_least_rank(s->model, &s->stage, &allowance, bound / penalty);
 }
 
 /* Adds to `way` the stages up to `end`. Gives up, with infinity, once the cost passes `bound`. */
@@ -153,7 +153,7 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
         FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, &s->stage));
         const fv_group *taker = fv_row_taker(s->model->pipeline, &s->stage);
         const bool rereads = taker && taker < undone;
-        way->cost = rereads ? INFINITY : combine(s, way->cost, stage_cost(s, resident, on_disk > 0));
+        way->cost = rereads ? INFINITY : combine(s, way->cost, stage_cost(s, resident, on_disk > 0, bound - way->cost));
     }
     if (way->cost >= bound) way->cost = INFINITY;
     return FV_OK;
@@ -257,6 +257,7 @@ static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     double ideal = 0;
     sum_in_memory(s, UINT64_MAX, s->crossing);
     FV_TRY(try_storages(s, &(positions){(size_t[]){0, s->count}, 2, 2}, best));
+    if (s->allowance.uncut) return FV_OK;
     if (!s->for_memory) FV_TRY(ideal_cost(s, &ideal));
     for (size_t most = FIRST_CUTS; more && best->cost > GOOD_ENOUGH * ideal; most *= 3) {
         const double spent = (double)(s->model->work - work) * SECONDS_A_ROLE;

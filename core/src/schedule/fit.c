@@ -26,6 +26,12 @@ enum { AUTOMATIC_SHARE = 8 };
 /* Where corrections slow a schedule by more than this, it is cut again with more caution. */
 #define WORTH_CUTTING_AGAIN 1.15
 
+/* A sweep that no budget calls for takes this many times its threads' own caches. Whole tensors come from memory at
+ * this part of the speed, and the sweep has to be foreseen to be this many times as quick. */
+enum { CACHES = 4 };
+#define MEMORY_SPEED 0.5
+#define CLEAR_GAIN 1.15
+
 static bool on_host_alone(const fv_schedule *s) { return s->model.on_host && s->pipeline.engine->devices.count == 1; }
 
 static fv_allowance allowance_of(const fv_schedule *s, double host, double caution) {
@@ -125,7 +131,7 @@ static fv_status sketch(fv_schedule *s, fv_allowance allowance, fv_cost *sum) {
     fv_schedule_clear(s);
     s->allowance = allowance;
     FV_TRY(fv_cut_quickest(&s->model, &s->allowance, &s->stages));
-    FV_TRY(fv_schedule_place_kept(s));
+    FV_TRY(fv_schedule_list_kept(s));
     *sum = (fv_cost){.rank = s->stages.count ? 0 : INFINITY, .seconds = s->stages.count ? 0 : INFINITY};
     for (size_t i = 0; i < s->stages.count; i++) {
         const fv_allowance own = allowance_at(s, i);
@@ -156,7 +162,7 @@ static fv_status try_rows_alone(fv_schedule *s, fv_cost *cost) {
     fv_schedule_clear(s);
     s->stages = stages;
     s->allowance = before;
-    return status ? status : fv_schedule_place_kept(s);
+    return status ? status : fv_schedule_list_kept(s);
 }
 
 /* Strips, recomputation and disk are for where rows alone do not fit, or are far slower. */
@@ -226,7 +232,7 @@ static fv_status fit_smallest(fv_schedule *s) {
     fv_schedule_clear(s);
     s->allowance = unit_allowance(s);
     FV_TRY(fv_cut_smallest(&s->model, &s->allowance, &s->stages));
-    FV_TRY(fv_schedule_place_kept(s));
+    FV_TRY(fv_schedule_list_kept(s));
     VECTOR_EACH (pass, &s->passes) resident = pass->resident > resident ? pass->resident : resident;
     if (on_host_alone(s)) return fill(s, resident + resident / LEAST_SHARE);
     for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_smallest(s, i));
@@ -327,7 +333,7 @@ static fv_status refuse(const fv_schedule *s, uint64_t reserved) {
 
 fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved) {
     const fv_engine *engine = schedule->pipeline.engine;
-    const uint64_t budget = engine->host_limit > reserved ? engine->host_limit - reserved : 0;
+    const uint64_t budget = fv_host_room(engine, reserved);
     if (!engine->options.memory && !engine->options.device_memory)
         FV_TRY(fit_quickest(schedule, budget / AUTOMATIC_SHARE));
     if (!fits(schedule, budget)) FV_TRY(fit_quickest(schedule, budget));
@@ -336,6 +342,36 @@ fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved) {
     if (fits(schedule, budget)) return use_the_rest(schedule, budget);
     if (on_host_alone(schedule)) FV_TRY(descend(schedule, budget));
     return fits(schedule, budget) ? FV_OK : refuse(schedule, reserved);
+}
+
+/* Of the tensors that the pipeline writes, the part that the program does: a backend's own fusions spare it some. */
+static double share_written(const fv_pipeline *pipeline, const fv_program *program) {
+    double all = 1, written = 1;
+    VECTOR_EACH (group, &pipeline->groups) all += group->elements * group->result_bytes;
+    VECTOR_EACH (slot, &program->slots) written += slot->given ? 0 : (double)slot->lifetime.bytes;
+    return fmin(written / all, 1);
+}
+
+fv_status fv_schedule_fit_cache(fv_schedule *schedule, const fv_program *whole, uint64_t reserved) {
+    const fv_engine *engine = schedule->pipeline.engine;
+    const uint64_t budget = fv_within_limit(fv_host_room(engine, reserved), (uint64_t)schedule->model.cache * CACHES);
+    fv_allowance allowance = allowance_of(schedule, INFINITY, 1);
+    const double bandwidth = schedule->model.bandwidth;
+    fv_cost unswept, swept;
+    allowance.spills = false;
+    allowance.uncut = true;
+    allowance.thrift = STRICT_THRIFT;
+    schedule->model.bandwidth *= MEMORY_SPEED / share_written(&schedule->pipeline, whole);
+    FV_TRY(sketch(schedule, allowance, &unswept));
+    schedule->model.bandwidth = bandwidth;
+    allowance.host = (double)budget;
+    FV_TRY(sketch(schedule, allowance, &swept));
+    const bool gains = swept.seconds * CLEAR_GAIN < unswept.seconds;
+    double rank = INFINITY;
+    if (gains && swept.arithmetic <= schedule->model.arithmetic * NEXT_TO_NOTHING)
+        FV_TRY(size_stages(schedule, budget, &rank));
+    if (isinf(rank)) fv_schedule_clear(schedule);
+    return FV_OK;
 }
 
 fv_status fv_schedule_sketch(fv_schedule *schedule) {

@@ -29,7 +29,7 @@ static fv_status lay_out_disk(fv_schedule *s) {
     return status;
 }
 
-fv_status fv_schedule_place_kept(fv_schedule *schedule) {
+fv_status fv_schedule_list_kept(fv_schedule *schedule) {
     size_t *numbers = NULL;
     fv_status status = fv_new(numbers, schedule->pipeline.graph->id_limit);
     VECTOR_EACH (stage, &schedule->stages) {
@@ -45,8 +45,81 @@ fv_status fv_schedule_place_kept(fv_schedule *schedule) {
     return lay_out_disk(schedule);
 }
 
+/* ---- Places in memory ----
+ * A tensor stays where it is for as long as each pass has room above it. Otherwise all move down over the gaps. */
+
+static uint64_t end_of(const fv_kept_place *place) {
+    return place->offset + fv_align(place->kept->lifetime.bytes, FV_ALIGNMENT);
+}
+
+static uint64_t top_of(const fv_place_list *live) { return live->count ? end_of(vector_last(live)) : 0; }
+
+static void drop(fv_place_list *live, int64_t made_before, int64_t used_from) {
+    size_t count = 0;
+    VECTOR_EACH (place, live)
+        if (place->kept->lifetime.first < made_before && place->kept->lifetime.last >= used_from)
+            live->items[count++] = *place;
+    live->count = count;
+}
+
+/* Puts each in the first gap that holds it. `live` is in the order of the offsets. */
+static fv_status add_places(fv_place_list *live, const fv_kept *first, const fv_kept *end, fv_pass *pass) {
+    for (const fv_kept *kept = first; kept < end; kept++) {
+        if (kept->storage != FV_STORED_IN_MEMORY) continue;
+        fv_kept_place place = {kept};
+        size_t at = 0;
+        while (at < live->count && end_of(&place) > live->items[at].offset) place.offset = end_of(&live->items[at++]);
+        FV_TRY(vector_push(&pass->places, place));
+        FV_TRY(vector_push(live, place));
+        memmove(&live->items[at + 1], &live->items[at], (live->count - 1 - at) * sizeof place);
+        live->items[at] = place;
+    }
+    return FV_OK;
+}
+
+static fv_status close_gaps(fv_place_list *live, fv_pass *pass) {
+    uint64_t next = 0;
+    VECTOR_EACH (place, live) {
+        if (place->offset != next) FV_TRY(vector_push(&pass->places, (fv_kept_place){place->kept, next}));
+        place->offset = next;
+        next = end_of(place);
+    }
+    return FV_OK;
+}
+
+static fv_status place_all(fv_schedule *s, uint64_t limit, fv_place_list *live) {
+    const fv_kept *end = s->kept.items;
+    VECTOR_EACH (pass, &s->passes) {
+        const int64_t now = pass - s->passes.items;
+        const uint64_t working = fv_sweep_host_bytes(&pass->sweep);
+        const fv_kept *first = end;
+        while ((size_t)(end - s->kept.items) < s->kept.count && end->lifetime.first == now) end++;
+        drop(live, now, now);
+        FV_TRY(add_places(live, first, end, pass));
+        if (top_of(live) + working > limit) {
+            pass->places.count = 0;
+            drop(live, now, now);
+            FV_TRY(close_gaps(live, pass));
+            FV_TRY(add_places(live, first, end, pass));
+        }
+        pass->resident = top_of(live);
+        if (pass->resident + working > s->tally.host_bytes) s->tally.host_bytes = pass->resident + working;
+    }
+    return FV_OK;
+}
+
+fv_status fv_schedule_place_kept(fv_schedule *schedule, uint64_t limit) {
+    fv_place_list live = {0};
+    const fv_status status = place_all(schedule, limit, &live);
+    free(live.items);
+    return status;
+}
+
 void fv_schedule_clear(fv_schedule *schedule) {
-    VECTOR_EACH (pass, &schedule->passes) fv_sweep_free(&pass->sweep);
+    VECTOR_EACH (pass, &schedule->passes) {
+        fv_sweep_free(&pass->sweep);
+        free(pass->places.items);
+    }
     fv_stage_list_clear(&schedule->stages);
     schedule->passes.count = schedule->kept.count = 0;
     schedule->tally = (fv_tally){0};

@@ -285,6 +285,11 @@ static int64_t rows_that_exist(const fv_live *live, const fv_task *task, int64_t
 }
 
 void fv_live_reach(fv_live *live, int64_t rows) {
+    uint64_t key = fv_hash_word(1, (uint64_t)rows);
+    VECTOR_EACH (task, &live->sweep.tasks) key = fv_hash_word(key, is_swept(task) ? (uint64_t)rows_done(task) : 0);
+    if (key == live->reached) return;
+    live->reached = key;
+    live->aimed = 0;
     VECTOR_EACH (task, &live->sweep.tasks) {
         if (!is_swept(task)) continue;
         int64_t enough = rows_done(task), too_many = rows_that_exist(live, task, rows) + 1;
@@ -298,14 +303,29 @@ void fv_live_tick(fv_live *live) {
     VECTOR_EACH (task, &live->sweep.tasks) {
         const int64_t end = fv_pace_of(live, task)->reachable;
         task->fires = !task->finished && (!is_swept(task) || end > rows_done(task));
-        if (task->fires) fv_aim(task, end);
+        if (task->fires && live->aimed != live->reached) fv_aim(task, end);
+        if (task->fires && is_swept(task)) task->box.spans[task->role->axis].end = end;
     }
+    live->aimed = live->reached;
     fv_begin_tick(&live->sweep);
     VECTOR_EACH (task, &live->sweep.tasks)
         VECTOR_EACH (line, &task->lines)
             if (line->axis != FV_NO_AXIS)
                 line->kept =
                     fv_max(fv_min(line->kept, fv_rows_available(line) - fv_pace_of(live, task)->reserve), line->oldest);
+}
+
+/* Away from the start all periods are alike, unless a piece is told its position: that one is trusted only half way. */
+int64_t fv_live_excess(const fv_live *live, int64_t rows) {
+    double spare = (double)rows;
+    VECTOR_EACH (task, &live->sweep.tasks) {
+        if (!is_swept(task)) continue;
+        if (!task->piece || task->piece->feeds.count) spare = 0;
+        VECTOR_EACH (line, &task->lines)
+            if (line->axis != FV_NO_AXIS)
+                spare = fmin(spare, (double)(line->oldest - ROWS_COMPARED) * fv_pace_of(live, task)->stride);
+    }
+    return fv_max(fv_max((int64_t)spare, rows - FV_LIVE_LENGTH / 2), 0) / live->period * live->period;
 }
 
 void fv_live_move_back(fv_live *live, int64_t rows) {

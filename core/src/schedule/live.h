@@ -25,6 +25,8 @@ typedef struct fv_live {
     int axis;
     fv_pace *paces;
     int64_t period; /* rows of the input after which every task is in the same phase again */
+    /* Chunks of one length repeat a tick. These stand for the positions that were last reached from, and aimed from. */
+    uint64_t reached, aimed;
 } fv_live;
 
 /* Takes the lowered graph, even on failure; the caller frees the result either way. Nothing is swept yet, so a tick
@@ -42,6 +44,8 @@ void fv_live_take_over(fv_live *live, fv_live *model);
 void fv_live_reach(fv_live *live, int64_t rows);
 /* Begins the tick that takes each task that far. */
 void fv_live_tick(fv_live *live);
+/* Between ticks, when the input has so many rows: by how many, in whole periods, it can move back. */
+int64_t fv_live_excess(const fv_live *live, int64_t rows);
 /* Between ticks: moves every position back, by that many rows of the input. */
 void fv_live_move_back(fv_live *live, int64_t rows);
 /* Whether every task has made a few rows, so that the graph has the same nodes at the length so far. */

@@ -9,7 +9,10 @@ static void destroy_piece(fv_piece *piece) {
     free(piece);
 }
 
-void fv_free_pieces(fv_task *task) { HASH_FREE_ALL(task->pieces, destroy_piece); }
+void fv_free_pieces(fv_task *task) {
+    HASH_FREE_ALL(task->pieces, destroy_piece);
+    task->piece = NULL;
+}
 
 const fv_piece *fv_usual_piece(const fv_task *task) {
     const fv_piece *usual = task->pieces;
@@ -66,6 +69,7 @@ static fv_status compile(const fv_sweep *sweep, const fv_task *task, fv_piece *p
 }
 
 fv_status fv_find_piece(const fv_sweep *sweep, fv_task *task) {
+    if (task->piece) return FV_OK;
     const fv_group *group = task->group;
     const uint64_t key = fv_hash_box(fv_bounds_key(group), &task->lines.items->band, &fv_group_root(group)->output);
     fv_piece *piece = NULL;

@@ -5,6 +5,9 @@
 
 #include <fovea/ops/shape.h>
 
+/* A whole run of under this many times its threads' own caches finds much in the one that they share. */
+enum { FAR_BEYOND = 32 };
+
 static fv_status transform(fv_engine *engine, fv_graph *graph, fv_schedule_use use) {
     fv_effort_begin(graph, FV_PLANNING);
     fv_status status = fv_expose_locality(engine, graph, use != FV_TO_EXPORT);
@@ -29,7 +32,8 @@ static fv_status load_pieces(const fv_schedule *schedule) {
     return FV_OK;
 }
 
-static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved) {
+static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved,
+                       const fv_program *rival) {
     s->pipeline.graph = graph;
     FV_TRY(transform(engine, graph, use));
     if (fv_takes_rows(engine)) FV_TRY(add_row_taker(engine, graph));
@@ -38,24 +42,45 @@ static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_sc
     FV_TRY(fv_model_init(&s->model, &s->pipeline, use == FV_TO_SHARE));
     s->allowance.sweeps = use == FV_TO_RUN;
     if (use == FV_TO_EXPORT) return fv_schedule_sketch(s);
-    FV_TRY(fv_schedule_fit(s, reserved));
+    FV_TRY(rival ? fv_schedule_fit_cache(s, rival, reserved) : fv_schedule_fit(s, reserved));
+    /* Gaps may double the arena, within the budget, except that an exported program's is as small as can be. */
+    const uint64_t least = s->tally.host_bytes;
+    FV_TRY(fv_schedule_place_kept(s, engine->trace ? least : fv_within_limit(fv_host_room(engine, reserved), 2 * least)));
     s->tally.whole_arithmetic = s->model.arithmetic;
     return load_pieces(s);
 }
 
-fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved,
-                             fv_schedule **schedule) {
+static fv_status create(fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved,
+                        const fv_program *rival, fv_schedule **schedule) {
     if (fv_new(*schedule, 1)) {
         fv_graph_destroy(graph);
         return FV_ERROR_MEMORY;
     }
-    const fv_status status = build(*schedule, engine, graph, use, reserved);
-    if (status) {
+    const fv_status status = build(*schedule, engine, graph, use, reserved, rival);
+    if (status || !(*schedule)->passes.count) {
         fv_schedule_destroy(*schedule);
         *schedule = NULL;
     }
+    return status;
+}
+
+fv_status fv_schedule_create(fv_engine *engine, fv_graph *graph, fv_schedule_use use, uint64_t reserved,
+                             fv_schedule **schedule) {
+    const fv_status status = create(engine, graph, use, reserved, NULL, schedule);
     fv_engine_collect(engine, false);
     return status;
+}
+
+bool fv_outgrows_cache(const fv_program *whole) {
+    const fv_engine *engine = whole->engine;
+    const uint64_t cache = fv_engine_first(engine)->limits.cache;
+    return cache && engine->devices.count == 1 && !engine->weights.on_demand &&
+           fv_program_bytes(whole, &engine->host) >= FAR_BEYOND * cache;
+}
+
+fv_status fv_schedule_outrun(const fv_program *whole, fv_graph *graph, uint64_t reserved, fv_schedule **schedule) {
+    const fv_status status = create(whole->engine, graph, FV_TO_RUN, reserved, whole, schedule);
+    return status == FV_ERROR_UNSUPPORTED ? FV_OK : status; /* it cannot be tiled, and need not be */
 }
 
 void fv_schedule_destroy(fv_schedule *schedule) {

@@ -41,10 +41,11 @@ static fv_status measure_intake(fv_intake *intake, bool *grown) {
 static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
     const uint64_t bytes = fv_box_bytes(line->tensor, &line->band);
     const fv_region whole = fv_region_whole(&line->tensor->shape);
-    if (line->in_memory && fv_may_write_in_place(sweep, line) && fv_region_is_run(&line->band, &whole)) return;
+    const bool in_place = line->in_memory && fv_may_write_in_place(sweep, line) && fv_region_is_run(&line->band, &whole);
+    if (in_place && !fv_has_landing(line)) return;
     if (bytes > line->tallest) line->tallest = bytes;
     reserve(&line->area, line->headroom + bytes, grown);
-    if (!line->task->role->sink) return;
+    if (!line->task->role->sink || in_place) return;
     const fv_region stored = fv_stored_box(line);
     if (fv_has_landing(line)) reserve(&line->landing, bytes, grown);
     if (!fv_region_empty(&stored) && !fv_region_is_run(&stored, &line->band))

@@ -129,16 +129,14 @@ static inline fv_area *fv_copy_area(fv_intake *intake) {
 
 /* What a sink's firing stores of a line. */
 fv_region fv_stored_box(const fv_line *line);
-/* Whether a firing can make its band right in the store, if that is in memory and the band has no gaps there. A live
- * stream's cannot, since the store of a state is also an input. */
-static inline bool fv_may_write_in_place(const fv_sweep *sweep, const fv_line *line) {
-    return line->task->role->sink && !line->last_intake && !line->task->group->merge && !sweep->pipeline->live &&
-           fv_is_host(line->area.home);
-}
 
 static inline bool fv_has_landing(const fv_line *line) {
     return line->task->role->sink && !fv_is_host(line->area.home);
 }
+
+/* Whether a firing can make its band right in the store, or have it land there, if that is in memory and the band has
+ * no gaps there. A live stream's cannot, since the store of a state is also an input. */
+bool fv_may_write_in_place(const fv_sweep *sweep, const fv_line *line);
 
 /* ---- Pieces ---- */
 

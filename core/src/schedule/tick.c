@@ -234,3 +234,10 @@ fv_region fv_stored_box(const fv_line *line) {
     const fv_region share = fv_result_box(task->group, line->tensor, &task->share);
     return fv_region_common(&share, &line->band);
 }
+
+bool fv_may_write_in_place(const fv_sweep *sweep, const fv_line *line) {
+    if (!line->task->role->sink || line->task->group->merge || sweep->pipeline->live) return false;
+    if (!fv_has_landing(line)) return !line->last_intake;
+    const fv_region stored = fv_stored_box(line);
+    return fv_region_holds(&stored, &line->band);
+}

@@ -101,6 +101,29 @@ Test(budgets, an_input_larger_than_the_machine_is_tiled_unasked) {
     cr_assert(fv_plan_report(plan)->tiles > 1000 && fv_plan_report(plan)->recompute < 1.05);
 }
 
+Test(budgets, layers_that_wait_for_memory_are_swept_unasked) {
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 4096, 1024));
+    finish(chain(x, 4, 8));
+    assert_ok(prepare(FV_OPTIONS(.threads = 1)));
+    const fv_report *report = fv_plan_report(plan);
+    cr_assert(report->tiles > 1 && report->peak_bytes <= 8 << 20 && report->recompute <= 1.02 && !report->disk_bytes);
+}
+
+Test(budgets, layers_that_wait_for_arithmetic_stay_whole) {
+    finish(chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 256, 256, 256)), 2, 256));
+    assert_ok(prepare(FV_OPTIONS(.threads = 1)));
+    cr_assert_eq(fv_plan_report(plan)->tiles, 1);
+}
+
+Test(budgets, threads_share_the_stripes_of_a_spill) {
+    fv_tensor *y = fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 150, 170));
+    for (int i = 0; i < 4; i++) y = fv_instance_norm(g, chain(y, 1, 8), NULL);
+    finish(y);
+    assert_ok(prepare(FV_OPTIONS(.memory = 700 << 10, .threads = 3)));
+    cr_assert_gt(fv_plan_report(plan)->disk_bytes, 0);
+    assert_matches_reference(g, FV_OPTIONS(.memory = 700 << 10, .threads = 3), 1e-4);
+}
+
 Test(budgets, statistics_far_from_zero_keep_their_precision) {
     fv_tensor *x = fv_add(g, fv_input(g, "x", FV_F32, FV_SHAPE(1, 2, 90, 70)), fv_constant_scalar(g, FV_F32, 200));
     finish(fv_instance_norm(g, x, NULL));
