@@ -75,7 +75,7 @@ typedef struct fv_engine {
     fv_device_list devices; /* all that are open */
     fv_device_list listed;  /* those of the options, in their order */
     fv_folding folding;
-    fv_pool pool;          /* what the strings and containers of a run point to */
+    fv_pool pool; /* what the strings and containers of a run point to */
     fv_spill spill;
     uint64_t host_limit;   /* the user's budget, or a share of the machine */
     uint64_t device_limit; /* the user's budget for each device; 0 for none */

@@ -263,7 +263,8 @@ static fv_status bind_piece(fv_executor *ex, const fv_task *task) {
         if (fv_has_landing(line)) *endpoint++ = memory_of(ex, &line->landing, ex->set);
         if (!writes_in_place(ex, line)) continue;
         const fv_store *store = &ex->stores[line->tensor->id];
-        endpoint[-1] = view_of(&(array){&engine_of(ex)->host, {store->binding.data}, store->box}, line->tensor, &line->band);
+        endpoint[-1] =
+            view_of(&(array){&engine_of(ex)->host, {store->binding.data}, store->box}, line->tensor, &line->band);
     }
     return FV_OK;
 }

@@ -225,7 +225,8 @@ static fv_status try_whole(fv_plan *plan, fv_variant *variant, fv_graph **graph,
     FV_TRY(create_program(plan, variant, graph));
     const uint64_t needed = plan->staged + variant->staged + fv_program_bytes(variant->program, &engine->host);
     if (needed <= engine->host_limit && fv_program_device_pressure(variant->program) <= 1) {
-        if (tileable && !variant->segment->depth && fv_outgrows_cache(variant->program)) FV_TRY(try_sweep(plan, variant));
+        if (tileable && !variant->segment->depth && fv_outgrows_cache(variant->program))
+            FV_TRY(try_sweep(plan, variant));
         return variant->program ? fv_program_load(variant->program) : FV_OK;
     }
     fv_program_destroy(variant->program);

@@ -24,10 +24,11 @@
 #define ROWS_TOGETHER 4.0
 #define WINOGRAD_GAIN 2.0
 #define PACKED_GROWTH 4.0
-#define FETCHES 3.0                /* of the weights in a firing on the host, where threads have caches of their own */
-#define PACKING_BANDWIDTH 4e9      /* for weights that do not stay resident */
-#define BATCH_BYTES (48 * 36 * 4.0) /* of its scratch for each channel, in or out, at which the weights are well used */
-#define LEAST_DENSE_ARITHMETIC 256 /* for each result; a depthwise layer has less */
+#define FETCHES 3.0                 /* of the weights in a firing on the host, where threads have caches of their own */
+#define PACKING_BANDWIDTH 4e9       /* for weights that do not stay resident */
+#define BATCH_BYTES (48 * 36 * 4.0) /* of its scratch for each channel, in or out, at which the weights are well used  \
+                                     */
+#define LEAST_DENSE_ARITHMETIC 256  /* for each result; a depthwise layer has less */
 
 /* Between a band and its store: passes over the bytes, and seconds for each contiguous run, on the host's threads. An
  * input or an output may be a stream. */
@@ -234,7 +235,7 @@ typedef struct tally {
 /* One role's firing. */
 typedef struct firing {
     extents box;
-    double bytes;   /* that it holds while it runs */
+    double bytes; /* that it holds while it runs */
     double seconds, copying;
 } firing;
 
@@ -311,7 +312,8 @@ static double count_carried_rows(const fv_model *model, const fv_role *role, con
     return restored * row_bytes;
 }
 
-/* What Winograd's method can make use of. The arithmetic of a result tells the channels in, and the weights those out. */
+/* What Winograd's method can make use of. The arithmetic of a result tells the channels in, and the weights those out.
+ */
 static double scratch_bytes(const fv_model *model, const fv_stage *stage, const fv_group *group) {
     const double channels = group->arithmetic / (2 * 9) + group->weight_bytes / (2 * group->arithmetic);
     return least((double)stage->scratch_limit, most(model->cache / 2, BATCH_BYTES * channels));
@@ -438,9 +440,9 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     const double full = (double)fv_shape_count(&fv_leader(stage)->domain) / (double)fv_shape_count(&stage->strip);
     const double twice = most(sum.arithmetic * full - sum.whole_arithmetic, 0);
     const double strips = (double)fv_strip_count(stage);
-    const double each = overlaps ? sqrt(sum.seconds * sum.seconds + sum.copying * sum.copying) : sum.seconds + sum.copying;
+    const double each =
+        overlaps ? sqrt(sum.seconds * sum.seconds + sum.copying * sum.copying) : sum.seconds + sum.copying;
     const double seconds = each * (full + strips) / 2 + repacking_seconds(model, &sum, strips);
     const double rank = seconds * (has_columns(stage) ? COLUMN_PENALTY : 1) + twice * allowance->thrift / model->flops;
-    return (fv_cost){rank, pressure * allowance->caution, seconds,
-                     sum.arithmetic * full};
+    return (fv_cost){rank, pressure * allowance->caution, seconds, sum.arithmetic * full};
 }

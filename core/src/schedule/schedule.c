@@ -45,7 +45,8 @@ static fv_status build(fv_schedule *s, fv_engine *engine, fv_graph *graph, fv_sc
     FV_TRY(rival ? fv_schedule_fit_cache(s, rival, reserved) : fv_schedule_fit(s, reserved));
     /* Gaps may double the arena, within the budget, except that an exported program's is as small as can be. */
     const uint64_t least = s->tally.host_bytes;
-    FV_TRY(fv_schedule_place_kept(s, engine->trace ? least : fv_within_limit(fv_host_room(engine, reserved), 2 * least)));
+    FV_TRY(
+        fv_schedule_place_kept(s, engine->trace ? least : fv_within_limit(fv_host_room(engine, reserved), 2 * least)));
     s->tally.whole_arithmetic = s->model.arithmetic;
     return load_pieces(s);
 }

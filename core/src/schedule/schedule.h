@@ -22,8 +22,8 @@ typedef VECTOR(fv_kept_place) fv_place_list;
 /* A stage with all that its run needs. */
 typedef struct fv_pass {
     fv_sweep sweep;
-    uint64_t resident; /* bytes of kept tensors, which lie before its areas in the host's arena */
-    fv_cost cost;      /* foreseen */
+    uint64_t resident;    /* bytes of kept tensors, which lie before its areas in the host's arena */
+    fv_cost cost;         /* foreseen */
     fv_place_list places; /* of the tensors that move down before it, in order, and then of those that it makes */
 } fv_pass;
 

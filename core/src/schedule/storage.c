@@ -41,7 +41,8 @@ static fv_status measure_intake(fv_intake *intake, bool *grown) {
 static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
     const uint64_t bytes = fv_box_bytes(line->tensor, &line->band);
     const fv_region whole = fv_region_whole(&line->tensor->shape);
-    const bool in_place = line->in_memory && fv_may_write_in_place(sweep, line) && fv_region_is_run(&line->band, &whole);
+    const bool in_place =
+        line->in_memory && fv_may_write_in_place(sweep, line) && fv_region_is_run(&line->band, &whole);
     if (in_place && !fv_has_landing(line)) return;
     if (bytes > line->tallest) line->tallest = bytes;
     reserve(&line->area, line->headroom + bytes, grown);
