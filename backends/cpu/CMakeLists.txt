@@ -42,12 +42,16 @@ get_target_property(libraries fovea_cpu LINK_LIBRARIES)
 target_link_libraries(cpu_compute INTERFACE ${libraries})
 
 # Compiles the templates in simd/ for one instruction set. Nothing else gets its flags.
-# One that extends a `base` by a dot product of bytes has only that routine of its own.
+# One that extends a `base`, by a dot product of bytes or by tiles, has only those routines of its own.
 file(GLOB templates CONFIGURE_DEPENDS simd/*.c)
+list(FILTER templates EXCLUDE REGEX "/amx[.]c$")
 function(cpu_instruction_set name base)
   string(TOUPPER ${base} upper)
   if(name STREQUAL base)
     add_library(cpu_${name} OBJECT ${templates})
+  elseif(name STREQUAL amx)
+    add_library(cpu_${name} OBJECT simd/amx.c simd/table.c)
+    target_compile_definitions(cpu_${name} PRIVATE HAS_AMX)
   else()
     add_library(cpu_${name} OBJECT simd/multiply_quads.c simd/table.c)
     target_compile_definitions(cpu_${name} PRIVATE HAS_QUADS)
@@ -64,7 +68,9 @@ cpu_instruction_set(portable portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   cpu_instruction_set(avx2 avx2 -mavx2 -mfma -mf16c -mprfchw)
   cpu_instruction_set(avxvnni avx2 -mavx2 -mfma -mf16c -mprfchw)
-  cpu_instruction_set(avx512 avx512 -mfma -mprfchw -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  set(avx512 -mfma -mprfchw -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  cpu_instruction_set(avx512 avx512 ${avx512})
+  cpu_instruction_set(amx avx512 ${avx512})
   # Editors and linters need see each template only once.
   set_target_properties(cpu_portable cpu_avxvnni cpu_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -1,6 +1,7 @@
 #include "kernels/kernels.h"
 #include "reference/reference.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/steps.h"
 
 #include <stdlib.h>
 
@@ -70,6 +71,7 @@ FV_PLUGIN(registrar) {
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
     FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
     FV_TRY(fv_register_operator(registrar, &cpu_rescale_type));
+    FV_TRY(cpu_register_steps(registrar));
     FV_TRY(reference_register(registrar, "cpu"));
     FV_TRY(reference_register(registrar, "reference"));
     return cpu_register_kernels(registrar);

@@ -16,17 +16,10 @@ void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_
         try_method(machine, conv, *methods);
 }
 
-const cpu_conv_method *const cpu_conv_methods[] = {&cpu_conv_planar,
-                                                   &cpu_conv_depthwise,
-                                                   &cpu_conv_narrow,
-                                                   &cpu_conv_direct,
-                                                   &cpu_conv_winograd4x4,
-                                                   &cpu_conv_winograd2x4,
-                                                   &cpu_conv_winograd2x2,
-                                                   &cpu_conv_winograd1x4,
-                                                   &cpu_conv_winograd_long,
-                                                   &cpu_conv_bfloat,
-                                                   NULL};
+const cpu_conv_method *const cpu_conv_methods[] = {
+    &cpu_conv_planar,        &cpu_conv_depthwise,   &cpu_conv_narrow,      &cpu_conv_direct,
+    &cpu_conv_winograd4x4,   &cpu_conv_winograd2x4, &cpu_conv_winograd2x2, &cpu_conv_winograd1x4,
+    &cpu_conv_winograd_long, &cpu_conv_bfloat,      &cpu_conv_amx,         NULL};
 
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
     static const cpu_conv_method *const expanded[] = {&cpu_conv_winograd4x4, &cpu_conv_winograd_long,
@@ -44,11 +37,12 @@ void cpu_conv_pack(const cpu_machine *machine, const cpu_conv *conv, const float
     packed[conv->packed_floats] = sum < LARGEST_TAME_SUM ? 0 : 1;
 }
 
-/* The methods take padding as zeros, which an infinite weight would turn into NaNs. */
+/* The methods take padding as zeros, which an infinite weight would turn into NaNs. The plain sum takes only floats. */
 void cpu_conv_run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
     cpu_machine team = *machine;
     team.threads = conv->threads;
-    if (data->packed[conv->packed_floats] != 0 && !cpu_conv_is_product(conv))
+    const bool in_floats = !conv->bfloats.input && !conv->bfloats.residual && !conv->bfloats.output;
+    if (data->packed[conv->packed_floats] != 0 && in_floats && !cpu_conv_is_product(conv))
         cpu_conv_sum_plainly(machine, conv, data);
     else
         conv->method->run(&team, conv, data);

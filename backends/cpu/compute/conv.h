@@ -47,6 +47,16 @@ typedef enum {
     CPU_SHARED_IN_PLACE, /* likewise in half the scratch: each takes whole positions, and puts sums over inputs */
 } cpu_sharing;
 
+/* Which tensors hold bfloat16 in place of floats. */
+typedef struct {
+    bool input, residual, output;
+} cpu_bfloat_tensors;
+
+/* Into how many parts the tasks of cpu_conv_amx cut an image's height, its width and its channels. */
+typedef struct {
+    int64_t down, across, strips;
+} cpu_amx_cuts;
+
 struct cpu_conv {
     /* If transposed, the roles are exchanged: tap k of input i adds to output i * stride - pad + k * dilation. */
     cpu_window window;
@@ -54,6 +64,7 @@ struct cpu_conv {
     int64_t inputs, outputs, groups; /* channels */
     int sources;
     int64_t source_channels[CPU_MOST_SOURCES];
+    cpu_bfloat_tensors bfloats; /* which only cpu_conv_amx takes */
 
     /* The rest is set by cpu_conv_plan. */
     const cpu_conv_method *method;
@@ -64,6 +75,7 @@ struct cpu_conv {
     int64_t batch_size; /* pixels, rows or chains of tiles that a worker takes at once */
     bool joins_sources; /* whether it reads these sources about as fast as one */
     cpu_sharing sharing;
+    cpu_amx_cuts cuts;
     int64_t batch_length, parts; /* tiles of each chain in a batch; and parts of the outputs */
 };
 
@@ -103,4 +115,5 @@ void cpu_conv_sum_box(const cpu_isa *isa, const cpu_conv *conv, const cpu_conv_d
 void cpu_conv_sum_plainly(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
 
 extern const cpu_conv_method cpu_conv_planar, cpu_conv_depthwise, cpu_conv_narrow, cpu_conv_direct, cpu_conv_bfloat,
-    cpu_conv_winograd4x4, cpu_conv_winograd2x4, cpu_conv_winograd2x2, cpu_conv_winograd1x4, cpu_conv_winograd_long;
+    cpu_conv_amx, cpu_conv_winograd4x4, cpu_conv_winograd2x4, cpu_conv_winograd2x2, cpu_conv_winograd1x4,
+    cpu_conv_winograd_long;

@@ -1,8 +1,8 @@
 /* Convolution as a product in bfloat16, whose left rows are copied and rounded a few at a time. */
+#include "compute/bfloat.h"
 #include "compute/conv.h"
 #include "compute/patches.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { MOST_PIXELS = 8 * CPU_TILE_ROWS, PACKING_WORK = 32 };
@@ -35,13 +35,6 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     return true;
 }
 
-/* To nearest, with ties to even. */
-static uint16_t bfloat_of(float value) {
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-}
-
 typedef struct {
     const cpu_conv *conv;
     int64_t width; /* of a panel */
@@ -61,7 +54,7 @@ static void pack_panels(const void *context, int64_t begin, int64_t end, int wor
         uint16_t *to = (uint16_t *)(job.packed + filter / job.width * size + filter % job.width);
         for (int64_t tap = 0, k = 0; tap < taps; tap++)
             for (int64_t c = 0; c < conv->inputs; c++, k++)
-                to[(k & -2) * job.width + (k & 1)] = bfloat_of(from[c * channel_step + tap]);
+                to[(k & -2) * job.width + (k & 1)] = cpu_bfloat_of(from[c * channel_step + tap]);
     }
 }
 

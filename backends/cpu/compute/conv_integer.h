@@ -66,4 +66,5 @@ void cpu_integer_conv_pack(const cpu_machine *machine, const cpu_integer_conv *c
                            float *packed);
 void cpu_integer_conv_run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data);
 
-extern const cpu_integer_method cpu_integer_depthwise, cpu_integer_quads, cpu_integer_pairs, cpu_integer_winograd;
+extern const cpu_integer_method cpu_integer_depthwise, cpu_integer_quads, cpu_integer_pairs, cpu_integer_winograd,
+    cpu_integer_amx;

@@ -111,6 +111,12 @@ static void copy_piece(const void *context, const cpu_piece *piece) {
                             rows.extent);
         return;
     }
+    const bool interleaves = columns.strides[0] == 1 && rows.strides[1] == 1 && rows.strides[0] == columns.extent;
+    if (size == 1 && interleaves && columns.extent <= 4) {
+        job->isa->interleave_bytes((const uint8_t *)from, columns.strides[1], columns.extent, rows.extent,
+                                   (uint8_t *)to);
+        return;
+    }
     cpu_loop inner = rows.extent > columns.extent ? rows : columns,
              outer = rows.extent > columns.extent ? columns : rows;
     for (int64_t i = 0; i < outer.extent; i++) {

@@ -2,6 +2,7 @@
 #include "compute/conv_integer.h"
 #include "compute/loops.h"
 #include "kernels/kernels.h"
+#include "rewrite/steps.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,18 +18,10 @@ static cpu_encoding encoding_on(const fv_call *call, int port, fv_dtype dtype) {
 }
 
 typedef struct {
+    cpu_integer_layer layer;
     cpu_integer_conv conv;
     const float *packed; /* NULL where the weights are computed */
 } conv_state;
-
-/* The rows of a product are samples without spatial axes. */
-static cpu_window window_of(const fv_node *node) {
-    const fv_shape *x = fv_input_shape(node, FV_INTEGER_X);
-    const bool is_product = fv_input_shape(node, FV_INTEGER_W)->rank == 2;
-    const fv_window window =
-        is_product ? (fv_window){.batch = fv_shape_product(x, 0, x->rank - 1)} : fv_node_window(node);
-    return cpu_window_of(&window);
-}
 
 /* How far apart the values of two filters are, on a port that has one for each or one for all. */
 static int64_t filter_step(const fv_node *node, int port) {
@@ -36,9 +29,8 @@ static int64_t filter_step(const fv_node *node, int port) {
 }
 
 static cpu_integer_filters filters_of(const fv_node *node, const void *weights, const void *zeros) {
-    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
     return (cpu_integer_filters){weights, fv_input_dtype(node, FV_INTEGER_W) == FV_I8, zeros,
-                                 filter_step(node, FV_INTEGER_W_ZERO), (int32_t)attrs->filter_bias};
+                                 filter_step(node, FV_INTEGER_W_ZERO), (int32_t)cpu_integer_layer_of(node).filter_bias};
 }
 
 static void pack(const fv_call *call, const void *weights, const void *zeros, float *packed) {
@@ -62,14 +54,13 @@ static int32_t largest_skew(const fv_node *node) {
     return skew;
 }
 
-static cpu_integer_conv conv_of(const fv_node *node) {
-    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
-    const int64_t *dims = fv_input_shape(node, FV_INTEGER_W)->dims, inputs = dims[1] * attrs->window.group;
-    const int64_t signal_bias = attrs->signal_bias; /* which comes without a zero point, on signed bytes */
-    return (cpu_integer_conv){.shape = {.window = window_of(node),
+static cpu_integer_conv conv_of(const fv_node *node, const cpu_integer_layer *layer) {
+    const int64_t *dims = fv_input_shape(node, FV_INTEGER_W)->dims, inputs = dims[1] * layer->groups;
+    const int64_t signal_bias = layer->signal_bias; /* which comes without a zero point, on signed bytes */
+    return (cpu_integer_conv){.shape = {.window = layer->window,
                                         .inputs = inputs,
                                         .outputs = dims[0],
-                                        .groups = attrs->window.group,
+                                        .groups = layer->groups,
                                         .sources = 1,
                                         .source_channels = {inputs}},
                               .is_signed = fv_input_dtype(node, FV_INTEGER_X) == FV_I8,
@@ -80,10 +71,12 @@ static cpu_integer_conv conv_of(const fv_node *node) {
 /* Computed weights are packed after the convolution's own scratch. */
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
-    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
     const cpu_machine machine = cpu_machine_for(call);
     CREATE_STATE(conv_state, state, call);
-    state->conv = conv_of(node);
+    state->layer = cpu_integer_layer_of(node);
+    state->conv = conv_of(node, &state->layer);
+    const fv_tensor *addend = fv_node_input(node, CPU_INTEGER_ADDEND);
+    if (addend && addend != fv_node_input(node, FV_INTEGER_X)) fv_call_allow_in_place(call, CPU_INTEGER_ADDEND);
     cpu_integer_conv_plan(&machine, &state->conv);
     const cpu_conv *shape = &state->conv.shape;
     const char *label = shape->method ? shape->method->packing : state->conv.method->packing;
@@ -93,7 +86,8 @@ static fv_status prepare_conv(fv_call *call) {
     cpu_reserve_floats(call, shape->scratch_floats + (constant ? 0 : shape->packed_floats));
     if (!constant) return FV_OK;
     fv_text key;
-    snprintf(key.text, sizeof key.text, "integer %s %" PRId64 " %" PRId64, label, shape->groups, attrs->filter_bias);
+    snprintf(key.text, sizeof key.text, "integer %s %" PRId64 " %" PRId64 " %" PRId64, label, shape->groups,
+             state->layer.filter_bias, shape->packed_floats);
     return cpu_pack(call, 1U << FV_INTEGER_W | (has_zeros ? 1U << FV_INTEGER_W_ZERO : 0), key.text,
                     shape->packed_floats, fill, NULL, &state->packed);
 }
@@ -101,11 +95,11 @@ static fv_status prepare_conv(fv_call *call) {
 static fv_status run_conv(const fv_call *call) {
     const conv_state *state = fv_call_state(call);
     const fv_node *node = fv_call_node(call);
-    const fv_fused_integer_attrs *attrs = fv_node_attrs(node);
+    const cpu_integer_layer *layer = &state->layer;
     const cpu_encoding x = encoding_on(call, FV_INTEGER_X_SCALE, fv_input_dtype(node, FV_INTEGER_X));
-    const cpu_encoding y = encoding_on(call, FV_INTEGER_Y_SCALE, (fv_dtype)attrs->dtype);
+    const cpu_encoding y = encoding_on(call, FV_INTEGER_Y_SCALE, layer->is_signed ? FV_I8 : FV_U8);
     cpu_integer_data data = {.input = fv_call_input(call, FV_INTEGER_X),
-                             .input_zero = x.zero - (int32_t)attrs->signal_bias,
+                             .input_zero = x.zero - (int32_t)layer->signal_bias,
                              .packed = state->packed,
                              .output = fv_call_output(call, 0),
                              .scratch = fv_call_scratch(call),
@@ -114,12 +108,14 @@ static fv_status run_conv(const fv_call *call) {
                                                 .one_scale = !filter_step(node, FV_INTEGER_W_SCALE),
                                                 .input_scale = x.scale,
                                                 .output_scale = y.scale,
-                                                .fixed_point = attrs->fixed_point,
-                                                .multiplier = attrs->scale,
-                                                .shift = attrs->bit_shift,
-                                                .zero = y.zero + attrs->output_bias,
-                                                .low = attrs->low,
-                                                .high = attrs->high}};
+                                                .fixed_point = layer->fixed_point,
+                                                .multiplier = layer->multiplier,
+                                                .shift = layer->shift,
+                                                .zero = y.zero + layer->output_bias,
+                                                .low = (int32_t)layer->low,
+                                                .high = (int32_t)layer->high,
+                                                .then = layer->has_sum ? &layer->sum : NULL,
+                                                .addend = cpu_optional_input(call, CPU_INTEGER_ADDEND)}};
     if (!data.packed) {
         float *packed = data.scratch + state->conv.shape.scratch_floats;
         pack(call, fv_call_input(call, FV_INTEGER_W), cpu_optional_input(call, FV_INTEGER_W_ZERO), packed);
@@ -131,72 +127,53 @@ static fv_status run_conv(const fv_call *call) {
 
 typedef struct {
     const cpu_isa *isa;
-    const void *inputs[2];
+    const void *input;
     void *output;
-    cpu_encoding encodings[3];
-    int32_t low, high; /* bounds of a sum */
+    cpu_encoding encoding;
 } conversion;
 
 static fv_status convert(const fv_call *call, conversion job, cpu_piece_task *task) {
     job.isa = cpu_machine_of(call)->isa;
-    job.inputs[0] = fv_call_input(call, 0);
+    job.input = fv_call_input(call, 0);
     job.output = fv_call_output(call, 0);
     cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, INT64_MAX,
                    CONVERSION_WORK, task, &job);
     return FV_OK;
 }
 
-static void add_piece(const void *context, const cpu_piece *piece) {
-    const conversion *job = context;
-    const int64_t at = piece->offsets[0];
-    job->isa->add_bytes((const uint8_t *)job->inputs[0] + at, (const uint8_t *)job->inputs[1] + at,
-                        piece->columns.extent, job->encodings, job->low, job->high, (uint8_t *)job->output + at);
-}
-
-static fv_status run_add(const fv_call *call) {
-    const fv_node *node = fv_call_node(call);
-    const fv_fused_integer_add_attrs *attrs = fv_node_attrs(node);
-    conversion job = {.inputs[1] = fv_call_input(call, 1), .low = attrs->low, .high = attrs->high};
-    for (int i = 0; i < 3; i++) {
-        fv_dtype dtype = i < 2 ? fv_input_dtype(node, i) : fv_output_dtype(node, 0);
-        job.encodings[i] = (cpu_encoding){attrs->scales.values[i], (int32_t)attrs->zeros.values[i], dtype == FV_I8};
-    }
-    return convert(call, job, add_piece);
-}
-
 static void quantize_piece(const void *context, const cpu_piece *piece) {
     const conversion *job = context;
     const int64_t at = piece->offsets[0];
-    job->isa->quantize((const float *)job->inputs[0] + at, piece->columns.extent, job->encodings[0],
+    job->isa->quantize((const float *)job->input + at, piece->columns.extent, job->encoding,
                        (uint8_t *)job->output + at);
 }
 
 static void dequantize_piece(const void *context, const cpu_piece *piece) {
     const conversion *job = context;
     const int64_t at = piece->offsets[0];
-    job->isa->dequantize((const uint8_t *)job->inputs[0] + at, piece->columns.extent, job->encodings[0],
+    job->isa->dequantize((const uint8_t *)job->input + at, piece->columns.extent, job->encoding,
                          (float *)job->output + at);
 }
 
 static fv_status run_quantize(const fv_call *call) {
-    return convert(call, (conversion){.encodings = {encoding_on(call, 1, fv_output_dtype(fv_call_node(call), 0))}},
+    return convert(call, (conversion){.encoding = encoding_on(call, 1, fv_output_dtype(fv_call_node(call), 0))},
                    quantize_piece);
 }
 
 static fv_status run_dequantize(const fv_call *call) {
-    return convert(call, (conversion){.encodings = {encoding_on(call, 1, fv_input_dtype(fv_call_node(call), 0))}},
+    return convert(call, (conversion){.encoding = encoding_on(call, 1, fv_input_dtype(fv_call_node(call), 0))},
                    dequantize_piece);
 }
 
 static void cast_piece(const void *context, const cpu_piece *piece) {
     const conversion *job = context;
     const int64_t at = piece->offsets[0];
-    job->isa->cast_integers((const int32_t *)job->inputs[0] + at, piece->columns.extent, (float *)job->output + at);
+    job->isa->cast_integers((const int32_t *)job->input + at, piece->columns.extent, (float *)job->output + at);
 }
 
 static fv_status run_cast(const fv_call *call) {
     const fv_dtype dtype = fv_input_dtype(fv_call_node(call), 0);
-    return convert(call, (conversion){.encodings = {{1, 0, dtype == FV_I8}}},
+    return convert(call, (conversion){.encoding = {1, 0, dtype == FV_I8}},
                    dtype == FV_I32 ? cast_piece : dequantize_piece);
 }
 
@@ -219,7 +196,7 @@ static fv_status supports_conversion(const fv_node *node) {
 
 CPU_KERNELS(integer, {.op = "fused.IntegerConv", .prepare = prepare_conv, .run = run_conv},
             {.op = "fused.IntegerGemm", .prepare = prepare_conv, .run = run_conv},
-            {.op = "fused.IntegerAdd", .prepare = cpu_prepare_in_place, .run = run_add},
+            {.op = "cpu.IntegerSum", .prepare = prepare_conv, .run = run_conv},
             {.op = "Cast", .types = BYTES | FV_TYPE(FV_I32), .supports = supports_cast, .run = run_cast},
             {.op = "QuantizeLinear", .supports = supports_conversion, .run = run_quantize},
             {.op = "DequantizeLinear", .supports = supports_conversion, .run = run_dequantize});

@@ -1,5 +1,7 @@
 /* Included twice by register.c. */
 FAMILY(attention)
+FAMILY(bfloat)
+FAMILY(bytes)
 FAMILY(conv)
 FAMILY(copy)
 FAMILY(elementwise)

@@ -85,6 +85,8 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
             void *result = pool->output + begin * pool->pixel_bytes;
             if (pool->dtype == FV_F32)
                 pool->machine.isa->blend((const float **)pixels, weights, count, pool->channels, result);
+            else if (pool->dtype == FV_BF16)
+                pool->machine.isa->largest_bfloats((const float **)pixels, count, pool->channels / 2, result);
             else
                 pool->machine.isa->largest_bytes(pixels, count, pool->channels, pool->dtype == FV_I8, result);
         }
@@ -101,6 +103,16 @@ static fv_status run(const fv_call *call) {
     return FV_OK;
 }
 
+static fv_status supports_maximum(const fv_node *node) {
+    REFUSE_UNLESS(fv_input_dtype(node, 0) != FV_BF16 || fv_node_window(node).input_channels % 2 == 0,
+                  "its bfloat16 channels do not make pairs");
+    return FV_OK;
+}
+
 CPU_KERNELS(pool,
-            {.op = "fused.MaxPool", .types = FLOATS | FV_TYPE(FV_I8) | FV_TYPE(FV_U8), .prepare = prepare, .run = run},
+            {.op = "fused.MaxPool",
+             .types = FLOATS | FV_TYPE(FV_I8) | FV_TYPE(FV_U8) | FV_TYPE(FV_BF16),
+             .supports = supports_maximum,
+             .prepare = prepare,
+             .run = run},
             {.op = "fused.AveragePool", .types = FLOATS, .data = &AVERAGES, .prepare = prepare, .run = run});

@@ -43,7 +43,7 @@ static fv_status prepare_in_bfloats(fv_call *call, cpu_gemm gemm, bool transpose
                      .groups = 1,
                      .sources = 1,
                      .source_channels = {gemm.depth}};
-    cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){&cpu_conv_bfloat, NULL});
+    cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){&cpu_conv_bfloat, &cpu_conv_amx, NULL});
     return cpu_prepare_conv(call, conv);
 }
 

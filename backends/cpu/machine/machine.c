@@ -22,7 +22,8 @@ enum {
     LEAST_TASK_WORK = 100000,
 };
 
-extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_neon, cpu_isa_neondot;
+extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_amx, cpu_isa_neon,
+    cpu_isa_neondot;
 
 #if defined(__x86_64__)
 /* Older releases of cpuinfo and Clang do not know these. */
@@ -32,12 +33,27 @@ static bool has_recent(unsigned feature) {
     unsigned features = 0, unused = 0;
     return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & feature;
 }
+
+/* For a processor with AVX-512, which has `xgetbv`. */
+static bool may_use_amx(void) {
+    enum { BFLOATS_TILES_BYTES = 1 << 22 | 1 << 24 | 1 << 25, TILE_STATE = 3 << 17 };
+    unsigned features = 0, saved = 0, unused = 0;
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+    return (features & BFLOATS_TILES_BYTES) == BFLOATS_TILES_BYTES && (saved & TILE_STATE) == TILE_STATE &&
+           fv_permit_amx();
+}
 #endif
 
 const cpu_isa *cpu_find_isa(const char *name) {
+#if defined(__x86_64__)
+    const bool avx512 = HAS(avx512f) && HAS(avx512bw) && HAS(avx512dq) && HAS(avx512vl) && HAS(avx512vnni);
+    /* Permission changes the whole process, so it is not asked for in vain. */
+    if (avx512 && (!name || strcmp(name, cpu_isa_amx.name) == 0) && may_use_amx()) return &cpu_isa_amx;
+#endif
     const cpu_isa *best_first[] = {
 #if defined(__x86_64__)
-        HAS(avx512f) && HAS(avx512bw) && HAS(avx512dq) && HAS(avx512vl) && HAS(avx512vnni) ? &cpu_isa_avx512 : NULL,
+        avx512 ? &cpu_isa_avx512 : NULL,
         HAS(avx2) && HAS_FMA && has_recent(AVX_VNNI) ? &cpu_isa_avxvnni : NULL,
         HAS(avx2) && HAS_FMA ? &cpu_isa_avx2 : NULL,
 #elif defined(__aarch64__)

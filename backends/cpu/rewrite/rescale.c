@@ -3,7 +3,6 @@
 #include "rewrite/rewrite.h"
 
 #include <fovea/edit.h>
-#include <string.h>
 
 #define fv_rescale_defaults
 typedef rescale_attrs fv_rescale_attrs;
@@ -38,11 +37,9 @@ const fv_operator_type cpu_rescale_type = {
     .infer = infer,
 };
 
-/* Whether this backend's own kernel would run the node, and not another plugin's. */
 static bool is_tuned(const fv_node *node, void *user) {
     (void)user;
-    const fv_kernel *best = fv_kernel_at("cpu", fv_node_type(node)->name, 0);
-    return best && best->name && strcmp(best->name, "tuned") == 0 && fv_output_dtype(node, 0) == FV_F32;
+    return cpu_is_tuned(node) && fv_output_dtype(node, 0) == FV_F32;
 }
 
 static fv_tensor *rescale(fv_graph *graph, const fv_match *match, void *user) {

@@ -1,5 +1,7 @@
 #include "rewrite/rewrite.h"
 
+#include "rewrite/steps.h"
+
 #include <fovea/ops/shape.h>
 #include <stdio.h>
 #include <string.h>
@@ -154,5 +156,7 @@ fv_status cpu_rewrite(void *context, fv_graph *graph) {
         }
         if (!fv_tensor_is_used(output)) fv_node_destroy(node);
     }
+    FV_TRY(cpu_join_bytes(machine, graph));
+    FV_TRY(cpu_keep_bfloats(machine, graph));
     return cpu_join_rescalings(graph);
 }

@@ -30,6 +30,9 @@ typedef struct {
     fv_ints shape;  /* of the result */
 } group_attrs;
 
+/* Whether this backend's own kernel would run the node, and not another plugin's. */
+bool cpu_is_tuned(const fv_node *node);
+
 cpu_stage cpu_stage_of(const fv_node *conv);
 const cpu_stage *cpu_stages_of(const fv_node *group);
 /* Not yet planned. */

@@ -3,6 +3,13 @@
 
 #include "kernels/kernels.h"
 
+#include <string.h>
+
+bool cpu_is_tuned(const fv_node *node) {
+    const fv_kernel *best = fv_kernel_at("cpu", fv_node_type(node)->name, 0);
+    return best && best->name && strcmp(best->name, "tuned") == 0;
+}
+
 cpu_stage cpu_stage_of(const fv_node *conv) {
     fv_window window = fv_node_window(conv);
     return (cpu_stage){cpu_window_of(&window), window.input_channels, window.output_channels, window.groups,

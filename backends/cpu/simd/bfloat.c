@@ -1,6 +1,19 @@
 /* Products of bfloat16 numbers, summed in float32. A word holds two that are neighbours in depth. */
 #include "simd/epilogue.h"
 
+/* A float's high half is its bfloat16, so the odd channels need no moving. */
+void SIMD(largest_bfloats)(const float *const *pixels, int64_t count, int64_t pairs, float *result) {
+    for (int64_t i = 0; i < pairs; i += LANES) {
+        vector even = splat(-INFINITY), odd = even;
+        for (int64_t tap = 0; tap < count; tap++) {
+            const words both = (words)load_some(pixels[tap] + i, pairs - i);
+            even = larger(even, (vector)(both << 16));
+            odd = larger(odd, (vector)(both & 0xFFFF0000));
+        }
+        store_some(result + i, (vector)((words)even >> 16 | (words)odd), pairs - i);
+    }
+}
+
 #ifdef HAS_BFLOATS
 
 void SIMD(round_to_bfloats)(const float *x, int64_t count, float *pairs) {

@@ -25,10 +25,14 @@ void SIMD(flip_signs)(const uint8_t *x, int64_t count, uint8_t *y) {
 }
 
 /* Set in the low bits of 2^23, a byte is a float already. */
-TEMPLATE vector real_values(const uint8_t *x, int64_t count, cpu_encoding encoding) {
+TEMPLATE vector steps_from_zero(const uint8_t *x, int64_t count, cpu_encoding encoding) {
     const int32_t flip = flip_of(encoding);
     const vector raised = (vector)(load_some_bytes(x, count, false) ^ ((integers)splat(0x1p23F) | flip));
-    return (raised - (0x1p23F + (float)(encoding.zero + flip))) * encoding.scale;
+    return raised - (0x1p23F + (float)(encoding.zero + flip));
+}
+
+TEMPLATE vector real_values(const uint8_t *x, int64_t count, cpu_encoding encoding) {
+    return steps_from_zero(x, count, encoding) * encoding.scale;
 }
 
 void SIMD(dequantize)(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y) {
@@ -50,6 +54,80 @@ void SIMD(add_bytes)(const uint8_t *a, const uint8_t *b, int64_t count, const cp
     for (; i < count; i += LANES) {
         const vector sum = real_values(a + i, count - i, first) + real_values(b + i, count - i, second);
         store_some_bytes(y + i, round_to_byte(sum / result.scale, result.zero, low, high), count - i);
+    }
+}
+
+TEMPLATE void sum_some_bytes(const uint8_t *a, cpu_encoding encoding, const uint8_t *b, int parts, int64_t count,
+                             const cpu_byte_sum *how, uint8_t *y) {
+    vector steps[PANEL_VECTORS];
+    UNROLLED for (int part = 0; part < parts; part++) steps[part] =
+        steps_from_zero(a + part * LANES, count - part * LANES, encoding);
+    store_byte_sums(y, steps, parts, count, b, how->b_is_signed, how);
+}
+
+void SIMD(sum_bytes)(const uint8_t *a, cpu_encoding encoding, const uint8_t *b, int64_t count, const cpu_byte_sum *how,
+                     uint8_t *y) {
+    const cpu_byte_sum sum = *how;
+    int64_t i = 0;
+    for (; i + PANEL <= count; i += PANEL)
+        sum_some_bytes(a + i, encoding, b ? b + i : NULL, PANEL_VECTORS, PANEL, &sum, y + i);
+    for (; i < count; i += LANES) sum_some_bytes(a + i, encoding, b ? b + i : NULL, 1, count - i, &sum, y + i);
+}
+
+TEMPLATE void add_to_rows(const vector *sums, int64_t stride, int64_t rows, int parts, int64_t count,
+                          const column_terms *terms, cpu_target target) {
+    const cpu_requantization how = *target.epilogue->integers;
+    const cpu_byte_sum then = *how.then;
+    for (; rows; rows--, sums += stride, target.offset += target.stride) {
+        vector steps[PANEL_VECTORS];
+        UNROLLED for (int part = 0; part < parts; part++) steps[part] = whole_steps(sums[part], terms[part], &how);
+        store_byte_sums((uint8_t *)target.base + target.offset, steps, parts, count,
+                        how.addend ? how.addend + target.offset : NULL, then.b_is_signed, &then);
+    }
+}
+
+void SIMD(requantize_and_add)(const vector *sums, int64_t rows, int64_t columns, const column_terms *terms,
+                              const cpu_target *target) {
+    const int64_t parts = cpu_ceil_div(columns, LANES);
+    if (columns == PANEL) {
+        add_to_rows(sums, PANEL_VECTORS, rows, PANEL_VECTORS, PANEL, terms, *target);
+        return;
+    }
+    cpu_target place = *target;
+    for (int64_t part = 0; part < parts; part++, place.offset += LANES)
+        add_to_rows(sums + part, parts, rows, 1, columns - part * LANES, terms + part, place);
+}
+
+void SIMD(look_up_bytes)(const uint8_t *x, int64_t count, const uint8_t table[256], uint8_t *y) {
+    int64_t i = 0;
+    for (; i + (int64_t)sizeof(vector) <= count; i += sizeof(vector)) look_up_vector(x + i, table, y + i);
+    for (; i < count; i++) y[i] = table[x[i]];
+}
+
+void SIMD(interleave_bytes)(const uint8_t *from, int64_t stride, int64_t rows, int64_t columns, uint8_t *to) {
+    int64_t i = 0;
+    for (; i + LANES <= columns; i += LANES) {
+        words joined = {0};
+        for (int row = 0; row < rows; row++) joined |= (words)load_bytes(from + row * stride + i) << 8 * row;
+        store_low_bytes(to + i * rows, joined, (int)rows);
+    }
+    for (; i < columns; i++)
+        for (int64_t row = 0; row < rows; row++) to[i * rows + row] = from[row * stride + i];
+}
+
+/* Integers hold the sums of some rows, and doubles those of all. */
+void SIMD(total_bytes)(const uint8_t *x, int64_t stride, int64_t rows, int64_t columns, cpu_encoding encoding,
+                       float *totals) {
+    enum { MOST_ROWS = 1 << 22 };
+    for (int64_t i = 0; i < columns; i += LANES) {
+        double __attribute__((vector_size(8 * LANES))) total = {0};
+        for (int64_t row = 0; row < rows;) {
+            integers sum = {0};
+            for (const int64_t end = cpu_min(rows, row + MOST_ROWS); row < end; row++)
+                sum += load_some_bytes(x + row * stride + i, columns - i, encoding.is_signed) - encoding.zero;
+            total += __builtin_convertvector(sum, __typeof__(total));
+        }
+        store_some(totals + i, __builtin_convertvector(total, vector), columns - i);
     }
 }
 

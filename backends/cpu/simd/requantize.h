@@ -4,11 +4,6 @@
 #include "simd/bytes.h"
 #include "simd/epilogue.h"
 
-/* The low byte is `value`, rounded, plus `zero`, within the bounds. */
-TEMPLATE integers round_to_byte(vector value, int32_t zero, int32_t low, int32_t high) {
-    return (integers)((words)(clamp(value, (float)(low - zero), (float)(high - zero)) + ROUNDER) + (uint32_t)zero);
-}
-
 /* What a vector of columns needs. */
 typedef struct {
     vector start; /* of the sums: integers */
@@ -29,23 +24,56 @@ TEMPLATE column_terms terms_of(const cpu_requantization *how, int64_t column, in
 void SIMD(store_fixed_point)(const float *sums, int64_t stride, int64_t rows, int64_t columns,
                              const cpu_target *target);
 
+/* Stores `count` results of a cpu_byte_sum. `a` is `parts` vectors, less their zero point, and `b` may be NULL. */
+TEMPLATE void store_byte_sums(uint8_t *to, vector *a, int parts, int64_t count, const uint8_t *b, bool b_is_signed,
+                              const cpu_byte_sum *how) {
+    UNROLLED for (int part = 0; part < parts; part++) {
+        vector rest = splat(how->constant);
+        if (b) {
+            const integers values =
+                load_some_bytes(b + part * LANES, part + 1 < parts ? LANES : count - part * LANES, b_is_signed);
+            rest = multiply_add(__builtin_convertvector(values, vector), splat(how->second), rest);
+        }
+        a[part] = multiply_add(a[part], splat(how->first), rest);
+    }
+    store_rounded(to, a, parts, count, how->zero, how->low, how->high);
+}
+
+TEMPLATE vector scaled(vector sum, column_terms terms) {
+    return __builtin_convertvector((integers)sum, vector) * terms.scale;
+}
+
+/* The byte that a sum becomes, less its zero point. */
+TEMPLATE vector whole_steps(vector sum, column_terms terms, const cpu_requantization *how) {
+    const int32_t zero = (int32_t)how->zero;
+    return clamp(scaled(sum, terms), (float)(how->low - zero), (float)(how->high - zero)) + ROUNDER - ROUNDER;
+}
+
+/* For a requantisation that goes on to a cpu_byte_sum: `sums` are `rows` rows of whole vectors, at most a panel. */
+void SIMD(requantize_and_add)(const vector *sums, int64_t rows, int64_t columns, const column_terms *terms,
+                              const cpu_target *target);
+
 /* Stores the first `valid_rows` by `columns` of `sums`, which is [rows][parts] vectors that began as `terms` say. Only
  * the last part may be short. */
 TEMPLATE void requantize_block(vector *sums, int rows, int parts, const column_terms *terms, int64_t valid_rows,
                                int64_t columns, cpu_target target) {
     const cpu_requantization *how = target.epilogue->integers;
-    const int64_t last = columns - (int64_t)(parts - 1) * LANES;
-    if (how && how->scales) {
+    const int64_t last = columns - (int64_t)(parts - 1) * LANES, count = cpu_min(columns, (int64_t)parts * LANES);
+    if (how && how->then) {
+        vector spilled[MOST_SUMS];
+        column_terms copies[PANEL_VECTORS];
+        EACH_SUM(row, part) spilled[row * parts + part] = sums[row * parts + part];
+        UNROLLED for (int part = 0; part < parts; part++) copies[part] = terms[part];
+        const cpu_target place = target;
+        SIMD(requantize_and_add)(spilled, valid_rows, count, copies, &place);
+    } else if (how && how->scales) {
         const int32_t zero = (int32_t)how->zero, low = how->low, high = how->high;
         UNROLLED for (int row = 0; row < rows; row++) {
             if (row >= valid_rows) break;
-            integers bytes[PANEL_VECTORS];
-            UNROLLED for (int part = 0; part < parts; part++) {
-                const vector sum = __builtin_convertvector((integers)sums[row * parts + part], vector);
-                bytes[part] = round_to_byte(sum * terms[part].scale, zero, low, high);
-            }
-            UNROLLED for (int part = 0; part < parts; part++) store_some_bytes(
-                (uint8_t *)target.base + target.offset + part * LANES, bytes[part], part + 1 < parts ? LANES : last);
+            vector values[PANEL_VECTORS];
+            UNROLLED for (int part = 0; part < parts; part++) values[part] =
+                scaled(sums[row * parts + part], terms[part]);
+            store_rounded((uint8_t *)target.base + target.offset, values, parts, count, zero, low, high);
             target.offset = step_by(target.offset, target.stride);
         }
     } else if (how && how->fixed_point) {

@@ -29,6 +29,14 @@ typedef struct {
     bool is_signed;
 } cpu_encoding;
 
+/* The sum of two bytes, or one in another encoding: round((a - its zero) * first + (b * second + constant)) + zero,
+ * where `b` is the value of a byte. */
+typedef struct {
+    float first, second, constant;
+    bool b_is_signed;
+    int32_t zero, low, high; /* of the result */
+} cpu_byte_sum;
+
 /* What becomes of a sum of integers, once `input_zero` times its filter's sum is taken from it. With `scales` it is the
  * byte round((sum + bias) * (input_scale * scale / output_scale)) + zero; with `fixed_point` it is the byte
  * round((sum * multiplier + bias) / 2^shift) + zero; otherwise it stays an int32. */
@@ -41,7 +49,9 @@ typedef struct {
     bool fixed_point;
     int64_t multiplier, shift;
     int64_t zero;
-    int32_t low, high; /* bounds of the byte */
+    int32_t low, high;        /* bounds of the byte */
+    const cpu_byte_sum *then; /* with `scales`: takes the byte as its `a`. Or NULL */
+    const uint8_t *addend;    /* its `b`, laid out as the output; NULL for none */
 } cpu_requantization;
 
 /* What happens to a sum on its way to memory: function(sum + bias + residual). Any pointer may be NULL. */
@@ -284,8 +294,21 @@ typedef void cpu_flip_signs_routine(const uint8_t *x, int64_t count, uint8_t *y)
 /* `encodings` are those of `a`, `b` and `y`, whose bytes are held within `low` and `high`. */
 typedef void cpu_add_bytes_routine(const uint8_t *a, const uint8_t *b, int64_t count, const cpu_encoding encodings[3],
                                    int32_t low, int32_t high, uint8_t *y);
+/* `b` may be NULL. */
+typedef void cpu_sum_bytes_routine(const uint8_t *a, cpu_encoding encoding, const uint8_t *b, int64_t count,
+                                   const cpu_byte_sum *how, uint8_t *y);
+/* y = table[x]. `y` may be `x`. */
+typedef void cpu_look_up_bytes_routine(const uint8_t *x, int64_t count, const uint8_t table[256], uint8_t *y);
+/* From `rows` rows of bytes, at most four, to `columns` rows of that many. */
+typedef void cpu_interleave_bytes_routine(const uint8_t *from, int64_t stride, int64_t rows, int64_t columns,
+                                          uint8_t *to);
+/* The sums of byte - zero down each column, in floats. */
+typedef void cpu_total_bytes_routine(const uint8_t *x, int64_t stride, int64_t rows, int64_t columns,
+                                     cpu_encoding encoding, float *totals);
 typedef void cpu_largest_bytes_routine(const void *const *pixels, int64_t count, int64_t channels, bool is_signed,
                                        uint8_t *result);
+/* Of pixels that are `pairs` pairs of bfloat16. It keeps a NaN. */
+typedef void cpu_largest_bfloats_routine(const float *const *pixels, int64_t count, int64_t pairs, float *result);
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
 typedef void cpu_cast_integers_routine(const int32_t *x, int64_t count, float *y);
 typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
@@ -296,6 +319,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(weigh) X(overlaps) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
+    X(sum_bytes) X(look_up_bytes) X(interleave_bytes) X(total_bytes) X(largest_bfloats) \
     X(widen) X(flip_signs) X(add_bytes) X(largest_bytes) X(dequantize) X(cast_integers) X(quantize)
 /* clang-format on */
 
@@ -310,6 +334,7 @@ typedef struct {
     /* NULL but with AVX-512, and then for cpu_has_bfloats() to allow. */
     cpu_round_to_bfloats_routine *round_to_bfloats;
     cpu_multiply_bfloats_routine *multiply_bfloats;
+    const struct cpu_amx *amx; /* see amx.h; NULL without */
 } cpu_isa;
 
 static inline int64_t cpu_min(int64_t a, int64_t b) { return a < b ? a : b; }

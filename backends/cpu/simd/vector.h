@@ -1,5 +1,5 @@
-/* With bytes.h and quad.h, the one file that names instruction sets. Everything else in simd/ is a template over
- * `vector`, compiled once for each set with CPU_ISA defined as its name. */
+/* With bytes.h, quad.h and the files for AMX, the one file that names instruction sets. Everything else in simd/ is a
+ * template over `vector`, compiled once for each set with CPU_ISA defined as its name. */
 #pragma once
 
 #include "simd/routines.h"

@@ -31,6 +31,8 @@ FV_API void fv_thread_forget(fv_thread *thread);
 FV_API int fv_processor_count(void);
 /* Whether they are 64-bit Arm with the dot product of bytes, which only the system can tell. */
 FV_API bool fv_has_arm_dot_product(void);
+/* On a processor with AMX, asks the system to let the whole process use its tiles. False if it will not. */
+FV_API bool fv_permit_amx(void);
 
 /* Never 0, and greater in the child of a fork, which has none of its parent's threads or devices. */
 FV_API uint32_t fv_process_generation(void);

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 const int fv_kernel_folder_access = O_PATH;
@@ -33,6 +34,16 @@ uint64_t fv_kernel_memory_limit(void) { return fv_cgroup_memory(""); }
 int fv_processor_count(void) {
     cpu_set_t allowed[8]; /* room for 8,192 processors */
     return sched_getaffinity(0, sizeof allowed, allowed) ? 1 : CPU_COUNT_S(sizeof allowed, allowed);
+}
+
+/* It is refused if a thread's stack for signals has no room for the tiles. */
+bool fv_permit_amx(void) {
+#ifdef __x86_64__
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+#else
+    return false;
+#endif
 }
 
 bool fv_has_arm_dot_product(void) {

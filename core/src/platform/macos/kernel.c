@@ -45,4 +45,6 @@ static int system_number(const char *name, int otherwise) {
 
 int fv_processor_count(void) { return system_number("hw.activecpu", 1); }
 
+bool fv_permit_amx(void) { return false; }
+
 bool fv_has_arm_dot_product(void) { return system_number("hw.optional.arm.FEAT_DotProd", 0); }

@@ -18,6 +18,9 @@ int fv_processor_count(void) {
     return GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) && allowed ? __builtin_popcountll(allowed) : 1;
 }
 
+/* Where Windows has enabled the tiles, a thread gets room for them when it first uses one. */
+bool fv_permit_amx(void) { return true; }
+
 bool fv_has_arm_dot_product(void) {
     enum { ARM_V82_DP_INSTRUCTIONS = 43 };
     return IsProcessorFeaturePresent(ARM_V82_DP_INSTRUCTIONS);

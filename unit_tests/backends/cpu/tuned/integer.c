@@ -1,21 +1,6 @@
 #include "tuned.h"
 
-#include <stdlib.h>
-
 TUNED_SUITE(tuned_integer);
-
-static fv_dtype byte_type(int64_t choice) { return choice % 2 ? FV_I8 : FV_U8; }
-
-/* Over the whole range of the type, where a sum of two products would saturate 16 bits. */
-static fv_tensor *bytes(fv_dtype dtype, const fv_shape *shape) {
-    fv_array array = random_array(&seed, dtype, shape);
-    for (int64_t i = 0; i < fv_shape_count(shape); i++) ((uint8_t *)array.data)[i] = (uint8_t)between(0, UINT8_MAX);
-    fv_tensor *tensor = fv_constant(g, NULL, &array);
-    free(array.data);
-    return tensor;
-}
-
-static fv_tensor *scalar(double value) { return fv_constant_scalar(g, FV_F32, value); }
 
 /* Powers of two, with which float arithmetic is exact too. */
 static fv_tensor *scales(int64_t count, float largest) {

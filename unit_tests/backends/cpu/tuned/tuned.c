@@ -19,6 +19,7 @@ static const char *const sets[] = {"portable", "avx2", "avx512", "avxvnni"};
 
 fv_graph *g;
 uint64_t seed = 1;
+fv_precision precision;
 
 void start_graph(void) { g = fv_graph_create(); }
 
@@ -35,6 +36,14 @@ fv_tensor *input_of(fv_dtype dtype, const fv_shape *shape) {
 fv_tensor *input(const fv_shape *shape) { return input_of(FV_F32, shape); }
 
 fv_tensor *weights(const fv_shape *shape) { return random_constant(g, &seed, FV_F32, shape); }
+
+fv_tensor *bytes(fv_dtype dtype, const fv_shape *shape) {
+    fv_array array = random_array(&seed, dtype, shape);
+    for (int64_t i = 0; i < fv_shape_count(shape); i++) ((uint8_t *)array.data)[i] = (uint8_t)between(0, UINT8_MAX);
+    fv_tensor *tensor = fv_constant(g, NULL, &array);
+    free(array.data);
+    return tensor;
+}
 
 static size_t bytes_of(const fv_array *array) {
     return (size_t)fv_shape_count(&array->shape) * fv_dtype_size(array->dtype);
@@ -75,7 +84,8 @@ static void assert_tuned(fv_plan *plan, const char *kernel) {
         cr_assert(!strstr(step->kernel, "reference"), "%s runs on the reference kernel", step->op);
         found |= strstr(step->kernel, kernel) || strstr(step->op, kernel);
     }
-    cr_assert(found != unwanted, "%s step is a %s", found ? "a" : "no", kernel);
+    cr_assert(found != unwanted, "%s step is a %s, for an input of %s", found ? "a" : "no", kernel,
+              fv_shape_text(fv_tensor_declared_shape(fv_graph_input(g, 0))).text);
 }
 
 static void check_plan(fv_plan *plan, const fv_array inputs[], const fv_array expected[], double tolerance) {
@@ -102,7 +112,7 @@ static void check_inputs(const fv_array inputs[], const char *kernel, double tol
     for (size_t i = 0; i < 2 * (FV_COUNT(sets) - (fv_dtype_size(inputs[0].dtype) > 1)); i++) {
         fv_plan *plan = NULL;
         setenv("FOVEA_CPU_ISA", sets[i / 2], true);
-        fv_status status = fv_compile(g, FV_OPTIONS(.threads = i % 2 ? 3 : 1), &plan);
+        fv_status status = fv_compile(g, FV_OPTIONS(.threads = i % 2 ? 3 : 1, .precision = precision), &plan);
         unsetenv("FOVEA_CPU_ISA");
         if (i >= 2 && status == FV_ERROR_UNSUPPORTED && strstr(fv_last_error(), "this processor")) continue;
         assert_ok(status);

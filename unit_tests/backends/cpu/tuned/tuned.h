@@ -11,11 +11,17 @@
 /* The graph being built, and the seed of its shapes and weights. */
 extern fv_graph *g;
 extern uint64_t seed;
+/* Of the plans that are checked. */
+extern fv_precision precision;
 
 int64_t between(int64_t low, int64_t high);
 fv_tensor *input_of(fv_dtype dtype, const fv_shape *shape);
 fv_tensor *input(const fv_shape *shape);
 fv_tensor *weights(const fv_shape *shape);
+/* Over the whole range of the type, where a sum of two products would saturate 16 bits. */
+fv_tensor *bytes(fv_dtype dtype, const fv_shape *shape);
+static inline fv_dtype byte_type(int64_t choice) { return choice % 2 ? FV_I8 : FV_U8; }
+static inline fv_tensor *scalar(double value) { return fv_constant_scalar(g, FV_F32, value); }
 
 /* Makes `y` an output of `g`, checks the graph on one thread and on three, and starts a new one. Every step must be
  * tuned, and one must have `kernel` in its operator's or its kernel's name; after a "!", none may. Inputs end at an

@@ -1,0 +1,115 @@
+/* Kernels between 8-bit layers, that leave no tensor of floats. */
+#include "compute/loops.h"
+#include "kernels/kernels.h"
+#include "rewrite/steps.h"
+
+enum { SUM_WORK = 8, LOOKUP_WORK = 4, PRODUCT_WORK = 12, STRIP = 64, PIECE = 1024 };
+
+typedef struct {
+    const cpu_isa *isa;
+    const void *details;
+    const uint8_t *a, *b;
+    void *output;
+} byte_job;
+
+static byte_job job_of(const fv_call *call, const void *details) {
+    return (byte_job){cpu_machine_of(call)->isa, details, fv_call_input(call, 0), cpu_optional_input(call, 1),
+                      fv_call_output(call, 0)};
+}
+
+static fv_status for_each_byte(const fv_call *call, const void *details, int64_t work, cpu_piece_task *task) {
+    const byte_job job = job_of(call, details);
+    cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, INT64_MAX, work,
+                   task, &job);
+    return FV_OK;
+}
+
+typedef struct {
+    cpu_byte_addition addition;
+    bool is_fitted;
+    cpu_byte_sum sum;
+} add_state;
+
+static fv_status prepare_add(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    CREATE_STATE(add_state, state, call);
+    state->addition = cpu_byte_addition_of(node);
+    state->is_fitted = cpu_fit_byte_sum(cpu_machine_of(call)->isa, &state->addition,
+                                        fv_shape_count(fv_output_shape(node, 0)), &state->sum);
+    return cpu_prepare_in_place(call);
+}
+
+static void add_piece(const void *context, const cpu_piece *piece) {
+    const byte_job *job = context;
+    const add_state *state = job->details;
+    const cpu_byte_addition *how = &state->addition;
+    const int64_t at = piece->offsets[0], count = piece->columns.extent;
+    uint8_t *y = (uint8_t *)job->output + at;
+    if (state->is_fitted)
+        job->isa->sum_bytes(job->a + at, how->encodings[0], how->encodings[1].scale != 0 ? job->b + at : NULL, count,
+                            &state->sum, y);
+    else
+        job->isa->add_bytes(job->a + at, job->b + at, count, how->encodings, how->low, how->high, y);
+}
+
+static fv_status run_add(const fv_call *call) { return for_each_byte(call, fv_call_state(call), SUM_WORK, add_piece); }
+
+static void look_up_piece(const void *context, const cpu_piece *piece) {
+    const byte_job *job = context;
+    const int64_t at = piece->offsets[0];
+    job->isa->look_up_bytes(job->a + at, piece->columns.extent, job->details, (uint8_t *)job->output + at);
+}
+
+static fv_status run_lookup(const fv_call *call) {
+    return for_each_byte(call, cpu_step_details(fv_call_node(call)), LOOKUP_WORK, look_up_piece);
+}
+
+static void total_strips(const void *context, int64_t begin, int64_t end, int worker) {
+    const byte_job *job = context;
+    const cpu_byte_total *t = job->details;
+    const int64_t strips = cpu_ceil_div(t->columns, STRIP);
+    (void)worker;
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t sample = i / strips, column = i % strips * STRIP;
+        job->isa->total_bytes(job->a + sample * t->rows * t->columns + column, t->columns, t->rows,
+                              cpu_min(t->columns - column, STRIP), t->encoding,
+                              (float *)job->output + sample * t->columns + column);
+    }
+}
+
+static fv_status run_total(const fv_call *call) {
+    const cpu_byte_total *t = cpu_step_details(fv_call_node(call));
+    const byte_job job = job_of(call, t);
+    cpu_for_ranges(cpu_machine_of(call), t->samples * cpu_ceil_div(t->columns, STRIP), t->rows * STRIP * LOOKUP_WORK,
+                   total_strips, &job);
+    return FV_OK;
+}
+
+/* The rows of a piece share their factors, unless each is a sample. */
+static void multiply_piece(const void *context, const cpu_piece *piece) {
+    const byte_job *job = context;
+    const cpu_encoding *encodings = ((const cpu_byte_product *)job->details)->encodings;
+    const int64_t count = piece->columns.extent;
+    float values[PIECE], factors[PIECE];
+    for (int64_t row = 0; row < piece->rows.extent; row++) {
+        const int64_t at = piece->offsets[0] + row * piece->rows.strides[0], step = piece->rows.strides[1];
+        if (!row || step) job->isa->dequantize(job->b + piece->offsets[1] + row * step, count, encodings[1], factors);
+        job->isa->dequantize(job->a + at, count, encodings[0], values);
+        job->isa->combine(CPU_TIMES, (cpu_operand){values}, (cpu_operand){factors}, 1, count, values, 0);
+        job->isa->quantize(values, count, encodings[2], (uint8_t *)job->output + at);
+    }
+}
+
+static fv_status run_product(const fv_call *call) {
+    const cpu_byte_product *p = cpu_step_details(fv_call_node(call));
+    const byte_job job = job_of(call, p);
+    const cpu_nest nest = {
+        3, {{p->samples, {p->rows * p->columns, p->columns}}, {p->rows, {p->columns, 0}}, {p->columns, {1, 1}}}};
+    cpu_for_pieces(cpu_machine_of(call), &nest, PIECE, PRODUCT_WORK, multiply_piece, &job);
+    return FV_OK;
+}
+
+CPU_KERNELS(bytes, {.op = "fused.IntegerAdd", .prepare = prepare_add, .run = run_add},
+            {.op = "cpu.Lookup", .prepare = cpu_prepare_in_place, .run = run_lookup},
+            {.op = "cpu.ByteTotal", .run = run_total},
+            {.op = "cpu.ByteProduct", .prepare = cpu_prepare_in_place, .run = run_product});
