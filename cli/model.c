@@ -126,11 +126,11 @@ fv_status settle_input(fv_tensor *input, assumption allowed) {
     for (int64_t axis = 0; axis < shape.rank; axis++) {
         if (shape.dims[axis] != FV_DYNAMIC) continue;
         FV_REQUIRE(axis == 0 || allowed == ASSUME_ALL, "the input '%s' is %s: give its shape with --shape", name.text,
-                   shape_text(declared).text);
+                   fv_shape_text(declared).text);
         shape.dims[axis] = axis ? ASSUMED_EXTENT : 1;
     }
-    notice("taking the input '%s', %s, as %s; --shape sets another", name.text, shape_text(declared).text,
-           shape_text(&shape).text);
+    notice("taking the input '%s', %s, as %s; --shape sets another", name.text, fv_shape_text(declared).text,
+           fv_shape_text(&shape).text);
     return fv_tensor_declare(input, fv_tensor_declared_dtype(input), &shape);
 }
 
@@ -139,7 +139,7 @@ bool pad_if_needed(fv_graph *graph, const arguments *args) {
     if (args->pad.rank || args->options.window.rank) return false;
     if (fv_graph_fit(graph, args->options.layout, &fitted) != FV_OK || !fitted.rank) return false;
     notice("the model needs a multiple, so padding the input to %s and cropping the outputs back",
-           shape_text(&fitted).text);
+           fv_shape_text(&fitted).text);
     return true;
 }
 

@@ -68,7 +68,7 @@ advice advise(const job *work, const spatial_fields *fields) {
     advised.method = blends && (fixed || global) ? "window" : "tiles";
     if (fixed)
         extend(&advised.sentence, "inputs call for --window %s: the model takes no other size",
-               shape_text(&extents).text);
+               fv_shape_text(&extents).text);
     else if (blends && global)
         extend(&advised.sentence,
                "inputs call for --window if the model was trained on patches, since %s '%s' reads all of one; "

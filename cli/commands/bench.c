@@ -182,7 +182,7 @@ static void print_profile(fv_plan *plan) {
         const char *const names[] = {step->name, step->op, step->backend, step->kernel};
         for (size_t column = 0; column < FV_COUNT(names); column++)
             table_add(&rows, "%s", names[column] ? names[column] : "");
-        table_add(&rows, "%s", shape_text(&step->shape).text);
+        table_add(&rows, "%s", fv_shape_text(&step->shape).text);
         table_add(&rows, "%.3f", step->milliseconds);
         table_add(&rows, "%.1f%%", total > 0 ? 100 * step->milliseconds / total : 0);
         table_add(&rows, "%.1f", step->milliseconds > 0 ? step->arithmetic / step->milliseconds / 1e6 : 0);

@@ -47,7 +47,7 @@ static void print_port(char kind, int64_t number, const char *name) {
 
 static void print_edge(const fv_tensor *tensor, char kind, int64_t number) {
     printf("  n%" PRId64 " -> %c%" PRId64 " [label=\" %s\"];\n", fv_node_id(fv_tensor_node(tensor)), kind, number,
-           shape_text(known_shape(tensor)).text);
+           fv_shape_text(known_shape(tensor)).text);
 }
 
 static bool is_drawn(const fv_tensor *tensor) {

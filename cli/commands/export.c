@@ -56,7 +56,7 @@ static fv_status export_graph(fv_graph *graph, const arguments *args, fv_array s
     for (int i = 0; !args->stream && i < fv_graph_input_count(graph); i++) {
         const fv_tensor *input = fv_graph_input(graph, i);
         FV_REQUIRE(!is_dynamic(fv_tensor_declared_shape(input)), "the input '%s' is %s: give its shape with --shape",
-                   name_text(fv_tensor_name(input)).text, shape_text(fv_tensor_declared_shape(input)).text);
+                   name_text(fv_tensor_name(input)).text, fv_shape_text(fv_tensor_declared_shape(input)).text);
     }
     fv_export_report report;
     FV_TRY(fv_export(graph, args->outputs.items[0],

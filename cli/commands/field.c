@@ -105,7 +105,7 @@ static void add_axis_row(table *rows, int axis, int64_t extent, const fv_axis_fi
 static void print_summary(const fv_field_summary *summary, named_tensor source, named_tensor target) {
     const fv_shape *shape = fv_tensor_shape(source.tensor);
     printf("An element of '%s' (%s) reads, of '%s' (%s):\n", name_text(target.name).text,
-           shape_text(fv_tensor_shape(target.tensor)).text, name_text(source.name).text, shape_text(shape).text);
+           fv_shape_text(fv_tensor_shape(target.tensor)).text, name_text(source.name).text, fv_shape_text(shape).text);
     table rows = table_create(">Axis\t>Extent\t>Size\t>Stride\t>Offset\t>Halo\t>Alignment\tMade global by");
     for (int axis = 0; axis < shape->rank; axis++)
         add_axis_row(&rows, axis, shape->dims[axis], fv_field_summary_get(summary, target.tensor, axis));

@@ -88,7 +88,7 @@ static void print_nodes(const fv_graph *graph, const spatial_fields *fields) {
         const double parameters = (double)fv_node_parameter_count(node), arithmetic = fv_node_arithmetic(node);
         table_add(&rows, "%s", fv_node_name(node));
         table_add(&rows, "%s%s", fv_node_type(node)->name, fv_node_has(node, FV_OP_UNKNOWN) ? " (unknown)" : "");
-        table_add(&rows, "%s", shape_text(known_shape(output)).text);
+        table_add(&rows, "%s", fv_shape_text(known_shape(output)).text);
         table_add(&rows, "%s", parameters > 0 ? amount_text(parameters).text : "");
         table_add(&rows, "%s", arithmetic > 0 ? amount_text(arithmetic).text : "");
         table_add(&rows, "%s", field_text(fields, output).text);
@@ -98,8 +98,8 @@ static void print_nodes(const fv_graph *graph, const spatial_fields *fields) {
 }
 
 static void print_port(const char *kind, const char *name, const fv_tensor *tensor, const char *field) {
-    printf("%-8s%s: %s %s%s%s\n", kind, name_text(name).text, type_text(tensor), shape_text(known_shape(tensor)).text,
-           *field ? ", receptive field " : "", field);
+    printf("%-8s%s: %s %s%s%s\n", kind, name_text(name).text, type_text(tensor),
+           fv_shape_text(known_shape(tensor)).text, *field ? ", receptive field " : "", field);
 }
 
 static void print_graph(const job *work, const spatial_fields *fields) {
@@ -149,8 +149,8 @@ static void print_stages(const job *work) {
         table_add(&rows, "%" PRId64, i + 1);
         table_add(&rows, "%s", stage->name);
         table_add(&rows, "%" PRId64, stage->nodes);
-        table_add(&rows, "%s", shape_text(&stage->shape).text);
-        table_add(&rows, "%s", shape_text(&stage->tile).text);
+        table_add(&rows, "%s", fv_shape_text(&stage->shape).text);
+        table_add(&rows, "%s", fv_shape_text(&stage->tile).text);
         table_add(&rows, "%" PRId64, stage->tiles);
         table_add(&rows, "%" PRId64, stage->strips);
         table_add(&rows, "%s", sweep_text(stage).text);

@@ -75,7 +75,7 @@ static fv_status describe_chunk(pipeline *self, const fv_tensor *input) {
     shape->dims[self->axis] = 1;
     if (shape->dims[0] == FV_DYNAMIC) shape->dims[0] = 1;
     FV_REQUIRE(!is_dynamic(shape), "the input '%s' is %s: give its shape with --shape", name.text,
-               shape_text(declared).text);
+               fv_shape_text(declared).text);
     size_t bytes = 0;
     FV_TRY(fv_shape_bytes(shape, self->chunk.dtype, &bytes));
     FV_REQUIRE(bytes, "the frames of the input '%s' are empty", name.text);

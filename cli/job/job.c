@@ -24,7 +24,7 @@ fv_status job_suggest_window(const job *work, fv_status status) {
     for (int i = 0; i < work->input_count && status == FV_ERROR_INVALID; i++)
         if (work->inputs[i].window.rank)
             return fv_fail(status, "%s; to run a model of a fixed size on a larger input, give --window %s",
-                           fv_last_error(), shape_text(&work->inputs[i].window).text);
+                           fv_last_error(), fv_shape_text(&work->inputs[i].window).text);
     return status;
 }
 

@@ -117,7 +117,7 @@ static fv_status pad_shape(const job *work, job_input *input, const fv_shape *de
         FV_REQUIRE(!__builtin_mul_overflow(fv_ceil_div(*extent, multiple), multiple, extent), "--pad is too large");
     }
     FV_REQUIRE(multiples->rank <= 1 || !left, "--pad has more extents than %s has spatial axes",
-               shape_text(shape).text);
+               fv_shape_text(shape).text);
     size_t bytes;
     return fv_shape_bytes(&input->padded, input->data->dtype, &bytes);
 }
@@ -143,16 +143,16 @@ static fv_status declare_input(job *work, job_input *input, const fv_files *file
     FV_TRY(about(path, pad_shape(work, input, declared)));
     const bool differs = contradicts(&input->padded, declared);
     FV_REQUIRE(!differs || !input->has_shape_option, "%s is %s, but --shape says %s", path,
-               shape_text(&input->padded).text, shape_text(declared).text);
+               fv_shape_text(&input->padded).text, fv_shape_text(declared).text);
     /* The model keeps its own size, for the plan to name, or for the next file. */
     if (work->args->options.window.rank || (work->serves_many && !work->untied)) return FV_OK;
     if (differs) {
         input->window = fv_window_for(declared, shape, work->args->options.layout);
         fv_text advice = {""};
         if (input->window.rank)
-            extend(&advice, "; if it was trained on patches, give --window %s", shape_text(&input->window).text);
-        notice("%s is %s, where the model declares '%s' as %s%s", path, shape_text(shape).text,
-               name_text(fv_tensor_name(input->tensor)).text, shape_text(declared).text, advice.text);
+            extend(&advice, "; if it was trained on patches, give --window %s", fv_shape_text(&input->window).text);
+        notice("%s is %s, where the model declares '%s' as %s%s", path, fv_shape_text(shape).text,
+               name_text(fv_tensor_name(input->tensor)).text, fv_shape_text(declared).text, advice.text);
     }
     return fv_tensor_declare(input->tensor, input->data->dtype, shape);
 }

@@ -41,20 +41,6 @@ fv_text duration_text(double milliseconds) {
     return phrase;
 }
 
-fv_text shape_text(const fv_shape *shape) {
-    if (!shape) return (fv_text){"?"};
-    if (!shape->rank) return (fv_text){"scalar"};
-    fv_text phrase = {""};
-    for (int64_t axis = 0; axis < shape->rank; axis++) {
-        if (axis) extend(&phrase, "x");
-        if (shape->dims[axis] < 0)
-            extend(&phrase, "?");
-        else
-            extend(&phrase, "%" PRId64, shape->dims[axis]);
-    }
-    return phrase;
-}
-
 /* The bytes in the character that starts the text, or 0 if that is not UTF-8 by RFC 3629. */
 static int character_length(const unsigned char *text) {
     static const uint32_t least[] = {[2] = 0x80, 0x800, 0x10000};

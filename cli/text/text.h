@@ -11,8 +11,6 @@ void extend(fv_text *phrase, const char *format, ...) FV_PRINTF(2, 3);
 fv_text bytes_text(uint64_t bytes);
 fv_text amount_text(double amount);
 fv_text duration_text(double milliseconds);
-/* "1x3x?x?", "scalar", or "?" for NULL. */
-fv_text shape_text(const fv_shape *shape);
 
 /* Names are any bytes. Those that are not UTF-8 are always written as \xNN, and so are the control characters that a
  * spelling does not keep. */

@@ -226,7 +226,7 @@ static fv_status lay_out(writer *output) {
     for (int axis = 0; axis < output->shape.rank; axis++)
         is_laid_out &=
             output->shape.dims[axis] == 1 || (output->shape.dims[axis] && output->file_axes[axis] != NO_AXIS);
-    FV_REQUIRE(is_laid_out, "a tensor of shape %s is not %s; use .npy", io_shape_text(&output->shape).text,
+    FV_REQUIRE(is_laid_out, "a tensor of shape %s is not %s; use .npy", fv_shape_text(&output->shape).text,
                file->content == FV_SOUND ? "a sound" : "an image");
     int places[FV_MAX_RANK];
     FV_TRY(arrange_axes(output->format, file, places));

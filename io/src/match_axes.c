@@ -35,7 +35,7 @@ static fv_status match_bare(reader *input, const fv_shape *declared, fv_layout l
     for (int axis = 0; axis < missing; axis++)
         FV_REQUIRE(declared->dims[axis] == 1 || declared->dims[axis] == FV_DYNAMIC,
                    "its shape is %s, but the model takes %s; --axes says what its axes mean",
-                   io_shape_text(stored).text, io_shape_text(declared).text);
+                   fv_shape_text(stored).text, fv_shape_text(declared).text);
     input->shape.rank = stored->rank + missing;
     for (int axis = 0; axis < input->shape.rank; axis++)
         input->file_axes[axis] = axis < missing ? NO_AXIS : axis - missing;
@@ -46,8 +46,8 @@ static fv_status match_bare(reader *input, const fv_shape *declared, fv_layout l
     input->channel_axis = channel_axis_of(input->shape.rank, has_channels_last(declared, layout));
     input->band_axis = input->channel_axis == NO_AXIS ? NO_AXIS : input->file_axes[input->channel_axis];
     if (missing)
-        io_notice(&input->source->options, "%s: taking %s as %s", input->source->path, io_shape_text(stored).text,
-                  io_shape_text(&input->shape).text);
+        io_notice(&input->source->options, "%s: taking %s as %s", input->source->path, fv_shape_text(stored).text,
+                  fv_shape_text(&input->shape).text);
     return FV_OK;
 }
 
@@ -170,7 +170,7 @@ static fv_status refuse_left_over(const reader *input, const fv_shape *declared,
     return fv_fail(
         FV_ERROR_INVALID,
         "it is %s, and the model takes %s %s, which has no axis for %c: %sname the axes with --axes or --model-axes",
-        fv_axes_text(&input->upright).text, letters->text, declared ? io_shape_text(declared).text : "of any size",
+        fv_axes_text(&input->upright).text, letters->text, declared ? fv_shape_text(declared).text : "of any size",
         letter, remedy.text);
 }
 
@@ -179,7 +179,7 @@ static fv_status match_letters(reader *input, const fv_shape *declared, const wo
     const char *channel = strchr(letters->text, 'C');
     input->shape.rank = (int64_t)strlen(letters->text);
     FV_REQUIRE(!declared || declared->rank == input->shape.rank, "the model takes %s, so --model-axes cannot be %s",
-               io_shape_text(declared).text, letters->text);
+               fv_shape_text(declared).text, letters->text);
     for (int axis = 0; axis < file->shape.rank; axis++) {
         const fv_axis_kind kind = file->axes[axis].kind;
         const bool is_taken = kind == FV_AXIS_CHANNEL || input->settings->at[kind] ||

@@ -42,7 +42,7 @@ static fv_status choose_shape(int64_t count, const fv_shape *declared, fv_shape 
     const bool divides = open && fixed && fmod((double)count, fixed) == 0;
     FV_REQUIRE(divides || fixed == (double)count || (count == 1 && fixed <= MOST_FILLED),
                "%" PRId64 " number%s cannot fill the shape %s", count, count == 1 ? "" : "s",
-               io_shape_text(declared).text);
+               fv_shape_text(declared).text);
     if (divides) *open = count / (int64_t)fixed;
     return FV_OK;
 }

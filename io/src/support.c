@@ -31,18 +31,6 @@ fv_text io_bytes_text(uint64_t bytes) {
     return phrase;
 }
 
-fv_text io_shape_text(const fv_shape *shape) {
-    fv_text phrase = {""};
-    for (int64_t axis = 0; axis < shape->rank; axis++) {
-        if (axis) io_extend(&phrase, "x");
-        if (shape->dims[axis] < 0)
-            io_extend(&phrase, "?");
-        else
-            io_extend(&phrase, "%" PRId64, shape->dims[axis]);
-    }
-    return shape->rank ? phrase : (fv_text){"scalar"};
-}
-
 static bool starts_with_name(const char *message, const char *name) {
     const size_t length = strlen(name);
     return strncmp(message, name, length) == 0 && (message[length] == ':' || message[length] == ' ');

@@ -21,8 +21,6 @@ fv_status io_print(char **text, const char *format, ...) FV_PRINTF(2, 3);
 void io_extend(fv_text *phrase, const char *format, ...) FV_PRINTF(2, 3);
 /* "1.5 MiB". */
 fv_text io_bytes_text(uint64_t bytes);
-/* "1x3x?x?". */
-fv_text io_shape_text(const fv_shape *shape);
 
 /* Passes `status` on, with `subject` put before the message of a failure that does not name it. */
 fv_status io_about(const char *subject, fv_status status);

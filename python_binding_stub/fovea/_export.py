@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, fields
 from typing import Any
 
 from ._arrays import as_array, new_array
-from ._errors import InvalidError, UnsupportedError
+from ._errors import InvalidError
 from ._graph import Graph
-from ._library import NATIVE, C, FilePath, check, ffi, lib, path_string, string
+from ._library import C, FilePath, check, ffi, lib, load_part, path_string, string
 from ._options import new_options
 from ._plan import by_name
 
@@ -27,14 +26,6 @@ class Exported:
     calls: int  #: of kernels, in a run, or for a chunk once a stream has settled
     chunk: int  #: the length of each; 0 unless it is a stream
     recompute: float  #: arithmetic done, over that of the untiled graph
-
-
-@functools.cache
-def _library() -> Any:
-    try:
-        return ffi.dlopen(str(NATIVE / "libfovea-export.so.1"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
-    except OSError as error:
-        raise UnsupportedError(f"this Fovea was built without its library for exports: {error}") from None
 
 
 def _samples(graph: Graph, sample: Any) -> list[C]:
@@ -83,5 +74,5 @@ def export(
         "samples": ffi.new("fv_array[]", [array[0] for array in arrays]) if arrays else ffi.NULL,
     }
     report = ffi.new("fv_export_report *")
-    check(_library().fv_export(own, path_string(folder), ffi.new("fv_export_options *", settings), report))
+    check(load_part("export").fv_export(own, path_string(folder), ffi.new("fv_export_options *", settings), report))
     return Exported(*(getattr(report, field.name) for field in fields(Exported)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
@@ -11,9 +10,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ._arrays import DTYPES, Box, box_shape, new_region, read_shape
-from ._errors import UnsupportedError
 from ._fitting import warn
-from ._library import NATIVE, NULL, C, callback, check, ffi, listed, path_string, string, text
+from ._library import NULL, C, callback, check, ffi, listed, load_part, path_string, string, text
 
 Numbers = float | Sequence[float] | str
 
@@ -51,14 +49,6 @@ class Settings(TypedDict, total=False):
     restart: bool  #: discards what a killed run left
 
 
-@functools.cache
-def library() -> Any:
-    try:
-        return ffi.dlopen(str(NATIVE / "libfovea-io.so.1"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
-    except OSError as error:
-        raise UnsupportedError(f"Fovea was built without its library for files: {error}") from None
-
-
 def paths_in(value: Any, dtype: np.dtype[Any] | None = None) -> list[Any]:
     """The files that a value names; none for an array, or for text where the model takes text."""
     takes_text = dtype is not None and dtype.kind in "OSTU"
@@ -76,14 +66,14 @@ def _spell(name: str, value: Any) -> str:
 
 
 def is_for_outputs(name: str) -> bool:
-    rows = {text(row.name).replace("-", "_"): bool(row.is_for_outputs) for row in listed(library().fv_setting_at)}
+    rows = {text(row.name).replace("-", "_"): bool(row.is_for_outputs) for row in listed(load_part("io").fv_setting_at)}
     if name not in rows:
         raise TypeError(f"there is no setting {name!r}; there are {', '.join(rows)}")
     return rows[name]
 
 
 def _new_settings(given: Mapping[str, Any], writes: bool) -> C:
-    io = library()
+    io = load_part("io")
     made = ffi.new("fv_settings **")
     check(io.fv_settings_create(made))
     settings = ffi.gc(made[0], io.fv_settings_destroy)
@@ -142,7 +132,7 @@ def run(
     """An output whose path is None is discarded."""
     with _files(inputs, outputs, settings) as files:
         files.region = box
-        check(library().fv_run_files(plan, files))
+        check(load_part("io").fv_run_files(plan, files))
 
 
 class _Input:
@@ -160,7 +150,7 @@ class _Input:
 @contextlib.contextmanager
 def opened(plan: C, inputs: Mapping[str, list[Any]], settings: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """The inputs as arrays, for a run whose outputs are arrays."""
-    io, job, data = library(), ffi.new("fv_job **"), ffi.new("fv_data **")
+    io, job, data = load_part("io"), ffi.new("fv_job **"), ffi.new("fv_data **")
     with _files(inputs, {}, settings) as files:
         check(io.fv_job_open_for(plan, files, job))
         try:

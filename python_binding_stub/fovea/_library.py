@@ -1,5 +1,6 @@
 """The C library, and how failures and strings cross to and from it. Every call into it releases the GIL."""
 
+import functools
 import itertools
 import os
 import threading
@@ -28,6 +29,15 @@ _ERRORS: dict[int, type[_errors.Error]] = {
 }
 
 _raised = threading.local()
+
+
+@functools.cache
+def load_part(name: str) -> Any:
+    """A library that a build may leave out, loaded when it is first needed."""
+    try:
+        return ffi.dlopen(str(NATIVE / f"libfovea-{name}.so.1"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+    except OSError as error:
+        raise _errors.UnsupportedError(f"this Fovea was built without libfovea-{name}: {error}") from None
 
 
 def callback(kind: C, function: Callable[..., object], failure: int | None) -> C:
