@@ -5,10 +5,10 @@
 # shellcheck disable=SC2034
 command_packages=(gcc libc6-dev make cmake pkg-config uthash-dev libprotobuf-c-dev protobuf-c-compiler libcpuinfo-dev
                   libpcre2-dev libjansson-dev libpng-dev)
-# What the other formats need.
+# What the other formats need, but for whole slides, whose library brings many more.
 # shellcheck disable=SC2034
-format_packages=(libjpeg-dev libwebp-dev libtiff-dev libexpat1-dev libblosc-dev libzstd-dev libnifti2-dev libsndfile1-dev
-                 libopenslide-dev)
+format_packages=(libjpeg-dev libwebp-dev libtiff-dev libexpat1-dev libblosc-dev libzstd-dev libdeflate-dev libnifti2-dev
+                 libsndfile1-dev)
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
