@@ -7,8 +7,8 @@ set_target_properties(fovea_io PROPERTIES OUTPUT_NAME fovea-io EXPORT_NAME io VE
 target_include_directories(fovea_io PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> PRIVATE src)
 # The loops over samples are written to be vectorised.
-set_source_files_properties(src/lines.c src/reader.c src/writer.c src/labels.c src/pyramid.c src/y4m.c
-                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-funroll-loops")
+set_source_files_properties(src/boxes.c src/lines.c src/reader.c src/writer.c src/labels.c src/pyramid.c src/y4m.c
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 find_package(Threads REQUIRED)
 target_link_libraries(fovea_io PUBLIC fovea PRIVATE Threads::Threads m)
 # The plugin that a wheel leaves to an extra, as pyproject.toml says.

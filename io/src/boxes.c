@@ -1,4 +1,5 @@
 #include "boxes.h"
+#include "wide.h"
 
 enum { LONG_LINE = 16 };
 
@@ -64,6 +65,23 @@ block block_dense(void *data, fv_dtype dtype, const fv_region *box) {
     return memory;
 }
 
+block block_planar(void *data, fv_dtype dtype, const fv_region *box, int band_axis) {
+    if (band_axis == NO_AXIS) return block_dense(data, dtype, box);
+    fv_region plane = *box;
+    plane.spans[band_axis].end = plane.spans[band_axis].begin + 1;
+    block memory = block_dense(data, dtype, &plane);
+    memory.box = *box;
+    memory.strides[band_axis] = box_count(&plane);
+    return memory;
+}
+
+bool block_is_dense(const block *memory) {
+    const block dense = block_dense(NULL, memory->dtype, &memory->box);
+    for (int64_t axis = 0; axis < dense.box.rank; axis++)
+        if (length_of(dense.box.spans[axis]) > 1 && memory->strides[axis] != dense.strides[axis]) return false;
+    return true;
+}
+
 int64_t block_offset(const block *memory, const int64_t index[]) {
     int64_t offset = 0;
     for (int64_t axis = 0; axis < memory->box.rank; axis++)
@@ -87,8 +105,62 @@ static void copy_runs(char *target, int64_t target_step, const char *source, int
     }
 }
 
+/* Rows in planes, on their way to rows of pixels. The steps count elements. */
+typedef struct weaving {
+    void *pixels;
+    const void *planes;
+    int64_t plane_step, count;
+} weaving;
+
+#define WEAVE(type, bands)                                                                                             \
+    do {                                                                                                               \
+        type *restrict pixels = rows.pixels;                                                                           \
+        const type *restrict planes = rows.planes;                                                                     \
+        for (int64_t i = 0; i < rows.count; i++)                                                                       \
+            for (int64_t band = 0; band < (bands); band++)                                                             \
+                pixels[i * (bands) + band] = planes[band * rows.plane_step + i];                                       \
+    } while (0)
+
+static inline void weave_bands(weaving rows, size_t size, int64_t bands) {
+    switch (size) {
+    case 1: WEAVE(uint8_t, bands); break;
+    case 2: WEAVE(uint16_t, bands); break;
+    default: WEAVE(uint32_t, bands);
+    }
+}
+
+/* A number that the compiler knows lets it shuffle vectors. */
+static inline void weave(weaving rows, size_t size, int64_t bands) {
+    if (bands == 3)
+        weave_bands(rows, size, 3);
+    else
+        weave_bands(rows, size, 4);
+}
+
+WIDE(weave, (weaving rows, size_t size, int64_t bands), (rows, size, bands))
+
+/* The copy that nearly every picture needs, from a plane for each colour to pixels. False for any other. */
+static bool copy_to_pixels(const block *target, const block *source, const fv_region *part) {
+    const int64_t last = part->rank - 1, size = (int64_t)fv_dtype_size(source->dtype);
+    const int64_t bands = last > 0 ? length_of(part->spans[last]) : 0;
+    if (bands < 3 || bands > 4 || size > 4 || target->strides[last] != 1 || target->strides[last - 1] != bands ||
+        source->strides[last - 1] != 1)
+        return false;
+    fv_region starts = *part;
+    starts.rank -= 2;
+    int64_t index[FV_MAX_RANK];
+    box_start(part, index);
+    do {
+        const weaving rows = {(char *)target->data + block_offset(target, index) * size,
+                              (char *)source->data + block_offset(source, index) * size, source->strides[last],
+                              length_of(part->spans[last - 1])};
+        wide_weave(rows, (size_t)size, bands);
+    } while (box_next(&starts, NO_AXIS, index));
+    return true;
+}
+
 void block_copy(const block *target, const block *source, const fv_region *part) {
-    if (fv_region_empty(part)) return;
+    if (fv_region_empty(part) || copy_to_pixels(target, source, part)) return;
     const int64_t size = (int64_t)fv_dtype_size(source->dtype);
     fv_region starts = *part; /* of the runs that are contiguous in both */
     int64_t run = 1, index[FV_MAX_RANK];

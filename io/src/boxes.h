@@ -29,6 +29,9 @@ typedef struct block {
 } block;
 
 block block_dense(void *data, fv_dtype dtype, const fv_region *box);
+/* With a dense plane for each place along `band_axis`, which may be NO_AXIS. */
+block block_planar(void *data, fv_dtype dtype, const fv_region *box, int band_axis);
+bool block_is_dense(const block *memory);
 /* In elements, of an index of the array. */
 int64_t block_offset(const block *memory, const int64_t index[]);
 /* Both hold `part`, and have one type. */

@@ -295,9 +295,9 @@ fv_status writer_describe(writer *output) {
     if (!output->is_bare) FV_TRY(settle_alpha(output));
     FV_TRY(lay_out(output));
     output->swaps_colours = output->settings->bgr && !output->is_bare;
-    output->is_as_computed = output->is_bare && file->dtype == output->dtype && output->factor == 1 &&
-                             !output->offset && !output->marks && !output->has_mark;
-    FV_REQUIRE(output->is_as_computed || is_convertible(output->dtype), "an output of %s takes no options for values",
+    output->keeps_values = file->dtype == output->dtype && output->factor == 1 && !output->offset && !output->marks &&
+                           !output->has_mark && !output->swaps_colours && !output->adds_alpha;
+    FV_REQUIRE(output->keeps_values || is_convertible(output->dtype), "an output of %s takes no options for values",
                fv_dtype_name(output->dtype));
     return inherit_metadata(output);
 }

@@ -4,17 +4,24 @@
 
 #define JOURNAL ".fovea-journal"
 
+static inline uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
+    return hash ^ hash >> 32;
+}
+
+/* In lanes, so that the products overlap. */
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
-    hash += size;
-    for (size_t done = 0; done < size; done += sizeof hash) {
-        uint64_t word = 0;
-        if (size - done >= sizeof word)
-            memcpy(&word, (const char *)data + done, sizeof word);
-        else
-            memcpy(&word, (const char *)data + done, size - done);
-        hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
-        hash ^= hash >> 32;
+    uint64_t lanes[4] = {0}, words[4];
+    size_t done = 0;
+    for (; size - done >= sizeof words; done += sizeof words) {
+        memcpy(words, (const char *)data + done, sizeof words);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < FV_COUNT(lanes); i++) lanes[i] = mix(lanes[i], words[i]);
     }
+    memset(words, 0, sizeof words);
+    if (done < size) memcpy(words, (const char *)data + done, size - done);
+    hash += size;
+    for (size_t i = 0; i < FV_COUNT(lanes); i++) hash = mix(mix(hash, lanes[i]), words[i]);
     return hash;
 }
 

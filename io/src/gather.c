@@ -1,14 +1,12 @@
 #include "gather.h"
 
-fv_status gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options) {
+void gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options) {
     const char *folder = io_spill_folder(options);
     fv_shape *extents = &self->chunks.chunk;
     for (int64_t axis = 0; axis < extents->rank; axis++)
         extents->dims[axis] = fv_max(1, fv_min(extents->dims[axis], self->chunks.shape.dims[axis]));
     self->waiting = (store){dtype, bytes_of(extents, dtype),
                             folder || options->memory ? io_chunk_memory(options) : UINT64_MAX, folder};
-    self->scratch = malloc(self->waiting.chunk_bytes);
-    return self->scratch ? FV_OK : fv_out_of_memory();
 }
 
 static bool is_due(const gatherer *self, int64_t number) { return !self->in_order || number == self->passed; }
@@ -22,10 +20,10 @@ static fv_status pass_on(gatherer *self, int64_t number, const block *whole) {
 static fv_status release(gatherer *self, chunk *item) {
     while (item && item->moved >= box_count(&item->box) && is_due(self, item->number)) {
         FV_REQUIRE(item->moved == box_count(&item->box), "boxes that were written to it overlap");
-        const block whole = block_dense(item->data ? item->data : self->scratch, self->waiting.dtype, &item->box);
-        if (!item->data) FV_TRY(store_read(&self->waiting, item, &item->box, &whole));
-        FV_TRY(pass_on(self, item->number, &whole));
-        store_remove(&self->waiting, item);
+        const int64_t number = item->number;
+        block whole;
+        FV_TRY(store_take(&self->waiting, item, &whole));
+        FV_TRY(pass_on(self, number, &whole));
         item = self->in_order ? store_find(&self->waiting, self->passed) : NULL;
     }
     return FV_OK;
@@ -43,24 +41,20 @@ static fv_status add_part(void *user, int64_t number, const fv_region *whole, co
     if (self->is_done && self->is_done[number]) return FV_OK;
     chunk *item = store_find(&self->waiting, number);
     if (!item && box_count(part) == box_count(whole) && is_due(self, number)) {
-        const block copy = block_dense(self->scratch, self->waiting.dtype, whole);
+        const block copy = block_dense(store_allocate(&self->waiting), self->waiting.dtype, whole);
+        if (!copy.data) return fv_out_of_memory();
         block_copy(&copy, job->boxed, whole);
         FV_TRY(pass_on(self, number, &copy));
         return self->in_order ? release(self, store_find(&self->waiting, self->passed)) : FV_OK;
     }
-    const bool overflows = !item && store_is_full(&self->waiting);
-    if (!item) FV_TRY(store_add(&self->waiting, number, whole, &item));
-    if (overflows) memset(item->data, 0, self->waiting.chunk_bytes);
+    if (!item)
+        FV_TRY((store_is_full(&self->waiting) ? store_add_on_disk : store_add)(&self->waiting, number, whole, &item));
     FV_TRY(store_write(&self->waiting, item, part, job->boxed));
-    return overflows ? store_spill(&self->waiting, item) : release(self, item);
+    return release(self, item);
 }
 
 fv_status gatherer_add(gatherer *self, const block *boxed) {
     return grid_visit(&self->chunks, &boxed->box, add_part, &(adding){self, boxed});
 }
 
-void gatherer_free(gatherer *self) {
-    store_free(&self->waiting);
-    free(self->scratch);
-    self->scratch = NULL;
-}
+void gatherer_free(gatherer *self) { store_free(&self->waiting); }

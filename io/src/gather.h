@@ -4,6 +4,7 @@
 
 #include "store.h"
 
+/* The block is dense, and its data, from store_allocate(), is the receiver's, also after a failure. */
 typedef fv_status chunk_receiver(void *user, int64_t number, const block *whole);
 
 /* Start from zeros, and set the first four. */
@@ -16,10 +17,9 @@ typedef struct gatherer {
 
     store waiting;
     int64_t passed; /* chunks */
-    void *scratch;
 } gatherer;
 
-fv_status gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options);
+void gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options);
 fv_status gatherer_add(gatherer *self, const block *boxed);
 void gatherer_free(gatherer *self);
 

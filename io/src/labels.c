@@ -31,9 +31,7 @@ static fv_status choose_line(void *user, const block *labels, const int64_t inde
     return FV_OK;
 }
 
-static fv_status label_block(void *user, int64_t number, const block *whole) {
-    (void)number;
-    const labeller *scores = user;
+static fv_status label_block(const labeller *scores, const block *whole) {
     fv_shape extents = fv_region_shape(&whole->box);
     extents.dims[scores->axis] = 1;
     const grid slabs = {extents, slab_shape(&extents, NO_AXIS, PIECE_ELEMENTS)};
@@ -49,15 +47,22 @@ static fv_status label_block(void *user, int64_t number, const block *whole) {
     return status;
 }
 
+static fv_status label_chunk(void *scores, int64_t number, const block *whole) {
+    (void)number;
+    const fv_status status = label_block(scores, whole);
+    free(whole->data);
+    return status;
+}
+
 fv_status labeller_write(labeller *scores, const fv_region *box, void *dense) {
     if (fv_region_empty(box)) return FV_OK;
     const block given = block_dense(dense, scores->dtype, box);
     gatherer *waiting = &scores->waiting;
-    if (length_of(box->spans[scores->axis]) == scores->shape.dims[scores->axis]) return label_block(scores, 0, &given);
+    if (length_of(box->spans[scores->axis]) == scores->shape.dims[scores->axis]) return label_block(scores, &given);
     if (!waiting->receive) {
         *waiting = (gatherer){
-            {scores->shape, slab_shape(&scores->shape, scores->axis, PIECE_ELEMENTS)}, false, label_block, scores};
-        FV_TRY(gatherer_start(waiting, scores->dtype, scores->output->options));
+            {scores->shape, slab_shape(&scores->shape, scores->axis, PIECE_ELEMENTS)}, false, label_chunk, scores};
+        gatherer_start(waiting, scores->dtype, scores->output->options);
     }
     return gatherer_add(waiting, &given);
 }

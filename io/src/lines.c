@@ -1,4 +1,7 @@
 #include "lines.h"
+#include "wide.h"
+
+enum { COLOURS = 3 };
 
 line line_at(const block *memory, const int64_t index[], int axis) {
     return (line){memory->data, memory->dtype, block_offset(memory, index),
@@ -79,36 +82,85 @@ void line_store(line samples, int64_t count, const double *values) {
     }
 }
 
-void line_from_pixels(line samples, double factor, double offset, line target, int64_t count) {
+static inline void scale_bytes(const uint8_t *restrict at, int64_t stride, double factor, double offset, int64_t count,
+                               float *restrict values) {
+    for (int64_t i = 0; i < count; i++) values[i] = (float)(offset + factor * at[i * stride]);
+}
+
+static inline void from_pixels(line samples, double factor, double offset, line target, int64_t count) {
     float *restrict values = (float *)target.data + target.first;
-    if (samples.dtype == FV_U8)
+    if (samples.dtype == FV_U8 && samples.stride == COLOURS && target.stride == 1)
+        scale_bytes((const uint8_t *)samples.data + samples.first, COLOURS, factor, offset, count, values);
+    else if (samples.dtype == FV_U8)
         EACH(uint8_t, values[i * target.stride] = (float)(offset + factor * *at));
     else
         EACH(uint16_t, values[i * target.stride] = (float)(offset + factor * *at));
 }
 
-static inline int32_t round_float(float value, float low, float high, float largest, int32_t *inside) {
-    const float raised = value + 0.5F, positive = raised > 0 ? raised : 0;
-    *inside &= -(value >= low) & -(value <= high);
-    return (int32_t)(positive < largest ? positive : largest);
+WIDE(from_pixels, (line samples, double factor, double offset, line target, int64_t count),
+     (samples, factor, offset, target, count))
+
+void line_from_pixels(line samples, double factor, double offset, line target, int64_t count) {
+    wide_from_pixels(samples, factor, offset, target, count);
 }
 
-static bool round_floats(line samples, float factor, float offset, float low, float high, float largest, int64_t count,
-                         int32_t *restrict codes) {
+/* The ends are variables, for which compilers use the instructions for the least and the largest. */
+static inline int32_t round_float(float value, const pixel_scale *scale, int32_t *inside) {
+    const float scaled = value * scale->factor + scale->offset, raised = scaled + 0.5F;
+    const float positive = raised > scale->black ? raised : scale->black;
+    *inside &= (scaled >= scale->low ? -1 : 0) & (scaled <= scale->high ? -1 : 0);
+    return (int32_t)(positive < scale->white ? positive : scale->white);
+}
+
+static inline void to_pixels(line samples, pixel_scale scale, line target, int64_t count, bool *fits) {
+    uint8_t *restrict bytes = (uint8_t *)target.data + target.first;
+    uint16_t *restrict words = (uint16_t *)target.data + target.first;
     int32_t inside = -1;
-    EACH(const float, codes[i] = round_float(*at * factor + offset, low, high, largest, &inside));
-    return inside;
+    if (target.dtype == FV_U8)
+        EACH(const float, bytes[i] = (uint8_t)round_float(*at, &scale, &inside));
+    else
+        EACH(const float, words[i] = (uint16_t)round_float(*at, &scale, &inside));
+    *fits = inside;
 }
 
-bool line_to_pixels(line source, float factor, float offset, float low, float high, line samples, int64_t count) {
-    int32_t codes[BATCH];
-    if (!round_floats(source, factor, offset, low, high, samples.dtype == FV_U8 ? UINT8_MAX : UINT16_MAX, count, codes))
-        return false;
+WIDE(to_pixels, (line samples, pixel_scale scale, line target, int64_t count, bool *fits),
+     (samples, scale, target, count, fits))
+
+bool line_to_pixels(line source, pixel_scale scale, line target, int64_t count) {
+    bool fits;
+    wide_to_pixels(source, scale, target, count, &fits);
+    return fits;
+}
+
+static inline void add_pairs(line samples, int64_t step, int64_t count, uint32_t *restrict sums) {
+    const uint8_t *bytes = (const uint8_t *)samples.data + samples.first;
+    const uint16_t *words = (const uint16_t *)samples.data + samples.first;
     if (samples.dtype == FV_U8)
-        EACH(uint8_t, *at = (uint8_t)codes[i]);
+        for (int64_t i = 0; i < count; i++) sums[i] += (uint16_t)(bytes[2 * i * step] + bytes[(2 * i + 1) * step]);
     else
-        EACH(uint16_t, *at = (uint16_t)codes[i]);
-    return true;
+        for (int64_t i = 0; i < count; i++) sums[i] += (uint32_t)words[2 * i * step] + words[(2 * i + 1) * step];
+}
+
+static inline void halve_pixels(const line lines[], int line_count, line samples, int64_t count) {
+    const int shift = __builtin_ctz(2 * (unsigned)line_count);
+    uint32_t sums[BATCH];
+    for (int64_t i = 0; i < count; i++) sums[i] = (uint32_t)line_count;
+    for (const line *each = lines; each < lines + line_count; each++) {
+        if (each->stride == 1)
+            add_pairs(*each, 1, count, sums);
+        else
+            add_pairs(*each, each->stride, count, sums);
+    }
+    if (samples.dtype == FV_U8)
+        EACH(uint8_t, *at = (uint8_t)(sums[i] >> shift));
+    else
+        EACH(uint16_t, *at = (uint16_t)(sums[i] >> shift));
+}
+
+WIDE(halve_pixels, (const line lines[], int line_count, line target, int64_t count), (lines, line_count, target, count))
+
+void line_halve_pixels(const line lines[], int line_count, line target, int64_t count) {
+    wide_halve_pixels(lines, line_count, target, count);
 }
 
 fv_status line_copy_integers(line source, line target, int64_t count) {

@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* Lines are worked on so many samples at a time, which stay in the nearest cache. */
-enum { BATCH = 512 };
+enum { BATCH = 1024 };
 
 /* Elements `first`, `first + stride` and so on of an array. */
 typedef struct line {
@@ -32,8 +32,17 @@ void line_load(line samples, int64_t count, double *values);
 void line_store(line samples, int64_t count, const double *values);
 /* Pixels of 8 or 16 bits to float32, as `factor * value + offset`: what nearly every image does, in one loop. */
 void line_from_pixels(line samples, double factor, double offset, line target, int64_t count);
-/* The reverse. False, with nothing stored, if any result is NaN or not between `low` and `high`. */
-bool line_to_pixels(line source, float factor, float offset, float low, float high, line samples, int64_t count);
+
+typedef struct pixel_scale {
+    float factor, offset;
+    float low, high;    /* of the results that need no closer look */
+    float black, white; /* at which they are clipped */
+} pixel_scale;
+
+/* The reverse, into a dense line. False if any result is NaN or out of the scale's range. */
+bool line_to_pixels(line source, pixel_scale scale, line target, int64_t count);
+/* Each pixel of the target becomes the rounded mean of two neighbours in each of 1, 2, 4 or 8 lines. */
+void line_halve_pixels(const line lines[], int line_count, line target, int64_t count);
 /* Refuses a value that does not fit. */
 fv_status line_copy_integers(line source, line target, int64_t count);
 

@@ -2,6 +2,8 @@
 #include "catalogue.h"
 #include "pyramid.h"
 
+enum { FLUSHED_BYTES = 8 << 20 };
+
 /* ---- Axes ---- */
 
 static bool is_stack(fv_axis_kind kind) { return kind == FV_AXIS_Z || kind == FV_AXIS_TIME || kind == FV_AXIS_PAGE; }
@@ -62,9 +64,18 @@ static fv_status feed_next_level(level *from, const block *whole) {
     return gatherer_add(&from[1].boxes, &half);
 }
 
+/* A large file goes to the disk as it grows, which leaves little to sync and the system's cache to others. */
+static void write_behind(fv_sink *sink, const block *whole) {
+    sink->unflushed += (uint64_t)box_count(&whole->box) * fv_dtype_size(whole->dtype);
+    if (sink->unflushed < FLUSHED_BYTES) return;
+    fv_write_behind(sink->request.descriptor);
+    sink->unflushed = 0;
+}
+
 static fv_status code_chunk(void *user, int level_number, int64_t number, const block *whole) {
     fv_sink *sink = user;
     FV_TRY(sink->format->write(sink->file, level_number, &whole->box, whole->data));
+    if (sink->draft) write_behind(sink, whole);
     if (level_number || !sink->folder.has_identity) return FV_OK;
     return folder_draft_record(&sink->folder, &(journal_entry){number, checksum_of(whole)});
 }
@@ -74,12 +85,14 @@ static fv_status write_chunk(void *user, int64_t number, const block *whole) {
     fv_sink *sink = from->sink;
     const int level_number = (int)(from - sink->levels);
     if (!level_number && sink->is_done) sink->is_done[number] = true;
-    FV_TRY(sink->courier ? courier_send(sink->courier, level_number, number, whole)
-                         : code_chunk(sink, level_number, number, whole));
-    return feed_next_level(from, whole);
+    fv_status status = feed_next_level(from, whole);
+    if (status == FV_OK && sink->courier) return courier_send(sink->courier, level_number, number, whole);
+    if (status == FV_OK) status = code_chunk(sink, level_number, number, whole);
+    shelf_return(&sink->spare, whole->data);
+    return status;
 }
 
-/* The coarser levels share as much memory as the full one has. */
+/* A layer of chunks waits at each level, and the memory for it shrinks as the layer does. */
 static fv_status start_levels(fv_sink *sink) {
     const fv_access *access = &sink->access;
     if (!access->chunk.rank) return FV_OK;
@@ -87,11 +100,14 @@ static fv_status start_levels(fv_sink *sink) {
                "its chunks have another number of axes than it has");
     FV_TRY(io_new(sink->levels, 1 + access->coarser_levels));
     fv_region extents = fv_region_whole(&sink->description.shape);
+    const int64_t halvings = fv_max(__builtin_popcount(access->halved) - 1, 1);
     while (sink->level_count <= access->coarser_levels) {
         level *next = &sink->levels[sink->level_count++];
         *next = (level){sink, {{fv_region_shape(&extents), access->chunk}, access->in_order, write_chunk, next}, NULL};
-        FV_TRY(gatherer_start(&next->boxes, sink->description.dtype, &sink->options));
-        next->boxes.waiting.limit >>= fv_min(2 * (sink->level_count - 1), 8);
+        gatherer_start(&next->boxes, sink->description.dtype, &sink->options);
+        if (next == sink->levels) shelf_start(&sink->spare, next->boxes.waiting.chunk_bytes);
+        next->boxes.waiting.spare = &sink->spare;
+        next->boxes.waiting.limit >>= fv_min(halvings * (sink->level_count - 1), 8);
         if (sink->level_count <= access->coarser_levels && !(next->halved = malloc(next->boxes.waiting.chunk_bytes)))
             return fv_out_of_memory();
         extents = halve_box(&extents, access->halved);
@@ -105,16 +121,20 @@ static fv_status recall_chunks(fv_sink *sink) {
     const int64_t count = grid_count(&boxes->chunks);
     FV_TRY(io_new(sink->is_done, count));
     boxes->is_done = sink->is_done;
-    for (journal_entry entry; folder_draft_recall(&sink->folder, &entry);) {
+    void *memory = malloc(boxes->waiting.chunk_bytes);
+    fv_status status = memory ? FV_OK : fv_out_of_memory();
+    for (journal_entry entry; status == FV_OK && folder_draft_recall(&sink->folder, &entry);) {
         if (entry.chunk < 0 || entry.chunk >= count || sink->is_done[entry.chunk]) continue;
         const fv_region box = grid_box(&boxes->chunks, entry.chunk);
-        const block whole = block_dense(boxes->scratch, sink->description.dtype, &box);
+        const block whole = block_dense(memory, sink->description.dtype, &box);
         if (sink->format->read(sink->file, &box, whole.data) != FV_OK || checksum_of(&whole) != entry.checksum)
             continue;
         sink->is_done[entry.chunk] = true;
         boxes->passed++;
-        FV_TRY(feed_next_level(sink->levels, &whole));
+        status = feed_next_level(sink->levels, &whole);
     }
+    free(memory);
+    FV_TRY(status);
     io_notice(&sink->options, "%s: resuming a killed run, which finished %" PRId64 " of %" PRId64 " chunks", sink->path,
               boxes->passed, count);
     return FV_OK;
@@ -225,7 +245,7 @@ static fv_status create_sink(fv_sink *sink, const fv_description *given, sink_st
     FV_TRY(start_levels(sink));
     if (sink->folder.resumes && sink->level_count) FV_TRY(recall_chunks(sink));
     if (!start.may_overlap || start.is_trial || !sink->level_count) return FV_OK;
-    const fv_status status = courier_start(code_chunk, sink, io_chunk_memory(options) / 2, &sink->courier);
+    const fv_status status = courier_start(code_chunk, sink, &sink->spare, io_chunk_memory(options), &sink->courier);
     return status == FV_ERROR_UNSUPPORTED ? FV_OK : status;
 }
 
@@ -266,15 +286,30 @@ static block arranged_block(const fv_sink *sink, const fv_region *box, void *den
     return arranged;
 }
 
+/* Elements that are not in the file's order are put so a slab at a time. */
 static fv_status write_unchunked(const fv_sink *sink, const block *boxed) {
-    if (!sink->format->axes) return sink->format->write(sink->file, 0, &boxed->box, boxed->data);
-    const block copy =
-        block_dense(malloc((size_t)box_count(&boxed->box) * fv_dtype_size(boxed->dtype)), boxed->dtype, &boxed->box);
-    if (!copy.data) return fv_out_of_memory();
-    block_copy(&copy, boxed, &boxed->box);
-    const fv_status status = sink->format->write(sink->file, 0, &copy.box, copy.data);
-    free(copy.data);
+    if (block_is_dense(boxed)) return sink->format->write(sink->file, 0, &boxed->box, boxed->data);
+    const fv_shape extents = fv_region_shape(&boxed->box);
+    const grid slabs = {extents,
+                        slab_shape(&extents, fv_find_axis(&sink->description, FV_AXIS_CHANNEL), PIECE_ELEMENTS)};
+    void *memory = malloc(bytes_of(&slabs.chunk, boxed->dtype));
+    fv_status status = memory ? FV_OK : fv_out_of_memory();
+    for (int64_t i = 0, count = grid_count(&slabs); i < count && status == FV_OK; i++) {
+        const fv_region part = box_moved(grid_box(&slabs, i), &boxed->box);
+        const block copy = block_dense(memory, boxed->dtype, &part);
+        block_copy(&copy, boxed, &part);
+        status = sink->format->write(sink->file, 0, &part, memory);
+    }
+    free(memory);
     return status;
+}
+
+fv_status sink_write_block(fv_sink *sink, const block *boxed) {
+    if (sink->courier) courier_allow(sink->courier, box_count(&boxed->box));
+    FV_TRY(io_about(sink->path,
+                    sink->level_count ? gatherer_add(&sink->levels->boxes, boxed) : write_unchunked(sink, boxed)));
+    sink->written += box_count(&boxed->box);
+    return FV_OK;
 }
 
 static fv_status write_box(fv_sink *sink, const fv_region *box, void *dense) {
@@ -282,9 +317,7 @@ static fv_status write_box(fv_sink *sink, const fv_region *box, void *dense) {
     FV_REQUIRE(!sink->is_finished, "it is finished already");
     if (fv_region_empty(box)) return FV_OK;
     const block boxed = arranged_block(sink, box, dense);
-    FV_TRY(sink->level_count ? gatherer_add(&sink->levels->boxes, &boxed) : write_unchunked(sink, &boxed));
-    sink->written += box_count(box);
-    return FV_OK;
+    return sink_write_block(sink, &boxed);
 }
 
 fv_status fv_sink_write(void *sink, const fv_region *box, void *dense) {
@@ -325,6 +358,7 @@ void fv_sink_close(fv_sink *sink) {
         gatherer_free(&sink->levels[i].boxes);
         free(sink->levels[i].halved);
     }
+    shelf_free(&sink->spare);
     fv_draft_destroy(sink->draft);
     folder_draft_destroy(&sink->folder);
     fv_description_clear(&sink->description);

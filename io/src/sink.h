@@ -26,10 +26,12 @@ struct fv_sink {
     fv_access access;
     void *file;
     fv_draft *draft;
+    uint64_t unflushed; /* bytes of chunks, before they were coded */
     folder_draft folder;
 
     int level_count; /* 0 for a format that takes any box */
     level *levels;
+    shelf spare;
     courier *courier; /* NULL if chunks are coded as they come */
     uint8_t *is_done; /* for each chunk, if the folder resumes */
 };
@@ -44,6 +46,8 @@ typedef struct sink_start {
 
 fv_status sink_create(const char *path, const fv_description *description, const fv_file_options *options,
                       sink_start start, fv_sink **sink);
+/* As fv_sink_write(), of a block that is inside the file, has its axes and is not empty. */
+fv_status sink_write_block(fv_sink *sink, const block *boxed);
 /* The most that its temporary file may take, if that is known. */
 uint64_t sink_disk_bytes(const fv_sink *sink);
 /* Of a folder that resumes: a box of whole chunks that are not done, in the format's order, or false if none is left.

@@ -46,19 +46,29 @@ bool store_is_full(const store *chunks) {
     return count && (count + 1) * chunks->chunk_bytes > chunks->limit;
 }
 
+void *store_allocate(store *chunks) { return chunks->spare ? shelf_take(chunks->spare) : malloc(chunks->chunk_bytes); }
+
 fv_status store_add(store *chunks, int64_t number, const fv_region *box, chunk **added) {
     FV_TRY(io_new(*added, 1));
-    **added = (chunk){.number = number, .box = *box, .data = malloc(chunks->chunk_bytes)};
+    **added = (chunk){.number = number, .box = *box, .data = store_allocate(chunks)};
     if ((*added)->data) return enter(chunks, *added);
     free(*added);
     return fv_out_of_memory();
 }
 
+static fv_status about_file(const store *chunks, fv_status status) {
+    return status == FV_OK ? FV_OK : fv_fail_io("use a temporary file in", chunks->folder);
+}
+
 static fv_status move_bytes(const store *chunks, bool writes, char *data, size_t bytes, uint64_t offset) {
     const int descriptor = fv_draft_descriptor(chunks->file);
-    const fv_status status = writes ? fv_write_at(descriptor, chunks->folder, data, bytes, offset)
-                                    : fv_read_at(descriptor, chunks->folder, data, bytes, offset);
-    return status == FV_OK ? FV_OK : fv_fail_io("use a temporary file in", chunks->folder);
+    return about_file(chunks, writes ? fv_write_at(descriptor, chunks->folder, data, bytes, offset)
+                                     : fv_read_at(descriptor, chunks->folder, data, bytes, offset));
+}
+
+static fv_status move_whole(const store *chunks, bool writes, const chunk *item, void *data) {
+    return move_bytes(chunks, writes, data, (size_t)box_count(&item->box) * fv_dtype_size(chunks->dtype),
+                      (uint64_t)item->slot * chunks->chunk_bytes);
 }
 
 static fv_status open_file(store *chunks) {
@@ -75,16 +85,28 @@ static fv_status add_slot(store *chunks) {
         if (!list) return fv_out_of_memory();
         chunks->free_slots = list;
     }
+    const uint64_t length = (uint64_t)(chunks->slots + 1) * chunks->chunk_bytes;
+    FV_TRY(about_file(chunks, fv_resize_file(fv_draft_descriptor(chunks->file), chunks->folder, length)));
     chunks->free_slots[chunks->free_count++] = chunks->slots++;
     return FV_OK;
 }
 
-fv_status store_spill(store *chunks, chunk *item) {
+static fv_status ensure_free_slot(store *chunks) {
     if (!chunks->file) FV_TRY(open_file(chunks));
-    if (!chunks->free_count) FV_TRY(add_slot(chunks));
+    return chunks->free_count ? FV_OK : add_slot(chunks);
+}
+
+fv_status store_add_on_disk(store *chunks, int64_t number, const fv_region *box, chunk **added) {
+    FV_TRY(ensure_free_slot(chunks));
+    FV_TRY(io_new(*added, 1));
+    **added = (chunk){.number = number, .box = *box, .slot = chunks->free_slots[--chunks->free_count]};
+    return enter(chunks, *added);
+}
+
+fv_status store_spill(store *chunks, chunk *item) {
+    FV_TRY(ensure_free_slot(chunks));
     item->slot = chunks->free_slots[chunks->free_count - 1];
-    FV_TRY(move_bytes(chunks, true, item->data, (size_t)box_count(&item->box) * fv_dtype_size(chunks->dtype),
-                      (uint64_t)item->slot * chunks->chunk_bytes));
+    FV_TRY(move_whole(chunks, true, item, item->data));
     chunks->free_count--;
     leave(chunks, item);
     free(item->data);
@@ -97,6 +119,20 @@ void store_remove(store *chunks, chunk *item) {
     if (!item->data) chunks->free_slots[chunks->free_count++] = item->slot;
     free(item->data);
     free(item);
+}
+
+fv_status store_take(store *chunks, chunk *item, block *whole) {
+    *whole = block_dense(item->data ? item->data : store_allocate(chunks), chunks->dtype, &item->box);
+    if (!whole->data) return fv_out_of_memory();
+    if (item->data) {
+        leave(chunks, item);
+        free(item);
+        return FV_OK;
+    }
+    const fv_status status = move_whole(chunks, false, item, whole->data);
+    if (status != FV_OK) free(whole->data);
+    store_remove(chunks, item);
+    return status;
 }
 
 static fv_status move_on_disk(store *chunks, const chunk *item, const fv_region *part, const block *other,

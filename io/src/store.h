@@ -3,6 +3,7 @@
 #define IO_STORE_H
 
 #include "boxes.h"
+#include "shelf.h"
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
@@ -16,12 +17,13 @@ typedef struct chunk {
     UT_hash_handle hh;
 } chunk;
 
-/* Start from zeros, and set the first four. */
+/* Start from zeros, and set the first four or five. */
 typedef struct store {
     fv_dtype dtype;
     size_t chunk_bytes;
     uint64_t limit;
     const char *folder; /* NULL allows no file */
+    shelf *spare;       /* where new chunks get their memory, or NULL for malloc() */
 
     chunk *in_memory, *on_disk; /* each in the order of their last use */
     fv_draft *file;
@@ -33,11 +35,17 @@ typedef struct store {
 chunk *store_find(store *chunks, int64_t number);
 /* Whether another chunk would pass the limit. One always fits. */
 bool store_is_full(const store *chunks);
+/* Memory for one chunk, or NULL. */
+void *store_allocate(store *chunks);
 /* In memory, whatever the limit, and with any content. */
 fv_status store_add(store *chunks, int64_t number, const fv_region *box, chunk **added);
-/* Moves a chunk from memory to the file. Refuses if there may be none. */
+/* Likewise in the file. This and the next refuse if there may be none. */
+fv_status store_add_on_disk(store *chunks, int64_t number, const fv_region *box, chunk **added);
+/* Moves a chunk from memory to the file. */
 fv_status store_spill(store *chunks, chunk *item);
 void store_remove(store *chunks, chunk *item);
+/* Removes it too, and gives its content as a dense block, in memory as from store_allocate(). */
+fv_status store_take(store *chunks, chunk *item, block *whole);
 
 fv_status store_read(store *chunks, chunk *item, const fv_region *part, const block *target);
 fv_status store_write(store *chunks, chunk *item, const fv_region *part, const block *source);

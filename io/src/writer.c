@@ -145,9 +145,14 @@ static fv_status convert_samples(writer *output, line source, const double *mask
     const bool copies = !is_real(source.dtype) && !is_real(target.dtype) && output->factor == 1 && !output->offset;
     if (copies && !pixels_fit) FV_TRY(line_copy_integers(source, target, count));
     if (copies && !pixels_fit && !mask) return FV_OK;
-    if (source.dtype == FV_F32 && is_pixel_type(target.dtype) && !mask && !output->has_mark &&
-        line_to_pixels(source, (float)output->factor, (float)output->offset, (float)tolerated(output).low,
-                       (float)tolerated(output).high, target, count))
+    const pixel_scale scale = {(float)output->factor,
+                               (float)output->offset,
+                               (float)tolerated(output).low,
+                               (float)tolerated(output).high,
+                               0,
+                               target.dtype == FV_U8 ? UINT8_MAX : UINT16_MAX};
+    if (source.dtype == FV_F32 && is_pixel_type(target.dtype) && target.stride == 1 && !mask && !output->has_mark &&
+        line_to_pixels(source, scale, target, count))
         return FV_OK;
     double values[BATCH];
     line_load(source, count, values);
@@ -205,7 +210,7 @@ static fv_status write_piece(transfer *job, const block *piece) {
         free(job->planes[i].data);
         job->planes[i].data = NULL;
     }
-    return status == FV_OK ? fv_sink_write(output->sink, &piece->box, piece->data) : status;
+    return status == FV_OK ? sink_write_block(output->sink, piece) : status;
 }
 
 /* A piece of a smaller output stands for a larger one of the origin's planes. */
@@ -226,7 +231,8 @@ static fv_status write_bands(transfer *job, fv_span bands) {
     fv_status status = memory ? FV_OK : fv_out_of_memory();
     for (int64_t i = 0, count = grid_count(&slabs); i < count && status == FV_OK; i++) {
         const fv_region part = box_moved(grid_box(&slabs, i), &box);
-        const block piece = block_dense(memory, output->description.dtype, &part);
+        const block piece =
+            block_planar(memory, output->description.dtype, &part, output->is_bare ? NO_AXIS : output->band_axis);
         status = write_piece(job, &piece);
     }
     free(memory);
@@ -234,7 +240,7 @@ static fv_status write_bands(transfer *job, fv_span bands) {
 }
 
 fv_status writer_write(writer *output, const fv_region *box, void *dense) {
-    if (output->is_as_computed) return fv_sink_write(output->sink, box, dense);
+    if (output->keeps_values && output->is_bare) return fv_sink_write(output->sink, box, dense);
     if (fv_region_empty(box)) return FV_OK;
     const block given = block_dense(dense, output->dtype, box);
     const int64_t count = channel_count(output);
@@ -248,6 +254,11 @@ fv_status writer_write(writer *output, const fv_region *box, void *dense) {
         if (axis == output->channel_axis || output->file_axes[axis] == NO_AXIS) continue;
         job.tensor.box.spans[output->file_axes[axis]] = box->spans[axis];
         job.tensor.strides[output->file_axes[axis]] = given.strides[axis];
+    }
+    if (output->keeps_values) {
+        if (output->band_axis != NO_AXIS) job.tensor.box.spans[output->band_axis] = channels;
+        if (output->band_axis != NO_AXIS) job.tensor.strides[output->band_axis] = job.channel_stride;
+        return sink_write_block(output->sink, &job.tensor);
     }
     if (length_of(channels) == count) return write_bands(&job, (fv_span){0, count + output->adds_alpha});
     for (int64_t channel = channels.begin; channel < channels.end; channel++) {

@@ -32,7 +32,7 @@ typedef struct writer {
     int band_axis;              /* of the file */
 
     /* ---- Values ---- */
-    bool is_bare, is_as_computed, swaps_colours, adds_alpha;
+    bool is_bare, keeps_values, swaps_colours, adds_alpha;
     double factor, offset, opaque;
     bool marks;             /* the origin's no-data */
     bool has_mark;          /* which also stands for NaN */

@@ -104,6 +104,9 @@ FV_API fv_status fv_read_at(int descriptor, const char *path, void *data, size_t
 FV_API fv_status fv_write_at(int descriptor, const char *path, const void *data, size_t bytes, uint64_t offset);
 /* Cuts the file, or extends it with zeros. */
 FV_API fv_status fv_resize_file(int descriptor, const char *path, uint64_t bytes);
+/* Advice that a file will not be read soon: what was written starts for the disk, and what is there leaves the cache.
+ */
+FV_API void fv_write_behind(int descriptor);
 /* Returns once what was written is on the disk. */
 FV_API fv_status fv_sync_file(int descriptor, const char *path);
 

@@ -1,8 +1,8 @@
 #include "deflate.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 /* Runs are of whole words, and repeat the word before them, so that elements of any size make them. */
 enum { WORD = 8, LONGEST_RUN = 256, WORD_DISTANCE_SYMBOL = 5, WORD_DISTANCE_BITS = 2 };
@@ -10,10 +10,14 @@ enum { ZLIB_HEADER = 0x0178, END_OF_BLOCK = 256, SYMBOLS = 285 };
 /* Four codes then fit beside the 7 bits that may be waiting. */
 enum { LONGEST_CODE = 14 };
 /* The code is made from the first so many bytes of every so many. */
-enum { SAMPLE = 512, SAMPLE_INTERVAL = 4096 };
+enum { SAMPLE = 256, SAMPLE_INTERVAL = 17 * SAMPLE };
+
+/* Bytes that would not lose a sixth, as reals with noise in their last places, are stored: that is many times quicker.
+ */
+enum { LEAST_SAVING = 6, LONGEST_STORED = 0xFFFF };
 
 typedef struct code {
-    uint16_t bits, length;
+    uint32_t bits, length;
 } code;
 
 /* ---- Huffman's code ---- */
@@ -38,14 +42,14 @@ static unsigned find_lengths(const uint64_t keys[SYMBOLS], unsigned shift, code 
     }
     depths[root] = 0;
     for (unsigned node = root; node--;) depths[node] = depths[parents[node]] + 1;
-    for (unsigned i = 0; i < SYMBOLS; i++) codes[(uint16_t)keys[i]].length = (uint16_t)depths[i];
+    for (unsigned i = 0; i < SYMBOLS; i++) codes[(uint16_t)keys[i]].length = depths[i];
     return depths[0];
 }
 
-static uint16_t reversed(unsigned bits, unsigned length) {
+static unsigned reversed(unsigned bits, unsigned length) {
     unsigned result = 0;
     for (; length--; bits >>= 1) result = result << 1 | (bits & 1);
-    return (uint16_t)result;
+    return result;
 }
 
 /* Every symbol gets a code, since the counts are of a sample. Flatter counts give shorter codes. */
@@ -75,13 +79,27 @@ static unsigned symbol_of(size_t run) {
     return 257 + 4 * extra_bits_of(run) + (((unsigned)run - 3) >> extra_bits_of(run));
 }
 
-static void count_sample(const uint8_t *bytes, size_t size, uint64_t counts[SYMBOLS]) {
+/* Gives the number of bytes that the counts stand for. */
+static uint64_t count_sample(const uint8_t *bytes, size_t size, uint64_t counts[SYMBOLS]) {
+    enum { WEIGHT = SAMPLE_INTERVAL / SAMPLE };
+    uint64_t sampled = 0;
     for (size_t start = 0; start < size; start += SAMPLE_INTERVAL) {
-        for (size_t at = start, run; at < start + SAMPLE && at + WORD <= size; at += run ? run : WORD) {
-            if ((run = run_at(bytes, at, size))) counts[symbol_of(run)] += SAMPLE_INTERVAL / SAMPLE;
-            for (size_t i = 0; !run && i < WORD; i++) counts[bytes[at + i]] += SAMPLE_INTERVAL / SAMPLE;
+        size_t at = start;
+        for (size_t run; at < start + SAMPLE && at + WORD <= size; at += run ? run : WORD) {
+            if ((run = run_at(bytes, at, size))) counts[symbol_of(run)] += WEIGHT;
+            for (size_t i = 0; !run && i < WORD; i++) counts[bytes[at + i]] += WEIGHT;
         }
+        sampled += WEIGHT * (at - start);
     }
+    return sampled;
+}
+
+/* By the entropy of the symbols. */
+static bool is_worth_coding(const uint64_t counts[SYMBOLS], uint64_t sampled) {
+    float total = 0, bits = 0;
+    for (unsigned i = 0; i < SYMBOLS; i++) total += (float)counts[i];
+    for (unsigned i = 0; i < SYMBOLS; i++) bits += counts[i] ? (float)counts[i] * log2f(total / (float)counts[i]) : 0;
+    return (uint64_t)(bits / 8) < sampled - sampled / LEAST_SAVING;
 }
 
 /* ---- Bits ---- */
@@ -110,9 +128,23 @@ static inline void put_now(output *out, uint64_t bits, unsigned count) {
     flush(out);
 }
 
-static inline void put_four(output *out, const code codes[SYMBOLS], const uint8_t *bytes) {
-    for (int i = 0; i < 4; i++) put(out, codes[bytes[i]].bits, codes[bytes[i]].length);
-    flush(out);
+/* Four codes as one, which does not wait for those before it. */
+static inline uint64_t join_four(const code codes[SYMBOLS], const uint8_t *bytes, unsigned *length) {
+    uint64_t bits = codes[bytes[3]].bits;
+    *length = codes[bytes[3]].length;
+    for (int i = 3; i--;) {
+        bits = bits << codes[bytes[i]].length | codes[bytes[i]].bits;
+        *length += codes[bytes[i]].length;
+    }
+    return bits;
+}
+
+static inline void put_word(output *out, const code codes[SYMBOLS], const uint8_t *bytes) {
+    unsigned first_length, second_length;
+    const uint64_t first = join_four(codes, bytes, &first_length), second = join_four(codes, bytes + 4, &second_length);
+    put(out, first, first_length);
+    if (first_length + second_length > 4 * LONGEST_CODE) flush(out);
+    put_now(out, second, second_length);
 }
 
 /* Lengths from 0 to 15 have codes of four bits, and there is one distance: a bit for its code, and an extra one. */
@@ -127,16 +159,7 @@ static void put_header(output *out, const code codes[SYMBOLS], bool is_last) {
     for (int i = 0; i <= WORD_DISTANCE_SYMBOL; i++) put_now(out, reversed(i == WORD_DISTANCE_SYMBOL, 4), 4);
 }
 
-size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is_last, uint8_t *coded) {
-    uint64_t counts[SYMBOLS] = {0};
-    code codes[SYMBOLS];
-    output out = {*state, coded};
-    count_sample(bytes, size, counts);
-    make_codes(counts, codes);
-    if (!state->has_started) put_now(&out, ZLIB_HEADER, 16);
-    out.waiting.checksum = (uint32_t)adler32_z(state->has_started ? state->checksum : 1, bytes, size);
-    out.waiting.has_started = true;
-    put_header(&out, codes, is_last);
+static output put_coded(output out, const code codes[SYMBOLS], const uint8_t *bytes, size_t size) {
     size_t at = 0;
     for (size_t run; at + WORD <= size; at += run ? run : WORD) {
         if ((run = run_at(bytes, at, size))) {
@@ -144,14 +167,44 @@ size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is
             put(&out, (run - 3) & ((1U << extra_bits_of(run)) - 1), extra_bits_of(run));
             put_now(&out, WORD_DISTANCE_BITS, 2);
         } else {
-            put_four(&out, codes, bytes + at);
-            put_four(&out, codes, bytes + at + 4);
+            put_word(&out, codes, bytes + at);
         }
     }
     for (; at < size; at++) put_now(&out, codes[bytes[at]].bits, codes[bytes[at]].length);
     put_now(&out, codes[END_OF_BLOCK].bits, codes[END_OF_BLOCK].length);
-    if (is_last) put_now(&out, 0, -out.waiting.count & 7);
-    if (is_last) put_now(&out, __builtin_bswap32(out.waiting.checksum), 32);
+    return out;
+}
+
+static void end_byte(output *out) { put_now(out, 0, -out->waiting.count & 7); }
+
+static void put_stored(output *out, const uint8_t *bytes, size_t size, bool is_last) {
+    do {
+        const size_t count = size < LONGEST_STORED ? size : LONGEST_STORED;
+        put(out, is_last && count == size, 3);
+        end_byte(out);
+        put_now(out, count | (count ^ LONGEST_STORED) << 16, 32);
+        out->next = (uint8_t *)memcpy(out->next, bytes, count) + count;
+        bytes += count;
+        size -= count;
+    } while (size);
+}
+
+size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is_last, uint8_t *coded) {
+    uint64_t counts[SYMBOLS] = {0};
+    code codes[SYMBOLS];
+    output out = {*state, coded};
+    const uint64_t sampled = count_sample(bytes, size, counts);
+    if (!state->has_started) put_now(&out, ZLIB_HEADER, 16);
+    out.waiting.has_started = true;
+    if (is_worth_coding(counts, sampled)) {
+        make_codes(counts, codes);
+        put_header(&out, codes, is_last);
+        out = put_coded(out, codes, bytes, size);
+    } else {
+        put_stored(&out, bytes, size, is_last);
+    }
+    if (is_last) end_byte(&out);
+    if (is_last) put_now(&out, __builtin_bswap32(state->checksum), 32);
     *state = out.waiting;
     return (size_t)(out.next - coded);
 }

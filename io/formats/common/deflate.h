@@ -1,5 +1,5 @@
 /* A quick encoder of zlib streams (RFC 1950 and 1951) for images, whose differences have runs and skewed bytes but few
- * other matches. zlib and libdeflate, at their quickest, take a third of the time that a small network does. */
+ * other matches. zlib, libdeflate and ISA-L, at their quickest, take over twice as long. */
 #ifndef FORMATS_DEFLATE_H
 #define FORMATS_DEFLATE_H
 
@@ -10,8 +10,8 @@
 /* Starts from zeros. */
 typedef struct deflater {
     bool has_started;
-    uint32_t checksum;
-    uint64_t bits; /* that do not yet fill a byte */
+    uint32_t checksum; /* Adler-32, which the caller brings up to the end of each block before it is coded */
+    uint64_t bits;     /* that do not yet fill a byte */
     unsigned count;
 } deflater;
 

@@ -1,6 +1,7 @@
 #include "codec.h"
 
 #include <math.h>
+#include <zlib.h>
 
 enum { MOST_CHUNK_BYTES = 1 << 20 };
 
@@ -106,6 +107,7 @@ fv_status write_png(void *made, int level, const fv_region *box, const void *den
         filter_row(file, row, above, file->filtered + size);
     memcpy(file->row, above, file->row_bytes);
     const bool is_last = span.end == file->shape.dims[PHOTO_ROWS];
+    file->bits.checksum = (uint32_t)adler32_z(span.begin ? file->bits.checksum : 1, file->filtered, size);
     coded_rows rows = {deflate_block(&file->bits, file->filtered, size, is_last, file->coded), is_last};
     return codec_run(file->passes, file, frame_rows, &rows);
 }

@@ -1,11 +1,44 @@
 #include "stream.h"
 
 #include <fovea/platform.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* A file grows by whole multiples of this, which costs the system half as much as blocks of odd sizes. */
+enum { TAIL_BYTES = 1 << 18 };
+
+fv_status tiff_flush(tiff_stream *stream) {
+    const size_t count = stream->tail_size;
+    stream->tail_size = 0;
+    return count ? fv_write_at(stream->descriptor, stream->path, stream->tail, count, stream->size - count) : FV_OK;
+}
+
+static fv_status write_file(tiff_stream *stream, const uint8_t *bytes, size_t count) {
+    if (stream->position != stream->size) {
+        FV_TRY(tiff_flush(stream));
+        return fv_write_at(stream->descriptor, stream->path, bytes, count, stream->position);
+    }
+    if (!stream->tail && !(stream->tail = malloc(TAIL_BYTES))) return fv_out_of_memory();
+    for (size_t part; count; bytes += part, count -= part) {
+        part = (size_t)fv_min((int64_t)count, (int64_t)(TAIL_BYTES - stream->size % TAIL_BYTES));
+        memcpy(stream->tail + stream->tail_size, bytes, part);
+        stream->tail_size += part;
+        stream->size += part;
+        if (stream->size % TAIL_BYTES == 0) FV_TRY(tiff_flush(stream));
+    }
+    return FV_OK;
+}
+
+static tmsize_t note_failure(tiff_stream *stream) {
+    snprintf(stream->message, sizeof stream->message, "%s", fv_last_error());
+    stream->failed_to_write = true;
+    return -1;
+}
 
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t wanted) {
     tiff_stream *stream = handle;
     if (stream->position >= stream->size) return 0;
+    if (tiff_flush(stream)) return note_failure(stream);
     const size_t count = (size_t)fv_min(wanted, (int64_t)(stream->size - stream->position));
     if (stream->memory)
         memcpy(bytes, stream->memory->data + stream->position, count);
@@ -26,11 +59,8 @@ static tmsize_t write_bytes(thandle_t handle, void *bytes, tmsize_t count) {
     tiff_stream *stream = handle;
     if (stream->failed_to_write) return -1;
     if (stream->memory ? write_memory(stream->memory, bytes, (size_t)count, stream->position)
-                       : fv_write_at(stream->descriptor, stream->path, bytes, (size_t)count, stream->position)) {
-        snprintf(stream->message, sizeof stream->message, "%s", fv_last_error());
-        stream->failed_to_write = true;
-        return -1;
-    }
+                       : write_file(stream, bytes, (size_t)count))
+        return note_failure(stream);
     stream->position += (uint64_t)count;
     if (stream->position > stream->size) stream->size = stream->position;
     return count;
@@ -130,6 +160,7 @@ fv_status tiff_open_memory(tiff_stream *stream, text *memory, const char *mode) 
 void tiff_close(tiff_stream *stream) {
     stream->failed_to_write = true;
     if (stream->tiff) TIFFClose(stream->tiff);
+    free(stream->tail);
     *stream = (tiff_stream){0};
 }
 

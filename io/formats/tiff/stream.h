@@ -13,6 +13,8 @@ typedef struct tiff_stream {
     int descriptor;   /* borrowed */
     text *memory;     /* borrowed, in its place */
     uint64_t position, size;
+    uint8_t *tail; /* the end of the file, which has yet to be written */
+    size_t tail_size;
     const void *mapping;
     bool failed_to_write, lost_pixels;
     char message[512];
@@ -21,6 +23,8 @@ typedef struct tiff_stream {
 /* `mode` is TIFFOpen()'s. A stream starts zeroed, and is closed even after a failure. */
 fv_status tiff_open(tiff_stream *stream, int descriptor, const char *path, const char *mode);
 fv_status tiff_open_memory(tiff_stream *stream, text *memory, const char *mode);
+/* Writes what is held back. */
+fv_status tiff_flush(tiff_stream *stream);
 /* It writes nothing. */
 void tiff_close(tiff_stream *stream);
 /* Fails with libtiff's message unless a call of its `succeeded`, and none has reported lost pixels. */

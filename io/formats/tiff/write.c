@@ -9,11 +9,13 @@
 
 #include <fovea/platform.h>
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <stdlib.h>
+#include <zstd.h>
 
 enum { TIME, DEPTH, ROW, COLUMN, CHANNEL }; /* the places of the axes */
 enum { TILE_SIDE = 256, TILE_UNIT = 16, MOST_TILE_BYTES = 4 << 20, STRIP_BYTES = 1 << 18, MOST_LEVELS = 32 };
-enum { PYRAMID_FROM = 4096, PAGE_OVERHEAD = 1 << 10 };
+enum { LARGE_PIXEL_BYTES = 8, PYRAMID_FROM = 4096, PAGE_OVERHEAD = 1 << 10 };
 
 typedef struct level_grid {
     int64_t width, height, across, down;
@@ -31,7 +33,8 @@ typedef struct writer {
     level_grid levels[MOST_LEVELS];
     tiff_stream output, spool;
     fv_draft *draft; /* of the spool, if there is one */
-    uint8_t *block, *differences;
+    uint8_t *block, *differences, *coded;
+    ZSTD_CCtx *zstd;
 } writer;
 
 tiff_dialect choose_dialect(const fv_description *description) {
@@ -77,9 +80,9 @@ static size_t block_bytes(const writer *self) {
     return (size_t)(self->block_width * self->block_height) * pixel_bytes(self);
 }
 
-/* ImageJ opens no tiles. */
+/* A row of tiles waits in memory, so those of large pixels are smaller. ImageJ opens no tiles. */
 static void choose_blocks(writer *self, int64_t width, int64_t height) {
-    int64_t side = TILE_SIDE;
+    int64_t side = pixel_bytes(self) > LARGE_PIXEL_BYTES ? TILE_SIDE / 2 : TILE_SIDE;
     while (side > TILE_UNIT && (size_t)(side * side) * pixel_bytes(self) > MOST_TILE_BYTES) side /= 2;
     self->block_width = fv_min(side, fv_ceil_div(width, TILE_UNIT) * TILE_UNIT);
     self->block_height = fv_min(side, fv_ceil_div(height, TILE_UNIT) * TILE_UNIT);
@@ -229,7 +232,7 @@ fv_status create_tiff(tiff_dialect dialect, const fv_write_request *request, con
     *access = (fv_access){.chunk = *FV_SHAPE(1, 1, self->block_height, self->block_width, self->samples),
                           .coarser_levels = self->level_count - 1,
                           .halved = 1 << ROW | 1 << COLUMN,
-                          .codec_bytes = 4 * block_bytes(self) + 32 * (uint64_t)self->blocks};
+                          .codec_bytes = 5 * block_bytes(self) + 32 * (uint64_t)self->blocks};
     FV_TRY(tiff_open(&self->output, request->descriptor, request->path, mode_of(self)));
     return self->pages > 1 || dialect == TIFF_COG || self->level_count > 1 ? start_spool(self, request->path)
                                                                            : start_directory(self, 0, 0);
@@ -243,21 +246,48 @@ static void subtract_words(const uint16_t *restrict row, size_t step, size_t cou
     for (size_t i = step; i < count; i++) differences[i] = (uint16_t)(row[i] - row[i - step]);
 }
 
-/* Labels have long matches, for which libtiff's Deflate is worth its time. */
-static fv_status deflate_quickly(writer *self, const tiff_stream *stream, uint32_t index, size_t size) {
-    if (!self->differences && !(self->differences = malloc(block_bytes(self)))) return fv_out_of_memory();
+static const uint8_t *predict(const writer *self, const uint8_t *block, size_t size) {
     const size_t samples = (size_t)self->samples, count = (size_t)self->block_width * samples;
     const size_t row_bytes = (size_t)self->block_width * pixel_bytes(self);
-    memcpy(self->differences, self->block, size);
-    for (size_t at = 0; predicts(self) && at < size; at += row_bytes) {
+    for (size_t at = 0; at < size; at += row_bytes) {
+        memcpy(self->differences + at, block + at, pixel_bytes(self));
         if (row_bytes == count)
-            subtract_bytes(self->block + at, samples, count, self->differences + at);
+            subtract_bytes(block + at, samples, count, self->differences + at);
         else
-            subtract_words((const uint16_t *)(self->block + at), samples, count, (uint16_t *)(self->differences + at));
+            subtract_words((const uint16_t *)(block + at), samples, count, (uint16_t *)(self->differences + at));
     }
-    const tmsize_t coded = (tmsize_t)deflate_block(&(deflater){0}, self->differences, size, true, self->block);
+    return self->differences;
+}
+
+/* An image's differences have few matches, so a search for short or distant ones only takes time. */
+static fv_status start_quick_codec(writer *self) {
+    self->differences = malloc(block_bytes(self));
+    self->coded = malloc(deflate_bound(block_bytes(self)));
+    if (!self->differences || !self->coded) return fv_out_of_memory();
+    if (self->compression != COMPRESSION_ZSTD) return FV_OK;
+    if (!(self->zstd = ZSTD_createCCtx())) return fv_out_of_memory();
+    ZSTD_CCtx_setParameter(self->zstd, ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(self->zstd, ZSTD_c_minMatch, 7);
+    ZSTD_CCtx_setParameter(self->zstd, ZSTD_c_hashLog, 6);
+    return FV_OK;
+}
+
+/* Labels have long matches, for which libtiff's own settings are worth their time. */
+static bool codes_quickly(const writer *self) {
+    return (self->compression == COMPRESSION_ADOBE_DEFLATE || self->compression == COMPRESSION_ZSTD) &&
+           self->description->content != FV_LABELS;
+}
+
+static fv_status code_quickly(writer *self, const tiff_stream *stream, uint32_t index, const uint8_t *block,
+                              size_t size) {
+    if (!self->coded) FV_TRY(start_quick_codec(self));
+    const uint8_t *bytes = predicts(self) ? predict(self, block, size) : block;
+    const size_t coded = self->zstd ? ZSTD_compress2(self->zstd, self->coded, deflate_bound(size), bytes, size)
+                                    : deflate_block(&(deflater){.checksum = libdeflate_adler32(1, bytes, size)}, bytes,
+                                                    size, true, self->coded);
+    if (ZSTD_isError(coded)) return fv_out_of_memory();
     return tiff_check(stream, (TIFFIsTiled(stream->tiff) ? TIFFWriteRawTile : TIFFWriteRawStrip)(
-                                  stream->tiff, index, self->block, coded) == coded);
+                                  stream->tiff, index, self->coded, (tmsize_t)coded) == (tmsize_t)coded);
 }
 
 fv_status write_tiff(void *file, int level, const fv_region *box, const void *dense) {
@@ -276,11 +306,12 @@ fv_status write_tiff(void *file, int level, const fv_region *box, const void *de
     const int64_t columns = spans[COLUMN].end - spans[COLUMN].begin;
     const fv_shape *block = FV_SHAPE(self->dialect == TIFF_IMAGEJ ? rows : self->block_height, self->block_width);
     const tmsize_t size = fv_shape_count(block) * (tmsize_t)pixel_bytes(self);
-    if (rows * columns < fv_shape_count(block)) memset(self->block, 0, (size_t)size);
-    fv_region_write(self->block, block, pixel_bytes(self), FV_REGION({0, rows}, {0, columns}), dense);
     const tiff_stream *stream = self->draft ? &self->spool : &self->output;
-    if (self->compression == COMPRESSION_ADOBE_DEFLATE && self->description->content != FV_LABELS)
-        return deflate_quickly(self, stream, index, (size_t)size);
+    const bool is_whole = rows * columns == fv_shape_count(block);
+    if (is_whole && codes_quickly(self)) return code_quickly(self, stream, index, dense, (size_t)size);
+    if (!is_whole) memset(self->block, 0, (size_t)size);
+    fv_region_write(self->block, block, pixel_bytes(self), FV_REGION({0, rows}, {0, columns}), dense);
+    if (codes_quickly(self)) return code_quickly(self, stream, index, self->block, (size_t)size);
     return tiff_check(stream, (TIFFIsTiled(stream->tiff) ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip)(
                                   stream->tiff, index, self->block, size) == size);
 }
@@ -331,9 +362,7 @@ static fv_status assemble_cog(writer *self) {
     return FV_OK;
 }
 
-fv_status finish_tiff(void *file) {
-    writer *self = file;
-    if (self->dialect == TIFF_COG) return assemble_cog(self);
+static fv_status assemble_pages(writer *self) {
     for (int64_t page = 0; page < self->pages; page++)
         for (int level = 0; level < self->level_count; level++) {
             if (self->draft) FV_TRY(start_directory(self, page, level));
@@ -343,6 +372,13 @@ fv_status finish_tiff(void *file) {
     return FV_OK;
 }
 
+fv_status finish_tiff(void *file) {
+    writer *self = file;
+    FV_TRY(tiff_flush(&self->spool));
+    FV_TRY(self->dialect == TIFF_COG ? assemble_cog(self) : assemble_pages(self));
+    return tiff_flush(&self->output);
+}
+
 void close_tiff_writer(void *file) {
     writer *self = file;
     tiff_close(&self->output);
@@ -350,5 +386,7 @@ void close_tiff_writer(void *file) {
     fv_draft_destroy(self->draft);
     free(self->block);
     free(self->differences);
+    free(self->coded);
+    ZSTD_freeCCtx(self->zstd);
     free(self);
 }

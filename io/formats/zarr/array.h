@@ -28,11 +28,15 @@ fv_status parse_layout(const zarr_node *node, zarr_layout *layout);
  * has the host's byte order. NULL when out of memory. */
 json_t *layout_to_json(const zarr_layout *layout, int version);
 
+enum { RECENT_FILES = 16 };
+
 /* The memory in which chunks are coded, which the arrays of a file share. Starts zeroed. */
 typedef struct workspace {
     buffer buffers[2];
     uint8_t *index;
-    char shard[FV_PATH_SIZE]; /* whose index that is, or empty */
+    char shard[FV_PATH_SIZE];                /* whose index that is, or empty */
+    char recent[RECENT_FILES][FV_PATH_SIZE]; /* a ring of those that were written last */
+    size_t written;
 } workspace;
 
 uint64_t workspace_bytes(const zarr_layout *layout);
@@ -40,7 +44,7 @@ void workspace_clear(workspace *work);
 
 /* The box is one chunk, cut off at the array's ends. */
 fv_status read_chunk(const zarr_layout *layout, const char *folder, workspace *work, const fv_region *box, void *dense);
-/* A process that is killed leaves the old chunk or the new one. */
+/* A process that is killed may leave this chunk damaged, but no other. */
 fv_status write_chunk(const zarr_layout *layout, const char *folder, workspace *work, const fv_region *box,
                       const void *dense);
 

@@ -166,8 +166,8 @@ static void seal_index(const zarr_layout *layout, uint8_t *index) {
 }
 
 /* The index is first and of a fixed size, so the chunk goes at the end, and only then does the index point to it. */
-static fv_status append(const zarr_layout *layout, const address *place, int descriptor, workspace *work) {
-    const buffer *chunk = &work->buffers[0];
+static fv_status append(const zarr_layout *layout, const address *place, int descriptor, const buffer *chunk,
+                        workspace *work) {
     const uint64_t offset = fv_descriptor_facts(descriptor).bytes;
     FV_TRY(load_index(layout, place->path, descriptor, offset, work));
     FV_TRY(fv_write_at(descriptor, place->path, chunk->data, chunk->size, offset));
@@ -177,7 +177,7 @@ static fv_status append(const zarr_layout *layout, const address *place, int des
     return fv_write_at(descriptor, place->path, work->index, layout->index_bytes, 0);
 }
 
-static fv_status add_to_shard(const zarr_layout *layout, const address *place, workspace *work) {
+static fv_status add_to_shard(const zarr_layout *layout, const address *place, const buffer *chunk, workspace *work) {
     if (fv_path_facts(place->path).kind == FV_PATH_ABSENT) {
         *work->shard = 0;
         memset(work->index, 0xFF, layout->index_bytes);
@@ -186,9 +186,24 @@ static fv_status add_to_shard(const zarr_layout *layout, const address *place, w
     }
     int descriptor;
     FV_TRY(fv_open_descriptor(place->path, O_RDWR, &descriptor));
-    const fv_status status = append(layout, place, descriptor, work);
+    const fv_status status = append(layout, place, descriptor, chunk, work);
     fv_close_descriptor(descriptor);
     return status;
+}
+
+static void advise(const char *path) {
+    int descriptor;
+    if (!*path || fv_open_descriptor(path, O_RDONLY, &descriptor) != FV_OK) return;
+    fv_write_behind(descriptor);
+    fv_close_descriptor(descriptor);
+}
+
+/* The new file starts for the disk, and an older one, which will have arrived, leaves the system's cache. */
+static void write_behind(workspace *work, const char *path) {
+    char *oldest = work->recent[work->written++ % RECENT_FILES];
+    advise(path);
+    advise(oldest);
+    snprintf(oldest, FV_PATH_SIZE, "%s", path);
 }
 
 fv_status write_chunk(const zarr_layout *layout, const char *folder, workspace *work, const fv_region *box,
@@ -198,11 +213,19 @@ fv_status write_chunk(const zarr_layout *layout, const char *folder, workspace *
     FV_TRY(reserve(layout, work));
     const size_t size = fv_dtype_size(layout->dtype);
     const fv_shape extents = fv_region_shape(box);
-    buffer *chunk = &work->buffers[0];
-    chunk->size = layout->chunk_bytes;
-    if (!fv_shape_equal(&extents, &layout->chunk)) fill(layout, chunk->data, chunk->size);
-    fv_region_write(chunk->data, &layout->chunk, size, &place.part, dense);
-    for (int i = 0; i < layout->codec_count; i++, exchange(work))
-        if (!layout->codecs[i]->encode(chunk, size, &work->buffers[1])) return fv_out_of_memory();
-    return layout->is_sharded ? add_to_shard(layout, &place, work) : replace_file(place.path, chunk->data, chunk->size);
+    buffer chunk = {(uint8_t *)dense, layout->chunk_bytes, 0};
+    if (!fv_shape_equal(&extents, &layout->chunk)) {
+        chunk.data = work->buffers[0].data;
+        fill(layout, chunk.data, chunk.size);
+        fv_region_write(chunk.data, &layout->chunk, size, &place.part, dense);
+    }
+    for (int i = 0; i < layout->codec_count; i++) {
+        if (!layout->codecs[i]->encode(&chunk, size, &work->buffers[1])) return fv_out_of_memory();
+        exchange(work);
+        chunk = work->buffers[0];
+    }
+    FV_TRY(layout->is_sharded ? add_to_shard(layout, &place, &chunk, work)
+                              : write_file(place.path, chunk.data, chunk.size));
+    write_behind(work, place.path);
+    return FV_OK;
 }

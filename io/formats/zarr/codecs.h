@@ -16,6 +16,8 @@ typedef struct codec {
     bool (*encode)(const buffer *from, size_t element_size, buffer *to); /* NULL if it is only read */
 } codec;
 
+/* As in zarr-python 2. Zstandard takes seven times as long on a photograph, to save a tenth. */
+#define BLOSC_CODEC "lz4"
 enum { COMPRESSION_LEVEL = 1, CHECKSUM_BYTES = 4 };
 
 /* Takes NULL. Fails on one that is not known. */

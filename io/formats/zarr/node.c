@@ -93,16 +93,22 @@ fv_status node_load(zarr_node *self, const char *folder, const char *name) {
     return FV_OK;
 }
 
-fv_status replace_file(const char *path, const void *bytes, size_t size) {
-    char name[FV_PATH_SIZE + 8];
+fv_status write_file(const char *path, const void *bytes, size_t size) {
+    char folder[FV_PATH_SIZE];
     int descriptor;
-    snprintf(name, sizeof name, "%.*s", (int)fv_folder_length(path) - 1, path);
-    if (fv_path_facts(name).kind != FV_PATH_FOLDER) FV_TRY(fv_make_folders(name, false));
-    snprintf(name, sizeof name, "%s.part", path);
-    FV_TRY(fv_open_descriptor(name, O_WRONLY | O_CREAT | O_TRUNC, &descriptor));
+    snprintf(folder, sizeof folder, "%.*s", (int)fv_folder_length(path) - 1, path);
+    if (fv_path_facts(folder).kind != FV_PATH_FOLDER) FV_TRY(fv_make_folders(folder, false));
+    FV_TRY(fv_open_descriptor(path, O_WRONLY | O_CREAT | O_TRUNC, &descriptor));
     const fv_status status = fv_write_at(descriptor, path, bytes, size, 0);
     fv_close_descriptor(descriptor);
-    return status ? status : fv_rename_path(name, path);
+    return status;
+}
+
+fv_status replace_file(const char *path, const void *bytes, size_t size) {
+    char name[FV_PATH_SIZE + 8];
+    snprintf(name, sizeof name, "%s.part", path);
+    FV_TRY(write_file(name, bytes, size));
+    return fv_rename_path(name, path);
 }
 
 static int append_json(const char *bytes, size_t size, void *document) {

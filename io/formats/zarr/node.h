@@ -23,7 +23,9 @@ fv_status node_load(zarr_node *self, const char *folder, const char *name);
 fv_status node_save(const zarr_node *self);
 void node_clear(zarr_node *self);
 
-/* Replaces the file in one step, and makes the folders above it. */
+/* Makes the folders above it. */
+fv_status write_file(const char *path, const void *bytes, size_t size);
+/* The same, in one step. */
 fv_status replace_file(const char *path, const void *bytes, size_t size);
 
 /* NULL unless the object has a string there. */

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-enum { CHUNK_BYTES = 1 << 20, COARSEST_SIDE = 256, SHARD_CHUNKS = 64 };
+/* A row of chunks waits in memory, so those of a plane are low. */
+enum { CHUNK_BYTES = 1 << 20, PLANE_CHUNK_ELEMENTS = 512 * 1024, COARSEST_SIDE = 256, SHARD_CHUNKS = 64 };
 
 typedef struct zarr_file {
     zarr_layout layout; /* of the level that is read, or of the finest; the others differ only in shape */
@@ -165,7 +166,9 @@ static fv_status choose_layout(const fv_write_request *request, const fv_descrip
     uint32_t axes = 0;
     for (int axis = 0; axis < stored->shape.rank; axis++)
         axes |= (uint32_t)(stored->axes[axis].kind <= FV_AXIS_Z) << axis;
-    layout->chunk = grow(&stored->shape, axes, CHUNK_BYTES / (int64_t)fv_dtype_size(stored->dtype));
+    const int64_t most = CHUNK_BYTES / (int64_t)fv_dtype_size(stored->dtype);
+    const bool is_plane = stored->axes[0].kind && fv_axis_extent(stored, FV_AXIS_Z) == 1;
+    layout->chunk = grow(&stored->shape, axes, is_plane ? fv_min(most, PLANE_CHUNK_ELEMENTS) : most);
     fv_shape grid = stored->shape;
     for (int axis = 0; axis < grid.rank; axis++) {
         if (halved >> axis & 1) layout->chunk.dims[axis] += layout->chunk.dims[axis] % 2;

@@ -37,6 +37,7 @@ int64_t fv_system_read(int descriptor, void *data, size_t bytes, uint64_t offset
 int64_t fv_system_write(int descriptor, const void *data, size_t bytes, uint64_t offset) { return ABSENT(-1); }
 bool fv_system_resize(int descriptor, uint64_t bytes) { return ABSENT(false); }
 bool fv_system_reserve(int descriptor, uint64_t bytes) { return ABSENT(false); }
+void fv_write_behind(int descriptor) {}
 bool fv_system_sync(int descriptor) { return ABSENT(false); }
 bool fv_system_path_of(int descriptor, char path[FV_PATH_SIZE]) { return ABSENT(false); }
 bool fv_lock_file(int descriptor) { return true; }

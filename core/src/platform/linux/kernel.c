@@ -28,6 +28,7 @@ bool fv_kernel_adopt(int folder, const char *name, int descriptor) {
 bool fv_kernel_claim(int descriptor, uint64_t bytes) { return fallocate(descriptor, 0, 0, (off_t)bytes) == 0; }
 bool fv_kernel_sync(int descriptor) { return fsync(descriptor) == 0; }
 bool fv_kernel_sync_volume(int descriptor) { return syncfs(descriptor) == 0; }
+void fv_write_behind(int descriptor) { posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED); }
 void fv_kernel_use_huge_pages(void *data, size_t bytes) { madvise(data, bytes, MADV_HUGEPAGE); }
 uint64_t fv_kernel_memory_limit(void) { return fv_cgroup_memory(""); }
 

@@ -81,6 +81,8 @@ bool fv_system_reserve(int descriptor, uint64_t bytes) {
     return fv_descriptor_facts(descriptor).bytes >= bytes || fv_system_resize(descriptor, bytes);
 }
 
+void fv_write_behind(int descriptor) { (void)descriptor; }
+
 bool fv_system_sync(int descriptor) { return fv_checked(FlushFileBuffers(fv_handle_of(descriptor))); }
 
 bool fv_system_path_of(int descriptor, char path[FV_PATH_SIZE]) {
