@@ -74,7 +74,8 @@ TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t
     const uint32_t inverse = (height == 2 ? 1 : THIRD) * (width == 2 ? 1 : THIRD);
     const int shift = height + width - 2;
     for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
-        const column_terms terms = terms_of(target.epilogue->integers, channel, tile.channels - channel);
+        const column_terms terms =
+            terms_of(target.epilogue->integers, target.column + channel, tile.channels - channel);
         words half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
         LOOP(x, width + 2) {
             EACH(y, height + 2)

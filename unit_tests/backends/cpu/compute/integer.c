@@ -85,6 +85,18 @@ Test(compute_integer, winograd_is_exact_up_to_its_limits) {
     cr_assert_eq(forms, 1U << 4 | 1U << 6 | 1U << 8);
 }
 
+Test(compute_integer, threads_may_divide_the_filters_of_winograd) {
+    for (int met = 0, round = 0; met < 4; round++) {
+        const cpu_machine machine = random_machine(INT64_MAX);
+        cpu_integer_conv conv = conv_3x3(between(60, 90), between(100, 140), 1, 4, between(4, 8));
+        conv.method = &cpu_integer_winograd;
+        cr_assert_lt(round, 1000);
+        if (!conv.method->plan(&machine, &conv) || conv.shape.parts < 2) continue;
+        check(&machine, &conv, false);
+        met++;
+    }
+}
+
 Test(compute_integer, one_row_needs_little_scratch) {
     for (int round = 0; round < 24; round++) {
         const cpu_machine machine = random_machine(round < 12 ? 0 : 1 << between(6, 12));
