@@ -20,10 +20,12 @@
 /* Of each contiguous run that the host copies. */
 #define RUN_LATENCY 1e-8
 
-/* Winograd's method takes four rows at once, saves half of the time, and makes the weights four times as large. */
+/* Winograd's method takes four rows at once. By the axes that it works on: how many times as quick it is, and as large
+ * it makes the weights. */
 #define ROWS_TOGETHER 4.0
-#define WINOGRAD_GAIN 2.0
-#define PACKED_GROWTH 4.0
+static const struct method {
+    double gain, growth;
+} methods[] = {{1, 1}, {1.6, 2}, {2, 4}};
 #define FETCHES 3.0                 /* of the weights in a firing on the host, where threads have caches of their own */
 #define PACKING_BANDWIDTH 4e9       /* for weights that do not stay resident */
 #define BATCH_BYTES (48 * 36 * 4.0) /* of its scratch for each channel, in or out, at which the weights are well used  \
@@ -37,7 +39,7 @@ static const struct {
     double passes, run_latency;
 } copying[] = {
     [FV_STORED_IN_MEMORY] = {2, RUN_LATENCY},
-    [FV_STORED_ON_DISK] = {4, 1e-6},
+    [FV_STORED_ON_DISK] = {3, 1e-6},
     [FV_STORED_IN_OUTPUT] = {2, 2 * RUN_LATENCY},
 };
 
@@ -323,6 +325,7 @@ static double scratch_bytes(const fv_model *model, const fv_stage *stage, const 
 static void count_kernels(const fv_model *model, const fv_stage *stage, const fv_group *group, firing *f) {
     const extents *box = &f->box;
     double rims = 1, waste = 1, weights = group->weight_bytes;
+    const double together = ROWS_TOGETHER * group->dilation;
     int windows = 0;
     for (int axis = (int)group->domain.rank; axis-- > 0 && group->edges.count && weights > 0;) {
         const fv_reach *reach = &group->edges.items->reach[axis];
@@ -331,19 +334,23 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
             weights *= box->of[axis] / (double)group->domain.dims[axis];
         const bool plain = model->pipeline->engine->trace; /* exported kernels take no scratch, and no rows together */
         if (!plain && reach->halo >= 1 && reach->rate * grain == 1 && windows++ < 2)
-            waste *= ceil(rows / ROWS_TOGETHER) * ROWS_TOGETHER / rows;
+            waste *= ceil(rows / together) * together / rows;
     }
     for (int axis = 0; axis < group->domain.rank; axis++)
         if (group->axes[axis].rim > 0)
             rims *= least(box->of[axis] + group->axes[axis].rim, (double)group->domain.dims[axis]) / box->of[axis];
     const bool dense = group->arithmetic >= LEAST_DENSE_ARITHMETIC;
-    const bool winograd = windows > 1 && waste < WINOGRAD_GAIN && dense;
+    const struct method *method = &methods[windows > 1 ? 2 : windows && model->on_host];
+    if (!dense || waste >= method->gain) {
+        method = methods;
+        waste = 1;
+    }
     const double elements = product(box->of, group->domain.rank);
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
     const double computing =
-        elements * rims * group->arithmetic * (winograd ? waste / WINOGRAD_GAIN : 1) / model->flops;
+        elements * rims * group->arithmetic * waste / method->gain / model->flops;
     const double fetching =
-        weights * (winograd ? PACKED_GROWTH : 1) * (model->on_host ? FETCHES : 1) / model->bandwidth;
+        weights * method->growth * (model->on_host ? FETCHES : 1) / model->bandwidth;
     f->bytes = interior + (windows > 1 && dense ? scratch_bytes(model, stage, group) : 0);
     f->seconds = sqrt(computing * computing + fetching * fetching) +
                  (elements * group->result_bytes + 2 * interior) / model->bandwidth +

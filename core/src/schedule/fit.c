@@ -17,8 +17,9 @@ enum { AUTOMATIC_SHARE = 8 };
 #define MARGIN 1.02
 
 /* A schedule that computes next to nothing twice and uses no disk is chosen unless another is a real gain: this many
- * times as quick, and by these seconds more. */
+ * times as quick, or quicker even if its files had to reach a disk of this speed; and by these seconds more. */
 #define REAL_GAIN 1.5
+#define DISK_BANDWIDTH 1e9
 #define REAL_SECONDS 1e-2
 #define NEXT_TO_NOTHING 1.02
 #define USUAL_THRIFT 0.5
@@ -143,18 +144,23 @@ static fv_status sketch(fv_schedule *s, fv_allowance allowance, fv_cost *sum) {
     return FV_OK;
 }
 
+static bool recomputes(const fv_schedule *s, const fv_cost *cost) {
+    return cost->arithmetic > s->model.arithmetic * (1 + (NEXT_TO_NOTHING - 1) / 4);
+}
+
 /* Keeps the schedule that is sketched, unless one of rows alone will do. */
 static fv_status try_rows_alone(fv_schedule *s, fv_cost *cost) {
     const fv_allowance before = s->allowance;
     fv_stage_list stages = s->stages;
     fv_allowance strict = before;
     fv_cost alone;
+    const double disk = (double)s->tally.disk_bytes, gain = cost->seconds * (REAL_GAIN - 1);
+    const double worth = recomputes(s, cost) ? gain : fmin(gain, disk / DISK_BANDWIDTH);
     strict.spills = false;
     strict.thrift = STRICT_THRIFT;
     s->stages = (fv_stage_list){0};
     const fv_status status = sketch(s, strict, &alone);
-    if (!status && alone.seconds <= cost->seconds * REAL_GAIN + REAL_SECONDS &&
-        alone.arithmetic <= s->model.arithmetic * NEXT_TO_NOTHING) {
+    if (!status && alone.seconds <= cost->seconds + worth + REAL_SECONDS && alone.arithmetic <= s->model.arithmetic * NEXT_TO_NOTHING) {
         fv_stage_list_clear(&stages);
         *cost = alone;
         return FV_OK;
@@ -168,8 +174,7 @@ static fv_status try_rows_alone(fv_schedule *s, fv_cost *cost) {
 /* Strips, recomputation and disk are for where rows alone do not fit, or are far slower. */
 static fv_status sketch_best(fv_schedule *s, fv_allowance usual, fv_cost *cost) {
     FV_TRY(sketch(s, usual, cost));
-    const bool wasteful =
-        s->tally.disk_bytes || cost->arithmetic > s->model.arithmetic * (1 + (NEXT_TO_NOTHING - 1) / 4);
+    const bool wasteful = s->tally.disk_bytes || recomputes(s, cost);
     if (!s->stages.count || !wasteful || !usual.sweeps || s->pipeline.engine->options.tile.rank || !s->model.on_host)
         return FV_OK;
     return try_rows_alone(s, cost);
@@ -195,17 +200,17 @@ static fv_status fit_quickest(fv_schedule *s, uint64_t budget) {
     fv_cost hoped;
     double rank = 0;
     if (!budget) return FV_OK;
-    FV_TRY(sketch_best(s, allowance_of(s, (double)budget, 1), &hoped));
-    fv_allowance allowance = s->allowance, best = allowance;
-    FV_TRY(size_stages(s, budget, &rank));
-    double best_rank = rank;
-    for (int attempt = 1; attempt < MOST_CUTTINGS && hoped.rank * WORTH_CUTTING_AGAIN < best_rank; attempt++) {
-        allowance.device = allowance_of(s, 0, 1).device;
-        allowance.caution *= 1 + 0.08 * attempt;
-        FV_TRY(sketch(s, allowance, &hoped));
+    fv_allowance usual = allowance_of(s, (double)budget, 1), best = usual;
+    double best_rank = INFINITY;
+    for (int attempt = 1; attempt <= MOST_CUTTINGS; attempt++) {
+        FV_TRY(sketch_best(s, usual, &hoped));
+        const fv_allowance sketched = s->allowance;
         FV_TRY(size_stages(s, budget, &rank));
-        if (rank < best_rank) best = allowance;
+        if (rank < best_rank) best = sketched;
         best_rank = fmin(best_rank, rank);
+        if (hoped.rank * WORTH_CUTTING_AGAIN >= best_rank) break;
+        usual.device = allowance_of(s, 0, 1).device;
+        usual.caution *= 1 + 0.08 * attempt;
     }
     if (rank <= best_rank) return FV_OK;
     FV_TRY(sketch(s, best, &hoped));

@@ -1,6 +1,7 @@
 /* Gathers the nodes of a graph into groups. */
 #include "schedule/pipeline.h"
 
+#include <fovea/geometry.h>
 #include <math.h>
 
 /* By node id. */
@@ -122,7 +123,12 @@ static void weigh(fv_group *group) {
     const fv_node *writer = NULL; /* of the result */
     double largest = 0;
     int moves = 0;
+    group->dilation = 1;
     VECTOR_EACH (member, &group->members) {
+        if (fv_node_has(member->node, FV_OP_CONVOLUTION)) {
+            const fv_window window = fv_node_window(member->node);
+            group->dilation = (double)window.axes[window.rank - 1].dilation;
+        }
         group->arithmetic += fv_node_arithmetic(member->node) / elements;
         group->weight_bytes += parameter_bytes(member->node);
         if (fv_node_has(member->node, FV_OP_VIEW)) continue;

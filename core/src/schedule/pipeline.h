@@ -82,6 +82,7 @@ struct fv_group {
 
     /* For the cost model: the first three for each element of the domain. */
     double arithmetic, result_bytes, interior_bytes, weight_bytes, elements;
+    double dilation; /* of its window, if it has one, on the last axis; otherwise 1 */
 };
 
 /* The axes, of any groups, along which boxes move together. */
