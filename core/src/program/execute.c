@@ -5,6 +5,12 @@
 /* Steps whose weights are on their way from the disk. */
 enum { READ_AHEAD = 4 };
 
+static fv_memory part_of(const fv_slot *slot, int64_t offset, int64_t bytes) {
+    const fv_memory *whole = &slot->memory;
+    if (fv_is_host(slot->home)) return (fv_memory){(char *)whole->buffer + offset, 0, (uint64_t)bytes};
+    return (fv_memory){whole->buffer, whole->offset + (uint64_t)offset, (uint64_t)bytes};
+}
+
 static void locate_slots(fv_program *program, const uint64_t offsets[]) {
     for (size_t i = 1; i < program->slots.count; i++) {
         fv_slot *slot = &program->slots.items[i];
@@ -15,6 +21,7 @@ static void locate_slots(fv_program *program, const uint64_t offsets[]) {
         else
             slot->memory =
                 fv_arena_memory(slot->home, slot->lifetime.offset + (offsets ? offsets[slot->home->number] : 0), 0);
+        if (slot->skipped) slot->memory = part_of(slot, (int64_t)slot->skipped, 0);
         slot->memory.size = slot->lifetime.bytes;
     }
 }
@@ -29,12 +36,6 @@ static void locate_call(const fv_program *program, fv_step *step) {
 typedef struct copy {
     const fv_slot *source, *target;
 } copy;
-
-static fv_memory part_of(const fv_slot *slot, int64_t offset, int64_t bytes) {
-    const fv_memory *whole = &slot->memory;
-    if (fv_is_host(slot->home)) return (fv_memory){(char *)whole->buffer + offset, 0, (uint64_t)bytes};
-    return (fv_memory){whole->buffer, whole->offset + (uint64_t)offset, (uint64_t)bytes};
-}
 
 static fv_status copy_run(void *user, int64_t source_offset, int64_t target_offset, int64_t bytes) {
     const copy *job = user;

@@ -82,13 +82,37 @@ static fv_status fetch(const scope *in, const fv_tensor *tensor, fv_device *home
     return FV_OK;
 }
 
+static fv_status box_of_cut(const fv_node *node, fv_region *box) {
+    const fv_region whole = fv_region_whole(fv_output_shape(node, 0));
+    fv_region boxes[4];
+    FV_TRY(fv_node_field(node, 0, &whole, FV_COUNT(boxes), boxes));
+    *box = *boxes;
+    return FV_OK;
+}
+
+/* Whole rows of an input need no copy. Leaves the cut without a slot if it is not such. */
+static fv_status view_cut(const scope *in, const fv_node *node) {
+    const fv_tensor *input = fv_node_input(node, 0), *output = fv_node_output(node, 0);
+    const fv_region whole = fv_region_whole(&input->shape);
+    fv_slot view = *slot_at(in->program, in->slots[input->id]);
+    fv_region box;
+    if (view.kind != FV_SLOT_ENDPOINT || view.home != node->device->home) return FV_OK;
+    FV_TRY(box_of_cut(node, &box));
+    if (fv_region_empty(&box) || !fv_region_is_run(&box, &whole)) return FV_OK;
+    view.skipped += (uint64_t)fv_region_offset(&box, &whole) * fv_dtype_size(input->dtype);
+    view.lifetime.bytes = fv_tensor_bytes(output);
+    view.next_copy = 0;
+    if (!fv_is_host(view.home) && view.skipped % view.home->limits.alignment) return FV_OK;
+    in->slots[output->id] = (int)in->program->slots.count;
+    return vector_push(&in->program->slots, view);
+}
+
 /* A Slice of a tile on a backend that has none. */
 static fv_status add_cut(const scope *in, const fv_node *node) {
     const fv_tensor *input = fv_node_input(node, 0), *output = fv_node_output(node, 0);
-    const fv_region whole = fv_region_whole(&output->shape);
-    fv_region boxes[4];
+    fv_region box;
     int source = 0;
-    FV_TRY(fv_node_field(node, 0, &whole, FV_COUNT(boxes), boxes));
+    FV_TRY(box_of_cut(node, &box));
     FV_TRY(slot_of(in, input, &source));
     fv_device *home = node->device->backend->copy ? node->device->home : slot_at(in->program, source)->home;
     if (!fv_is_host(home) && !home->backend->copy) home = &in->program->engine->host;
@@ -96,8 +120,8 @@ static fv_status add_cut(const scope *in, const fv_node *node) {
     fv_shape bytes = input->shape;
     const int64_t last = bytes.rank - 1, size = (int64_t)fv_dtype_size(input->dtype);
     bytes.dims[last] *= size;
-    boxes->spans[last] = (fv_span){boxes->spans[last].begin * size, boxes->spans[last].end * size};
-    return add_box_copy(in->program, source, &bytes, boxes, home, &in->slots[output->id]);
+    box.spans[last] = (fv_span){box.spans[last].begin * size, box.spans[last].end * size};
+    return add_box_copy(in->program, source, &bytes, &box, home, &in->slots[output->id]);
 }
 
 /* ---- Kernels ---- */
@@ -144,6 +168,8 @@ static fv_status add_node(const scope *in, const fv_node *node) {
     if (fv_node_has(node, FV_OP_VIEW))
         return slot_of(in, fv_node_input(node, 0), &in->slots[fv_node_output(node, 0)->id]);
     if (fv_node_writes_nothing(node)) return add_outputs(in, node);
+    if (node->cut) FV_TRY(view_cut(in, node));
+    if (node->cut && in->slots[fv_node_output(node, 0)->id]) return FV_OK;
     const fv_status status = fv_select_kernel(node->device->backend->name, node, &kernel);
     if (status) return node->cut ? add_cut(in, node) : fv_node_blame(node, status);
     return is_oversize(node) ? add_outputs(in, node) : add_call(in, node, kernel);

@@ -10,9 +10,10 @@ typedef struct fv_slot {
     fv_device *home;
     fv_lifetime lifetime;
     size_t endpoint;
-    bool given;     /* an input or a constant, which no step writes */
-    int next_copy;  /* the same tensor in another home */
-    int overwrites; /* the slot whose memory it takes over */
+    uint64_t skipped; /* bytes of that which lie before it */
+    bool given;       /* an input or a constant, which no step writes */
+    int next_copy;    /* the same tensor in another home */
+    int overwrites;   /* the slot whose memory it takes over */
     fv_memory memory;
     const fv_blob *value; /* of a constant */
 } fv_slot;

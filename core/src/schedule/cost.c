@@ -23,14 +23,13 @@
 /* Winograd's method takes four rows at once. By the axes that it works on: how many times as quick it is, and as large
  * it makes the weights. */
 #define ROWS_TOGETHER 4.0
-static const struct method {
-    double gain, growth;
-} methods[] = {{1, 1}, {1.6, 2}, {2, 4}};
-#define FETCHES 3.0                 /* of the weights in a firing on the host, where threads have caches of their own */
-#define PACKING_BANDWIDTH 4e9       /* for weights that do not stay resident */
-#define BATCH_BYTES (48 * 36 * 4.0) /* of its scratch for each channel, in or out, at which the weights are well used  \
-                                     */
-#define LEAST_DENSE_ARITHMETIC 256  /* for each result; a depthwise layer has less */
+static const struct method { double gain, growth; } methods[] = {{1, 1}, {1.6, 2}, {2, 4}};
+#define FETCHES 3.0           /* of the weights in a firing on the host, where threads have caches of their own */
+#define PACKING_BANDWIDTH 4e9 /* for weights that do not stay resident */
+#define BATCH_BYTES                                                                                                    \
+    (48 * 36 * 4.0)                /* of its scratch for each channel, in or out, at which the weights are well used   \
+                                    */
+#define LEAST_DENSE_ARITHMETIC 256 /* for each result; a depthwise layer has less */
 
 /* Between a band and its store: passes over the bytes, and seconds for each contiguous run, on the host's threads. An
  * input or an output may be a stream. */
@@ -347,10 +346,8 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
     }
     const double elements = product(box->of, group->domain.rank);
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
-    const double computing =
-        elements * rims * group->arithmetic * waste / method->gain / model->flops;
-    const double fetching =
-        weights * method->growth * (model->on_host ? FETCHES : 1) / model->bandwidth;
+    const double computing = elements * rims * group->arithmetic * waste / method->gain / model->flops;
+    const double fetching = weights * method->growth * (model->on_host ? FETCHES : 1) / model->bandwidth;
     f->bytes = interior + (windows > 1 && dense ? scratch_bytes(model, stage, group) : 0);
     f->seconds = sqrt(computing * computing + fetching * fetching) +
                  (elements * group->result_bytes + 2 * interior) / model->bandwidth +

@@ -160,7 +160,8 @@ static fv_status try_rows_alone(fv_schedule *s, fv_cost *cost) {
     strict.thrift = STRICT_THRIFT;
     s->stages = (fv_stage_list){0};
     const fv_status status = sketch(s, strict, &alone);
-    if (!status && alone.seconds <= cost->seconds + worth + REAL_SECONDS && alone.arithmetic <= s->model.arithmetic * NEXT_TO_NOTHING) {
+    if (!status && alone.seconds <= cost->seconds + worth + REAL_SECONDS &&
+        alone.arithmetic <= s->model.arithmetic * NEXT_TO_NOTHING) {
         fv_stage_list_clear(&stages);
         *cost = alone;
         return FV_OK;
