@@ -64,6 +64,17 @@ static fv_status fit_output(const fv_job *job, job_output *output, const fv_arra
     return io_about(output->path, writer_describe(file));
 }
 
+/* Whether it comes from one sweep along the file's first axis, as far as the plan's report can tell. */
+static bool comes_in_order(const fv_job *job, const job_output *output) {
+    const fv_report report = *fv_plan_report(job->plan);
+    const fv_stage_info *stage = fv_plan_stage(job->plan, report.stages - 1);
+    if (!stage || stage->strips != 1 || stage->axis < 0 || report.windows || job->output_count != 1) return false;
+    const writer *file = &output->file;
+    const int64_t swept = stage->axis;
+    return fv_shape_equal(&stage->shape, &file->shape) && file->file_axes[swept] != NO_AXIS &&
+           fv_shape_product(&file->description.shape, 0, file->file_axes[swept]) == 1 && !fv_plan_member(job->plan, 0);
+}
+
 static fv_status create_output(const fv_job *job, job_output *output, const fv_array *result, bool is_trial) {
     output->options.notice = is_trial ? NULL : job->file_options.notice;
     FV_TRY(fit_output(job, output, result));
@@ -75,8 +86,8 @@ static fv_status create_output(const fv_job *job, job_output *output, const fv_a
     const sink_start start = {can_resume ? &identity : NULL, job->settings->restart,
                               is_tiled && fv_plan_options(job->plan)->threads != 1, is_trial};
     FV_TRY(sink_create(output->path, &output->file.description, &output->options, start, &output->file.sink));
-    const fv_sink *sink = output->file.sink;
-    output->disk_bytes = is_tiled && io_spill_folder(&output->options) ? sink_disk_bytes(sink) : 0;
+    const bool may_spill = is_tiled && io_spill_folder(&output->options) && !comes_in_order(job, output);
+    output->disk_bytes = may_spill ? sink_disk_bytes(output->file.sink) : 0;
     return FV_OK;
 }
 

@@ -39,6 +39,13 @@ def test_info_counts_the_disk_that_images_need():
     assert not Path("y.png").exists()
 
 
+def test_a_png_from_one_sweep_needs_no_disk():
+    Image.new("RGB", (200, 6000)).save("x.png")
+    plan = report("info", UPSCALE / "upscaler.onnx", "-i", "x.png", "-o", "y.png", "--memory", "32M")["plan"]
+    assert [(stage["strips"], stage["axis"]) for stage in plan["stages"]] == [(1, 2)]
+    assert plan["disk_bytes"] == 0
+
+
 def test_a_large_image_is_refused_without_a_place_to_spill():
     Image.new("RGB", (2000, 1000)).save("x.png")
     assert "temporary file" in refusal("run", identity(), "-i", "x.png", "-o", "y.npy", "--memory", "1M", "--no-spill")
