@@ -41,9 +41,9 @@ def test_info_counts_the_disk_that_images_need():
 
 def test_a_png_from_one_sweep_needs_no_disk():
     Image.new("RGB", (200, 6000)).save("x.png")
-    plan = report("info", UPSCALE / "upscaler.onnx", "-i", "x.png", "-o", "y.png", "--memory", "32M")["plan"]
-    assert [(stage["strips"], stage["axis"]) for stage in plan["stages"]] == [(1, 2)]
-    assert plan["disk_bytes"] == 0
+    info = report("info", UPSCALE / "upscaler.onnx", "-i", "x.png", "-o", "y.png", "--memory", "32M")
+    assert [(stage["strips"], stage["axis"]) for stage in info["stages"]] == [(1, 2)]
+    assert info["plan"]["disk_bytes"] == 0
 
 
 def test_a_large_image_is_refused_without_a_place_to_spill():
