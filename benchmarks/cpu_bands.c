@@ -172,10 +172,13 @@ static double total_of(const network *net, const step *steps, int count) {
 static void list_layers(const network *net, const step *whole, const step *band, int count) {
     for (int i = 0; i < count; i++) {
         const cpu_conv *conv = &band[i].conv;
-        printf("%4d > %-4d k%-2d %5.1f%% of the whole, %7.2f ns by %-11s %7.1f us a band by %-11s %5.2f\n",
+        printf("%4d > %-4d k%-2d %5.1f%% of the whole, %7.2f ns by %-11s %7.1f us a band by %-11s on %2d (%s) %5.2f\n",
                (int)conv->inputs, (int)conv->outputs, (int)conv->window.kernel[2],
                100 * share_of(net, whole, i) / total_of(net, whole, count), 1e9 * share_of(net, whole, i),
-               whole[i].conv.method->packing, 1e6 * band[i].seconds, conv->method->packing,
+               whole[i].conv.method->packing, 1e6 * band[i].seconds, conv->method->packing, (int)conv->threads,
+               conv->parts > 1 ? "parts"
+               : conv->sharing ? "shared"
+                               : "own",
                share_of(net, band, i) / share_of(net, whole, i));
     }
 }

@@ -72,6 +72,7 @@ FV_PLUGIN(registrar) {
     FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
     FV_TRY(fv_register_operator(registrar, &cpu_rescale_type));
     FV_TRY(cpu_register_steps(registrar));
+    FV_TRY(fv_register_operator(registrar, &cpu_attention_type));
     FV_TRY(reference_register(registrar, "cpu"));
     FV_TRY(reference_register(registrar, "reference"));
     return cpu_register_kernels(registrar);

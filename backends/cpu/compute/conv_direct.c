@@ -14,6 +14,7 @@ enum {
     BUNDLED_COLUMNS = 256,
     LEAST_JOINED_RUN = 32,
     POINTER_CYCLES = 3,
+    LANE_SUM_WORK = 6,
 };
 
 static const double NARROW_GAIN = 0.8; /* its time, over that of the product with idle lanes */
@@ -153,6 +154,9 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
 static bool plan_narrow(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t lanes = machine->isa->lanes;
     if (conv->outputs / conv->groups > lanes * 3 / 4 || run_length(conv) < lanes || conv->sources > 1) return false;
+    /* In multiplications of vectors. Adding up the lanes of each output outweighs a shallow sum. */
+    const int64_t outputs = conv->outputs / conv->groups, depth = most_depth(conv);
+    if (outputs * (depth / lanes + LANE_SUM_WORK) > depth / (lanes > 8 && outputs <= lanes / 2 ? 2 : 1)) return false;
     plan(machine, conv);
     conv->cycles *= NARROW_GAIN;
     cpu_conv_share_scratch(machine, conv, worker_floats(conv)); /* even a plain product goes through pointers */

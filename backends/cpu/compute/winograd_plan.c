@@ -9,7 +9,7 @@ enum {
     LEAST_BATCH = 4 * CPU_TILE_ROWS, /* tiles that pay for fetching the weights once */
     MOST_BATCH = 8 * CPU_TILE_ROWS,
     MOST_BATCH_IN_PLACE = 4 * MOST_BATCH, /* which is one row of blocks */
-    USUAL_LENGTH = 8, /* of the chains in a batch: more planes would contend for the same sets of the cache */
+    USUAL_LENGTH = 12, /* of the chains in a batch: more planes would contend for the same sets of the cache */
 };
 
 /* Cycles to set out a link or a tile, and to transform a vector on one core or from one to another. */

@@ -9,11 +9,11 @@ enum { NORM_WORK = 16, SOFTMAX_WORK = 40, SOFTMAX_COLUMNS = 64 };
 
 typedef struct {
     const cpu_isa *isa;
-    const float *input, *weights, *biases;
+    const float *input;
     float *output;
     int64_t length, inner;
-    float epsilon;
-    bool centres, logarithmic;
+    cpu_normalization norm;
+    bool logarithmic;
 } row_job;
 
 static const bool CENTRES = true, LOGARITHMIC = true;
@@ -35,16 +35,8 @@ static fv_status supports_norm(const fv_node *node) {
 
 static void normalize_rows(const void *context, int64_t begin, int64_t end, int worker) {
     const row_job *job = context;
-    const int64_t length = job->length;
     (void)worker;
-    for (int64_t at = begin * length; at < end * length; at += length) {
-        const float *x = job->input + at;
-        /* Summing differences from one of the values keeps a large offset from drowning them. */
-        float mean = job->centres ? (float)(x[0] + job->isa->fold_row(CPU_SUM, x, length, x[0]) / (double)length) : 0;
-        double variance = job->isa->fold_row(CPU_SUM_OF_SQUARES, x, length, mean) / (double)length;
-        job->isa->rescale(x, length, mean, (float)(1 / sqrt(variance + job->epsilon)), job->weights, job->biases,
-                          job->output + at);
-    }
+    job->isa->normalize(&job->norm, job->input + begin * job->length, end - begin, job->output + begin * job->length);
 }
 
 static fv_status run_norm(const fv_call *call) {
@@ -53,12 +45,11 @@ static fv_status run_norm(const fv_call *call) {
     int64_t axis = fv_node_reduced_axis(node);
     row_job job = {.isa = cpu_machine_of(call)->isa,
                    .input = fv_call_input(call, 0),
-                   .weights = cpu_optional_input(call, 1),
-                   .biases = cpu_optional_input(call, 2),
                    .output = fv_call_output(call, 0),
-                   .length = fv_shape_product(shape, axis, shape->rank),
-                   .epsilon = ((const fv_norm_attrs *)fv_node_attrs(node))->epsilon,
-                   .centres = fv_call_kernel(call)->data == &CENTRES};
+                   .length = fv_shape_product(shape, axis, shape->rank)};
+    job.norm = (cpu_normalization){job.length, cpu_optional_input(call, 1), cpu_optional_input(call, 2),
+                                   ((const fv_norm_attrs *)fv_node_attrs(node))->epsilon,
+                                   fv_call_kernel(call)->data == &CENTRES};
     cpu_for_ranges(cpu_machine_of(call), fv_shape_product(shape, 0, axis), job.length * NORM_WORK, normalize_rows,
                    &job);
     return FV_OK;

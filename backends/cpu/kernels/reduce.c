@@ -9,6 +9,8 @@ enum {
     MOST_COLUMNS = 256, /* of kept by length that one task sums side by side */
     LONG_RUN = 64,      /* a length that is worth folding by itself */
     FOLD_WORK = 6,
+    JOINING_WORK = 100,
+    CACHED_TERMS = 1 << 16, /* that a share of a variance reads twice */
 };
 
 typedef enum { AS_FOLDED, MEAN, ROOT, MOMENTS } finishing;
@@ -26,9 +28,8 @@ typedef struct {
     int64_t shares;        /* where the results are too few to occupy the threads, the terms of each are shared out */
 
     const float *input;
-    const float *centres; /* of each result, in the second pass of a variance */
-    float *output;
-    double *partials; /* [shares][results] */
+    float *output, *variances;
+    double *partials; /* [shares][results], and with variances as many sums of squares about those shares' means */
 } reduction;
 
 static fv_status describe(const fv_node *node, reduction *r) {
@@ -58,11 +59,14 @@ static fv_status prepare(fv_call *call) {
     r->strips = cpu_ceil_div(r->kept, r->strip);
     int64_t results = r->outer * r->kept, terms = r->rows * r->length;
     int64_t tasks = cpu_task_count(r->machine, (double)results * (double)terms * FOLD_WORK);
-    int64_t affordable = cpu_machine_for(call).scratch_floats / (results * (int64_t)(sizeof(double) / sizeof(float)));
+    if (r->kind.finish == MOMENTS) tasks = cpu_max(tasks, results * terms / CACHED_TERMS);
+    const int64_t share_floats =
+        results * (int64_t)(sizeof(double) / sizeof(float)) * (r->kind.finish == MOMENTS ? 2 : 1);
+    int64_t affordable = cpu_machine_for(call).scratch_floats / share_floats;
     r->shares =
         cpu_min(cpu_min(tasks / (r->outer * r->strips), affordable), r->rows > 1 ? r->rows : r->length / LONG_RUN);
     r->shares = cpu_max(1, r->shares);
-    if (r->shares > 1) fv_call_reserve_scratch(call, (size_t)(r->shares * results) * sizeof(double));
+    if (r->shares > 1) cpu_reserve_floats(call, r->shares * share_floats);
     return FV_OK;
 }
 
@@ -74,72 +78,89 @@ static float finished(const reduction *r, double total) {
     }
 }
 
-static void deliver(const reduction *r, int64_t share, int64_t result, double total) {
-    if (r->shares > 1)
-        r->partials[share * r->outer * r->kept + result] = total;
-    else
-        r->output[result] = finished(r, total);
-}
-
 static fv_span share_of(const reduction *r, int64_t share, int64_t extent) {
-    int64_t step = cpu_ceil_div(extent, r->shares);
-    return (fv_span){cpu_min(share * step, extent), cpu_min((share + 1) * step, extent)};
+    return (fv_span){extent * share / r->shares, extent * (share + 1) / r->shares};
 }
 
-static void fold_runs(const reduction *r, const float *x, int64_t share, int64_t result) {
+static double terms_of(const reduction *r, int64_t share) {
+    const fv_span span = share_of(r, share, r->rows > 1 ? r->rows : r->length);
+    return (double)(span.end - span.begin) * (double)(r->rows > 1 ? r->length : 1);
+}
+
+static double fold_runs(const reduction *r, cpu_fold fold, const float *x, int64_t share, float centre) {
     fv_span rows = r->rows > 1 ? share_of(r, share, r->rows) : (fv_span){0, 1};
     fv_span run = r->rows > 1 ? (fv_span){0, r->length} : share_of(r, share, r->length);
-    double total = cpu_fold_start(r->kind.fold);
+    double total = cpu_fold_start(fold);
     for (int64_t row = rows.begin; row < rows.end; row++) {
-        double part = r->machine->isa->fold_row(r->kind.fold, x + row * r->kept * r->length + run.begin,
-                                                run.end - run.begin, r->centres ? r->centres[result] : 0);
-        total = cpu_fold_join(r->kind.fold, total, part);
+        const float *terms = x + row * r->kept * r->length + run.begin;
+        total = cpu_fold_join(fold, total, r->machine->isa->fold_row(fold, terms, run.end - run.begin, centre));
     }
-    deliver(r, share, result, total);
+    return total;
 }
 
-static void fold_strip(const reduction *r, const float *x, int64_t share, int64_t result, int64_t count) {
+/* One share of `count` neighbouring results. `centres` may be NULL. */
+static void fold_strip(const reduction *r, cpu_fold fold, const float *x, int64_t share, int64_t count,
+                       const float *centres, double *results) {
+    if (r->length >= LONG_RUN || r->rows == 1) {
+        for (int64_t i = 0; i < count; i++)
+            results[i] = fold_runs(r, fold, x + i * r->length, share, centres ? centres[i] : 0);
+        return;
+    }
     const int64_t stride = r->kept * r->length;
     fv_span rows = share_of(r, share, r->rows);
     double totals[MOST_COLUMNS];
-    float centres[MOST_COLUMNS];
+    float by_column[MOST_COLUMNS];
     for (int64_t i = 0; i < count * r->length; i++) {
-        totals[i] = cpu_fold_start(r->kind.fold);
-        centres[i] = r->centres ? r->centres[result + i / r->length] : 0;
+        totals[i] = cpu_fold_start(fold);
+        by_column[i] = centres ? centres[i / r->length] : 0;
     }
-    r->machine->isa->fold_columns(r->kind.fold, x + rows.begin * stride, stride, rows.end - rows.begin,
-                                  count * r->length, centres, totals);
+    r->machine->isa->fold_columns(fold, x + rows.begin * stride, stride, rows.end - rows.begin, count * r->length,
+                                  by_column, totals);
     for (int64_t i = 0; i < count; i++) {
-        double total = cpu_fold_start(r->kind.fold);
-        for (int64_t j = 0; j < r->length; j++) total = cpu_fold_join(r->kind.fold, total, totals[i * r->length + j]);
-        deliver(r, share, result + i, total);
+        results[i] = cpu_fold_start(fold);
+        for (int64_t j = 0; j < r->length; j++) results[i] = cpu_fold_join(fold, results[i], totals[i * r->length + j]);
     }
 }
 
 static void fold_range(const void *context, int64_t begin, int64_t end, int worker) {
     const reduction *r = context;
+    const int64_t results = r->outer * r->kept;
     (void)worker;
     for (int64_t index = begin; index < end; index++) {
         int64_t first = index % r->strips * r->strip, share = index / r->strips % r->shares,
                 outer = index / r->strips / r->shares;
         int64_t count = cpu_min(r->strip, r->kept - first), result = outer * r->kept + first;
         const float *x = r->input + (outer * r->rows * r->kept + first) * r->length;
-        if (r->length < LONG_RUN && r->rows > 1)
-            fold_strip(r, x, share, result, count);
-        else
-            for (int64_t i = 0; i < count; i++) fold_runs(r, x + i * r->length, share, result + i);
+        double own[MOST_COLUMNS], *totals = r->shares > 1 ? r->partials + share * results + result : own;
+        float means[MOST_COLUMNS];
+        fold_strip(r, r->kind.fold, x, share, count, NULL, totals);
+        for (int64_t i = 0; r->shares == 1 && i < count; i++) r->output[result + i] = finished(r, totals[i]);
+        if (!r->variances) continue;
+        for (int64_t i = 0; i < count; i++) means[i] = (float)(totals[i] / terms_of(r, share));
+        if (r->shares > 1) totals += r->shares * results;
+        fold_strip(r, CPU_SUM_OF_SQUARES, x, share, count, means, totals);
+        for (int64_t i = 0; r->shares == 1 && i < count; i++) r->variances[result + i] = finished(r, totals[i]);
     }
 }
 
-static void reduce(const reduction *r) {
-    int64_t results = r->outer * r->kept;
-    cpu_for_ranges(r->machine, r->outer * r->shares * r->strips, r->strip * r->rows * r->length / r->shares * FOLD_WORK,
-                   fold_range, r);
-    for (int64_t result = 0; r->shares > 1 && result < results; result++) {
-        double total = cpu_fold_start(r->kind.fold);
+/* Each share's squares are moved from its own mean, as that was rounded, to the mean of all. */
+static void join_shares(const void *context, int64_t begin, int64_t end, int worker) {
+    const reduction *r = context;
+    const int64_t results = r->outer * r->kept;
+    (void)worker;
+    for (int64_t result = begin; result < end; result++) {
+        const double *totals = r->partials + result;
+        double total = cpu_fold_start(r->kind.fold), squares = 0;
         for (int64_t share = 0; share < r->shares; share++)
-            total = cpu_fold_join(r->kind.fold, total, r->partials[share * results + result]);
+            total = cpu_fold_join(r->kind.fold, total, totals[share * results]);
         r->output[result] = finished(r, total);
+        if (!r->variances) continue;
+        for (int64_t share = 0; share < r->shares; share++) {
+            const double terms = terms_of(r, share), mean = totals[share * results] / terms, centre = (float)mean;
+            const double gap = centre - r->output[result];
+            squares += totals[(r->shares + share) * results] + terms * gap * (gap + 2 * (mean - centre));
+        }
+        r->variances[result] = finished(r, squares);
     }
 }
 
@@ -147,13 +168,11 @@ static fv_status run(const fv_call *call) {
     reduction r = *(const reduction *)fv_call_state(call);
     r.input = fv_call_input(call, 0);
     r.output = fv_call_output(call, 0);
+    r.variances = r.kind.finish == MOMENTS ? fv_call_output(call, 1) : NULL;
     r.partials = fv_call_scratch(call);
-    reduce(&r);
-    if (r.kind.finish != MOMENTS || !fv_call_output(call, 1)) return FV_OK;
-    r.kind.fold = CPU_SUM_OF_SQUARES;
-    r.centres = r.output;
-    r.output = fv_call_output(call, 1);
-    reduce(&r);
+    cpu_for_ranges(r.machine, r.outer * r.shares * r.strips, r.strip * r.rows * r.length / r.shares * FOLD_WORK,
+                   fold_range, &r);
+    if (r.shares > 1) cpu_for_ranges(r.machine, r.outer * r.kept, r.shares * JOINING_WORK, join_shares, &r);
     return FV_OK;
 }
 

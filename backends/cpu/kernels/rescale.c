@@ -1,4 +1,4 @@
-/* cpu.Rescale: its steps take turns on a few rows, which stay in the first-level cache. */
+/* cpu.Rescale: its two steps take turns on a few rows, which stay in the first-level cache. */
 #include "kernels/kernels.h"
 #include "rewrite/rewrite.h"
 
@@ -14,21 +14,19 @@ typedef struct {
 } rescaling;
 
 static void rescale_rows(const void *context, int64_t begin, int64_t end, int worker) {
-    static const cpu_operation steps[] = {[RESCALE_CENTRES] = CPU_SUBTRACT, CPU_TIMES, CPU_ADD};
     const rescaling *job = context;
     const int64_t channels = job->channels;
     (void)worker;
     for (int64_t rows = 0; begin < end; begin += rows) {
         const int64_t sample = begin / job->rows, at = begin * channels;
         rows = cpu_min(cpu_min(end, (sample + 1) * job->rows) - begin, cpu_ceil_div(PIECE_FLOATS, channels));
-        const float *x = job->inputs[0] + at;
-        for (int port = RESCALE_CENTRES; port < RESCALE_PORTS; port++, x = job->output + at) {
-            const cpu_operand values = {job->inputs[port] + (job->by_sample[port] ? sample * channels : 0), 0, false};
-            job->isa->combine(steps[port], (cpu_operand){x, channels, false}, values, rows, channels, job->output + at,
-                              channels);
-        }
+        const float *by_column[RESCALE_PORTS];
+        for (int port = RESCALE_CENTRES; port < RESCALE_PORTS; port++)
+            by_column[port] = job->inputs[port] + (job->by_sample[port] ? sample * channels : 0);
+        job->isa->rescale_columns(job->inputs[0] + at, rows, channels, by_column + RESCALE_CENTRES, job->output + at);
         if (job->activation.function != CPU_IDENTITY)
-            job->isa->finish(x, 0, 1, rows * channels, &(cpu_target){job->output, at, 0, 0, &job->activation});
+            job->isa->finish(job->output + at, 0, 1, rows * channels,
+                             &(cpu_target){job->output, at, 0, 0, &job->activation});
     }
 }
 

@@ -2,8 +2,6 @@
  * activation. This makes them one. */
 #include "rewrite/rewrite.h"
 
-#include <fovea/edit.h>
-
 #define fv_rescale_defaults
 typedef rescale_attrs fv_rescale_attrs;
 
@@ -37,11 +35,6 @@ const fv_operator_type cpu_rescale_type = {
     .infer = infer,
 };
 
-static bool is_tuned(const fv_node *node, void *user) {
-    (void)user;
-    return cpu_is_tuned(node) && fv_output_dtype(node, 0) == FV_F32;
-}
-
 static fv_tensor *rescale(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     fv_tensor *inputs[] = {fv_match_tensor(match, "x"), fv_match_tensor(match, "centres"),
@@ -64,13 +57,10 @@ static fv_tensor *activate(fv_graph *graph, const fv_match *match, void *user) {
 }
 
 fv_status cpu_join_rescalings(fv_graph *graph) {
-    static const fv_predicate predicates[] = {{"tuned", is_tuned}, {NULL, NULL}};
     static const fv_rule rules[] = {
         {"Add[tuned]{Mul[tuned]{Sub[tuned]($x, $centres), $factors}, $terms}", rescale},
         {".[tuned](cpu.Rescale#rescale)", activate},
         {NULL, NULL},
     };
-    FV_EACH_NODE (node, graph) /* this runs for every tile, and most have no normalisation */
-        if (fv_node_is(node, "Sub")) return fv_graph_rewrite(graph, rules, predicates, NULL);
-    return FV_OK;
+    return cpu_rewrite_around(graph, "Sub", rules);
 }

@@ -3,6 +3,7 @@
 
 #include "compute/separable.h"
 
+#include <fovea/edit.h>
 #include <fovea/lower.h>
 
 /* cpu.Separable, whose stages are cpu_separable's. */
@@ -51,7 +52,15 @@ typedef struct {
 
 fv_status cpu_join_rescalings(fv_graph *graph);
 
-extern const fv_operator_type cpu_separable_type, cpu_rescale_type;
+/* cpu.Attention, and the shape to which its two masks broadcast. */
+fv_status cpu_keep_masks_apart(fv_graph *graph);
+fv_shape cpu_shape_of_masks(const fv_node *attention);
+
+extern const fv_operator_type cpu_separable_type, cpu_rescale_type, cpu_attention_type;
+
+/* Applies rules if the graph has such an operator: most tiles have none. Their predicate `tuned` is cpu_is_tuned() on
+ * float32. */
+fv_status cpu_rewrite_around(fv_graph *graph, const char *op, const fv_rule rules[]);
 
 /* The first pass of its lowering: computes 16-bit layers, and what follows them, in float32. */
 fv_status cpu_widen(void *context, fv_graph *graph);

@@ -44,18 +44,21 @@ TEMPLATE void finish_chunk(const float *sums, int64_t columns, cpu_target target
 
 /* The commonest epilogues need no chunks. */
 TEMPLATE void finish_plainly(const float *sums, int64_t columns, cpu_target target, const cpu_epilogue *epilogue) {
-    const bool clamps = epilogue->function == CPU_CLIP;
+    const bool clamps = epilogue->function == CPU_CLIP, leaks = epilogue->function == CPU_LEAKY;
     for (int64_t i = 0; i < columns; i += LANES) {
         vector x = load_some(sums + i, columns - i);
         if (epilogue->bias) x += load_some(epilogue->bias + target.column + i, columns - i);
         if (clamps) x = clamp(x, epilogue->alpha, epilogue->beta);
+        if (leaks) x = leaky(x, splat(epilogue->alpha));
         store_some(target.base + target.offset + i, x, columns - i);
     }
 }
 
 static void finish_rows(const float *sums, int64_t stride, int64_t rows, int64_t columns, cpu_target target) {
     const cpu_epilogue epilogue = *target.epilogue;
-    const bool plain = (epilogue.function == CPU_IDENTITY || epilogue.function == CPU_CLIP) && !epilogue.residual;
+    const bool plain =
+        (epilogue.function == CPU_IDENTITY || epilogue.function == CPU_CLIP || epilogue.function == CPU_LEAKY) &&
+        !epilogue.residual && !epilogue.slopes;
     for (int64_t row = 0; row < rows; row++, sums += stride, target.offset += target.stride) {
         if (plain) finish_plainly(sums, columns, target, &epilogue);
         for (int64_t i = 0; !plain && i < columns; i += (int64_t)CHUNK * LANES) {

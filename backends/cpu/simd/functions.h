@@ -57,17 +57,29 @@ TEMPLATE vector exponential_less_one(vector x) {
     return multiply_add(scale, parts.fraction, scale - 1);
 }
 
-/* 1 + 2^x: cheaper than exponential(), and as good where it matters to a sigmoid. */
-TEMPLATE vector one_plus_power(vector x) {
+/* term + 2^x: cheaper than exponential(), and as good where it matters to a sigmoid. */
+TEMPLATE vector plus_power(float term, vector x) {
     static const float series[] = {1.326472533e-03F, 9.671512770e-03F, 5.550733749e-02F,
                                    2.402224208e-01F, 6.931469776e-01F, 1};
     const vector rounder = splat(ROUNDER + 127); /* the low bits are then a float's exponent field */
     x = clamp(x, -120, 128);
     vector shifted = x + rounder;
-    return multiply_add(polynomial(x - (shifted - rounder), series, 6), (vector)((words)shifted << 23), splat(1));
+    return multiply_add(polynomial(x - (shifted - rounder), series, 6), (vector)((words)shifted << 23), splat(term));
 }
 
-TEMPLATE vector sigmoid(vector x) { return 1 / one_plus_power(x * -LOG2_E); }
+/* 2^x, for x up to 0. Results below 2^-100 are zero, so that even their products are seldom subnormal. */
+TEMPLATE vector power_at_most_one(vector x) {
+#if defined(CPU_ISA_AVX512)
+    static const float series[] = {1.867146117e-03F, 9.016996294e-03F, 5.579993749e-02F,
+                                   2.401644434e-01F, 6.931513124e-01F, 1};
+    const vector fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(-100), _CMP_NLT_UQ), polynomial(fraction, series, 6), x);
+#else
+    return (vector)(~(x < -100) & (integers)plus_power(0, x));
+#endif
+}
+
+TEMPLATE vector sigmoid(vector x) { return 1 / plus_power(1, x * -LOG2_E); }
 
 TEMPLATE vector hyperbolic_tangent(vector x) {
     vector grown = exponential_less_one(2 * clamp(x, -10, 10));
@@ -80,6 +92,14 @@ TEMPLATE vector error_function(vector x) {
                                    1.951099412e-02F,  -1.028648005e-01F, -6.366117563e-01F, -1.128379275F};
     vector size = at_most(magnitude(x), splat(4));
     return with_sign(magnitude(exponential_less_one(size * polynomial(size, series, 8))), x);
+}
+
+/* The normal distribution's tail beyond |x| is 2^p(|x|). */
+TEMPLATE vector gelu(vector x) {
+    static const float series[] = {
+        1.930076705e-05F, -6.570148841e-04F, 7.743633185e-03F, -5.294450554e-02F, -4.590761448e-01F, -1.151117594F, -1};
+    const vector tail = power_at_most_one(polynomial(at_most(magnitude(x), splat(16)), series, 7));
+    return x * choose(x < 0, tail, 1 - tail);
 }
 
 /* log((1 + s) / (1 - s)), for s up to a third. */
@@ -147,12 +167,11 @@ TEMPLATE vector evaluate(cpu_function function, vector x, float alpha, float bet
     case CPU_HARD_SIGMOID: return clamp(multiply_add(x, splat(alpha), splat(beta)), 0, 1);
     case CPU_HARD_SWISH: return x * clamp(multiply_add(x, splat(alpha), splat(beta)), 0, 1);
     case CPU_SIGMOID: return sigmoid(x);
-    case CPU_SWISH: return x / one_plus_power(x * (-LOG2_E * alpha));
+    case CPU_SWISH: return x / plus_power(1, x * (-LOG2_E * alpha));
     case CPU_TANH: return hyperbolic_tangent(x);
-    case CPU_GELU: return x * multiply_add(error_function(x * 0.70710678F), splat(0.5F), splat(0.5F));
+    case CPU_GELU: return gelu(x);
     case CPU_GELU_TANH:
-        return x /
-               one_plus_power(x * multiply_add(x * x, splat(-0.0713548163F * LOG2_E), splat(-1.59576912F * LOG2_E)));
+        return x / plus_power(1, x * multiply_add(x * x, splat(-0.0713548163F * LOG2_E), splat(-1.59576912F * LOG2_E)));
     case CPU_SOFTPLUS: return softplus(x);
     case CPU_SOFTSIGN: return x / (1 + magnitude(x));
     case CPU_MISH: return mish(x);

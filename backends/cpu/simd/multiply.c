@@ -40,11 +40,15 @@ TEMPLATE const float *advance(cpu_lookahead *lookahead, int64_t floats, const fl
     return next;
 }
 
+TEMPLATE const float *next_data(cpu_product *p, int64_t floats, const float *idle) {
+    if (p->later_data && p->next_data.next >= p->next_data.end && p->later_data->next) p->next_data = *p->later_data++;
+    return advance(&p->next_data, floats, idle);
+}
+
 TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
     const int64_t depth = p->depth, unrolled = depth & -STEPS, pace = p->pace;
     const float *panels = advance(&p->next_panels, unrolled / STEPS * FETCHES * pace, t->right);
-    if (p->later_data && p->next_data.next >= p->next_data.end && p->later_data->next) p->next_data = *p->later_data++;
-    const float *data = advance(&p->next_data, unrolled / STEPS * CPU_LINE_FLOATS, t->right);
+    const float *data = next_data(p, unrolled / STEPS * CPU_LINE_FLOATS, t->right);
     int64_t k = 0;
     for (; k < unrolled; k += STEPS) {
         __builtin_prefetch(data + k * (CPU_LINE_FLOATS / STEPS), 0, 2);
@@ -141,6 +145,43 @@ TEMPLATE void multiply_plain_tiles(cpu_product *p, int rows, int parts, int64_t 
     if (pace) p->next_panels.next = ahead;
 }
 
+/* Where the columns fill half a vector, each has two lanes: one for even steps of depth and one for odd. */
+TEMPLATE void add_paired_run(tile *t, int64_t depth) {
+    const integers odd = (lane_numbers() & 1) != 0;
+    int64_t k = 0;
+    for (; k + 1 < depth; k += 2, t->right += 2 * LANES) {
+        const vector right = interleave_halves(load(t->right), load(t->right + LANES));
+        UNROLLED for (int row = 0; row < CPU_TILE_ROWS; row++) t->sums[row] =
+            accumulate(splat_pair(t->left[row] + k), right, t->sums[row]);
+    }
+    if (k == depth) return;
+    const vector right = interleave_halves(load(t->right), (vector){0});
+    UNROLLED for (int row = 0; row < CPU_TILE_ROWS; row++) t->sums[row] =
+        multiply_add(choose(odd, (vector){0}, splat(t->left[row][k])), right, t->sums[row]);
+    t->right += LANES;
+}
+
+/* Rows past the last repeat it. */
+static void multiply_paired(cpu_product *p) {
+    const integers evens = lane_numbers() * 2 & (LANES - 1);
+    cpu_target target = p->target;
+    for (int64_t first = 0; first < p->rows; first += CPU_TILE_ROWS, target.offset += CPU_TILE_ROWS * target.stride) {
+        tile t = {.right = p->panels};
+        for (int64_t tap = 0; tap < p->taps; tap++) {
+            UNROLLED for (int row = 0; row < CPU_TILE_ROWS; row++) {
+                const int64_t at = cpu_min(first + row, p->rows - 1);
+                t.left[row] = p->runs ? p->runs[at * p->taps + tap] + p->run_offset : p->left + at * p->left_stride;
+            }
+            add_paired_run(&t, p->depth);
+        }
+        const float *data = next_data(p, 4 * CPU_LINE_FLOATS, p->panels);
+        UNROLLED for (int line = 0; line < 4; line++) __builtin_prefetch(data + line * CPU_LINE_FLOATS, 0, 2);
+        UNROLLED for (int row = 0; row < CPU_TILE_ROWS; row++) t.sums[row] =
+            pick(t.sums[row], evens) + pick(t.sums[row], evens + 1);
+        finish_block(t.sums, CPU_TILE_ROWS, 1, cpu_min(p->rows - first, CPU_TILE_ROWS), p->columns, target);
+    }
+}
+
 typedef void tiles_routine(cpu_product *p, int64_t first, int64_t column, int64_t end);
 
 /* Each form is a function of its own, so that it has all the registers. */
@@ -162,12 +203,6 @@ __attribute__((noinline)) static void lone_tiles(cpu_product *p, int64_t end) {
     multiply_tiles(p, 1, LONE_PARTS, 0, 0, end);
 }
 
-/* The last rows are shared out evenly: a tile of few rows would wait on its own sums. */
-static int64_t next_height(int64_t rows) {
-    return rows < (int64_t)CPU_TILE_ROWS * CPU_TILE_ROWS ? (int)rows / (int)cpu_ceil_div(rows, CPU_TILE_ROWS)
-                                                         : CPU_TILE_ROWS;
-}
-
 /* Spreads the fetching of the next panels over the whole product: in a burst it would hold up the arithmetic. */
 static int64_t even_pace(const cpu_product *p) {
     int64_t floats = p->next_panels.end - p->next_panels.next;
@@ -185,6 +220,10 @@ void SIMD(multiply)(cpu_product *product) {
     const bool fetches =
         product->next_data.next < product->next_data.end || (product->later_data && product->later_data->next);
     const bool plain = !product->runs && !fetches && product->rows / CPU_TILE_ROWS >= 3;
+    if (LANES > 8 && columns <= LANES / 2 && product->depth >= STEPS) {
+        multiply_paired(product);
+        return;
+    }
     product->pace = even_pace(product);
     if (product->rows == 1) {
         begin = whole - whole % ((int64_t)LONE_PARTS * LANES);

@@ -54,6 +54,28 @@ TEMPLATE void transpose_each_quad(vector rows[4]) {
 #endif
 }
 
+TEMPLATE void transpose_vectors(vector rows[LANES]) {
+    UNROLLED for (int i = 0; i < LANES; i += 4) transpose_each_quad(rows + i);
+#if defined(CPU_ISA_AVX512)
+    UNROLLED for (int i = 0; i < 4; i++) {
+        const vector a = _mm512_shuffle_f32x4(rows[i], rows[i + 4], 0x88),
+                     b = _mm512_shuffle_f32x4(rows[i], rows[i + 4], 0xDD);
+        const vector c = _mm512_shuffle_f32x4(rows[i + 8], rows[i + 12], 0x88),
+                     d = _mm512_shuffle_f32x4(rows[i + 8], rows[i + 12], 0xDD);
+        rows[i] = _mm512_shuffle_f32x4(a, c, 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(b, d, 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(a, c, 0xDD);
+        rows[i + 12] = _mm512_shuffle_f32x4(b, d, 0xDD);
+    }
+#elif defined(CPU_ISA_AVX2)
+    UNROLLED for (int i = 0; i < 4; i++) {
+        const vector low = _mm256_permute2f128_ps(rows[i], rows[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(rows[i], rows[i + 4], 0x31);
+        rows[i] = low;
+    }
+#endif
+}
+
 TEMPLATE quad sum_of_quads(vector value) {
     quad sum = {value[0], value[1], value[2], value[3]};
     UNROLLED for (int i = 4; i < LANES; i += 4) sum += (quad){value[i], value[i + 1], value[i + 2], value[i + 3]};

@@ -170,16 +170,29 @@ typedef struct {
     bool repeats; /* one value serves a whole row */
 } cpu_operand;
 
-/* One block of keys of a running softmax. The scores become e^(scale * score + mask - the largest so far). */
+enum { CPU_ATTENDED_KEYS = 64 }; /* at a time */
+
+/* softmax(scale * queries keys' + masks) values, for one head. A step gives for each query the weighted sums of the
+ * values, the sum of the weights, and the largest score, to which those are relative. */
 typedef struct {
-    int64_t rows, count;
-    int64_t stride; /* of the scores: whole vectors */
-    float *scores;
+    int64_t rows, count, depth; /* queries, keys, and the floats of each */
+    int64_t stride, output_stride;
+    const float *queries, *keys, *values;
     float scale;
-    cpu_operand mask;      /* without data for none */
-    float *largest, *sums; /* of each row, brought up to date. They start at -FLT_MAX and 0 */
-    float *shrinks;        /* set to the factor by which each row's earlier weights have fallen */
-} cpu_weighing;
+    cpu_operand masks[2]; /* without data for none */
+    const float *state;   /* what an earlier step gave, or NULL */
+    float *output;
+    bool is_step;
+    int64_t ahead; /* 0, or from all these to those of a later sample, of as many queries as keys, to be fetched */
+} cpu_attention;
+
+/* Of each of some rows: y = (x - its mean) / sqrt(its variance + epsilon) * weights + biases. */
+typedef struct {
+    int64_t length;
+    const float *weights, *biases; /* either may be NULL */
+    float epsilon;
+    bool centres; /* otherwise the mean is taken as 0 */
+} cpu_normalization;
 
 typedef enum { CPU_SUM, CPU_SUM_OF_SQUARES, CPU_SUM_OF_MAGNITUDES, CPU_MAXIMUM, CPU_MINIMUM } cpu_fold;
 
@@ -258,7 +271,14 @@ typedef void cpu_fold_columns_routine(cpu_fold fold, const float *x, int64_t str
                                       const float *centres, double *totals);
 /* y = e^(scale * (x - shift)); returns the sum. */
 typedef float cpu_exponentiate_routine(const float *x, int64_t count, float scale, float shift, float *y);
-typedef void cpu_weigh_routine(const cpu_weighing *weighing);
+/* For up to `panel` queries, with 2 * depth + CPU_ATTENDED_KEYS of scratch for each lane that they need; and for one.
+ */
+typedef void cpu_attend_routine(const cpu_attention *attention, float *scratch);
+typedef void cpu_attend_alone_routine(const cpu_attention *attention);
+typedef void cpu_normalize_routine(const cpu_normalization *how, const float *x, int64_t rows, float *y);
+/* y = (x - centre) * factor + term, with those three for each column. */
+typedef void cpu_rescale_columns_routine(const float *x, int64_t rows, int64_t columns, const float *const by_column[3],
+                                         float *y);
 /* Softmax, or its logarithm, down each column. */
 typedef void cpu_softmax_columns_routine(const float *x, int64_t stride, int64_t rows, int64_t columns,
                                          bool logarithmic, float *y);
@@ -317,7 +337,8 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
-    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(weigh) X(overlaps) \
+    X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(overlaps) \
+    X(attend) X(attend_alone) X(normalize) X(rescale_columns) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
     X(sum_bytes) X(look_up_bytes) X(interleave_bytes) X(total_bytes) X(largest_bfloats) \
     X(widen) X(flip_signs) X(add_bytes) X(largest_bytes) X(dequantize) X(cast_integers) X(quantize)

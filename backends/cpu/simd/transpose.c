@@ -67,18 +67,17 @@ TEMPLATE void interleave(matrices m, int64_t pixels) {
     }
 }
 
+/* The last block each way may overlap the one before. */
 TEMPLATE void transpose_bands(matrices m, int64_t rows, int64_t columns) {
-    const int64_t whole_rows = rows - rows % 4, whole_columns = columns - columns % 4;
-    for (int64_t band = 0; band < whole_rows; band += BAND) {
-        int64_t end = cpu_min(band + BAND, whole_rows);
-        for (int64_t column = 0; column < whole_columns; column += 4) {
+    for (int64_t band = 0; band < rows; band += BAND) {
+        const int64_t end = cpu_min(band + BAND, rows);
+        for (int64_t next = 0; next < columns; next += 4) {
+            const int64_t column = cpu_min(next, columns - 4);
             int64_t row = band;
             for (; row + LANES <= end; row += LANES) transpose_tall_block(m, row, column);
-            for (; row < end; row += 4) transpose_block(m, row, column, 4, 4);
+            for (; row < end; row += 4) transpose_block(m, cpu_min(row, rows - 4), column, 4, 4);
         }
     }
-    transpose_slowly(m, 0, whole_columns, whole_rows, columns);
-    for (int64_t row = whole_rows; row < rows; row++) transpose_slowly(m, row, 0, row + 1, columns);
 }
 
 void SIMD(transpose)(const float *from, int64_t from_stride, float *to, int64_t to_stride, int64_t rows,
@@ -90,6 +89,8 @@ void SIMD(transpose)(const float *from, int64_t from_stride, float *to, int64_t 
         interleave(m, columns);
     else if (rows < 4 && to_stride == rows)
         merge_planes(m, rows, columns);
+    else if (rows < 4 || columns < 4)
+        transpose_slowly(m, 0, 0, rows, columns);
     else
         transpose_bands(m, rows, columns);
 }

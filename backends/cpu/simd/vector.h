@@ -128,6 +128,23 @@ TEMPLATE vector pick(vector value, integers from) {
 #endif
 }
 
+/* The first halves of two vectors, lane by lane in turn. */
+TEMPLATE vector interleave_halves(vector even, vector odd) {
+#if defined(CPU_ISA_AVX512)
+    return _mm512_permutex2var_ps(even, (__m512i)(lane_numbers() / 2 + lane_numbers() % 2 * LANES), odd);
+#else
+    return choose((lane_numbers() & 1) != 0, pick(odd, lane_numbers() / 2), pick(even, lane_numbers() / 2));
+#endif
+}
+
+/* Two neighbouring floats, again and again. */
+TEMPLATE vector splat_pair(const float *from) {
+    typedef uint64_t pairs __attribute__((vector_size(LANES * 4)));
+    uint64_t pair = 0;
+    memcpy(&pair, from, sizeof pair);
+    return (vector)((pairs){0} + pair);
+}
+
 /* Lanes past `count` are zero. */
 TEMPLATE vector gather(const float *values, const int32_t *indices, int64_t count) {
     vector result = {0};

@@ -119,10 +119,18 @@ Test(tuned_conv, few_outputs) {
         fv_tensor *y =
             round % 2 ? fv_conv_transpose(g, x, outputs, FV_ATTRS(conv_transpose, WINDOW(w, axes), .group = groups))
                       : fv_conv(g, x, outputs, FV_ATTRS(conv, WINDOW(w, axes), .group = groups));
-        check(with_epilogue(y, round), round < 18 ? "narrow" : "fused.Conv");
+        check(with_epilogue(y, round), "fused.Conv");
+    }
+    for (int64_t outputs = 1; outputs <= 3; outputs++) {
+        check(fv_conv(g, input(FV_SHAPE(1, 70, 5, 6)), 2 * outputs,
+                      FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .group = 2)),
+              "narrow");
+        check(fv_conv_transpose(g, input(FV_SHAPE(1, 35, 9)), outputs,
+                                FV_ATTRS(conv_transpose, .kernel_shape = FV_INTS(6), .strides = FV_INTS(2))),
+              "narrow");
     }
     check(fv_conv(g, input(FV_SHAPE(2, 19, 9, 13)), 1, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))), "narrow");
-    check(fv_conv(g, input(FV_SHAPE(1, 9, 9, 13)), 3, FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3))), "narrow");
+    check(fv_conv(g, input(FV_SHAPE(1, 9, 9, 13)), 2, FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3))), "narrow");
 }
 
 Test(tuned_conv, few_channels) {

@@ -39,6 +39,28 @@ Test(tuned_product, attention) {
     check(attend(150, 5, 3, FV_SHAPE(150, 5)), "Attention");
     check(attend(5, 600, 8, NULL), "Attention");
     check(attend(3, 300, 5, FV_SHAPE(2, 1, 1, 300)), "Attention");
+    check(attend(49, 49, 10, FV_SHAPE(2, 49, 49)), "Attention");
+    check(attend(27, 70, 7, FV_SHAPE(2, 1, 1, 70)), "Attention");
+    check(attend(34, 66, 4, FV_SHAPE(34, 1)), "Attention");
+    check(attend(1, 130, 35, FV_SHAPE(130)), "Attention");
+}
+
+/* The scores of 2 by 3 windows, with a bias for each head and a mask for each window. */
+Test(tuned_product, attention_with_two_masks) {
+    for (int round = 0; round < 2; round++) {
+        const int64_t area = round ? 17 : 9;
+        const fv_shape *part = FV_SHAPE(6, 2, area, 5), *flat = FV_SHAPE(6, 2, area, area);
+        fv_tensor *q = input(part), *k = fv_transpose(g, input(part), FV_AXES(0, 1, 3, 2));
+        fv_tensor *scores = fv_add(g, fv_matmul(g, q, k), weights(FV_SHAPE(2, area, area)));
+        if (round)
+            scores = fv_reshape(
+                g,
+                fv_add(g, fv_reshape(g, scores, FV_SHAPE(2, 3, 2, area, area)), input(FV_SHAPE(2, 3, 1, area, area))),
+                flat);
+        else
+            scores = fv_add(g, scores, input(FV_SHAPE(6, 1, 1, area)));
+        check(fv_matmul(g, fv_softmax(g, scores, NULL), input(part)), "cpu.Attention");
+    }
 }
 
 static void check_recurrent(const char *type, int64_t gates, int round, int64_t steps, int64_t batch, int64_t hidden) {
