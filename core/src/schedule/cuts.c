@@ -13,6 +13,13 @@ enum { FIRST_CUTS = 4, LONGEST_SPAN = 12 };
 
 typedef VECTOR(size_t) positions;
 
+/* Spans from one cut begin with the same stages, so each is weighed once. */
+typedef struct weighed {
+    uint64_t key;
+    double rank, bound; /* the first is infinite if it is not under the second */
+    UT_hash_handle hh;
+} weighed;
+
 typedef struct search {
     fv_model *model;
     const fv_group *groups;
@@ -21,6 +28,7 @@ typedef struct search {
     bool for_memory; /* the cost is the peak of memory, not the sum of time */
     fv_mark *marks;
     fv_stage stage;
+    weighed *known;
     double *crossing, *resident; /* by position: bytes that a cut before it keeps, and those of them in memory */
 } search;
 
@@ -126,13 +134,34 @@ static size_t end_of_stage(const search *s, size_t last, size_t end, bool apart)
 
 static double combine(const search *s, double a, double b) { return s->for_memory ? fmax(a, b) : a + b; }
 
-static double stage_cost(search *s, double resident, bool spills, double bound) {
+static fv_status recall(search *s, double resident, weighed **entry) {
+    uint64_t key = fv_hash_word(s->allowance.largest_in_memory, (uint64_t)resident);
+    VECTOR_EACH (role, &s->stage.roles) key = fv_hash_word(key, 2 * (uint64_t)(role->group - s->groups) + role->sink);
+    HASH_FIND(hh, s->known, &key, sizeof key, *entry);
+    if (*entry) return FV_OK;
+    FV_TRY(fv_new(*entry, 1));
+    **entry = (weighed){key, INFINITY};
+    HASH_ADD(hh, s->known, key, sizeof key, *entry);
+    if ((*entry)->hh.tbl) return FV_OK;
+    free(*entry);
+    return fv_out_of_memory();
+}
+
+/* Of the stage just collected; infinity may stand for any cost from `bound` on. */
+static fv_status weigh_stage(search *s, double resident, double bound, double *cost) {
     fv_allowance allowance = s->allowance;
-    if (s->for_memory) return fv_choose_smallest(s->model, &s->stage, &allowance).pressure + resident / allowance.host;
-    allowance.host -= resident;
-    if (allowance.host <= 0) return INFINITY;
-    const double penalty = spills ? DISK_PENALTY : 1;
-    return penalty * fv_least_rank(s->model, &s->stage, &allowance, bound / penalty);
+    weighed *entry = NULL;
+    FV_TRY(recall(s, resident, &entry));
+    if (isinf(entry->rank) && entry->bound < bound) {
+        entry->bound = bound;
+        allowance.host -= s->for_memory ? 0 : resident;
+        if (s->for_memory)
+            entry->rank = fv_choose_smallest(s->model, &s->stage, &allowance).pressure + resident / allowance.host;
+        else if (allowance.host > 0)
+            entry->rank = fv_least_rank(s->model, &s->stage, &allowance, bound);
+    }
+    *cost = entry->rank;
+    return FV_OK;
 }
 
 /* Adds to `way` the stages up to `end`. Gives up, with infinity, once the cost passes `bound`. */
@@ -152,8 +181,10 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
         }
         FV_TRY(fv_stage_collect(s->model->pipeline, s->marks, first, next, &s->stage));
         const fv_group *taker = fv_row_taker(s->model->pipeline, &s->stage);
-        const bool rereads = taker && taker < undone;
-        way->cost = rereads ? INFINITY : combine(s, way->cost, stage_cost(s, resident, on_disk > 0, bound - way->cost));
+        const double penalty = on_disk > 0 && !s->for_memory ? DISK_PENALTY : 1;
+        double cost = INFINITY;
+        if (!taker || taker >= undone) FV_TRY(weigh_stage(s, resident, (bound - way->cost) / penalty, &cost));
+        way->cost = combine(s, way->cost, cost * penalty);
     }
     if (way->cost >= bound) way->cost = INFINITY;
     return FV_OK;
@@ -233,6 +264,7 @@ static fv_status ideal_cost(search *s, double *cost) {
     s->allowance = (fv_allowance){INFINITY, INFINITY, INFINITY, 1, UINT64_MAX, allowance.sweeps};
     const bool on_host = s->model->on_host;
     s->model->on_host = true;
+    HASH_FREE_ALL(s->known, free);
     step way = {0};
     fv_status status = FV_OK;
     for (size_t end = 0; !status && end < s->count; way.from = end) {
@@ -241,6 +273,7 @@ static fv_status ideal_cost(search *s, double *cost) {
     }
     s->allowance = allowance;
     s->model->on_host = on_host;
+    HASH_FREE_ALL(s->known, free);
     *cost = way.cost;
     return status;
 }
@@ -293,6 +326,7 @@ static fv_status cut(fv_model *model, fv_allowance *allowance, bool for_memory, 
     if (!status) status = make_stages(&s, &best, stages);
     allowance->largest_in_memory = best.largest_in_memory;
     fv_stage_free(&s.stage);
+    HASH_FREE_ALL(s.known, free);
     free(s.marks);
     free(s.crossing);
     free(s.resident);
