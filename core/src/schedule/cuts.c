@@ -278,10 +278,11 @@ static fv_status ideal_cost(search *s, double *cost) {
     return status;
 }
 
-/* Seconds of searching after which no finer search is begun. */
+/* Seconds of searching after which no finer search is begun. They grow with what is left to gain. */
 static double patience(const search *s, double best, double ideal) {
     if (isinf(best)) return INFINITY;
-    return fmin(fmax(fmin(best, 4 * ideal) / 100, PATIENCE_A_GROUP * (double)s->count), MOST_PATIENCE);
+    const double least = PATIENCE_A_GROUP * (double)s->count * fmin(best / ideal - 1, 1);
+    return fmin(fmax(fmin(best - ideal, 2 * ideal) / 50, least), MOST_PATIENCE);
 }
 
 static fv_status find_cuts(search *s, positions *cuts, choice *best) {
