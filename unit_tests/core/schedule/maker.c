@@ -99,9 +99,9 @@ fv_graph *random_graph(maker *m, uint64_t seed, enum graph_kind kind) {
     fv_tensor *(*const layers[])(maker *, fv_tensor *) = {conv,      conv,      depthwise, transposed, pool,
                                                           resize,    pad,       residual,  trim,       flip,
                                                           statistic, pointwise, join,      join,       join};
-    const int64_t kinds = kind == SIGNAL ? 9 : FV_COUNT(layers), stretch = kind == SMALL ? 1 : 4;
+    const int64_t kinds = kind >= SIGNAL ? 9 : FV_COUNT(layers), stretch = kind == SMALL ? 1 : kind == SOUND ? 32 : 4;
     *m = (maker){.g = fv_graph_create(), .seed = seed, .count = 1};
-    m->axes = between(m, 1, 3);
+    m->axes = kind == SOUND ? 1 : between(m, 1, 3);
     fv_shape shape = {m->axes + 2, {between(m, 1, 2), between(m, 1, 3)}};
     random_list(m, shape.dims + 2, m->axes, 24 / m->axes, 60 / m->axes - 4 * (m->axes == 3));
     shape.dims[2] *= stretch;

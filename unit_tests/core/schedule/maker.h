@@ -14,8 +14,9 @@ typedef struct maker {
     int count;
 } maker;
 
-/* The last two are long on axis 2, and a signal has only layers that are mostly local on it. */
-enum graph_kind { SMALL, TALL, SIGNAL };
+/* All but the first are long on axis 2. A signal has only layers that are mostly local on it, and a sound no other
+ * axis. */
+enum graph_kind { SMALL, TALL, SIGNAL, SOUND };
 
 int64_t between(maker *m, int64_t least, int64_t most);
 /* Its input is "x", and it has one output or two. */

@@ -9,6 +9,7 @@ static fv_graph *g;
 static fv_plan *plan;
 static fv_stream *stream;
 static uint64_t seed = 1;
+static bool mostly_equal; /* the lengths of chunks */
 
 static void set_up(void) { g = fv_graph_create(); }
 
@@ -58,7 +59,8 @@ static int64_t assert_joins(const fv_array inputs[], int64_t axis, int64_t longe
     run_graph(g, FV_OPTIONS(.backend = "reference"), inputs, want, NULL);
     for (int i = 0; i < fv_graph_output_count(g); i++) got[i] = random_array(&seed, FV_F32, &want[i].shape);
     for (int64_t begin = 0, end = 0; begin < x->shape.dims[axis]; begin = end) {
-        end = fv_min(begin + random_below(&seed, longest + 1), x->shape.dims[axis]);
+        const int64_t length = mostly_equal && random_below(&seed, 16) ? longest : random_below(&seed, longest + 1);
+        end = fv_min(begin + length, x->shape.dims[axis]);
         const fv_region box = rows_of(&x->shape, axis, begin, end);
         chunk.shape = fv_region_shape(&box);
         fv_region_read(x->data, &x->shape, sizeof(float), &box, chunk.data);
@@ -95,12 +97,12 @@ static fv_tensor *conv(fv_tensor *x, int64_t channels, int64_t before, int64_t a
                    FV_ATTRS(conv, .kernel_shape = FV_INTS(before + after + 1), .pads = FV_INTS(before, after)));
 }
 
-Test(streams, random_graphs_are_streamed_or_refused_by_name) {
+static void stream_random_graphs(enum graph_kind kind, int count) {
     int streamed = 0;
-    for (uint64_t number = 1; number <= GRAPHS; number++) {
+    for (int number = 1; number <= count; number++) {
         maker m;
         tear_down();
-        g = random_graph(&m, number, SIGNAL);
+        g = random_graph(&m, (uint64_t)number, kind);
         if (start(FV_OPTIONS(.backend = number % 3 ? "cpu" : "reference", .threads = 1), 2)) {
             cr_assert(strstr(fv_last_error(), "cannot be streamed"), "%s", fv_last_error());
             continue;
@@ -108,7 +110,14 @@ Test(streams, random_graphs_are_streamed_or_refused_by_name) {
         assert_streams(fv_tensor_shape(m.made[0]), 2, 1 << between(&m, 0, 6));
         streamed++;
     }
-    cr_assert_gt(streamed, GRAPHS / 2);
+    cr_assert_gt(streamed, count / 2);
+}
+
+Test(streams, random_graphs_are_streamed_or_refused_by_name) { stream_random_graphs(SIGNAL, GRAPHS); }
+
+Test(streams, chunks_of_one_length_repeat_their_tick) {
+    mostly_equal = true;
+    stream_random_graphs(SOUND, GRAPHS / 4);
 }
 
 Test(streams, the_latency_is_the_look_ahead) {
