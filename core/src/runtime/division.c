@@ -2,6 +2,8 @@
 
 #include "schedule/narrow.h"
 
+#include <math.h>
+
 enum { MOST_PARTS = 32, LEAST_PARTS_EACH = 2, MOST_ALIGNMENT = 32 };
 
 /* Each part is planned, which is soon repaid on this much arithmetic. */
@@ -27,14 +29,14 @@ static fv_region part_of(const fv_shape *shape, int64_t axis, int64_t count, int
 
 /* ---- Choosing ---- */
 
-/* Of the whole, if all were like the part in the middle. `boxes` is scratch. */
+/* Of the whole, if all were like the part in the middle: a smaller one need not be less work. `boxes` is scratch. */
 static double work_of(const fv_narrower *narrower, int64_t axis, int64_t count, fv_region boxes[]) {
     const fv_graph *graph = narrower->pipeline.graph;
     for (size_t i = 0; i < graph->outputs.count; i++)
         boxes[i] = part_of(&graph->outputs.items[i].tensor->shape, axis, count, count / 2);
     const double parts =
         (double)graph->outputs.items->tensor->shape.dims[axis] / (double)fv_span_length(boxes->spans[axis]);
-    return fv_narrower_aim(narrower, boxes) * parts;
+    return fv_narrower_aim(narrower, boxes) * fmax(parts, (double)count);
 }
 
 /* 0 if a result lacks the axis, has no elements, or would point into a member's memory. */

@@ -67,6 +67,16 @@ Test(teams, share_strips_items_and_windows) {
     }
 }
 
+Test(teams, three_colours_are_not_divided_in_two) {
+    uint64_t seed = 1;
+    fv_graph *graph = fv_graph_create();
+    fv_tensor *y = layer(graph, layer(graph, layer(graph, fv_input(graph, "x", FV_F32, FV_SHAPE(1, 3, 200, 12)))));
+    fv_output(graph, "z", fv_conv(graph, y, 3, FV_ATTRS(conv, .kernel_shape = FV_INTS(1, 1))));
+    randomize_weights(graph, &seed);
+    cr_assert_eq(sharers(graph, *FV_OPTIONS(.backend = "cpu+cpu", .threads = 1), NULL), 2);
+    fv_graph_destroy(graph);
+}
+
 Test(teams, what_cannot_be_divided_runs_on_the_first) {
     fv_graph *graph = network(FV_SHAPE(1, 2, 40, 12), true);
     cr_assert_eq(sharers(graph, *FV_OPTIONS(.backend = "cpu+reference"), NULL), 0);
