@@ -207,59 +207,13 @@ typedef struct {
     const float *zeros;
 } direct_job;
 
-/* The left rows of a product, as they are being gathered. */
-typedef struct {
-    const cpu_window *window;
-    const float *input, *zeros;
-    int64_t channels, taps; /* several runs of one tap count as several taps */
-    int64_t runs_a_tap;
-    const float **rows; /* [pixels][taps] */
-} gathering;
-
-/* What one row of taps reads for `count` neighbouring outputs. */
-typedef struct {
-    const float *line; /* NULL in the padding */
-    int64_t x, count;
-    int64_t place; /* of the first output's first tap, among those of all rows */
-} stretch;
-
-static const float *pixel_at(const gathering *g, const float *line, int64_t x) {
-    return line && cpu_inside(x, g->window->input[2]) ? line + x * g->channels : g->zeros;
-}
-
-static void point_at(gathering g, stretch s) {
-    const cpu_window *w = g.window;
-    for (int64_t tap = 0, stride = w->stride[2]; tap < w->kernel[2]; tap++) {
-        const float **runs = g.rows + s.place + tap * g.runs_a_tap;
-        for (int64_t i = 0, x = cpu_tap_position(w, 2, s.x, tap); i < s.count; i++, x += stride)
-            runs[i * g.taps] = pixel_at(&g, s.line, x);
-    }
-}
-
-static void gather_rows(const gathering *g, int64_t pixel, int64_t count) {
-    const cpu_window *w = g->window;
-    for (int64_t done = 0; done < count;) {
-        const cpu_line line = cpu_line_at(w, (pixel + done) / w->output[2]);
-        stretch s = {.x = (pixel + done) % w->output[2], .place = done * g->taps};
-        s.count = cpu_min(count - done, w->output[2] - s.x);
-        for (int64_t z = 0; z < w->kernel[0]; z++) {
-            for (int64_t y = 0; y < w->kernel[1]; y++, s.place += w->kernel[2] * g->runs_a_tap) {
-                int64_t start = cpu_input_line(w, line, z, y);
-                s.line = start < 0 ? NULL : g->input + start * g->channels;
-                point_at(*g, s);
-            }
-        }
-        done += s.count;
-    }
-}
-
-static void gather_sources(gathering g, const direct_job *job, int64_t pixel, int64_t count) {
+static void gather_sources(cpu_gathering g, const direct_job *job, int64_t pixel, int64_t count) {
     const int64_t length = run_length(job->conv);
     for (int source = 0; source < job->conv->sources; source++) {
         g.channels = job->conv->source_channels[source];
         for (int64_t channel = 0; channel < g.channels; channel += length, g.rows++) {
             g.input = job->data->sources[source] + channel;
-            gather_rows(&g, pixel, count);
+            cpu_gather_rows(&g, pixel, count);
         }
     }
 }
@@ -294,7 +248,7 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     float *scratch = data->scratch + worker * job->worker_floats;
     const bool copies = copies_rows(conv);
     const int64_t pixel_size = conv->inputs * (int64_t)sizeof(float);
-    const gathering left = {
+    const cpu_gathering left = {
         .window = w,
         .input = data->sources[0] + group * (conv->inputs / conv->groups),
         .zeros = job->zeros,
@@ -325,7 +279,7 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         else if (conv->sources > 1)
             gather_sources(left, job, pixel, product.rows);
         else
-            gather_rows(&left, pixel, product.rows);
+            cpu_gather_rows(&left, pixel, product.rows);
         multiply_bundle(job, &product, panels, output_pixel(conv, &p, pixel), column);
     }
 }

@@ -1,9 +1,12 @@
-/* Convolution of bytes as a product whose left rows are copied a few at a time. A word of the product holds either a
- * quad of bytes, whose zero point is taken out afterwards, or a pair of int16 less their zero point. */
+/* Convolution of bytes as a product whose left rows are pointed at, or copied a few at a time. A word of the product
+ * holds either a quad of bytes, whose zero point is taken out afterwards, or a pair of int16 less their zero point. */
 #include "compute/conv_integer.h"
 #include "compute/patches.h"
 
+#include <string.h>
+
 enum {
+    LEAST_RUN = 32, /* channels that are worth a pointer */
     MOST_PIXELS = 16 * CPU_TILE_ROWS,
     LEAST_CACHED_PIXELS = 4 * CPU_TILE_ROWS,
     CACHED_FLOATS = 6 << 10, /* of rows, in the first-level cache */
@@ -29,8 +32,20 @@ static bool lies_in_rows(const cpu_integer_conv *conv) {
     return cpu_conv_is_product(&conv->shape) && conv->shape.inputs % per_word(conv) == 0;
 }
 
-/* A worker has the words of its rows and, for pairs, the bytes that they are made from. */
+/* Whether each tap is a run of whole words that the product can read where it lies. */
+static bool lies_in_runs(const cpu_integer_conv *conv) {
+    const int64_t channels = conv->shape.inputs / conv->shape.groups;
+    return in_quads(conv) && !conv->flips && !lies_in_rows(conv) && channels % 4 == 0 && channels >= LEAST_RUN;
+}
+
+/* Runs in the padding point at a pixel of zero points, with which a worker's scratch starts. */
+static int64_t padding_floats(const cpu_integer_conv *conv) {
+    return lies_in_runs(conv) ? cpu_round_up(conv->shape.inputs / conv->shape.groups / 4, CPU_LINE_FLOATS) : 0;
+}
+
+/* A worker has pointers to its runs, or the words of its rows and, for pairs, the bytes that they are made from. */
 static int64_t bytes_a_pixel(const cpu_integer_conv *conv) {
+    if (lies_in_runs(conv)) return cpu_volume(conv->shape.window.kernel) * (int64_t)sizeof(float *);
     if (in_quads(conv)) return lies_in_rows(conv) && !conv->flips ? 0 : 4 * depth_of(conv);
     return (lies_in_rows(conv) ? 4 : 6) * depth_of(conv);
 }
@@ -42,14 +57,14 @@ static bool plan(const cpu_machine *machine, cpu_integer_conv *conv) {
     const int64_t pixels = cpu_max(1, shape->window.batch * cpu_volume(shape->window.output));
     const int64_t floats = cpu_ceil_div(bytes_a_pixel(conv), sizeof(float)),
                   weights = shape->groups * layer_size(machine->isa, conv);
-    const int64_t share = machine->scratch_floats / machine->threads;
+    const int64_t share = machine->scratch_floats / machine->threads - padding_floats(conv);
     int64_t rows = pixels;
     if (floats)
         rows = cpu_min(cpu_min(cpu_max(CACHED_FLOATS / floats, LEAST_CACHED_PIXELS), MOST_PIXELS),
                        (share - share % CPU_LINE_FLOATS) / floats);
     if (floats && rows > CPU_TILE_ROWS) rows -= rows % CPU_TILE_ROWS;
     shape->batch_size = rows = cpu_max(1, cpu_min(rows, pixels));
-    cpu_conv_share_scratch(machine, shape, cpu_round_up(rows * floats, CPU_LINE_FLOATS));
+    cpu_conv_share_scratch(machine, shape, padding_floats(conv) + cpu_round_up(rows * floats, CPU_LINE_FLOATS));
     shape->packed_floats = weights + shape->outputs;
     shape->cycles =
         cpu_product_cycles(machine, rows, weights, shape->threads, true) +
@@ -82,7 +97,7 @@ static void pack(const cpu_isa *isa, const cpu_integer_conv *conv, const cpu_int
 }
 
 typedef struct {
-    const cpu_isa *isa;
+    const cpu_machine *machine;
     const cpu_integer_conv *conv;
     const cpu_integer_data *data;
     cpu_blocks blocks;
@@ -107,14 +122,43 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
     }
     if (in_quads(conv) && !conv->flips) return (const float *)bytes;
     if (in_quads(conv)) {
-        job->isa->flip_signs(bytes, count * length, (uint8_t *)words);
+        job->machine->isa->flip_signs(bytes, count * length, (uint8_t *)words);
         return words;
     }
-    job->isa->widen(bytes, count * length, (cpu_encoding){1, zero, conv->is_signed}, (int16_t *)words);
+    job->machine->isa->widen(bytes, count * length, (cpu_encoding){1, zero, conv->is_signed}, (int16_t *)words);
     if (!conv->zero_is_byte)
         cpu_copy_patches(&(cpu_patches){&shape->window, NULL, 2 * shape->inputs, 2 * channels, 2 * length, 0}, pixel,
                          count, words);
     return words;
+}
+
+/* The first input of `count` outputs from `pixel` on; -1 unless they are in one line and read no padding. */
+static int64_t inner_origin(const cpu_window *w, int64_t pixel, int64_t count) {
+    const cpu_line line = cpu_line_at(w, pixel / w->output[2]);
+    const int64_t x = pixel % w->output[2], first = cpu_input_line(w, line, 0, 0), left = cpu_tap_position(w, 2, x, 0);
+    const bool inside = first >= 0 && cpu_input_line(w, line, w->kernel[0] - 1, w->kernel[1] - 1) >= 0 && left >= 0 &&
+                        cpu_tap_position(w, 2, x + count - 1, w->kernel[2] - 1) < w->input[2];
+    return inside && x + count <= w->output[2] ? first + left : -1;
+}
+
+/* The pointers that a worker has, if they are to inner outputs: moved along, they serve for any others. */
+typedef struct {
+    int64_t origin, count;
+} inner_list;
+
+static void list_runs(const direct_job *job, int64_t group, int64_t pixel, float *scratch, inner_list *listed,
+                      cpu_product *product) {
+    const cpu_conv *shape = &job->conv->shape;
+    const int64_t origin = inner_origin(&shape->window, pixel, product->rows), words = shape->inputs / 4;
+    const float **runs = (const float **)(scratch + padding_floats(job->conv));
+    if (origin < 0 || product->rows > listed->count) {
+        const float *input = (const float *)job->data->input + group * product->depth;
+        cpu_gather_rows(&(cpu_gathering){&shape->window, input, scratch, words, product->taps, 1, runs}, pixel,
+                        product->rows);
+        *listed = (inner_list){origin, origin < 0 ? 0 : product->rows};
+    }
+    product->runs = runs;
+    product->run_offset = (origin - listed->origin) * words;
 }
 
 /* The last input row that `count` outputs from `pixel` on read, as far as its end. */
@@ -141,16 +185,26 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         .depth = depth,
         .taps = 1,
         .left_stride = depth,
-        .panels = job->data->packed + block.layer * layer_size(job->isa, job->conv) + block.column * depth,
+        .panels = job->data->packed + block.layer * layer_size(job->machine->isa, job->conv) + block.column * depth,
         .target = {job->data->output, 0, column, shape->outputs, &job->epilogue},
     };
+    product.next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, job->data->packed, worker);
+    const bool points = lies_in_runs(job->conv);
+    inner_list listed = {0};
+    if (points) {
+        product.taps = cpu_volume(shape->window.kernel);
+        product.depth /= product.taps;
+        product.zeros = job->data->input_zero ? NULL : words;
+        memset(words, (uint8_t)job->data->input_zero, (size_t)product.depth * sizeof *words);
+    }
     for (int64_t pixel = block.row, end = block.row + block.rows; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, shape->batch_size));
-        product.left = make_rows(job, block.layer, pixel, product.rows, words);
+        if (points) list_runs(job, block.layer, pixel, words, &listed, &product);
+        if (!points) product.left = make_rows(job, block.layer, pixel, product.rows, words);
         if (!lies_in_rows(job->conv) && shape->packed_floats <= CACHED_FLOATS)
             product.next_data = newest_input(job, pixel + product.rows, product.rows);
         product.target.offset = pixel * shape->outputs + column;
-        (in_quads(job->conv) ? job->isa->multiply_quads : job->isa->multiply_pairs)(&product);
+        (in_quads(job->conv) ? job->machine->isa->multiply_quads : job->machine->isa->multiply_pairs)(&product);
     }
 }
 
@@ -161,11 +215,12 @@ static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const 
         how.filter_sums = (const int32_t *)data->packed + shape->packed_floats - shape->outputs;
         how.input_zero = data->input_zero + (!conv->flips ? 0 : conv->is_signed ? 128 : -128);
     }
-    const cpu_blocks blocks =
-        cpu_cut_blocks(machine, shape->groups, shape->window.batch * cpu_volume(shape->window.output),
-                       shape->outputs / shape->groups, depth_of(conv) + FINISHING_WORDS, INT64_MAX);
+    cpu_blocks blocks = cpu_cut_blocks(machine, shape->groups, shape->window.batch * cpu_volume(shape->window.output),
+                                       shape->outputs / shape->groups, depth_of(conv) + FINISHING_WORDS, INT64_MAX);
+    blocks.depth = depth_of(conv);
+    blocks.layer_size = layer_size(machine->isa, conv);
     cpu_for_tasks(machine, blocks.count, convolve_block,
-                  &(direct_job){machine->isa, conv, data, blocks, {.integers = &how}});
+                  &(direct_job){machine, conv, data, blocks, {.integers = &how}});
 }
 
 const cpu_integer_method cpu_integer_quads = {"quads", plan, pack, run};

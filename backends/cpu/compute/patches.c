@@ -46,3 +46,40 @@ void cpu_copy_patches(const cpu_patches *p, int64_t pixel, int64_t count, void *
         }
     }
 }
+
+/* What one row of taps reads for `count` neighbouring outputs. */
+typedef struct {
+    const float *line; /* NULL in the padding */
+    int64_t x, count;
+    int64_t place; /* of the first output's first tap, among those of all rows */
+} stretch;
+
+static const float *pixel_at(const cpu_gathering *g, const float *line, int64_t x) {
+    return line && cpu_inside(x, g->window->input[2]) ? line + x * g->channels : g->zeros;
+}
+
+static void point_at(cpu_gathering g, stretch s) {
+    const cpu_window *w = g.window;
+    for (int64_t tap = 0, stride = w->stride[2]; tap < w->kernel[2]; tap++) {
+        const float **runs = g.rows + s.place + tap * g.runs_a_tap;
+        for (int64_t i = 0, x = cpu_tap_position(w, 2, s.x, tap); i < s.count; i++, x += stride)
+            runs[i * g.taps] = pixel_at(&g, s.line, x);
+    }
+}
+
+void cpu_gather_rows(const cpu_gathering *g, int64_t pixel, int64_t count) {
+    const cpu_window *w = g->window;
+    for (int64_t done = 0; done < count;) {
+        const cpu_line line = cpu_line_at(w, (pixel + done) / w->output[2]);
+        stretch s = {.x = (pixel + done) % w->output[2], .place = done * g->taps};
+        s.count = cpu_min(count - done, w->output[2] - s.x);
+        for (int64_t z = 0; z < w->kernel[0]; z++) {
+            for (int64_t y = 0; y < w->kernel[1]; y++, s.place += w->kernel[2] * g->runs_a_tap) {
+                int64_t start = cpu_input_line(w, line, z, y);
+                s.line = start < 0 ? NULL : g->input + start * g->channels;
+                point_at(*g, s);
+            }
+        }
+        done += s.count;
+    }
+}

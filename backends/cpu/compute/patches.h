@@ -1,4 +1,4 @@
-/* Copies what a filter reads for each output into a row of its own. */
+/* Makes what a filter reads for each output a row of its own. */
 #pragma once
 
 #include "compute/window.h"
@@ -15,3 +15,14 @@ typedef struct {
 
 /* For `count` outputs from `pixel` on. */
 void cpu_copy_patches(const cpu_patches *patches, int64_t pixel, int64_t count, void *rows);
+
+/* The same rows as lists of pointers into the input. */
+typedef struct {
+    const cpu_window *window;
+    const float *input, *zeros;
+    int64_t channels, taps; /* several runs of one tap count as several taps */
+    int64_t runs_a_tap;
+    const float **rows; /* [pixels][taps] */
+} cpu_gathering;
+
+void cpu_gather_rows(const cpu_gathering *g, int64_t pixel, int64_t count);

@@ -29,16 +29,18 @@ static cpu_encoding encoding_of(const fv_node *node) {
 
 /* ---- Sums ---- */
 
-/* The layer that makes an input of `add` for it alone, if that rounds by scales. */
+/* The layer that makes an input of `add` for it alone, perhaps in another shape, if that layer rounds by scales. */
 static const fv_node *layer_before(const fv_node *add, int port) {
     const fv_tensor *x = fv_node_input(add, port);
+    for (int reads = 1 + (x == fv_node_input(add, !port));; reads = 1, x = fv_node_input(fv_tensor_node(x), 0)) {
+        if (fv_tensor_consumer_count(x) != reads || fv_tensor_is_output(x)) return NULL;
+        if (!fv_node_has(fv_tensor_node(x), FV_OP_VIEW)) break;
+    }
     const fv_node *layer = fv_tensor_node(x);
-    const int reads = 1 + (x == fv_node_input(add, !port));
     const bool is_layer = fv_node_has(layer, FV_OP_FUSED) && fv_node_has(layer, FV_OP_INTEGER) && cpu_is_tuned(layer);
-    return is_layer && fv_node_input(layer, FV_INTEGER_W_SCALE) && fv_tensor_consumer_count(x) == reads &&
-                   !fv_tensor_is_output(x) && !cpu_integer_layer_of(layer).fixed_point
-               ? layer
-               : NULL;
+    const bool rounds =
+        is_layer && fv_node_input(layer, FV_INTEGER_W_SCALE) && !cpu_integer_layer_of(layer).fixed_point;
+    return rounds && fv_output_dtype(layer, 0) == fv_input_dtype(add, port) ? layer : NULL;
 }
 
 static fv_tensor *join_sum(fv_graph *graph, const fv_match *match, void *user) {

@@ -15,31 +15,60 @@ typedef struct {
     int64_t pace;
 } panel;
 
+/* The bytes that a tile is about to write, and those that it adds to them. */
+TEMPLATE void prefetch_bytes(cpu_target target, int rows) {
+    const cpu_requantization *how = target.epilogue->integers;
+    if (!how || !how->scales) return;
+    const uint8_t *addend = how->addend ? how->addend : (const uint8_t *)target.base;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        __builtin_prefetch((uint8_t *)target.base + target.offset, 1);
+        __builtin_prefetch(addend + target.offset);
+        target.offset = step_by(target.offset, target.stride);
+    }
+}
+
+/* False if all the rows' runs for that tap are zeros. */
+TEMPLATE bool find_runs(const cpu_product *p, int rows, int64_t first, int64_t tap, const loose_float **left) {
+    int64_t at = p->runs ? first * p->taps + tap : first * p->left_stride;
+    bool any = !p->runs;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        left[row] = p->runs ? p->runs[at] + p->run_offset : p->left + at;
+        at = step_by(at, p->runs ? p->taps : p->left_stride);
+    }
+    UNROLLED for (int row = 0; row < rows; row++) any = any || (const float *)left[row] != p->zeros;
+    return any;
+}
+
 TEMPLATE void multiply_tiles(panel *at, int rows, int parts, int64_t first, int64_t end) {
     const cpu_product *p = at->product;
-    const int64_t depth = p->depth, stride = p->left_stride;
-    const int64_t pace = at->pace;
+    const int64_t depth = p->depth, pace = at->pace;
     const void *ahead = at->ahead;
     for (; first < end; first += rows) {
-        const loose_float *left[CPU_TILE_ROWS];
         const float *right = at->right;
-        vector sums[MOST_SUMS];
-        UNROLLED for (int row = 0; row < rows; row++) left[row] = p->left + (first + row) * stride;
-        EACH_SUM(row, part) sums[row * parts + part] = at->terms[part].start;
-        _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth;
-                                     k++, right += parts * LANES, ahead = beyond(ahead, pace)) {
-            vector weights[PANEL_VECTORS];
-            __builtin_prefetch(ahead, 0, 2);
-            UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
-            UNROLLED for (int row = 0; row < rows; row++) {
-                const vector values = splat(left[row][k]);
-                UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
-                    ACCUMULATE(values, weights[part], sums[row * parts + part]);
-            }
-        }
         cpu_target target = p->target;
         target.offset += first * target.stride + at->column;
         target.column += at->column;
+        prefetch_bytes(target, rows);
+        vector sums[MOST_SUMS];
+        EACH_SUM(row, part) sums[row * parts + part] = at->terms[part].start;
+        for (int64_t tap = 0; tap < p->taps; tap++) {
+            const loose_float *left[CPU_TILE_ROWS];
+            if (!find_runs(p, rows, first, tap, left)) {
+                right += depth * parts * LANES;
+                continue;
+            }
+            _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth;
+                                         k++, right += parts * LANES, ahead = beyond(ahead, pace)) {
+                vector weights[PANEL_VECTORS];
+                __builtin_prefetch(ahead, 0, 2);
+                UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
+                UNROLLED for (int row = 0; row < rows; row++) {
+                    const vector values = splat(left[row][k]);
+                    UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
+                        ACCUMULATE(values, weights[part], sums[row * parts + part]);
+                }
+            }
+        }
         requantize_block(sums, rows, parts, at->terms, rows, p->columns - at->column, target);
     }
     at->ahead = ahead;
@@ -58,6 +87,7 @@ EACH_SHAPE(DEFINE_TILES)
 void MULTIPLY(cpu_product *product) {
     static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS] = {EACH_SHAPE(LIST_TILES)};
     const int64_t rows = product->rows, tiles = cpu_ceil_div(rows, CPU_TILE_ROWS);
+    const int64_t depth = product->taps * product->depth;
     if (!rows) return;
     const int64_t height = cpu_ceil_div(rows, tiles), taller = (rows - (height - 1) * tiles) * height;
     for (int64_t column = 0; column < product->columns; column += PANEL) {
@@ -65,11 +95,13 @@ void MULTIPLY(cpu_product *product) {
         panel at;
         at.product = product;
         at.column = column;
-        at.right = product->panels + column * product->depth;
-        const int64_t size = parts * LANES * product->depth,
-                      data = column ? 0 : product->next_data.end - product->next_data.next;
-        at.ahead = data ? product->next_data.next : at.right + size;
-        at.pace = cpu_min(CPU_LINE_FLOATS, cpu_ceil_div(data ? data : size, cpu_max(1, tiles * product->depth))) *
+        at.right = product->panels + column * depth;
+        const float *const next = at.right + parts * LANES * depth;
+        cpu_lookahead wanted = {next, beyond(next, parts * LANES * depth * (int64_t)sizeof(float))};
+        if (column + PANEL >= product->columns && product->next_panels.next) wanted = product->next_panels;
+        if (!column && product->next_data.next < product->next_data.end) wanted = product->next_data;
+        at.ahead = wanted.next;
+        at.pace = cpu_min(CPU_LINE_FLOATS, cpu_ceil_div(wanted.end - wanted.next, cpu_max(1, tiles * depth))) *
                   (int64_t)sizeof(float);
         for (int64_t part = 0, i = column; part < parts; part++, i += LANES)
             at.terms[part] =

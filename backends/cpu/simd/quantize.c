@@ -74,28 +74,38 @@ void SIMD(sum_bytes)(const uint8_t *a, cpu_encoding encoding, const uint8_t *b, 
     for (; i < count; i += LANES) sum_some_bytes(a + i, encoding, b ? b + i : NULL, 1, count - i, &sum, y + i);
 }
 
-TEMPLATE void add_to_rows(const vector *sums, int64_t stride, int64_t rows, int parts, int64_t count,
+/* In two passes, since one chain of all the steps would be too long for a processor to overlap several rows. */
+TEMPLATE void add_to_rows(vector *sums, int64_t stride, int64_t rows, int parts, int64_t count,
                           const column_terms *terms, cpu_target target) {
     const cpu_requantization how = *target.epilogue->integers;
     const cpu_byte_sum then = *how.then;
+    for (vector *row = sums; row < sums + rows * stride; row += stride)
+        UNROLLED for (int part = 0; part < parts; part++) row[part] = whole_steps(row[part], terms[part], &how);
     for (; rows; rows--, sums += stride, target.offset += target.stride) {
+        uint8_t *to = (uint8_t *)target.base + target.offset;
         vector steps[PANEL_VECTORS];
-        UNROLLED for (int part = 0; part < parts; part++) steps[part] = whole_steps(sums[part], terms[part], &how);
-        store_byte_sums((uint8_t *)target.base + target.offset, steps, parts, count,
-                        how.addend ? how.addend + target.offset : NULL, then.b_is_signed, &then);
+        UNROLLED for (int part = 0; part < parts; part++) steps[part] = sums[part];
+        if (!how.addend)
+            store_byte_sums(to, steps, parts, count, NULL, false, &then);
+        else if (then.b_is_signed)
+            store_byte_sums(to, steps, parts, count, how.addend + target.offset, true, &then);
+        else
+            store_byte_sums(to, steps, parts, count, how.addend + target.offset, false, &then);
     }
 }
 
-void SIMD(requantize_and_add)(const vector *sums, int64_t rows, int64_t columns, const column_terms *terms,
+void SIMD(requantize_and_add)(vector *sums, int64_t rows, int64_t columns, const column_terms *terms,
                               const cpu_target *target) {
     const int64_t parts = cpu_ceil_div(columns, LANES);
     if (columns == PANEL) {
         add_to_rows(sums, PANEL_VECTORS, rows, PANEL_VECTORS, PANEL, terms, *target);
-        return;
+    } else if (parts == 2) {
+        add_to_rows(sums, 2, rows, 2, columns, terms, *target);
+    } else {
+        cpu_target place = *target;
+        for (int64_t part = 0; part < parts; part++, place.offset += LANES)
+            add_to_rows(sums + part, parts, rows, 1, columns - part * LANES, terms + part, place);
     }
-    cpu_target place = *target;
-    for (int64_t part = 0; part < parts; part++, place.offset += LANES)
-        add_to_rows(sums + part, parts, rows, 1, columns - part * LANES, terms + part, place);
 }
 
 void SIMD(look_up_bytes)(const uint8_t *x, int64_t count, const uint8_t table[256], uint8_t *y) {
@@ -145,10 +155,11 @@ TEMPLATE void largest_of_block(const void *const *pixels, int64_t count, int64_t
 }
 
 void SIMD(largest_bytes)(const void *const *pixels, int64_t count, int64_t channels, bool is_signed, uint8_t *result) {
-    enum { WIDE = sizeof(vector), NARROW = 8 };
+    enum { WIDE = sizeof(vector), HALF = WIDE / 2, NARROW = 8 };
     const uint8_t flip = is_signed ? 128 : 0;
     int64_t first = 0;
     for (; first + WIDE <= channels; first += WIDE) largest_of_block(pixels, count, first, WIDE, flip, result);
+    for (; first + HALF <= channels; first += HALF) largest_of_block(pixels, count, first, HALF, flip, result);
     for (; first + NARROW <= channels; first += NARROW) largest_of_block(pixels, count, first, NARROW, flip, result);
     for (; first < channels; first++) largest_of_block(pixels, count, first, 1, flip, result);
 }

@@ -49,8 +49,9 @@ TEMPLATE vector whole_steps(vector sum, column_terms terms, const cpu_requantiza
     return clamp(scaled(sum, terms), (float)(how->low - zero), (float)(how->high - zero)) + ROUNDER - ROUNDER;
 }
 
-/* For a requantisation that goes on to a cpu_byte_sum: `sums` are `rows` rows of whole vectors, at most a panel. */
-void SIMD(requantize_and_add)(const vector *sums, int64_t rows, int64_t columns, const column_terms *terms,
+/* For a requantisation that goes on to a cpu_byte_sum: `sums` are `rows` rows of whole vectors, at most a panel, and
+ * are overwritten. */
+void SIMD(requantize_and_add)(vector *sums, int64_t rows, int64_t columns, const column_terms *terms,
                               const cpu_target *target);
 
 /* Stores the first `valid_rows` by `columns` of `sums`, which is [rows][parts] vectors that began as `terms` say. Only

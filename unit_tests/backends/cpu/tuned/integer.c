@@ -73,6 +73,19 @@ Test(tuned_integer, symmetric_weights) {
     }
 }
 
+/* Lines are long enough to have inner batches, and a zero point of 0 lets padding be skipped. */
+Test(tuned_integer, runs_of_many_channels) {
+    for (int round = 0; round < 6; round++) {
+        const int64_t groups = 1 + (round == 3), channels = 4 * between(8, 10), edge = round == 4 ? 1 : 3;
+        const fv_conv_attrs *attrs = FV_ATTRS(conv, .group = groups, .strides = FV_INTS(2, 1 + round % 2),
+                                              .dilations = FV_INTS(1, 1 + (round == 2)), .pads = FV_INTS(1, 1, 2, 0));
+        fv_tensor *x = input_of(FV_U8, FV_SHAPE(1, groups * channels, 5, round < 2 ? 620 : between(7, 20)));
+        fv_tensor *w = bytes(FV_I8, FV_SHAPE(groups * (round < 2 ? 3 : between(20, 70)), channels, edge, edge));
+        check(fv_apply(g, "ConvInteger", attrs, FV_INPUTS(x, w, fv_constant_scalar(g, FV_U8, round % 3 ? 0 : 77))),
+              "IntegerConv");
+    }
+}
+
 Test(tuned_integer, depthwise_is_exact) {
     for (int round = 0; round < 8; round++) {
         int64_t channels = between(2, 40), edge = round % 4 * 2 + 1;
