@@ -5,13 +5,14 @@
 enum { PACKING_WORK = 64 };
 
 void cpu_integer_conv_plan(const cpu_machine *machine, cpu_integer_conv *conv) {
-    static const cpu_integer_method *const methods[] = {&cpu_integer_depthwise, &cpu_integer_quads, &cpu_integer_pairs,
-                                                        &cpu_integer_winograd,  &cpu_integer_amx,   NULL};
+    static const cpu_integer_method *const methods[] = {
+        &cpu_integer_depthwise, &cpu_integer_quads, &cpu_integer_pairs, &cpu_integer_amx, &cpu_integer_winograd, NULL};
     const cpu_integer_conv given = *conv;
     conv->method = NULL;
     for (const cpu_integer_method *const *method = methods; *method; method++) {
         cpu_integer_conv trial = given;
         trial.method = *method;
+        if (*method == &cpu_integer_winograd) trial.shape.cycles = conv->shape.cycles;
         if (trial.method->plan(machine, &trial) && (!conv->method || trial.shape.cycles < conv->shape.cycles))
             *conv = trial;
     }

@@ -33,10 +33,11 @@ typedef struct {
 } cpu_integer_method;
 
 struct cpu_integer_conv {
-    cpu_conv shape;      /* of one source, not transposed; planning sets its sizes and blocking */
-    bool is_signed;      /* the input */
-    bool zero_is_byte;   /* whether a byte of the input can stand for padding */
-    int32_t weight_skew; /* the most by which a weight's zero point is off the middle of its type */
+    cpu_conv shape;                     /* of one source, not transposed; planning sets its sizes and blocking */
+    bool is_signed;                     /* the input */
+    bool zero_is_byte;                  /* whether a byte of the input can stand for padding */
+    int32_t weight_skew;                /* the most by which a weight's zero point is off the middle of its type */
+    const cpu_integer_filters *filters; /* while planning, if they are known; or NULL */
 
     const cpu_integer_method *method; /* set by planning */
     bool flips; /* likewise: whether the input is made unsigned if it is signed, or signed if not */

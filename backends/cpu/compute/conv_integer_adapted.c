@@ -2,6 +2,7 @@
  * with the sum of each filter. */
 #include "compute/conv_integer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int64_t padding_floats(const cpu_integer_conv *conv) {
@@ -76,14 +77,34 @@ static const struct {
     {{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 3}}, 12, 8},
 };
 
-/* Whether the largest possible values fit: simd/winograd_integers.c tells where. */
-static bool is_exact(const cpu_integer_conv *conv, const cpu_conv_method *form) {
-    int64_t weight = 128 + conv->weight_skew, sum = 9 * conv->shape.inputs * 128 * weight;
+/* Whether the largest possible values fit, if no filter's magnitudes add up to more than `total`:
+ * simd/winograd_integers.c tells where. */
+static bool is_exact(const cpu_integer_conv *conv, const cpu_conv_method *form, int64_t total) {
+    int64_t weight = 128 + conv->weight_skew, sum = 128 * total;
     for (int axis = 0; axis < 2; axis++) {
         weight *= transforms[form->edges[axis] / 4].filter_gain;
         sum *= transforms[form->edges[axis] / 4].even_factor;
     }
     return weight <= INT16_MAX && sum <= INT32_MAX;
+}
+
+static int64_t largest_total(const cpu_integer_conv *conv) {
+    enum { BLOCK = 64 }; /* a loop of constant length is one that compilers vectorise */
+    const cpu_integer_filters *filters = conv->filters;
+    const int64_t count = 9 * conv->shape.inputs;
+    const uint8_t flip = filters->is_signed ? 128 : 0;
+    int64_t largest = 0;
+    for (int64_t filter = 0; filter < conv->shape.outputs; filter++) {
+        const uint8_t *weights = filters->data + filter * count;
+        int64_t total = count % BLOCK * 128 + count * conv->weight_skew;
+        for (int64_t i = 0; i + BLOCK <= count; i += BLOCK) {
+            int32_t part = 0;
+            for (int j = 0; j < BLOCK; j++) part += abs((uint8_t)(weights[i + j] ^ flip) - 128);
+            total += part;
+        }
+        largest = cpu_max(largest, total);
+    }
+    return largest;
 }
 
 static cpu_conv in_pairs(const cpu_conv *shape) {
@@ -92,18 +113,29 @@ static cpu_conv in_pairs(const cpu_conv *shape) {
     return pairs;
 }
 
-static bool plan_winograd(const cpu_machine *machine, cpu_integer_conv *conv) {
+static bool plan_forms(const cpu_machine *machine, cpu_integer_conv *conv, int64_t total) {
 #define LIST_FORM(height, width) &cpu_conv_winograd##height##x##width,
     static const cpu_conv_method *const forms[] = {CPU_INTEGER_FORMS(LIST_FORM) NULL};
-    const int64_t *kernel = conv->shape.window.kernel, channels = conv->shape.inputs;
-    if (!conv->zero_is_byte || kernel[0] != 1 || kernel[1] != 3 || kernel[2] != 3) return false;
+    const int64_t channels = conv->shape.inputs;
     const cpu_conv_method *const *form = forms; /* each asks less than the one before */
-    while (*form && !is_exact(conv, *form)) form++;
+    while (*form && !is_exact(conv, *form, total)) form++;
     cpu_conv pairs = in_pairs(&conv->shape);
     if (!choose(machine, conv, &pairs, form)) return false;
     conv->shape.inputs = conv->shape.source_channels[0] = channels;
     conv->shape.packed_floats += conv->shape.outputs;
     return conv->shape.scratch_floats <= machine->scratch_floats;
+}
+
+/* The weights are read only where that could allow a form that beats `conv->shape.cycles`, if that is set. */
+static bool plan_winograd(const cpu_machine *machine, cpu_integer_conv *conv) {
+    const int64_t *kernel = conv->shape.window.kernel;
+    if (!conv->zero_is_byte || kernel[0] != 1 || kernel[1] != 3 || kernel[2] != 3) return false;
+    int64_t total = 9 * conv->shape.inputs * (128 + conv->weight_skew);
+    cpu_integer_conv hopeful = *conv;
+    if (conv->filters && plan_forms(machine, &hopeful, 0) && !is_exact(conv, hopeful.shape.method, total) &&
+        (!conv->shape.cycles || hopeful.shape.cycles < conv->shape.cycles))
+        total = largest_total(conv);
+    return plan_forms(machine, conv, total);
 }
 
 static void pack_winograd(const cpu_isa *isa, const cpu_integer_conv *conv, const cpu_integer_filters *filters,

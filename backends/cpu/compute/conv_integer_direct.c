@@ -7,6 +7,9 @@
 
 enum {
     LEAST_RUN = 32, /* channels that are worth a pointer */
+    LEAST_JOINED_LINE = 100,
+    LEAST_TASKS = 6, /* for each thread, so that one that is held up is not waited for long */
+    LEAST_TASK_WORK = 1 << 18,
     MOST_PIXELS = 16 * CPU_TILE_ROWS,
     LEAST_CACHED_PIXELS = 4 * CPU_TILE_ROWS,
     CACHED_FLOATS = 6 << 10, /* of rows, in the first-level cache */
@@ -132,33 +135,37 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
     return words;
 }
 
-/* The first input of `count` outputs from `pixel` on; -1 unless they are in one line and read no padding. */
-static int64_t inner_origin(const cpu_window *w, int64_t pixel, int64_t count) {
+/* How many outputs from `pixel` on, in its line, read no padding. */
+static int64_t inner_count(const cpu_window *w, int64_t pixel) {
     const cpu_line line = cpu_line_at(w, pixel / w->output[2]);
-    const int64_t x = pixel % w->output[2], first = cpu_input_line(w, line, 0, 0), left = cpu_tap_position(w, 2, x, 0);
-    const bool inside = first >= 0 && cpu_input_line(w, line, w->kernel[0] - 1, w->kernel[1] - 1) >= 0 && left >= 0 &&
-                        cpu_tap_position(w, 2, x + count - 1, w->kernel[2] - 1) < w->input[2];
-    return inside && x + count <= w->output[2] ? first + left : -1;
+    const int64_t x = pixel % w->output[2], room = w->input[2] - cpu_tap_position(w, 2, x, w->kernel[2] - 1);
+    if (cpu_input_line(w, line, 0, 0) < 0 || cpu_input_line(w, line, w->kernel[0] - 1, w->kernel[1] - 1) < 0 ||
+        cpu_tap_position(w, 2, x, 0) < 0 || room <= 0)
+        return 0;
+    return cpu_min(cpu_ceil_div(room, w->stride[2]), w->output[2] - x);
 }
 
-/* The pointers that a worker has, if they are to inner outputs: moved along, they serve for any others. */
-typedef struct {
-    int64_t origin, count;
-} inner_list;
-
-static void list_runs(const direct_job *job, int64_t group, int64_t pixel, float *scratch, inner_list *listed,
+/* Points the product at its outputs from `pixel` on, of which there are `most`. It takes fewer so as to keep apart
+ * those of a long line that read no padding, for which a row of taps is one run. */
+static void list_runs(const direct_job *job, int64_t group, int64_t pixel, int64_t most, float *scratch,
                       cpu_product *product) {
     const cpu_conv *shape = &job->conv->shape;
-    const int64_t origin = inner_origin(&shape->window, pixel, product->rows), words = shape->inputs / 4;
-    const float **runs = (const float **)(scratch + padding_floats(job->conv));
-    if (origin < 0 || product->rows > listed->count) {
-        const float *input = (const float *)job->data->input + group * product->depth;
-        cpu_gather_rows(&(cpu_gathering){&shape->window, input, scratch, words, product->taps, 1, runs}, pixel,
-                        product->rows);
-        *listed = (inner_list){origin, origin < 0 ? 0 : product->rows};
+    cpu_window w = shape->window;
+    const bool joins = w.output[2] >= LEAST_JOINED_LINE && w.kernel[2] > 1 && w.dilation[2] == 1 && shape->groups == 1;
+    const int64_t inner = joins ? cpu_min(inner_count(&w, pixel), most) : 0;
+    if (inner >= CPU_TILE_ROWS) {
+        product->rows = cpu_min(inner - inner % CPU_TILE_ROWS, shape->batch_size);
+        w.kernel[2] = 1;
+    } else if (joins) {
+        product->rows = cpu_min(cpu_min(most, 2 * (int64_t)CPU_TILE_ROWS), shape->batch_size);
     }
+    const float **runs = (const float **)(scratch + padding_floats(job->conv));
+    const int64_t words = shape->inputs / 4;
+    const float *input = (const float *)job->data->input + group * (words / shape->groups);
     product->runs = runs;
-    product->run_offset = (origin - listed->origin) * words;
+    product->taps = cpu_volume(w.kernel);
+    product->depth = depth_of(job->conv) / product->taps;
+    cpu_gather_rows(&(cpu_gathering){&w, input, scratch, words, product->taps, 1, runs}, pixel, product->rows);
 }
 
 /* The last input row that `count` outputs from `pixel` on read, as far as its end. */
@@ -190,16 +197,13 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     };
     product.next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, job->data->packed, worker);
     const bool points = lies_in_runs(job->conv);
-    inner_list listed = {0};
     if (points) {
-        product.taps = cpu_volume(shape->window.kernel);
-        product.depth /= product.taps;
         product.zeros = job->data->input_zero ? NULL : words;
-        memset(words, (uint8_t)job->data->input_zero, (size_t)product.depth * sizeof *words);
+        memset(words, (uint8_t)job->data->input_zero, (size_t)(shape->inputs / shape->groups));
     }
     for (int64_t pixel = block.row, end = block.row + block.rows; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, shape->batch_size));
-        if (points) list_runs(job, block.layer, pixel, words, &listed, &product);
+        if (points) list_runs(job, block.layer, pixel, end - pixel, words, &product);
         if (!points) product.left = make_rows(job, block.layer, pixel, product.rows, words);
         if (!lies_in_rows(job->conv) && shape->packed_floats <= CACHED_FLOATS)
             product.next_data = newest_input(job, pixel + product.rows, product.rows);
@@ -217,6 +221,12 @@ static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const 
     }
     cpu_blocks blocks = cpu_cut_blocks(machine, shape->groups, shape->window.batch * cpu_volume(shape->window.output),
                                        shape->outputs / shape->groups, depth_of(conv) + FINISHING_WORDS, INT64_MAX);
+    while (machine->threads > 1 && blocks.count && blocks.count < LEAST_TASKS * machine->threads &&
+           blocks.rows / blocks.down >= 2 * (int64_t)LEAST_CACHED_PIXELS &&
+           blocks.rows / blocks.down * blocks.most_columns * blocks.depth >= 2 * (int64_t)LEAST_TASK_WORK) {
+        blocks.down *= 2;
+        blocks.count *= 2;
+    }
     blocks.depth = depth_of(conv);
     blocks.layer_size = layer_size(machine->isa, conv);
     cpu_for_tasks(machine, blocks.count, convolve_block,

@@ -64,6 +64,50 @@ static fv_status run_lookup(const fv_call *call) {
     return for_each_byte(call, cpu_step_details(fv_call_node(call)), LOOKUP_WORK, look_up_piece);
 }
 
+typedef struct {
+    const cpu_isa *isa;
+    const cpu_byte_join *join;
+    int count;
+    const uint8_t *parts[CPU_MOST_JOINED];
+    int64_t widths[CPU_MOST_JOINED], width;
+    uint8_t *output;
+} join_job;
+
+/* A few rows at a time, so that a line of the result is fetched once. */
+static void join_rows(const void *context, int64_t begin, int64_t end, int worker) {
+    const join_job *job = context;
+    uint8_t changed[CPU_WIDEST_JOINED];
+    (void)worker;
+    for (int64_t rows = 0; begin < end; begin += rows) {
+        rows = cpu_min(end - begin, CPU_WIDEST_JOINED / job->width);
+        uint8_t *to = job->output + begin * job->width;
+        for (int i = 0; i < job->count; to += job->widths[i++]) {
+            const int64_t width = job->widths[i];
+            const uint8_t *from = job->parts[i] + begin * width;
+            if (job->join->parts[i].changes) {
+                job->isa->sum_bytes(from, job->join->parts[i].encoding, NULL, rows * width, &job->join->parts[i].sum,
+                                    changed);
+                from = changed;
+            }
+            cpu_copy_blocks(from, width, to, job->width, rows, width);
+        }
+    }
+}
+
+static fv_status run_join(const fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    join_job job = {cpu_machine_of(call)->isa, cpu_step_details(node), fv_node_input_count(node),
+                    .output = fv_call_output(call, 0)};
+    for (int i = 0; i < job.count; i++) {
+        const fv_shape *shape = fv_input_shape(node, i);
+        job.parts[i] = fv_call_input(call, i);
+        job.width += job.widths[i] = shape->dims[shape->rank - 1];
+    }
+    cpu_for_ranges(cpu_machine_of(call), fv_call_output_elements(call, 0) / job.width, job.width * SUM_WORK, join_rows,
+                   &job);
+    return FV_OK;
+}
+
 static void total_strips(const void *context, int64_t begin, int64_t end, int worker) {
     const byte_job *job = context;
     const cpu_byte_total *t = job->details;
@@ -111,5 +155,5 @@ static fv_status run_product(const fv_call *call) {
 
 CPU_KERNELS(bytes, {.op = "fused.IntegerAdd", .prepare = prepare_add, .run = run_add},
             {.op = "cpu.Lookup", .prepare = cpu_prepare_in_place, .run = run_lookup},
-            {.op = "cpu.ByteTotal", .run = run_total},
+            {.op = "cpu.ByteJoin", .run = run_join}, {.op = "cpu.ByteTotal", .run = run_total},
             {.op = "cpu.ByteProduct", .prepare = cpu_prepare_in_place, .run = run_product});

@@ -77,7 +77,10 @@ static fv_status prepare_conv(fv_call *call) {
     state->conv = conv_of(node, &state->layer);
     const fv_tensor *addend = fv_node_input(node, CPU_INTEGER_ADDEND);
     if (addend && addend != fv_node_input(node, FV_INTEGER_X)) fv_call_allow_in_place(call, CPU_INTEGER_ADDEND);
+    const cpu_integer_filters filters = filters_of(node, fv_input_data(node, FV_INTEGER_W), NULL);
+    state->conv.filters = filters.data ? &filters : NULL;
     cpu_integer_conv_plan(&machine, &state->conv);
+    state->conv.filters = NULL;
     const cpu_conv *shape = &state->conv.shape;
     const char *label = shape->method ? shape->method->packing : state->conv.method->packing;
     fv_call_set_label(call, label);

@@ -70,6 +70,36 @@ static fv_tensor *join_sum(fv_graph *graph, const fv_match *match, void *user) {
     return cpu_apply_step(graph, &step, FV_COUNT(inputs), inputs);
 }
 
+/* ---- Joins ---- */
+
+static fv_tensor *join(fv_graph *graph, const fv_match *match, void *user) {
+    const cpu_machine *machine = user;
+    const fv_node *node = fv_match_last(match);
+    const fv_shape *shape = fv_output_shape(node, 0);
+    const int count = fv_node_input_count(node);
+    const int64_t last = shape->rank - 1;
+    if (count > CPU_MOST_JOINED || !fv_shape_count(shape) || shape->dims[last] > CPU_WIDEST_JOINED) return NULL;
+    cpu_byte_join details = {0};
+    fv_tensor *inputs[CPU_MOST_JOINED];
+    bool changes = false;
+    for (int i = 0; i < count; i++) {
+        const fv_node *add = fv_tensor_node(inputs[i] = fv_node_input(node, i));
+        const int64_t width = fv_input_shape(node, i)->dims[last];
+        if (!width || width == shape->dims[last]) return NULL;
+        if (!fv_node_is(add, "fused.IntegerAdd") || !cpu_is_tuned(add) || fv_tensor_consumer_count(inputs[i]) != 1)
+            continue;
+        const cpu_byte_addition addition = cpu_byte_addition_of(add);
+        if (addition.encodings[1].scale != 0 ||
+            !cpu_fit_byte_sum(machine->isa, &addition, fv_shape_count(shape), &details.parts[i].sum))
+            continue;
+        changes = details.parts[i].changes = true;
+        details.parts[i].encoding = addition.encodings[0];
+        inputs[i] = fv_node_input(add, 0);
+    }
+    const cpu_step step = {"cpu.ByteJoin", &details, sizeof details, fv_output_dtype(node, 0), node, 0};
+    return changes ? cpu_apply_step(graph, &step, count, inputs) : NULL;
+}
+
 /* ---- Means ---- */
 
 /* Lowering makes a mean of bytes a sum with a scale of 1. This takes those over neighbouring axes before the last. */
@@ -157,6 +187,7 @@ fv_status cpu_join_bytes(const cpu_machine *machine, fv_graph *graph) {
     static const fv_predicate predicates[] = {{"tuned", is_tuned}, {"plain", is_plain}, {NULL, NULL}};
     static const fv_rule rules[] = {
         {"fused.IntegerAdd[tuned]", join_sum},
+        {"Concat[tuned]", join},
         {"ReduceSum[tuned](" BYTES("x") ")", total},
         {"QuantizeLinear[plain](.#function[tuned](" BYTES("x") "))", activate},
         {"QuantizeLinear[plain](Mul[tuned]{" BYTES("x") ", DequantizeLinear#gate[plain](cpu.Lookup#lookup&)&})", gate},

@@ -2,10 +2,10 @@
 
 #include "kernels/kernels.h"
 
+#include <fovea/edit.h>
 #include <string.h>
 
 enum { MOST_WORDS = 64 };
-_Static_assert(sizeof(cpu_integer_layer) <= MOST_WORDS * sizeof(int64_t), "the largest struct fits");
 
 typedef struct {
     size_t struct_size;
@@ -34,6 +34,8 @@ const void *cpu_step_details(const fv_node *node) { return attrs_of(node)->words
 fv_tensor *cpu_apply_step(fv_graph *graph, const cpu_step *step, int count, fv_tensor *const inputs[]) {
     const fv_shape *shape = fv_output_shape(step->last, 0);
     int64_t words[MOST_WORDS] = {0};
+    if (step->size > sizeof words)
+        return fv_graph_fail(graph, fv_fail(FV_ERROR_INVALID, "%s has too many details", step->type));
     memcpy(words, step->details, step->size);
     return fv_apply(graph, step->type,
                     FV_ATTRS(step, .words = {MOST_WORDS, words}, .shape = {shape->rank, shape->dims},
@@ -58,6 +60,7 @@ static const fv_operator_type types[] = {
          {"addend", FV_PORT_OPTIONAL}),
     STEP("cpu.ByteTotal", "Sums of bytes, less their zero point", {"X"}),
     STEP("cpu.ByteProduct", "The product of quantised tensors", {"A"}, {"B"}),
+    STEP("cpu.ByteJoin", "Bytes side by side, in one encoding", {"parts", FV_PORT_VARIADIC}),
     STEP("cpu.Lookup", "A function of each byte", {"X"}),
     STEP("cpu.BfloatConv", "A convolution, some of whose tensors are bfloat16", {"X"}, {"W", FV_PORT_PARAMETER},
          {"B", OMISSIBLE}, {"residual", FV_PORT_OPTIONAL}, {"slope", OMISSIBLE}),

@@ -4,6 +4,7 @@
  * cpu.IntegerSum  those of fused.IntegerConv, and [an addend]  cpu_integer_layer
  * cpu.ByteTotal   X                                            cpu_byte_total
  * cpu.ByteProduct A, B                                         cpu_byte_product
+ * cpu.ByteJoin    up to CPU_MOST_JOINED parts                  cpu_byte_join
  * cpu.Lookup      X                                            a byte for each of X's 256
  * cpu.BfloatConv  those of fused.Conv, with one source         cpu_stage */
 #pragma once
@@ -13,7 +14,7 @@
 
 #include <fovea/lower.h>
 
-enum { CPU_INTEGER_ADDEND = FV_INTEGER_PORTS };
+enum { CPU_INTEGER_ADDEND = FV_INTEGER_PORTS, CPU_MOST_JOINED = 8, CPU_WIDEST_JOINED = 4096 };
 
 /* A fused.IntegerConv or a fused.IntegerGemm, but for what is on its ports. */
 typedef struct {
@@ -38,6 +39,15 @@ typedef struct {
     int64_t samples, rows, columns;
     cpu_encoding encodings[3];
 } cpu_byte_product;
+
+/* A Concat along the last axis, some of whose parts change their encoding on the way. */
+typedef struct {
+    struct {
+        bool changes;
+        cpu_encoding encoding;
+        cpu_byte_sum sum;
+    } parts[CPU_MOST_JOINED];
+} cpu_byte_join;
 
 /* Also of a cpu.IntegerSum. */
 cpu_integer_layer cpu_integer_layer_of(const fv_node *node);

@@ -1,5 +1,5 @@
 /* The microkernel of integer products. It keeps to one panel for all the rows, since its scales take a division.
- * A template: the file that includes it defines ACCUMULATE, and MULTIPLY as the routine's name. */
+ * A template: the file that includes it defines ACCUMULATE, HAS_BARE_TILES, and MULTIPLY as the routine's name. */
 #include "simd/requantize.h"
 #include "simd/tiles.h"
 
@@ -13,6 +13,7 @@ typedef struct {
     int64_t column;
     const void *ahead; /* what is fetched, `pace` bytes a step: the next data, or else the next panel */
     int64_t pace;
+    bool is_bare;
 } panel;
 
 /* The bytes that a tile is about to write, and those that it adds to them. */
@@ -39,6 +40,41 @@ TEMPLATE bool find_runs(const cpu_product *p, int rows, int64_t first, int64_t t
     return any;
 }
 
+TEMPLATE void add_run(vector *sums, int rows, int parts, const loose_float *const *left, const float *right,
+                      int64_t depth, const void **ahead, int64_t pace) {
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++, right += parts * LANES, *ahead = beyond(*ahead, pace)) {
+        vector weights[PANEL_VECTORS];
+        __builtin_prefetch(*ahead, 0, 2);
+        UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
+        UNROLLED for (int row = 0; row < rows; row++) {
+            const vector values = splat(left[row][k]);
+            UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
+                ACCUMULATE(values, weights[part], sums[row * parts + part]);
+        }
+    }
+}
+
+/* Whole vectors of bare sums, from evenly spaced rows. Winograd's are too shallow to pay for more setting out. */
+TEMPLATE void multiply_bare_tiles(panel *at, int rows, int parts, int64_t first, int64_t end) {
+    const cpu_product *p = at->product;
+    const int64_t depth = p->depth, pace = at->pace, left_stride = p->left_stride, stride = p->target.stride;
+    const float *const right = at->right, *const all_left = p->left;
+    float *const target = p->target.base + p->target.offset + at->column;
+    const void *ahead = at->ahead;
+    for (int64_t from = first * left_stride, to = first * stride; first < end; first += rows) {
+        const loose_float *left[CPU_TILE_ROWS];
+        vector sums[MOST_SUMS];
+        UNROLLED for (int row = 0; row < rows; row++, from = step_by(from, left_stride)) left[row] = all_left + from;
+        EACH_SUM(row, part) sums[row * parts + part] = (vector){0};
+        add_run(sums, rows, parts, left, right, depth, &ahead, pace);
+        UNROLLED for (int row = 0; row < rows; row++, to = step_by(to, stride)) {
+            UNROLLED for (int part = 0; part < parts; part++)
+                store(target + to + part * LANES, sums[row * parts + part]);
+        }
+    }
+    at->ahead = ahead;
+}
+
 TEMPLATE void multiply_tiles(panel *at, int rows, int parts, int64_t first, int64_t end) {
     const cpu_product *p = at->product;
     const int64_t depth = p->depth, pace = at->pace;
@@ -51,23 +87,9 @@ TEMPLATE void multiply_tiles(panel *at, int rows, int parts, int64_t first, int6
         prefetch_bytes(target, rows);
         vector sums[MOST_SUMS];
         EACH_SUM(row, part) sums[row * parts + part] = at->terms[part].start;
-        for (int64_t tap = 0; tap < p->taps; tap++) {
+        for (int64_t tap = 0; tap < p->taps; tap++, right += depth * parts * LANES) {
             const loose_float *left[CPU_TILE_ROWS];
-            if (!find_runs(p, rows, first, tap, left)) {
-                right += depth * parts * LANES;
-                continue;
-            }
-            _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth;
-                                         k++, right += parts * LANES, ahead = beyond(ahead, pace)) {
-                vector weights[PANEL_VECTORS];
-                __builtin_prefetch(ahead, 0, 2);
-                UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
-                UNROLLED for (int row = 0; row < rows; row++) {
-                    const vector values = splat(left[row][k]);
-                    UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
-                        ACCUMULATE(values, weights[part], sums[row * parts + part]);
-                }
-            }
+            if (find_runs(p, rows, first, tap, left)) add_run(sums, rows, parts, left, right, depth, &ahead, pace);
         }
         requantize_block(sums, rows, parts, at->terms, rows, p->columns - at->column, target);
     }
@@ -78,7 +100,10 @@ typedef void tiles_routine(panel *at, int64_t first, int64_t end);
 
 #define DEFINE_TILES(rows, parts)                                                                                      \
     static void tiles_##rows##_##parts(panel *at, int64_t first, int64_t end) {                                        \
-        multiply_tiles(at, rows, parts, first, end);                                                                   \
+        if (HAS_BARE_TILES && (rows) >= CPU_TILE_ROWS - 1 && at->is_bare)                                              \
+            multiply_bare_tiles(at, rows, parts, first, end);                                                          \
+        else                                                                                                           \
+            multiply_tiles(at, rows, parts, first, end);                                                               \
     }
 #define LIST_TILES(rows, parts) [(rows)-1][(parts)-1] = tiles_##rows##_##parts,
 
@@ -95,6 +120,8 @@ void MULTIPLY(cpu_product *product) {
         panel at;
         at.product = product;
         at.column = column;
+        at.is_bare =
+            !product->target.epilogue->integers && !product->runs && column + parts * LANES <= product->columns;
         at.right = product->panels + column * depth;
         const float *const next = at.right + parts * LANES * depth;
         cpu_lookahead wanted = {next, beyond(next, parts * LANES * depth * (int64_t)sizeof(float))};

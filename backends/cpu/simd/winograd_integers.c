@@ -4,6 +4,8 @@
 #include "simd/requantize.h"
 #include "simd/winograd.h"
 
+enum { PAIR = 2 }; /* vectors of outputs that are finished together */
+
 static const uint32_t THIRD = 0xAAAAAAAB;
 
 TEMPLATE void transform_input(int edge, const halves *d, halves *out) {
@@ -69,31 +71,48 @@ void SIMD(winograd_input_integers)(const cpu_winograd_tile *tile, const uint8_t 
     switch (FORM(tile->height, tile->width)) { CPU_INTEGER_FORMS(INPUT_CASE) }
 }
 
-TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t valid_rows, int64_t valid_columns,
-                          int64_t line, cpu_target target) {
+/* For `parts` vectors of channels from `channel`, of which only the last may be short. */
+TEMPLATE void output_channels(int height, int width, int parts, cpu_winograd_tile tile, int64_t channel,
+                              int64_t valid_rows, int64_t valid_columns, int64_t line, cpu_target target) {
     const uint32_t inverse = (height == 2 ? 1 : THIRD) * (width == 2 ? 1 : THIRD);
     const int shift = height + width - 2;
-    for (int64_t channel = 0; channel < tile.channels; channel += LANES) {
-        const column_terms terms =
-            terms_of(target.epilogue->integers, target.column + channel, tile.channels - channel);
-        words half[LARGEST][LARGEST], in[LARGEST], out[LARGEST];
-        LOOP(x, width + 2) {
-            EACH(y, height + 2)
-            in[y] = (words)in_register(load(tile.values + (x * (height + 2) + y) * tile.stride + channel));
-            transform_output(height, in, half[x]);
-        }
-        cpu_target row = target;
-        row.offset += channel;
-        row.column += channel;
-        LOOP(y, valid_rows) {
-            vector sums[CPU_WIDEST_EDGE];
-            EACH(x, width + 2) in[x] = half[x][y];
-            transform_output(width, in, out);
-            EACH(x, width) sums[x] = (vector)((words)((integers)(out[x] * inverse) >> shift) + (words)terms.start);
-            requantize_block(sums, width, 1, &terms, valid_columns, tile.channels - channel, row);
-            row.offset += line;
+    const int64_t count = parts > 1 ? (int64_t)parts * LANES : tile.channels - channel;
+    column_terms terms[PAIR];
+    words half[PAIR][LARGEST][LARGEST], in[LARGEST], out[LARGEST];
+    target.offset += channel;
+    target.column += channel;
+    EACH(part, parts)
+    terms[part] = terms_of(target.epilogue->integers, target.column + part * LANES, count - part * LANES);
+    LOOP(x, width + 2) {
+        EACH(part, parts) {
+            const float *values = tile.values + x * (height + 2) * tile.stride + channel + part * LANES;
+            EACH(y, height + 2) in[y] = (words)in_register(load(values + y * tile.stride));
+            transform_output(height, in, half[part][x]);
         }
     }
+    LOOP(y, valid_rows) {
+        vector sums[CPU_WIDEST_EDGE * PAIR];
+        /* The bytes of the tile after the next. */
+        EACH(x, width) __builtin_prefetch(beyond(target.base, target.offset + (2 * width + x) * target.stride), 1);
+        EACH(part, parts) {
+            EACH(x, width + 2) in[x] = half[part][x][y];
+            transform_output(width, in, out);
+            EACH(x, width)
+            sums[x * parts + part] =
+                (vector)((words)((integers)(out[x] * inverse) >> shift) + (words)terms[part].start);
+        }
+        requantize_block(sums, width, parts, terms, valid_columns, count, target);
+        target.offset += line;
+    }
+}
+
+TEMPLATE void output_tile(int height, int width, cpu_winograd_tile tile, int64_t valid_rows, int64_t valid_columns,
+                          int64_t line, cpu_target target) {
+    int64_t channel = 0;
+    for (; channel + (int64_t)PAIR * LANES <= tile.channels; channel += (int64_t)PAIR * LANES)
+        output_channels(height, width, PAIR, tile, channel, valid_rows, valid_columns, line, target);
+    for (; channel < tile.channels; channel += LANES)
+        output_channels(height, width, 1, tile, channel, valid_rows, valid_columns, line, target);
 }
 
 void SIMD(winograd_output_integers)(const cpu_winograd_tile *tile, int64_t height, int64_t width, int64_t line,

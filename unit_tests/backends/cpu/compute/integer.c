@@ -85,6 +85,24 @@ Test(compute_integer, winograd_is_exact_up_to_its_limits) {
     cr_assert_eq(forms, 1U << 4 | 1U << 6 | 1U << 8);
 }
 
+/* Beyond 227 channels the largest tile is exact only for some weights. */
+Test(compute_integer, known_weights_may_allow_a_larger_tile) {
+    for (int extreme = 0; extreme < 2; extreme++) {
+        cpu_machine machine = random_machine(INT64_MAX);
+        machine.threads = 1;
+        machine.cache_floats = 1 << 18;
+        cpu_integer_conv conv = conv_3x3(256, 16, 1, 16, 16);
+        uint8_t *weights = bytes(cpu_conv_weight_count(&conv.shape), -1);
+        if (extreme) memset(weights + 15 * 9 * 256, 128, 9 * 256);
+        conv.filters = &(cpu_integer_filters){.data = weights, .is_signed = true};
+        conv.method = &cpu_integer_winograd;
+        cr_assert(conv.method->plan(&machine, &conv));
+        cr_assert_eq(conv.shape.method->edges[0], extreme ? 2 : 4);
+        check(&machine, &conv, extreme);
+        free(weights);
+    }
+}
+
 Test(compute_integer, threads_may_divide_the_filters_of_winograd) {
     for (int met = 0, round = 0; met < 4; round++) {
         const cpu_machine machine = random_machine(INT64_MAX);

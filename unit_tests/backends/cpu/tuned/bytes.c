@@ -70,6 +70,18 @@ Test(tuned_bytes, products) {
     }
 }
 
+Test(tuned_bytes, joins_change_encodings) {
+    for (int round = 0; round < 2; round++) {
+        const encoding e = any_encoding(byte_type(round), 2);
+        fv_tensor *parts[3];
+        for (int i = 0; i < 3; i++) {
+            const fv_dtype dtype = byte_type(round + i % 2);
+            parts[i] = decoded(input_of(dtype, FV_SHAPE(3, 50, between(9, 70))), i < 2 ? any_encoding(dtype, 2) : e);
+        }
+        check(encoded(fv_concat(g, 2, 3, parts), e), "ByteJoin");
+    }
+}
+
 Test(tuned_bytes, means) {
     int64_t axes[] = {1, 2};
     for (int round = 0; round < 2; round++) {

@@ -79,7 +79,7 @@ Test(tuned_integer, runs_of_many_channels) {
         const int64_t groups = 1 + (round == 3), channels = 4 * between(8, 10), edge = round == 4 ? 1 : 3;
         const fv_conv_attrs *attrs = FV_ATTRS(conv, .group = groups, .strides = FV_INTS(2, 1 + round % 2),
                                               .dilations = FV_INTS(1, 1 + (round == 2)), .pads = FV_INTS(1, 1, 2, 0));
-        fv_tensor *x = input_of(FV_U8, FV_SHAPE(1, groups * channels, 5, round < 2 ? 620 : between(7, 20)));
+        fv_tensor *x = input_of(FV_U8, FV_SHAPE(1, groups * channels, 5, round < 2 ? 210 : between(7, 20)));
         fv_tensor *w = bytes(FV_I8, FV_SHAPE(groups * (round < 2 ? 3 : between(20, 70)), channels, edge, edge));
         check(fv_apply(g, "ConvInteger", attrs, FV_INPUTS(x, w, fv_constant_scalar(g, FV_U8, round % 3 ? 0 : 77))),
               "IntegerConv");
