@@ -195,7 +195,7 @@ fv_status cpu_join_bytes(const cpu_machine *machine, fv_graph *graph) {
         {NULL, NULL},
     };
     FV_EACH_NODE (node, graph) /* this runs for every tile, and most have no bytes */
-        if (fv_node_has(node, FV_OP_INTEGER | FV_OP_DEQUANTIZES))
+        if (fv_input_dtype(node, 0) == FV_U8 || fv_input_dtype(node, 0) == FV_I8)
             return fv_graph_rewrite(graph, rules, predicates, (void *)machine);
     return FV_OK;
 }

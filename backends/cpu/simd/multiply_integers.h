@@ -16,15 +16,25 @@ typedef struct {
     bool is_bare;
 } panel;
 
-/* The bytes that a tile is about to write, and those that it adds to them. */
-TEMPLATE void prefetch_bytes(cpu_target target, int rows) {
-    const cpu_requantization *how = target.epilogue->integers;
-    if (!how || !how->scales) return;
-    const uint8_t *addend = how->addend ? how->addend : (const uint8_t *)target.base;
-    UNROLLED for (int row = 0; row < rows; row++) {
-        __builtin_prefetch((uint8_t *)target.base + target.offset, 1);
+TEMPLATE void prefetch_addend(const uint8_t *addend, cpu_target target, int rows) {
+    UNROLLED for (int row = 0; row < rows; row++, target.offset = step_by(target.offset, target.stride))
         __builtin_prefetch(addend + target.offset);
-        target.offset = step_by(target.offset, target.stride);
+}
+
+/* The commonest tiles take their addend in registers: requantize_block() would spill them, and take twice as long. */
+TEMPLATE void finish_with_addend(vector *sums, int rows, int parts, const column_terms *terms, int64_t columns,
+                                 cpu_target target) {
+    const cpu_requantization how = *target.epilogue->integers;
+    const cpu_byte_sum then = *how.then;
+    const int64_t count = cpu_min(columns, (int64_t)parts * LANES);
+    EACH_SUM(row, part)
+    sums[row * parts + part] = in_register(whole_steps(sums[row * parts + part], terms[part], &how));
+    UNROLLED for (int row = 0; row < rows; row++, target.offset = step_by(target.offset, target.stride)) {
+        uint8_t *to = (uint8_t *)target.base + target.offset;
+        if (then.b_is_signed)
+            store_byte_sums(to, sums + row * parts, parts, count, how.addend + target.offset, true, &then);
+        else
+            store_byte_sums(to, sums + row * parts, parts, count, how.addend + target.offset, false, &then);
     }
 }
 
@@ -78,20 +88,25 @@ TEMPLATE void multiply_bare_tiles(panel *at, int rows, int parts, int64_t first,
 TEMPLATE void multiply_tiles(panel *at, int rows, int parts, int64_t first, int64_t end) {
     const cpu_product *p = at->product;
     const int64_t depth = p->depth, pace = at->pace;
+    const cpu_requantization *how = p->target.epilogue->integers;
+    const uint8_t *addend = rows >= CPU_TILE_ROWS - 1 && parts % 2 == 0 && how ? how->addend : NULL;
     const void *ahead = at->ahead;
     for (; first < end; first += rows) {
         const float *right = at->right;
         cpu_target target = p->target;
         target.offset += first * target.stride + at->column;
         target.column += at->column;
-        prefetch_bytes(target, rows);
+        if (addend) prefetch_addend(addend, target, rows);
         vector sums[MOST_SUMS];
         EACH_SUM(row, part) sums[row * parts + part] = at->terms[part].start;
         for (int64_t tap = 0; tap < p->taps; tap++, right += depth * parts * LANES) {
             const loose_float *left[CPU_TILE_ROWS];
             if (find_runs(p, rows, first, tap, left)) add_run(sums, rows, parts, left, right, depth, &ahead, pace);
         }
-        requantize_block(sums, rows, parts, at->terms, rows, p->columns - at->column, target);
+        if (addend)
+            finish_with_addend(sums, rows, parts, at->terms, p->columns - at->column, target);
+        else
+            requantize_block(sums, rows, parts, at->terms, rows, p->columns - at->column, target);
     }
     at->ahead = ahead;
 }

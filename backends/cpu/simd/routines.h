@@ -299,8 +299,8 @@ typedef void cpu_multiply_narrow_routine(const cpu_narrow_form *form, const cpu_
 typedef void cpu_round_to_bfloats_routine(const float *x, int64_t count, float *pairs);
 typedef cpu_multiply_routine cpu_multiply_bfloats_routine;
 
-/* `multiply` for integers, with one tap and no runs. What they take as a float is an int32 sum, or neighbours in depth:
- * two int16, or four bytes, signed on the right. */
+/* `multiply` for integers, which does not advance its lookaheads. What they take as a float is an int32 sum, or
+ * neighbours in depth: two int16, or four bytes, signed on the right. */
 typedef cpu_multiply_routine cpu_multiply_pairs_routine;
 typedef cpu_multiply_routine cpu_multiply_quads_routine;
 /* From bytes, less the middle of their type, to pairs, and from int32, in the CPU_INTEGER_FORMS. */
