@@ -98,12 +98,13 @@ static fv_status run_join(const fv_call *call) {
     const fv_node *node = fv_call_node(call);
     join_job job = {cpu_machine_of(call)->isa, cpu_step_details(node), fv_node_input_count(node),
                     .output = fv_call_output(call, 0)};
+    const fv_shape *shape = fv_output_shape(node, 0);
+    job.width = shape->dims[shape->rank - 1];
     for (int i = 0; i < job.count; i++) {
-        const fv_shape *shape = fv_input_shape(node, i);
         job.parts[i] = fv_call_input(call, i);
-        job.width += job.widths[i] = shape->dims[shape->rank - 1];
+        job.widths[i] = fv_input_shape(node, i)->dims[shape->rank - 1];
     }
-    cpu_for_ranges(cpu_machine_of(call), fv_call_output_elements(call, 0) / job.width, job.width * SUM_WORK, join_rows,
+    cpu_for_ranges(cpu_machine_of(call), fv_shape_product(shape, 0, shape->rank - 1), job.width * SUM_WORK, join_rows,
                    &job);
     return FV_OK;
 }
@@ -129,17 +130,22 @@ static fv_status run_total(const fv_call *call) {
     return FV_OK;
 }
 
-/* The rows of a piece share their factors, unless each is a sample. */
+/* The rows of a piece share their factors, and short ones, which follow one another, are taken together. */
 static void multiply_piece(const void *context, const cpu_piece *piece) {
     const byte_job *job = context;
     const cpu_encoding *encodings = ((const cpu_byte_product *)job->details)->encodings;
-    const int64_t count = piece->columns.extent;
+    const int64_t width = piece->columns.extent, stride = piece->rows.strides[0];
+    const int64_t together = width == stride ? cpu_min(PIECE / width, piece->rows.extent) : 1;
     float values[PIECE], factors[PIECE];
-    for (int64_t row = 0; row < piece->rows.extent; row++) {
-        const int64_t at = piece->offsets[0] + row * piece->rows.strides[0], step = piece->rows.strides[1];
-        if (!row || step) job->isa->dequantize(job->b + piece->offsets[1] + row * step, count, encodings[1], factors);
+    job->isa->dequantize(job->b + piece->offsets[1], width, encodings[1], factors);
+    cpu_copy_blocks(factors, 0, factors + width, width * (int64_t)sizeof(float), together - 1,
+                    width * (int64_t)sizeof(float));
+    for (int64_t row = 0; row < piece->rows.extent; row += together) {
+        const int64_t at = piece->offsets[0] + row * stride,
+                      count = cpu_min(together, piece->rows.extent - row) * width;
         job->isa->dequantize(job->a + at, count, encodings[0], values);
-        job->isa->combine(CPU_TIMES, (cpu_operand){values}, (cpu_operand){factors}, 1, count, values, 0);
+        job->isa->combine(CPU_TIMES, (cpu_operand){.data = values}, (cpu_operand){.data = factors}, 1, count, values,
+                          0);
         job->isa->quantize(values, count, encodings[2], (uint8_t *)job->output + at);
     }
 }
