@@ -176,10 +176,7 @@ static void list_layers(const network *net, const step *whole, const step *band,
                (int)conv->inputs, (int)conv->outputs, (int)conv->window.kernel[2],
                100 * share_of(net, whole, i) / total_of(net, whole, count), 1e9 * share_of(net, whole, i),
                whole[i].conv.method->packing, 1e6 * band[i].seconds, conv->method->packing, (int)conv->threads,
-               conv->parts > 1 ? "parts"
-               : conv->sharing ? "shared"
-                               : "own",
-               share_of(net, band, i) / share_of(net, whole, i));
+               conv->sharing ? "shared" : "own", share_of(net, band, i) / share_of(net, whole, i));
     }
 }
 

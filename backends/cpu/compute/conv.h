@@ -42,7 +42,7 @@ typedef struct {
 
 /* How threads divide Winograd's batches of tiles. */
 typedef enum {
-    CPU_OWN_BATCHES,     /* each reads all the weights of a part of the outputs */
+    CPU_OWN_BATCHES,     /* each reads all the weights */
     CPU_SHARED_BATCH,    /* each reads a part of them */
     CPU_SHARED_IN_PLACE, /* likewise in half the scratch: each takes whole positions, and puts sums over inputs */
 } cpu_sharing;
@@ -76,7 +76,7 @@ struct cpu_conv {
     bool joins_sources; /* whether it reads these sources about as fast as one */
     cpu_sharing sharing;
     cpu_amx_cuts cuts;
-    int64_t batch_length, parts; /* tiles of each chain in a batch; and parts of the outputs */
+    int64_t batch_length; /* tiles of each chain in a batch */
 };
 
 /* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */

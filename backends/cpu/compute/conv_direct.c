@@ -233,7 +233,10 @@ static void multiply_bundle(const direct_job *job, cpu_product *product, const f
         product->panels = panels + group * (job->blocks.layer_size / job->bundle);
         product->target.column = column + group * job->blocks.columns;
         product->target.offset = pixel * job->conv->outputs + product->target.column;
-        (job->conv->method == &cpu_conv_narrow ? job->machine->isa->dot : job->machine->isa->multiply)(product);
+        if (job->conv->method == &cpu_conv_narrow)
+            job->machine->isa->dot(product);
+        else
+            cpu_multiply(job->machine, product);
     }
 }
 

@@ -61,11 +61,11 @@ static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *
     memset(packed + t.positions * t.weight_size, 0, (size_t)conv->inputs * sizeof *packed);
 }
 
-/* Some outputs of a stretch of some chains, in the transformed domain. */
+/* A stretch of some chains, in the transformed domain. */
 typedef struct {
     const cpu_machine *machine;
     const cpu_tiles *all;
-    int64_t first_chain, chains, first_place, length, first_output, outputs;
+    int64_t first_chain, chains, first_place, length;
     float *inputs, *sums;
     cpu_batch_layout input_layout, sum_layout;
     cpu_link *links;
@@ -118,7 +118,7 @@ static void transform_outputs(const void *context, int64_t begin, int64_t end, i
         cpu_box box = cpu_tile_box(b->all, b->first_chain + chain, b->first_place + i - chain * b->length);
         for (;; cpu_advance_box(b->all, &box)) {
             cpu_finish_tile(b->all, &box, b->links + i + chain * (b->all->tiling.links - 1),
-                            b->sums + i * b->sum_layout.width, b->sum_layout.stride, b->first_output, b->outputs);
+                            b->sums + i * b->sum_layout.width, b->sum_layout.stride);
             if (++i == cpu_min(end, (chain + 1) * b->length)) break;
         }
     }
@@ -126,8 +126,7 @@ static void transform_outputs(const void *context, int64_t begin, int64_t end, i
 
 static cpu_lookahead panels_of(const batch *b, cpu_block block) {
     const cpu_tiling *t = &b->all->tiling;
-    const float *first =
-        b->all->data->packed + block.layer * t->weight_size + (b->first_output + block.column) * t->depth;
+    const float *first = b->all->data->packed + block.layer * t->weight_size + block.column * t->depth;
     return (cpu_lookahead){first, first + cpu_panels_size(b->all->isa, t->depth, block.columns)};
 }
 
@@ -205,7 +204,7 @@ static void list_output_spans(const batch *b, span_list *list) {
 
 static void list_spans(const batch *b, int64_t index, span_list *list) {
     list->count = 0;
-    if (!b->all->data->bytes && b->all->conv->parts == 1) list_output_spans(b, list);
+    if (!b->all->data->bytes) list_output_spans(b, list);
     if (!b->all->data->bytes && index + 1 < batch_count(b->all)) {
         batch next = *b;
         place_batch(&next, index + 1);
@@ -214,7 +213,6 @@ static void list_spans(const batch *b, int64_t index, span_list *list) {
     list->spans[list->count] = (cpu_lookahead){0};
 }
 
-/* A thread's share of the tasks lies in one part. */
 static void convolve_batch(const void *context, int64_t task, int worker) {
     batch b = *(const batch *)context;
     const cpu_conv *conv = b.all->conv;
@@ -226,16 +224,10 @@ static void convolve_batch(const void *context, int64_t task, int worker) {
     b.rows = rows;
     b.sums = b.all->data->scratch + worker * floats;
     b.inputs = b.sums + floats - b.all->tiling.positions * b.input_layout.stride;
-    b.first_output = task / batches * b.outputs;
-    if (b.first_output + b.outputs > conv->outputs) {
-        b.outputs = b.blocks.columns = conv->outputs - b.first_output;
-        b.blocks.across = cpu_min(b.blocks.across, cpu_ceil_div(b.outputs, b.blocks.panel));
-        b.blocks.count = b.blocks.down * b.blocks.layers * b.blocks.across;
-    }
-    place_batch(&b, task % batches);
+    place_batch(&b, task);
     list_rows(&b);
     transform_inputs(&b, 0, b.chains * links_a_chain(&b), worker);
-    list_spans(&b, task % batches, &list);
+    list_spans(&b, task, &list);
 
     cpu_block block = cpu_block_at(&b.blocks, 0);
     const cpu_lookahead first = panels_of(&b, block);
@@ -247,7 +239,7 @@ static void convolve_batch(const void *context, int64_t task, int worker) {
         multiply_block(&b, block, &product);
         block = next;
     }
-    product.next_panels = cpu_ends_share(b.machine, task, batches * conv->parts) ? successor : first;
+    product.next_panels = cpu_ends_share(b.machine, task, batches) ? successor : first;
     multiply_block(&b, block, &product);
     transform_outputs(&b, 0, b.chains * b.length, worker);
 }
@@ -289,8 +281,8 @@ static void convolve_together(batch b) {
                        transform_inputs, &b);
         cpu_for_tasks(b.machine, in_place ? t->positions : b.blocks.count,
                       in_place ? multiply_in_place : multiply_shared_block, &b);
-        cpu_for_ranges(b.machine, b.chains * b.length, t->positions * b.outputs * TRANSFORM_WORK, transform_outputs,
-                       &b);
+        cpu_for_ranges(b.machine, b.chains * b.length, t->positions * b.all->conv->outputs * TRANSFORM_WORK,
+                       transform_outputs, &b);
     }
 }
 
@@ -298,16 +290,16 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     const cpu_isa *isa = machine->isa;
     cpu_tiles all;
     cpu_set_out_tiles(&all, isa, conv, data);
-    batch b = {machine, &all, .outputs = cpu_part_outputs(isa, conv),
-               .input_layout = cpu_input_layout(isa, conv, &all.tiling), .sum_layout = cpu_sum_layout(isa, conv)};
+    batch b = {machine, &all, .input_layout = cpu_input_layout(isa, conv, &all.tiling),
+               .sum_layout = cpu_sum_layout(isa, conv)};
     cpu_machine team = *machine;
     if (conv->sharing != CPU_SHARED_BATCH) team.threads = 1;
-    b.blocks = cpu_cut_blocks(&team, all.tiling.positions, conv->batch_size * conv->batch_length, b.outputs,
+    b.blocks = cpu_cut_blocks(&team, all.tiling.positions, conv->batch_size * conv->batch_length, conv->outputs,
                               all.tiling.depth, INT64_MAX);
     if (conv->sharing != CPU_OWN_BATCHES)
         convolve_together(b);
     else
-        cpu_for_tasks(machine, conv->parts * batch_count(&all), convolve_batch, &b);
+        cpu_for_tasks(machine, batch_count(&all), convolve_batch, &b);
 }
 
 const cpu_conv_method cpu_conv_winograd_long = {"winograd1x4 long", cpu_plan_winograd, pack, run, {1, CPU_LONG_SPAN}};

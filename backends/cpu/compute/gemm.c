@@ -71,7 +71,10 @@ static void multiply_block(const void *context, int64_t index, int worker) {
         cpu_pack_columns(isa, &right, block.column, block.column + block.columns, panels);
         product.panels = panels;
     }
-    isa->multiply(&product);
+    const float *rows[CPU_MOST_BLOCK_ROWS];
+    if (gemm->map) cpu_map_rows(gemm->map, gemm->left, gemm->depth, block.row, block.rows, rows);
+    product.runs = gemm->map ? rows : NULL;
+    cpu_multiply(job->machine, &product);
 }
 
 int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm) {

@@ -3,6 +3,7 @@
 
 #include "compute/loops.h"
 #include "compute/panels.h"
+#include "compute/row_map.h"
 
 typedef struct {
     int64_t rows, columns, depth;
@@ -15,7 +16,8 @@ typedef struct {
     /* Otherwise each worker packs a block of it at a time. */
     cpu_matrix right;
     float *scratch;
-    const cpu_nest *batch; /* over several products, by output, left and right; NULL for one */
+    const cpu_nest *batch;  /* over several products, by output, left and right; NULL for one */
+    const cpu_row_map *map; /* NULL, or how to find the left rows of one product, whose panels are not narrow */
 } cpu_gemm;
 
 /* Whether each worker makes the panels of its block in scratch, and how much that takes in all. */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 enum {
-    MOST_BLOCK_ROWS = 40 * CPU_TILE_ROWS,
     LEAST_BLOCK_ROWS = 4 * CPU_TILE_ROWS,
     LEAST_PAID_ROWS = 4, /* a tile of fewer waits as long for its panel */
     PASSING_COST = 5,
@@ -75,7 +74,7 @@ cpu_blocks cpu_cut_blocks(const cpu_machine *machine, int64_t layers, int64_t ro
     if (rows > 1 || most_floats < INT64_MAX) most_floats = cpu_min(most_floats, machine->cache_floats / 4);
     int64_t fitting = cpu_min(panels, most_floats / (panel * cpu_max(1, depth)));
     blocks.across = cpu_ceil_div(panels, cpu_max(1, fitting));
-    blocks.down = cpu_max(1, cpu_ceil_div(rows, MOST_BLOCK_ROWS));
+    blocks.down = cpu_max(1, cpu_ceil_div(rows, CPU_MOST_BLOCK_ROWS));
 
     double work = (double)layers * (double)cpu_max(rows, CPU_TILE_ROWS) * (double)columns * (double)depth;
     int64_t wanted = cpu_ceil_div(cpu_task_count(machine, work), cpu_max(1, layers));

@@ -30,6 +30,11 @@ static inline int64_t cpu_panels_size(const cpu_isa *isa, int64_t depth, int64_t
 void cpu_pack_columns(const cpu_isa *isa, const cpu_matrix *matrix, int64_t begin, int64_t end, float *panels);
 void cpu_pack_matrix(const cpu_machine *machine, const cpu_matrix *matrix, float *panels);
 
+/* The instruction set's `multiply`, for any depth. */
+void cpu_multiply(const cpu_machine *machine, cpu_product *product);
+
+enum { CPU_MOST_BLOCK_ROWS = 40 * CPU_TILE_ROWS };
+
 /* Blocks of `layers` products of one shape, such as the groups of a convolution. */
 typedef struct {
     int64_t layers, rows, columns, depth;

@@ -40,11 +40,6 @@ typedef struct {
 cpu_batch_layout cpu_input_layout(const cpu_isa *isa, const cpu_conv *conv, const cpu_tiling *tiling);
 cpu_batch_layout cpu_sum_layout(const cpu_isa *isa, const cpu_conv *conv);
 
-/* The outputs of each part but perhaps the last. */
-static inline int64_t cpu_part_outputs(const cpu_isa *isa, const cpu_conv *conv) {
-    return cpu_min(conv->outputs, cpu_round_up(cpu_ceil_div(conv->outputs, conv->parts), isa->panel));
-}
-
 /* A method's `plan`. */
 bool cpu_plan_winograd(const cpu_machine *machine, cpu_conv *conv);
 
@@ -74,7 +69,6 @@ typedef struct {
 cpu_box cpu_tile_box(const cpu_tiles *all, int64_t chain, int64_t place);
 void cpu_advance_box(const cpu_tiles *all, cpu_box *box);
 
-/* The first link of a tile to the transformed domain, whose positions are `stride` apart; and some outputs back. */
+/* The first link of a tile to the transformed domain, whose positions are `stride` apart; and its outputs back. */
 cpu_link cpu_transform_link(const cpu_tiles *all, const cpu_box *box, float *values, int64_t stride);
-void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, const cpu_link *links, float *sums, int64_t stride,
-                     int64_t first, int64_t outputs);
+void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, const cpu_link *links, float *sums, int64_t stride);

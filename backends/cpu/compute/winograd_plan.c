@@ -72,7 +72,7 @@ cpu_batch_layout cpu_input_layout(const cpu_isa *isa, const cpu_conv *conv, cons
 }
 
 cpu_batch_layout cpu_sum_layout(const cpu_isa *isa, const cpu_conv *conv) {
-    return layout_of(cpu_round_up(cpu_part_outputs(isa, conv), isa->lanes), batch_tiles(conv));
+    return layout_of(cpu_round_up(conv->outputs, isa->lanes), batch_tiles(conv));
 }
 
 /* A thread with a batch of its own writes the sums of each position over the inputs of the one before. */
@@ -119,46 +119,43 @@ static int64_t sharers_of(const cpu_conv *conv) { return conv->sharing == CPU_OW
 
 static double batch_cycles(const cpu_machine *machine, const cpu_conv *conv, const cpu_tiling *t, bool first) {
     const int64_t lanes = machine->isa->lanes, sharers = sharers_of(conv);
-    const int64_t outputs = cpu_part_outputs(machine->isa, conv);
     const bool in_place = conv->sharing == CPU_SHARED_IN_PLACE;
     const double vector = (double)t->positions * (sharers > 1 ? SHARED_VECTOR_CYCLES : VECTOR_CYCLES);
-    const double tile = SETTING_CYCLES + vector * (double)cpu_ceil_div(outputs, lanes) * (in_place ? 1.25 : 1);
+    const double tile = SETTING_CYCLES + vector * (double)cpu_ceil_div(conv->outputs, lanes) * (in_place ? 1.25 : 1);
     double link = SETTING_CYCLES;
     for (int i = 0; i < conv->sources; i++)
         link += vector * (double)(cpu_ceil_div(conv->source_channels[i], lanes) * t->slices);
     const int64_t positions = in_place ? cpu_round_up(t->positions, sharers) : t->positions;
     return link * (double)cpu_ceil_div(batch_links(conv, t), sharers) +
            tile * (double)cpu_ceil_div(batch_tiles(conv), sharers) +
-           cpu_product_cycles(machine, batch_tiles(conv), positions * cpu_panels_size(machine->isa, t->depth, outputs),
-                              sharers, first) +
+           cpu_product_cycles(machine, batch_tiles(conv), positions * t->weight_size, sharers, first) +
            3 * cpu_meeting_cycles(sharers);
 }
 
-/* `conv` has its sharing, its parts and its threads. */
+/* `conv` has its sharing and its threads. */
 static bool plan_batches(const cpu_machine *machine, cpu_conv *conv, const cpu_tiling *t) {
     const cpu_isa *isa = machine->isa;
-    const int64_t sharers = sharers_of(conv), holders = conv->threads / sharers, teams = holders / conv->parts;
+    const int64_t sharers = sharers_of(conv), teams = conv->threads / sharers;
     const int64_t most = conv->sharing == CPU_SHARED_IN_PLACE ? MOST_BATCH_IN_PLACE : CPU_MOST_BATCH_LINKS;
     const int64_t cached =
         fit_batch(isa, conv, t, cpu_min(sharers * MOST_BATCH, most), sharers * machine->cache_floats / 2);
-    const bool heavy = t->positions * t->weight_size > conv->parts * machine->cache_floats &&
-                       t->chains * t->length <= teams * MOST_BATCH;
+    const bool heavy =
+        t->positions * t->weight_size > machine->cache_floats && t->chains * t->length <= teams * MOST_BATCH;
     const int64_t size = cpu_max(cached, sharers > 1 || heavy ? MOST_BATCH : LEAST_BATCH);
-    if (!fit_batch(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / holders)) return false;
+    if (!fit_batch(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / teams)) return false;
     const int64_t rounds = even_out(conv, t, teams);
-    conv->scratch_floats = holders * batch_floats(isa, conv, t);
+    conv->scratch_floats = teams * batch_floats(isa, conv, t);
     conv->cycles = batch_cycles(machine, conv, t, true) + (double)(rounds - 1) * batch_cycles(machine, conv, t, false) +
-                   cpu_meeting_cycles(holders);
+                   cpu_meeting_cycles(teams);
     return true;
 }
 
 /* Keeps in `best` the quickest number of threads for `trial`, if that is quicker. */
 static void try_threads(const cpu_machine *machine, cpu_conv trial, const cpu_tiling *t, cpu_conv *best) {
-    const int64_t fewest = trial.sharing == CPU_OWN_BATCHES ? trial.parts : 2;
+    const int64_t fewest = trial.sharing == CPU_OWN_BATCHES ? 1 : 2;
     double cycles = INFINITY;
     /* Fewer threads have more scratch each, and meet sooner. */
     for (trial.threads = machine->threads; trial.threads >= fewest; trial.threads /= 2) {
-        trial.threads -= trial.threads % trial.parts;
         if (!plan_batches(machine, &trial, t)) continue;
         if (trial.cycles >= cycles) break;
         cycles = trial.cycles;
@@ -174,14 +171,7 @@ bool cpu_plan_winograd(const cpu_machine *machine, cpu_conv *conv) {
     conv->joins_sources = true;
     conv->cycles = INFINITY;
     cpu_conv trial = *conv;
-    for (trial.parts = 1, trial.sharing = CPU_OWN_BATCHES; trial.sharing <= CPU_SHARED_IN_PLACE; trial.sharing++)
+    for (trial.sharing = CPU_OWN_BATCHES; trial.sharing <= CPU_SHARED_IN_PLACE; trial.sharing++)
         try_threads(machine, trial, &t, conv);
-    /* Where tiles are few, threads that divide the outputs divide the weights too, and have nothing to exchange. */
-    const int64_t panels = cpu_ceil_div(conv->outputs, machine->isa->panel);
-    for (trial.parts = 2, trial.sharing = CPU_OWN_BATCHES; trial.parts <= cpu_min(panels, machine->threads);
-         trial.parts *= 2) {
-        if ((trial.parts - 1) * cpu_part_outputs(machine->isa, &trial) < conv->outputs)
-            try_threads(machine, trial, &t, conv);
-    }
     return conv->cycles < INFINITY;
 }

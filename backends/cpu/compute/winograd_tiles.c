@@ -245,20 +245,19 @@ static cpu_link join_links(const cpu_link *links, int64_t count) {
     return all;
 }
 
-void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, const cpu_link *links, float *sums, int64_t stride,
-                     int64_t first, int64_t outputs) {
+void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, const cpu_link *links, float *sums, int64_t stride) {
     const cpu_conv *conv = all->conv;
     const cpu_window *w = &conv->window;
     const cpu_link found = join_links(links, all->tiling.links);
     if (!box->height || !box->width) return;
     if (!(found.energy / MOST_CONTRAST < found.least) && !isnan(found.least)) {
-        if (!first) cpu_conv_sum_box(all->isa, conv, all->data, box); /* for all the parts */
+        cpu_conv_sum_box(all->isa, conv, all->data, box);
         return;
     }
     const int64_t line = w->dilation[1] * w->output[2] * conv->outputs;
-    const cpu_target target = {all->data->output, cpu_output_pixel(w, box->line, box->x) * conv->outputs + first, first,
+    const cpu_target target = {all->data->output, cpu_output_pixel(w, box->line, box->x) * conv->outputs, 0,
                                w->dilation[2] * conv->outputs, &all->data->epilogue};
-    cpu_winograd_tile tile = cpu_tile_at(&all->tiling, outputs, sums, stride);
+    cpu_winograd_tile tile = cpu_tile_at(&all->tiling, conv->outputs, sums, stride);
     if (found.shrunk) tile.scale = 1 / SHRINKING;
     (all->data->bytes ? all->isa->winograd_output_integers : all->isa->winograd_output)(&tile, box->height, box->width,
                                                                                         line, &target);
@@ -266,6 +265,6 @@ void cpu_finish_tile(const cpu_tiles *all, const cpu_box *box, const cpu_link *l
         const int64_t y = i / CPU_WIDEST_EDGE, x = i % CPU_WIDEST_EDGE;
         if (!(found.lost[0] >> i & 1) || y >= box->height || x >= box->width) continue;
         cpu_copy_blocks(&(const float){NAN}, 0, target.base + target.offset + y * line + x * target.stride,
-                        sizeof(float), outputs, sizeof(float));
+                        sizeof(float), conv->outputs, sizeof(float));
     }
 }

@@ -1,6 +1,7 @@
 /* Operators that only move elements, of any type. */
 #include "compute/loops.h"
 #include "kernels/kernels.h"
+#include "rewrite/steps.h"
 
 #include <fovea/ops/math.h>
 #include <fovea/ops/shape.h>
@@ -145,6 +146,24 @@ static fv_status pad(const fv_call *call) {
     return FV_OK;
 }
 
+static void shuffle_pixels(const void *context, int64_t begin, int64_t end, int worker) {
+    const fv_call *call = context;
+    const cpu_shuffle *how = cpu_step_details(fv_call_node(call));
+    const float *a = fv_call_input(call, 0), *b = fv_call_input(call, 1);
+    const int64_t first = begin * how->channels + how->first;
+    (void)worker;
+    cpu_machine_of(call)->isa->interleave(a + first, b + first, how->channels, end - begin, how->count,
+                                          (float *)fv_call_output(call, 0) + begin * 2 * how->count);
+}
+
+static fv_status shuffle(const fv_call *call) {
+    enum { PAIR_WORK = 32 };
+    const int64_t count = ((const cpu_shuffle *)cpu_step_details(fv_call_node(call)))->count;
+    cpu_for_ranges(cpu_machine_of(call), fv_call_output_elements(call, 0) / (2 * count), count * PAIR_WORK,
+                   shuffle_pixels, call);
+    return FV_OK;
+}
+
 CPU_KERNELS(copy, {.op = "Transpose", .run = transpose}, {.op = "Slice", .run = slice}, {.op = "Expand", .run = expand},
-            {.op = "Concat", .run = concat}, {.op = "Split", .run = split},
+            {.op = "Concat", .run = concat}, {.op = "Split", .run = split}, {.op = "cpu.Shuffle", .run = shuffle},
             {.op = "Pad", .supports = supports_pad, .run = pad});

@@ -1,5 +1,6 @@
 #include "compute/gemm.h"
 #include "kernels/kernels.h"
+#include "rewrite/steps.h"
 
 #include <fovea/ops/math.h>
 
@@ -7,6 +8,7 @@ typedef struct {
     cpu_machine machine;
     cpu_gemm gemm; /* without the addresses of a run */
     cpu_nest batch;
+    cpu_row_map map;
 } product_state;
 
 static void fill(const fv_call *call, void *user, void *packed) {
@@ -62,6 +64,15 @@ static fv_status prepare_gemm(fv_call *call) {
     return prepare_right(call, state, attrs->transposed);
 }
 
+static fv_status prepare_mapped(fv_call *call) {
+    const cpu_mapped_gemm *how = cpu_step_details(fv_call_node(call));
+    CREATE_STATE(product_state, state, call);
+    state->map = how->map;
+    state->gemm = (cpu_gemm){.rows = how->rows, .columns = how->columns, .depth = how->depth, .map = &state->map};
+    fv_call_allow_in_place(call, FV_FUSED_RESIDUAL);
+    return prepare_right(call, state, how->transposed);
+}
+
 static fv_status prepare_matmul(fv_call *call) {
     fv_product product = fv_node_product(fv_call_node(call));
     CREATE_STATE(product_state, state, call);
@@ -96,8 +107,14 @@ static fv_status run_gemm(const fv_call *call) {
     return cpu_machine_of(call)->bfloats ? cpu_run_conv(call, epilogue) : multiply(call, epilogue);
 }
 
+static fv_status run_mapped(const fv_call *call) {
+    const cpu_mapped_gemm *how = cpu_step_details(fv_call_node(call));
+    return multiply(call, cpu_epilogue_of(call, &how->epilogue));
+}
+
 static fv_status run_matmul(const fv_call *call) { return multiply(call, (cpu_epilogue){0}); }
 
 CPU_KERNELS(product,
             {.op = "fused.Gemm", .types = FLOATS, .supports = supports_gemm, .prepare = prepare_gemm, .run = run_gemm},
+            {.op = "cpu.MappedGemm", .prepare = prepare_mapped, .run = run_mapped},
             {.op = "MatMul", .types = FLOATS, .prepare = prepare_matmul, .run = run_matmul});

@@ -171,5 +171,6 @@ fv_status cpu_rewrite(void *context, fv_graph *graph) {
     FV_TRY(cpu_join_bytes(machine, graph));
     FV_TRY(cpu_keep_bfloats(machine, graph));
     FV_TRY(cpu_keep_masks_apart(graph));
+    FV_TRY(cpu_fold_moves(machine, graph));
     return cpu_join_rescalings(graph);
 }

@@ -52,6 +52,9 @@ typedef struct {
 
 fv_status cpu_join_rescalings(fv_graph *graph);
 
+/* Makes cpu.MappedGemm and cpu.Shuffle. */
+fv_status cpu_fold_moves(const cpu_machine *machine, fv_graph *graph);
+
 /* cpu.Attention, and the shape to which its two masks broadcast. */
 fv_status cpu_keep_masks_apart(fv_graph *graph);
 fv_shape cpu_shape_of_masks(const fv_node *attention);

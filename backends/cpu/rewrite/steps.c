@@ -64,6 +64,9 @@ static const fv_operator_type types[] = {
     STEP("cpu.Lookup", "A function of each byte", {"X"}),
     STEP("cpu.BfloatConv", "A convolution, some of whose tensors are bfloat16", {"X"}, {"W", FV_PORT_PARAMETER},
          {"B", OMISSIBLE}, {"residual", FV_PORT_OPTIONAL}, {"slope", OMISSIBLE}),
+    STEP("cpu.MappedGemm", "A product of rows in another order", {"A"}, {"B", FV_PORT_PARAMETER}, {"bias", OMISSIBLE},
+         {"residual", FV_PORT_OPTIONAL}, {"slope", OMISSIBLE}),
+    STEP("cpu.Shuffle", "Channels of two tensors in turn", {"A"}, {"B"}),
 };
 
 fv_status cpu_register_steps(fv_registrar *registrar) {

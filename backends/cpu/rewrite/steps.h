@@ -1,4 +1,5 @@
-/* Private operators for steps on bytes and on bfloat16. Each carries a plain struct that tells its kernel all.
+/* Private operators for steps on bytes, on bfloat16 and on moved elements. Each carries a plain struct that tells its
+ * kernel all.
  *
  * Type            Inputs                                       Struct
  * cpu.IntegerSum  those of fused.IntegerConv, and [an addend]  cpu_integer_layer
@@ -6,11 +7,14 @@
  * cpu.ByteProduct A, B                                         cpu_byte_product
  * cpu.ByteJoin    up to CPU_MOST_JOINED parts                  cpu_byte_join
  * cpu.Lookup      X                                            a byte for each of X's 256
- * cpu.BfloatConv  those of fused.Conv, with one source         cpu_stage */
+ * cpu.BfloatConv  those of fused.Conv, with one source         cpu_stage
+ * cpu.MappedGemm  those of fused.Gemm, with constant weights   cpu_mapped_gemm
+ * cpu.Shuffle     A, B                                         cpu_shuffle */
 #pragma once
 
 #include "compute/byte_sum.h"
 #include "compute/conv_integer.h"
+#include "compute/row_map.h"
 
 #include <fovea/lower.h>
 
@@ -48,6 +52,18 @@ typedef struct {
         cpu_byte_sum sum;
     } parts[CPU_MOST_JOINED];
 } cpu_byte_join;
+
+/* A fused.Gemm that finds its left rows through a map. */
+typedef struct {
+    int64_t rows, columns, depth, transposed;
+    fv_epilogue epilogue;
+    cpu_row_map map;
+} cpu_mapped_gemm;
+
+/* A and B have `channels` for each pixel. The result has `count` of each from `first`, taking turns. */
+typedef struct {
+    int64_t channels, first, count;
+} cpu_shuffle;
 
 /* Also of a cpu.IntegerSum. */
 cpu_integer_layer cpu_integer_layer_of(const fv_node *node);

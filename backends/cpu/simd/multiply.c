@@ -6,6 +6,7 @@ enum {
     STEPS = 4,                                   /* of depth, in one turn of the loop */
     FETCHES = LANES > 8 ? 4 : 2,                 /* of the next panels, in one turn */
     WIDEST_PACE = FETCHES / 2 * CPU_LINE_FLOATS, /* floats of them in one turn of a plain product */
+    FETCHED_DEPTH = 6 * CPU_LINE_FLOATS,
     LONE_PARTS = 8, /* a single row needs this many sums in flight to hide the latency of each */
 };
 
@@ -128,7 +129,8 @@ TEMPLATE void multiply_plain_tiles(cpu_product *p, int rows, int parts, int64_t 
     cpu_target target = p->target;
     target.offset += first * target.stride + column;
     target.column += column;
-    UNROLLED for (int row = 0; row < rows; row++) t.left[row] = p->left + (first + row) * p->left_stride;
+    UNROLLED for (int row = 0; row < rows; row++) t.left[row] =
+        p->runs ? p->runs[first + row] + p->run_offset : p->left + (first + row) * p->left_stride;
     for (; column < end; column += width) {
         prefetch_target(target, rows, parts);
         EACH_SUM(row, part) t.sums[row * parts + part] = (vector){0};
@@ -211,6 +213,14 @@ static int64_t even_pace(const cpu_product *p) {
     return cpu_min(CPU_LINE_FLOATS, floats / cpu_max(1, tiles * p->taps * (p->depth / STEPS) * FETCHES) + 1);
 }
 
+/* The beginnings of a tile's rows, where those are scattered. */
+static void prefetch_rows(const cpu_product *p, int64_t first) {
+    for (int64_t row = first; row < cpu_min(first + CPU_TILE_ROWS, p->rows); row++) {
+        for (int64_t k = 0; k < cpu_min(p->depth, FETCHED_DEPTH); k += CPU_LINE_FLOATS)
+            __builtin_prefetch(p->runs[row] + p->run_offset + k);
+    }
+}
+
 void SIMD(multiply)(cpu_product *product) {
     static tiles_routine *const shapes[CPU_TILE_ROWS][PANEL_VECTORS][2] = {EACH_SHAPE(LIST_TILES)};
     int64_t columns = product->columns, begin = 0;
@@ -219,7 +229,7 @@ void SIMD(multiply)(cpu_product *product) {
     /* With few rows a product waits for its panels, and needs the faster fetching of the general form. */
     const bool fetches =
         product->next_data.next < product->next_data.end || (product->later_data && product->later_data->next);
-    const bool plain = !product->runs && !fetches && product->rows / CPU_TILE_ROWS >= 3;
+    const bool plain = product->taps == 1 && !product->zeros && !fetches && product->rows / CPU_TILE_ROWS >= 3;
     if (LANES > 8 && columns <= LANES / 2 && product->depth >= STEPS) {
         multiply_paired(product);
         return;
@@ -231,6 +241,7 @@ void SIMD(multiply)(cpu_product *product) {
     }
     for (int64_t row = 0, height = 0; row < product->rows; row += height) {
         height = next_height(product->rows - row);
+        if (plain && product->runs) prefetch_rows(product, row + height);
         shapes[height - 1][PANEL_VECTORS - 1][plain](product, row, begin, whole);
         if (last_parts) shapes[height - 1][last_parts - 1][plain](product, row, whole, columns);
     }

@@ -1,7 +1,7 @@
 /* One row of a Resize: a blend of some input rows, resampled along its length. */
 #include "simd/vector.h"
 
-enum { BLENDED = 4096 }; /* floats of the input at a time */
+enum { BLENDED = 4096 /* floats of the input at a time */, WRITTEN_AHEAD = 2048 /* bytes */ };
 
 /* With one channel. Where a vector of outputs reads no more than a vector of inputs, as in any enlargement, it picks
  * them from a register. */
@@ -57,6 +57,7 @@ TEMPLATE int64_t enlarge_values(cpu_resampling r, int taps, float *output) {
             const integers from = (integers)load((const float *)r.indices + tap * r.tap_stride + x) - first;
             sum = multiply_add(pick(inputs, from), load(r.weights + tap * r.tap_stride + x), sum);
         }
+        __builtin_prefetch(beyond(output + x, WRITTEN_AHEAD), 1);
         store(output + x, sum);
     }
     return x;

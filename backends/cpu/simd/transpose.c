@@ -52,17 +52,15 @@ TEMPLATE void merge_planes(matrices m, int64_t channels, int64_t pixels) {
     transpose_slowly(m, 0, pixel, channels, pixels);
 }
 
-/* As a shuffle of channels in two groups is. */
-TEMPLATE void interleave(matrices m, int64_t pixels) {
-    const integers halves_of = lane_numbers() / 2, odd = (lane_numbers() & 1) != 0;
-    for (int64_t pixel = 0; pixel < pixels; pixel += LANES) {
-        const int64_t left = pixels - pixel;
-        const vector a = load_some(m.from + pixel, left), b = load_some(m.from + m.from_stride + pixel, left);
-        UNROLLED for (int half = 0; half < 2; half++) {
-            const integers from = halves_of + half * LANES / 2;
-            if (2 * left > half * LANES)
-                store_some(m.to + 2 * pixel + half * LANES, choose(odd, pick(b, from), pick(a, from)),
-                           2 * left - half * LANES);
+void SIMD(interleave)(const float *a, const float *b, int64_t stride, int64_t rows, int64_t columns, float *to) {
+    const integers upper = (lane_numbers() + LANES / 2) & (LANES - 1);
+    for (int64_t row = 0; row < rows; row++, to += 2 * columns) {
+        for (int64_t i = 0, left = columns; left > 0; i += LANES, left -= LANES) {
+            const vector even = load_some(a + row * stride + i, left), odd = load_some(b + row * stride + i, left);
+            store_some(to + 2 * i, interleave_halves(even, odd), 2 * left);
+            if (2 * left > LANES)
+                store_some(to + 2 * i + LANES, interleave_halves(pick(even, upper), pick(odd, upper)),
+                           2 * left - LANES);
         }
     }
 }
@@ -86,7 +84,7 @@ void SIMD(transpose)(const float *from, int64_t from_stride, float *to, int64_t 
     if (columns < 4 && from_stride == columns)
         split_pixels(m, rows, columns);
     else if (rows == 2 && to_stride == 2)
-        interleave(m, columns);
+        SIMD(interleave)(from, from + from_stride, 0, 1, columns, to);
     else if (rows < 4 && to_stride == rows)
         merge_planes(m, rows, columns);
     else if (rows < 4 || columns < 4)

@@ -1,5 +1,5 @@
 /* Receptive fields across a whole graph, backward and forward. */
-#include "schedule/flat_axes.h"
+#include "schedule/query.h"
 
 #include <fovea/field.h>
 
@@ -50,28 +50,27 @@ static bool may_have_flat_axes(const fv_graph *graph) {
     return merges;
 }
 
-static fv_status unflatten_copy(const fv_graph *graph, fv_graph **copy, fv_unflattened *unflattened) {
+fv_status fv_unflatten_ends(const fv_tensor **source, const fv_tensor **target, fv_graph **copy,
+                            fv_unflattened *unflattened) {
+    const fv_graph *graph = (*source)->node->graph;
+    const int input = find_end(*source, fv_graph_input), output = find_end(*target, fv_graph_output);
+    if (input < 0 || output < 0 || !may_have_flat_axes(graph)) return FV_OK;
     FV_TRY(fv_graph_clone_unlisted(graph, copy));
     EACH_NODE_BACKWARDS (node, *copy)
         if (node->type->field_of_output && node->type->expand) FV_TRY(fv_node_expand(node));
     FV_TRY(fv_graph_infer(*copy));
-    return fv_unflatten(*copy, unflattened);
+    FV_TRY(fv_unflatten(*copy, unflattened));
+    if (unflattened->graph) *source = fv_graph_input(unflattened->graph, input);
+    if (unflattened->graph) *target = fv_graph_output(unflattened->graph, output);
+    return FV_OK;
 }
 
 static fv_status query(const fv_tensor *start, const fv_region *region, const fv_tensor *end, propagation propagate,
                        bool from_input, fv_region *result) {
     FV_TRY(check_ends(start, region, end));
-    const int input = find_end(from_input ? start : end, fv_graph_input);
-    const int output = find_end(from_input ? end : start, fv_graph_output);
     fv_graph *copy = NULL;
     fv_unflattened unflattened = {0};
-    fv_status status = FV_OK;
-    if (input >= 0 && output >= 0 && may_have_flat_axes(start->node->graph))
-        status = unflatten_copy(start->node->graph, &copy, &unflattened);
-    if (!status && unflattened.graph) {
-        *(from_input ? &start : &end) = fv_graph_input(unflattened.graph, input);
-        *(from_input ? &end : &start) = fv_graph_output(unflattened.graph, output);
-    }
+    fv_status status = fv_unflatten_ends(from_input ? &start : &end, from_input ? &end : &start, &copy, &unflattened);
     if (!status) status = walk(start, region, end, propagate, result);
     fv_unflattened_free(&unflattened);
     fv_graph_destroy(copy);
@@ -82,6 +81,10 @@ static fv_status query(const fv_tensor *start, const fv_region *region, const fv
 
 static fv_status backward(const fv_node_list *order, fv_region boxes[]) {
     return fv_propagate_back(order, true, boxes);
+}
+
+fv_status fv_walk_back(const fv_tensor *target, const fv_region *region, const fv_tensor *source, fv_region *field) {
+    return walk(target, region, source, backward, field);
 }
 
 fv_status fv_receptive_field(const fv_tensor *target, const fv_region *region, const fv_tensor *source,

@@ -1,9 +1,11 @@
 /* The size, stride, halo and alignment of every tensor's field, in one forward pass. Each node's `field` hook is probed
  * far from any border, which gives a line with a margin on each side; lines compose. */
 #include "graph/field.h"
+#include "schedule/query.h"
 
 #include <fovea/field.h>
 #include <math.h>
+#include <string.h>
 
 /* A multiple of the usual strides, and far past the end of most tensors. */
 #define FAR ((int64_t)720720 * 64)
@@ -204,6 +206,95 @@ static fv_status summarise(fv_field_summary *summary, const fv_tensor *source, f
     return FV_OK;
 }
 
+/* ---- Windows ----
+ * No line passes through a partition into windows, though one holds from end to end. So an output's is fitted to the
+ * fields of elements from its middle on, until those repeat. */
+
+typedef struct ends {
+    const fv_tensor *source, *target;
+    int64_t source_axis;
+} ends;
+
+/* What the middle of the target reads, or a span of `axis` through there. */
+static fv_status read_through(const ends *e, int64_t axis, fv_span span, fv_span *read) {
+    fv_region box = fv_region_whole(&e->target->shape), field;
+    for (int64_t i = 0; i < box.rank; i++)
+        box.spans[i] = i == axis ? span : (fv_span){box.spans[i].end / 2, box.spans[i].end / 2 + 1};
+    FV_TRY(fv_walk_back(e->target, &box, e->source, &field));
+    *read = field.spans[e->source_axis];
+    return FV_OK;
+}
+
+static bool is_interior(const ends *e, fv_span span) {
+    return span.begin > 0 && span.begin < span.end && span.end < e->source->shape.dims[e->source_axis];
+}
+
+/* How far the spans move in `phases` steps, if all move alike; otherwise 0. */
+static int64_t shift_of(const fv_span *spans, int64_t count, int64_t phases) {
+    const int64_t shift = spans[phases].begin - spans[0].begin;
+    for (int64_t j = phases; j < count; j++)
+        if (spans[j].begin - spans[j - phases].begin != shift || spans[j].end - spans[j - phases].end != shift)
+            return 0;
+    return shift;
+}
+
+static fv_status fit_repeats(const ends *e, int64_t axis, reach *r) {
+    enum { WITNESSES = 4 }; /* beyond two whole periods */
+    const int64_t extent = e->target->shape.dims[axis];
+    fv_span spans[2 * MOST_PHASES + WITNESSES];
+    int64_t first = extent / 2, count = 0;
+    /* The stretch grows both ways, to stay clear of the borders. */
+    while (count < (int64_t)FV_COUNT(spans) && first > 0 && first + count < extent) {
+        memmove(spans + 1, spans, (size_t)count * sizeof *spans);
+        first--;
+        count += 2;
+        FV_TRY(read_through(e, axis, (fv_span){first, first + 1}, &spans[0]));
+        FV_TRY(read_through(e, axis, (fv_span){first + count - 1, first + count}, &spans[count - 1]));
+        if (!is_interior(e, spans[0]) || !is_interior(e, spans[count - 1])) break;
+        const int64_t phases = (count - WITNESSES) / 2, shift = phases > 0 ? shift_of(spans, count, phases) : 0;
+        if (shift <= 0) continue;
+        *r = (reach){.line = {axis, (double)shift / (double)phases, INFINITY, -INFINITY}, .grid = shift};
+        for (int64_t j = 0; j < phases; j++) {
+            const double at = (double)(first + j) * r->line.stride;
+            r->line.low = fmin(r->line.low, (double)spans[j].begin - at);
+            r->line.high = fmax(r->line.high, (double)(spans[j].end - 1) - at);
+        }
+        describe(r, 0);
+        break;
+    }
+    return FV_OK;
+}
+
+static fv_status fit_windows(const ends *e, reach *r) {
+    fv_span middle, across;
+    FV_TRY(read_through(e, -1, (fv_span){0}, &middle));
+    for (int64_t axis = 0; is_interior(e, middle) && axis < e->target->shape.rank; axis++) {
+        FV_TRY(read_through(e, axis, (fv_span){0, e->target->shape.dims[axis]}, &across));
+        if (fv_span_length(across) > fv_span_length(middle)) return fit_repeats(e, axis, r);
+    }
+    return FV_OK;
+}
+
+static fv_status see_through_windows(const fv_field_summary *summary, const fv_tensor *source,
+                                     const fv_tensor *output) {
+    reach *reaches = summary->reaches[output->id];
+    bool global = false;
+    for (int64_t axis = 0; reaches && axis < summary->rank; axis++)
+        global |= reaches[axis].field.global && fv_node_has(reaches[axis].field.global, FV_OP_VIEW | FV_OP_JOIN);
+    if (!global) return FV_OK;
+    ends e = {source, output, 0};
+    fv_graph *copy = NULL;
+    fv_unflattened unflattened = {0};
+    fv_status status = fv_unflatten_ends(&e.source, &e.target, &copy, &unflattened);
+    for (; !status && e.source_axis < summary->rank; e.source_axis++)
+        if (unflattened.graph || reaches[e.source_axis].field.global) status = fit_windows(&e, &reaches[e.source_axis]);
+    fv_unflattened_free(&unflattened);
+    fv_graph_destroy(copy);
+    return status;
+}
+
+/* ---- The summary ---- */
+
 fv_status fv_field_summary_create(const fv_tensor *source, fv_field_summary **summary) {
     fv_node_list order = {0};
     *summary = NULL;
@@ -211,7 +302,9 @@ fv_status fv_field_summary_create(const fv_tensor *source, fv_field_summary **su
     FV_REQUIRE(fv_tensor_shape(source), "the shape of '%s' is not inferred", fv_tensor_name(source));
     FV_TRY(fv_new(*summary, 1));
     fv_effort_begin(source->node->graph, FV_INFERRING);
-    const fv_status status = fv_effort_end(summarise(*summary, source, &order));
+    fv_status status = fv_effort_end(summarise(*summary, source, &order));
+    for (int i = 0; !status && i < fv_graph_output_count(source->node->graph); i++)
+        status = see_through_windows(*summary, source, fv_graph_output(source->node->graph, i));
     free(order.items);
     if (status) {
         fv_field_summary_destroy(*summary);

@@ -140,6 +140,22 @@ Test(attention, a_box_reads_just_its_windows) {
     fv_graph_destroy(g);
 }
 
+/* Two convolutions of 3x3 around a window of 8 and one that is shifted by 4. */
+Test(attention, the_summary_sees_that_windows_are_local) {
+    build_windows(start(1, 96, 128), 8, 2);
+    fv_field_summary *summary = NULL;
+    assert_ok(fv_graph_infer(g));
+    assert_ok(fv_field_summary_create(fv_graph_input(g, 0), &summary));
+    for (int axis = 2; axis < 4; axis++) {
+        const fv_axis_field *field = fv_field_summary_get(summary, fv_graph_output(g, 0), axis);
+        cr_assert(!field->global && field->axis == axis && field->stride == 1 && field->alignment == 8);
+        cr_assert(field->halo_before == field->halo_after && field->halo_before >= 12 && field->halo_before <= 13,
+                  "%d %d", (int)field->halo_before, (int)field->halo_after);
+    }
+    fv_field_summary_destroy(summary);
+    fv_graph_destroy(g);
+}
+
 /* ---- All pixels ---- */
 
 /* Whole blocks of the keys are masked out. */

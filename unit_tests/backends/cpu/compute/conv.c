@@ -121,16 +121,14 @@ static void check_winograd(int rounds, float odd_value) {
 Test(compute_conv, every_form_of_winograd) { check_winograd(80, 0); }
 
 Test(compute_conv, every_way_to_share_a_batch) {
-    enum { IN_PARTS = CPU_SHARED_IN_PLACE + 1 };
-    int met[IN_PARTS + 1] = {0};
+    int met[CPU_SHARED_IN_PLACE + 1] = {0};
     for (int round = 0; round < 3000; round++) {
         const cpu_machine machine = random_machine(1 << between(13, 18));
         const cpu_conv_method *method = winograd[round % FV_COUNT(winograd)];
         cpu_conv conv = random_conv(method);
         conv.outputs *= 2;
         cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){method, NULL});
-        if (conv.method && conv.threads > 1 && met[conv.parts > 1 ? IN_PARTS : conv.sharing]++ < 8)
-            check(&machine, &conv, round % 3 ? 0 : NAN);
+        if (conv.method && conv.threads > 1 && met[conv.sharing]++ < 8) check(&machine, &conv, round % 3 ? 0 : NAN);
     }
     for (size_t i = 0; i < FV_COUNT(met); i++) cr_assert(met[i] >= 8);
 }
@@ -138,6 +136,29 @@ Test(compute_conv, every_way_to_share_a_batch) {
 Test(compute_conv, odd_values_reach_only_the_outputs_that_read_them) {
     static const float values[] = {NAN, INFINITY, -INFINITY, -FLT_MAX, 1e9F, -9999, 2000, 500};
     for (size_t i = 0; i < FV_COUNT(values); i++) check_winograd(i ? 16 : 48, values[i]);
+}
+
+/* Its panels overflow the cache, and the taps of a wide dilation lie mostly in the padding. */
+Test(compute_conv, a_deep_product_is_taken_in_stretches) {
+    for (int round = 0; round < 12; round++) {
+        cpu_machine machine = random_machine(INT64_MAX);
+        machine.cache_floats = 1 << 10;
+        const int64_t taps = round % 3 ? 3 : 1, step = between(1, 9), width = between(8, 25), inputs = between(70, 90);
+        cpu_conv conv = {.window = {1,
+                                    {1, 5, width},
+                                    {1, 5, width},
+                                    {1, taps, taps},
+                                    {1, 1, 1},
+                                    {1, step, step},
+                                    {0, taps / 2 * step, taps / 2 * step}},
+                         .inputs = inputs,
+                         .outputs = between(9, 80),
+                         .groups = 1,
+                         .sources = 1,
+                         .source_channels = {inputs}};
+        cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){&cpu_conv_direct, NULL});
+        check(&machine, &conv, round % 4 ? 0 : NAN);
+    }
 }
 
 Test(compute_conv, scratch_is_within_the_limit_or_the_least) {

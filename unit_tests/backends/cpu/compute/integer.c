@@ -103,13 +103,13 @@ Test(compute_integer, known_weights_may_allow_a_larger_tile) {
     }
 }
 
-Test(compute_integer, threads_may_divide_the_filters_of_winograd) {
+Test(compute_integer, threads_may_share_a_batch_of_winograd) {
     for (int met = 0, round = 0; met < 4; round++) {
         const cpu_machine machine = random_machine(INT64_MAX);
         cpu_integer_conv conv = conv_3x3(between(60, 90), between(100, 140), 1, 4, between(4, 8));
         conv.method = &cpu_integer_winograd;
         cr_assert_lt(round, 1000);
-        if (!conv.method->plan(&machine, &conv) || conv.shape.parts < 2) continue;
+        if (!conv.method->plan(&machine, &conv) || conv.shape.sharing == CPU_OWN_BATCHES) continue;
         check(&machine, &conv, false);
         met++;
     }

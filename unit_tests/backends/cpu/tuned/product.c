@@ -63,6 +63,36 @@ Test(tuned_product, attention_with_two_masks) {
     }
 }
 
+static fv_tensor *roll(fv_tensor *x, int64_t axis, int64_t shift) {
+    return fv_concat(g, axis, FV_INPUTS(fv_slice(g, x, axis, shift, INT64_MAX, 1), fv_slice(g, x, axis, 0, shift, 1)));
+}
+
+Test(tuned_product, rows_are_read_through_rolls_and_windows) {
+    for (int round = 0; round < 3; round++) {
+        const int64_t side = 2 + round, channels = between(3, 20), height = 2 * side, width = 3 * side;
+        const fv_shape *image = FV_SHAPE(2, height, width, channels);
+        fv_tensor *x = input(image), *y = roll(roll(x, 1, 1), 2, between(1, width - 1));
+        y = fv_transpose(g, fv_reshape(g, y, FV_SHAPE(2, 2, side, 3, side, channels)), FV_AXES(0, 1, 3, 2, 4, 5));
+        y = fv_matmul(g, fv_reshape(g, y, FV_SHAPE(12, side * side, channels)), weights(FV_SHAPE(channels, 7)));
+        y = fv_matmul(g, fv_softmax(g, y, NULL), weights(FV_SHAPE(7, channels)));
+        if (round == 1) y = fv_relu(g, y);
+        y = fv_transpose(g, fv_reshape(g, y, FV_SHAPE(2, 2, 3, side, side, channels)), FV_AXES(0, 1, 3, 2, 4, 5));
+        y = roll(roll(fv_reshape(g, y, image), 1, height - 1), 2, 2);
+        if (round == 2) y = fv_slice(g, y, 2, 1, width - 2, 1), x = input(FV_SHAPE(2, height, width - 3, channels));
+        check(fv_add(g, x, y), (const char *[]){"!Concat", "!Add", "!Slice"}[round]);
+    }
+}
+
+Test(tuned_product, halves_of_a_shuffle_come_from_its_sources) {
+    for (int64_t channels = 5; channels < 60; channels += 17) {
+        fv_tensor *x = fv_concat(g, 2, FV_INPUTS(input(FV_SHAPE(3, 4, channels)), input(FV_SHAPE(3, 4, channels))));
+        x = fv_transpose(g, fv_reshape(g, x, FV_SHAPE(12, 2, channels)), FV_AXES(0, 2, 1));
+        x = fv_reshape(g, x, FV_SHAPE(3, 4, 2 * channels));
+        fv_output(g, "first", fv_slice(g, x, 2, 0, channels, 1));
+        check(fv_slice(g, x, 2, channels, 2 * channels, 1), channels % 2 ? "cpu.Shuffle" : "!Slice");
+    }
+}
+
 static void check_recurrent(const char *type, int64_t gates, int round, int64_t steps, int64_t batch, int64_t hidden) {
     int64_t direction = round % 3, directions = direction == FV_BIDIRECTIONAL ? 2 : 1, layout = round / 3 % 2;
     const fv_shape *state = layout ? FV_SHAPE(batch, directions, hidden) : FV_SHAPE(directions, batch, hidden);
