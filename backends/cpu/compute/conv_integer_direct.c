@@ -212,6 +212,31 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     }
 }
 
+/* Bytes pass from core to core more cheaply than floats, so threads divide the filters sooner. */
+static cpu_blocks cut(const cpu_machine *machine, const cpu_integer_conv *conv) {
+    const cpu_conv *shape = &conv->shape;
+    const int64_t rows = shape->window.batch * cpu_volume(shape->window.output), depth = depth_of(conv);
+    const int64_t columns = shape->outputs / shape->groups, panels = cpu_ceil_div(columns, machine->isa->panel);
+    const int64_t tasks = machine->threads > 1 ? LEAST_TASKS * machine->threads : 0;
+    cpu_blocks blocks = cpu_cut_blocks(machine, shape->groups, rows, columns, depth + FINISHING_WORDS, INT64_MAX);
+    const bool heavy = 4 * depth * columns > rows * (shape->inputs + shape->outputs);
+    const bool repeats_work = bytes_a_pixel(conv) && !lies_in_runs(conv); /* each block would copy all the rows */
+    if (tasks && blocks.count > 1 && !blocks.by_columns && heavy && !repeats_work && panels % machine->threads == 0) {
+        blocks.by_columns = true;
+        blocks.across = panels;
+        blocks.most_columns = machine->isa->panel;
+        blocks.down = 1;
+    }
+    while (blocks.count && blocks.down * blocks.layers * blocks.across < tasks &&
+           rows / blocks.down >= 2 * (int64_t)LEAST_CACHED_PIXELS &&
+           rows / blocks.down * blocks.most_columns * depth >= 2 * (int64_t)LEAST_TASK_WORK)
+        blocks.down *= 2;
+    if (blocks.count) blocks.count = blocks.down * blocks.layers * blocks.across;
+    blocks.depth = depth;
+    blocks.layer_size = layer_size(machine->isa, conv);
+    return blocks;
+}
+
 static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const cpu_integer_data *data) {
     const cpu_conv *shape = &conv->shape;
     cpu_requantization how = data->requantization;
@@ -219,16 +244,7 @@ static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const 
         how.filter_sums = (const int32_t *)data->packed + shape->packed_floats - shape->outputs;
         how.input_zero = data->input_zero + (!conv->flips ? 0 : conv->is_signed ? 128 : -128);
     }
-    cpu_blocks blocks = cpu_cut_blocks(machine, shape->groups, shape->window.batch * cpu_volume(shape->window.output),
-                                       shape->outputs / shape->groups, depth_of(conv) + FINISHING_WORDS, INT64_MAX);
-    while (machine->threads > 1 && blocks.count && blocks.count < LEAST_TASKS * machine->threads &&
-           blocks.rows / blocks.down >= 2 * (int64_t)LEAST_CACHED_PIXELS &&
-           blocks.rows / blocks.down * blocks.most_columns * blocks.depth >= 2 * (int64_t)LEAST_TASK_WORK) {
-        blocks.down *= 2;
-        blocks.count *= 2;
-    }
-    blocks.depth = depth_of(conv);
-    blocks.layer_size = layer_size(machine->isa, conv);
+    const cpu_blocks blocks = cut(machine, conv);
     cpu_for_tasks(machine, blocks.count, convolve_block,
                   &(direct_job){machine, conv, data, blocks, {.integers = &how}});
 }
