@@ -101,7 +101,7 @@ TEMPLATE void store_some_bytes(uint8_t *to, integers value, int64_t count) {
 #if defined(CPU_ISA_AVX512)
     _mm_mask_storeu_epi8(to, (__mmask16)((1U << count) - 1), _mm512_cvtepi32_epi8((__m512i)value));
 #else
-    for (int lane = 0; lane < count; lane++) to[lane] = (uint8_t)value[lane];
+    for (int64_t lane = 0; lane < count; lane++) to[lane] = (uint8_t)value[lane];
 #endif
 }
 
