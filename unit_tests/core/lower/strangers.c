@@ -110,8 +110,7 @@ Test(strangers, standard_8_bit_kernels_get_the_layers_of_a_quantised_model) {
 Test(strangers, fused_8_bit_kernels_get_them_too) {
     build_quantized();
     assert_given("bytes,cpu", "bytes", "fused.IntegerConv fused.IntegerAdd fused.IntegerConv");
-    assert_given("bytes,cpu", "cpu",
-                 "QuantizeLinear DequantizeLinear Tanh QuantizeLinear fused.IntegerGemm DequantizeLinear");
+    assert_given("bytes,cpu", "cpu", "QuantizeLinear cpu.Lookup fused.IntegerGemm DequantizeLinear");
 }
 
 Test(strangers, the_cpu_stays_8_bit_behind_another_backend) {
