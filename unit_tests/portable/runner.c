@@ -1,4 +1,5 @@
-/* Runs each test in a process of its own, as Criterion does. With "SUITE/NAME" it is that process. */
+/* Runs each test in a process of its own, as Criterion does. With "SUITE/NAME" it is that process.
+ * It skips those that TESTS_LEFT_OUT names. */
 #include "criterion/criterion.h"
 
 #include <stdarg.h>
@@ -68,6 +69,11 @@ static int run_apart(const test_entry *test, const char *program, const char *na
 }
 #endif
 
+static bool is_left_out(const char *name) {
+    const char *names = getenv("TESTS_LEFT_OUT");
+    return names && strstr(names, name);
+}
+
 int main(int argc, char **argv) {
     int passes = 0, failures = 0, skips = 0;
     for (const test_entry *test = entries; test; test = test->next) {
@@ -77,7 +83,7 @@ int main(int argc, char **argv) {
         if (argc > 1 && !strcmp(name, argv[1])) run(test);
         if (argc > 1) continue;
         fflush(stdout);
-        const int status = run_apart(test, argv[0], name);
+        const int status = is_left_out(name) ? SKIPPED : run_apart(test, argv[0], name);
         if (status) printf("%s: %s\n", name, status == SKIPPED ? "skipped" : "FAILED");
         ++*(status == SKIPPED ? &skips : status ? &failures : &passes);
     }
