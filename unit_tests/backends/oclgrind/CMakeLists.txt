@@ -1,4 +1,5 @@
-if(NOT TARGET fovea_opencl)
+option(FOVEA_OCLGRIND "Check the GPU kernels' accesses (Oclgrind)" ON)
+if(NOT TARGET fovea_opencl OR NOT FOVEA_OCLGRIND)
   return()
 endif()
 find_program(OCLGRIND oclgrind)
