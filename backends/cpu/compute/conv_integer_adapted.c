@@ -66,7 +66,10 @@ const cpu_integer_method cpu_integer_depthwise = {NULL, plan_depthwise, pack_dep
 
 /* ---- Winograd for 3x3, with a pair of int16 channels in each float's place ---- */
 
-enum { LARGEST = CPU_WIDEST_EDGE + 2 };
+enum {
+    LARGEST = CPU_WIDEST_EDGE + 2,
+    CONVERSION_CYCLES = 7, /* that the transforms take for a vector of a pixel, beyond those of floats */
+};
 
 /* Along one axis, for an edge of 2 and of 4. */
 static const struct {
@@ -123,6 +126,10 @@ static bool plan_forms(const cpu_machine *machine, cpu_integer_conv *conv, int64
     if (!choose(machine, conv, &pairs, form)) return false;
     conv->shape.inputs = conv->shape.source_channels[0] = channels;
     conv->shape.packed_floats += conv->shape.outputs;
+    const int64_t lanes = machine->isa->lanes,
+                  vectors = cpu_ceil_div(pairs.inputs, lanes) + cpu_ceil_div(pairs.outputs, lanes);
+    const double pixels = (double)(pairs.window.batch * cpu_volume(pairs.window.output));
+    conv->shape.cycles += CONVERSION_CYCLES * pixels * (double)vectors / (double)pairs.threads;
     return conv->shape.scratch_floats <= machine->scratch_floats;
 }
 
