@@ -10,6 +10,15 @@ command_packages=(gcc libc6-dev make cmake pkg-config uthash-dev libprotobuf-c-d
 format_packages=(libjpeg-dev libwebp-dev libtiff-dev libexpat1-dev libblosc-dev libzstd-dev libdeflate-dev libnifti2-dev
                  libsndfile1-dev)
 
+# Whether the system lacks glslc, libtiff 4.5 and Python 3.11.
+is_early_release() {
+    # shellcheck source=/dev/null
+    case $(source /etc/os-release 2>/dev/null && echo "$ID ${VERSION_ID-}") in
+    "debian "[0-9] | "debian 1"[01] | "ubuntu 1"* | "ubuntu 2"[0-2].*) return 0 ;;
+    esac
+    return 1
+}
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }

@@ -2,6 +2,7 @@
 #include "backend.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { NVIDIA_LANES = 128, OTHER_GPU_LANES = 32, PROCESSOR_LANES = 8, MOST_GRID_AXES = 16 };
 
@@ -24,9 +25,22 @@ static const char *missing_feature(const opencl_listed *device, fv_precision pre
     return NULL;
 }
 
+static uint64_t identify(cl_device_id id) {
+    static const cl_device_info identity[] = {CL_DEVICE_VENDOR, CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION};
+    uint64_t key = 0;
+    for (size_t i = 0; i < FV_COUNT(identity); i++) {
+        char text[1024] = "";
+        (void)clGetDeviceInfo(id, identity[i], sizeof text, text, NULL);
+        key = gpu_hash(key, text, strlen(text) + 1);
+    }
+    return key;
+}
+
 static void describe(opencl_device *device, fv_device_limits *limits) {
     cl_device_id id = device->listed->id;
     gpu_device *gpu = &device->gpu;
+    gpu->name = device->listed->name;
+    gpu->identity = identify(id);
     gpu->units = (int32_t)fv_max(1, (int64_t)opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS));
     gpu->shared_bytes = (int64_t)opencl_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
     gpu->alignment = sizeof(cl_float4);
@@ -44,8 +58,7 @@ static void describe(opencl_device *device, fv_device_limits *limits) {
 }
 
 static fv_status start(opencl_device *device, const fv_device_request *request, fv_device_limits *limits) {
-    static const gpu_driver driver = {opencl_build,      opencl_destroy_pipeline, opencl_allocate,
-                                      opencl_deallocate, opencl_transfer,         opencl_copy};
+    static const gpu_driver driver = GPU_DRIVER(opencl);
     device->gpu = (gpu_device){&driver, request->precision, request->profile, request->threads};
     device->listed = opencl_listed_device(request->device);
     const char *missing = missing_feature(device->listed, request->precision);

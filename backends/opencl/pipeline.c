@@ -23,17 +23,6 @@ static void write_options(const opencl_listed *device, const gpu_program *progra
 
 static uint64_t hash_text(uint64_t key, const char *text) { return gpu_hash(key, text, strlen(text) + 1); }
 
-static uint64_t cache_key(cl_device_id device, const char *source, const char *options) {
-    static const cl_device_info identity[] = {CL_DEVICE_VENDOR, CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION};
-    uint64_t key = hash_text(hash_text(hash_text(0, opencl_prelude), source), options);
-    for (size_t i = 0; i < FV_COUNT(identity); i++) {
-        char text[1024] = "";
-        (void)clGetDeviceInfo(device, identity[i], sizeof text, text, NULL);
-        key = hash_text(key, text);
-    }
-    return key;
-}
-
 /* NULL unless the cache has the program and the driver accepts it. */
 static cl_program load_cached(const opencl_device *device, uint64_t key, const char *options) {
     const cl_device_id *id = &device->listed->id;
@@ -90,7 +79,7 @@ fv_status opencl_build(gpu_device *gpu, const gpu_program *program, void **pipel
     char options[OPTIONS_BYTES];
     write_options(device->listed, program, options);
 
-    const uint64_t key = cache_key(device->listed->id, source, options);
+    const uint64_t key = hash_text(hash_text(hash_text(gpu->identity, opencl_prelude), source), options);
     cl_program built = load_cached(device, key, options);
     if (!built) {
         FV_TRY(compile(device, program->kernel, options, &built));

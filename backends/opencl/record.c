@@ -31,16 +31,15 @@ void opencl_discard(void *context, void *recording) {
     free(self);
 }
 
-fv_status opencl_record(void *context, fv_call *const calls[], size_t count, void **recording) {
-    gpu_device *device = context;
+fv_status opencl_record(gpu_device *gpu, const gpu_sequence *sequence, void **recording) {
     opencl_recording *self = calloc(1, sizeof *self);
     if (!self) return fv_out_of_memory();
-    fv_status status = gpu_list_launches(device, calls, count, &self->sequence);
-    if (status == FV_OK && device->profile) {
-        self->events = calloc(self->sequence.count + 1, sizeof(cl_event));
-        if (!self->events) status = fv_out_of_memory();
-    }
-    if (status != FV_OK) opencl_discard(context, self);
+    self->sequence = *sequence;
+    gpu_launch *launches = self->sequence.launches = calloc(sequence->count + 1, sizeof *launches);
+    for (size_t i = 0; launches && i < sequence->count; i++) launches[i] = sequence->launches[i];
+    if (gpu->profile) self->events = calloc(sequence->count + 1, sizeof(cl_event));
+    const fv_status status = launches && (self->events || !gpu->profile) ? FV_OK : fv_out_of_memory();
+    if (status != FV_OK) opencl_discard(gpu, self);
     *recording = status == FV_OK ? self : NULL;
     return status;
 }

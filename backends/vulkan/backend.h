@@ -48,7 +48,7 @@ enum { LANE_DEPTH = 8 };
 /* A submission, which is in flight while its ticket is not 0. */
 typedef struct vulkan_job {
     uint64_t ticket;
-    uint64_t number;          /* in its lane, from 1 */
+    uint64_t number;          /* to which it, or a later job, raises the lane's timeline; 0 until one is sent to */
     VkCommandBuffer commands; /* of a copy */
     const vulkan_block *staging;
     void *target; /* of a download that waits in `staging` */
@@ -69,9 +69,9 @@ typedef struct vulkan_lane {
     uint32_t family, index;
     VkQueue queue;
     VkCommandPool pool;
-    VkSemaphore finished; /* a timeline of its jobs' numbers */
+    VkSemaphore finished; /* a timeline of how many jobs are over */
     vulkan_job jobs[LANE_DEPTH];
-    uint64_t submitted;
+    uint64_t submitted, signalled; /* how many jobs there have been, and how many of them have a number */
 } vulkan_lane;
 
 typedef struct vulkan_device {
@@ -165,8 +165,10 @@ void vulkan_close_lanes(vulkan_device *device);
 fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lane *lane, VkCommandBuffer *commands);
 /* The job that the lane will submit next, once the last that had its place is over. */
 fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job);
-/* Submits that job, with commands that start with a barrier. `relay` may be NULL. */
-fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay);
+/* Submits that job, with commands that start with a barrier. `relay` may be NULL. `awaited` says that someone will soon
+ * wait for it. */
+fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay,
+                        bool awaited);
 /* Waits for the jobs up to that ticket, and delivers their downloads. The next wait reports a failure. */
 void vulkan_finish_jobs(vulkan_device *device, uint64_t last);
 /* Before freeing what jobs may use. */

@@ -44,6 +44,7 @@ static fv_status create_device(vulkan_device *device) {
     wanted.v12.storageBuffer8BitAccess = wanted.v12.timelineSemaphore = VK_TRUE;
     wanted.v12.shaderFloat16 = wanted.v12.vulkanMemoryModel = wanted.matrices.enabled = cooperative;
     wanted.v13.subgroupSizeControl = wanted.v13.computeFullSubgroups = cooperative;
+    wanted.v12.shaderInt8 = (device->gpu.matrices & GPU_BYTE_TYPES) != 0;
     wanted.bfloat.enabled = wanted.bfloat.matrices = bfloat;
 
     const vulkan_lane *compute = &device->lanes[GPU_COMPUTE_LANE];
@@ -70,8 +71,7 @@ static void size_staging(vulkan_device *device, uint64_t budget, fv_device_limit
 }
 
 static fv_status start(vulkan_device *device, const fv_device_request *request, fv_device_limits *limits) {
-    static const gpu_driver driver = {vulkan_build,      vulkan_destroy_pipeline, vulkan_allocate,
-                                      vulkan_deallocate, vulkan_transfer,         vulkan_copy};
+    static const gpu_driver driver = GPU_DRIVER(vulkan);
     if (request->precision == FV_BFLOAT16)
         return fv_fail(FV_ERROR_UNSUPPORTED, "it computes in fp32 or fp16, not bf16");
     device->gpu = (gpu_device){&driver, request->precision, request->profile, request->threads};

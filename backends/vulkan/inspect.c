@@ -146,6 +146,11 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits) {
     if (missing) return refuse(device, missing);
 
     const uint32_t *groups = stated->maxComputeWorkGroupCount;
+    const uint32_t identity[] = {device->properties.vendorID, device->properties.deviceID,
+                                 device->properties.driverVersion};
+    gpu->name = device->properties.deviceName;
+    gpu->identity =
+        gpu_hash(gpu_hash(0, identity, sizeof identity), device->properties.pipelineCacheUUID, VK_UUID_SIZE);
     gpu->units = count_units(device, &offered);
     gpu->shared_bytes = stated->maxComputeSharedMemorySize;
     device->most_groups = (uint32_t)lesser(groups[0], lesser(groups[1], groups[2]));
@@ -156,6 +161,9 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits) {
     device->slots = (uint32_t)lesser(stated->maxPerStageDescriptorStorageBuffers, GPU_BUFFERS);
     if (device->slots < GPU_BUFFERS || !can_use_matrices(&offered)) return FV_OK;
     FV_TRY(vulkan_list_matrices(device->physical, &gpu->matrices));
-    if (!offered.features.bfloat.enabled || !offered.features.bfloat.matrices) gpu->matrices &= FV_TYPE(FV_F16);
+    if (!offered.features.bfloat.enabled || !offered.features.bfloat.matrices) gpu->matrices &= ~FV_TYPE(FV_F32);
+    if (!offered.features.v12.shaderInt8 || !(gpu->matrices & FV_TYPE(FV_F16))) gpu->matrices &= ~GPU_BYTE_TYPES;
+    gpu->has_pairs = (gpu->matrices & GPU_REAL_TYPES) == GPU_REAL_TYPES && offered.v12.shaderDenormPreserveFloat16 &&
+                     offered.v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     return FV_OK;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { MATRIX_PROPERTIES = 1000506001, COMPONENT_FLOAT16 = 0, COMPONENT_FLOAT32 = 1, SCOPE_SUBGROUP = 3 };
-enum { COMPONENT_BFLOAT16 = 1000141000, MATRIX_EDGE = 16 };
+enum { COMPONENT_INT8 = 3, COMPONENT_INT32 = 5, COMPONENT_BFLOAT16 = 1000141000, MATRIX_EDGE = 16 };
 
 /* VkCooperativeMatrixPropertiesKHR */
 typedef struct matrix_product {
@@ -21,10 +21,12 @@ typedef VkResult(VKAPI_PTR *list_products)(VkPhysicalDevice physical, uint32_t *
 
 /* The type of tensors that the product serves, as a set. */
 static uint32_t served_type(const matrix_product *product) {
+    const bool bytes = product->left == COMPONENT_INT8;
     const bool suits = product->rows == MATRIX_EDGE && product->columns == MATRIX_EDGE &&
-                       product->depth == MATRIX_EDGE && product->left == product->right &&
-                       product->sums == COMPONENT_FLOAT32 && product->result == COMPONENT_FLOAT32 &&
-                       !product->saturates && product->scope == SCOPE_SUBGROUP;
+                       product->depth == (bytes ? 2 * MATRIX_EDGE : MATRIX_EDGE) && product->left == product->right &&
+                       product->sums == (bytes ? COMPONENT_INT32 : COMPONENT_FLOAT32) &&
+                       product->result == product->sums && !product->saturates && product->scope == SCOPE_SUBGROUP;
+    if (suits && bytes) return GPU_BYTE_TYPES;
     if (suits && product->left == COMPONENT_FLOAT16) return FV_TYPE(FV_F16);
     return suits && product->left == COMPONENT_BFLOAT16 ? FV_TYPE(FV_F32) : 0;
 }
@@ -46,14 +48,23 @@ fv_status vulkan_list_matrices(VkPhysicalDevice physical, uint32_t *types) {
 }
 
 /* In SPIR-V, both declarations give their own id first, and then the width or the type of a component. */
-enum { ID_BOUND = 3, HEADER_WORDS = 5, OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456, ENCODING_BFLOAT16 = 0 };
+enum {
+    ID_BOUND = 3,
+    HEADER_WORDS = 5,
+    OP_TYPE_INTEGER = 21,
+    OP_TYPE_FLOAT = 22,
+    OP_TYPE_MATRIX = 4456,
+    ENCODING_BFLOAT16 = 0
+};
+enum { INTEGERS = 8 };
 
 bool vulkan_link_matrices(uint32_t code[], size_t *words) {
-    uint32_t types[3] = {0}; /* bfloat16, float16 and float32: by the number that stands for each, over 16 */
+    uint32_t types[2 * INTEGERS + 1] = {0}; /* by the number that stands for each */
     bool any = false;
     for (uint32_t *instruction = code + HEADER_WORDS; instruction < code + *words; instruction += *instruction >> 16) {
         const uint32_t operation = *instruction & UINT16_MAX;
-        if (operation == OP_TYPE_FLOAT) types[instruction[2] / 16] = instruction[1];
+        if (operation == OP_TYPE_FLOAT) types[instruction[2] / 8] = instruction[1];
+        if (operation == OP_TYPE_INTEGER && instruction[3]) types[INTEGERS + instruction[2] / 8] = instruction[1];
         if (operation != OP_TYPE_MATRIX) continue;
         if (instruction[2] == 0 && !types[0]) {
             types[0] = code[ID_BOUND]++;
@@ -64,7 +75,7 @@ bool vulkan_link_matrices(uint32_t code[], size_t *words) {
             instruction += LINKED_WORDS;
             *words += LINKED_WORDS;
         }
-        instruction[2] = types[instruction[2] / 16];
+        instruction[2] = types[instruction[2]];
         any = true;
     }
     return any;

@@ -11,10 +11,13 @@ static bool overlap(const fv_memory *a, const fv_memory *b) {
 }
 
 static bool writes_into(const gpu_launch *writer, const gpu_launch *other) {
-    const uint32_t apart = writer->step == other->step ? writer->in_part & other->in_part : 0;
-    for (uint32_t slots = writer->written & ~apart; slots; slots &= slots - 1)
+    const bool together = writer->step == other->step || (writer->whole && writer->whole == other->whole);
+    for (uint32_t slots = writer->written; slots; slots &= slots - 1) {
+        const int slot = __builtin_ctz(slots);
+        const uint32_t apart = together && (writer->in_part >> slot & 1) ? other->in_part : 0;
         for (int i = 0; i < GPU_BUFFERS; i++)
-            if (overlap(&writer->buffers[__builtin_ctz(slots)], &other->buffers[i])) return true;
+            if (!(apart >> i & 1) && overlap(&writer->buffers[slot], &other->buffers[i])) return true;
+    }
     return false;
 }
 

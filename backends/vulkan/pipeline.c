@@ -21,11 +21,7 @@ fv_status vulkan_create_layouts(vulkan_device *device) {
 }
 
 static uint64_t cache_key(const vulkan_device *device, const vulkan_shader *shader, const gpu_program *program) {
-    const VkPhysicalDeviceProperties *properties = &device->properties;
-    const uint32_t identity[] = {properties->vendorID, properties->deviceID, properties->driverVersion,
-                                 (uint32_t)program->threads};
-    uint64_t key = gpu_hash(0, identity, sizeof identity);
-    key = gpu_hash(key, properties->pipelineCacheUUID, VK_UUID_SIZE);
+    uint64_t key = gpu_hash(device->gpu.identity, &program->threads, sizeof program->threads);
     key = gpu_hash(key, program->constants, sizeof program->constants);
     return gpu_hash(key, shader->code, shader->bytes);
 }

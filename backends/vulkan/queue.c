@@ -5,6 +5,8 @@
 
 /* Waking a thread takes a tenth of a millisecond, so a wait polls until that is small beside it. */
 enum { POLL_NANOSECONDS = 4000000 };
+/* Raising a timeline holds up the next job for some microseconds, so most jobs leave it to a later one. */
+enum { SIGNAL_PERIOD = LANE_DEPTH / 2 };
 
 fv_status vulkan_allocate_commands(const vulkan_device *device, const vulkan_lane *lane, VkCommandBuffer *commands) {
     const VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = lane->pool,
@@ -40,8 +42,30 @@ void vulkan_close_lanes(vulkan_device *device) {
     }
 }
 
+/* `commands` may be NULL, and so may the lane on whose job `earlier` it waits. */
+static VkResult submit_to(vulkan_lane *lane, const VkCommandBuffer *commands, const vulkan_lane *other,
+                          uint64_t earlier, bool signals) {
+    const uint64_t number = lane->submitted + (commands != NULL);
+    const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    const VkTimelineSemaphoreSubmitInfo values = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+                                                  .waitSemaphoreValueCount = other != NULL, &earlier,
+                                                  .signalSemaphoreValueCount = signals, &number};
+    const VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO,       &values,
+                               .waitSemaphoreCount = other != NULL, .pWaitSemaphores = other ? &other->finished : NULL,
+                               .pWaitDstStageMask = &stages,        .commandBufferCount = commands != NULL,
+                               .pCommandBuffers = commands,         .signalSemaphoreCount = signals,
+                               .pSignalSemaphores = &lane->finished};
+    const VkResult result = vkQueueSubmit(lane->queue, 1, &info, VK_NULL_HANDLE);
+    if (result != VK_SUCCESS) return result;
+    if (commands) lane->jobs[lane->submitted++ % LANE_DEPTH].number = 0;
+    for (; signals && lane->signalled < number; lane->signalled++)
+        lane->jobs[lane->signalled % LANE_DEPTH].number = number;
+    return result;
+}
+
 /* On a lost device a wait may return as if all were well, so the semaphore's value has the last word. */
-static bool await_job(const vulkan_device *device, const vulkan_lane *lane, const vulkan_job *job) {
+static bool await_job(const vulkan_device *device, vulkan_lane *lane, const vulkan_job *job) {
+    if (!job->number && submit_to(lane, NULL, NULL, 0, true) != VK_SUCCESS) return false;
     const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1, &lane->finished,
                                       &job->number};
     const int64_t end = fv_nanoseconds() + (device->gpu.software ? 0 : POLL_NANOSECONDS);
@@ -66,7 +90,7 @@ static fv_status check_lost(const vulkan_device *device) {
 }
 
 /* The latest job, or else the oldest, of those in flight with tickets up to `last`; NULL if there is none. */
-static vulkan_job *find_job(vulkan_device *device, uint64_t last, bool latest, const vulkan_lane **its_lane) {
+static vulkan_job *find_job(vulkan_device *device, uint64_t last, bool latest, vulkan_lane **its_lane) {
     vulkan_job *found = NULL;
     for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++)
         for (vulkan_job *job = lane->jobs; job < lane->jobs + LANE_DEPTH; job++)
@@ -79,7 +103,7 @@ static vulkan_job *find_job(vulkan_device *device, uint64_t last, bool latest, c
 
 /* In order, since downloads may share their targets. */
 void vulkan_finish_jobs(vulkan_device *device, uint64_t last) {
-    const vulkan_lane *lane = NULL;
+    vulkan_lane *lane = NULL;
     for (vulkan_job *job = find_job(device, last, false, &lane); job; job = find_job(device, last, false, &lane)) {
         if (!device->lost && !await_job(device, lane, job)) lose(device);
         if (!device->lost && job->target)
@@ -117,27 +141,19 @@ fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job *
     return check_lost(device);
 }
 
-fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay) {
+fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay,
+                        bool awaited) {
     /* Jobs are finished in order, so the relay's last is either the latest up to its ticket, or over. */
-    const vulkan_lane *other = lane;
+    vulkan_lane *other = lane;
     const vulkan_job *earlier = relay ? find_job(device, relay->last_use.ticket, true, &other) : NULL;
-    const uint32_t waits = other != lane;
-    const uint64_t awaited = earlier ? earlier->number : 0, number = lane->submitted + 1;
-    const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-    const VkTimelineSemaphoreSubmitInfo values = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                                  .waitSemaphoreValueCount = waits, &awaited,
-                                                  .signalSemaphoreValueCount = 1, &number};
-    const VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO,       &values,
-                               .waitSemaphoreCount = waits,         .pWaitSemaphores = &other->finished,
-                               .pWaitDstStageMask = &stages,        .commandBufferCount = 1,
-                               .pCommandBuffers = &commands,        .signalSemaphoreCount = 1,
-                               .pSignalSemaphores = &lane->finished};
-    const VkResult result = vkQueueSubmit(lane->queue, 1, &info, VK_NULL_HANDLE);
+    vulkan_job *job = next_job(lane);
+    const bool signals =
+        awaited || relay || device->gpu.streaming || lane->submitted + 1 - lane->signalled >= SIGNAL_PERIOD;
+    const VkResult result =
+        submit_to(lane, &commands, other != lane ? other : NULL, earlier ? earlier->number : 0, signals);
     if (result == VK_ERROR_DEVICE_LOST) lose(device);
     VULKAN_TRY(result, "submit work");
-    vulkan_job *job = next_job(lane);
     job->ticket = ++device->ticket;
-    job->number = ++lane->submitted;
     if (relay) relay->last_use.ticket = job->ticket;
     return FV_OK;
 }

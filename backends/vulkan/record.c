@@ -171,15 +171,12 @@ static fv_status record_sequence(const vulkan_device *device, const gpu_sequence
     return status;
 }
 
-fv_status vulkan_record(void *context, fv_call *const calls[], size_t count, void **recording) {
+fv_status vulkan_record(gpu_device *gpu, const gpu_sequence *sequence, void **recording) {
     vulkan_recording *made = calloc(1, sizeof *made);
     if (!made) return fv_out_of_memory();
-    made->steps = count;
-    gpu_sequence sequence;
-    fv_status status = gpu_list_launches(context, calls, count, &sequence);
-    if (status == FV_OK) status = record_sequence(context, &sequence, made);
-    free(sequence.launches);
-    if (status != FV_OK) vulkan_discard(context, made);
+    made->steps = sequence->steps;
+    const fv_status status = record_sequence((vulkan_device *)gpu, sequence, made);
+    if (status != FV_OK) vulkan_discard(gpu, made);
     *recording = status == FV_OK ? made : NULL;
     return status;
 }
@@ -192,7 +189,7 @@ fv_status vulkan_replay(void *context, void *recording) {
         vulkan_job *job = NULL;
         FV_TRY(vulkan_take_job(device, lane, &job));
         device->gpu.running = true;
-        FV_TRY(vulkan_submit(device, lane, run->submissions[i], NULL));
+        FV_TRY(vulkan_submit(device, lane, run->submissions[i], NULL, false));
     }
     return FV_OK;
 }

@@ -33,7 +33,7 @@ fv_status vulkan_copy(gpu_device *gpu, const fv_memory *target, const fv_memory 
         vulkan_job *job = NULL;
         FV_TRY(vulkan_take_job(device, lane, &job));
         FV_TRY(record_copy(job->commands, vulkan_locate(&to), vulkan_locate(&from)));
-        FV_TRY(vulkan_submit(device, lane, job->commands, relay));
+        FV_TRY(vulkan_submit(device, lane, job->commands, relay, false));
     }
     return FV_OK;
 }
@@ -68,7 +68,7 @@ static fv_status transfer_piece(vulkan_device *device, const gpu_transfer *piece
     const VkDescriptorBufferInfo near = {pinned ? pinned->buffer : job->staging->buffer,
                                          pinned ? (uint64_t)((char *)piece->host - pinned->mapped) : 0, far.range};
     FV_TRY(piece->upload ? record_copy(job->commands, far, near) : record_copy(job->commands, near, far));
-    return vulkan_submit(device, lane, job->commands, piece->relay);
+    return vulkan_submit(device, lane, job->commands, piece->relay, !piece->upload);
 }
 
 /* Ordinary host memory passes through staging in pieces, the host copying one while the device copies another. */

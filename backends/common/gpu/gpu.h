@@ -5,9 +5,11 @@
 
 #include <fovea/plugin.h>
 
-enum { GPU_CONSTANTS = 28, GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
+enum { GPU_PARAMS_BYTES = 128, GPU_RELAYS = 4 };
 /* A kernel has so many slots. Those for cooperative matrices have more, for the sources of a convolution. */
 enum { GPU_COMMON_BUFFERS = 8, GPU_BUFFERS = 11, GPU_MOST_SOURCES = 5 };
+/* After a kernel's own constants come three for each slot; see kernels/parts.h. */
+enum { GPU_OWN_CONSTANTS = 32, GPU_CONSTANTS = GPU_OWN_CONSTANTS + 3 * GPU_BUFFERS };
 /* No workgroup has more threads, and every device must hold one that has so many. */
 enum { GPU_THREADS = 256, GPU_LEAST_SHARED_BYTES = 16 << 10 };
 /* Of the offsets in buffers: the most that Vulkan may ask for. */
@@ -39,6 +41,7 @@ typedef struct gpu_launch {
     fv_memory buffers[GPU_BUFFERS]; /* `buffer` is NULL in a slot that the kernel will not touch */
     uint32_t written;               /* a bit for each slot that it may write */
     uint32_t in_part;               /* and for each that is as in gpu_buffer */
+    const fv_tensor *whole;         /* if other steps write other parts of its result */
     uint32_t grid[3];               /* workgroups, none 0 */
     bool flat;                      /* as in gpu_grid, and then only grid[0] is not 1 */
     uint32_t step;                  /* its call, among those recorded together */
@@ -91,6 +94,12 @@ typedef struct gpu_driver {
     fv_status (*transfer)(gpu_device *device, const gpu_transfer *transfer);
     /* On the compute lane. `relay` holds one of the two ends, or is NULL. */
     fv_status (*copy)(gpu_device *device, const fv_memory *target, const fv_memory *source, gpu_relay *relay);
+    /* As in fv_backend, but of launches, whose pipelines are built. */
+    fv_status (*record)(gpu_device *device, const gpu_sequence *sequence, void **recording);
+    fv_status (*replay)(void *context, void *recording);
+    void (*discard)(void *context, void *recording);
+    fv_status (*mark)(void *context, uint64_t *ticket);
+    fv_status (*wait)(void *context, uint64_t ticket);
 } gpu_driver;
 
 /* The first member of a backend's context. */
@@ -99,10 +108,13 @@ struct gpu_device {
     const gpu_driver *driver;
     fv_precision precision;
     bool profile;
-    int32_t threads;      /* of the host, as in fv_device_request */
+    int32_t threads; /* of the host, as in fv_device_request */
+    const char *name;
+    uint64_t identity;    /* a hash of the device and its driver */
     bool software;        /* it runs on the host's cores, where compiling costs more than a poor tile shape */
     bool integrated;      /* it is a GPU that shares the host's memory */
     uint32_t matrices;    /* the set of types that it multiplies as cooperative matrices; float32 in bfloat16 pieces */
+    bool has_pairs;       /* and in pairs of float16, since it keeps their subnormal numbers */
     int32_t units;        /* multiprocessors, or an estimate */
     uint64_t alignment;   /* of the offset at which a buffer is bound; at least a vector's */
     int64_t shared_bytes; /* of a workgroup; at least GPU_LEAST_SHARED_BYTES */
@@ -111,10 +123,13 @@ struct gpu_device {
     bool running; /* set by its `replay`, and cleared when all work has been waited for */
 
     /* This library's. */
+    uint64_t room; /* its budget, or its memory */
     uint64_t largest_tensor, largest_relay;
     double flops;
-    int64_t asked_tile; /* by FOVEA_GPU_TILE, from 1; products take it wherever it can run */
-    bool streaming;     /* the last upload came while a run was queued */
+    int64_t asked_tile;               /* by FOVEA_GPU_TILE, from 1; products take it wherever it can run */
+    bool times_tiles;                 /* rather than trust the times that were found on another device */
+    struct product_times *tile_times; /* found at first need */
+    bool streaming;                   /* the last upload came while a run was queued */
     gpu_relay relays[GPU_RELAYS];
     unsigned relayed[2]; /* downloads and uploads so far */
     struct gpu_pipeline *pipelines;
@@ -133,7 +148,7 @@ struct gpu_device {
     void name##_deallocate_pinned(void *context, void *data);                                                          \
     fv_status name##_mark(void *context, uint64_t *ticket);                                                            \
     fv_status name##_wait(void *context, uint64_t ticket);                                                             \
-    fv_status name##_record(void *context, fv_call *const calls[], size_t count, void **recording);                    \
+    fv_status name##_record(gpu_device *gpu, const gpu_sequence *sequence, void **recording);                          \
     fv_status name##_replay(void *context, void *recording);                                                           \
     void name##_discard(void *context, void *recording);                                                               \
     fv_status name##_timings(void *context, void *recording, double milliseconds[]);                                   \
@@ -147,15 +162,18 @@ struct gpu_device {
                .open = backend##_open, .close = backend##_close, .allocate = backend##_allocate,                       \
                .deallocate = backend##_deallocate, .allocate_pinned = backend##_allocate_pinned,                       \
                .deallocate_pinned = backend##_deallocate_pinned, .mark = backend##_mark, .wait = backend##_wait,       \
-               .record = backend##_record, .replay = backend##_replay, .discard = backend##_discard,                   \
-               .timings = backend##_timings)
+               .replay = backend##_replay, .discard = backend##_discard, .timings = backend##_timings)
+
+#define GPU_DRIVER(backend)                                                                                            \
+    {                                                                                                                  \
+        backend##_build, backend##_destroy_pipeline, backend##_allocate, backend##_deallocate, backend##_transfer,     \
+            backend##_copy, backend##_record, backend##_replay, backend##_discard, backend##_mark, backend##_wait      \
+    }
 
 /* From a plugin's entry point: registers the backend, with the hooks that it leaves out and with every operator. */
 fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend);
-/* From `open`, once the device's sizes and `flops` are known: states the other limits. */
+/* From `open`, once the device's name, its sizes and `flops` are known: states the other limits. */
 void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_device_limits *limits);
-/* From `record`: the launches of those steps, with their pipelines built. The caller frees `launches`. */
-fv_status gpu_list_launches(gpu_device *device, fv_call *const calls[], size_t count, gpu_sequence *sequence);
 /* Runs numbered tasks on some of the host's threads, or on the caller's if no more can be had. */
 typedef void gpu_task(const void *context, int64_t index, int worker);
 void gpu_run_on_host(gpu_device *device, int64_t count, gpu_task *task, const void *context);
@@ -196,7 +214,7 @@ typedef struct gpu_operator {
 typedef struct gpu_buffer {
     enum { GPU_UNUSED, GPU_FROM_INPUT, GPU_FROM_OUTPUT, GPU_FROM_SCRATCH, GPU_FROM_PACK, GPU_FROM_FAULT } source;
     int index;
-    fv_memory memory;
+    fv_memory memory; /* of an input or an output: the range within it, or nothing for all */
     bool written;
     bool in_part; /* the step's dispatches write different elements of it, and so need no order */
 } gpu_buffer;
@@ -221,8 +239,9 @@ typedef struct gpu_dispatch {
     gpu_grid grid;
     const void *params;
     size_t params_bytes;
-    int64_t work;    /* roughly, of one thread in one launch; 0 for a kernel without loops */
-    int64_t repeats; /* launches after the first, each with the first int of the parameters one higher */
+    int64_t work;     /* roughly, of one thread in one launch; 0 for a kernel without loops */
+    bool takes_parts; /* its kernel includes kernels/parts.h */
+    int64_t repeats;  /* launches after the first, each with the first int of the parameters one higher */
 } gpu_dispatch;
 
 #define GPU_DISPATCH(...) (&(const gpu_dispatch){__VA_ARGS__})
@@ -233,6 +252,8 @@ static inline const gpu_device *gpu_device_of(const fv_call *call) { return fv_c
 int32_t gpu_variant(const fv_call *call);
 /* Appends a copy of the dispatch to the step. */
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch);
+/* fv_call_allow_in_place(), unless either tensor is a part of another. */
+void gpu_allow_in_place(fv_call *call, int input);
 /* A new part of the step's scratch, readable and writable. */
 fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer);
 /* Readies a dispatch whose threads need `turns` turns of their loops, and take `each` of them in a launch: sets its
@@ -240,13 +261,16 @@ fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer);
 fv_status gpu_spread_turns(fv_call *call, int64_t turns, int64_t each, int slot, int64_t bytes, gpu_dispatch *dispatch);
 /* Constants that the host made, shared by every step that makes the same. */
 fv_status gpu_table(fv_call *call, const void *data, size_t bytes, gpu_buffer *buffer);
-/* How many 16-bit pieces an element has in the device's cooperative matrices; 0 if it has none for that type. */
+/* How many pieces an element has in the device's cooperative matrices; 0 if it has none for that type. */
 static inline int32_t gpu_matrix_pieces(const gpu_device *device, fv_dtype type) {
-    return !(device->matrices & FV_TYPE(type)) ? 0 : type == FV_F16 ? 1 : 3;
+    return !(device->matrices & FV_TYPE(type)) ? 0 : type == FV_F32 ? 3 : 1;
 }
 /* Names the variant for profiles. */
 void gpu_label(fv_call *call, const char *format, ...) FV_PRINTF(2, 3);
 /* At least `groups` workgroups, folded to fit any device. The kernel reads FLAT_GROUP, and ignores the excess. */
 gpu_grid gpu_flat_grid(int64_t groups);
+
+/* Runs each dispatch many times, and gives its microseconds with a barrier. Its buffers are all GPU_PACK(). */
+fv_status gpu_time_dispatches(gpu_device *device, const gpu_dispatch dispatches[], size_t count, float microseconds[]);
 
 #endif

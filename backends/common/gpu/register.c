@@ -2,6 +2,8 @@
 #include "internal.h"
 #include "ops/formula.h"
 #include "ops/lines.h"
+#include "ops/parts.h"
+#include "ops/product/product.h"
 #include "ops/recurrent.h"
 #include "ops/sliding.h"
 
@@ -43,16 +45,19 @@ static fv_status rewrite_first(void *context, fv_graph *graph) {
 }
 
 static fv_status rewrite(void *context, fv_graph *graph) {
-    (void)context;
     FV_TRY(gpu_shorten_statistics(graph));
+    FV_TRY(gpu_improve_products(context, graph));
     FV_TRY(gpu_join_formulas(graph));
-    return gpu_split_recurrent(graph);
+    FV_TRY(gpu_split_recurrent(graph));
+    return gpu_place_parts(graph);
 }
 
 static void lower_for_gpu(void *context, fv_lowering *lowering) {
     const gpu_device *device = context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
                         FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION;
+    if (gpu_matrix_pieces(device, FV_I8))
+        lowering->fusions |= FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES;
     lowering->activations = FV_ALL_ACTIVATIONS;
     lowering->types = GPU_REAL_TYPES;
     lowering->layout = FV_NHWC;
@@ -79,12 +84,14 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     whole.lowering = lower_for_gpu;
     whole.rewrite = rewrite;
     whole.parallel = gpu_lend_threads;
+    whole.record = gpu_record;
     whole.upload = gpu_upload;
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;
     FV_TRY(fv_register_backend(registrar, &whole));
-    const fv_operator_type *const types[] = {&gpu_formula_type, &gpu_recurrence_type, &gpu_group_moment_type,
-                                             gpu_wide_moments_type()};
+    const fv_operator_type *const types[] = {&gpu_formula_type,       &gpu_recurrence_type,     &gpu_group_moment_type,
+                                             gpu_wide_moments_type(), &gpu_part_type,           &gpu_join_type,
+                                             &gpu_copy_type,          &gpu_normalized_gemm_type};
     for (size_t i = 0; i < FV_COUNT(types); i++) /* the other GPU backend may have come first */
         if (!fv_operator_type_find(types[i]->name)) FV_TRY(fv_register_operator(registrar, types[i]));
     for (size_t i = 0; tables[i]; i++) FV_TRY(register_table(registrar, backend->name, tables[i]));

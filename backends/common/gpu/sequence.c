@@ -22,9 +22,21 @@ static fv_status make_room(gpu_sequence *sequence) {
     return FV_OK;
 }
 
-fv_status gpu_launch_program(const fv_call *call, const gpu_program *program, int64_t work, const gpu_launch *launch) {
-    gpu_device *device = fv_call_context(call);
-    gpu_sequence *sequence = fv_call_recording(call);
+gpu_launch gpu_launch_of(const gpu_dispatch *dispatch, const fv_memory memories[GPU_BUFFERS]) {
+    const gpu_grid *grid = &dispatch->grid;
+    gpu_launch launch = {.grid = {(uint32_t)grid->x, (uint32_t)grid->y, (uint32_t)grid->z}, .flat = grid->flat};
+    memcpy(launch.params, dispatch->params, dispatch->params_bytes);
+    for (unsigned slot = 0; slot < GPU_BUFFERS; slot++) {
+        if (!memories[slot].buffer || memories[slot].size == 0) continue;
+        launch.buffers[slot] = memories[slot];
+        launch.written |= (uint32_t)dispatch->buffers[slot].written << slot;
+        launch.in_part |= (uint32_t)dispatch->buffers[slot].in_part << slot;
+    }
+    return launch;
+}
+
+fv_status gpu_append_launch(gpu_device *device, gpu_sequence *sequence, const gpu_program *program, int64_t work,
+                            const gpu_launch *launch) {
     FV_TRY(make_room(sequence));
     gpu_launch *added = &sequence->launches[sequence->count];
     *added = *launch;
@@ -38,13 +50,22 @@ fv_status gpu_launch_program(const fv_call *call, const gpu_program *program, in
     return FV_OK;
 }
 
-fv_status gpu_list_launches(gpu_device *device, fv_call *const calls[], size_t count, gpu_sequence *sequence) {
-    *sequence = (gpu_sequence){.steps = count};
-    for (size_t step = 0, next = 0; step < count; step++) {
+static fv_status list_launches(gpu_device *device, fv_call *const calls[], gpu_sequence *sequence) {
+    for (size_t step = 0, next = 0; step < sequence->steps; step++) {
         FV_TRY(fv_call_record(calls[step], sequence));
         while (next < sequence->count) sequence->launches[next++].step = (uint32_t)step;
     }
     return gpu_build_pipelines(device, sequence);
+}
+
+fv_status gpu_record(void *context, fv_call *const calls[], size_t count, void **recording) {
+    gpu_device *device = context;
+    gpu_sequence sequence = {.steps = count};
+    *recording = NULL;
+    fv_status status = list_launches(device, calls, &sequence);
+    if (status == FV_OK) status = device->driver->record(device, &sequence, recording);
+    free(sequence.launches);
+    return status;
 }
 
 /* ---- fused.Copy: any bytes, at any offsets ---- */
@@ -64,7 +85,8 @@ static fv_status launch_copy(const fv_call *call, const fv_memory ends[2]) {
         params.walk.steps[3 * (WALK_AXES - 1) + i] = 1;
     }
     memcpy(launch.params, &params, sizeof params);
-    return gpu_launch_program(call, &(gpu_program){"copy", GPU_THREADS}, 0, &launch);
+    return gpu_append_launch(fv_call_context(call), fv_call_recording(call), &(gpu_program){"copy", GPU_THREADS}, 0,
+                             &launch);
 }
 
 /* Ends that overlap are copied in pieces that do not, in the order that memmove() would take. */

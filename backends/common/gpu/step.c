@@ -1,5 +1,6 @@
 /* Steps: the dispatches that an operator prepared, and their recording. */
 #include "internal.h"
+#include "ops/parts.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -10,6 +11,7 @@
 typedef struct kept_dispatch {
     gpu_dispatch dispatch;
     int32_t params[GPU_PARAMS_BYTES / sizeof(int32_t)];
+    const fv_tensor *whole; /* as in gpu_launch */
     struct kept_dispatch *next;
 } kept_dispatch;
 
@@ -28,6 +30,26 @@ int32_t gpu_variant(const fv_call *call) { return operator_of(call)->variant; }
 
 gpu_grid gpu_flat_grid(int64_t groups) { return (gpu_grid){groups, 1, 1, true}; }
 
+/* A part is bound from the aligned offset before it. */
+static fv_status bind_parts(const fv_call *call, kept_dispatch *kept) {
+    gpu_dispatch *dispatch = &kept->dispatch;
+    for (int slot = 0; slot < GPU_BUFFERS; slot++) {
+        gpu_buffer *buffer = &dispatch->buffers[slot];
+        const gpu_part part = gpu_part_in(call, buffer);
+        if (!part.whole) continue;
+        FV_REQUIRE(dispatch->takes_parts, "kernel '%s' was given a part of a tensor", dispatch->program.kernel);
+        const int64_t lead = part.start % (int64_t)gpu_device_of(call)->alignment;
+        const int32_t constants[] = {part.gap ? (int32_t)part.width : 0, (int32_t)part.gap, (int32_t)lead};
+        memcpy(&dispatch->program.constants[GPU_OWN_CONSTANTS + FV_COUNT(constants) * (size_t)slot], constants,
+               sizeof constants);
+        buffer->memory.offset = (uint64_t)(part.start - lead);
+        buffer->memory.size = (uint64_t)(lead + part.runs * (part.width + part.gap) - part.gap);
+        buffer->in_part = buffer->written;
+        if (buffer->written && buffer->index == 0) kept->whole = part.whole;
+    }
+    return FV_OK;
+}
+
 fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch) {
     const gpu_grid *grid = &dispatch->grid;
     gpu_step *step = fv_call_state(call);
@@ -37,10 +59,15 @@ fv_status gpu_add(fv_call *call, const gpu_dispatch *dispatch) {
     kept_dispatch *kept = calloc(1, sizeof *kept);
     if (!kept) return fv_out_of_memory();
     kept->dispatch = *dispatch;
-    memcpy(kept->params, dispatch->params, dispatch->params_bytes);
+    kept->dispatch.params = memcpy(kept->params, dispatch->params, dispatch->params_bytes);
     *(step->last ? &step->last->next : &step->first) = kept;
     step->last = kept;
-    return FV_OK;
+    return bind_parts(call, kept);
+}
+
+void gpu_allow_in_place(fv_call *call, int input) {
+    if (!gpu_part_in(call, &GPU_INPUT(input)).whole && !gpu_part_in(call, &GPU_OUTPUT(0)).whole)
+        fv_call_allow_in_place(call, input);
 }
 
 fv_status gpu_scratch(fv_call *call, int64_t bytes, gpu_buffer *buffer) {
@@ -116,18 +143,21 @@ void gpu_step_release(void *context, void *state) {
 
 /* ---- Recording ---- */
 
+static fv_memory range_of(fv_memory memory, const gpu_buffer *buffer) {
+    const fv_memory *range = &buffer->memory;
+    return range->size ? (fv_memory){memory.buffer, memory.offset + range->offset, range->size} : memory;
+}
+
 static fv_memory locate(const fv_call *call, const gpu_buffer *buffer) {
+    const fv_node *node = fv_call_node(call);
     switch (buffer->source) {
     case GPU_FROM_INPUT:
-        return fv_node_input(fv_call_node(call), buffer->index) ? fv_call_input_memory(call, buffer->index)
-                                                                : (fv_memory){0};
+        return fv_node_input(node, buffer->index) ? range_of(fv_call_input_memory(call, buffer->index), buffer)
+                                                  : (fv_memory){0};
     case GPU_FROM_OUTPUT:
-        return fv_node_output(fv_call_node(call), buffer->index) ? fv_call_output_memory(call, buffer->index)
-                                                                 : (fv_memory){0};
-    case GPU_FROM_SCRATCH: {
-        const fv_memory scratch = fv_call_scratch_memory(call);
-        return (fv_memory){scratch.buffer, scratch.offset + buffer->memory.offset, buffer->memory.size};
-    }
+        return fv_node_output(node, buffer->index) ? range_of(fv_call_output_memory(call, buffer->index), buffer)
+                                                   : (fv_memory){0};
+    case GPU_FROM_SCRATCH: return range_of(fv_call_scratch_memory(call), buffer);
     case GPU_FROM_PACK: return buffer->memory;
     case GPU_FROM_FAULT: return gpu_device_of(call)->fault;
     default: return (fv_memory){0};
@@ -136,19 +166,14 @@ static fv_memory locate(const fv_call *call, const gpu_buffer *buffer) {
 
 static fv_status record_dispatch(const fv_call *call, const kept_dispatch *kept) {
     const gpu_dispatch *dispatch = &kept->dispatch;
-    const gpu_grid *grid = &dispatch->grid;
-    gpu_launch launch = {.grid = {(uint32_t)grid->x, (uint32_t)grid->y, (uint32_t)grid->z}, .flat = grid->flat};
-    memcpy(launch.params, kept->params, sizeof launch.params);
-    for (unsigned slot = 0; slot < GPU_BUFFERS; slot++) {
-        const fv_memory memory = locate(call, &dispatch->buffers[slot]);
-        if (!memory.buffer || memory.size == 0) continue;
-        launch.buffers[slot] = memory;
-        launch.written |= (uint32_t)dispatch->buffers[slot].written << slot;
-        launch.in_part |= (uint32_t)dispatch->buffers[slot].in_part << slot;
-    }
+    fv_memory memories[GPU_BUFFERS];
+    for (int slot = 0; slot < GPU_BUFFERS; slot++) memories[slot] = locate(call, &dispatch->buffers[slot]);
+    gpu_launch launch = gpu_launch_of(dispatch, memories);
+    launch.whole = kept->whole;
     for (int64_t i = 0; i <= dispatch->repeats; i++) {
         if (i > 0) launch.params[0]++;
-        FV_TRY(gpu_launch_program(call, &dispatch->program, dispatch->work, &launch));
+        FV_TRY(gpu_append_launch(fv_call_context(call), fv_call_recording(call), &dispatch->program, dispatch->work,
+                                 &launch));
     }
     return FV_OK;
 }

@@ -7,9 +7,8 @@ enum { LEAST_RELAYED = 256 << 10, MOST_RELAYED = 128 << 20 };
 /* Of the budget for one relay, so that all take at most an eighth. */
 enum { BUDGET_SHARE = 8 * GPU_RELAYS };
 
-uint64_t gpu_size_relays(gpu_device *device, const fv_device_request *request, uint64_t capacity) {
-    const uint64_t room = request->memory && request->memory < capacity ? request->memory : capacity;
-    device->largest_relay = (uint64_t)fv_min((int64_t)(room / BUDGET_SHARE), MOST_RELAYED);
+uint64_t gpu_size_relays(gpu_device *device, const fv_device_request *request) {
+    device->largest_relay = (uint64_t)fv_min((int64_t)(device->room / BUDGET_SHARE), MOST_RELAYED);
     return request->memory && device->largest_relay >= LEAST_RELAYED ? GPU_RELAYS * device->largest_relay : 0;
 }
 

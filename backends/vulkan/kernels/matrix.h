@@ -1,6 +1,6 @@
-/* Cooperative 16x16 matrices of SPV_KHR_cooperative_matrix, with float32 sums. The operands are float16 where PIECES is
- * 1, and bfloat16 where it is 3. Memory is addressed in uvec4, which hold eight operands or four sums, and the shared
- * memory is called `tile`.
+/* Cooperative 16x16 matrices of SPV_KHR_cooperative_matrix, with float32 sums. The operands are float16, or bfloat16
+ * where PIECES is 3. With BYTES each stands for two signed bytes along the depth, and the sums are int32. Memory is
+ * addressed in uvec4, which hold eight operands or four sums, and the shared memory is called `tile`.
  *
  * They are declared by their numbers, since the glslc of Debian 12 knows only NVIDIA's older extension. That one does
  * not tell a left operand from a right one, so the driver transposes the right one again for every product. */
@@ -9,37 +9,60 @@
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 
-/* That compiler cannot make a type an operand, so a number stands for it until vulkan_link_matrices() runs: the width,
- * or 0 for bfloat16. Constants with names become operands by reference, as the others must be. */
-const int MATRIX_EDGE = 16, USE_LEFT = 0, USE_RIGHT = 1, USE_SUMS = 2;
-#define MATRIX(width, use)                                                                                             \
-    spirv_type(extensions = ["SPV_KHR_cooperative_matrix"], capabilities = [6022], id = 4456, width, gl_ScopeSubgroup, \
-               MATRIX_EDGE, MATRIX_EDGE, use)
-#if PIECES == 1
-#define OPERAND(use) MATRIX(16, use)
+/* That compiler cannot make a type an operand, so a number stands for it until vulkan_link_matrices() runs: the bytes
+ * of a float, 0 for bfloat16, or 8 plus the bytes of an integer. Constants with names become operands by reference, as
+ * the others must be. */
+const int MATRIX_EDGE = 16, BYTE_DEPTH = 32, USE_LEFT = 0, USE_RIGHT = 1, USE_SUMS = 2;
+#define MATRIX(type, rows, columns, use)                                                                               \
+    spirv_type(extensions = ["SPV_KHR_cooperative_matrix"], capabilities = [6022], id = 4456, type, gl_ScopeSubgroup,  \
+               rows, columns, use)
+#if defined BYTES
+#define LEFT_MATRIX spirv_type(capabilities = [39], id = 4456, 9, gl_ScopeSubgroup, MATRIX_EDGE, BYTE_DEPTH, USE_LEFT)
+#define RIGHT_MATRIX MATRIX(9, BYTE_DEPTH, MATRIX_EDGE, USE_RIGHT)
+#define SUM_MATRIX MATRIX(12, MATRIX_EDGE, MATRIX_EDGE, USE_SUMS)
 #else
+#if PIECES == 3
 #define OPERAND(use)                                                                                                   \
     spirv_type(extensions = ["SPV_KHR_bfloat16"], capabilities = [ 5116, 5118 ], id = 4456, 0, gl_ScopeSubgroup,       \
                MATRIX_EDGE, MATRIX_EDGE, use)
+#else
+#define OPERAND(use) MATRIX(2, MATRIX_EDGE, MATRIX_EDGE, use)
 #endif
 #define LEFT_MATRIX OPERAND(USE_LEFT)
 #define RIGHT_MATRIX OPERAND(USE_RIGHT)
-#define SUM_MATRIX MATRIX(32, USE_SUMS)
+#define SUM_MATRIX MATRIX(4, MATRIX_EDGE, MATRIX_EDGE, USE_SUMS)
+#endif
 
 #define OP_CONSTRUCT spirv_instruction(id = 80)
 #define OP_ADD spirv_instruction(id = 129)
+#define OP_SCALE spirv_instruction(id = 143)
 #define OP_LOAD spirv_instruction(id = 4457)
 #define OP_STORE spirv_instruction(id = 4458)
 #define OP_MULTIPLY_ADD spirv_instruction(id = 4459)
 #define FIRST spirv_by_reference uvec4 first
 #define SHARING spirv_literal int access, int scope
 
-OP_CONSTRUCT SUM_MATRIX equal_sums(float value);
-OP_ADD SUM_MATRIX add_sums(SUM_MATRIX a, SUM_MATRIX b);
 OP_LOAD LEFT_MATRIX load_left(FIRST, int order, int pitch, SHARING);
 OP_LOAD RIGHT_MATRIX load_right(FIRST, int order, int pitch, SHARING);
 OP_STORE void store_sums(FIRST, SUM_MATRIX sums, int order, int pitch, SHARING);
+#ifdef BYTES
+OP_CONSTRUCT SUM_MATRIX equal_sums(int value);
+OP_MULTIPLY_ADD SUM_MATRIX multiply_integers(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums,
+                                             spirv_literal int signs);
+#define multiply_add(left, right, sums) multiply_integers(left, right, sums, 15)
+#define NO_SUMS equal_sums(0)
+#else
+OP_CONSTRUCT SUM_MATRIX equal_sums(float value);
+OP_ADD SUM_MATRIX add_sums(SUM_MATRIX a, SUM_MATRIX b);
 OP_MULTIPLY_ADD SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums);
+#define NO_SUMS equal_sums(0.0f)
+#endif
+
+#if PIECES == 2
+spirv_execution_mode(capabilities = [4464], 4459, 16); /* DenormPreserve */
+OP_SCALE RIGHT_MATRIX scale_right(RIGHT_MATRIX right, float16_t factor);
+#define SCALE_RIGHT(right, factor) scale_right(right, float16_t(factor))
+#endif
 
 #define BY_ROWS 0
 #define BY_COLUMNS 1
@@ -47,6 +70,7 @@ OP_MULTIPLY_ADD SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SU
 #define FROM_WORKGROUP 0x30, gl_ScopeWorkgroup
 #define TO_WORKGROUP 0x28, gl_ScopeWorkgroup
 
+#define LOADS_COPY /* a matrix outlasts the memory that it came from */
 #define LOAD_LEFT(at, pitch) load_left(tile[at], BY_ROWS, pitch, FROM_WORKGROUP)
 #define LOAD_RIGHT(at, order, pitch) load_right(tile[at], order, pitch, FROM_WORKGROUP)
 #define STORE_SUMS(at, sums, pitch) store_sums(tile[at], sums, BY_ROWS, pitch, TO_WORKGROUP)

@@ -2,18 +2,21 @@
  * does. Nothing tells which thread holds which element of a matrix, so scores and results pass through shared memory.
  */
 #include "attention.h"
+#include "parts.h"
 #include "quad.h"
 
 #define Q 0
 #define K 1
 #define V 2
 #define MASK 3
-#define INPUT_SLOTS 4
-#define Y 4
+#define STATE 4
+#define INPUT_SLOTS 5
+#define Y 5
 CONSTANT(0, DEPTH); /* padded to whole matrices; the heads' own is a multiple of eight */
 CONSTANT(1, QUERIES);
 CONSTANT(2, KEYS);      /* of a step */
 CONSTANT(4, MASK_TYPE); /* 0 for no mask */
+CONSTANT(5, STEP);      /* 0 for the whole */
 
 #define TYPE (PIECES == 1 ? TYPE_F16 : TYPE_F32)
 #define SUBGROUPS (THREADS / 32)
@@ -36,7 +39,7 @@ PARAMS(attention_params);
 shared uvec4 tile[WEIGHTS_AT + QUERIES * WEIGHT_PITCH];
 shared float partials[THREADS];
 
-#include "attention_mask.h"
+#include "attention_common.h"
 #include "matrix_operands.h"
 
 int batch, head;
@@ -62,7 +65,7 @@ int batch, head;
         int number = turn * SUBGROUPS + SUBGROUP, row = number / ((columns) / 16) * 16,                                \
             column = number % ((columns) / 16);                                                                        \
         if (row >= QUERIES) continue;                                                                                  \
-        SUM_MATRIX sum = equal_sums(0.0f);                                                                             \
+        SUM_MATRIX sum = NO_SUMS;                                                                                      \
         UNROLL for (int k = 0; k < (depth) / 16; k++) {                                                                \
             int right_at =                                                                                             \
                 KEYS_AT + (right_order == BY_ROWS ? k * 16 * PITCH + column * 2 : column * 16 * PITCH + k * 2);        \
@@ -72,14 +75,14 @@ int batch, head;
                 left[i] = LOAD_LEFT((left_at) + row * (left_pitch) + i * (depth) / 8 + k * 2, left_pitch);             \
                 right[i] = LOAD_RIGHT(right_at + i * OCTETS, right_order, PITCH);                                      \
             }                                                                                                          \
-            SUM_MATRIX terms = equal_sums(0.0f);                                                                       \
+            SUM_MATRIX terms = NO_SUMS;                                                                                \
             ADD_PRODUCT(CHAIN(sum, terms), left, 0, right, 0);                                                         \
             if (PIECES > 1) sum = add_sums(sum, terms);                                                                \
         }                                                                                                              \
         STORE_SUMS(SUMS_AT + row * SUM_PITCH + column * 4, sum, SUM_PITCH);                                            \
     }
 
-float peak = -3.4028235e38f, total = 0.0f; /* the second, over this lane's keys */
+float peak, total; /* the second, over this lane's keys */
 
 /* Turns the scores into weights, and returns the factor for all earlier ones. */
 float weigh(int query, int first_key) {
@@ -115,13 +118,16 @@ KERNEL {
     octet queries[CEIL_DIVIDE(QUERIES * OCTETS, THREADS)];
     octet keys[CEIL_DIVIDE(KEYS * OCTETS, THREADS)], values[CEIL_DIVIDE(KEYS * OCTETS, THREADS)];
     FETCH(queries, Q, QUERIES, first_query, p.queries)
-    FETCH(keys, K, KEYS, 0, p.keys)
-    FETCH(values, V, KEYS, 0, p.keys)
+    FETCH(keys, K, KEYS, p.first_key, p.keys)
+    FETCH(values, V, KEYS, p.first_key, p.keys)
     STAGE(queries, 0, QUERIES)
+    int state = state_index(PASS, batch, head, first_query + QUERY);
+    peak = first_peak(PASS, state);
+    total = first_total(PASS, state, LANE);
     vec4 results[OWN_QUADS];
-    UNROLL for (int i = 0; i < OWN_QUADS; i++) results[i] = vec4(0.0f);
+    UNROLL for (int i = 0; i < OWN_QUADS; i++) results[i] = first_sums(PASS, state, (i * LANES + LANE) * 4);
 
-    for (int first_key = 0; first_key < p.keys; first_key += KEYS) {
+    for (int first_key = p.first_key; first_key < p.end_key; first_key += KEYS) {
         STAGE(keys, KEYS_AT, KEYS)
         BARRIER();
         FETCH(keys, K, KEYS, first_key + KEYS, p.keys)
@@ -144,6 +150,10 @@ KERNEL {
     total = 0.0f;
     UNROLL for (int lane = 0; lane < LANES; lane++) total += partials[QUERY * LANES + lane];
     int start = ((batch * p.queries + first_query + QUERY) * p.heads + head) * p.depth;
-    UNROLL for (int i = 0; i < OWN_QUADS; i++) if (first_query + QUERY < p.queries && (i * LANES + LANE) * 4 < p.depth)
-        STORE4(Y, TYPE, (start >> 2) + i * LANES + LANE, results[i] * (1.0f / total));
+    UNROLL for (int i = 0; i < OWN_QUADS; i++) {
+        int offset = (i * LANES + LANE) * 4;
+        if (first_query + QUERY >= p.queries || offset >= p.depth) continue;
+        if (STEP == 0) STORE4(Y, TYPE, (start + offset) >> 2, results[i] * (1.0f / total));
+        if (STEP != 0) store_state(PASS, state, offset, results[i], total, peak);
+    }
 }

@@ -3,34 +3,48 @@
 #define ROUND_RESULTS CEIL_DIVIDE(ROUND_ROWS *COLUMN_QUADS, THREADS)
 #define ROUND_ROW(result) (THREAD / COLUMN_QUADS + (result) * (THREADS / COLUMN_QUADS))
 
+vec4 units; /* of the thread's columns, with pairs */
+
 void finish_round(column_quad quad, int first_line) {
-    int indices[ROUND_RESULTS];
-    vec4 residuals[ROUND_RESULTS];
+    int rows[ROUND_RESULTS], indices[ROUND_RESULTS];
+    SUMS residuals[ROUND_RESULTS];
     UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
-        int row = ROUND_ROW(i) / (ROUND_LINES * 16) * OWN_ROWS + first_line * 16 + ROUND_ROW(i) % (ROUND_LINES * 16);
+        int row = rows[i] =
+            ROUND_ROW(i) / (ROUND_LINES * 16) * OWN_ROWS + first_line * 16 + ROUND_ROW(i) % (ROUND_LINES * 16);
         bool present = (i + 1) * THREADS <= ROUND_ROWS * COLUMN_QUADS || ROUND_ROW(i) < ROUND_ROWS;
+        if (first_line + ROUND_LINES > OWN_DOWN)
+            present = present && first_line * 16 + ROUND_ROW(i) % (ROUND_LINES * 16) < OWN_ROWS;
         indices[i] = target_index(PASS, part.split, part.batch, present ? product_row(row) : p.rows, quad);
         residuals[i] = load_residual(PASS, indices[i], quad);
     }
     BARRIER();
     UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
         int at = min(ROUND_ROW(i), ROUND_ROWS - 1) * SUM_PITCH + THREAD % COLUMN_QUADS;
-        vec4 sum = uintBitsToFloat(tile[at]);
-        UNROLL for (int slice = 1; slice < SLICES; slice++) sum +=
-            uintBitsToFloat(tile[at + slice * ROUND_ROWS * SUM_PITCH]);
+        SUMS sum = SUMS_OF(tile[at]);
+        UNROLL for (int slice = 1; slice < SLICES; slice++) sum += SUMS_OF(tile[at + slice * ROUND_ROWS * SUM_PITCH]);
+#ifdef NORMS
+        if (NORM != 0) sum = normalize_sums(sum, rows[i]);
+#elif PIECES == 2
+        sum = judge_sums(sum, units, (part.end - part.begin) * TAPS, indices[i] >= 0);
+#endif
         store_result(PASS, indices[i], quad, sum, residuals[i]);
     }
 }
 
 column_quad open_own_columns() {
-    return open_columns(PASS, part.batch, part.column_tile * TILE_COLUMNS + THREAD % COLUMN_QUADS * 4);
+    int column = part.column_tile * TILE_COLUMNS + THREAD % COLUMN_QUADS * 4;
+    if (PIECES == 2) units = F32X4(W)[END_OF_WEIGHTS + (part.batch * COLUMNS + min(column, COLUMNS - 4)) / 4];
+#ifdef NORMS
+    if (NORM != 0) open_norm(min(column, COLUMNS - 4));
+#endif
+    return open_columns(PASS, part.batch, column);
 }
 
 void finish_tile(column_quad quad) {
     int at = (MY_SLICE * ROUND_ROWS + MY_DOWN * ROUND_LINES * 16) * SUM_PITCH + MY_ACROSS * (OWN_COLUMNS / 4);
     UNROLL for (int line = 0; line < OWN_DOWN; line += ROUND_LINES) {
-        if (line > 0 || FIELDS == 2) BARRIER();
-        UNROLL for (int i = 0; i < ROUND_LINES * OWN_ACROSS; i++) STORE_SUMS(
+        if (line > 0 || FIELDS == 2 || OVERLAPPED != 0 || NORM != 0) BARRIER();
+        UNROLL for (int i = 0; i < ROUND_LINES * OWN_ACROSS; i++) if (line * OWN_ACROSS + i < OWN_SUMS) STORE_SUMS(
             at + i / OWN_ACROSS * 16 * SUM_PITCH + i % OWN_ACROSS * 4, sums[line * OWN_ACROSS + i], SUM_PITCH);
         finish_round(quad, line);
     }

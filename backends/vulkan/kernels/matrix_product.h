@@ -22,6 +22,11 @@ CONSTANT(23, SOURCE_1);
 CONSTANT(24, SOURCE_2);
 CONSTANT(25, SOURCE_3);
 CONSTANT(26, SOURCE_4);
+CONSTANT(27, TURN_TAPS);  /* 1, or TAPS_Y: then a line of X is done with at once, and few partial sums are held */
+CONSTANT(28, OVERLAPPED); /* see matrix_overlapped.h */
+CONSTANT(29, REPAIRS);    /* it computes only the tiles that matrix_pairs.h doubts */
+CONSTANT(30, NORM);       /* 0 or NORM_..., for matrix_norm.h */
+CONSTANT(31, EPSILON);    /* its bits */
 
 #define OWN_DOWN (OWN_ROWS / 16)
 #define OWN_ACROSS (OWN_COLUMNS / 16)
@@ -45,13 +50,18 @@ CONSTANT(26, SOURCE_4);
 #define X_PIXEL(load) (THREAD / DEPTH_OCTETS + (load) * (THREADS / DEPTH_OCTETS))
 #define HAS_X(load) (((load) + 1) * THREADS <= FIELD_PIXELS * DEPTH_OCTETS || X_PIXEL(load) < FIELD_PIXELS)
 
-/* In a step, a subgroup takes a turn for each tap of each of its blocks of the depth. */
-#define TURNS (TILE_DEPTH / 16 / SLICES * TAPS)
+/* In a step, a subgroup takes a turn for each TURN_TAPS taps of each of its blocks of the depth. */
+#define TURNS (TILE_DEPTH / 16 / SLICES * TAPS / TURN_TAPS)
 #define BLOCK_OCTETS (PRODUCT_EDGE * PRODUCT_EDGE / 8)
-#define TURN_BLOCKS (OWN_ACROSS * PIECES)
-#define CHAINED_TURNS (IN_PATCHES ? 3 : 4) /* see matrix_operands.h */
+#define TAP_BLOCKS (OWN_ACROSS * PIECES)
+#define TURN_BLOCKS (TURN_TAPS * TAP_BLOCKS)
+#define CHAINED_TURNS (TURN_TAPS > 1 ? 1 : !IN_PATCHES ? 4 : PIECES == 2 ? 9 : 3) /* see matrix_operands.h */
 #define W_PITCH (2 * TURN_BLOCKS + 1)
 #define W_AT(subgroup) (FIELDS * FIELD_SIZE + (subgroup)*16 * W_PITCH)
+
+/* What follows the blocks in W, and the partial sums. */
+#define END_OF_WEIGHTS (p.batches * (COLUMNS >> 4) * WEIGHT_BLOCKS(p.depth * TAPS) * PIECES * BLOCK_OCTETS)
+#define OWN_VERDICT ((SPLIT != 0 ? CEIL_DIVIDE(p.depth, p.share) * p.batches * p.rows * COLUMNS : 0) + FLAT_GROUP)
 
 #define COLUMN_QUADS (TILE_COLUMNS / 4)
 #define SUM_PITCH (COLUMN_QUADS + 2)
@@ -63,13 +73,24 @@ VIEWS(9, READ)
 VIEWS(10, READ) shared uvec4 tile[LARGER(W_AT(IN_PATCHES ? THREADS / 32 : 0), SLICES *ROUND_ROWS *SUM_PITCH)];
 
 #include "matrix_operands.h"
-#include "product_finish.h"
 #include "product_gather.h"
+#ifdef BYTES
+#include "product_bytes.h"
+#define SUMS ivec4
+#define SUMS_OF ivec4
+#else
+#include "product_finish.h"
+#define SUMS vec4
+#define SUMS_OF uintBitsToFloat
+#endif
 
 assignment part;
 SUM_MATRIX sums[OWN_SUMS];
 
 #include "matrix_patch.h"
+#ifdef NORMS
+#include "matrix_norm.h"
+#endif
 
 #include "matrix_finish.h"
 #include "matrix_weights.h"
@@ -77,12 +98,21 @@ SUM_MATRIX sums[OWN_SUMS];
 gather origins[X_LOADS];
 octet next_x[X_LOADS];
 
+#ifdef BYTES
+uvec4 outside;
+#define FETCH_X(fetched, slot, index, count) fetched.halves = (count) > 0 ? U32X4(slot)[(index) >> 3] : outside
+#define STAGE_X(at, fetched) tile[at] = fetched.halves ^ FLIP
+#else
+#define FETCH_X(fetched, slot, index, count) FETCH_OCTET(fetched, slot, X_TYPE, ALIGNED_IN, index, count)
+#define STAGE_X(at, fetched) stage_octet(at, DEPTH_OCTETS, fetched, X_TYPE == TYPE_F16 && ALIGNED_IN != 0)
+#endif
+
 /* From a source with that step between pixels. */
 #define FETCH_FROM(slot, step, channel)                                                                                \
     UNROLL for (int i = 0; i < X_LOADS; i++) {                                                                         \
         int index = (origins[i].index + tap.index) * (step) + (channel);                                               \
-        int count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0;                                                    \
-        FETCH_OCTET(next_x[i], slot, X_TYPE, ALIGNED_IN, index, count);                                                \
+        int count = HAS_X(i) ? (OVERLAPPED != 0 ? 8 : readable(PASS, origins[i], tap)) : 0;                            \
+        FETCH_X(next_x[i], slot, index, count);                                                                        \
     }
 
 void fetch_x(int k) {
@@ -104,13 +134,32 @@ void fetch_x(int k) {
     }
 }
 
+void fetch(int k) {
+    fetch_x(k);
+    if (!IN_PATCHES) fetch_step(k);
+}
+
+void stage(int field) {
+    UNROLL for (int i = 0; i < X_LOADS; i++) if (HAS_X(i))
+        STAGE_X(field + X_PIXEL(i) * PITCH + THREAD % DEPTH_OCTETS, next_x[i]);
+    if (!IN_PATCHES) stage_step(field);
+#ifdef NORMS
+    UNROLL for (int i = 0; i < X_LOADS; i++) if (NORM != 0) add_moments(i, next_x[i].halves);
+#endif
+}
+
+/* The pieces of a line of X, counting from `at`. */
+#define LOAD_LINE(x, at, line)                                                                                         \
+    UNROLL for (int piece = 0; piece < PIECES; piece++) x[(line)*PIECES + piece] =                                     \
+        LOAD_LEFT((at) + (line)*FIELD_WIDTH * PITCH + piece * DEPTH_OCTETS, PITCH)
+
 /* The taps down a column read the same lines, each one further than the last. */
 void multiply(int k, int field) {
     LEFT_MATRIX x[(OWN_DOWN + TAPS_Y - 1) * PIECES];
     SUM_MATRIX terms[OWN_SUMS];
-    UNROLL for (int i = 0; i < OWN_SUMS; i++) terms[i] = equal_sums(0.0f);
+    UNROLL for (int i = 0; i < OWN_SUMS; i++) terms[i] = NO_SUMS;
     UNROLL for (int turn = 0; turn < TURNS; turn++) {
-        int down = turn % TAPS_Y, block = (turn / TAPS * SLICES + MY_SLICE) * 2;
+        int tap = turn * TURN_TAPS, top = tap % TAPS_Y, block = (tap / TAPS * SLICES + MY_SLICE) * 2;
         RIGHT_MATRIX w[TURN_BLOCKS];
         if (IN_PATCHES && turn > 0) SUBGROUP_BARRIER();
         UNROLL for (int i = 0; i < TURN_BLOCKS; i++) w[i] =
@@ -122,28 +171,58 @@ void multiply(int k, int field) {
             fetch_turn(k, turn + 1 + AHEAD, AHEAD - 1);
         }
 
-        int at = field + (MY_DOWN * OWN_DOWN * FIELD_WIDTH + turn / TAPS_Y % TAPS_X) * PITCH + block;
-        UNROLL for (int i = 0; i < OWN_DOWN; i++) {
-            int line = down + i;
-            if (down == 0 || i == OWN_DOWN - 1)
-                UNROLL for (int piece = 0; piece < PIECES; piece++) x[line * PIECES + piece] =
-                    LOAD_LEFT(at + line * FIELD_WIDTH * PITCH + piece * DEPTH_OCTETS, PITCH);
-            UNROLL for (int j = 0; j < OWN_ACROSS; j++) {
-                int own = i * OWN_ACROSS + j;
-                ADD_PRODUCT(CHAIN(sums, terms)[own], x, line * PIECES, w, j * PIECES);
-                if (PIECES > 1 && (turn % CHAINED_TURNS == CHAINED_TURNS - 1 || turn == TURNS - 1)) {
+        int at = field + (MY_DOWN * OWN_DOWN * FIELD_WIDTH + tap / TAPS_Y % TAPS_X) * PITCH + block;
+        UNROLL for (int i = 0; i < OWN_DOWN + TURN_TAPS - 1; i++) {
+            if (top == 0 || i == OWN_DOWN - 1) LOAD_LINE(x, at, top + i);
+            UNROLL for (int j = 0; j < TURN_TAPS * OWN_ACROSS; j++) {
+                int down = j / OWN_ACROSS, own = (i - down) * OWN_ACROSS + j % OWN_ACROSS;
+                if (i < down || own >= OWN_SUMS) continue;
+                ADD_PRODUCT(CHAIN(sums, terms)[own], x, (top + i) * PIECES, w, j * PIECES);
+#if PIECES > 1
+                if (down == TURN_TAPS - 1 && (turn % CHAINED_TURNS == CHAINED_TURNS - 1 || turn == TURNS - 1)) {
                     sums[own] = add_sums(sums[own], terms[own]);
-                    terms[own] = equal_sums(0.0f);
+                    terms[own] = NO_SUMS;
                 }
+#endif
             }
         }
     }
 }
 
+void multiply_steps() {
+    int field = 0;
+    for (int k = part.begin; k < part.end; k += TILE_DEPTH) {
+        stage(field);
+        BARRIER();
+        if (k + TILE_DEPTH < part.end) fetch(k + TILE_DEPTH);
+        multiply(k, field);
+        if (FIELDS == 1) BARRIER();
+        if (FIELDS == 2) field = FIELD_SIZE - field;
+    }
+}
+
+#if PIECES == 1 && defined LOADS_COPY
+#include "matrix_overlapped.h"
+#define MULTIPLY_ALL()                                                                                                 \
+    if (OVERLAPPED != 0)                                                                                               \
+        multiply_overlapped();                                                                                         \
+    else                                                                                                               \
+        multiply_steps()
+#else
+#define MULTIPLY_ALL() multiply_steps()
+#endif
+
 KERNEL {
     int row_tiles = IN_PATCHES ? count_patches() : CEIL_DIVIDE(p.rows, TILE_ROWS);
     part = assign(p, FLAT_GROUP, row_tiles, CEIL_DIVIDE(COLUMNS, TILE_COLUMNS));
-    if (part.idle) return;
+    if (part.idle || (REPAIRS != 0 && U32(PARTIAL)[OWN_VERDICT] == 0u)) return;
+#ifdef BYTES
+    outside = uvec4(padding_word(PASS));
+#elif PIECES == 2
+    start_verdict();
+#elif defined NORMS
+    start_moments();
+#endif
     if (IN_PATCHES) {
         start_turns();
         place_patch();
@@ -155,24 +234,18 @@ KERNEL {
     fetch_x(part.begin);
     column_quad quad;
     if (OWN_SUMS <= 4) quad = open_own_columns(); /* small tiles can spare the registers, but not the wait */
-    UNROLL for (int i = 0; i < OWN_SUMS; i++) sums[i] = equal_sums(0.0f);
+    UNROLL for (int i = 0; i < OWN_SUMS; i++) sums[i] = NO_SUMS;
     if (IN_PATCHES) stage_turn();
-
-    int field = 0;
-    for (int k = part.begin; k < part.end; k += TILE_DEPTH) {
-        UNROLL for (int i = 0; i < X_LOADS; i++) if (HAS_X(i))
-            stage_octet(field + X_PIXEL(i) * PITCH + THREAD % DEPTH_OCTETS, DEPTH_OCTETS, next_x[i],
-                        X_TYPE == TYPE_F16 && ALIGNED_IN != 0);
-        if (!IN_PATCHES) stage_step(field);
-        BARRIER();
-        if (k + TILE_DEPTH < part.end) {
-            fetch_x(k + TILE_DEPTH);
-            if (!IN_PATCHES) fetch_step(k + TILE_DEPTH);
-        }
-        multiply(k, field);
-        if (FIELDS == 1) BARRIER();
-        if (FIELDS == 2) field = FIELD_SIZE - field;
-    }
+    MULTIPLY_ALL();
     if (OWN_SUMS > 4) quad = open_own_columns();
+#ifdef NORMS
+    if (NORM != 0) find_row_statistics();
+#endif
+#if PIECES == 2
+    share_largest();
     finish_tile(quad);
+    give_verdict(OWN_VERDICT);
+#else
+    finish_tile(quad);
+#endif
 }

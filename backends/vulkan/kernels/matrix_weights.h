@@ -57,11 +57,13 @@ uvec4 next_turns[(AHEAD + 1) * TURN_BLOCKS];
 
 /* For a turn of the step from `k`, or of the next. */
 void fetch_turn(int k, int turn, int place) {
-    int block = (k >> 4) + turn / TAPS * SLICES + MY_SLICE;
-    int tap = turn % TAPS_Y * TAPS_X + turn / TAPS_Y % TAPS_X;
-    block = block * 16 < p.depth ? tap_block(block, tap) : last_block();
-    UNROLL for (int i = 0; i < TURN_BLOCKS; i++) next_turns[place * TURN_BLOCKS + i] =
-        U32X4(W)[turn_starts[i / PIECES] + (block * PIECES + i % PIECES) * BLOCK_OCTETS];
+    UNROLL for (int down = 0; down < TURN_TAPS; down++) {
+        int number = turn * TURN_TAPS + down, block = (k >> 4) + number / TAPS * SLICES + MY_SLICE;
+        int tap = number % TAPS_Y * TAPS_X + number / TAPS_Y % TAPS_X;
+        block = block * 16 < p.depth ? tap_block(block, tap) : last_block();
+        UNROLL for (int i = 0; i < TAP_BLOCKS; i++) next_turns[place * TURN_BLOCKS + down * TAP_BLOCKS + i] =
+            U32X4(W)[turn_starts[i / PIECES] + (block * PIECES + i % PIECES) * BLOCK_OCTETS];
+    }
 }
 
 void start_turns() {

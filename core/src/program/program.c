@@ -126,10 +126,22 @@ static fv_status add_cut(const scope *in, const fv_node *node) {
 
 /* ---- Kernels ---- */
 
+/* A backend's rewrite may make a join that is also a view. Its kernels then write the parts where they lie in it. */
+static const fv_tensor *holder_of(const fv_tensor *tensor) {
+    VECTOR_EACH (use, &tensor->uses)
+        if (fv_node_has(use->node, FV_OP_VIEW) && fv_node_has(use->node, FV_OP_JOIN))
+            return holder_of(fv_node_output(use->node, 0));
+    return tensor;
+}
+
 static fv_status add_outputs(const scope *in, const fv_node *node) {
-    VECTOR_EACH (output, &node->outputs)
-        if (fv_node_writes(node, (*output)->port))
-            FV_TRY(add_slot(in->program, node->device->home, fv_tensor_bytes(*output), &in->slots[(*output)->id]));
+    VECTOR_EACH (output, &node->outputs) {
+        if (!fv_node_writes(node, (*output)->port)) continue;
+        const fv_tensor *holder = holder_of(*output);
+        int *slot = &in->slots[holder->id];
+        if (!*slot) FV_TRY(add_slot(in->program, node->device->home, fv_tensor_bytes(holder), slot));
+        in->slots[(*output)->id] = *slot;
+    }
     return FV_OK;
 }
 

@@ -4,25 +4,32 @@ if(NOT TARGET fovea_vulkan AND NOT TARGET fovea_opencl)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(test_gpu ${sources})
+add_executable(test_gpu ${sources} ${PROJECT_SOURCE_DIR}/backends/common/gpu/ops/product/tiles.c)
+target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/backends/common/gpu)
 target_link_libraries(test_gpu PRIVATE test_support)
 add_dependencies(test_gpu fovea_cpu)
 
 if(TARGET fovea_vulkan)
   add_dependencies(test_gpu fovea_vulkan)
-  set(long "(fields|long_loops|picks|tiles)/*") # these check shaders, which no sanitizer sees
-  add_test(NAME gpu_vulkan COMMAND test_gpu --filter "!${long}")
-  add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "@${long}")
+  set(long "@(fields|long_loops|picks|tiles)/*") # these check shaders, which no sanitizer sees
+  set(longest "timing/*|parts/of_a_split*|parts/that*|products/attention_by*|quantized/layers*") # for `ctest -C full`
+  add_test(NAME gpu_vulkan COMMAND test_gpu --filter "!(${long}|${longest})")
+  add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "${long}")
+  add_test(NAME gpu_vulkan_full CONFIGURATIONS full COMMAND test_gpu --filter "@(${longest})")
   set_tests_properties(gpu_vulkan_long PROPERTIES LABELS unsanitized)
   # Tests share many kernels, so Mesa keeps its cache.
   set(caches XDG_CACHE_HOME=/dev/null MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa)
-  set_tests_properties(gpu_vulkan gpu_vulkan_long PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${caches}")
+  set_tests_properties(gpu_vulkan gpu_vulkan_long gpu_vulkan_full PROPERTIES
+    ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${caches}")
   fovea_validate_vulkan(gpu_vulkan)
   fovea_validate_vulkan(gpu_vulkan_long)
   if(BUILD_SHARED_LIBS)
     add_dependencies(test_gpu emulated)
-    add_test(NAME gpu_emulated COMMAND test_gpu --filter "@(tiles/*matrices|tiles/patches*|products/attention_in*|layers/*concat)")
-    set_tests_properties(gpu_emulated PROPERTIES LABELS unsanitized ENVIRONMENT
+    add_test(NAME gpu_emulated COMMAND test_gpu --filter
+      "@(tiles/on_float16*|tiles/keep*|tiles/patches*|products/attention_in*|layers/*concat|quantized/layers*)")
+    add_test(NAME gpu_emulated_full CONFIGURATIONS full COMMAND test_gpu --filter
+      "@(tiles/on_bfloat16*|tiles/on_pairs*|products/attention_by*|products/take*|parts/*)")
+    set_tests_properties(gpu_emulated gpu_emulated_full PROPERTIES LABELS unsanitized ENVIRONMENT
       "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated;${caches}")
   endif()
 endif()

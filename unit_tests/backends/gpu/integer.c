@@ -52,3 +52,39 @@ Test(quantized, convolutions_and_products) {
     expect(g, fv_matmul(g, given(g, FV_I64, FV_SHAPE(2, 3, 7)), given(g, FV_I64, FV_SHAPE(7, 4))));
     check_bits(g);
 }
+
+/* With zero points for the weights that are 0, or of each filter's own. */
+static fv_tensor *add_layer(fv_graph *g, fv_tensor *x, fv_dtype dtype, const fv_shape *filters,
+                            const fv_conv_attrs *attrs) {
+    uint64_t seed = (uint64_t)fv_graph_node_count(g);
+    const fv_shape *each = FV_SHAPE(filters->dims[0]);
+    fv_tensor *scale = fv_constant_scalar(g, FV_F32, 0.003), *zero = fv_constant_scalar(g, fv_tensor_dtype(x), 101);
+    fv_tensor *w_zero = dtype == FV_U8 ? random_constant(g, &seed, FV_U8, each) : fv_constant_scalar(g, FV_I8, 0);
+    fv_tensor *bias = fv_cast(g, random_constant(g, &seed, FV_I8, each), FV_I32);
+    return fv_apply(g, "QLinearConv", attrs,
+                    FV_INPUTS(x, scale, zero, random_constant(g, &seed, dtype, filters),
+                              fv_constant_scalar(g, FV_F32, 0.002), w_zero, scale, zero, bias));
+}
+
+Test(quantized, layers_stay_in_bytes) {
+    uint64_t seed = 1;
+    fv_graph *g = fv_graph_create();
+    fv_tensor *scale = fv_constant_scalar(g, FV_F32, 0.25), *zero = fv_constant_scalar(g, FV_U8, 7);
+    fv_tensor *x = add_layer(g, given(g, FV_U8, FV_SHAPE(2, 32, 9, 7)), FV_I8, FV_SHAPE(20, 32, 3, 3),
+                             FV_ATTRS(conv, .pads = FV_INTS(1, 1, 1, 1)));
+    fv_tensor *y =
+        add_layer(g, x, FV_U8, FV_SHAPE(20, 1, 3, 3), FV_ATTRS(conv, .pads = FV_INTS(1, 1, 1, 1), .group = 20));
+    y = fv_add(g, fv_dequantize_linear(g, x, scale, zero, NULL), fv_dequantize_linear(g, y, scale, zero, NULL));
+    y = fv_quantize_linear(g, y, fv_constant_scalar(g, FV_F32, 0.5), zero, NULL);
+    y = fv_max_pool(g, y, FV_ATTRS(pool, .kernel_shape = FV_INTS(2, 2)));
+    expect(g, add_layer(g, y, FV_U8, FV_SHAPE(6, 10, 2, 1),
+                        FV_ATTRS(conv, .pads = FV_INTS(1, 0, 0, 1), .strides = FV_INTS(2, 1), .group = 2)));
+    expect(g, add_layer(g, given(g, FV_I8, FV_SHAPE(1, 7, 20)), FV_I8, FV_SHAPE(7, 1, 4),
+                        FV_ATTRS(conv, .group = 7, .pads = FV_INTS(2, 0))));
+    expect(g, fv_apply(g, "MatMulInteger", NULL,
+                       FV_INPUTS(given(g, FV_U8, FV_SHAPE(3, 11, 48)),
+                                 random_constant(g, &seed, FV_I8, FV_SHAPE(48, 21)), given(g, FV_U8, FV_SCALAR))));
+    const int on_matrices = count_steps(g, FV_FP32, "of bytes");
+    cr_assert(on_matrices == 3 || (on_matrices == 0 && strcmp(tested_backend(), "emulated") != 0));
+    check_bits(g);
+}

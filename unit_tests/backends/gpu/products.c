@@ -111,3 +111,52 @@ Test(products, attention_over_several_steps_of_keys) { check_attention(11, 150, 
 Test(products, attention_in_whole_vectors) { check_attention(37, 150, 24); }
 
 Test(products, attention_deeper_than_a_workgroup) { check_attention(9, 67, 133); }
+
+/* Three blocks of the keys, as a budget would cut them. */
+Test(products, attention_by_steps) {
+    const int64_t depth = 24;
+    static const int64_t ends[] = {0, 70, 75, 150};
+    fv_graph *g = fv_graph_create();
+    fv_tensor *inputs[] = {input(g, FV_SHAPE(2, 19, 3, depth)), input(g, FV_SHAPE(2, 150, 3, depth)),
+                           input(g, FV_SHAPE(2, 150, 3, depth)), input(g, FV_SHAPE(19, 150)), NULL};
+    for (size_t i = 1; i < FV_COUNT(ends); i++) {
+        const struct {
+            size_t struct_size;
+            int64_t begin, end;
+        } block = {sizeof block, ends[i - 1], ends[i]};
+        inputs[4] = fv_apply(g, "AttentionStep", &block, FV_COUNT(inputs), inputs);
+    }
+    expect(g, inputs[4]);
+    cr_assert_eq(count_steps(g, FV_FP32, ""), 3);
+    check_cases(g, 2e-5);
+}
+
+Test(products, patches_of_an_image_with_three_channels) {
+    fv_graph *g = fv_graph_create();
+    const fv_conv_attrs *attrs =
+        FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 4), .strides = FV_INTS(2, 4), .pads = FV_INTS(1, 0, 0, 0));
+    check(g, fv_conv(g, input(g, FV_SHAPE(2, 3, 9, 12)), 16, attrs), "product");
+}
+
+/* The rows have a mean of several deviations, and in the second sample none at all. */
+Test(products, take_the_normalisation_before_them) {
+    uint64_t seed = 7;
+    fv_graph *g = fv_graph_create();
+    float spreads[] = {0.5F, 0};
+    fv_tensor *x =
+        fv_mul(g, input(g, FV_SHAPE(2, 37, 72)), fv_constant(g, NULL, FV_ARRAY(FV_F32, FV_SHAPE(2, 1, 1), spreads)));
+    x = fv_tanh(g, fv_add(g, x, fv_constant_scalar(g, FV_F32, 0.75)));
+    fv_tensor *scale = random_constant(g, &seed, FV_F32, FV_SHAPE(72)),
+              *shift = random_constant(g, &seed, FV_F32, FV_SHAPE(72));
+    fv_tensor *rows = fv_apply(g, "LayerNormalization", NULL, FV_INPUTS(x, scale, shift));
+    for (int i = 0; i < 2; i++) expect(g, fv_matmul(g, rows, random_constant(g, &seed, FV_F32, FV_SHAPE(72, 20))));
+    expect(g, fv_matmul(g, fv_apply(g, "RMSNormalization", NULL, FV_INPUTS(x, scale)),
+                        random_constant(g, &seed, FV_F32, FV_SHAPE(72, 20))));
+    if (strcmp(tested_backend(), "opencl") == 0 || !count_steps(g, FV_FP16, "matrix")) {
+        fv_graph_destroy(g);
+        cr_skip_test("the device has no matrices");
+    }
+    cr_assert_eq(count_steps(g, FV_FP16, "Normalization"), 0);
+    assert_matches_reference(g, FV_OPTIONS(.backend = tested_backend(), .precision = FV_FP16), 5e-3);
+    fv_graph_destroy(g);
+}

@@ -123,8 +123,8 @@ Test(limits, staging_takes_a_share_of_the_hosts_budget_alone) {
 }
 
 /* No device in CI has cooperative matrices, so this is what shows that their types are declared, and in order. */
-Test(shaders, matrices_are_of_float_types_declared_before_them) {
-    enum { OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456, BFLOAT16 = 1 };
+Test(shaders, matrices_are_of_types_declared_before_them) {
+    enum { OP_TYPE_INTEGER = 21, OP_TYPE_FLOAT = 22, OP_TYPE_MATRIX = 4456, BFLOAT16 = 1, INT8, INT32 };
     int matrices[33] = {0}; /* by width */
     for (const vulkan_shader *shader = vulkan_shaders; shader->name; shader++) {
         size_t words = shader->bytes / sizeof(uint32_t);
@@ -136,11 +136,13 @@ Test(shaders, matrices_are_of_float_types_declared_before_them) {
         for (size_t i = 5; i < words; i += code[i] >> 16) {
             if ((code[i] & UINT16_MAX) == OP_TYPE_FLOAT)
                 widths[code[i + 1]] = code[i] >> 16 > 3 ? BFLOAT16 : code[i + 2];
+            if ((code[i] & UINT16_MAX) == OP_TYPE_INTEGER && code[i + 3] && code[i + 2] <= 32)
+                widths[code[i + 1]] = code[i + 2] == 8 ? INT8 : INT32;
             if ((code[i] & UINT16_MAX) == OP_TYPE_MATRIX) matrices[widths[code[i + 2]]]++;
         }
         free(code);
         free(widths);
     }
-    cr_assert(matrices[0] == 0 && matrices[32] > 0 && matrices[16] == matrices[32] &&
-              matrices[BFLOAT16] == matrices[32]);
+    cr_assert(matrices[0] == 0 && matrices[16] > 0 && matrices[BFLOAT16] > 0 && matrices[INT8] > 0);
+    cr_assert(matrices[16] + matrices[BFLOAT16] == 2 * matrices[32] && matrices[INT8] == 2 * matrices[INT32]);
 }

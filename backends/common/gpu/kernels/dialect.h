@@ -77,20 +77,23 @@ typedef unsigned int uint;
 #define NEGATIVE_INFINITY BITS_FLOAT(0xff800000u)
 #define NOT_A_NUMBER BITS_FLOAT(0x7fc00000u)
 
+/* Where unit i of a tensor lies, for units of so many bytes. parts.h defines it anew. */
+#define AT(slot, i, unit) (i)
+
 /* A float32 or float16 tensor, by element or by aligned group of four. `type` is a constant or a parameter. */
-#define LOAD(slot, type, i) ((type) == TYPE_F16 ? LOAD_F16(slot, i) : F32(slot)[i])
-#define LOAD4(slot, type, i) ((type) == TYPE_F16 ? LOAD_F16X4(slot, i) : F32X4(slot)[i])
+#define LOAD(slot, type, i) ((type) == TYPE_F16 ? LOAD_F16(slot, AT(slot, i, 2)) : F32(slot)[AT(slot, i, 4)])
+#define LOAD4(slot, type, i) ((type) == TYPE_F16 ? LOAD_F16X4(slot, AT(slot, i, 8)) : F32X4(slot)[AT(slot, i, 16)])
 #define STORE(slot, type, i, x)                                                                                        \
     do {                                                                                                               \
         float stored = (x);                                                                                            \
-        if ((type) == TYPE_F16) STORE_F16(slot, i, stored);                                                            \
-        if ((type) != TYPE_F16) F32(slot)[i] = stored;                                                                 \
+        if ((type) == TYPE_F16) STORE_F16(slot, AT(slot, i, 2), stored);                                               \
+        if ((type) != TYPE_F16) F32(slot)[AT(slot, i, 4)] = stored;                                                    \
     } while (false)
 #define STORE4(slot, type, i, x)                                                                                       \
     do {                                                                                                               \
         vec4 stored = (x);                                                                                             \
-        if ((type) == TYPE_F16) STORE_F16X4(slot, i, stored);                                                          \
-        if ((type) != TYPE_F16) F32X4(slot)[i] = stored;                                                               \
+        if ((type) == TYPE_F16) STORE_F16X4(slot, AT(slot, i, 8), stored);                                             \
+        if ((type) != TYPE_F16) F32X4(slot)[AT(slot, i, 16)] = stored;                                                 \
     } while (false)
 
 #endif

@@ -1,8 +1,14 @@
-/* A float32 as the exact sum of three bfloat16, which have its range. */
+/* A float32 as the exact sum of three bfloat16, which have its range; or as a pair of float16, which have not. */
 #ifndef FOVEA_GPU_PIECES_H
 #define FOVEA_GPU_PIECES_H
 
 #define FLOAT_PIECES 3
+
+/* Of pairs: see matrix_pairs.h. */
+#define PAIR_PIECES 2
+#define REST_SCALE 2048.0F
+#define LEAST_HALF (1.0F / 16777216.0F)
+#define WEIGHT_EXPONENT 15
 
 #ifndef KERNEL
 typedef union float_bits {

@@ -14,6 +14,11 @@
 #define PRODUCT_BIAS 1
 #define PRODUCT_HALF_BIAS 2
 #define PRODUCT_HALF_SLOPE 4
+/* On bytes the flags are the type of X's zero point, or 0, plus so many times the rest of its bias. */
+#define PRODUCT_SIGNAL_BIAS 256
+
+#define NORM_CENTERED 1
+#define NORM_OF_SQUARES 2
 
 #define NO_RESIDUAL 0
 #define RESIDUAL_FIRST 1

@@ -1,5 +1,6 @@
 /* The slots, constants and geometry of every product kernel. Constants 9 to 13, and from 18, are each kernel's own. */
 #include "activation.h"
+#include "parts.h"
 #include "product.h"
 #include "quad.h"
 

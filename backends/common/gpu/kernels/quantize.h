@@ -3,6 +3,13 @@
 /* Sums become quantised: the scale is that of the filters, and the other inputs of QLinearConv join it. */
 #define REQUANTIZE 2
 
+/* Of two tensors of bytes and their sum. */
+STRUCT(byte_sum_params) {
+    int count, bounds;
+    int types[3], zeros[3];
+    float scales[3];
+};
+
 /* The geometry is that of fv_quantization. A type of 0 is an absent input. */
 STRUCT(quantize_params) {
     int count;

@@ -14,7 +14,8 @@ FUNCTION float arc_tangent(float x) {
 
 FUNCTION float hyperbolic_cosine(float x) {
     float root = exp(0.5f * min(fabs(x), 100.0f)); /* e^x itself overflows before the result does */
-    return isnan(x) ? x : 0.5f * root * root + 0.5f / root / root;
+    EXACT float rising = 0.5f * root * root;
+    return isnan(x) ? x : rising + 0.5f / root / root;
 }
 
 /* The root of a product that may overflow. */

@@ -1,4 +1,4 @@
-/* Fused attention. */
+/* Fused attention, whole or a block of the keys at a time. */
 #include "gpu.h"
 #include "kernels/dialect.h"
 #include <fovea/lower.h>
@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 enum { MATRIX_EDGE = 16, MOST_MATRIX_DEPTH = 256 };
-enum { QUERY, KEY, VALUE, MASK, RESULT, CARRY };
+enum { QUERY, KEY, VALUE, MASK, STATE, RESULT, CARRY };
 enum { THREADS = 128, WIDE_QUERIES = 4, WIDE_SHARED_BYTES = 40 << 10, MOST_CHUNKS = 4 };
 
 static void describe_mask(const fv_node *node, attention_params *params) {
@@ -16,11 +16,31 @@ static void describe_mask(const fv_node *node, attention_params *params) {
     if (!mask) return;
     int *const strides[] = {&params->mask_batch_stride, &params->mask_head_stride, &params->mask_query_stride,
                             &params->mask_key_stride};
-    for (int i = 0; i < 4; i++) *strides[i] = mask->dims[i] == 1 ? 0 : (int)fv_shape_product(mask, i + 1, 4);
+    for (int64_t i = 0; i < mask->rank; i++)
+        *strides[4 - mask->rank + i] = mask->dims[i] == 1 ? 0 : (int)fv_shape_product(mask, i + 1, mask->rank);
+}
+
+static fv_status describe_keys(const fv_call *call, attention_params *params) {
+    const fv_node *node = fv_call_node(call);
+    fv_value begin = {0}, end = {.integer = params->keys};
+    if (gpu_variant(call)) {
+        FV_TRY(fv_operator_get(fv_node_operator(node), "begin", &begin));
+        FV_TRY(fv_operator_get(fv_node_operator(node), "end", &end));
+    }
+    params->first_key = (int)begin.integer;
+    params->end_key = (int)end.integer;
+    params->scale = gpu_variant(call) ? 1 : ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale;
+    return FV_OK;
+}
+
+static int32_t count_keys(const attention_params *params) { return params->end_key - params->first_key; }
+
+static int32_t step_kind(const fv_call *call) {
+    return fv_node_input(fv_call_node(call), STATE) ? LATER_STEP : gpu_variant(call);
 }
 
 #define BUFFERS                                                                                                        \
-    { GPU_INPUT(QUERY), GPU_INPUT(KEY), GPU_INPUT(VALUE), GPU_INPUT(MASK), GPU_OUTPUT(0) }
+    { GPU_INPUT(QUERY), GPU_INPUT(KEY), GPU_INPUT(VALUE), GPU_INPUT(MASK), GPU_INPUT(STATE), GPU_OUTPUT(0) }
 
 /* ---- On cooperative matrices ---- */
 
@@ -39,11 +59,11 @@ static int64_t shared_bytes(const matrix_tile *tile, int64_t depth, int64_t piec
 static const matrix_tile *choose_tile(const gpu_device *device, const attention_params *params, int64_t pieces) {
     static const matrix_tile tiles[] = {{256, 64, 64}, {256, 32, 64}, {256, 16, 128}, {128, 16, 64}, {64, 16, 32}};
     const int64_t depth = fv_ceil_div(params->depth, MATRIX_EDGE) * MATRIX_EDGE;
-    if (!pieces || params->depth % 8 || params->keys == 0 || params->keys / 32 > MOST_TURNS) return NULL;
+    if (!pieces || params->depth % 8 || count_keys(params) == 0 || count_keys(params) / 32 > MOST_TURNS) return NULL;
     for (const matrix_tile *tile = tiles; tile < tiles + FV_COUNT(tiles); tile++) {
         const int64_t groups = (int64_t)params->batches * params->heads * fv_ceil_div(params->queries, tile->queries);
         if (tile->queries > MATRIX_EDGE && (groups < device->units || tile->queries >= 2 * params->queries)) continue;
-        if (tile->keys > 32 && tile->keys >= 2 * params->keys) continue;
+        if (tile->keys > 32 && tile->keys >= 2 * count_keys(params)) continue;
         if (shared_bytes(tile, depth, pieces) <= device->shared_bytes && depth <= MOST_MATRIX_DEPTH) return tile;
     }
     return NULL;
@@ -53,12 +73,13 @@ static fv_status add_on_matrices(fv_call *call, const attention_params *params, 
     const fv_node *node = fv_call_node(call);
     const bool half = fv_input_dtype(node, QUERY) == FV_F16;
     const int32_t depth = (int32_t)fv_ceil_div(params->depth, MATRIX_EDGE) * MATRIX_EDGE;
-    gpu_program program = {"", tile->threads, {depth, tile->queries, tile->keys, 0, fv_input_dtype(node, MASK)}};
+    gpu_program program = {
+        "", tile->threads, {depth, tile->queries, tile->keys, 0, fv_input_dtype(node, MASK), step_kind(call)}};
     (void)snprintf(program.kernel, sizeof program.kernel, "matrix_%sattention", half ? "" : "split_");
     gpu_label(call, "%s %dx%d", program.kernel, tile->queries, tile->keys);
     const int64_t groups = (int64_t)params->batches * params->heads * fv_ceil_div(params->queries, tile->queries);
     return gpu_add(call, GPU_DISPATCH(program, BUFFERS, gpu_flat_grid(groups), GPU_PARAMS(*params),
-                                      .work = (int64_t)params->keys * depth));
+                                      .work = (int64_t)count_keys(params) * depth, .takes_parts = true));
 }
 
 /* ---- On plain arithmetic ---- */
@@ -71,8 +92,8 @@ static fv_status prepare_attention(fv_call *call) {
                                .queries = (int)q[1],
                                .heads = (int)q[2],
                                .depth = (int)q[3],
-                               .keys = (int)fv_input_shape(node, KEY)->dims[1],
-                               .scale = ((const fv_fused_attention_attrs *)fv_node_attrs(node))->scale};
+                               .keys = (int)fv_input_shape(node, KEY)->dims[1]};
+    FV_TRY(describe_keys(call, &params));
     describe_mask(node, &params);
     const matrix_tile *tile = choose_tile(device, &params, gpu_matrix_pieces(device, fv_input_dtype(node, QUERY)));
     if (tile) return add_on_matrices(call, &params, tile);
@@ -84,12 +105,12 @@ static fv_status prepare_attention(fv_call *call) {
     const bool wide = !device->software && device->shared_bytes >= WIDE_SHARED_BYTES &&
                       parts * (q[1] / (THREADS / ATTENTION_LANES * WIDE_QUERIES)) >= device->units;
     const int32_t own_queries = wide ? WIDE_QUERIES : 1;
-    const gpu_program program = {
-        "attention",
-        THREADS,
-        {fv_input_dtype(node, QUERY), params.depth % 4 == 0, own_queries, own_chunks, fv_input_dtype(node, MASK)}};
+    const gpu_program program = {"attention",
+                                 THREADS,
+                                 {fv_input_dtype(node, QUERY), params.depth % 4 == 0, own_queries, own_chunks,
+                                  fv_input_dtype(node, MASK), step_kind(call)}};
     const int64_t tiles = fv_ceil_div(q[1], (int64_t)program.threads / ATTENTION_LANES * own_queries);
-    gpu_dispatch dispatch = {program, BUFFERS, gpu_flat_grid(parts * tiles), GPU_PARAMS(params)};
+    gpu_dispatch dispatch = {program, BUFFERS, gpu_flat_grid(parts * tiles), GPU_PARAMS(params), .takes_parts = true};
 
     const int64_t turns = (chunks + own_chunks) * (ATTENTION_LANES + 1); /* for each step along the keys */
     if (turns > MOST_TURNS)
@@ -97,13 +118,14 @@ static fv_status prepare_attention(fv_call *call) {
     const int64_t steps = MOST_TURNS / turns;
     const int64_t carried = parts * tiles * THREADS * own_queries * (own_chunks + 1) * (int64_t)sizeof(float[4]);
     params.share = (int)steps * ATTENTION_KEYS;
-    FV_TRY(gpu_spread_turns(call, fv_ceil_div(params.keys, ATTENTION_KEYS) * turns, steps * turns, CARRY, carried,
-                            &dispatch));
+    FV_TRY(gpu_spread_turns(call, fv_ceil_div(count_keys(&params), ATTENTION_KEYS) * turns, steps * turns, CARRY,
+                            carried, &dispatch));
     dispatch.work *= 2 * (int64_t)own_queries;
     return gpu_add(call, &dispatch);
 }
 
 const gpu_operator gpu_attention_operators[] = {
+    {"AttentionStep", FV_TYPE(FV_F32), prepare_attention, .variant = FIRST_STEP},
     {"fused.Attention", GPU_REAL_TYPES, prepare_attention},
     {NULL},
 };

@@ -203,5 +203,6 @@ const gpu_operator gpu_copy_operators[] = {
     {"Split", .prepare = prepare_split},
     {"Tile", .prepare = prepare_tile},
     {"Transpose", .prepare = prepare_transpose},
+    {"gpu.Copy", .prepare = gpu_copy_input},
     {NULL},
 };

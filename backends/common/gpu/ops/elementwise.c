@@ -72,7 +72,8 @@ static fv_status add_formula(fv_call *call, const formula *f, operand y) {
     }
     const elementwise_params params = {.operation = f->operation, .types = (int)types, f->alpha, f->beta};
     return gpu_add_walk(call, &walk, 1,
-                        GPU_DISPATCH(program, {x[0].buffer, x[1].buffer, x[2].buffer, y.buffer}, GPU_PARAMS(params)));
+                        GPU_DISPATCH(program, {x[0].buffer, x[1].buffer, x[2].buffer, y.buffer}, GPU_PARAMS(params),
+                                     .takes_parts = true));
 }
 
 fv_status gpu_convert(fv_call *call, int64_t count, gpu_buffer source, fv_dtype from, gpu_buffer target, fv_dtype to) {
@@ -86,7 +87,7 @@ static fv_status prepare_formula(fv_call *call, const formula *f) {
     for (int i = 0; i < WALK_OPERANDS; i++) {
         const operand *x = &f->operands[i];
         if (x->buffer.source == GPU_FROM_INPUT && x->dtype == y.dtype && fv_shape_equal(x->shape, y.shape))
-            fv_call_allow_in_place(call, x->buffer.index);
+            gpu_allow_in_place(call, x->buffer.index);
     }
     return add_formula(call, f, y);
 }

@@ -76,7 +76,8 @@ static fv_status prepare(fv_call *call) {
     gpu_dispatch dispatch = {{"formula", GPU_THREADS, {width > 1, (int32_t)attrs->dtype}},
                              {[FORMULA_OPERANDS] = GPU_OUTPUT(0)},
                              gpu_thread_grid(params.count),
-                             GPU_PARAMS(params)};
+                             GPU_PARAMS(params),
+                             .takes_parts = true};
     uint32_t types = 0, repeated = 0;
     for (unsigned i = 0; i < FORMULA_OPERANDS && operands[i]; i++) {
         const bool inner = axes[0].moving >> i & 1, middle = axes[1].moving >> i & 1, outer = axes[2].moving >> i & 1;
@@ -87,7 +88,7 @@ static fv_status prepare(fv_call *call) {
         repeated |= (uint32_t)!inner << i;
         dispatch.buffers[i] = GPU_INPUT((int)i);
         if (fv_tensor_dtype(operands[i]) == attrs->dtype && fv_shape_equal(fv_tensor_shape(operands[i]), result))
-            fv_call_allow_in_place(call, (int)i);
+            gpu_allow_in_place(call, (int)i);
     }
     dispatch.program.constants[2] = (int32_t)types;
     dispatch.program.constants[3] = (int32_t)repeated;

@@ -1,5 +1,5 @@
 /* Convolutions and matrix products of integers. Those of bytes are all one convolution; see kernels/integer.h. */
-#include "ops/sliding.h"
+#include "ops/integer.h"
 
 #include "kernels/integer.h"
 #include "kernels/quantize.h"
@@ -125,6 +125,14 @@ static byte_operand describe_operand(int64_t samples, int64_t positions, int64_t
                           .position_step = planar ? 1 : groups * channels,
                           .groups = groups,
                           .channel_step = planar ? positions : 1};
+}
+
+fv_status gpu_pack_signal(fv_call *call, int64_t groups, int64_t channels, gpu_buffer *packed) {
+    const int64_t positions = fv_shape_count(fv_input_shape(fv_call_node(call), 0)) / (groups * channels);
+    const byte_operand signal = describe_operand(1, positions, groups, channels, false);
+    FV_TRY(pack_operand(call, &signal, (int)channels, 4 * fv_ceil_div(channels, QUAD_BYTES), packed));
+    *packed = gpu_read_only(*packed);
+    return FV_OK;
 }
 
 static byte_convolution describe_convolution(const fv_node *node, bool planar_signal, bool planar_weights) {

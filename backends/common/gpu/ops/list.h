@@ -1,5 +1,6 @@
 /* The tables of operators: GPU_TABLE(name) for each gpu_NAME_operators. */
 GPU_TABLE(attention)
+GPU_TABLE(bytes)
 GPU_TABLE(copy)
 GPU_TABLE(elementwise)
 GPU_TABLE(formula)

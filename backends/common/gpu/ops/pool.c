@@ -25,9 +25,12 @@ static fv_status add_pool(fv_call *call, const fv_window *window, pool_params pa
     const gpu_program program = {"pool",
                                  GPU_THREADS,
                                  {fours > 1, gpu_settled(call, params.type), gpu_settled(call, params.averages), square,
-                                  gpu_variant(call) == NORM}};
-    gpu_dispatch dispatch = {
-        program, {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)}, gpu_thread_grid(params.count), GPU_PARAMS(params)};
+                                  gpu_variant(call) == NORM, fv_dtype_size(fv_input_dtype(node, 0)) == 1}};
+    gpu_dispatch dispatch = {program,
+                             {GPU_INPUT(0), GPU_OUTPUT(0), GPU_OUTPUT(1)},
+                             gpu_thread_grid(params.count),
+                             GPU_PARAMS(params),
+                             .takes_parts = true};
     FV_TRY(gpu_spread_turns(call, gpu_volume(taps), MOST_TURNS, CARRY, params.count * CARRIED_BYTES, &dispatch));
     return gpu_add(call, &dispatch);
 }
@@ -58,6 +61,6 @@ const gpu_operator gpu_pool_operators[] = {
     {"LpPool", GPU_REAL_TYPES, prepare_planar, gpu_supports_window, NORM},
     {"MaxPool", GPU_REAL_TYPES | GPU_BYTE_TYPES, prepare_planar, gpu_supports_window, LARGEST},
     {"fused.AveragePool", GPU_REAL_TYPES, prepare_fused, .variant = AVERAGE},
-    {"fused.MaxPool", GPU_REAL_TYPES, prepare_fused, .variant = LARGEST},
+    {"fused.MaxPool", GPU_REAL_TYPES | GPU_BYTE_TYPES, prepare_fused, .variant = LARGEST},
     {NULL},
 };

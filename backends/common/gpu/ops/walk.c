@@ -1,5 +1,7 @@
 #include "ops/walk.h"
 
+#include "ops/parts.h"
+
 #include "kernels/copy.h"
 
 #include <fovea/ops/math.h>
@@ -103,14 +105,17 @@ static fv_status add_transpose(fv_call *call, gpu_walk walk, int axis, int unit,
                                      .source_step = (int)rows.steps[0],
                                      .target_step = (int)columns.steps[1]};
     const int64_t tiles = fv_ceil_div(rows.extent, TRANSPOSE_TILE) * fv_ceil_div(columns.extent, TRANSPOSE_TILE);
-    return gpu_add_walk(call, &walk, tiles * GPU_THREADS,
-                        GPU_DISPATCH({"transpose", GPU_THREADS, {unit}}, {source, target}, GPU_PARAMS(params)));
+    return gpu_add_walk(
+        call, &walk, tiles * GPU_THREADS,
+        GPU_DISPATCH({"transpose", GPU_THREADS, {unit}}, {source, target}, GPU_PARAMS(params), .takes_parts = true));
 }
 
 fv_status gpu_copy(fv_call *call, gpu_walk walk, fv_dtype dtype, gpu_buffer source, gpu_buffer target) {
     copy_params params = {.unit = (int)fv_dtype_size(dtype)};
-    while (params.unit < GPU_WIDEST_UNIT && pair_elements(&walk)) params.unit *= 2;
+    const int64_t widest = fv_min(gpu_part_unit(gpu_part_in(call, &source)), gpu_part_unit(gpu_part_in(call, &target)));
+    while (params.unit < fv_min(widest, GPU_WIDEST_UNIT) && pair_elements(&walk)) params.unit *= 2;
     const int axis = params.unit <= (int)sizeof(uint32_t) ? find_transposed_axis(&walk) : -1;
     if (axis >= 0) return add_transpose(call, walk, axis, params.unit, source, target);
-    return gpu_add_walk(call, &walk, 1, GPU_DISPATCH({"copy", GPU_THREADS}, {source, target}, GPU_PARAMS(params)));
+    return gpu_add_walk(call, &walk, 1,
+                        GPU_DISPATCH({"copy", GPU_THREADS}, {source, target}, GPU_PARAMS(params), .takes_parts = true));
 }

@@ -4,8 +4,6 @@
 #define BY_COLUMNS 1
 
 #define LEFT_MATRIX ivec2
-#define RIGHT_MATRIX mat4
-#define SUM_MATRIX mat2x4
 
 #define SUBGROUP (THREAD / 32)
 #define SUBGROUP_LANE (THREAD % 32)
@@ -15,11 +13,32 @@
 
 #define LOAD_LEFT(at, pitch) ivec2(at, pitch)
 #define PACK_HALVES(pair) packHalf2x16(pair)
-#define equal_sums(value) mat2x4(vec4(value), vec4(value))
+
+#ifdef BYTES
+#define RIGHT_MATRIX uvec4[2]
+#define SUM_MATRIX int[8]
+#define NO_SUMS int[8](0, 0, 0, 0, 0, 0, 0, 0)
+#define LOAD_RIGHT(at, order, pitch) uvec4[2](tile[(at) + OWN_COLUMN * (pitch)], tile[(at) + OWN_COLUMN * (pitch) + 1])
+#define SUM_BITS(sums, i) uint(sums[i])
+
+SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
+    [[dont_unroll]] for (int i = 0; i < 8 * 8; i++) {
+        int a = int(tile[left.x + (FIRST_ROW + i / 8) * left.y + i / 4 % 2][i % 4]), b = int(right[i / 4 % 2][i % 4]);
+        ivec4 shifts = ivec4(0, 8, 16, 24), terms = (ivec4(a) << shifts >> 24) * (ivec4(b) << shifts >> 24);
+        sums[i / 8] += terms.x + terms.y + terms.z + terms.w;
+    }
+    return sums;
+}
+#else
+#define RIGHT_MATRIX mat4
+#define SUM_MATRIX mat2x4
+#define NO_SUMS mat2x4(0.0f)
 #define add_sums(a, b) ((a) + (b))
+#define SCALE_RIGHT(right, factor) ((right) * (factor))
+#define SUM_BITS(sums, i) floatBitsToUint(sums[(i) / 4][(i) % 4])
 
 vec2 pair_of(uint word) {
-    return PIECES == 1 ? unpackHalf2x16(word) : uintBitsToFloat(uvec2(word << 16, word >> 16 << 16));
+    return PIECES < 3 ? unpackHalf2x16(word) : uintBitsToFloat(uvec2(word << 16, word >> 16 << 16));
 }
 
 mat4 line_at(int at) {
@@ -36,11 +55,6 @@ RIGHT_MATRIX LOAD_RIGHT(int at, int order, int pitch) {
     return column;
 }
 
-void STORE_SUMS(int at, SUM_MATRIX sums, int pitch) {
-    UNROLL for (int i = 0; i < 8; i++) tile[at + (FIRST_ROW + i) * pitch + OWN_COLUMN / 4][OWN_COLUMN % 4] =
-        floatBitsToUint(sums[i / 4][i % 4]);
-}
-
 SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
     [[dont_unroll]] for (int i = 0; i < 8; i++) {
         mat4 terms = matrixCompMult(line_at(left.x + (FIRST_ROW + i) * left.y), right);
@@ -48,4 +62,10 @@ SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
         sums = mat2x4(sums[0].yzw, sums[1].x, sums[1].yzw, sum);
     }
     return sums;
+}
+#endif
+
+void STORE_SUMS(int at, SUM_MATRIX sums, int pitch) {
+    UNROLL for (int i = 0; i < 8; i++) tile[at + (FIRST_ROW + i) * pitch + OWN_COLUMN / 4][OWN_COLUMN % 4] =
+        SUM_BITS(sums, i);
 }

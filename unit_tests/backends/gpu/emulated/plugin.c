@@ -4,7 +4,9 @@
 
 static fv_status open_with_matrices(const fv_device_request *request, fv_device_limits *limits, void **context) {
     FV_TRY(vulkan_open(request, limits, context));
-    ((gpu_device *)*context)->matrices = GPU_REAL_TYPES;
+    gpu_device *device = *context;
+    device->matrices = GPU_REAL_TYPES | GPU_BYTE_TYPES;
+    device->has_pairs = true;
     return FV_OK;
 }
 

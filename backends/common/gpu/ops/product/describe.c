@@ -6,16 +6,6 @@
 
 enum { AXES = SLIDING_AXES };
 
-static product_axis *axis_of(product *problem, int64_t index) {
-    product_axis *const axes[AXES] = {&problem->params.z, &problem->params.y, &problem->params.x};
-    return axes[index];
-}
-
-static weights_axis *weights_axis_of(product *problem, int64_t index) {
-    weights_axis *const axes[AXES] = {&problem->weights.z, &problem->weights.y, &problem->weights.x};
-    return axes[index];
-}
-
 static int32_t epilogue_flags(const fv_node *node) {
     int32_t flags = 0;
     if (fv_node_input(node, FV_FUSED_BIAS)) flags |= PRODUCT_BIAS;
@@ -24,46 +14,24 @@ static int32_t epilogue_flags(const fv_node *node) {
     return flags;
 }
 
-/* One matrix by another, with axes of extent 1. */
-static product plain_product(const fv_node *node, const fv_epilogue *epilogue, int64_t channels, int64_t filters) {
-    product problem = {
-        .form = FORM_POINT,
-        .type = fv_input_dtype(node, FV_FUSED_X),
-        .epilogue = *epilogue,
-        .params = {.batches = 1,
-                   .channels = (int)channels,
-                   .filters = (int)filters,
-                   .flags = epilogue_flags(node),
-                   .alpha = epilogue->alpha,
-                   .beta = epilogue->beta},
-        .weights = {.batches = 1,
-                    .channels = (int)channels,
-                    .filters = (int)filters,
-                    .channel_stride = (int)filters,
-                    .filter_stride = 1},
-        .constant_weights = fv_input_has_data(node, FV_FUSED_WEIGHTS),
-    };
-    for (int i = 0; i < AXES; i++) {
-        *axis_of(&problem, i) = (product_axis){.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
-        *weights_axis_of(&problem, i) = (weights_axis){.taps = 1, .phases = 1, .source_taps = 1, .step = 1};
-    }
+/* Gives the problem the node's types and epilogue. */
+static product for_node(product problem, const fv_node *node, const fv_epilogue *epilogue) {
+    problem.type = problem.x_type = fv_input_dtype(node, FV_FUSED_X);
+    problem.y_type = fv_output_dtype(node, 0);
+    if (fv_node_input(node, FV_FUSED_RESIDUAL))
+        problem.residual = epilogue->residual_last ? RESIDUAL_LAST : RESIDUAL_FIRST;
+    problem.epilogue = *epilogue;
+    problem.params.flags = epilogue_flags(node);
+    problem.params.alpha = epilogue->alpha;
+    problem.params.beta = epilogue->beta;
+    problem.constant_weights = fv_input_has_data(node, FV_FUSED_WEIGHTS);
     return problem;
 }
 
 /* ---- Convolutions ---- */
 
-/* A single axis is y, along which patches reuse what they have loaded. */
-static int64_t place_of(const fv_window *window, int64_t index) {
-    return window->rank == 1 ? 1 : AXES - window->rank + index;
-}
-
-static product windowed_product(const fv_node *node, const fv_window *window, int64_t groups) {
-    const fv_fused_window_attrs *attrs = fv_node_attrs(node);
-    product problem =
-        plain_product(node, &attrs->epilogue, window->input_channels / groups, window->output_channels / groups);
-    problem.params.batches = problem.weights.batches = (int)groups;
-    problem.params.rows = (int)window->batch;
-    return problem;
+static const fv_epilogue *window_epilogue(const fv_node *node) {
+    return &((const fv_fused_window_attrs *)fv_node_attrs(node))->epilogue;
 }
 
 static void describe_sources(const fv_call *call, product *problem) {
@@ -80,27 +48,8 @@ static void describe_sources(const fv_call *call, product *problem) {
 static fv_status prepare_conv(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_window window = fv_node_window(node);
-    int64_t taps = 1;
-    for (int64_t i = 0; i < window.rank; i++) taps *= window.axes[i].kernel;
-    const bool depthwise = window.groups > 1 && window.groups == window.input_channels && taps <= MOST_TURNS;
-    product problem = windowed_product(node, &window, depthwise ? 1 : window.groups);
-    for (int64_t i = 0; i < window.rank; i++) {
-        const fv_window_axis *axis = &window.axes[i];
-        const int kernel = (int)axis->kernel;
-        *axis_of(&problem, place_of(&window, i)) = (product_axis){
-            (int)axis->input, (int)axis->output, kernel, (int)axis->stride, (int)axis->dilation, (int)axis->pad_begin};
-        *weights_axis_of(&problem, place_of(&window, i)) = (weights_axis){kernel, 1, kernel, 0, 1};
-        problem.params.rows *= (int)axis->output;
-        if (depthwise || kernel != 1 || axis->stride != 1 || axis->pad_begin != 0 || axis->input != axis->output)
-            problem.form = FORM_WINDOW;
-    }
+    product problem = for_node(product_of_window(&window, product_is_depthwise(&window)), node, window_epilogue(node));
     describe_sources(call, &problem);
-    weights_params *weights = &problem.weights;
-    problem.depthwise = depthwise;
-    if (depthwise) weights->channels = 1;
-    weights->channel_stride = (int)taps;
-    weights->filter_stride = weights->channel_stride * weights->channels;
-    weights->batch_stride = weights->filter_stride * weights->filters;
     return product_dispatch(call, &problem);
 }
 
@@ -148,8 +97,8 @@ static void describe_phases(const fv_window_axis *axis, int64_t phase, product_a
 /* A product for each run of phases on each axis from `index` on. */
 static fv_status dispatch_phases(fv_call *call, const fv_window *window, int64_t index, product problem) {
     if (index == window->rank) return product_dispatch(call, &problem);
-    product_axis *rows = axis_of(&problem, place_of(window, index));
-    weights_axis *weights = weights_axis_of(&problem, place_of(window, index));
+    product_axis *rows = product_axis_at(&problem, product_place_of(window, index));
+    weights_axis *weights = product_weights_axis(&problem, product_place_of(window, index));
     const int outer_rows = problem.params.rows;
     for (int64_t phase = 0; phase < window->axes[index].stride; phase += weights->phases) {
         describe_phases(&window->axes[index], phase, rows, weights);
@@ -162,7 +111,7 @@ static fv_status dispatch_phases(fv_call *call, const fv_window *window, int64_t
 static fv_status prepare_conv_transpose(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_window window = fv_node_window(node);
-    product problem = windowed_product(node, &window, window.groups);
+    product problem = for_node(product_of_groups(&window, window.groups), node, window_epilogue(node));
     weights_params *weights = &problem.weights;
     problem.form = FORM_SCATTER;
     for (int64_t i = 0; i < window.rank; i++) weights->filter_stride *= (int)window.axes[i].kernel;
@@ -173,21 +122,67 @@ static fv_status prepare_conv_transpose(fv_call *call) {
 
 /* ---- Matrix products ---- */
 
-static fv_status prepare_gemm(fv_call *call) {
-    const fv_node *node = fv_call_node(call);
-    const fv_fused_gemm_attrs *attrs = fv_node_attrs(node);
+static product gemm_product(const fv_node *node, const fv_epilogue *epilogue, bool transposed) {
     const fv_shape *a = fv_input_shape(node, FV_FUSED_X);
     const fv_shape *y = fv_output_shape(node, 0);
-    product problem = plain_product(node, &attrs->epilogue, a->dims[a->rank - 1], y->dims[y->rank - 1]);
+    product problem = for_node(product_of_matrices(a->dims[a->rank - 1], y->dims[y->rank - 1]), node, epilogue);
     problem.params.rows = (int)fv_shape_product(y, 0, y->rank - 1);
-    if (attrs->narrowed) {
-        problem.type = FV_F16;
-        problem.narrows = true;
-    }
-    if (attrs->transposed) {
+    if (transposed) {
         problem.weights.channel_stride = 1;
         problem.weights.filter_stride = problem.weights.channels;
     }
+    return problem;
+}
+
+static fv_status prepare_gemm(fv_call *call) {
+    const fv_fused_gemm_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    product problem = gemm_product(fv_call_node(call), &attrs->epilogue, attrs->transposed);
+    if (attrs->narrowed) problem.type = FV_F16;
+    return product_dispatch(call, &problem);
+}
+
+static const fv_attr normalized_attributes[] = {
+    FV_ATTR(fv_normalized_gemm_attrs, epilogue.activation, .doc = "As in fv_epilogue"),
+    FV_ATTR(fv_normalized_gemm_attrs, epilogue.alpha, .doc = "As in fv_epilogue"),
+    FV_ATTR(fv_normalized_gemm_attrs, epilogue.beta, .doc = "As in fv_epilogue"),
+    FV_ATTR(fv_normalized_gemm_attrs, epilogue.residual_last, .doc = "As in fv_epilogue"),
+    FV_ATTR(fv_normalized_gemm_attrs, transposed, .doc = "B is [N, K]"),
+    FV_ATTR(fv_normalized_gemm_attrs, norm, .doc = "Whether the deviation is from the mean or from zero"),
+    FV_ATTR(fv_normalized_gemm_attrs, dtype, .doc = "The type of the result"),
+    FV_ATTR(fv_normalized_gemm_attrs, epsilon, .doc = "Added to the variance"),
+};
+
+static fv_status infer_normalized(fv_node *node) {
+    const fv_normalized_gemm_attrs *attrs = fv_node_attrs(node);
+    fv_shape shape = *fv_input_shape(node, FV_FUSED_X);
+    shape.dims[shape.rank - 1] = fv_input_shape(node, FV_FUSED_WEIGHTS)->dims[!attrs->transposed];
+    return fv_set_output(node, 0, (fv_dtype)attrs->dtype, &shape);
+}
+
+static double normalized_arithmetic(const fv_node *node) {
+    const fv_shape *a = fv_input_shape(node, FV_FUSED_X);
+    return 2 * (double)fv_shape_count(fv_output_shape(node, 0)) * (double)a->dims[a->rank - 1];
+}
+
+const fv_operator_type gpu_normalized_gemm_type = {
+    .struct_size = sizeof gpu_normalized_gemm_type,
+    .name = "gpu.NormalizedGemm",
+    .doc = "A product of normalised rows",
+    .inputs = FV_PORTS({"A"}, {"B"}, {"bias", FV_PORT_OPTIONAL}, {"residual", FV_PORT_OPTIONAL},
+                       {"slope", FV_PORT_OPTIONAL}, {"scale"}, {"shift", FV_PORT_OPTIONAL}),
+    .outputs = FV_PORTS({"Y"}),
+    FV_ATTR_TABLE(normalized_attributes, normalized_gemm),
+    .flags = FV_OP_PRIVATE,
+    .infer = infer_normalized,
+    .arithmetic = normalized_arithmetic,
+};
+
+static fv_status prepare_normalized(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_normalized_gemm_attrs *attrs = fv_node_attrs(node);
+    product problem = gemm_product(node, &attrs->epilogue, attrs->transposed);
+    problem.norm = (int32_t)attrs->norm;
+    problem.epsilon = attrs->epsilon;
     return product_dispatch(call, &problem);
 }
 
@@ -222,14 +217,14 @@ static fv_status supports_mat_mul(const fv_node *node) {
 static fv_status prepare_mat_mul(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_product shape = fv_node_product(node);
-    product problem = plain_product(node, &(fv_epilogue){0}, shape.depth, shape.columns);
+    product problem = for_node(product_of_matrices(shape.depth, shape.columns), node, &(fv_epilogue){0});
     product_axis merged[FV_MAX_RANK];
     const int count = merge_batch_axes(&shape, merged);
     const int more_rows = count > 0 && merged[0].taps == 1; /* a last axis that B lacks */
     problem.params.rows = (int)shape.rows * (more_rows ? merged[0].outputs : 1);
     for (int i = more_rows; i < count; i++) {
         problem.form = FORM_STACK;
-        *axis_of(&problem, AXES - 1 - i + more_rows) = merged[i];
+        *product_axis_at(&problem, AXES - 1 - i + more_rows) = merged[i];
         problem.params.batches *= merged[i].outputs;
         problem.weights.batches *= merged[i].taps;
     }
@@ -245,5 +240,6 @@ const gpu_operator gpu_product_operators[] = {
     {"fused.Conv", GPU_REAL_TYPES, prepare_conv},
     {"fused.ConvTranspose", GPU_REAL_TYPES, prepare_conv_transpose},
     {"fused.Gemm", GPU_REAL_TYPES, prepare_gemm},
+    {"gpu.NormalizedGemm", FV_TYPE(FV_F16), prepare_normalized},
     {NULL},
 };

@@ -1,141 +1,15 @@
-/* The dispatches of a product: perhaps one for its weights, the kernel, and the sum of its splits if it has any. */
+/* The dispatches of a product: perhaps one for its weights, the kernel, another for the tiles that pairs of float16
+ * could not hold, and the sum of its splits if it has any. */
 #include "ops/walk.h"
 #include "product.h"
 
 #include <string.h>
 
-/* As in kernels/product_common.h. */
-enum {
-    X_TYPE,
-    TYPE,
-    Y_TYPE,
-    ACTIVATION,
-    FORM,
-    VOLUME,
-    ALIGNED_IN,
-    ALIGNED_OUT,
-    SPLIT,
-    TILE,
-    RESIDUAL_ORDER = 14,
-    PHASES,
-    MATRIX_SHAPE = PHASES + 3,
-    FIRST_APART = MATRIX_SHAPE,
-    MORE_SOURCES = MATRIX_SHAPE + 5
-};
-enum { SLOT_Y = FV_FUSED_SLOPE + 1, SLOT_PARTIAL, SLOT_MORE };
-enum { SUM_THREADS = 128 };
-
-static const char kernel_names[][sizeof((gpu_program *)0)->kernel] = {
-    [PRODUCT_PLAIN] = "product",         [PRODUCT_WINOGRAD] = "winograd",
-    [PRODUCT_MATRIX] = "matrix_product", [PRODUCT_MATRIX_PATCH] = "matrix_product",
-    [PRODUCT_DEPTHWISE] = "depthwise",
-};
-
-static bool has_volume(const product *problem) {
-    const product_axis *z = &problem->params.z;
-    return problem->form >= FORM_WINDOW &&
-           (z->inputs != 1 || z->outputs != 1 || z->taps != 1 || z->stride != 1 || z->pad != 0);
-}
-
-/* What the epilogue depends on. */
-static gpu_program finishing_program(const fv_node *node, const product *problem) {
-    const int32_t residual = problem->epilogue.residual_last ? RESIDUAL_LAST : RESIDUAL_FIRST;
-    return (gpu_program){
-        .constants = {[RESIDUAL_ORDER] = fv_node_input(node, FV_FUSED_RESIDUAL) ? residual : NO_RESIDUAL,
-                      [TYPE] = problem->type,
-                      [Y_TYPE] = fv_output_dtype(node, 0),
-                      [ACTIVATION] = (int32_t)problem->epilogue.activation,
-                      [FORM] = problem->form,
-                      [VOLUME] = has_volume(problem),
-                      [PHASES] = problem->weights.z.phases,
-                      problem->weights.y.phases,
-                      problem->weights.x.phases,
-                      [ALIGNED_OUT] = problem->params.filters % 4 == 0}};
-}
-
-static int32_t unrolled_edge(const product *problem) {
-    const int32_t edge = problem->params.x.taps;
-    return !has_volume(problem) && problem->params.y.taps == edge && (edge == 3 || edge == 5) ? edge : 0;
-}
-
-static gpu_program main_program(const fv_node *node, const product *problem, const product_tiling *tiling) {
-    const product_params *params = &problem->params;
-    const product_tile *tile = &tiling->tile;
-    gpu_program program = finishing_program(node, problem);
-    int32_t *constants = program.constants;
-    memcpy(program.kernel, kernel_names[tile->kernel], sizeof program.kernel);
-    if (tiling->pieces > 1) strcpy(program.kernel, "matrix_split_product");
-    program.threads = tile->threads;
-    constants[X_TYPE] = fv_input_dtype(node, FV_FUSED_X);
-    constants[ALIGNED_IN] = params->channels % (uses_matrices(tile) ? 8 : 4) == 0;
-    if (problem->depthwise) {
-        constants[ALIGNED_IN] &= params->channels == params->filters;
-        constants[TILE] = unrolled_edge(problem);
-        return program;
-    }
-    const int32_t sizes[] = {tile->rows, tile->columns, tile->depth, tile->own_rows, tile->own_columns};
-    memcpy(&constants[TILE], sizes, sizeof sizes);
-    if (tiling->pieces) {
-        const int32_t slices = tile->threads / 32 / (tile->rows / tile->own_rows * tile->columns / tile->own_columns);
-        const int32_t turns = tile->depth / PRODUCT_EDGE / slices * tiling->taps_y * tiling->taps_x;
-        const int32_t shape[] = {tiling->taps_y, tiling->taps_x, (int32_t)fv_min(fv_max(tile->ahead, 1), turns),
-                                 tiling->fields, tiling->round_lines};
-        memcpy(&constants[MATRIX_SHAPE], shape, sizeof shape);
-    }
-    if (tiling->splits == 1) return program;
-    constants[SPLIT] = constants[ALIGNED_OUT] = 1;
-    constants[ACTIVATION] = FV_ACTIVATION_NONE;
-    constants[RESIDUAL_ORDER] = NO_RESIDUAL;
-    return program;
-}
-
-/* The kernel writes partial sums, and product_sum does what `whole` would have done with them. */
-static fv_status dispatch_split(fv_call *call, const product *problem, const product_tiling *tiling,
-                                const gpu_dispatch *whole) {
-    const int64_t count = (int64_t)problem->params.batches * problem->params.rows * tiling->columns;
-    gpu_buffer partial;
-    FV_TRY(gpu_scratch(call, product_partial_bytes(problem, tiling), &partial));
-    gpu_dispatch parts = *whole;
-    for (int slot = FV_FUSED_BIAS; slot <= SLOT_Y; slot++) parts.buffers[slot] = GPU_NONE;
-    parts.buffers[SLOT_PARTIAL] = partial;
-    FV_TRY(gpu_add(call, &parts));
-
-    gpu_dispatch sum = *whole;
-    sum.program = finishing_program(fv_call_node(call), problem);
-    strcpy(sum.program.kernel, "product_sum");
-    sum.program.threads = SUM_THREADS;
-    sum.buffers[FV_FUSED_X] = sum.buffers[FV_FUSED_WEIGHTS] = GPU_NONE;
-    for (int slot = SLOT_MORE; slot < GPU_BUFFERS; slot++) sum.buffers[slot] = GPU_NONE;
-    sum.buffers[SLOT_PARTIAL] = partial;
-    sum.work = tiling->splits * GPU_TURN_WORK;
-    sum.grid = gpu_flat_grid(fv_ceil_div(count / 4, SUM_THREADS));
-    return gpu_add(call, &sum);
-}
-
-static void label(fv_call *call, const product_tiling *tiling) {
-    const product_tile *tile = &tiling->tile;
-    const char *name = tile->kernel == PRODUCT_MATRIX_PATCH ? "matrix_patch" : kernel_names[tile->kernel];
-    if (tile->kernel == PRODUCT_DEPTHWISE)
-        gpu_label(call, "%s", name);
-    else if (tiling->splits == 1)
-        gpu_label(call, "%s %dx%dx%d", name, tile->rows, tile->columns, tile->depth);
-    else
-        gpu_label(call, "%s %dx%dx%d split %d", name, tile->rows, tile->columns, tile->depth, (int)tiling->splits);
-}
-
-static int64_t thread_work(const product *problem, const product_tiling *tiling) {
-    const product_tile *tile = &tiling->tile;
-    if (problem->depthwise) return tiling->depth * GPU_TURN_WORK;
-    const int64_t taps = (int64_t)tiling->taps_y * tiling->taps_x;
-    return tiling->share * taps * 2 * tile->rows * tile->columns / tile->threads +
-           tiling->share / tile->depth * GPU_TURN_WORK;
-}
-
 /* Gives the kernel its further sources, or else a copy of them all, side by side. */
 static fv_status join_sources(fv_call *call, const product *problem, gpu_dispatch *whole) {
     const int32_t *sources = problem->sources;
     for (int i = 1; problem->in_place && i < GPU_MOST_SOURCES && sources[i]; i++) {
-        whole->program.constants[MORE_SOURCES + i - 1] = sources[i];
+        whole->program.constants[CONSTANT_SOURCES + i - 1] = sources[i];
         whole->buffers[SLOT_MORE + i - 1] = GPU_INPUT(product_source_port(i));
     }
     if (problem->in_place || !sources[0]) return FV_OK;
@@ -155,24 +29,40 @@ static fv_status join_sources(fv_call *call, const product *problem, gpu_dispatc
     return FV_OK;
 }
 
-fv_status product_dispatch(fv_call *call, const product *problem) {
-    const product_tiling tiling = product_choose_tiling(call, problem);
-    gpu_buffer weights;
-    FV_TRY(product_arrange_weights(call, problem, &tiling, &weights));
-    label(call, &tiling);
+static fv_status add_repairs(fv_call *call, const product *problem, const product_tiling *pairs,
+                             const gpu_dispatch *first) {
+    product_tiling tiling;
+    product_params params;
+    (void)product_lay_out_repairs(gpu_device_of(call), problem, pairs, &tiling);
+    gpu_dispatch again = product_main_dispatch(gpu_device_of(call), problem, &tiling, &params);
+    memcpy(again.buffers, first->buffers, sizeof again.buffers);
+    memcpy(&again.program.constants[CONSTANT_SOURCES], &first->program.constants[CONSTANT_SOURCES],
+           (GPU_MOST_SOURCES - 1) * sizeof(int32_t));
+    again.program.constants[CONSTANT_REPAIRS] = 1;
+    FV_TRY(product_arrange_weights(call, problem, &tiling, &again.buffers[FV_FUSED_WEIGHTS]));
+    return gpu_add(call, &again);
+}
 
-    product_params params = problem->params;
-    params.channel_pitch = tiling.channel_pitch;
-    params.filter_pitch = tiling.filter_pitch;
-    params.depth = (int)tiling.depth;
-    params.share = (int)tiling.share;
-    gpu_dispatch whole = {main_program(fv_call_node(call), problem, &tiling),
-                          {GPU_INPUT(FV_FUSED_X), weights, GPU_INPUT(FV_FUSED_BIAS), GPU_INPUT(FV_FUSED_RESIDUAL),
-                           GPU_INPUT(FV_FUSED_SLOPE), GPU_PART_OF_OUTPUT(0)},
-                          gpu_flat_grid(tiling.tiles * tiling.splits),
-                          GPU_PARAMS(params),
-                          .work = thread_work(problem, &tiling)};
-    if (tiling.tile.kernel == PRODUCT_WINOGRAD) whole.program.constants[FIRST_APART] = !gpu_device_of(call)->software;
-    FV_TRY(join_sources(call, problem, &whole));
-    return tiling.splits > 1 ? dispatch_split(call, problem, &tiling, &whole) : gpu_add(call, &whole);
+fv_status product_dispatch(fv_call *call, const product *problem) {
+    product_tiling tiling;
+    product_params params;
+    FV_TRY(product_choose_tiling(call, problem, &tiling));
+    product_label(call, problem, &tiling);
+    gpu_dispatch kernel = product_main_dispatch(gpu_device_of(call), problem, &tiling, &params);
+    gpu_dispatch sum = product_sum_dispatch(problem, &tiling, &params);
+    const bool split = tiling.splits > 1;
+
+    gpu_buffer *ending = split ? sum.buffers : kernel.buffers;
+    for (int port = FV_FUSED_BIAS; port <= FV_FUSED_SLOPE; port++) ending[port] = GPU_INPUT(port);
+    ending[SLOT_Y] = GPU_PART_OF_OUTPUT(0);
+    kernel.buffers[FV_FUSED_X] = GPU_INPUT(FV_FUSED_X);
+    FV_TRY(product_arrange_weights(call, problem, &tiling, &kernel.buffers[FV_FUSED_WEIGHTS]));
+    FV_TRY(join_sources(call, problem, &kernel));
+    const int64_t scratch = (split ? product_partial_bytes(problem, &tiling) : 0) + product_verdict_bytes(&tiling);
+    if (scratch) FV_TRY(gpu_scratch(call, scratch, &kernel.buffers[SLOT_PARTIAL]));
+    sum.buffers[SLOT_PARTIAL] = kernel.buffers[SLOT_PARTIAL];
+
+    FV_TRY(gpu_add(call, &kernel));
+    if (tiling.tile.flags & TILE_PAIRS) FV_TRY(add_repairs(call, problem, &tiling, &kernel));
+    return split ? gpu_add(call, &sum) : FV_OK;
 }

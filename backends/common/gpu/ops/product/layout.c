@@ -1,9 +1,11 @@
 /* How a tile lies over a product, and whether it can. */
 #include "product.h"
 
+#include "kernels/pieces.h"
+
 enum { VECTOR_BYTES = 16, WINOGRAD_POINTS = 6 };
 /* A patch's taps are unrolled, and a thread holds its share of the next step, and of a round, in registers. */
-enum { MOST_PATCH_TAPS = 49, MOST_FETCHED = 12, MOST_ROUND_RESULTS = 8 };
+enum { MOST_PATCH_TAPS = 49, MOST_FETCHED = 12, MOST_ROUND_RESULTS = 8, MOST_TURN_TAPS = 3 };
 
 static bool suits_patches(const product *problem) {
     const product_params *p = &problem->params;
@@ -47,19 +49,26 @@ static bool fit_matrices(const product *problem, product_tiling *tiling, int64_t
     const int64_t pixels = (tile->rows / PRODUCT_EDGE + tiling->taps_y - 1) * width;
     const bool patches = tile->kernel == PRODUCT_MATRIX_PATCH;
     const int64_t field = (pixels + (patches ? 0 : tile->columns)) * (tiling->pieces * octets + 1);
-    const int64_t fetched =
-        fv_ceil_div(pixels * octets, tile->threads) * (problem->narrows || tiling->pieces > 1 ? 2 : 1);
+    const int64_t fetched = fv_ceil_div(pixels * octets, tile->threads) * (problem->x_type == FV_F32 ? 2 : 1);
     const int64_t line = (int64_t)tile->threads / 2 * tile->own_columns / tile->columns * (tile->columns / 4 + 2);
     const int64_t line_results = (int64_t)tile->rows / tile->own_rows * 4 * tile->columns;
-    const int64_t weights = !patches ? 0 : (int64_t)tile->threads / 2 * (tile->own_columns / 8 * tiling->pieces + 1);
-    room -= width;
+    tiling->turn_taps = tile->flags & TILE_COLUMNS && tiling->taps_y <= MOST_TURN_TAPS ? tiling->taps_y : 1;
+    const int64_t weights =
+        !patches ? 0 : (int64_t)tile->threads / 2 * (tile->own_columns / 8 * tiling->pieces * tiling->turn_taps + 1);
+    room -= width + 1 + (problem->norm ? tile->rows / 2 : 0);
     tiling->fields = 2 * field + weights <= room ? 2 : 1;
     tiling->round_lines = tile->own_rows / PRODUCT_EDGE;
     while (tiling->round_lines > 1 &&
            (tiling->round_lines * line > room ||
             tiling->round_lines * line_results > (int64_t)MOST_ROUND_RESULTS * tile->threads))
-        tiling->round_lines /= 2;
+        tiling->round_lines = (tiling->round_lines + 1) / 2;
     return fv_max(field + weights, line) <= room && fetched <= MOST_FETCHED;
+}
+
+static int32_t count_pieces(const gpu_device *device, const product *problem, const product_tile *tile) {
+    if (!(tile->flags & TILE_PAIRS)) return uses_matrices(tile) ? gpu_matrix_pieces(device, problem->type) : 0;
+    const bool suits = problem->type == FV_F32 && problem->constant_weights && problem->form != FORM_STACK;
+    return suits && device->has_pairs ? PAIR_PIECES : 0;
 }
 
 /* The pitches depend on nothing but the kind of kernel, so that all its tiles share their packed weights. */
@@ -70,12 +79,13 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
     const bool patches = winograd || tile->kernel == PRODUCT_MATRIX_PATCH;
     const int64_t channel_unit = !matrices ? 4 : p->channels > 8 ? PRODUCT_EDGE : 8;
     *tiling = (product_tiling){*tile,
-                               .pieces = matrices ? gpu_matrix_pieces(device, problem->type) : 0,
+                               .pieces = count_pieces(device, problem, tile),
                                .taps_y = patches ? p->y.taps : 1,
                                .taps_x = patches ? p->x.taps : 1,
                                .channel_pitch = (int32_t)round_up(p->channels, channel_unit),
                                .filter_pitch = (int32_t)round_up(p->filters, matrices ? PRODUCT_EDGE : 4)};
-    if (matrices ? !tiling->pieces || p->channels == 0 : problem->in_place) return false;
+    if (matrices ? !tiling->pieces || p->channels == 0 : problem->in_place || problem->norm || problem->type == FV_I8)
+        return false;
     if (patches && !(winograd ? suits_winograd(problem) : suits_patches(problem) && p->channels > 8)) return false;
     tiling->depth = tiling->channel_pitch * product_taps(problem) / tiling->taps_y / tiling->taps_x;
     tiling->columns = tiling->filter_pitch * product_phases(problem);
@@ -88,4 +98,17 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
     if (tiling->pieces > 1 && !problem->in_place && (uint64_t)split_bytes > device->largest_tensor) return false;
     const int64_t room = device->shared_bytes / VECTOR_BYTES;
     return matrices ? fit_matrices(problem, tiling, room) : fit_plain(tile, room);
+}
+
+/* Its steps may be shorter, to fit the third piece. */
+bool product_lay_out_repairs(const gpu_device *device, const product *problem, const product_tiling *pairs,
+                             product_tiling *repairs) {
+    product_tile tile = pairs->tile;
+    tile.flags = 0;
+    tile.ahead = 1;
+    tile.depth = PRODUCT_EDGE * product_slices(&tile);
+    const bool fits = product_lay_out(device, problem, &tile, 1, repairs);
+    repairs->share = pairs->share;
+    repairs->splits = pairs->splits;
+    return fits;
 }

@@ -3,6 +3,7 @@
 
 #include "kernels/pieces.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,6 +17,7 @@ typedef struct arrangement {
     int64_t taps, phases, depths, columns, count, bytes;
     const void *data;
     fv_dtype data_type;
+    const fv_node *normalized; /* whose scale and shift they take in, or NULL */
     void *packed;
 } arrangement;
 
@@ -29,6 +31,57 @@ static float source_weight(const arrangement *how, int64_t index) {
     return how->data_type == FV_F32 ? ((const float *)how->data)[index]
                                     : fv_half_to_float(((const uint16_t *)how->data)[index]);
 }
+
+/* Pairs and normalised rows have floats for each column after the blocks. */
+static float *ending_of(const arrangement *how, int64_t batch, int64_t column) {
+    return (float *)((uint16_t *)how->packed + how->count * how->pieces) + batch * how->columns + column;
+}
+
+/* ---- Normalised rows; see matrix_norm.h ---- */
+
+static float term_of_norm(const arrangement *how, int port, int64_t channel) {
+    const fv_node *node = how->normalized;
+    return fv_node_input(node, port)
+               ? (float)fv_load_real(fv_input_data(node, port), fv_input_dtype(node, port), channel)
+               : 0;
+}
+
+static void store_scaled(const arrangement *how, int64_t index, int64_t channel, int64_t column, float weight) {
+    const uint16_t scaled = fv_half_from_double(weight * term_of_norm(how, PORT_NORM_SCALE, channel));
+    ((uint16_t *)how->packed)[index] = scaled;
+    *ending_of(how, 0, column) += fv_half_to_float(scaled);
+    *ending_of(how, 1, column) += weight * term_of_norm(how, PORT_NORM_SHIFT, channel);
+}
+
+/* ---- Pairs of float16; see matrix_pairs.h ---- */
+
+enum { LEAST_EXPONENT = -100 };
+
+/* What 1 stands for in the filter's scaled weights: 0 for a filter of zeros, and a NaN for one that is not finite. */
+static float find_unit(const arrangement *how, int64_t batch, int64_t filter) {
+    const weights_params *w = &how->source;
+    const int64_t taps = (int64_t)w->z.source_taps * w->y.source_taps * w->x.source_taps;
+    float largest = 0;
+    for (int64_t channel = 0; channel < w->channels; channel++)
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const float size = fabsf(source_weight(how, batch * w->batch_stride + channel * w->channel_stride +
+                                                            filter * w->filter_stride + tap));
+            if (!isfinite(size)) return NAN;
+            largest = size > largest ? size : largest;
+        }
+    return largest == 0 ? 0 : ldexpf(1, (int)fv_max(ilogbf(largest) + 1, LEAST_EXPONENT) - WEIGHT_EXPONENT);
+}
+
+/* Unless the weight is 0, neither the sum of the pair nor the first over REST_SCALE is. */
+static void store_pair(uint16_t *packed, float weight, float unit) {
+    if (weight == 0 || isnan(unit)) return;
+    const float size = fmaxf(fabsf(weight) / unit, LEAST_HALF);
+    packed[0] = fv_half_from_double(copysignf(fmaxf(size, LEAST_HALF * REST_SCALE), weight));
+    packed[(size_t)PRODUCT_EDGE * PRODUCT_EDGE] =
+        fv_half_from_double(copysignf(size, weight) - fv_half_to_float(packed[0]));
+}
+
+/* ---- Every form ---- */
 
 static void store_weight(const arrangement *how, int64_t index, float value) {
     void *packed = how->packed;
@@ -48,9 +101,14 @@ static void copy_tap(const arrangement *how, int batch, int64_t first, int tap, 
         for (int64_t filter = first; filter < fv_min(first + FILTER_BLOCK, w->filters); filter++) {
             const float value = source_weight(how, (int64_t)batch * w->batch_stride + channel * w->channel_stride +
                                                        filter * w->filter_stride + source_tap);
-            const int64_t index = packed_index(how, batch, (int64_t)tap * w->channel_pitch + channel,
-                                               (int64_t)phase * w->filter_pitch + filter);
-            store_weight(how, index, value);
+            const int64_t column = (int64_t)phase * w->filter_pitch + filter;
+            const int64_t index = packed_index(how, batch, (int64_t)tap * w->channel_pitch + channel, column);
+            if (how->pieces == PAIR_PIECES)
+                store_pair((uint16_t *)how->packed + index, value, *ending_of(how, batch, column));
+            else if (how->normalized)
+                store_scaled(how, index, channel, column, value);
+            else
+                store_weight(how, index, value);
         }
 }
 
@@ -83,6 +141,12 @@ static void arrange_block(const void *context, int64_t index, int worker) {
     const arrangement *how = context;
     const int64_t blocks = fv_ceil_div(how->source.filters, FILTER_BLOCK), first = index % blocks * FILTER_BLOCK;
     if (how->transformed) transform_filters(how, first);
+    for (int64_t filter = first;
+         how->pieces == PAIR_PIECES && filter < fv_min(first + FILTER_BLOCK, how->source.filters); filter++) {
+        const float unit = find_unit(how, index / blocks, filter);
+        for (int64_t phase = 0; phase < how->phases; phase++)
+            *ending_of(how, index / blocks, phase * how->source.filter_pitch + filter) = unit;
+    }
     for (int tap = 0; !how->transformed && tap < how->taps; tap++)
         for (int phase = 0; phase < how->phases; phase++) copy_tap(how, (int)(index / blocks), first, tap, phase);
 }
@@ -100,10 +164,14 @@ static fv_status pack_on_host(fv_call *call, arrangement *how, gpu_buffer *weigh
     (void)snprintf(key, sizeof key, "product %d %d %d %016llx", (int)how->pieces, (int)how->transformed, (int)how->type,
                    (unsigned long long)gpu_hash(0, &how->source, sizeof how->source));
     const size_t bytes = (size_t)how->bytes;
+    const uint64_t inputs =
+        1U << FV_FUSED_WEIGHTS |
+        (how->normalized
+             ? 1U << PORT_NORM_SCALE | (fv_node_input(how->normalized, PORT_NORM_SHIFT) ? 1U << PORT_NORM_SHIFT : 0)
+             : 0);
     fv_memory memory = {0};
-    FV_TRY(fv_call_pack(
-        call, FV_PACK(.inputs = 1 << FV_FUSED_WEIGHTS, .key = key, .bytes = bytes, .fill = fill_pack, .user = how),
-        &memory));
+    FV_TRY(fv_call_pack(call, FV_PACK(.inputs = inputs, .key = key, .bytes = bytes, .fill = fill_pack, .user = how),
+                        &memory));
     *weights = GPU_PACK(memory);
     return FV_OK;
 }
@@ -136,6 +204,7 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
         .taps = winograd ? WINOGRAD_POINTS * WINOGRAD_TAPS : product_taps(problem),
         .phases = product_phases(problem),
         .data_type = fv_input_dtype(node, FV_FUSED_WEIGHTS),
+        .normalized = problem->norm ? node : NULL,
     };
     how.source.channel_pitch = tiling->channel_pitch;
     how.source.filter_pitch = tiling->filter_pitch;
@@ -143,6 +212,8 @@ fv_status product_arrange_weights(fv_call *call, const product *problem, const p
     if (how.pieces) how.depths = WEIGHT_BLOCKS(how.depths) * PRODUCT_EDGE;
     how.count = how.source.batches * how.depths * how.columns;
     how.bytes = how.count * (int64_t)(how.pieces ? how.pieces * sizeof(uint16_t) : fv_dtype_size(how.type));
+    const int64_t endings = how.pieces == PAIR_PIECES ? how.source.batches : how.normalized ? 2 : 0;
+    how.bytes += endings * how.columns * (int64_t)sizeof(float);
     if ((uint64_t)how.count > GPU_LARGEST_TENSOR)
         return fv_fail(FV_ERROR_MEMORY, "the weights, padded to whole vectors, are too large for the device");
     *weights = GPU_INPUT(FV_FUSED_WEIGHTS);
