@@ -19,6 +19,7 @@ from ._files import Settings
 from ._fitting import warn_of_padding
 from ._library import NULL, C, callback, check, ffi, lib, listed, optional_text
 from ._options import Options, new_options
+from ._repeat import Repeat, has_static_inputs, is_plain
 from ._reports import Member, Report, Spec, Stage, Step, read_record
 from ._spool import Spool, slabs
 from ._stream import OpenStreams, Stream
@@ -98,6 +99,8 @@ class Plan:
         self._result: C = ffi.new("fv_array *")
         self._selected = False
         self._has_new_shapes = False  # that have not been checked for padding
+        self._repeat: Repeat | None = None
+        self._may_repeat = not (has_static_inputs(self._graph._c) or any(x.is_container for x in self._inputs.values()))
         self._activity = _Activity()
         self._options.progress = _PROGRESS
         self._options.progress_user = self._handle = ffi.new_handle(self._activity)
@@ -111,7 +114,7 @@ class Plan:
         if self._c is not None:
             ffi.gc(self._c, None)
         self._streams.open.clear()
-        self._lock, self._c = threading.RLock(), None
+        self._lock, self._c, self._repeat = threading.RLock(), None, None
 
     def _alone(self, function: Callable[..., Result], *arguments: Any) -> Result:
         with self._lock:
@@ -121,7 +124,7 @@ class Plan:
             if activity.busy:
                 raise Error("a plan cannot be used from inside its own run")
             try:
-                activity.busy = True
+                activity.busy, self._repeat = True, None
                 if self._streams.dropped:
                     self._streams.destroy_dropped()
                 return function(*arguments)
@@ -177,6 +180,16 @@ class Plan:
         What `progress` or an array's slicing raises passes through. After a failure, an array in `out` may be partly
         written; a file is not.
         """
+        if out is None and progress is None and region is None and output is None and not settings:
+            with self._lock:
+                repeat, activity = self._repeat, self._activity
+                if repeat is not None and not activity.busy and not self._streams.dropped:
+                    try:
+                        activity.busy = True
+                        if outputs := repeat.run(inputs):
+                            return outputs
+                    finally:
+                        activity.busy = False
         if type(inputs) is np.ndarray and out is None and not settings:
             return self._alone(self._run, inputs, out, progress, region, output)
         return self._alone(self._run_any, inputs, out, progress, region, output, settings)
@@ -395,6 +408,8 @@ class Plan:
             outputs[port.name] = read_value(result)
         if self._has_new_shapes:
             self._mention_padding()
+        if self._may_repeat and out is None and not late and not self._selected and all(map(is_plain, arrays)):
+            self._repeat = Repeat(plan, self._inputs.values(), self._outputs.values())
         return outputs
 
     @property

@@ -47,6 +47,27 @@ def test_any_layout_in_and_out(layout, options):
     assert_close(target.astype(np.float32), expected)
 
 
+def test_a_run_does_not_depend_on_the_one_before():
+    graph = conv_relu()
+    plan, small = graph.compile(), IMAGE[..., :9].copy()
+    inputs = [IMAGE, -IMAGE, np.asfortranarray(IMAGE), -IMAGE, misaligned(IMAGE), small, -small, IMAGE]
+    results = [plan.run({"x": x} if i % 2 else x)["y"] for i, x in enumerate(inputs)]
+    for x, y in zip(inputs, results, strict=True):
+        assert_close(y, whole(graph, x))
+    assert plan.run(IMAGE, region=np.s_[..., :2])["y"].shape[-1] == 2
+    assert_close(plan.run(IMAGE)["y"], results[0])
+    with pytest.raises(fovea.NotFoundError):
+        plan.run({"x": IMAGE, "z": IMAGE})
+
+
+def test_the_values_of_like_inputs_may_give_other_shapes():
+    graph = fovea.Graph()
+    graph.output("y", ops.Reshape(graph.input("x", (6,)), graph.input("shape", (2,), np.int64)))
+    plan = graph.compile()
+    for shape in (2, 3), (3, 2), (3, 2), (1, 6):
+        assert plan.run({"x": noise(6), "shape": np.array(shape)})["y"].shape == shape
+
+
 def test_dense_arrays_are_not_copied():
     plan, x = graph_of(ops.Neg, [None]).compile(), noise(1 << 18)
     x.flags.writeable = False

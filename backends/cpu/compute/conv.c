@@ -16,10 +16,19 @@ void cpu_conv_choose(const cpu_machine *machine, cpu_conv *conv, const cpu_conv_
         try_method(machine, conv, *methods);
 }
 
-const cpu_conv_method *const cpu_conv_methods[] = {
-    &cpu_conv_planar,        &cpu_conv_depthwise,   &cpu_conv_narrow,      &cpu_conv_direct,
-    &cpu_conv_winograd4x4,   &cpu_conv_winograd2x4, &cpu_conv_winograd2x2, &cpu_conv_winograd1x4,
-    &cpu_conv_winograd_long, &cpu_conv_bfloat,      &cpu_conv_amx,         NULL};
+const cpu_conv_method *const cpu_conv_methods[] = {&cpu_conv_thin,
+                                                   &cpu_conv_planar,
+                                                   &cpu_conv_depthwise,
+                                                   &cpu_conv_narrow,
+                                                   &cpu_conv_direct,
+                                                   &cpu_conv_winograd4x4,
+                                                   &cpu_conv_winograd2x4,
+                                                   &cpu_conv_winograd2x2,
+                                                   &cpu_conv_winograd1x4,
+                                                   &cpu_conv_winograd_long,
+                                                   &cpu_conv_bfloat,
+                                                   &cpu_conv_amx,
+                                                   NULL};
 
 void cpu_conv_plan(const cpu_machine *machine, cpu_conv *conv) {
     static const cpu_conv_method *const expanded[] = {&cpu_conv_winograd4x4, &cpu_conv_winograd_long,

@@ -114,6 +114,7 @@ typedef struct {
 void cpu_conv_sum_box(const cpu_isa *isa, const cpu_conv *conv, const cpu_conv_data *data, const cpu_box *box);
 void cpu_conv_sum_plainly(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
 
+extern const cpu_conv_method cpu_conv_thin;
 extern const cpu_conv_method cpu_conv_planar, cpu_conv_depthwise, cpu_conv_narrow, cpu_conv_direct, cpu_conv_bfloat,
     cpu_conv_amx, cpu_conv_winograd4x4, cpu_conv_winograd2x4, cpu_conv_winograd2x2, cpu_conv_winograd1x4,
     cpu_conv_winograd_long;

@@ -62,6 +62,12 @@ static int64_t list_pixels(const pooling *pool, cpu_line line, int64_t x, const 
     return count;
 }
 
+/* How many outputs from `x` on, and at least one, read no padding at either end of the line. */
+static int64_t outputs_inside(const cpu_window *w, int64_t x) {
+    const int64_t room = w->input[2] - 1 - cpu_tap_position(w, 2, x, w->kernel[2] - 1);
+    return cpu_tap_position(w, 2, x, 0) < 0 || room < 0 ? 1 : cpu_min(room / w->stride[2] + 1, w->output[2] - x);
+}
+
 static void pool_pixels(const void *context, int64_t begin, int64_t end, int worker) {
     const pooling *pool = context;
     const cpu_window *w = &pool->window;
@@ -70,8 +76,8 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
     while (begin < end) {
         cpu_line line = cpu_line_at(w, begin / w->output[2]);
         int64_t rows = counted_taps(pool, 0, line.z) * counted_taps(pool, 1, line.y);
-        for (int64_t first = begin % w->output[2], x = first, count = 0; x < w->output[2] && begin < end;
-             x++, begin++) {
+        for (int64_t first = begin % w->output[2], x = first, count = 0, length = 1; x < w->output[2] && begin < end;
+             x += length, begin += length) {
             /* Away from the ends of a line, the list just moves along. */
             const bool moves = x > first && cpu_tap_position(w, 2, x - 1, 0) >= 0 &&
                                cpu_tap_position(w, 2, x, w->kernel[2] - 1) < w->input[2];
@@ -82,9 +88,11 @@ static void pool_pixels(const void *context, int64_t begin, int64_t end, int wor
                 float weight = 1 / (float)(rows * counted_taps(pool, 2, x));
                 for (int64_t i = 0; i < count; i++) weights[i] = weight;
             }
+            length = pool->dtype == FV_F32 ? cpu_min(outputs_inside(w, x), end - begin) : 1;
             void *result = pool->output + begin * pool->pixel_bytes;
             if (pool->dtype == FV_F32)
-                pool->machine.isa->blend((const float **)pixels, weights, count, pool->channels, result);
+                pool->machine.isa->blend_along((const float **)pixels, weights, count, pool->channels, length,
+                                               w->stride[2] * pool->channels, result);
             else if (pool->dtype == FV_BF16)
                 pool->machine.isa->largest_bfloats((const float **)pixels, count, pool->channels / 2, result);
             else

@@ -73,34 +73,49 @@ void SIMD(combine)(cpu_operation operation, cpu_operand a, cpu_operand b, int64_
 
 enum { BLENDED_PARTS = 4 };
 
-TEMPLATE void blend_parts(int parts, const float *const *pixels, const float *weights, int64_t count, int64_t channel,
-                          int64_t left, float *output) {
+/* The parts are `from` floats apart in the pixels, and `to` in the output. */
+TEMPLATE void blend_parts(int parts, const float *const *pixels, const float *weights, int64_t count, int64_t offset,
+                          int64_t left, int64_t from, int64_t to, float *output) {
     vector results[BLENDED_PARTS];
     UNROLLED for (int part = 0; part < parts; part++) results[part] = splat(weights ? 0 : -__builtin_inff());
     for (int64_t i = 0; i < count; i++) {
         UNROLLED for (int part = 0; part < parts; part++) {
-            vector x = load_some(pixels[i] + channel + part * LANES, left);
+            vector x = load_some(pixels[i] + offset + part * from, left);
             results[part] = weights ? multiply_add(x, splat(weights[i]), results[part]) : larger(results[part], x);
         }
     }
-    UNROLLED for (int part = 0; part < parts; part++) store_some(output + channel + part * LANES, results[part], left);
+    UNROLLED for (int part = 0; part < parts; part++) store_some(output + part * to, results[part], left);
 }
 
 TEMPLATE void blend_with(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
-                         float *output) {
+                         int64_t length, int64_t step, float *output) {
     const int64_t wide = (int64_t)BLENDED_PARTS * LANES;
-    int64_t channel = 0;
-    for (; channel + wide <= channels; channel += wide)
-        blend_parts(BLENDED_PARTS, pixels, weights, count, channel, LANES, output);
-    for (; channel < channels; channel += LANES)
-        blend_parts(1, pixels, weights, count, channel, channels - channel, output);
+    int64_t x = 0;
+    for (; channels < wide && x + BLENDED_PARTS <= length; x += BLENDED_PARTS) {
+        for (int64_t c = 0; c < channels; c += LANES)
+            blend_parts(BLENDED_PARTS, pixels, weights, count, x * step + c, channels - c, step, channels,
+                        output + x * channels + c);
+    }
+    for (; x < length; x++) {
+        int64_t c = 0;
+        for (; c + wide <= channels; c += wide)
+            blend_parts(BLENDED_PARTS, pixels, weights, count, x * step + c, LANES, LANES, LANES,
+                        output + x * channels + c);
+        for (; c < channels; c += LANES)
+            blend_parts(1, pixels, weights, count, x * step + c, channels - c, 0, 0, output + x * channels + c);
+    }
+}
+
+void SIMD(blend_along)(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
+                       int64_t length, int64_t step, float *output) {
+    if (weights)
+        blend_with(pixels, weights, count, channels, length, step, output);
+    else
+        blend_with(pixels, NULL, count, channels, length, step, output);
 }
 
 void SIMD(blend)(const float *const *pixels, const float *weights, int64_t count, int64_t channels, float *output) {
-    if (weights)
-        blend_with(pixels, weights, count, channels, output);
-    else
-        blend_with(pixels, NULL, count, channels, output);
+    SIMD(blend_along)(pixels, weights, count, channels, 1, 0, output);
 }
 
 void SIMD(rescale)(const float *x, int64_t count, float centre, float factor, const float *weights, const float *biases,

@@ -130,6 +130,16 @@ static inline bool cpu_depthwise_mixes(int64_t width, int64_t group, int64_t lan
     return width == 3 && group >= 4 && lanes % group == 0;
 }
 
+/* Rows of outputs, which follow one another in the target, with at most `lanes` channels. */
+typedef struct {
+    int64_t rows, columns, outputs;
+    const float *input; /* of the first pixel */
+    int64_t row_step, column_step, terms;
+    const int32_t *offsets; /* of each term, from a pixel's input */
+    const float *weights;   /* [terms][lanes] */
+    cpu_target target;
+} cpu_thin_block;
+
 #define CPU_INTEGER_FORMS(X) X(4, 4) X(2, 4) X(2, 2)
 #define CPU_WINOGRAD_FORMS(X) CPU_INTEGER_FORMS(X) X(1, 4)
 
@@ -240,6 +250,7 @@ typedef cpu_multiply_routine cpu_dot_routine;
 typedef void cpu_finish_routine(const float *sums, int64_t stride, int64_t rows, int64_t columns,
                                 const cpu_target *target);
 typedef void cpu_depthwise_routine(const cpu_depthwise_run *run);
+typedef void cpu_convolve_thin_routine(const cpu_thin_block *block);
 /* `pixels` are the inputs, row by row, of each of `slices` tiles whose values are `step` apart. Returns the sum of
  * their squares. */
 typedef float cpu_winograd_input_routine(const cpu_winograd_tile *tile, const float *const *pixels, int64_t slices,
@@ -267,6 +278,9 @@ typedef void cpu_combine_routine(cpu_operation operation, cpu_operand a, cpu_ope
 /* The weighted sum of `count` pixels, or their maximum where `weights` is NULL. */
 typedef void cpu_blend_routine(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
                                float *output);
+/* The same for `length` neighbouring outputs, whose pixels are `step` floats further on for each. */
+typedef void cpu_blend_along_routine(const float *const *pixels, const float *weights, int64_t count, int64_t channels,
+                                     int64_t length, int64_t step, float *output);
 typedef void cpu_resample_routine(const cpu_resampling *resampling, float *output);
 /* Folds `x` - `centre`. Sums move to double precision every few dozen terms. */
 typedef double cpu_fold_row_routine(cpu_fold fold, const float *x, int64_t count, float centre);
@@ -341,6 +355,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
+    X(convolve_thin) X(blend_along) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(overlaps) \
     X(attend) X(attend_alone) X(normalize) X(rescale_columns) X(interleave) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \

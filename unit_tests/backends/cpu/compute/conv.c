@@ -133,6 +133,23 @@ Test(compute_conv, every_way_to_share_a_batch) {
     for (size_t i = 0; i < FV_COUNT(met); i++) cr_assert(met[i] >= 8);
 }
 
+Test(compute_conv, thin_layers) {
+    for (int round = 0; round < 60;) {
+        const cpu_machine machine = random_machine(between(0, 1) ? INT64_MAX : 1 << between(9, 13));
+        cpu_conv conv = random_conv(&cpu_conv_thin);
+        const int64_t more = round % 6 ? 0 : 300; /* several strips */
+        conv.window.output[2] += more;
+        conv.window.input[2] += more * conv.window.stride[2];
+        conv.sources = 1;
+        conv.source_channels[0] = conv.inputs = between(1, 8);
+        conv.outputs = between(2, machine.isa->lanes);
+        cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){&cpu_conv_thin, NULL});
+        if (!conv.method) continue;
+        cr_assert(conv.scratch_floats <= machine.scratch_floats);
+        check(&machine, &conv, round++ % 4 ? 0 : NAN);
+    }
+}
+
 Test(compute_conv, odd_values_reach_only_the_outputs_that_read_them) {
     static const float values[] = {NAN, INFINITY, -INFINITY, -FLT_MAX, 1e9F, -9999, 2000, 500};
     for (size_t i = 0; i < FV_COUNT(values); i++) check_winograd(i ? 16 : 48, values[i]);
