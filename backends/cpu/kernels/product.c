@@ -1,4 +1,4 @@
-#include "compute/gemm.h"
+#include "compute/slabs.h"
 #include "kernels/kernels.h"
 #include "rewrite/steps.h"
 
@@ -9,6 +9,7 @@ typedef struct {
     cpu_gemm gemm; /* without the addresses of a run */
     cpu_nest batch;
     cpu_row_map map;
+    cpu_slabs slabs; /* if it has rows */
 } product_state;
 
 static void fill(const fv_call *call, void *user, void *packed) {
@@ -18,7 +19,17 @@ static void fill(const fv_call *call, void *user, void *packed) {
     cpu_pack_matrix(cpu_machine_of(call), &right, packed);
 }
 
-/* Packs a single constant right matrix once; any other is packed as it is used. */
+enum { LEAST_UNPACKED = 1 << 16 }; /* fewer weights will find room for their pack */
+
+static bool goes_by_slabs(const fv_call *call, product_state *state) {
+    cpu_slabs slabs;
+    const bool wanted =
+        fv_call_streams_weights(call) && !state->gemm.map && state->gemm.depth * state->gemm.columns >= LEAST_UNPACKED;
+    if (wanted && cpu_slabs_plan(&state->machine, &state->gemm, &slabs)) state->slabs = slabs;
+    return state->slabs.rows;
+}
+
+/* Packs a single constant right matrix once, unless it would not stay; any other is packed as it is used. */
 static fv_status prepare_right(fv_call *call, product_state *state, bool transposed) {
     cpu_machine *machine = &state->machine;
     cpu_gemm *gemm = &state->gemm;
@@ -26,6 +37,11 @@ static fv_status prepare_right(fv_call *call, product_state *state, bool transpo
     gemm->right = cpu_plain_matrix(NULL, gemm->depth, transposed ? 1 : gemm->columns, gemm->columns,
                                    transposed ? gemm->depth : 1);
     if (!gemm->batch && fv_input_has_data(fv_call_node(call), 1)) {
+        if (goes_by_slabs(call, state)) {
+            fv_call_set_label(call, "slabs");
+            cpu_reserve_floats(call, machine->threads * state->slabs.worker_floats);
+            return FV_OK;
+        }
         return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels",
                         cpu_panels_size(machine->isa, gemm->depth, gemm->columns), fill, NULL, &gemm->panels);
     }
@@ -97,7 +113,10 @@ static fv_status multiply(const fv_call *call, cpu_epilogue epilogue) {
     gemm.output = fv_call_output(call, 0);
     gemm.scratch = fv_call_scratch(call);
     gemm.epilogue = epilogue;
-    cpu_gemm_run(&state->machine, &gemm);
+    if (state->slabs.rows)
+        cpu_slabs_run(&state->machine, &gemm, &state->slabs);
+    else
+        cpu_gemm_run(&state->machine, &gemm);
     return FV_OK;
 }
 

@@ -96,6 +96,24 @@ typedef struct {
     int64_t pace;                         /* set by the call: floats of `next_panels` to ask for at a time */
 } cpu_product;
 
+enum { CPU_SLAB_DEPTH = 64 };
+
+typedef struct {
+    const float *data;
+    int64_t count, stride, length;
+} cpu_runs;
+
+/* Up to CPU_SLAB_DEPTH terms of the sums of one whole panel. */
+typedef struct {
+    int64_t rows, depth;
+    const float *left;  /* [rows][CPU_SLAB_DEPTH] */
+    const float *right; /* `depth` rows, which lie in `copy` already or may be copied there */
+    int64_t stride;
+    float *copy, *sums; /* [CPU_SLAB_DEPTH][panel] and [rows][panel] */
+    bool resumes;       /* the sums have earlier terms */
+    cpu_runs next;      /* to fetch meanwhile */
+} cpu_slab;
+
 /* A right matrix in fewer bits than a float's, in panels that are all whole. With 16 bits each is [depth][panel] of
  * float16 or bfloat16. With 4 or 8 each block of its depth has a row of scales, a row of zero points plus CPU_RAISED,
  * and rows of words that hold unsigned neighbours in depth, the first lowest. */
@@ -250,6 +268,7 @@ typedef cpu_multiply_routine cpu_dot_routine;
 typedef void cpu_finish_routine(const float *sums, int64_t stride, int64_t rows, int64_t columns,
                                 const cpu_target *target);
 typedef void cpu_depthwise_routine(const cpu_depthwise_run *run);
+typedef void cpu_multiply_slab_routine(const cpu_slab *slab);
 typedef void cpu_convolve_thin_routine(const cpu_thin_block *block);
 /* `pixels` are the inputs, row by row, of each of `slices` tiles whose values are `step` apart. Returns the sum of
  * their squares. */
@@ -355,7 +374,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
 #define CPU_ROUTINES(X) \
     X(multiply) X(dot) X(finish) X(depthwise) X(winograd_input) X(winograd_output) X(winograd_filter) \
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
-    X(convolve_thin) X(blend_along) \
+    X(multiply_slab) X(convolve_thin) X(blend_along) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(overlaps) \
     X(attend) X(attend_alone) X(normalize) X(rescale_columns) X(interleave) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \

@@ -129,6 +129,8 @@ typedef enum fv_packing {
 
 /* In `prepare`. */
 FV_API fv_packing fv_call_packing(const fv_call *call);
+/* In `prepare`: whether the model's weights exceed their budget, so that a pack may have to be made for every run. */
+FV_API bool fv_call_streams_weights(const fv_call *call);
 /* In `prepare`, for a kernel with several arrangements that are about as fast: 0 unless the plan made this pack for
  * earlier inputs, and otherwise higher for an older one. Taking the oldest spares a pack, and always gives the same
  * choice. `fill` is not used. */

@@ -179,6 +179,7 @@ fv_status fv_call_pack(fv_call *call, const fv_pack *pack, fv_memory *memory) {
 }
 
 fv_packing fv_call_packing(const fv_call *call) { return call->packing; }
+bool fv_call_streams_weights(const fv_call *call) { return call->streams; }
 
 uint64_t fv_call_pack_age(const fv_call *call, const fv_pack *pack) {
     return call->age ? call->age(call, key_of(call, pack)) : 0;

@@ -30,6 +30,7 @@ struct fv_call {
     fv_late_output *late; /* for each output of a dynamic operator */
     void *state, *recording;
     const char *label;
+    bool streams;              /* the weights exceed their budget */
     bool asked;                /* the kernel knows that it is only being sized */
     uint64_t packed, in_place; /* a bit for each of the first inputs */
 };

@@ -87,6 +87,8 @@ fv_status fv_step_prepare(fv_step *step, const fv_node *node, const fv_kernel *k
     step->call = (fv_call){node,          kernel, step->device->context, &engine->nested, sizing,
                            scratch_limit, share,  step->packing,         age_of};
     step->call.pool = &engine->pool;
+    step->call.streams =
+        fv_within_limit(engine->weights.plain, step->device->home->weight_limit) < engine->weights.plain;
     engine->weights.clock += sizing;
     step->prepared_at = engine->weights.clock;
     FV_TRY(fv_call_open(&step->call));

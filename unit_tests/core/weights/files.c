@@ -87,10 +87,10 @@ Test(mapped, a_budget_keeps_what_fits_and_streams_the_rest) {
     cr_assert(again >= 5 * MIB && again <= 9 * MIB, "%.1f MiB were packed again", (double)again / MIB);
     fv_plan_destroy(plan);
 
-    plan = compiled(graph, FV_OPTIONS(.weight_memory = MIB));
-    assert_refused(fv_plan_prepare(plan), "the least that would do is 2048K");
+    plan = compiled(graph, FV_OPTIONS(.weight_memory = MIB / 2));
+    assert_refused(fv_plan_prepare(plan), "the least that would do is 1024K");
     fv_plan_destroy(plan);
-    plan = compiled(graph, FV_OPTIONS(.weight_memory = 2 * MIB, FV_TILE(1, WIDTH)));
+    plan = compiled(graph, FV_OPTIONS(.weight_memory = MIB, FV_TILE(1, WIDTH)));
     assert_runs(plan);
     fv_plan_destroy(plan);
     fv_graph_destroy(graph);

@@ -1,0 +1,67 @@
+/* A part of the depth of one panel of a product. Each sum takes its terms in the order of `multiply`. */
+#include "simd/epilogue.h"
+#include "simd/tiles.h"
+
+enum { STEPS = 8 }; /* of depth, between fetches: a long burst of those would be dropped */
+
+TEMPLATE void fetch_runs(cpu_runs *runs, int64_t most) {
+    for (; most > 0 && runs->count > 0; most--, runs->count--, runs->data = beyond(runs->data, runs->stride * 4)) {
+        for (int64_t i = 0; i < runs->length; i += CPU_LINE_FLOATS) __builtin_prefetch(runs->data + i, 0, 2);
+        __builtin_prefetch(runs->data + runs->length - 1, 0, 2);
+    }
+}
+
+TEMPLATE void multiply_tile(cpu_slab *slab, int rows, bool copies, int64_t first, int64_t pace) {
+    const int parts = PANEL_VECTORS;
+    const float *left = slab->left + first * CPU_SLAB_DEPTH, *from = slab->right;
+    const int64_t depth = slab->depth, stride = slab->stride;
+    float *place = slab->sums + first * PANEL, *copy = slab->copy;
+    cpu_runs next = slab->next;
+    vector sums[MOST_SUMS];
+    EACH_SUM(row, part)
+    sums[row * parts + part] = slab->resumes ? load(place + row * PANEL + part * LANES) : (vector){0};
+    for (int64_t k = 0; k < depth;) {
+        fetch_runs(&next, pace);
+        for (const int64_t end = cpu_min(k + STEPS, depth); k < end; k++, from += stride) {
+            vector right[PANEL_VECTORS];
+            UNROLLED for (int part = 0; part < parts; part++) {
+                right[part] = load(from + part * LANES);
+                if (copies) store(copy + k * PANEL + part * LANES, right[part]);
+            }
+            UNROLLED for (int row = 0; row < rows; row++) {
+                const vector factor = splat(left[row * CPU_SLAB_DEPTH + k]);
+                UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
+                    accumulate(factor, right[part], sums[row * parts + part]);
+            }
+        }
+    }
+    slab->next = next;
+    EACH_SUM(row, part) store(place + row * PANEL + part * LANES, sums[row * parts + part]);
+}
+
+typedef void tile_routine(cpu_slab *slab, int64_t first, int64_t pace);
+
+#define DEFINE_TILE(rows, copies)                                                                                      \
+    static void tile_##rows##_##copies(cpu_slab *slab, int64_t first, int64_t pace) {                                  \
+        multiply_tile(slab, rows, copies, first, pace);                                                                \
+    }
+#define LIST_TILE(rows, copies) [(rows)-1][copies] = tile_##rows##_##copies,
+#define EACH_TILE(X) EACH_HEIGHT(X, 0) X(3, 1) X(4, 1) X(5, 1) X(6, 1)
+
+EACH_TILE(DEFINE_TILE)
+
+void SIMD(multiply_slab)(const cpu_slab *given) {
+    static tile_routine *const shapes[CPU_TILE_ROWS][2] = {EACH_TILE(LIST_TILE)};
+    cpu_slab slab = *given;
+    const int tiles = (int)cpu_ceil_div(slab.rows, CPU_TILE_ROWS), least = (int)slab.rows / tiles;
+    const int longer = (int)slab.rows % tiles, pace = (int)slab.next.count * STEPS / (tiles * CPU_SLAB_DEPTH + 1) + 1;
+    for (int tile = 0, row = 0; tile < tiles; tile++) {
+        const int height = least + (tile < longer);
+        const bool copies = tiles > 1 && slab.right != slab.copy;
+        shapes[height - 1][copies](&slab, row, pace);
+        row += height;
+        if (!copies) continue;
+        slab.right = slab.copy;
+        slab.stride = PANEL;
+    }
+}
