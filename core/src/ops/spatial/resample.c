@@ -101,9 +101,12 @@ fv_resize_axis fv_node_resize_axis(const fv_node *node, int64_t axis) {
 
 /* ---- Coordinates ---- */
 
-/* Nearest neighbours hinge on ties, which models were trained and checked with in single precision. */
+/* Models were trained and checked with positions in single precision. Nearest neighbours hinge on their ties, and a blend
+ * some hundreds of pixels along already moves by 1e-5. A whole-number enlargement must repeat exactly, for its tiles. */
 static double rounded(const fv_resize_axis *axis, double value) {
-    const bool single = axis->attrs->mode == FV_NEAREST && fabs(value) < SINGLE_PRECISION_LIMIT &&
+    const bool repeats = axis->attrs->mode != FV_NEAREST && axis->scale == floor(axis->scale) &&
+                         axis->attrs->coordinate_transformation_mode != FV_ALIGN_CORNERS;
+    const bool single = !repeats && fabs(value) < SINGLE_PRECISION_LIMIT &&
                         (double)fv_max(axis->input, axis->output) < SINGLE_PRECISION_LIMIT;
     return single ? (float)value : value;
 }
