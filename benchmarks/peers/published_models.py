@@ -1,8 +1,10 @@
 """Writes one published model as FOLDER/model.onnx, with inputs that all differ: published_models.py NAME FOLDER.
 
-The voices and MiniLM come from the Hugging Face hub. The detectors are torchvision's, with seeded weights."""
+The voices and MiniLM come from the Hugging Face hub. The detectors are torchvision's, with seeded weights.
+KOKORO_VOICE may name a file of float32 to take in place of the hub's `af_heart.bin`."""
 
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,6 +21,8 @@ Inputs = dict[str, np.ndarray]
 INPUT_COUNT = 6
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ, ænd ɹˈʌnz əwˈeɪ."  # noqa: RUF001
 NOISE_VALUES = 1 << 20
+PIPER, PIPER_VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 
 
 def sentences(shortest: int) -> Iterator[str]:
@@ -47,14 +51,16 @@ def fix_noise(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def piper_inputs(phonemes: str) -> Inputs:
+    table = json.loads(Path(hf_hub_download(PIPER, f"{PIPER_VOICE}.json")).read_text())["phoneme_id_map"]
+    ids = [number for phoneme in f"^{phonemes}" for number in table[phoneme] + table["_"]] + table["$"]
+    scales = np.array([0.667, 1, 0.8], np.float32)
+    return {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}
+
+
 def piper(path: Path) -> Iterator[Inputs]:
-    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    onnx.save(fix_noise(onnx.load(hf_hub_download("rhasspy/piper-voices", voice))), path)
-    table = json.loads(Path(hf_hub_download("rhasspy/piper-voices", f"{voice}.json")).read_text())["phoneme_id_map"]
-    for sentence in sentences(52):
-        ids = [number for phoneme in f"^{sentence}" for number in table[phoneme] + table["_"]] + table["$"]
-        scales = np.array([0.667, 1, 0.8], np.float32)
-        yield {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}
+    onnx.save(fix_noise(onnx.load(hf_hub_download(PIPER, PIPER_VOICE))), path)
+    return map(piper_inputs, sentences(52))
 
 
 def pin_spectrum(model: onnx.ModelProto, join: onnx.NodeProto) -> onnx.ModelProto:
@@ -71,23 +77,25 @@ def pin_spectrum(model: onnx.ModelProto, join: onnx.NodeProto) -> onnx.ModelProt
     return model
 
 
+def kokoro_inputs(phonemes: str) -> Inputs:
+    """A voice has a style for each number of phonemes."""
+    table = json.loads(Path(hf_hub_download(KOKORO, "tokenizer.json")).read_text())["model"]["vocab"]
+    voice = np.fromfile(os.environ.get("KOKORO_VOICE") or hf_hub_download(KOKORO, "voices/af_heart.bin"), np.float32)
+    return {
+        "input_ids": np.array([[0, *(table[phoneme] for phoneme in phonemes), 0]]),
+        "style": voice.reshape(-1, 1, 256)[len(phonemes) - 1],
+        "speed": np.ones(1, np.float32),
+    }
+
+
 def kokoro(path: Path) -> Iterator[Inputs]:
-    """The style is all zeros, where a user would take a row of a voice, so the sound is rough."""
-    name = "onnx-community/Kokoro-82M-v1.0-ONNX"
-    model = fix_noise(onnx.load(hf_hub_download(name, "onnx/model.onnx")))
+    model = fix_noise(onnx.load(hf_hub_download(KOKORO, "onnx/model.onnx")))
     join = next(node for node in model.graph.node if node.name.endswith("generator/Concat_3"))
     model.graph.output.add(name=join.output[0])
     session = onnxruntime.InferenceSession(model.SerializeToString())
     model.graph.output.pop()
     onnx.save(pin_spectrum(model, join), path)
-    table = json.loads(Path(hf_hub_download(name, "tokenizer.json")).read_text())["model"]["vocab"]
-    for sentence in sentences(22):
-        ids = [0, *(table[phoneme] for phoneme in sentence), 0]
-        inputs = {
-            "input_ids": np.array([ids]),
-            "style": np.zeros((1, 256), np.float32),
-            "speed": np.ones(1, np.float32),
-        }
+    for inputs in map(kokoro_inputs, sentences(22)):
         yield inputs | {"spectrum": session.run(join.output[:], inputs)[0]}
 
 
