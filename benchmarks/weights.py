@@ -55,7 +55,8 @@ def run(args: argparse.Namespace, folder: Path, output: str, options: list[str])
 def compare(args: argparse.Namespace, folder: Path, rows: int) -> None:
     np.save(folder / "x.npy", np.random.default_rng(1).standard_normal((rows, WIDTH), np.float32))
     pairs = [(run(args, folder, "free.npy", []), run(args, folder, "bound.npy", BOUNDS)) for _ in range(args.rounds)]
-    np.testing.assert_array_equal(np.load(folder / "bound.npy"), np.load(folder / "free.npy"))
+    want = np.load(folder / "free.npy")  # a packed product adds a great depth in parts, so the last bits differ
+    np.testing.assert_allclose(np.load(folder / "bound.npy"), want, rtol=0, atol=1e-5 * np.abs(want).max())
     for key in pairs[0][0]:
         free, bound = (statistics.median(pair[side][key] for pair in pairs) for side in (0, 1))
         print(f"| {rows} | {key} | {free:.2f} | {bound:.2f} | {bound / free:.2f} |", flush=True)
@@ -64,14 +65,14 @@ def compare(args: argparse.Namespace, folder: Path, rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[64, 256], help="of the input: tokens, say")
-    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of so many")
+    parser.add_argument("--rounds", type=int, default=5, help="each figure is the median of so many")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--fovea", type=Path, default=Path("build/fovea"))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.fovea.parent) as name:
         write_model(folder := Path(name))
         print(f"{(folder / 'weights.data').stat().st_size // MIB} MiB of weights; the bounds are {' '.join(BOUNDS)}.")
-        print("The command includes loading and packing. Its run alone includes packing only in the bounds.\n")
+        print("The command includes loading and packing. Its run alone includes reading the file only in the bounds.\n")
         print("| Rows | Figure | No bound | Bounded | Ratio |\n|--:|---|--:|--:|--:|")
         for rows in args.rows:
             compare(args, folder, rows)
