@@ -13,7 +13,10 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 SENTENCE = "the quick brown fox jumps over the lazy dog and runs away"
 WHISPER, WHISPER_RATE = "openai/whisper-tiny", 16000
-VOICES = {"Piper": (PIPER, PIPER_VOICE, piper_inputs, 22050), "Kokoro": (KOKORO, "onnx/model.onnx", kokoro_inputs, 24000)}
+VOICES = {
+    "Piper": (PIPER, PIPER_VOICE, piper_inputs, 22050),
+    "Kokoro": (KOKORO, "onnx/model.onnx", kokoro_inputs, 24000),
+}
 
 
 def main() -> int:
@@ -22,7 +25,9 @@ def main() -> int:
     failed = False
     for name, (repository, file, inputs_for, rate) in VOICES.items():
         (sound,) = fovea.load(hf_hub_download(repository, file)).compile().run(inputs_for(PHONEMES)).values()
-        mels = processor(resample_poly(sound.ravel(), WHISPER_RATE, rate), sampling_rate=WHISPER_RATE, return_tensors="pt")
+        mels = processor(
+            resample_poly(sound.ravel(), WHISPER_RATE, rate), sampling_rate=WHISPER_RATE, return_tensors="pt"
+        )
         (heard,) = processor.batch_decode(whisper.generate(**mels, language="en"), skip_special_tokens=True)
         print(f"{name}, {sound.size / rate:.1f} s:{heard}")
         failed |= re.findall("[a-z]+", heard.lower()) != SENTENCE.split()
