@@ -74,7 +74,7 @@ def largest_differences(pairs: Iterable[tuple[Inputs, Inputs]]) -> dict[str, flo
 
 
 def measure(folder: Path, threads: int, clock: int) -> tuple[dict[str, float], dict[str, float], list[float]]:
-    """Gives the largest difference of each output, ONNX Runtime's own, and the times of both engines on new inputs, and again."""
+    """Gives the differences, ONNX Runtime's own, and the times of both engines on new inputs, and again."""
     engines = [load_fovea(folder / "model.onnx", threads), load_onnxruntime(folder / "model.onnx", threads)]
     warming, *samples = (dict(np.load(path)) for path in sorted(folder.glob("inputs*.npz")))
     for engine in engines:

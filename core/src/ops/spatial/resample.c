@@ -101,8 +101,9 @@ fv_resize_axis fv_node_resize_axis(const fv_node *node, int64_t axis) {
 
 /* ---- Coordinates ---- */
 
-/* Models were trained and checked with positions in single precision. Nearest neighbours hinge on their ties, and a blend
- * some hundreds of pixels along already moves by 1e-5. A whole-number enlargement must repeat exactly, for its tiles. */
+/* Models were trained and checked with positions in single precision. Nearest neighbours hinge on their ties, and a
+ * blend some hundreds of pixels along already moves by 1e-5. A whole-number enlargement must repeat exactly, for its
+ * tiles. */
 static double rounded(const fv_resize_axis *axis, double value) {
     const bool repeats = axis->attrs->mode != FV_NEAREST && axis->scale == floor(axis->scale) &&
                          axis->attrs->coordinate_transformation_mode != FV_ALIGN_CORNERS;

@@ -34,7 +34,8 @@ Test(compute_slabs, have_the_bits_of_a_packed_product) {
         cpu_gemm gemm = {
             .rows = round % 10 ? between(1, 20) : 300, .columns = between(17, 200), .depth = between(1, 200)};
         cpu_slabs slabs;
-        if ((gemm.columns - 1) % machine.isa->panel < 8) continue; /* a packed block so narrow adds its terms in pairs */
+        if ((gemm.columns - 1) % machine.isa->panel < 8)
+            continue; /* a packed block so narrow adds its terms in pairs */
         if (!cpu_slabs_plan(&machine, &gemm, &slabs)) continue;
         cr_assert(machine.threads * slabs.worker_floats <= machine.scratch_floats);
         float *left = floats(gemm.rows * gemm.depth), *right = floats(gemm.depth * gemm.columns);
