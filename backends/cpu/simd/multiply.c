@@ -230,7 +230,7 @@ void SIMD(multiply)(cpu_product *product) {
     const bool fetches =
         product->next_data.next < product->next_data.end || (product->later_data && product->later_data->next);
     const bool plain = product->taps == 1 && !product->zeros && !fetches && product->rows / CPU_TILE_ROWS >= 3;
-    if (LANES > 8 && columns <= LANES / 2 && product->depth >= STEPS) {
+    if (LANES > 8 && columns <= LANES / 2 && !product->target.column && product->depth >= STEPS) {
         multiply_paired(product);
         return;
     }
