@@ -157,8 +157,11 @@ typedef struct {
 } span_list;
 
 static void add_span(span_list *list, const float *image, int64_t channels, int64_t pixel, int64_t pixels) {
-    if (list->count < MOST_SPANS && pixels > 0)
-        list->spans[list->count++] = (cpu_lookahead){image + pixel * channels, image + (pixel + pixels) * channels};
+    const cpu_lookahead span = {image + pixel * channels, image + (pixel + cpu_max(pixels, 0)) * channels};
+    if (list->count && list->spans[list->count - 1].end == span.next)
+        list->spans[list->count - 1].end = span.end;
+    else if (list->count < MOST_SPANS && pixels > 0)
+        list->spans[list->count++] = span;
 }
 
 /* What a batch covers along an axis, if its chains are all in one row: `length` is in tiles or in links. */
@@ -168,24 +171,27 @@ static int64_t reach(const batch *b, int axis, int64_t length) {
     return t->axes[axis].edge * (axis == 2 ? b->chains : 1);
 }
 
+/* The upper rows of a tile were read by those above it. */
 static void list_input_spans(const batch *b, span_list *list) {
     const cpu_conv *conv = b->all->conv;
     const cpu_window *w = &conv->window;
     const cpu_tile_axis *axes = b->all->tiling.axes;
     const cpu_box at = cpu_tile_box(b->all, b->first_chain, b->first_place);
     const int64_t pixels = cpu_min(reach(b, 2, links_a_chain(b)), w->input[2] - at.x);
-    const int64_t planes = reach(b, 0, links_a_chain(b)), rows = reach(b, 1, links_a_chain(b)) + axes[1].span - 1;
-    for (int64_t z = 0; z < planes; z++) {
-        for (int64_t y = rows - 1; y >= 0; y--) {
-            const int64_t start =
-                cpu_input_line(w, at.line, axes[0].groups - 1 + z, (axes[1].groups - 1) * axes[1].span + y);
-            for (int source = 0; source < conv->sources && start >= 0; source++)
-                add_span(list, b->all->data->sources[source], conv->source_channels[source], start + at.x, pixels);
+    const int64_t top = axes[1].groups * axes[1].span - 1, bottom = top + reach(b, 1, links_a_chain(b));
+    for (int source = 0; source < conv->sources; source++) {
+        for (int64_t z = 0; z < reach(b, 0, links_a_chain(b)); z++) {
+            for (int64_t y = at.line.y ? top : 0; y < bottom; y++) {
+                const int64_t start = cpu_input_line(w, at.line, axes[0].groups - 1 + z, y);
+                if (start >= 0)
+                    add_span(list, b->all->data->sources[source], conv->source_channels[source], start + at.x, pixels);
+            }
         }
     }
 }
 
-static void list_output_spans(const batch *b, span_list *list) {
+/* Of the output, or of what lies as it does. */
+static void list_spans_in(const float *image, const batch *b, span_list *list) {
     const cpu_conv *conv = b->all->conv;
     const cpu_window *w = &conv->window;
     const cpu_box at = cpu_tile_box(b->all, b->first_chain, b->first_place);
@@ -193,22 +199,33 @@ static void list_output_spans(const batch *b, span_list *list) {
     cpu_line line = at.line;
     for (int64_t z = reach(b, 0, b->length); z && line.z < w->output[0]; z--, line.z += w->dilation[0]) {
         line.y = at.line.y;
-        for (int64_t y = reach(b, 1, b->length); y && line.y < w->output[1]; y--, line.y += w->dilation[1]) {
-            const int64_t pixel = cpu_output_pixel(w, line, at.x);
-            const float *residual = b->all->data->epilogue.residual;
-            add_span(list, b->all->data->output, conv->outputs, pixel, pixels);
-            if (residual && residual != b->all->data->output) add_span(list, residual, conv->outputs, pixel, pixels);
-        }
+        for (int64_t y = reach(b, 1, b->length); y && line.y < w->output[1]; y--, line.y += w->dilation[1])
+            add_span(list, image, conv->outputs, cpu_output_pixel(w, line, at.x), pixels);
     }
 }
 
-static void list_spans(const batch *b, int64_t index, span_list *list) {
+static void list_output_spans(const batch *b, span_list *list) {
+    const cpu_conv_data *data = b->all->data;
+    if (data->epilogue.residual && data->epilogue.residual != data->output)
+        list_spans_in(data->epilogue.residual, b, list);
+    list_spans_in(data->output, b, list);
+}
+
+static void list_by_rows(batch b, void (*list_row)(const batch *b, span_list *list), span_list *list) {
+    const int64_t across = b.all->tiling.axes[2].tiles, end = b.first_chain + b.chains;
+    for (; b.first_chain < end && list->count < MOST_SPANS; b.first_chain += b.chains) {
+        b.chains = cpu_min(end - b.first_chain, across - b.first_chain % across);
+        list_row(&b, list);
+    }
+}
+
+/* What this batch writes, and what the next reads. */
+static void list_spans(batch b, int64_t index, span_list *list) {
     list->count = 0;
-    if (!b->all->data->bytes) list_output_spans(b, list);
-    if (!b->all->data->bytes && index + 1 < batch_count(b->all)) {
-        batch next = *b;
-        place_batch(&next, index + 1);
-        list_input_spans(&next, list);
+    if (!b.all->data->bytes) list_by_rows(b, list_output_spans, list);
+    if (!b.all->data->bytes && index + 1 < batch_count(b.all)) {
+        place_batch(&b, index + 1);
+        list_by_rows(b, list_input_spans, list);
     }
     list->spans[list->count] = (cpu_lookahead){0};
 }
@@ -227,7 +244,7 @@ static void convolve_batch(const void *context, int64_t task, int worker) {
     place_batch(&b, task);
     list_rows(&b);
     transform_inputs(&b, 0, b.chains * links_a_chain(&b), worker);
-    list_spans(&b, task, &list);
+    list_spans(b, task, &list);
 
     cpu_block block = cpu_block_at(&b.blocks, 0);
     const cpu_lookahead first = panels_of(&b, block);

@@ -67,7 +67,7 @@ static void multiply_panel(const cpu_machine *machine, const cpu_product *whole)
 void cpu_multiply(const cpu_machine *machine, cpu_product *product) {
     const int64_t panel = machine->isa->panel, depth = product->taps * product->depth;
     if (product->rows <= CPU_TILE_ROWS || product->depth < panel ||
-        depth * cpu_min(panel, product->columns) <= machine->cache_floats / 2) {
+        depth * cpu_min(panel, product->columns) <= machine->cache_floats / 4 * 3) {
         machine->isa->multiply(product);
         return;
     }
