@@ -37,7 +37,7 @@ typedef struct {
     /* `weights` are [outputs][inputs / groups][kernel...], or [inputs][outputs / groups][kernel...] if transposed. */
     void (*pack)(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed);
     void (*run)(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data);
-    int edges[2]; /* the height and width of a tile of Winograd's */
+    int edges[3]; /* of Winograd's: the height and width of a tile, and the taps that it takes at once each way */
 } cpu_conv_method;
 
 /* How threads divide Winograd's batches of tiles. */

@@ -78,8 +78,9 @@ static void make_rows(const bfloat_job *job, int64_t pixel, int64_t count, float
     if (cpu_conv_is_product(conv)) {
         rows += pixel * terms;
     } else {
-        cpu_copy_patches(&(cpu_patches){&conv->window, rows, conv->inputs * size, conv->inputs * size, terms * size, 0},
-                         pixel, count, words + count * depth);
+        cpu_copy_patches(
+            &(cpu_patches){&conv->window, rows, conv->inputs * size, conv->inputs * size, terms * size, 0, NULL}, pixel,
+            count, words + count * depth);
         rows = words + count * depth;
     }
     const int64_t together = terms % 2 ? 1 : count;

@@ -277,8 +277,9 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, conv->batch_size));
         if (conv->transposed) product.rows = cpu_min(product.rows, w->output[2] - pixel % w->output[2]);
         if (copies)
-            cpu_copy_patches(&(cpu_patches){w, left.input, pixel_size, pixel_size, left.taps * pixel_size, 0}, pixel,
-                             product.rows, scratch);
+            cpu_copy_patches(&(cpu_patches){w, left.input, pixel_size, pixel_size, left.taps * pixel_size, 0,
+                                            job->machine->isa->lanes > 8 ? job->machine->isa : NULL},
+                             pixel, product.rows, scratch);
         else if (conv->sources > 1)
             gather_sources(left, job, pixel, product.rows);
         else

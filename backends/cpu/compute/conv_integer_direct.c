@@ -119,8 +119,8 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
         /* What fills up the last word meets weights of 0, but should not be left undefined. */
         for (int64_t last = term_count(shape); last < length; last++)
             for (int64_t row = 0; row < count; row++) copies[row * length + last] = 0;
-        cpu_copy_patches(&(cpu_patches){&shape->window, bytes, shape->inputs, channels, length, (uint8_t)zero}, pixel,
-                         count, copies);
+        cpu_copy_patches(&(cpu_patches){&shape->window, bytes, shape->inputs, channels, length, (uint8_t)zero, NULL},
+                         pixel, count, copies);
         bytes = copies;
     }
     if (in_quads(conv) && !conv->flips) return (const float *)bytes;
@@ -130,8 +130,8 @@ static const float *make_rows(const direct_job *job, int64_t group, int64_t pixe
     }
     job->machine->isa->widen(bytes, count * length, (cpu_encoding){1, zero, conv->is_signed}, (int16_t *)words);
     if (!conv->zero_is_byte)
-        cpu_copy_patches(&(cpu_patches){&shape->window, NULL, 2 * shape->inputs, 2 * channels, 2 * length, 0}, pixel,
-                         count, words);
+        cpu_copy_patches(&(cpu_patches){&shape->window, NULL, 2 * shape->inputs, 2 * channels, 2 * length, 0, NULL},
+                         pixel, count, words);
     return words;
 }
 

@@ -319,9 +319,10 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
         cpu_for_tasks(machine, batch_count(&all), convolve_batch, &b);
 }
 
-const cpu_conv_method cpu_conv_winograd_long = {"winograd1x4 long", cpu_plan_winograd, pack, run, {1, CPU_LONG_SPAN}};
+const cpu_conv_method cpu_conv_winograd_long = {
+    "winograd1x4 long", cpu_plan_winograd, pack, run, {1, CPU_LONG_SPAN, CPU_LONG_SPAN}};
 
 #define DEFINE_METHOD(height, width)                                                                                   \
     const cpu_conv_method cpu_conv_winograd##height##x##width = {                                                      \
-        "winograd" #height "x" #width, cpu_plan_winograd, pack, run, {height, width}};
+        "winograd" #height "x" #width, cpu_plan_winograd, pack, run, {height, width, 3}};
 CPU_WINOGRAD_FORMS(DEFINE_METHOD)

@@ -10,7 +10,12 @@ static void fill(const cpu_patches *p, char *to, int64_t count, int64_t taps) {
 
 /* Copies `taps` neighbouring pixels, from `pixel` on, for each of `count` outputs. */
 static void copy(const cpu_patches *p, int64_t pixel, char *to, int64_t count, int64_t taps) {
-    if (p->input)
+    const int64_t unit = sizeof(float);
+    if (p->isa)
+        p->isa->copy_rows((const float *)p->input + pixel * p->pixel_size / unit,
+                          p->window->stride[2] * p->pixel_size / unit, (float *)to, p->row_size / unit, count,
+                          taps * p->tap_size / unit);
+    else if (p->input)
         cpu_copy_blocks((const char *)p->input + pixel * p->pixel_size, p->window->stride[2] * p->pixel_size, to,
                         p->row_size, count, taps * p->tap_size);
 }

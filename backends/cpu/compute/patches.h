@@ -10,7 +10,8 @@ typedef struct {
     int64_t pixel_size;
     int64_t tap_size; /* how much of a pixel is read */
     int64_t row_size;
-    uint8_t padding; /* each byte of it */
+    uint8_t padding;    /* each byte of it */
+    const cpu_isa *isa; /* NULL, or one to copy with: where all is in floats, and parts of vectors are cheap */
 } cpu_patches;
 
 /* For `count` outputs from `pixel` on. */

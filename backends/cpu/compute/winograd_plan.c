@@ -15,9 +15,7 @@ enum {
 /* Cycles to set out a link or a tile, and to transform a vector on one core or from one to another. */
 static const double SETTING_CYCLES = 70, VECTOR_CYCLES = 5, SHARED_VECTOR_CYCLES = 11;
 
-static int span_of(const cpu_conv *conv, int edge) {
-    return edge == 1 ? 1 : conv->method == &cpu_conv_winograd_long ? CPU_LONG_SPAN : 3;
-}
+static int span_of(const cpu_conv *conv, int edge) { return edge == 1 ? 1 : conv->method->edges[2]; }
 
 cpu_tiling cpu_tiling_of(const cpu_isa *isa, const cpu_conv *conv) {
     const cpu_window *w = &conv->window;

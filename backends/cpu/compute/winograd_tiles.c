@@ -8,6 +8,8 @@
 
 enum { PADDING = -1 };
 
+#define UNROLLED_PROBES _Pragma("GCC unroll 4")
+
 /* At this ratio of energies, one value leaves an error of about 1e-5 of the outputs that do not read it. */
 static const float MOST_CONTRAST = 0x1p18F;
 static const float HUGE_ENERGY = 0x1p70F, SHRINKING = 0x1p-80F;
@@ -145,7 +147,7 @@ static void measure(const patch *p, const int64_t places[CPU_PROBES], float scal
     for (int i = 0; i < CPU_PROBES; i++) energies[i] = 0;
     for (int source = 0; source < all->conv->sources; source++) {
         const int64_t channels = all->conv->source_channels[source];
-        for (int i = 0; i < CPU_PROBES; i++) {
+        UNROLLED_PROBES for (int i = 0; i < CPU_PROBES; i++) {
             if (p->origin == PADDING)
                 point_at(all, source, &p->pixels[places[i]], 1, &pointers[i]);
             else
@@ -170,16 +172,18 @@ static float least_energy(const patch *p, const cpu_box *box, float scale) {
     /* A link may lie past the last plane of outputs. */
     const int64_t height = box->height ? box->height : outputs_from(p->all, 1, box->line.y);
     int64_t probes[CPU_PROBES];
-    float energies[CPU_PROBES], least = NAN;
-    for (int i = 0; i < CPU_PROBES; i++)
-        probes[i] = slice * p->all->tiling.positions + probe_place(axes[1], height, i / 2) * axes[2].size +
-                    probe_place(axes[2], box->width, i % 2);
+    float energies[CPU_PROBES], least = INFINITY;
+    UNROLLED_PROBES for (int i = 0; i < CPU_PROBES; i++) probes[i] =
+        slice * p->all->tiling.positions + probe_place(axes[1], height, i / 2) * axes[2].size +
+        probe_place(axes[2], box->width, i % 2);
     measure(p, probes, scale, energies);
-    for (int i = 0; i < CPU_PROBES; i++) {
-        const float energy = energies[i] == 0 ? 1 : energies[i];
-        if (energy < least || isnan(least)) least = energy;
+    bool all_nan = true;
+    UNROLLED_PROBES for (int i = 0; i < CPU_PROBES; i++) { /* without branches, which the data would decide */
+        const float energy = energies[i] + (float)(energies[i] == 0);
+        least = energy < least ? energy : least;
+        all_nan &= (bool)isnan(energy);
     }
-    return least;
+    return all_nan ? NAN : least;
 }
 
 /* A bit for each output along an axis that reads input `place` of a group. */

@@ -49,18 +49,6 @@ const fv_operator_type cpu_separable_type = {
     .arithmetic = arithmetic,
 };
 
-static bool is_tuned(const fv_node *node, void *user) {
-    (void)user;
-    return cpu_is_tuned(node) && fv_output_dtype(node, 0) == FV_F32;
-}
-
-fv_status cpu_rewrite_around(fv_graph *graph, const char *op, const fv_rule rules[]) {
-    static const fv_predicate predicates[] = {{"tuned", is_tuned}, {NULL, NULL}};
-    FV_EACH_NODE (node, graph)
-        if (fv_node_is(node, op)) return fv_graph_rewrite(graph, rules, predicates, NULL);
-    return FV_OK;
-}
-
 /* ---- Several sources ---- */
 
 static int count_sources(const fv_node *conv) { return 1 + (int)fv_max(fv_node_input_count(conv) - FV_FUSED_MORE, 0); }

@@ -10,6 +10,18 @@ bool cpu_is_tuned(const fv_node *node) {
     return best && best->name && strcmp(best->name, "tuned") == 0;
 }
 
+static bool is_tuned(const fv_node *node, void *user) {
+    (void)user;
+    return cpu_is_tuned(node) && fv_output_dtype(node, 0) == FV_F32;
+}
+
+fv_status cpu_rewrite_around(fv_graph *graph, const char *op, const fv_rule rules[]) {
+    static const fv_predicate predicates[] = {{"tuned", is_tuned}, {NULL, NULL}};
+    FV_EACH_NODE (node, graph)
+        if (fv_node_is(node, op)) return fv_graph_rewrite(graph, rules, predicates, NULL);
+    return FV_OK;
+}
+
 cpu_stage cpu_stage_of(const fv_node *conv) {
     fv_window window = fv_node_window(conv);
     return (cpu_stage){cpu_window_of(&window), window.input_channels, window.output_channels, window.groups,

@@ -229,7 +229,8 @@ void SIMD(multiply)(cpu_product *product) {
     /* With few rows a product waits for its panels, and needs the faster fetching of the general form. */
     const bool fetches =
         product->next_data.next < product->next_data.end || (product->later_data && product->later_data->next);
-    const bool plain = product->taps == 1 && !product->zeros && !fetches && product->rows / CPU_TILE_ROWS >= 3;
+    const bool plain =
+        product->taps == 1 && !(product->runs && product->zeros) && !fetches && product->rows / CPU_TILE_ROWS >= 3;
     if (LANES > 8 && columns <= LANES / 2 && !product->target.column && product->depth >= STEPS) {
         multiply_paired(product);
         return;

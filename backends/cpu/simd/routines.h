@@ -287,6 +287,8 @@ typedef void cpu_winograd_filter_routine(const cpu_winograd_tile *tile, const fl
 typedef void cpu_transpose_routine(const float *from, int64_t from_stride, float *to, int64_t to_stride, int64_t rows,
                                    int64_t columns);
 
+/* Short rows, which may overlap in the source. */
+typedef cpu_transpose_routine cpu_copy_rows_routine;
 /* Dense rows of the first `columns` of `a` and of `b` in turn. */
 typedef void cpu_interleave_routine(const float *a, const float *b, int64_t stride, int64_t rows, int64_t columns,
                                     float *to);
@@ -376,7 +378,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
     X(transpose) X(combine) X(blend) X(resample) X(rescale) X(step_cell) X(add_energies) \
     X(multiply_slab) X(convolve_thin) X(blend_along) \
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(overlaps) \
-    X(attend) X(attend_alone) X(normalize) X(rescale_columns) X(interleave) \
+    X(attend) X(attend_alone) X(normalize) X(rescale_columns) X(interleave) X(copy_rows) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
     X(sum_bytes) X(look_up_bytes) X(interleave_bytes) X(total_bytes) X(largest_bfloats) \
     X(widen) X(flip_signs) X(add_bytes) X(largest_bytes) X(dequantize) X(cast_integers) X(quantize)

@@ -52,6 +52,17 @@ TEMPLATE void merge_planes(matrices m, int64_t channels, int64_t pixels) {
     transpose_slowly(m, 0, pixel, channels, pixels);
 }
 
+void SIMD(copy_rows)(const float *from, int64_t from_stride, float *to, int64_t to_stride, int64_t rows,
+                     int64_t columns) {
+    /* The next call most likely goes on from the end. */
+    for (int64_t i = rows * from_stride; i < 2 * rows * from_stride; i += CPU_LINE_FLOATS)
+        __builtin_prefetch(beyond(from, i * (int64_t)sizeof(float)), 0, 2);
+    for (int64_t i = 0; i < columns; i += LANES) {
+        for (int64_t row = 0, count = columns - i; row < rows; row++)
+            store_some(to + row * to_stride + i, load_some(from + row * from_stride + i, count), count);
+    }
+}
+
 void SIMD(interleave)(const float *a, const float *b, int64_t stride, int64_t rows, int64_t columns, float *to) {
     const integers upper = (lane_numbers() + LANES / 2) & (LANES - 1);
     for (int64_t row = 0; row < rows; row++, to += 2 * columns) {
