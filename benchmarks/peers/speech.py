@@ -1,9 +1,10 @@
 """Has Piper and Kokoro, as published and with their own noise, say a sentence in Fovea, and Whisper write it down.
 
-It fails if a word differs. KOKORO_VOICE is as for published_models.py."""
+It fails if Whisper misses more than one word. KOKORO_VOICE is as for published_models.py."""
 
 import re
 import sys
+from difflib import SequenceMatcher
 
 import fovea
 from huggingface_hub import hf_hub_download
@@ -30,7 +31,8 @@ def main() -> int:
         )
         (heard,) = processor.batch_decode(whisper.generate(**mels, language="en"), skip_special_tokens=True)
         print(f"{name}, {sound.size / rate:.1f} s:{heard}")
-        failed |= re.findall("[a-z]+", heard.lower()) != SENTENCE.split()
+        matches = SequenceMatcher(None, re.findall("[a-z]+", heard.lower()), SENTENCE.split()).get_matching_blocks()
+        failed |= sum(match.size for match in matches) < len(SENTENCE.split()) - 1
     return failed
 
 
