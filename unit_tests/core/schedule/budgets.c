@@ -102,7 +102,7 @@ Test(budgets, an_input_larger_than_the_machine_is_tiled_unasked) {
 }
 
 Test(budgets, layers_that_wait_for_memory_are_swept_unasked) {
-    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 4096, 1024));
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 4096, 256));
     finish(chain(x, 4, 8));
     assert_ok(prepare(FV_OPTIONS(.threads = 1)));
     const fv_report *report = fv_plan_report(plan);
