@@ -57,7 +57,7 @@ fv_status cpu_fold_moves(const cpu_machine *machine, fv_graph *graph);
 
 /* cpu.Attention, and the shape to which its two masks broadcast. */
 fv_status cpu_keep_masks_apart(fv_graph *graph);
-fv_shape cpu_shape_of_masks(const fv_node *attention);
+fv_shape cpu_shape_of_masks(const fv_node *node);
 
 extern const fv_operator_type cpu_separable_type, cpu_rescale_type, cpu_attention_type;
 

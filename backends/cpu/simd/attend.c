@@ -225,9 +225,10 @@ void SIMD(attend_alone)(const cpu_attention *a) {
         (&(cpu_product){count, 1, depth, 1, a->keys + key * a->stride, a->stride, .panels = a->queries,
                         .target = {weights, 0, 0, 1, &(cpu_epilogue){0}}});
         SIMD(rescale)(weights, count, 0, a->scale, NULL, NULL, weights);
-        for (int i = 0; i < 2 && a->masks[i].data; i++)
-            SIMD(combine)
-            (CPU_ADD, (cpu_operand){weights, 0, false}, part_from(a->masks[i], 0, key), 1, count, weights, 0);
+        const cpu_operand scores = {weights, 0, false};
+        for (int i = 0; i < 2 && a->masks[i].data; i++) {
+            SIMD(combine)(CPU_ADD, scores, part_from(a->masks[i], 0, key), 1, count, weights, 0);
+        }
         const float before = largest;
         largest = (float)cpu_fold_join(CPU_MAXIMUM, largest, SIMD(fold_row)(CPU_MAXIMUM, weights, count, 0));
         for (int64_t i = 0; i < count; i++) values[i] = a->values + (key + i) * a->stride;
