@@ -42,7 +42,10 @@ static uint64_t lesser(uint64_t a, uint64_t b) { return a < b ? a : b; }
 uint64_t fv_machine_memory(void) {
     MEMORYSTATUSEX memory = {.dwLength = sizeof memory};
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION job = {0};
+    static SRWLOCK lock = SRWLOCK_INIT; /* Wine gives zeros to a thread that asks during another's first call */
+    AcquireSRWLockExclusive(&lock);
     GlobalMemoryStatusEx(&memory);
+    ReleaseSRWLockExclusive(&lock);
     uint64_t bytes = lesser(memory.ullTotalPhys, memory.ullTotalVirtual / 2);
     if (!QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &job, sizeof job, NULL)) return bytes;
     const DWORD limits = job.BasicLimitInformation.LimitFlags;
