@@ -204,7 +204,8 @@ static fv_status fit_quickest(fv_schedule *s, uint64_t budget) {
     fv_allowance usual = allowance_of(s, (double)budget, 1), best = usual;
     double best_rank = INFINITY;
     for (int attempt = 1; attempt <= MOST_CUTTINGS; attempt++) {
-        FV_TRY(sketch_best(s, usual, &hoped));
+        const bool alone_lost = attempt > 1 && s->allowance.thrift == usual.thrift;
+        FV_TRY((alone_lost ? sketch : sketch_best)(s, usual, &hoped));
         const fv_allowance sketched = s->allowance;
         FV_TRY(size_stages(s, budget, &rank));
         if (rank < best_rank) best = sketched;
