@@ -8,8 +8,6 @@ import fovea
 import pytest
 from pages import BLOCK, BUILD, PAGES, ROOT, prose_of, text_of
 
-WORKLOADS = {"Upscaler": "upscaler", "U-Net": "unet", "ResNet-50": "resnet50", "MobileNetV2": "mobilenet_v2"}
-
 
 def anchors_of(path):
     headings = re.findall(r"^#+ (.*)", prose_of(path), re.MULTILINE)
@@ -53,10 +51,10 @@ def test_the_page_of_the_command_has_just_its_options():
     assert set(re.findall(r"--[a-z][a-z-]*", page)) == set(re.findall(r"--[a-z][a-z-]*", helps))
 
 
-def first_table(page, heading, skipped=0):
+def first_table(page, heading):
     """Its rows by their first cells, the headings included."""
     section = prose_of(page).partition(f"# {heading}\n")[2]
-    lines = re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE)[skipped].splitlines()
+    lines = re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE)[0].splitlines()
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     return rows[0][1:], {row[0]: row[1:] for row in rows[2:]}
 
@@ -69,17 +67,10 @@ def test_the_gpu_headline_is_the_measured_one():
         assert [cell.partition(",")[0] for cell in claimed] == [mean, min(ratios, key=float), max(ratios, key=float)]
 
 
-@pytest.mark.parametrize(
-    ("backend", "peer", "heading"),
-    [("CPU", "ONNX Runtime", "CPU"), ("Vulkan", "PyTorch", "With TF32 off, and data on the device")],
-)
-def test_the_headline_is_the_ratio_of_the_measured_times(backend, peer, heading):
-    titles, claims = first_table("README.md", "Speed", skipped=1)
-    (claimed,) = (row for label, row in claims.items() if label.startswith(backend))
-    columns, times = first_table("docs/performance.md", heading)
-    ours, theirs = (next(i for i, column in enumerate(columns) if column.startswith(name)) for name in ("Fovea", peer))
-    measured = [times[WORKLOADS[title]] for title in titles]
-    assert claimed == [f"{float(row[theirs]) / float(row[ours]):.1f}" for row in measured]
+def test_the_cpu_headline_is_the_measured_one():
+    claimed = re.search(r"networks is\s+([\d.]+) to ([\d.]+)", text_of("README.md")).groups()
+    _, times = first_table("docs/performance.md", "CPU")
+    assert list(claimed) == sorted(f"{float(mean.rstrip('x')):.1f}" for mean in times["Geometric mean"][-2:])
 
 
 @pytest.mark.parametrize("run", ["MobileNetV2", "16,000 x 16,000"])

@@ -48,7 +48,7 @@ def test_notices_are_warnings_and_failures_are_exceptions():
 
 
 def test_the_keywords_are_the_library_s():
-    library = _files.library()
+    library = _files.load_part("io")
     names = {_files.text(row.name).replace("-", "_") for row in _files.listed(library.fv_setting_at)}
     assert set(typing.get_type_hints(fovea.Settings)) == names
 

@@ -130,14 +130,14 @@ void SIMD(total_bytes)(const uint8_t *x, int64_t stride, int64_t rows, int64_t c
                        float *totals) {
     enum { MOST_ROWS = 1 << 22 };
     for (int64_t i = 0; i < columns; i += LANES) {
-        double __attribute__((vector_size(8 * LANES))) total = {0};
+        double total[LANES] = {0};
         for (int64_t row = 0; row < rows;) {
             integers sum = {0};
             for (const int64_t end = cpu_min(rows, row + MOST_ROWS); row < end; row++)
                 sum += load_some_bytes(x + row * stride + i, columns - i, encoding.is_signed) - encoding.zero;
-            total += __builtin_convertvector(sum, __typeof__(total));
+            for (int lane = 0; lane < LANES; lane++) total[lane] += sum[lane];
         }
-        store_some(totals + i, __builtin_convertvector(total, vector), columns - i);
+        for (int64_t lane = 0; lane < cpu_min(LANES, columns - i); lane++) totals[i + lane] = (float)total[lane];
     }
 }
 
