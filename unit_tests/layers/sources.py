@@ -52,15 +52,14 @@ def includes_of(file):
 def calls(folder):
     """(user, definer, symbol) among the files of a folder that is linked as one."""
     definers, uses = {}, []
-    for file, (_, output) in commands().items():
-        if not file.startswith(folder + "/"):
-            continue
-        for line in subprocess.check_output(["nm", "-gP", output], text=True).splitlines():
-            symbol, kind = line.split()[:2]
-            if kind == "U":
-                uses.append((file, symbol))
-            else:
-                definers[symbol] = file
+    sources = {str(output): file for file, (_, output) in commands().items() if file.startswith(folder + "/")}
+    for line in subprocess.check_output(["nm", "-gPA", *sources], text=True).splitlines():
+        output, _, entry = line.partition(": ")
+        symbol, kind = entry.split()[:2]
+        if kind == "U":
+            uses.append((sources[output], symbol))
+        else:
+            definers[symbol] = sources[output]
     return [(file, definers[symbol], symbol) for file, symbol in uses if symbol in definers]
 
 
