@@ -24,7 +24,8 @@
  * it makes the weights. */
 #define ROWS_TOGETHER 4.0
 static const struct method { double gain, growth; } methods[] = {{1, 1}, {1.6, 2}, {2, 4}};
-#define FETCHES 3.0           /* of the weights in a firing on the host, where threads have caches of their own */
+#define FETCHES 3.0     /* of the weights in a firing on the host, where threads have caches of their own */
+#define SLICE_COST 16.0 /* channels' worth of time, in which each further slice of a layer reads the input again */
 #define PACKING_BANDWIDTH 4e9 /* for weights that do not stay resident */
 #define BATCH_BYTES                                                                                                    \
     (48 * 36 * 4.0)                /* of its scratch for each channel, in or out, at which the weights are well used   \
@@ -323,15 +324,19 @@ static double scratch_bytes(const fv_model *model, const fv_stage *stage, const 
 /* Arithmetic overlaps with fetching the weights, which a thin band shares among few results. */
 static void count_kernels(const fv_model *model, const fv_stage *stage, const fv_group *group, firing *f) {
     const extents *box = &f->box;
-    double rims = 1, waste = 1, weights = group->weight_bytes;
+    const bool plain = model->pipeline->engine->trace; /* exported kernels take no scratch, and no rows together */
+    double rims = 1, waste = 1, slicing = 1, weights = group->weight_bytes;
     const double together = ROWS_TOGETHER * group->dilation;
     int windows = 0;
     for (int axis = (int)group->domain.rank; axis-- > 0 && group->edges.count && weights > 0;) {
         const fv_reach *reach = &group->edges.items->reach[axis];
         const double grain = (double)group->axes[axis].grain, rows = box->of[axis] / grain;
-        if (reach->axis == FV_NO_AXIS && model->pipeline->dimensions.items[group->axes[axis].dimension].slices_weights)
-            weights *= box->of[axis] / (double)group->domain.dims[axis];
-        const bool plain = model->pipeline->engine->trace; /* exported kernels take no scratch, and no rows together */
+        const double share = box->of[axis] / (double)group->domain.dims[axis];
+        if (reach->axis == FV_NO_AXIS &&
+            model->pipeline->dimensions.items[group->axes[axis].dimension].slices_weights) {
+            weights *= share;
+            slicing += plain ? 0 : SLICE_COST * (1 - share) / box->of[axis];
+        }
         if (!plain && reach->halo >= 1 && reach->rate * grain == 1 && windows++ < 2)
             waste *= ceil(rows / together) * together / rows;
     }
@@ -346,7 +351,7 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
     }
     const double elements = product(box->of, group->domain.rank);
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
-    const double computing = elements * rims * group->arithmetic * waste / method->gain / model->flops;
+    const double computing = elements * rims * slicing * group->arithmetic * waste / method->gain / model->flops;
     const double fetching = weights * method->growth * (model->on_host ? FETCHES : 1) / model->bandwidth;
     f->bytes = interior + (windows > 1 && dense ? scratch_bytes(model, stage, group) : 0);
     f->seconds = sqrt(computing * computing + fetching * fetching) +
