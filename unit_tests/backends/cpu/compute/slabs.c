@@ -16,7 +16,9 @@ static void compare(const cpu_machine *machine, cpu_gemm gemm, const cpu_slabs *
     cpu_gemm packed = gemm;
     packed.panels = panels;
     packed.output = want;
-    cpu_gemm_run(machine, &packed);
+    cpu_machine roomy = *machine; /* a panel that overflows the cache is summed in stretches */
+    roomy.cache_floats = 1 << 18;
+    cpu_gemm_run(&roomy, &packed);
     gemm.output = got;
     gemm.scratch = scratch;
     memcpy(fence, scratch + used, sizeof fence);
