@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fovea/base.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
@@ -24,6 +26,29 @@ static void note_free(const void *data) { live_allocations -= data != NULL; }
 
 __attribute__((constructor)) static void watch(void) {
     __sanitizer_install_malloc_and_free_hooks(note_allocation, note_free);
+}
+
+/* It also allocates in each new thread, whenever the system first runs that. So creating one waits for it here. */
+typedef struct {
+    void *(*body)(void *);
+    void *argument;
+    atomic_bool begun;
+} launch;
+
+int REAL(pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+static void *begin(void *given) {
+    launch *self = given;
+    void *(*body)(void *) = self->body, *argument = self->argument;
+    self->begun = true;
+    return body(argument);
+}
+
+FV_API int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *argument) {
+    launch self = {.body = body, .argument = argument};
+    const int error = REAL(pthread_create)(thread, attributes, begin, &self);
+    while (!error && !self.begun) sched_yield();
+    return error;
 }
 #else
 #define REAL(name) __libc_##name
