@@ -1,4 +1,4 @@
-/* Comparisons, Not and Where, as masks are made with: each operand is as large as the result, or one element. */
+/* Comparisons, Not and Where, as masks are made with. */
 #include "compute/loops.h"
 #include "kernels/kernels.h"
 
@@ -27,42 +27,76 @@ EACH(negate, truths, !in[0].truths[i])
 static float either(bool first, float a, float b) { return first ? a : b; }
 EACH(choose, reals, either(in[0].truths[i], in[1].reals[i], in[2].reals[i]))
 
-static void run_piece(const void *context, const cpu_piece *piece) {
-    const fv_call *call = context;
+/* An operand as the loops over the result see it. */
+typedef struct operand {
+    cpu_nest nest;
+    const char *data;
+    int64_t size;
+} operand;
+
+typedef struct job {
+    block_function *function;
+    operand inputs[MOST_OPERANDS];
+    char *output;
+    size_t size;
+} job;
+
+static operand operand_of(const fv_call *call, int port) {
     const fv_node *node = fv_call_node(call);
-    block_function *const *function = fv_call_kernel(call)->data;
+    const fv_shape *shape = fv_output_shape(node, 0);
+    operand x = {.data = fv_call_input(call, port), .size = (int64_t)fv_dtype_size(fv_input_dtype(node, port))};
+    int64_t strides[FV_MAX_RANK];
+    fv_broadcast_strides(fv_input_shape(node, port), shape, strides);
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        cpu_nest_add(&x.nest, (cpu_loop){shape->dims[axis], {strides[axis]}});
+    if (!x.nest.count) x.nest = (cpu_nest){1, {{1, {0}}}};
+    return x;
+}
+
+/* The operand's values for `count` results from `at` on. Along the innermost loop it is dense, or repeats one. */
+static void gather(const operand *x, int64_t at, int64_t count, block *into) {
+    const cpu_loop *inner = &x->nest.loops[x->nest.count - 1];
+    for (int64_t done = 0, run = 0, offsets[CPU_OPERANDS]; done < count; done += run) {
+        cpu_nest_offsets(&x->nest, at + done, offsets);
+        const char *from = x->data + offsets[0] * x->size;
+        char *to = (char *)into + done * x->size;
+        run = cpu_min(count - done, inner->extent - (at + done) % inner->extent);
+        if (inner->strides[0])
+            memcpy(to, from, (size_t)(run * x->size));
+        else
+            cpu_copy_blocks(from, 0, to, x->size, run, x->size);
+    }
+}
+
+static bool is_scalar(const operand *x) { return x->nest.count == 1 && !x->nest.loops->strides[0]; }
+
+static void run_piece(const void *context, const cpu_piece *piece) {
+    const job *work = context;
     const int64_t end = piece->offsets[0] + piece->columns.extent;
     block in[MOST_OPERANDS] = {0}, out;
     for (int64_t at = piece->offsets[0]; at < end; at += BLOCK) {
-        const size_t count = (size_t)cpu_min(BLOCK, end - at);
-        for (int port = 0; port < fv_node_input_count(node); port++) {
-            const size_t size = fv_dtype_size(fv_input_dtype(node, port));
-            const char *from = fv_call_input(call, port);
-            if (fv_shape_count(fv_input_shape(node, port)) > 1)
-                memcpy(&in[port], from + (size_t)at * size, count * size);
-            else if (at == piece->offsets[0])
-                cpu_copy_blocks(from, 0, &in[port], (int64_t)size, (int64_t)count, (int64_t)size);
-        }
-        (*function)(in, &out);
-        const size_t size = fv_dtype_size(fv_output_dtype(node, 0));
-        memcpy((char *)fv_call_output(call, 0) + (size_t)at * size, &out, count * size);
+        const int64_t count = cpu_min(BLOCK, end - at);
+        for (int port = 0; port < MOST_OPERANDS && work->inputs[port].data; port++)
+            if (at == piece->offsets[0] || !is_scalar(&work->inputs[port]))
+                gather(&work->inputs[port], at, count, &in[port]);
+        work->function(in, &out);
+        memcpy(work->output + (size_t)at * work->size, &out, (size_t)count * work->size);
     }
 }
 
 static fv_status run(const fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    job work = {*(block_function *const *)fv_call_kernel(call)->data, .output = fv_call_output(call, 0),
+                .size = fv_dtype_size(fv_output_dtype(node, 0))};
+    for (int port = 0; port < fv_node_input_count(node); port++) work.inputs[port] = operand_of(call, port);
     cpu_for_pieces(cpu_machine_of(call), &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, INT64_MAX, WORK,
-                   run_piece, call);
+                   run_piece, &work);
     return FV_OK;
 }
 
 static fv_status supports(const fv_node *node) {
     const int last = fv_node_input_count(node) - 1;
     REFUSE_UNLESS(!last || fv_input_dtype(node, last) == FV_F32, "its values are not float32");
-    for (int port = 0; port <= last; port++) {
-        const int64_t count = fv_shape_count(fv_input_shape(node, port));
-        REFUSE_UNLESS(count == 1 || count == fv_shape_count(fv_output_shape(node, 0)),
-                      "an operand repeats on some axes");
-    }
     return FV_OK;
 }
 

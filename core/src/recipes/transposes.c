@@ -122,8 +122,10 @@ static bool pays(const move *m, const outlook *ahead) {
         else if (!is_transposed(input) && !find_moved(m, input) && !is_line(fv_tensor_shape(input)))
             added += fv_tensor_is_constant(input) ? 0 : size_of(input);
     }
-    if (ahead->meets) saved += size_of(fv_node_output(m->node, 0));
-    return added == 0 || added + ahead->elements <= saved;
+    const double result = size_of(fv_node_output(m->node, 0));
+    const bool spreads = is_elementwise(m->node) && result > saved; /* what is transposed is broadcast */
+    if (ahead->meets) saved += result;
+    return (added == 0 && !spreads) || added + ahead->elements <= saved;
 }
 
 static fv_tensor *moved_input(fv_graph *graph, const move *m, int port) {

@@ -81,8 +81,8 @@ static bool may_cut_before(const search *s, size_t position) {
     return is_global(&s->groups[position]) || is_global(&s->groups[position - 1]);
 }
 
-/* After each merge, and in each of `most` stretches of the graph where a cut keeps least. Says whether that left any
- * out. */
+/* After each merge, and where a cut keeps least near each point that divides the graph into `most` equal parts. Says
+ * whether that left any out. */
 static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *more) {
     cuts->count = 0;
     *more = false;
@@ -90,10 +90,11 @@ static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *
     for (size_t position = 1, stretch = SIZE_MAX; position < s->count; position++) {
         if (!may_cut_before(s, position)) continue;
         const bool merged = s->groups[position - 1].merge;
-        const bool same = position * most / s->count == stretch && !merged;
+        const size_t nearest = (2 * position * most + s->count) / (2 * s->count);
+        const bool same = nearest == stretch && !merged;
         if (!same) FV_TRY(vector_push(cuts, position));
         if (s->crossing[position] <= s->crossing[*vector_last(cuts)]) *vector_last(cuts) = position;
-        stretch = merged ? SIZE_MAX : position * most / s->count;
+        stretch = merged ? SIZE_MAX : nearest;
         *more |= same;
     }
     return vector_push(cuts, s->count);

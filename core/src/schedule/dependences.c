@@ -26,7 +26,7 @@ static bool is_generated(const fv_group *group) {
     return fv_group_root(group)->croppable && !group->merge && !group->root->outputs.items[0]->output_uses;
 }
 
-static fv_pin pin_of_roll(const fv_node *node) {
+fv_pin fv_pin_of_roll(const fv_node *node) {
     const fv_tensor *part = node->outputs.items[0];
     if (!fv_node_has(node, FV_OP_SLICE) || part->uses.count != 1 || !fv_node_has(part->uses.items->node, FV_OP_JOIN))
         return FV_NO_PIN;
@@ -62,7 +62,7 @@ void fv_find_dependences(fv_pipeline *pipeline) {
     VECTOR_EACH (group, &pipeline->groups) {
         group->after_merge = after_merge(pipeline, group);
         group->generated = is_generated(group);
-        if (!group->generated) group->pin = pin_of_roll(group->root);
+        if (!group->generated) group->pin = fv_pin_of_roll(group->root);
         VECTOR_EACH (edge, &group->edges)
             if (edge->maker && !edge->maker->generated && reads_as_keys(group, edge)) edge->maker->pin = FV_PIN_KEYS;
     }

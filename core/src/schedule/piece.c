@@ -1,6 +1,8 @@
 /* Compiles the boxes that a task fires on. */
 #include "schedule/sweep.h"
 
+#include <fovea/recipes.h>
+
 enum { MOST_PIECES = 1 << 14 };
 
 static void destroy_piece(fv_piece *piece) {
@@ -59,6 +61,7 @@ static fv_status compile(const fv_sweep *sweep, const fv_task *task, fv_piece *p
     cropper.graph->repeats = task->group->elements / (double)fv_max(fv_region_count(&task->box), 1);
     fv_status status = build_graph(task, &cropper, &homes);
     clear_parts(task->group, cropper.parts);
+    if (!status && pipeline->flat) status = fv_merge_reshapes(cropper.graph); /* which hide patterns from backends */
     if (status)
         fv_graph_destroy(cropper.graph);
     else

@@ -7,7 +7,8 @@
 /* By node id. */
 typedef struct grouping {
     const fv_node *root;
-    size_t size; /* of the group, on its root */
+    bool generated; /* from shapes alone */
+    size_t size;    /* of the group, on its root */
     fv_group *group;
     fv_member *member;
 } grouping;
@@ -43,6 +44,24 @@ static bool reads_pointwise(const fv_node *reader, const fv_tensor *tensor) {
            fv_shape_count(fv_output_shape(reader, 0)) == fv_shape_count(&tensor->shape);
 }
 
+static void find_generated(const fv_graph *graph, grouping nodes[]) {
+    FV_EACH_NODE (node, graph) {
+        bool *generated = &nodes[node->id].generated;
+        *generated = !fv_node_has(node, FV_OP_INPUT);
+        VECTOR_EACH (link, &node->inputs) *generated &= !link->tensor || nodes[link->tensor->node->id].generated;
+    }
+}
+
+/* Besides those that are read pointwise, two kinds of node are made with their reader, whose kernel may not need them
+ * written out: the slices of a join, unless they are worth keeping, and the last steps of a mask. */
+static bool joins(const fv_node *node, const fv_node *reader, const grouping nodes[]) {
+    if (reads_pointwise(reader, fv_node_output(node, 0))) return true;
+    if (!is_croppable(reader) || reader->type->reduction || fv_node_has(reader, FV_OP_WINDOW)) return false;
+    if (fv_node_has(node, FV_OP_SLICE)) return fv_node_has(reader, FV_OP_JOIN) && !fv_pin_of_roll(node);
+    return nodes[node->id].generated && fv_node_has(node, FV_OP_ELEMENTWISE | FV_OP_VIEW) &&
+           !fv_node_has(reader, FV_OP_PRODUCT);
+}
+
 static const fv_node *root_for(const fv_pipeline *pipeline, const fv_node *node, const grouping nodes[]) {
     const fv_tensor *output = fv_node_output(node, 0);
     if (!output->uses.count || output->output_uses || !is_croppable(node) || merge_of(pipeline, node, &(uint32_t){0}))
@@ -54,7 +73,7 @@ static const fv_node *root_for(const fv_pipeline *pipeline, const fv_node *node,
         if (fv_output_used(node, i)) return node;
     const fv_node *root = nodes[output->uses.items->node->id].root;
     VECTOR_EACH (use, &output->uses)
-        if (!reads_pointwise(use->node, output) || nodes[use->node->id].root != root) return node;
+        if (!joins(node, use->node, nodes) || nodes[use->node->id].root != root) return node;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): readers come later, and so have their roots */
     return root->device == node->device ? root : node;
 }
@@ -146,6 +165,7 @@ static void weigh(fv_group *group) {
 static fv_status form_groups(fv_pipeline *pipeline, grouping nodes[], fv_edge *edges[]) {
     const fv_graph *graph = pipeline->graph;
     size_t count = 0;
+    find_generated(graph, nodes);
     for (const fv_node *node = graph->last; node; node = node->previous) {
         if (fv_node_has(node, FV_OP_SOURCE)) continue;
         const fv_node *root = nodes[node->id].root = root_for(pipeline, node, nodes);

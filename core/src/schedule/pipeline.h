@@ -61,7 +61,7 @@ typedef enum fv_pin {
     FV_PIN_FAR_COLUMNS, /* likewise on another axis */
 } fv_pin;
 
-/* A node, its root, with the nodes before it that only pointwise nodes of the group read. */
+/* A node, its root, with the nodes before it that only the group reads, and each element about once. */
 struct fv_group {
     VECTOR(fv_member) members; /* in order, the root last */
     VECTOR(fv_edge) edges;
@@ -118,6 +118,8 @@ void fv_pipeline_free(fv_pipeline *pipeline);
  * group, `after_merge`, `generated` and `pin`. */
 fv_status fv_find_dimensions(fv_pipeline *pipeline);
 void fv_find_dependences(fv_pipeline *pipeline);
+/* FV_NO_PIN unless it is the thin slice of a roll. */
+fv_pin fv_pin_of_roll(const fv_node *node);
 
 static inline fv_member *fv_group_root(const fv_group *group) { return vector_last(&group->members); }
 static inline bool fv_merges_along(const fv_group *group, int axis) {

@@ -139,6 +139,13 @@ Test(recipes, cancel_transposes_makes_no_more_of_them) {
     assert_becomes(fv_tanh(g, x), fv_cancel_transposes, "Add Relu Tanh Transpose*2");
 }
 
+Test(recipes, cancel_transposes_leaves_one_that_is_broadcast_small) {
+    fv_tensor *x = start_graph(&g, FV_SHAPE(3, 8, 1)), *row = fv_transpose(g, x, FV_AXES(0, 2, 1));
+    const int64_t id = fv_node_id(fv_tensor_node(row));
+    assert_becomes(fv_abs(g, fv_sub(g, x, row)), fv_cancel_transposes, "Abs Sub Transpose");
+    FV_EACH_NODE (node, g) cr_assert(!fv_node_is(node, "Transpose") || fv_node_id(node) == id);
+}
+
 Test(recipes, merge_reshapes) {
     fv_tensor *x = image();
     fv_output(g, "units", fv_transpose(g, fv_unsqueeze(g, fv_relu(g, x), FV_AXES(0)), FV_AXES(1, 2, 0, 3, 4)));

@@ -9,6 +9,8 @@ enum { CHANNELS = 8, HEADS = 2, DEPTH = CHANNELS / HEADS };
 static fv_graph *g;
 static uint64_t seed = 1;
 static int64_t batch, height, width;
+/* How a mask meets the scores. */
+static fv_tensor *(*combine)(fv_graph *, fv_tensor *, fv_tensor *) = fv_sub;
 
 static fv_tensor *conv(fv_tensor *x, int64_t channels) {
     return fv_conv(g, x, channels, FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .auto_pad = FV_SAME_UPPER));
@@ -90,7 +92,7 @@ static fv_tensor *window_layer(fv_tensor *tokens, int64_t side, int64_t shift) {
 
     fv_tensor *scores = fv_matmul(g, qkv[0], fv_transpose(g, qkv[1], FV_AXES(0, 1, 3, 2)));
     scores = fv_add(g, scores, random_constant(g, &seed, FV_F32, FV_SHAPE(1, HEADS, size, size)));
-    if (shift) scores = fv_sub(g, fv_reshape(g, scores, FV_SHAPE(batch, -1, HEADS, size, size)), mask(side, shift));
+    if (shift) scores = combine(g, fv_reshape(g, scores, FV_SHAPE(batch, -1, HEADS, size, size)), mask(side, shift));
     if (shift) scores = fv_reshape(g, scores, FV_SHAPE(-1, HEADS, size, size));
     fv_tensor *y = fv_transpose(g, fv_matmul(g, fv_softmax(g, scores, NULL), qkv[2]), FV_AXES(0, 2, 1, 3));
     y = fv_reshape(g, y, FV_SHAPE(batch, height / side, width / side, side, side, CHANNELS));
@@ -108,6 +110,7 @@ Test(attention, shifted_windows_give_the_untiled_result) {
         const int64_t side = 2 * random_between(&seed, 1, 2);
         fv_tensor *x =
             start(trial % 4 ? 1 : 2, side * random_between(&seed, 3, 14), side * random_between(&seed, 3, 14));
+        combine = trial % 2 ? fv_add : fv_sub;
         build_windows(x, side, (int)random_between(&seed, 1, 4));
         const fv_options *options =
             trial % 3 ? FV_OPTIONS(.memory = (uint64_t)random_between(&seed, 48, 200) << 10, .threads = 1)
@@ -127,6 +130,20 @@ Test(attention, shifted_windows_take_no_more_memory_on_a_wider_image) {
 Test(attention, masks_are_never_made_whole) {
     build_windows(start(1, 1 << 15, 1 << 15), 8, 2);
     cr_assert_lt(planned(FV_OPTIONS(.memory = 64 << 20, .threads = 2)).weight_bytes, 16 << 20);
+    fv_graph_destroy(g);
+}
+
+Test(attention, a_band_takes_its_mask_and_its_bias_apart) {
+    fv_plan *plan = NULL;
+    bool apart = false;
+    combine = fv_add;
+    build_windows(start(1, 256, 256), 8, 2);
+    const fv_options *options = FV_OPTIONS(.memory = 2 << 20, .threads = 1);
+    assert_ok(fv_compile(g, options, &plan));
+    assert_ok(fv_plan_prepare(plan));
+    for (int64_t i = 0; fv_plan_step(plan, i); i++) apart |= !strcmp(fv_plan_step(plan, i)->op, "cpu.Attention");
+    cr_assert(apart && fv_plan_report(plan)->tiles > 1);
+    fv_plan_destroy(plan);
     fv_graph_destroy(g);
 }
 

@@ -201,3 +201,19 @@ Test(tuned_elementwise, resizing) {
                     FV_ATTRS(resize, .mode = FV_LINEAR)),
           "Resize");
 }
+
+/* Each axis is whole or repeated. */
+static fv_tensor *part_of(const fv_shape *shape) {
+    fv_shape own = *shape;
+    for (int64_t axis = 0; axis < own.rank; axis++) own.dims[axis] = between(0, 2) ? own.dims[axis] : 1;
+    return input(&own);
+}
+
+Test(tuned_elementwise, masks_broadcast) {
+    for (int i = 0; i < 12; i++) {
+        const fv_shape *shape = FV_SHAPE(between(1, 4), between(1, 40), between(1, 300));
+        fv_tensor *a = part_of(shape), *b = part_of(shape), *first = part_of(shape), *second = part_of(shape);
+        fv_tensor *truths = fv_apply(g, (const char *[]){"Less", "Greater", "Equal"}[i % 3], NULL, FV_INPUTS(a, b));
+        check(fv_where(g, i % 2 ? fv_apply(g, "Not", NULL, FV_INPUTS(truths)) : truths, first, second), "Where");
+    }
+}
