@@ -2,8 +2,6 @@
  * first level, and is fetched during the arithmetic of the one before. */
 #include "compute/slabs.h"
 
-#include <string.h>
-
 enum { MOST_ROWS = 44 * CPU_TILE_ROWS, MOST_COLUMNS = 1024, DEPTH = CPU_SLAB_DEPTH };
 enum { MAPPED_TOGETHER = 1 << 14 }; /* floats of a file, at the least, by one fault */
 
@@ -61,18 +59,6 @@ static void touch(cpu_runs runs) {
     for (int64_t i = 0; i < runs.count; i += step) (void)*(const volatile float *)(runs.data + i * runs.stride);
 }
 
-static void copy_left(const cpu_gemm *gemm, int64_t top, int64_t rows, int64_t k, float *left) {
-    for (int64_t row = top; row < top + rows; row++, left += DEPTH) {
-        const float *from = gemm->left + row * gemm->depth + k;
-        if (k + DEPTH >= gemm->depth) {
-            memcpy(left, from, (size_t)(gemm->depth - k) * sizeof *left);
-            continue;
-        }
-        memcpy(left, from, DEPTH * sizeof *left);
-        for (int i = 0; i < DEPTH; i += CPU_LINE_FLOATS) __builtin_prefetch(from + DEPTH + i, 0, 2);
-    }
-}
-
 static void multiply_block(const void *context, int64_t index, int worker) {
     const slabs_job *job = context;
     const cpu_gemm *gemm = job->gemm;
@@ -82,11 +68,13 @@ static void multiply_block(const void *context, int64_t index, int worker) {
     float *copy = gemm->scratch + worker * job->slabs.worker_floats, *left = copy + DEPTH * panel;
     float *sums = left + rows * DEPTH;
     for (int64_t k = 0; k < gemm->depth; k += DEPTH) {
-        copy_left(gemm, top, rows, k, left);
         if (k + DEPTH < gemm->depth) touch(runs_of(piece_at(job, k + DEPTH, first)));
         for (int64_t column = first; column < end; column += panel) {
             cpu_slab slab = {rows, .left = left, .copy = copy, .sums = sums + (column - first) * rows,
                              .resumes = k > 0};
+            if (column == first)
+                slab.new_left =
+                    (cpu_runs){gemm->left + top * gemm->depth + k, rows, gemm->depth, cpu_min(DEPTH, gemm->depth - k)};
             if (column + panel < end)
                 slab.next = runs_of(piece_at(job, k, column + panel));
             else if (k + DEPTH < gemm->depth)

@@ -106,7 +106,8 @@ typedef struct {
 /* Up to CPU_SLAB_DEPTH terms of the sums of one whole panel. */
 typedef struct {
     int64_t rows, depth;
-    const float *left;  /* [rows][CPU_SLAB_DEPTH] */
+    float *left;        /* [rows][CPU_SLAB_DEPTH] */
+    cpu_runs new_left;  /* the rows to copy there first, if any */
     const float *right; /* `depth` rows, which lie in `copy` already or may be copied there */
     int64_t stride;
     float *copy, *sums; /* [CPU_SLAB_DEPTH][panel] and [rows][panel] */

@@ -2,7 +2,10 @@
 #include "simd/epilogue.h"
 #include "simd/tiles.h"
 
+#include <string.h>
+
 enum { STEPS = 8 }; /* of depth, between fetches: a long burst of those would be dropped */
+enum { ROWS_AHEAD = 2 * CPU_TILE_ROWS };
 
 TEMPLATE void fetch_runs(cpu_runs *runs, int64_t most) {
     for (; most > 0 && runs->count > 0; most--, runs->count--, runs->data = beyond(runs->data, runs->stride * 4)) {
@@ -50,6 +53,21 @@ typedef void tile_routine(cpu_slab *slab, int64_t first, int64_t pace);
 
 EACH_TILE(DEFINE_TILE)
 
+/* Copies a tile's rows of the left matrix, and asks for those that are some tiles further on. */
+static void take_left(const cpu_slab *slab, int64_t first, int64_t end) {
+    const cpu_runs *rows = &slab->new_left;
+    for (int64_t row = first; row < end; row++) {
+        const float *from = rows->data + row * rows->stride;
+        float *to = slab->left + row * CPU_SLAB_DEPTH;
+        if (row + ROWS_AHEAD < rows->count)
+            fetch_runs(&(cpu_runs){from + ROWS_AHEAD * rows->stride, 1, 0, rows->length}, 1);
+        if (rows->length < CPU_SLAB_DEPTH)
+            memcpy(to, from, (size_t)rows->length * sizeof *to);
+        else
+            UNROLLED for (int i = 0; i < CPU_SLAB_DEPTH; i += LANES) store(to + i, load(from + i));
+    }
+}
+
 void SIMD(multiply_slab)(const cpu_slab *given) {
     static tile_routine *const shapes[CPU_TILE_ROWS][2] = {EACH_TILE(LIST_TILE)};
     cpu_slab slab = *given;
@@ -57,7 +75,8 @@ void SIMD(multiply_slab)(const cpu_slab *given) {
     const int longer = (int)slab.rows % tiles, pace = (int)slab.next.count * STEPS / (tiles * CPU_SLAB_DEPTH + 1) + 1;
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         const int height = least + (tile < longer);
-        const bool copies = tiles > 1 && slab.right != slab.copy;
+        const bool copies = tiles > 1 && height >= CPU_TILE_ROWS / 2 && slab.right != slab.copy;
+        if (slab.new_left.count) take_left(&slab, row, row + height);
         shapes[height - 1][copies](&slab, row, pace);
         row += height;
         if (!copies) continue;

@@ -7,6 +7,8 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 void *fv_pages_allocate(size_t bytes) { return fv_system_allocate(bytes); }
+void fv_prefer_huge_pages(const void *data, size_t bytes) { (void)data, (void)bytes; }
+
 void fv_pages_free(void *data, size_t bytes) { free(data); }
 
 fv_guard *fv_guard_create(const void *data, size_t bytes) { return NULL; }

@@ -7,6 +7,8 @@
 /* Aligned to FV_ALIGNMENT, or NULL. Unlike the heap's, it stops being resident when it is freed. */
 void *fv_pages_allocate(size_t bytes);
 void fv_pages_free(void *data, size_t bytes);
+/* For a mapped file that is read in long runs: where there are such pages, they are quicker to map, read and drop. */
+void fv_prefer_huge_pages(const void *data, size_t bytes);
 
 /* Reading a mapped file that has been cut short, or whose disk fails, ends the process. Under a guard, all of the
  * mapping reads as zeros from then on. */

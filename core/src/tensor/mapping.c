@@ -12,6 +12,7 @@ static fv_status map(int descriptor, const char *path, fv_mapping **mapping) {
     const void *data = NULL;
     if (facts.bytes > SIZE_MAX) return fv_fail(FV_ERROR_MEMORY, "'%s' is larger than the address space", path);
     FV_TRY(fv_map_file(descriptor, path, (size_t)facts.bytes, &data));
+    fv_prefer_huge_pages(data, (size_t)facts.bytes);
     *mapping = malloc(sizeof **mapping + strlen(path) + 1);
     if (!*mapping) {
         fv_unmap_file(data, (size_t)facts.bytes);

@@ -29,6 +29,8 @@ void *fv_pages_allocate(size_t bytes) {
     return start + before;
 }
 
+void fv_prefer_huge_pages(const void *data, size_t bytes) { fv_kernel_use_huge_pages((void *)data, bytes); }
+
 void fv_pages_free(void *data, size_t bytes) { munmap(data, bytes); }
 
 /* ---- Guards ---- */
