@@ -75,8 +75,9 @@ void SIMD(multiply_slab)(const cpu_slab *given) {
     const int longer = (int)slab.rows % tiles, pace = (int)slab.next.count * STEPS / (tiles * CPU_SLAB_DEPTH + 1) + 1;
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         const int height = least + (tile < longer);
-        const bool copies = tiles > 1 && height >= CPU_TILE_ROWS / 2 && slab.right != slab.copy;
+        const bool copies = tiles > 1 && slab.right != slab.copy;
         if (slab.new_left.count) take_left(&slab, row, row + height);
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): one of several tiles has three to six rows */
         shapes[height - 1][copies](&slab, row, pace);
         row += height;
         if (!copies) continue;
