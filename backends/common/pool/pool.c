@@ -43,6 +43,7 @@ struct cpu_pool {
     atomic_bool stopping;
 
     alignas(CACHE_LINE) atomic_int sleeping;
+    int waker; /* the caller's processor when it last woke the helpers; under the lock */
     pthread_mutex_t lock;
     pthread_cond_t wake;
     int size;
@@ -99,7 +100,10 @@ static unsigned await_change(cpu_pool *pool, unsigned seen) {
         atomic_fetch_add(&pool->sleeping, 1);
         while (atomic_load(&pool->phase) == seen) pthread_cond_wait(&pool->wake, &pool->lock);
         atomic_fetch_sub(&pool->sleeping, 1);
+        const int waker = pool->waker;
         pthread_mutex_unlock(&pool->lock);
+        /* Linux may wake a thread beside its waker, and leave the two to share a core for tens of milliseconds. */
+        if (waker >= 0 && waker == fv_processor_number()) fv_leave_processor();
     }
     return atomic_load(&pool->phase);
 }
@@ -126,6 +130,7 @@ static void announce(cpu_pool *pool, const job *work) {
     atomic_fetch_add(&pool->phase, 1);
     if (atomic_load(&pool->sleeping) == 0) return;
     pthread_mutex_lock(&pool->lock);
+    pool->waker = fv_processor_number();
     pthread_cond_broadcast(&pool->wake);
     pthread_mutex_unlock(&pool->lock);
 }
@@ -159,6 +164,7 @@ cpu_pool *cpu_pool_create(int threads) {
     cpu_pool *pool = (cpu_pool *)(block + CACHE_LINE - (uintptr_t)block % CACHE_LINE);
     pool->block = block;
     pool->size = size;
+    pool->waker = -1;
     start_threads(pool);
     if (pool->started == size) return pool;
     cpu_pool_destroy(pool);

@@ -29,6 +29,10 @@ FV_API void fv_thread_join(fv_thread *thread);
 FV_API void fv_thread_forget(fv_thread *thread);
 /* How many processors this thread may run on. */
 FV_API int fv_processor_count(void);
+/* The one that it runs on now, or -1 where threads cannot be moved. */
+FV_API int fv_processor_number(void);
+/* Moves it to another of them, if there is one. It may come back later. */
+FV_API void fv_leave_processor(void);
 /* Whether they are 64-bit Arm with the dot product of bytes, which only the system can tell. */
 FV_API bool fv_has_arm_dot_product(void);
 /* On a processor with AMX, asks the system to let the whole process use its tiles. False if it will not. */

@@ -16,6 +16,8 @@ void *fv_system_allocate(size_t bytes) { return memalign(FV_ALIGNMENT, bytes); }
 fv_status fv_hand_over(void **data, size_t bytes) { return FV_OK; }
 uint64_t fv_machine_memory(void) { return SIZE_MAX / 2; }
 int fv_processor_count(void) { return 1; }
+int fv_processor_number(void) { return -1; }
+void fv_leave_processor(void) {}
 bool fv_permit_amx(void) { return false; }
 bool fv_has_arm_dot_product(void) { return false; }
 uint32_t fv_process_generation(void) { return 1; }

@@ -37,6 +37,16 @@ int fv_processor_count(void) {
     return sched_getaffinity(0, sizeof allowed, allowed) ? 1 : CPU_COUNT_S(sizeof allowed, allowed);
 }
 
+int fv_processor_number(void) { return sched_getcpu(); }
+
+void fv_leave_processor(void) {
+    cpu_set_t allowed[8], others[8];
+    if (sched_getaffinity(0, sizeof allowed, allowed)) return;
+    memcpy(others, allowed, sizeof others);
+    CPU_CLR_S((size_t)sched_getcpu(), sizeof others, others);
+    if (!sched_setaffinity(0, sizeof others, others)) sched_setaffinity(0, sizeof allowed, allowed);
+}
+
 /* It is refused if a thread's stack for signals has no room for the tiles. */
 bool fv_permit_amx(void) {
 #ifdef __x86_64__

@@ -46,6 +46,8 @@ static int system_number(const char *name, int otherwise) {
 
 int fv_processor_count(void) { return system_number("hw.activecpu", 1); }
 
+int fv_processor_number(void) { return -1; }
+void fv_leave_processor(void) {}
 bool fv_permit_amx(void) { return false; }
 
 bool fv_has_arm_dot_product(void) { return system_number("hw.optional.arm.FEAT_DotProd", 0); }

@@ -19,6 +19,8 @@ int fv_processor_count(void) {
 }
 
 /* Where Windows has enabled the tiles, a thread gets room for them when it first uses one. */
+int fv_processor_number(void) { return -1; }
+void fv_leave_processor(void) {}
 bool fv_permit_amx(void) { return true; }
 
 bool fv_has_arm_dot_product(void) {
