@@ -70,6 +70,8 @@ cpu_blocks cpu_cut_blocks(const cpu_machine *machine, int64_t layers, int64_t ro
     const int64_t panel = machine->isa->panel, panels = cpu_max(1, cpu_ceil_div(columns, panel));
     cpu_blocks blocks = {.layers = layers, .rows = rows, .columns = columns, .depth = depth, .panel = panel};
     blocks.layer_size = cpu_panels_size(machine->isa, depth, columns);
+    /* Each block makes the panels that are not packed ahead, which few rows do not repay twice. */
+    const bool makes_once = most_floats < INT64_MAX && rows <= CPU_MOST_BLOCK_ROWS && panels >= 2 * machine->threads;
     /* The panels in use and those being fetched share the cache with rows that pass through it. */
     if (rows > 1 || most_floats < INT64_MAX) most_floats = cpu_min(most_floats, machine->cache_floats / 4);
     int64_t fitting = cpu_min(panels, most_floats / (panel * cpu_max(1, depth)));
@@ -84,7 +86,7 @@ cpu_blocks cpu_cut_blocks(const cpu_machine *machine, int64_t layers, int64_t ro
     /* Threads that divide the rows each read all the panels, but keep their part of the image from layer to layer.
      * Threads that divide the columns must pass their results to each other, which is dearer, value for value. */
     blocks.by_columns =
-        wanted > 1 && (rows < threads * LEAST_BLOCK_ROWS ||
+        wanted > 1 && (makes_once || rows < threads * LEAST_BLOCK_ROWS ||
                        (double)depth * (double)columns > PASSING_COST * (double)rows * (double)(depth + columns));
     if (blocks.by_columns) {
         blocks.across = even_count(cpu_ceil_div(wanted, blocks.down), blocks.across, panels, threads);
