@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import fovea
@@ -25,7 +25,7 @@ Engine = Callable[[Inputs], dict[str, np.ndarray]]
 Times = tuple[float, float]  # wall and CPU, in milliseconds
 TOLERANCE = 1e-4
 # Where ONNX Runtime is not that near to itself. Kokoro's source takes sines of phases near 1e4 in float32.
-TOLERANCES = {("piper", "output"): 1e-3, ("kokoro", "real_parts"): 2e-2}
+TOLERANCES = {("kokoro", "real_parts"): 2e-2}
 # ONNX Runtime's workers spin after a run, which must not cost the next.
 PAUSE_SECONDS = 0.1
 
@@ -73,6 +73,17 @@ def largest_differences(pairs: Iterable[tuple[Inputs, Inputs]]) -> dict[str, flo
     return worst
 
 
+def paired(folder: Path, results: Iterable[Inputs], wanted: list[Inputs]) -> Iterator[tuple[Inputs, Inputs]]:
+    """A model with a tail is compared in two halves: that part of ONNX Runtime's starts from the result's own input."""
+    tail = onnxruntime.InferenceSession(folder / "tail.onnx") if (folder / "tail.onnx").exists() else None
+    for got, whole in zip(results, wanted, strict=True):
+        if not tail:
+            yield got, whole
+            continue
+        ends = tail.run(None, {port.name: got[port.name] for port in tail.get_inputs()})
+        yield got, whole | {port.name: end for port, end in zip(tail.get_outputs(), ends, strict=True)}
+
+
 def measure(folder: Path, threads: int, clock: int) -> tuple[dict[str, float], dict[str, float], list[float]]:
     """Gives the differences, ONNX Runtime's own, and the times of both engines on new inputs, and again."""
     engines = [load_fovea(folder / "model.onnx", threads), load_onnxruntime(folder / "model.onnx", threads)]
@@ -84,7 +95,7 @@ def measure(folder: Path, threads: int, clock: int) -> tuple[dict[str, float], d
     engines.clear()
     plain = map(load_onnxruntime(folder / "model.onnx", threads, optimises=False), samples)
     ours, theirs = ([turn[side][0] for turn in turns] for side in (0, 1))
-    worst, own = (largest_differences(zip(side, theirs, strict=True)) for side in (ours, plain))
+    worst, own = (largest_differences(paired(folder, side, theirs)) for side in (ours, plain))
     return worst, own, medians
 
 

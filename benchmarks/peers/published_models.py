@@ -1,7 +1,7 @@
 """Writes one published model as FOLDER/model.onnx, with inputs that all differ: published_models.py NAME FOLDER.
 
-The voices and MiniLM come from the Hugging Face hub. The detectors are torchvision's, with seeded weights.
-KOKORO_VOICE may name a file of float32 to take in place of the hub's `af_heart.bin`."""
+The voices and MiniLM come from the Hugging Face hub. The detectors are torchvision's, with seeded weights but for the
+ResNet-50. KOKORO_VOICE may name a voice file of your own, to take in place of the hub's `af_heart.bin`."""
 
 import json
 import os
@@ -19,14 +19,17 @@ from huggingface_hub import hf_hub_download
 
 Inputs = dict[str, np.ndarray]
 INPUT_COUNT = 6
-PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ, ænd ɹˈʌnz əwˈeɪ."  # noqa: RUF001
+# As eSpeak NG has them. Despite its name, Piper's voice was trained on those of British English.
+BRITISH = "ðə kwˈɪk bɹˈaʊn fˈɒks dʒˈʌmps ˌəʊvə ðə lˈeɪzi dˈɒɡ and ɹˈʌnz ɐwˈeɪ."  # noqa: RUF001
+AMERICAN = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ ænd ɹˈʌnz ɐwˈeɪ."  # noqa: RUF001
 NOISE_VALUES = 1 << 20
 PIPER, PIPER_VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+RESNET = "timm/resnet50.a1_in1k"
 
 
-def sentences(shortest: int) -> Iterator[str]:
-    return (PHONEMES[: shortest + 2 * i] for i in range(INPUT_COUNT))
+def sentences(phonemes: str, shortest: int) -> Iterator[str]:
+    return (phonemes[: shortest + 2 * i] for i in range(INPUT_COUNT))
 
 
 def fix_noise(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -52,15 +55,22 @@ def fix_noise(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def piper_inputs(phonemes: str) -> Inputs:
-    table = json.loads(Path(hf_hub_download(PIPER, f"{PIPER_VOICE}.json")).read_text())["phoneme_id_map"]
+    config = json.loads(Path(hf_hub_download(PIPER, f"{PIPER_VOICE}.json")).read_text())
+    table = config["phoneme_id_map"]
     ids = [number for phoneme in f"^{phonemes}" for number in table[phoneme] + table["_"]] + table["$"]
-    scales = np.array([0.667, 1, 0.8], np.float32)
+    scales = np.array([config["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")], np.float32)
     return {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}
 
 
 def piper(path: Path) -> Iterator[Inputs]:
-    onnx.save(fix_noise(onnx.load(hf_hub_download(PIPER, PIPER_VOICE))), path)
-    return map(piper_inputs, sentences(52))
+    """Its vocoder magnifies the rounding errors of its input some thirty times. So that input is an output too, and
+    the vocoder is also saved alone, for ONNX Runtime to go on from what Fovea gave its own."""
+    model = fix_noise(onnx.load(hf_hub_download(PIPER, PIPER_VOICE)))
+    latent = next(node for node in model.graph.node if node.name == "/dec/conv_pre/Conv").input[0]
+    model.graph.output.append(onnx.helper.make_tensor_value_info(latent, onnx.TensorProto.FLOAT, [None] * 3))
+    onnx.save(model, path)
+    onnx.save(onnx.utils.Extractor(model).extract_model([latent], ["output"]), path.with_name("tail.onnx"))
+    return map(piper_inputs, sentences(BRITISH, 52))
 
 
 def pin_spectrum(model: onnx.ModelProto, join: onnx.NodeProto) -> onnx.ModelProto:
@@ -95,7 +105,7 @@ def kokoro(path: Path) -> Iterator[Inputs]:
     session = onnxruntime.InferenceSession(model.SerializeToString())
     model.graph.output.pop()
     onnx.save(pin_spectrum(model, join), path)
-    for inputs in map(kokoro_inputs, sentences(22)):
+    for inputs in map(kokoro_inputs, sentences(AMERICAN, 22)):
         yield inputs | {"spectrum": session.run(join.output[:], inputs)[0]}
 
 
@@ -108,7 +118,7 @@ def photographs() -> Iterator[np.ndarray]:
 
 
 def train_a_little(network: Any, images: list[Any], head: Any, spread: float) -> None:
-    """Untrained, a detector's activations fade and all its scores tie. So its norms take the statistics of the images,
+    """Untrained, a detector's activations fade and all its scores tie. So new norms take the statistics of the images,
     and its last layers are scaled until the logits have that spread, with background the likeliest class."""
     import torch
 
@@ -117,7 +127,7 @@ def train_a_little(network: Any, images: list[Any], head: Any, spread: float) ->
         layer.bias.view(-1, 91)[:, 0] = 3.5 * spread
 
     for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm2d) and not layer.num_batches_tracked:
             layer.train().momentum = None
     hooks = [layer.register_forward_hook(standardise) for layer in head]
     with torch.no_grad():
@@ -129,9 +139,13 @@ def train_a_little(network: Any, images: list[Any], head: Any, spread: float) ->
 def detector(name: str, path: Path) -> Iterator[Inputs]:
     import torch
     import torchvision
+    from safetensors.torch import load_file
 
     torch.manual_seed(0)
     network = torchvision.models.get_model(name, weights=None, weights_backbone=None).eval()
+    if "resnet" in name:  # seeded, each of its four stages would triple the rounding errors
+        weights = load_file(hf_hub_download(RESNET, "model.safetensors"))
+        network.backbone.body.load_state_dict({key: weights[key] for key in network.backbone.body.state_dict()})
     images = [torch.from_numpy(image) for image in photographs()]
     if name.startswith("ssd"):
         head = [branch[-1] for branch in network.head.classification_head.module_list]
