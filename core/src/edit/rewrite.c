@@ -41,6 +41,12 @@ static const fv_node *namesake(const fv_match *match, const fv_node *heir) {
     return heaviest;
 }
 
+static bool admits_added(const fv_graph *graph, const fv_node *mark) {
+    for (const fv_node *node = mark->next; graph->admits && node; node = node->next)
+        if (!fv_node_has(node, FV_OP_SOURCE) && !graph->admits(node)) return false;
+    return true;
+}
+
 static bool build(const fv_match *match, void *by) {
     rewriter *r = by;
     for (int i = 0; i < match->pattern->term_count; i++)
@@ -49,7 +55,7 @@ static bool build(const fv_match *match, void *by) {
     const fv_tensor *old = fv_node_output(match->last, 0);
     r->mark = fv_graph_last(r->graph);
     r->replacement = r->rule->build(r->graph, match, r->user);
-    if (r->replacement == old) r->replacement = NULL;
+    if (r->replacement == old || !admits_added(r->graph, r->mark)) r->replacement = NULL;
 
     /* An output of the graph keeps a node of its own. */
     if (r->replacement && fv_tensor_is_output(old) &&
@@ -66,6 +72,8 @@ static bool build(const fv_match *match, void *by) {
 fv_tensor *fv_match_replace_outputs(const fv_match *match, fv_tensor *const outputs[]) {
     fv_graph *graph = fv_node_graph(match->last);
     if (!outputs[0] || fv_graph_status(graph)) return NULL;
+    for (int i = 1; graph->admits && i < fv_node_output_count(match->last); i++)
+        if (fv_output_used(match->last, i)) return NULL; /* it could not be undone */
     for (int i = 1; i < fv_node_output_count(match->last); i++) {
         fv_tensor *old = fv_node_output(match->last, i);
         const fv_status status = fv_tensor_is_used(old) ? fv_tensor_replace(old, outputs[i]) : FV_OK;

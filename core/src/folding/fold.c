@@ -7,6 +7,10 @@
 /* A constant is left to the run if it is over this size and this many times larger than what it is made from. */
 enum { SMALL_CONSTANT = 1 << 20, MOST_GROWTH = 4 };
 
+/* Where sizes vary, so is a part of a table of this size, such as the embeddings of a sentence's positions. Copying it
+ * in each run is quicker than finding fresh memory for it once. */
+enum { SMALL_PART = 1 << 14 };
+
 /* A Cast of this few elements takes no more room in a file folded than it does as a node. */
 enum { FEW_ELEMENTS = 64, MOST_STEPS_BACK = 64 };
 
@@ -54,7 +58,7 @@ static double source_bytes(const fv_node *node, const double made_from[]) {
 }
 
 /* A mask or a grid as large as the image is better made tile by tile, and weights are better saved narrow. */
-static fv_status unmark_swollen(const fv_graph *graph) {
+static fv_status unmark_swollen(const fv_graph *graph, bool sizes_vary) {
     double *made_from = NULL;
     FV_TRY(fv_new(made_from, graph->id_limit));
     FV_EACH_NODE (node, graph) made_from[node->id] = source_bytes(node, made_from);
@@ -64,8 +68,10 @@ static fv_status unmark_swollen(const fv_graph *graph) {
             if ((*each)->constant && read_by_run(*each, 0) && fv_is_stored_narrower(*each)) fv_node_mark(node, false);
         if (!output->constant || output->value || !read_by_run(output, 0)) continue;
         const size_t bytes = fv_tensor_bytes(output);
-        node->swollen = bytes > SMALL_CONSTANT && (double)bytes > MOST_GROWTH * made_from[node->id] &&
-                        !read_by_run(output, FV_PORT_STATIC | FV_PORT_PARAMETER);
+        const bool grown = bytes > SMALL_CONSTANT && (double)bytes > MOST_GROWTH * made_from[node->id];
+        const bool picked = sizes_vary && bytes > SMALL_PART && fv_node_has(node, FV_OP_SELECTION) &&
+                            fv_node_has(fv_node_input(node, 0)->node, FV_OP_PRODUCER);
+        node->swollen = (grown || picked) && !read_by_run(output, FV_PORT_STATIC | FV_PORT_PARAMETER);
         if (node->swollen) fv_node_mark(node, false);
     }
     free(made_from);
@@ -99,7 +105,7 @@ static fv_status fold(fv_folding *folding, fv_graph *graph, bool with_shapes) {
     if (!with_shapes)
         FV_EACH_NODE (node, graph)
             fv_node_mark(node, fv_node_output(node, 0)->constant && fv_node_is_constant(node, false));
-    FV_TRY(unmark_swollen(graph));
+    FV_TRY(unmark_swollen(graph, folding && folding->sizes_vary));
     FV_EACH_NODE (node, graph) {
         if (fv_node_has(node, FV_OP_SOURCE)) continue;
         VECTOR_EACH (output, &node->outputs)

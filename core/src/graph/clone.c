@@ -9,6 +9,7 @@ static fv_status copy_tensor(fv_tensor *copy, const fv_tensor *model, fv_weights
     }
     copy->declared_dtype = model->declared_dtype;
     for (size_t i = 0; i < FV_COUNT(copy->contents); i++) copy->contents[i] = model->contents[i];
+    copy->build = inferred ? model->build : 0;
     if (!source && !inferred) return FV_OK;
     copy->dtype = model->dtype;
     copy->shape = model->shape;
@@ -80,6 +81,7 @@ static fv_status fill_clone(fv_graph *copy, const fv_graph *graph, fv_weights we
          node = node->next, twin = twin->next)
         FV_TRY(link_like(twin, node, twins));
     copy->sorted = graph->sorted;
+    copy->conforms = graph->conforms;
     for (size_t i = 0; i < copy->inputs.count; i++) copy->inputs.items[i] = twins[graph->inputs.items[i]->id];
     VECTOR_EACH (output, &graph->outputs) FV_TRY(fv_graph_add_output(copy, output->name, twins[output->tensor->id]));
     VECTOR_EACH (notice, &graph->notices) FV_TRY(fv_graph_add_notice(copy, "%s", *notice));
@@ -197,6 +199,16 @@ fv_status fv_extract_nodes(fv_node *const nodes[], size_t count, fv_extract *ext
         VECTOR_EACH (link, &nodes[i]->inputs)
             if (link->tensor) link->tensor->twin = NULL;
     }
+    return status;
+}
+
+fv_status fv_put_back(fv_graph *graph, const fv_extract *extract) {
+    fv_tensor **results = NULL;
+    FV_TRY(fv_new(results, extract->outputs.count));
+    fv_status status = fv_apply_graph(graph, extract->graph, extract->inputs.items, results);
+    for (size_t i = 0; !status && i < extract->outputs.count; i++)
+        status = fv_tensor_replace(extract->outputs.items[i], results[i]);
+    free(results);
     return status;
 }
 

@@ -12,6 +12,7 @@ typedef struct fv_folding {
     bool (*defers)(void *user, const fv_node *node);
     void *user;
     const char *stow_folder; /* where large values go, in place of memory; or NULL */
+    bool sizes_vary;         /* the model has met a second size, so what is folded for one may serve a single run */
 } fv_folding;
 
 /* Frees the values that no graph uses. With `sparing`, not those that were wanted since the last sweep: they are steps

@@ -87,6 +87,13 @@ static fv_status infer_by_expansion(fv_node *node) {
     return status;
 }
 
+static fv_status check_builds(const fv_node *node) {
+    VECTOR_EACH (output, &node->outputs)
+        FV_REQUIRE(!(*output)->build || (*output)->build == fv_shape_build(&(*output)->shape),
+                   "it was not lowered for a result of shape %s", fv_shape_text(&(*output)->shape).text);
+    return FV_OK;
+}
+
 static fv_status infer(fv_node *node) {
     FV_TRY(fv_node_check_connected(node));
     FV_TRY(fv_operator_check_required(node->op));
@@ -95,9 +102,10 @@ static fv_status infer(fv_node *node) {
     const bool guessing = !fv_node_ready(node, FV_SHAPE_KNOWN);
     fv_node_forget(node);
     node->graph->guessing = guessing;
-    const fv_status status =
+    fv_status status =
         node->type->infer ? FV_CALL_OUT("its `infer`", node->type->infer(node)) : infer_by_expansion(node);
     node->graph->guessing = false;
+    if (!status) status = check_builds(node);
     if (status) fv_node_forget(node);
     node->inferred = !status && !guessing;
     return guessing && status != FV_ERROR_MEMORY ? FV_OK : status; /* a guess that does not fit proves nothing */

@@ -48,7 +48,8 @@ struct fv_tensor {
     VECTOR(fv_use) uses;
     fv_use few_uses[2];
     fv_blob *value;
-    bool constant; /* its value can be computed without running; set by fv_graph_infer() */
+    bool constant;  /* its value can be computed without running; set by fv_graph_infer() */
+    uint32_t build; /* unless it is 0, the fv_shape_build() of any shape that may be inferred */
 
     fv_dtype dtype, declared_dtype;
     fv_dtype contents[FV_MOST_CONTENTS + 1]; /* as declared */
@@ -115,9 +116,13 @@ struct fv_graph {
     bool guessing;           /* guessed shapes count as known, while a hook infers from them */
     bool grouped;            /* placement has fused the groups that backends take */
     bool lowered, rewritten; /* as its backends declare, and then by their hooks */
+    bool conforms;           /* its fused nodes were made for the plan's only device */
     int64_t expanded;        /* nodes that expansions in place have added */
     int nesting;             /* of expansions that led to this graph */
     double repeats;          /* of a tile: how many of its size make the whole; otherwise 0 */
+    /* Set while it is lowered for any size. A rule is then undone if it adds a node that this refuses, and must itself
+     * decline to turn an extent into any other number. */
+    bool (*admits)(const fv_node *node);
 };
 
 /* The body may destroy `node`, and add nodes, which are not visited. */
@@ -141,6 +146,17 @@ fv_status fv_operator_resolve(const fv_operator *op, fv_operator **real);
 
 static inline uint64_t fv_hash_type(uint64_t hash, fv_dtype dtype, const fv_shape *shape) {
     return fv_hash_bytes(fv_hash_word(hash, dtype), shape->dims, (size_t)shape->rank * sizeof *shape->dims);
+}
+
+/* A reduction along one axis of up to this many elements, such as over channels, stays inside a tile. */
+enum { FV_LONGEST_LOCAL_AXIS = 4096 };
+
+/* The rank, and which extents are 0, 1, more, or long: what rewrites ask of a shape. Never 0. */
+static inline uint32_t fv_shape_build(const fv_shape *shape) {
+    uint32_t build = 1;
+    for (int64_t axis = 0; axis < shape->rank; axis++)
+        build = 4 * build + (uint32_t)fv_min(shape->dims[axis], 2) + (shape->dims[axis] > FV_LONGEST_LOCAL_AXIS);
+    return build;
 }
 
 /* Of its type, its shape and its value, if it has one. */
@@ -225,6 +241,8 @@ typedef struct fv_extract {
 /* `nodes` are sorted. Outputs are the tensors that the rest of the original reads; those of the original graph keep
  * their names. The caller frees the result, also on failure. */
 fv_status fv_extract_nodes(fv_node *const nodes[], size_t count, fv_extract *extract);
+/* Builds the extract at the end of its original, and has all read that in place of the nodes that it was made from. */
+fv_status fv_put_back(fv_graph *graph, const fv_extract *extract);
 void fv_extract_free(fv_extract *extract);
 
 /* A node's expansion, alone in an inferred graph. */

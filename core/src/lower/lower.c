@@ -73,6 +73,15 @@ fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph) {
     return backend->lowering ? finish(&how, graph, lower(&how, context, graph)) : FV_OK;
 }
 
+fv_status fv_lower_for_any_size(const fv_backend *backend, void *context, fv_graph *graph) {
+    lowering how = lowering_of(backend, context);
+    if (how.asked.precision == FV_FP16) /* the ranges of sums depend on their lengths */
+        return fv_fail(FV_ERROR_UNSUPPORTED, "half precision is chosen for each size");
+    how.asked.first = NULL;
+    graph->admits = lower_suits_any_size;
+    return finish(&how, graph, lower(&how, context, graph));
+}
+
 /* ---- Before placement ---- */
 
 bool fv_takes_integers(const fv_backend *backend, void *context) {

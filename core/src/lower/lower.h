@@ -2,17 +2,21 @@
 #ifndef FOVEA_LOWER_INTERNAL_H
 #define FOVEA_LOWER_INTERNAL_H
 
+#include "graph/internal.h"
+
 #include <fovea/lower.h>
 
 /* Lowers an inferred graph, all of whose nodes run on the backend, as that declares. Inputs and outputs keep their
  * order, types and shapes. The graph ends sorted and inferred, with constants left to be folded. */
 fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph);
 
+/* Whether an inferred node is to be left as it is until its extents are final. */
+bool fv_waits_for_size(const fv_node *node);
+/* fv_lower() for a graph without such nodes. The backend's own first pass is left out. */
+fv_status fv_lower_for_any_size(const fv_backend *backend, void *context, fv_graph *graph);
+
 /* Turns the InstanceNormalization of a Reshape into GroupNormalization, with the factors and terms that follow it. */
 fv_status fv_regroup_instances(fv_graph *graph);
-
-/* A reduction along one axis of up to this many elements, such as over channels, stays inside a tile. */
-enum { FV_LONGEST_LOCAL_AXIS = 4096 };
 
 /* For the scheduler, whatever the backend: attention over many keys becomes one node, so that its scores are no tensor,
  * or, if the keys and values take more than `most_bytes`, a chain of nodes that each read a block of them. */

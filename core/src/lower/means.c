@@ -31,6 +31,7 @@ fv_tensor *lower_whole_mean(fv_graph *graph, const fv_match *match, void *user) 
     const uint32_t axes = whole_axes(mean);
     if (!lower_fuses(how, FV_FUSE_INTEGER_MOVES) || how->asked.precision == FV_FP16 || !axes || !fv_shape_count(x))
         return NULL;
+    if (graph->admits) return NULL; /* the divisor depends on the size */
     const int64_t terms = fv_shape_count(x) / fv_shape_count(y);
     fv_tensor *one = fv_constant_scalar(graph, FV_F32, 1), *zero = fv_node_input(source, ZERO);
     if (zero) one = fv_reshaped(graph, one, fv_tensor_shape(zero));

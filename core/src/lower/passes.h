@@ -31,6 +31,9 @@ bool lower_varies_along(const fv_tensor *operand, const fv_shape *result, int64_
 /* A builder: the first output of the node's expansion. */
 fv_tensor *lower_expansion(fv_graph *graph, const fv_node *node);
 
+/* Whether rules can rewrite the node, or make it, without knowing its extents. */
+bool lower_suits_any_size(const fv_node *node);
+
 /* The storage of a fused window's lists. */
 typedef struct window_lists {
     int64_t kernel_shape[FV_MAX_RANK], strides[FV_MAX_RANK], dilations[FV_MAX_RANK], pads[2 * FV_MAX_RANK];

@@ -171,26 +171,15 @@ static fv_status lower_on(fv_engine *engine, fv_graph *graph, fv_device *device)
     return fv_place(engine, graph, device);
 }
 
-/* Builds the lowered part at the end of the graph, in place of the original. */
-static fv_status splice(fv_graph *graph, const fv_extract *part, fv_device *device) {
-    const fv_node *last = graph->last;
-    fv_tensor **results = NULL;
-    FV_TRY(fv_new(results, part->outputs.count));
-    fv_status status = fv_apply_graph(graph, part->graph, part->inputs.items, results);
-    for (fv_node *made = last->next; made; made = made->next)
-        made->device = fv_node_has(made, FV_OP_SOURCE) ? NULL : device;
-    for (size_t i = 0; !status && i < part->outputs.count; i++)
-        status = fv_tensor_replace(part->outputs.items[i], results[i]);
-    free(results);
-    return status;
-}
-
 static fv_status lower_part(fv_engine *engine, fv_graph *graph, const fv_node_list *nodes) {
     fv_device *device = nodes->items[0]->device;
     fv_extract part = {0};
     fv_status status = fv_extract_nodes(nodes->items, nodes->count, &part);
     if (!status) status = lower_on(engine, part.graph, device);
-    if (!status) status = splice(graph, &part, device);
+    const fv_node *last = graph->last;
+    if (!status) status = fv_put_back(graph, &part);
+    for (fv_node *made = last->next; made; made = made->next)
+        made->device = fv_node_has(made, FV_OP_SOURCE) ? NULL : device;
     fv_extract_free(&part);
     return status;
 }

@@ -37,12 +37,15 @@ static fv_status takes_lowered(const fv_device *device, fv_node *node, bool *tak
 }
 
 /* Until it is lowered for the device, a fused node may have a layout or an epilogue that its kernels do not know. */
+static bool is_foreign(const fv_node *node) { return fv_node_has(node, FV_OP_FUSED) && !node->graph->conforms; }
+
 static fv_status takes(const fv_device *device, fv_node *node) {
     if (!device->backend->lowering || node->graph->lowered) return has_kernel(device, node);
-    const fv_status status = fv_node_has(node, FV_OP_FUSED) ? FV_ERROR_UNSUPPORTED : has_kernel(device, node);
+    const fv_status status = is_foreign(node) ? FV_ERROR_UNSUPPORTED : has_kernel(device, node);
     if (status != FV_ERROR_UNSUPPORTED) return status;
     bool taken = false;
-    FV_TRY(takes_lowered(device, node, &taken));
+    if (!node->type->expand || fv_node_has(node, FV_OP_FUSED | FV_OP_WINDOW | FV_OP_PRODUCT))
+        FV_TRY(takes_lowered(device, node, &taken));
     if (taken) return FV_OK;
     FV_TRY(has_kernel(device, node));
     return fv_fail(FV_ERROR_UNSUPPORTED, "backend '%s' does not ask for it", device->backend->name);
@@ -188,7 +191,7 @@ static fv_status place_round(fv_engine *engine, fv_graph *graph, fv_device *only
     /* Backwards, since expansions join the end of the list and are folded before they are placed. */
     EACH_NODE_BACKWARDS (node, graph) {
         /* A group that no device takes comes apart only afterwards, or it would form again. */
-        const bool waits = grouping && fv_node_has(node, FV_OP_FUSED);
+        const bool waits = grouping && is_foreign(node);
         const fv_status status = needs_kernel(node) && !waits ? place_node(engine, node, only, again) : FV_OK;
         unplaced |= status || waits;
         if (status == FV_ERROR_UNSUPPORTED && !only && graph->grouped && !graph->lowered)

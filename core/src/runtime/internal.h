@@ -18,6 +18,7 @@ enum { FV_NOT_AN_OUTPUT = -1 };
 
 typedef struct fv_variant {
     const fv_segment *segment;
+    const fv_graph *blueprint; /* that it is made from, or NULL */
     uint64_t key, last_run;
 
     fv_program *program; /* one of the two */
@@ -48,10 +49,18 @@ typedef struct fv_blocks {
     uint64_t bytes;
 } fv_blocks;
 
+/* For the inputs of one build. It is drawn when they come in a second size. */
+typedef struct fv_blueprint {
+    uint64_t builds;
+    bool wanted, drawn; /* a first size has been compiled whole; a second has come */
+    fv_graph *graph;    /* NULL until then, and if it would change the program */
+} fv_blueprint;
+
 struct fv_plan {
     fv_engine engine;
     fv_segment root;
     fv_sequels sequels;
+    VECTOR(fv_blueprint) blueprints;
     fv_binding *inputs; /* as bound; the dtype is FV_NO_DTYPE where none is */
     fv_outlet *outputs;
     int selected; /* the only output to compute, or FV_NOT_AN_OUTPUT */

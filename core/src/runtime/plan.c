@@ -199,6 +199,8 @@ void fv_plan_destroy(fv_plan *plan) {
     fv_pool_free(&plan->spare_pool);
     fv_segment_free(&plan->root);
     fv_sequels_free(&plan->sequels);
+    VECTOR_EACH (blueprint, &plan->blueprints) fv_graph_destroy(blueprint->graph);
+    free(plan->blueprints.items);
     fv_engine_close(&plan->engine);
     free(plan->variants.items);
     free(plan->trail.items);

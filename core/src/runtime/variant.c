@@ -2,6 +2,7 @@
 #include "fitting/pad.h"
 #include "graph/effort.h"
 #include "recipes/sequences.h"
+#include "runtime/blueprint.h"
 #include "runtime/internal.h"
 #include "schedule/narrow.h"
 #include "tensor/region.h"
@@ -9,7 +10,7 @@
 #include <fovea/recipes.h>
 #include <inttypes.h>
 
-enum { MOST_ROUNDS = 1024 };
+enum { MOST_ROUNDS = 1024, MOST_BLUEPRINTS = 8 };
 
 fv_status fv_segment_init(fv_segment *segment, fv_graph *graph, int depth) {
     *segment = (fv_segment){.graph = graph, .depth = depth};
@@ -263,7 +264,8 @@ static fv_status infer_copy(fv_plan *plan, fv_variant *variant, bool padded, fv_
     fv_graph_destroy(*graph);
     *graph = NULL;
     const bool opens = !variant->segment->depth && !padded && plan->selected == FV_NOT_AN_OUTPUT;
-    FV_TRY(fv_graph_clone_unlisted(opens ? plan->sequels.opening : variant->segment->graph, graph));
+    const fv_graph *model = opens ? plan->sequels.opening : variant->segment->graph;
+    FV_TRY(fv_graph_clone_unlisted(variant->blueprint ? variant->blueprint : model, graph));
     FV_TRY(fv_declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
     if (padded) FV_TRY(fv_fit_copy(*graph, variant->segment->graph, plan->engine.options.layout, &variant->fitted));
@@ -276,7 +278,8 @@ static fv_status infer_copy(fv_plan *plan, fv_variant *variant, bool padded, fv_
 
 /* Gives the part of the segment's graph that can run now, at the shapes of its inputs. */
 static fv_status specialise(fv_plan *plan, fv_variant *variant, fv_graph **graph) {
-    const bool may_pad = !variant->segment->depth && !(plan->engine.options.flags & FV_EXACT_SIZES);
+    const bool may_pad =
+        !variant->segment->depth && !variant->blueprint && !(plan->engine.options.flags & FV_EXACT_SIZES);
     const fv_status status = infer_copy(plan, variant, false, graph);
     FV_TRY(status == FV_ERROR_INVALID && may_pad ? infer_copy(plan, variant, true, graph) : status);
     FV_TRY(split(variant, *graph));
@@ -305,6 +308,7 @@ static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph, b
     const bool tileable = (*graph)->outputs.count && !has_dynamic_nodes(*graph);
     variant->arithmetic = fv_graph_arithmetic(*graph);
     const bool whole = !tileable || !(*tiled || calls_for_tiles(plan, variant, *graph));
+    if (!whole && variant->blueprint) return FV_OK;
     FV_TRY(whole ? try_whole(plan, variant, graph, tileable) : schedule(plan, variant, graph));
     *tiled = !whole || !(variant->program || variant->runner);
     if (whole && *tiled) return FV_OK;
@@ -312,10 +316,11 @@ static fv_status compile(fv_plan *plan, fv_variant *variant, fv_graph **graph, b
     return fv_check_files(&plan->engine);
 }
 
-static fv_status attempt(fv_plan *plan, const fv_segment *segment, bool *tiled, fv_variant **variant) {
+static fv_status attempt(fv_plan *plan, const fv_segment *segment, const fv_graph *blueprint, bool *tiled,
+                         fv_variant **variant) {
     fv_graph *graph = NULL;
     FV_TRY(fv_new(*variant, 1));
-    (*variant)->segment = segment;
+    **variant = (fv_variant){.segment = segment, .blueprint = blueprint};
     const fv_status status = compile(plan, *variant, &graph, tiled);
     fv_graph_destroy(graph);
     if (status || !((*variant)->program || (*variant)->runner)) {
@@ -325,18 +330,89 @@ static fv_status attempt(fv_plan *plan, const fv_segment *segment, bool *tiled, 
     return status;
 }
 
-fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+static fv_status create_from_model(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
     fv_engine *engine = &plan->engine;
     fv_status status = FV_OK;
-    engine->weights.epoch++;
     engine->weights.overfull = NULL;
     do {
         bool tiled = false;
-        status = attempt(plan, segment, &tiled, variant);
-        if (!status && !*variant) status = attempt(plan, segment, &tiled, variant);
+        status = attempt(plan, segment, NULL, &tiled, variant);
+        if (!status && !*variant) status = attempt(plan, segment, NULL, &tiled, variant);
         if (status) fv_engine_collect(engine, false);
     } while (status == FV_ERROR_MEMORY && fv_relieve_device(engine));
     return status;
+}
+
+/* ---- From a blueprint ---- */
+
+/* Gives NULL where none can serve. */
+static fv_status find_blueprint(fv_plan *plan, const fv_segment *segment, fv_blueprint **found) {
+    const fv_engine *engine = &plan->engine;
+    if (segment->depth || engine->devices.count > 1 || !fv_engine_first(engine)->backend->lowering ||
+        engine->options.tile.rank || plan->part_count || plan->selected != FV_NOT_AN_OUTPUT)
+        return FV_OK;
+    uint64_t builds = 0;
+    for (const fv_binding *input = segment->inputs; input < segment->inputs + segment->graph->inputs.count; input++)
+        builds = fv_hash_word(fv_hash_word(builds, input->dtype), fv_shape_build(&input->shape));
+    VECTOR_EACH (blueprint, &plan->blueprints)
+        if (blueprint->builds == builds) *found = blueprint;
+    if (*found || plan->blueprints.count == MOST_BLUEPRINTS) return FV_OK;
+    FV_TRY(vector_push(&plan->blueprints, (fv_blueprint){builds}));
+    *found = vector_last(&plan->blueprints);
+    return FV_OK;
+}
+
+static fv_status fingerprint(fv_plan *plan, const fv_graph *blueprint, fv_fingerprint *print) {
+    fv_variant *variant = NULL;
+    fv_graph *graph = NULL;
+    FV_TRY(fv_new(variant, 1));
+    *variant = (fv_variant){.segment = &plan->root, .blueprint = blueprint};
+    fv_status status = specialise(plan, variant, &graph);
+    if (!status && variant->fitted.rank) status = fv_fail(FV_ERROR_INVALID, "the inputs are padded");
+    if (!status && !has_dynamic_nodes(graph)) status = fv_lower_parts(&plan->engine, graph);
+    if (!status) status = fv_take_fingerprint(graph, print);
+    fv_graph_destroy(graph);
+    fv_variant_destroy(variant);
+    return status;
+}
+
+/* Lowering in two rounds must make of the present shapes what one round does, so that neither results nor speed depend
+ * on which sizes came first. */
+static fv_status draw_and_compare(fv_plan *plan, fv_blueprint *blueprint) {
+    fv_fingerprint direct = {0}, drawn = {0};
+    FV_TRY(fingerprint(plan, NULL, &direct));
+    blueprint->drawn = true; /* the model takes these shapes */
+    FV_TRY(fv_graph_clone_unlisted(plan->sequels.opening, &blueprint->graph));
+    const fv_binding *bound = plan->root.inputs;
+    for (size_t i = 0; i < blueprint->graph->inputs.count; i++)
+        FV_TRY(fv_tensor_declare(blueprint->graph->inputs.items[i], bound[i].dtype, &bound[i].shape));
+    FV_TRY(fv_draw_blueprint(&plan->engine, blueprint->graph));
+    FV_TRY(fingerprint(plan, blueprint->graph, &drawn));
+    FV_REQUIRE(drawn.computation == direct.computation && drawn.moved <= direct.moved, "it changes the program");
+    return FV_OK;
+}
+
+static void draw(fv_plan *plan, fv_blueprint *blueprint) {
+    plan->engine.folding.sizes_vary = true;
+    fv_effort_begin(plan->root.graph, FV_PLANNING);
+    if (!fv_effort_end(draw_and_compare(plan, blueprint)) || !blueprint->graph) return;
+    fv_graph_destroy(blueprint->graph);
+    blueprint->graph = NULL;
+    fv_sweep_folded(&plan->engine.folding, false);
+}
+
+/* A blueprint only saves time. Whatever it cannot do is left to the model itself, which also has the right errors. */
+fv_status fv_variant_create(fv_plan *plan, const fv_segment *segment, fv_variant **variant) {
+    fv_blueprint *blueprint = NULL;
+    plan->engine.weights.epoch++;
+    FV_TRY(find_blueprint(plan, segment, &blueprint));
+    if (!blueprint) return create_from_model(plan, segment, variant);
+    if (blueprint->wanted && !blueprint->drawn) draw(plan, blueprint);
+    if (blueprint->graph && !attempt(plan, segment, blueprint->graph, &(bool){false}, variant) && *variant)
+        return FV_OK;
+    FV_TRY(create_from_model(plan, segment, variant));
+    blueprint->wanted |= (*variant)->program && !(*variant)->fitted.rank;
+    return FV_OK;
 }
 
 void fv_variant_destroy(fv_variant *variant) {
