@@ -14,7 +14,8 @@ static bool is_relative(const fv_node *node) {
 }
 
 bool lower_suits_any_size(const fv_node *node) {
-    if (!node->inferred || !fv_output_shape(node, 0) || fv_node_has(node, FV_OP_DYNAMIC)) return false;
+    if (!node->inferred || !fv_node_ready(node, FV_SHAPE_KNOWN)) return false;
+    if (!fv_output_shape(node, 0) || fv_node_has(node, FV_OP_DYNAMIC)) return false;
     if (fv_tensor_is_constant(fv_node_output(node, 0))) return true;
     for (int i = 0; i < fv_node_input_count(node); i++) {
         const fv_tensor *input = fv_node_input(node, i);

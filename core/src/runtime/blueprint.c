@@ -25,6 +25,7 @@ static fv_status list_general_nodes(fv_folding *folding, fv_graph *graph, fv_nod
 static fv_status lower_in_place(const fv_device *device, fv_graph *graph, const fv_node_list *nodes) {
     fv_extract part = {0};
     fv_status status = fv_extract_nodes(nodes->items, nodes->count, &part);
+    FV_EACH_NODE (node, graph) fv_node_forget(node); /* some were inferred from values that are gone */
     if (!status) status = fv_lower_for_any_size(device->backend, device->context, part.graph);
     if (!status) status = fv_put_back(graph, &part);
     fv_extract_free(&part);
@@ -34,7 +35,7 @@ static fv_status lower_in_place(const fv_device *device, fv_graph *graph, const 
 fv_status fv_draw_blueprint(fv_engine *engine, fv_graph *graph) {
     fv_node_list nodes = {0};
     fv_status status = list_general_nodes(&engine->folding, graph, &nodes);
-    if (!status && nodes.count) status = lower_in_place(fv_engine_first(engine), graph, &nodes);
+    if (!status) status = lower_in_place(fv_engine_first(engine), graph, &nodes);
     free(nodes.items);
     FV_TRY(status);
     FV_TRY(fv_fold(&engine->folding, graph, false));

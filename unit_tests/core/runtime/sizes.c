@@ -72,7 +72,7 @@ Test(sizes, of_sentences_start_from_fused_layers) {
     fv_graph_destroy(g);
 }
 
-enum { CHANNELS = 8, KINDS = 12 };
+enum { CHANNELS = 8, KINDS = 13 };
 
 static fv_tensor *mean_of_bytes(fv_graph *g, fv_tensor *x) {
     fv_tensor *scale = scalar(g, 0.125), *zero = fv_constant_scalar(g, FV_I8, 0);
@@ -101,6 +101,10 @@ static fv_tensor *add_layer(fv_graph *g, fv_tensor *x, int64_t kind) {
     case 8: return fv_group_norm(g, x, FV_ATTRS(norm, .num_groups = 2));
     case 9: return fv_pad(g, x, FV_AXES(0, 0, 1, 0, 0, 0, 0, 2), NULL);
     case 10: return fv_transpose(g, x, FV_AXES(0, 1, 3, 2));
+    case 11:
+        return fv_apply(g, "Resize", NULL,
+                        FV_INPUTS(fv_resize(g, x, &(fv_floats)FV_FLOATS(1, 1, 2, 2), NULL), NULL, NULL,
+                                  fv_apply(g, "Shape", NULL, FV_INPUTS(x))));
     default: return fv_resize(g, x, &(fv_floats)FV_FLOATS(1, 1, 1.5F, 1), NULL);
     }
 }
