@@ -174,14 +174,29 @@ static void cast_piece(const void *context, const cpu_piece *piece) {
     job->isa->cast_integers((const int32_t *)job->input + at, piece->columns.extent, (float *)job->output + at);
 }
 
+static void widen_piece(const void *context, const cpu_piece *piece) {
+    const conversion *job = context;
+    const int64_t at = piece->offsets[0];
+    job->isa->widen_halves((const uint16_t *)job->input + at, piece->columns.extent, (float *)job->output + at);
+}
+
+static void round_piece(const void *context, const cpu_piece *piece) {
+    const conversion *job = context;
+    const int64_t at = piece->offsets[0];
+    job->isa->round_to_halves((const float *)job->input + at, piece->columns.extent, (uint16_t *)job->output + at);
+}
+
 static fv_status run_cast(const fv_call *call) {
     const fv_dtype dtype = fv_input_dtype(fv_call_node(call), 0);
+    if (dtype == FV_F16 || dtype == FV_F32)
+        return convert(call, (conversion){0}, dtype == FV_F16 ? widen_piece : round_piece);
     return convert(call, (conversion){.encoding = {1, 0, dtype == FV_I8}},
                    dtype == FV_I32 ? cast_piece : dequantize_piece);
 }
 
 static fv_status supports_cast(const fv_node *node) {
-    REFUSE_UNLESS(fv_output_dtype(node, 0) == FV_F32, "it is not to float32");
+    REFUSE_UNLESS(fv_output_dtype(node, 0) == (fv_input_dtype(node, 0) == FV_F32 ? FV_F16 : FV_F32),
+                  "it is not to float32, or from that to float16");
     return FV_OK;
 }
 
@@ -200,6 +215,9 @@ static fv_status supports_conversion(const fv_node *node) {
 CPU_KERNELS(integer, {.op = "fused.IntegerConv", .prepare = prepare_conv, .run = run_conv},
             {.op = "fused.IntegerGemm", .prepare = prepare_conv, .run = run_conv},
             {.op = "cpu.IntegerSum", .prepare = prepare_conv, .run = run_conv},
-            {.op = "Cast", .types = BYTES | FV_TYPE(FV_I32), .supports = supports_cast, .run = run_cast},
+            {.op = "Cast",
+             .types = BYTES | FLOATS | FV_TYPE(FV_F16) | FV_TYPE(FV_I32),
+             .supports = supports_cast,
+             .run = run_cast},
             {.op = "QuantizeLinear", .supports = supports_conversion, .run = run_quantize},
             {.op = "DequantizeLinear", .supports = supports_conversion, .run = run_dequantize});

@@ -22,6 +22,7 @@ typedef void block_function(const block in[restrict], block *restrict out);
 EACH(equal, truths, in[0].reals[i] == in[1].reals[i])
 EACH(less, truths, in[0].reals[i] < in[1].reals[i])
 EACH(greater, truths, in[0].reals[i] > in[1].reals[i])
+EACH(is_nan, truths, in[0].reals[i] != in[0].reals[i])
 EACH(negate, truths, !in[0].truths[i])
 
 static float either(bool first, float a, float b) { return first ? a : b; }
@@ -106,5 +107,5 @@ static fv_status supports(const fv_node *node) {
         .supports = supports, .run = run                                                                               \
     }
 
-CPU_KERNELS(masks, KERNEL("Equal", equal), KERNEL("Less", less), KERNEL("Greater", greater), KERNEL("Not", negate),
-            KERNEL("Where", choose));
+CPU_KERNELS(masks, KERNEL("Equal", equal), KERNEL("Less", less), KERNEL("Greater", greater), KERNEL("IsNaN", is_nan),
+            KERNEL("Not", negate), KERNEL("Where", choose));

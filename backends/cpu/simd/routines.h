@@ -371,6 +371,8 @@ typedef void cpu_largest_bytes_routine(const void *const *pixels, int64_t count,
 typedef void cpu_largest_bfloats_routine(const float *const *pixels, int64_t count, int64_t pairs, float *result);
 typedef void cpu_dequantize_routine(const uint8_t *x, int64_t count, cpu_encoding encoding, float *y);
 typedef void cpu_cast_integers_routine(const int32_t *x, int64_t count, float *y);
+typedef void cpu_widen_halves_routine(const uint16_t *x, int64_t count, float *y);
+typedef void cpu_round_to_halves_routine(const float *x, int64_t count, uint16_t *y);
 typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding encoding, uint8_t *y);
 
 /* clang-format off */
@@ -381,7 +383,7 @@ typedef void cpu_quantize_routine(const float *x, int64_t count, cpu_encoding en
     X(fold_row) X(fold_columns) X(exponentiate) X(softmax_columns) X(overlaps) \
     X(attend) X(attend_alone) X(normalize) X(rescale_columns) X(interleave) X(copy_rows) \
     X(widen_panels) X(multiply_narrow) X(multiply_pairs) X(winograd_input_integers) X(winograd_output_integers) \
-    X(sum_bytes) X(look_up_bytes) X(interleave_bytes) X(total_bytes) X(largest_bfloats) \
+    X(sum_bytes) X(look_up_bytes) X(interleave_bytes) X(total_bytes) X(largest_bfloats) X(widen_halves) X(round_to_halves) \
     X(widen) X(flip_signs) X(add_bytes) X(largest_bytes) X(dequantize) X(cast_integers) X(quantize)
 /* clang-format on */
 

@@ -81,12 +81,20 @@ static bool try_node(search *s, int index, fv_node *node, const goal *rest) {
     return found;
 }
 
-/* Files hold constants such as the root of 2 to the precision of their type, or to a few digits. */
+static double as_half(double number) {
+    uint16_t bits = 0;
+    fv_store_real(&bits, FV_F16, 0, number);
+    return fv_load_real(&bits, FV_F16, 0);
+}
+
+/* Files hold constants such as the root of 2 to the precision of their type, which a backend may have widened, or to a
+ * few digits. */
 static bool is_number(const fv_tensor *tensor, double number) {
     double value = 0;
     const bool whole = number == floor(number);
     const double tolerance = whole ? 0 : fv_tensor_dtype(tensor) == FV_F16 ? 1e-3 : 1e-6;
-    return fv_tensor_scalar(tensor, &value) && fabs(value - number) <= tolerance * fabs(number);
+    if (!fv_tensor_scalar(tensor, &value)) return false;
+    return fabs(value - number) <= tolerance * fabs(number) || (!whole && value == as_half(number));
 }
 
 static bool try_input(search *s, int index, fv_node *reader, int port, const goal *rest) {

@@ -279,9 +279,22 @@ static void trailing_field(const fv_node *node, const fv_region *output, fv_regi
         inputs[i] = fv_broadcast_region(fv_input_shape(node, i), fv_input_shape(node, X), output);
 }
 
+/* A backend that has no kernel for 16 bits is likely to have one for 32. */
+static bool is_narrow(const fv_node *node) { return fv_dtype_size(fv_input_dtype(node, X)) < sizeof(float); }
+
+static fv_status expand_widened(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
+    fv_tensor *wide[BIAS + 1] = {0};
+    for (int i = 0; i < fv_node_input_count(node); i++) wide[i] = fv_as(graph, inputs[i], FV_F32);
+    FV_TRY(fv_take_outputs(graph, fv_apply_like(graph, node, NULL, fv_node_input_count(node), wide),
+                           fv_node_output_count(node), outputs));
+    outputs[0] = fv_as(graph, outputs[0], fv_output_dtype(node, 0));
+    return fv_graph_status(graph);
+}
+
 static fv_status expand_layer(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     const fv_norm_attrs *attrs = fv_node_attrs(node);
     const fv_dtype wide = working_dtype(node);
+    if (is_narrow(node)) return expand_widened(node, graph, inputs, outputs);
     fv_tensor *x = fv_as(graph, inputs[X], wide);
     const statistics found = statistics_of(graph, x, trailing_axes(node));
     fv_tensor *inverse = inverse_deviation(graph, found.variance, attrs->epsilon);
@@ -297,6 +310,7 @@ static fv_status expand_layer(const fv_node *node, fv_graph *graph, fv_tensor *c
 static fv_status expand_rms(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
     const fv_norm_attrs *attrs = fv_node_attrs(node);
     const fv_dtype wide = working_dtype(node);
+    if (is_narrow(node) && fv_output_dtype(node, 0) != FV_F64) return expand_widened(node, graph, inputs, outputs);
     fv_tensor *x = fv_as(graph, inputs[X], wide);
     fv_tensor *y = fv_mul(graph, x, inverse_deviation(graph, mean_square(node, graph, x), attrs->epsilon));
     outputs[0] = fv_as(graph, fv_mul(graph, y, fv_as(graph, inputs[SCALE], wide)), fv_input_dtype(node, SCALE));
