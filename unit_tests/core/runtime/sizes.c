@@ -72,7 +72,7 @@ Test(sizes, of_sentences_start_from_fused_layers) {
     fv_graph_destroy(g);
 }
 
-enum { CHANNELS = 8, KINDS = 13 };
+enum { CHANNELS = 8, KINDS = 14 };
 
 static fv_tensor *mean_of_bytes(fv_graph *g, fv_tensor *x) {
     fv_tensor *scale = scalar(g, 0.125), *zero = fv_constant_scalar(g, FV_I8, 0);
@@ -105,6 +105,7 @@ static fv_tensor *add_layer(fv_graph *g, fv_tensor *x, int64_t kind) {
         return fv_apply(g, "Resize", NULL,
                         FV_INPUTS(fv_resize(g, x, &(fv_floats)FV_FLOATS(1, 1, 2, 2), NULL), NULL, NULL,
                                   fv_apply(g, "Shape", NULL, FV_INPUTS(x))));
+    case 12: return fv_cast(g, fv_apply(g, "DynamicQuantizeLinear", NULL, FV_INPUTS(x)), FV_F32);
     default: return fv_resize(g, x, &(fv_floats)FV_FLOATS(1, 1, 1.5F, 1), NULL);
     }
 }
