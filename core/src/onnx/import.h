@@ -85,6 +85,8 @@ fv_status fv_onnx_define(fv_onnx_scope *scope, const char *name, fv_tensor *tens
 bool fv_onnx_is_defined(const fv_onnx_scope *scope, const char *name);
 /* The empty name, and an omitted argument of a function, give NULL. */
 fv_status fv_onnx_resolve(fv_onnx_scope *scope, const char *name, fv_tensor **tensor);
+/* The input as the graph that makes it has it, where a capture has no type or shape yet. NULL if it is omitted. */
+const fv_tensor *fv_onnx_origin(const fv_onnx_node *node, int port);
 void fv_onnx_forget(fv_onnx_name **names);
 
 int fv_onnx_capture_count(const fv_onnx_node *node);

@@ -105,6 +105,15 @@ fv_status fv_onnx_connect_captures(const fv_onnx_node *node, fv_node *made, int 
     return FV_OK;
 }
 
+const fv_tensor *fv_onnx_origin(const fv_onnx_node *node, int port) {
+    if ((size_t)port >= node->message->n_inputs) return NULL;
+    for (const fv_onnx_node *reader = node; reader; reader = reader->scope->owner) {
+        const fv_onnx_name *entry = find(reader->scope->names, node->message->inputs[port]);
+        if (entry) return entry->tensor;
+    }
+    return NULL;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): FV_ONNX_DEPTH_LIMIT bounds it */
 fv_status fv_onnx_resolve(fv_onnx_scope *scope, const char *name, fv_tensor **tensor) {
     *tensor = NULL;

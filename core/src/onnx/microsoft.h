@@ -6,10 +6,12 @@
 
 #include "onnx/translate.h"
 #include "ops/math/common.h"
+#include "ops/shape/common.h"
 
 #define MICROSOFT "com.microsoft"
 
-extern const fv_onnx_translation fv_onnx_fusions[], fv_onnx_quantized[], fv_onnx_transformers[];
+extern const fv_onnx_translation fv_onnx_fusions[], fv_onnx_quantized[], fv_onnx_weights[], fv_onnx_transformers[],
+    fv_onnx_decoders[];
 
 /* (a - a_zero) (b - b_zero) a_scale b_scale + bias. The zero points and the bias may be NULL. */
 typedef struct integer_product {
@@ -81,6 +83,20 @@ static inline fv_tensor *extent_of(fv_graph *graph, fv_tensor *x, int64_t axis) 
     return fv_apply(graph, "Shape", FV_ATTRS(shape, .start = axis, .end = axis == -1 ? FV_ABSENT : axis + 1), 1, &x);
 }
 
+static inline fv_tensor *reshape_to(fv_graph *graph, fv_tensor *x, fv_tensor *shape) {
+    return fv_apply(graph, "Reshape", FV_ATTRS(reshape, .allowzero = 1), FV_INPUTS(x, shape));
+}
+
+/* 0, 1, and so on up to a count that is a list of one. */
+static inline fv_tensor *count_to(fv_graph *graph, fv_tensor *count) {
+    fv_tensor *zero = fv_constant_scalar(graph, FV_I64, 0), *one = fv_constant_scalar(graph, FV_I64, 1);
+    return fv_apply(graph, "Range", NULL, FV_INPUTS(zero, fv_reshape(graph, count, FV_SCALAR), one));
+}
+
 #define INT_LIST(graph, ...) fv_constant_ints(graph, FV_COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+
+static inline fv_tensor *has_rank(fv_graph *graph, fv_tensor *x, int64_t rank) {
+    return fv_equal(graph, shape_of(graph, shape_of(graph, x)), INT_LIST(graph, rank));
+}
 
 #endif

@@ -80,11 +80,71 @@ static fv_status quick_gelu(fv_onnx_node *node) {
     return build_as(node, "Swish", 1, NULL);
 }
 
+static fv_status gemm_gelu(fv_onnx_node *node) {
+    fv_tensor *y = plus_any(node->graph, fv_matmul(node->graph, input(node, 0), input(node, 1)), input(node, 2));
+    return give(node, 0, fv_gelu(node->graph, y, FV_ATTRS(gelu, .approximate = FV_GELU_TANH)));
+}
+
+/* ---- Diffusion models ---- */
+
+static fv_tensor *channels_first(fv_graph *graph, fv_tensor *x) { return fv_transpose(graph, x, FV_AXES(0, 3, 1, 2)); }
+static fv_tensor *channels_last(fv_graph *graph, fv_tensor *x) { return fv_transpose(graph, x, FV_AXES(0, 2, 3, 1)); }
+
+/* Its filters have their channels last too. */
+static fv_status nhwc_conv(fv_onnx_node *node) {
+    for (int i = 0; i < 2; i++) set_input(node, i, channels_first(node->graph, input(node, i)));
+    FV_TRY(build_as(node, "Conv", 3, NULL));
+    return give(node, 0, channels_last(node->graph, node->outputs[0]));
+}
+
+/* A skip of two axes has one value for each channel of each sample. */
+static fv_status group_norm(fv_onnx_node *node) {
+    enum { X, SCALE, SHIFT, SKIP, BIAS };
+    fv_graph *graph = node->graph;
+    fv_norm_attrs attrs = *FV_ATTRS(norm, .epsilon = 1e-5F);
+    int64_t is_last = 1, swishes = 0;
+    FV_TRY(take_int(node, "groups", &attrs.num_groups));
+    FV_TRY(take_float(node, "epsilon", &attrs.epsilon));
+    FV_TRY(take_int(node, "channels_last", &is_last));
+    FV_TRY(take_int(node, "activation", &swishes));
+    fv_tensor *x = input(node, X), *skip = input(node, SKIP);
+    if (skip) {
+        if (!is_last) return fv_fail(FV_ERROR_UNSUPPORTED, "a skip needs the channels last");
+        fv_tensor *pixels = fv_apply(graph, "Shape", FV_ATTRS(shape, .start = 1, .end = -1), 1, &skip);
+        pixels = fv_slice(graph, fv_concat(graph, 0, FV_INPUTS(pixels, INT_LIST(graph, 1, 1))), 0, 0, 2, 1);
+        fv_tensor *shape =
+            fv_concat(graph, 0, FV_INPUTS(extent_of(graph, skip, 0), pixels, extent_of(graph, skip, -1)));
+        x = fv_add(graph, plus_any(graph, x, input(node, BIAS)), reshape_to(graph, skip, shape));
+        FV_TRY(give(node, 1, x));
+    }
+    fv_tensor *scale = cast_like(graph, input(node, SCALE), x), *shift = cast_like(graph, input(node, SHIFT), x);
+    fv_tensor *y =
+        fv_apply(graph, "GroupNormalization", &attrs, FV_INPUTS(is_last ? channels_first(graph, x) : x, scale, shift));
+    if (swishes) y = fv_swish(graph, y, NULL);
+    return give(node, 0, is_last ? channels_last(graph, y) : y);
+}
+
+static fv_status bias_add(fv_onnx_node *node) {
+    return give(node, 0, fv_add(node->graph, fv_add(node->graph, input(node, 0), input(node, 1)), input(node, 2)));
+}
+
+static fv_status gated_gelu(fv_onnx_node *node) {
+    fv_graph *graph = node->graph;
+    fv_tensor *sum = fv_add(graph, input(node, 0), input(node, 1)), *halves[2];
+    fv_apply_many(graph, "Split", FV_ATTRS(split, .axis = -1), 1, &sum, 2, halves);
+    return give(node, 0, fv_mul(graph, halves[0], fv_gelu(graph, halves[1], NULL)));
+}
+
 const fv_onnx_translation fv_onnx_fusions[] = {
     {ALWAYS, conv, "FusedConv", MICROSOFT},
     {ALWAYS, gemm, "FusedGemm", MICROSOFT},
     {ALWAYS, matmul, "FusedMatMul TransposeMatMul", MICROSOFT},
     {ALWAYS, gelu, "BiasGelu FastGelu Gelu", MICROSOFT},
     {ALWAYS, quick_gelu, "QuickGelu", MICROSOFT},
+    {ALWAYS, gemm_gelu, "GemmFastGelu", MICROSOFT},
+    {ALWAYS, nhwc_conv, "NhwcConv", MICROSOFT},
+    {ALWAYS, group_norm, "GroupNorm SkipGroupNorm", MICROSOFT},
+    {ALWAYS, bias_add, "BiasAdd", MICROSOFT},
+    {ALWAYS, gated_gelu, "BiasSplitGelu", MICROSOFT},
     {0},
 };

@@ -2,8 +2,6 @@
  * form that backends run on bytes. */
 #include "onnx/microsoft.h"
 
-#include <inttypes.h>
-
 /* The input at `port`, whose scale and zero point follow it. */
 static fv_tensor *real_input(const fv_onnx_node *node, int port) {
     return fv_dequantize_linear(node->graph, input(node, port), input(node, port + 1), input(node, port + 2), NULL);
@@ -55,7 +53,7 @@ static fv_status softmax(fv_onnx_node *node) {
     FV_TRY(take_int(node, "axis", &axis));
     fv_graph *graph = node->graph;
     fv_tensor *x = real_input(node, 0), *rows = fv_softmax(graph, fv_flatten(graph, x, axis), NULL);
-    fv_tensor *y = fv_apply(graph, "Reshape", FV_ATTRS(reshape, .allowzero = 1), FV_INPUTS(rows, shape_of(graph, x)));
+    fv_tensor *y = reshape_to(graph, rows, shape_of(graph, x));
     return give_quantized(node, y, form);
 }
 
@@ -133,74 +131,6 @@ static fv_status lstm(fv_onnx_node *node) {
     return build_as(node, "LSTM", W_SCALE, NULL);
 }
 
-/* ---- MatMulNBits ---- */
-
-/* The fields of each byte, the lowest first. */
-static fv_tensor *unpack(fv_graph *graph, fv_tensor *packed, int bits) {
-    if (bits == 8) return packed;
-    fv_tensor *column = fv_reshape(graph, packed, FV_SHAPE(-1, 1)), *fields[4];
-    fv_tensor *mask = fv_constant_scalar(graph, FV_U8, (1 << bits) - 1);
-    for (int i = 0; i < 8 / bits; i++) {
-        fv_tensor *shifted = !i ? column
-                                : fv_apply(graph, "BitShift", FV_ATTRS(bit_shift, .direction = FV_SHIFT_RIGHT),
-                                           FV_INPUTS(column, fv_constant_scalar(graph, FV_U8, i * bits)));
-        fields[i] = i + 1 == 8 / bits ? shifted : fv_apply(graph, "BitwiseAnd", NULL, FV_INPUTS(shifted, mask));
-    }
-    return fv_cast(graph, fv_concat(graph, 1, 8 / bits, fields), FV_U4);
-}
-
-/* A matrix of `x`, without what fills up its rows. */
-static fv_tensor *rows_of(fv_graph *graph, fv_tensor *x, int64_t rows, int64_t length) {
-    return fv_slice(graph, fv_reshape(graph, x, FV_SHAPE(rows, -1)), 1, 0, length, 1);
-}
-
-typedef struct blocking {
-    int64_t depth, columns, bits, block;
-} blocking;
-
-static fv_status take_blocking(fv_onnx_node *node, blocking *form) {
-    *form = (blocking){.bits = 4};
-    FV_TRY(take_int(node, "K", &form->depth));
-    FV_TRY(take_int(node, "N", &form->columns));
-    FV_TRY(take_int(node, "bits", &form->bits));
-    FV_TRY(take_int(node, "block_size", &form->block));
-    FV_TRY(take_unsupported(node, "weight_prepacked"));
-    drop(node, "accuracy_level"); /* the least precision that will do */
-    FV_REQUIRE(fv_min(form->depth, fv_min(form->columns, form->block)) > 0 &&
-                   fv_max(form->depth, fv_max(form->columns, form->block)) <= INT32_MAX,
-               "K, N and block_size must be positive 32-bit numbers");
-    if (form->bits == 2 || form->bits == 4 || form->bits == 8) return FV_OK;
-    return fv_fail(FV_ERROR_UNSUPPORTED, "'bits' is %" PRId64 ", but must be 2, 4 or 8", form->bits);
-}
-
-/* B holds each column in blocks, each of which has a scale and a zero point. The latter is packed too, or a float. */
-static fv_status low_bit_matmul(fv_onnx_node *node) {
-    enum { A, B, SCALES, ZEROS, GROUPS, BIAS };
-    fv_graph *graph = node->graph;
-    blocking form;
-    FV_TRY(take_blocking(node, &form));
-    if (input(node, GROUPS)) return fv_fail(FV_ERROR_UNSUPPORTED, "the input 'g_idx' is not supported");
-    const int bits = (int)form.bits;
-    const int64_t blocks = fv_ceil_div(form.depth, form.block);
-    const fv_shape *each_block = FV_SHAPE(form.columns, blocks);
-    fv_tensor *scales = fv_reshape(graph, input(node, SCALES), each_block);
-    fv_tensor *zeros = input(node, ZEROS), *offsets = NULL;
-    if (!zeros) {
-        zeros = fv_expand(graph, fv_constant_scalar(graph, bits == 8 ? FV_U8 : FV_U4, 1 << (bits - 1)), each_block);
-    } else if (fv_is_float(fv_tensor_declared_dtype(zeros))) {
-        offsets = fv_unsqueeze(graph, fv_mul(graph, fv_reshape(graph, zeros, each_block), scales), FV_AXES(2));
-        offsets = rows_of(graph, fv_expand(graph, offsets, FV_SHAPE(1, 1, form.block)), form.columns, form.depth);
-        zeros = NULL;
-    } else {
-        zeros = rows_of(graph, unpack(graph, zeros, bits), form.columns, blocks);
-    }
-    fv_tensor *steps = rows_of(graph, unpack(graph, input(node, B), bits), form.columns, form.depth);
-    fv_tensor *b = fv_dequantize_linear(graph, steps, scales, zeros, FV_ATTRS(quantize, .block_size = form.block));
-    if (offsets) b = fv_sub(graph, b, offsets);
-    fv_tensor *y = fv_matmul(graph, input(node, A), fv_transpose(graph, b, FV_AXES(1, 0)));
-    return give(node, 0, plus_any(graph, y, input(node, BIAS)));
-}
-
 const fv_onnx_translation fv_onnx_quantized[] = {
     {ALWAYS, binary, "QLinearAdd QLinearMul", MICROSOFT},
     {ALWAYS, unary, "QLinearAveragePool QLinearGlobalAveragePool QLinearLeakyRelu QLinearSigmoid", MICROSOFT},
@@ -212,6 +142,5 @@ const fv_onnx_translation fv_onnx_quantized[] = {
     {ALWAYS, integer_matmul, "MatMulIntegerToFloat", MICROSOFT},
     {ALWAYS, dynamic_matmul, "DynamicQuantizeMatMul", MICROSOFT},
     {ALWAYS, lstm, "DynamicQuantizeLSTM", MICROSOFT},
-    {ALWAYS, low_bit_matmul, "MatMulNBits", MICROSOFT},
     {0},
 };

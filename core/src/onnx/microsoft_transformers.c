@@ -1,6 +1,5 @@
 /* The embeddings, normalisations and attention that ONNX Runtime's optimiser makes of a transformer. */
 #include "onnx/microsoft.h"
-#include "ops/shape/common.h"
 
 /* ---- Normalisations ---- */
 
@@ -23,12 +22,6 @@ static fv_status skip_norm(fv_onnx_node *node) {
 }
 
 static fv_status rms_norm(fv_onnx_node *node) { return build_as(node, "RMSNormalization", 2, NULL); }
-
-/* 0, 1, and so on up to a count that is a list of one. */
-static fv_tensor *count_to(fv_graph *graph, fv_tensor *count) {
-    fv_tensor *zero = fv_constant_scalar(graph, FV_I64, 0), *one = fv_constant_scalar(graph, FV_I64, 1);
-    return fv_apply(graph, "Range", NULL, FV_INPUTS(zero, fv_reshape(graph, count, FV_SCALAR), one));
-}
 
 /* Its second output counts the tokens of each sample that the mask keeps. */
 static fv_status embed_norm(fv_onnx_node *node) {
@@ -70,10 +63,6 @@ typedef struct attention {
     fv_tensor *parts[PARTS], *mask, *bias, *past_key, *past_value;
 } attention;
 
-static fv_tensor *has_rank(fv_graph *graph, fv_tensor *x, int64_t rank) {
-    return fv_equal(graph, shape_of(graph, shape_of(graph, x)), INT_LIST(graph, rank));
-}
-
 /* The mask is [batch] lengths, or [batch, keys] or [batch, queries, keys] of 0 and 1. Each becomes 4 axes, in which a
  * key is seen where the mask exceeds a threshold: the key's index for a length, and otherwise 0. */
 static fv_tensor *mask_bias(fv_graph *graph, const attention *operands, float hidden) {
@@ -112,22 +101,31 @@ static fv_status attend(fv_onnx_node *node, const attention *operands, fv_tensor
     return fv_take_outputs(graph, y, PARTS, outputs);
 }
 
+/* From [batch, positions, heads, parts, size]. */
+static fv_tensor *unstack(fv_graph *graph, fv_tensor *packed, int part) {
+    fv_tensor *heads = fv_gather(graph, packed, fv_constant_scalar(graph, FV_I64, part), 3);
+    return fv_apply(graph, "Reshape", NULL, FV_INPUTS(heads, INT_LIST(graph, 0, 0, -1)));
+}
+
+/* The last of the queries, keys and values that is given may hold those after it too. */
 static fv_status multi_head(fv_onnx_node *node) {
     enum { BIAS = PARTS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
     fv_graph *graph = node->graph;
-    if (!input(node, VALUE) || input(node, PAST_LENGTH) || input(node, INDIRECTION))
-        return fv_fail(FV_ERROR_UNSUPPORTED, "packed keys and values, and a shared cache, are not supported");
+    if (input(node, PAST_LENGTH) || input(node, INDIRECTION))
+        return fv_fail(FV_ERROR_UNSUPPORTED, "a shared cache is not supported");
     attention operands = {{input(node, QUERY), input(node, KEY), input(node, VALUE)},
                           input(node, MASK),
                           input(node, SCORE_BIAS),
                           input(node, PAST_KEY),
                           input(node, PAST_VALUE)};
+    const int last = input(node, VALUE) ? VALUE : input(node, KEY) ? KEY : QUERY;
+    for (int i = last; last < VALUE && i < PARTS; i++) operands.parts[i] = unstack(graph, input(node, last), i - last);
     fv_tensor *widths[PARTS], *biases[PARTS], *outputs[PARTS];
     if (input(node, BIAS)) {
-        for (int i = 0; i < PARTS; i++) widths[i] = extent_of(graph, input(node, i), -1);
+        for (int i = 0; i < PARTS; i++) widths[i] = extent_of(graph, operands.parts[i], -1);
         fv_apply_many(graph, "Split", NULL, FV_INPUTS(input(node, BIAS), fv_concat(graph, 0, PARTS, widths)), PARTS,
                       biases);
-        for (int i = 0; i < PARTS; i++) operands.parts[i] = fv_add(graph, input(node, i), biases[i]);
+        for (int i = 0; i < PARTS; i++) operands.parts[i] = fv_add(graph, operands.parts[i], biases[i]);
     }
     FV_TRY(attend(node, &operands, outputs));
     for (int i = 0; i < PARTS; i++) FV_TRY(give(node, i, outputs[i]));

@@ -119,7 +119,9 @@ static const fv_onnx_translation *find(const fv_onnx_translation *row, const fv_
 
 /* A plugin's operator comes first. */
 static const fv_onnx_translation *find_foreign(const fv_onnx_node *node) {
-    const fv_onnx_translation *const tables[] = {fv_onnx_fusions, fv_onnx_quantized, fv_onnx_transformers}, *row = NULL;
+    const fv_onnx_translation *const tables[] = {fv_onnx_fusions, fv_onnx_quantized, fv_onnx_weights,
+                                                 fv_onnx_transformers, fv_onnx_decoders};
+    const fv_onnx_translation *row = NULL;
     if (fv_onnx_registered_type(node)) return NULL;
     for (size_t i = 0; !row && i < FV_COUNT(tables); i++) row = find(tables[i], node);
     return row;

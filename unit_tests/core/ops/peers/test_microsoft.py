@@ -3,13 +3,31 @@
 import numpy as np
 import pytest
 from nodes import Fed, Node, noise, octets
+from onnx import TensorProto, helper
 
 F, U, I = np.float32, np.uint8, np.int8  # noqa: E741
 X, IMAGE = Fed(noise(2, 5, 8)), Fed(noise(2, 4, 7, 6))
 PROJECTION = [X, noise(8, 24), noise(24)]
 KEPT = np.int32([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1]])
 IDS = Fed(np.int32([[3, 1, 4, 1, 5], [9, 2, 6, 5, 3]]))
-HEADS = {"num_heads": 2}
+HEADS, GROUPS = {"num_heads": 2}, {"num_heads": 4, "kv_num_heads": 2}
+ANGLES = [noise(10, 2), noise(10, 2)]
+
+
+def nibbles(*shape):
+    return (octets(*shape, dtype=I) >> 4).astype(helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
+
+
+def tokens(batch, length):
+    return [Fed(noise(batch, length, 16 * heads)) for heads in (4, 2, 2)]
+
+
+def cache(batch, length, filled=np.inf):
+    return [Fed(noise(batch, 2, length, 16) * (np.arange(length) < filled)[:, None]) for _ in range(2)]
+
+
+def lengths(*totals):
+    return [Fed(np.int32(totals) - 1), Fed(np.array(max(totals), np.int32))]
 
 
 def coded(*shape, dtype=U):
@@ -125,6 +143,40 @@ FLOAT_CASES = [
         1,
         {"K": 32, "N": 5, "block_size": 16, "bits": 8},
     ),
+    ("MatMulBnb4", [Fed(noise(3, 9)), octets(23), noise(3)], 1, {"K": 9, "N": 5, "block_size": 16, "quant_type": 0}),
+    ("MatMulBnb4", [X, octets(32), noise(4)], 1, {"K": 8, "N": 8, "block_size": 16, "quant_type": 1}),
+    ("GatherBlockQuantized", [octets(10, 24), IDS, noise(10, 3), octets(10, 2)], 1, {"block_size": 16}),
+    ("GatherBlockQuantized", [octets(10, 32), IDS, noise(10, 2)], 1, {"block_size": 16, "bits": 8}),
+    ("GatherBlockQuantized", [nibbles(10, 20), IDS, noise(10, 2), nibbles(10, 2)], 1, {"block_size": 16}),
+    ("GatherBlockQuantized", [nibbles(2, 20), IDS, noise(2, 2)], 1, {"block_size": 16, "gather_axis": -1}),
+    ("RotaryEmbedding", [X, Fed(np.int64([3])), *ANGLES], 1, {}),
+    ("RotaryEmbedding", [Fed(noise(2, 3, 5, 4)), Fed(np.int64(IDS.array)), *ANGLES], 1, {"interleaved": 1}),
+    ("RotaryEmbedding", [X, Fed(np.int64(IDS.array)), *ANGLES], 1, {"num_heads": 1, "rotary_embedding_dim": 4}),
+    ("GroupQueryAttention", [*tokens(2, 3), None, None, *lengths(3, 3)], 3, {**GROUPS, "softcap": 0.5}),
+    (
+        "GroupQueryAttention",
+        [*tokens(2, 1), *cache(2, 4), *lengths(5, 5), noise(9, 8), noise(9, 8)],
+        3,
+        {**GROUPS, "do_rotary": 1},
+    ),
+    (
+        "GroupQueryAttention",
+        [*tokens(2, 1), *cache(2, 7, filled=3), *lengths(3, 4)],
+        3,
+        {**GROUPS, "local_window_size": 2},
+    ),
+    (
+        "GroupQueryAttention",
+        [Fed(noise(1, 3, 128)), None, None, *cache(1, 2), *lengths(5)],
+        3,
+        {**GROUPS, "scale": 0.3},
+    ),
+    (
+        "GroupQueryAttention",
+        [*tokens(1, 4), *cache(1, 0), *lengths(4), None, None, None, Fed(noise(1, 4, 4, 4))],
+        3,
+        GROUPS,
+    ),
 ]
 
 RESULT = [F(0.03), U(110)]
@@ -158,6 +210,32 @@ def test_bytes_are_within_a_step(tmp_path, op, inputs, attributes):
     node(tmp_path, op, inputs, **attributes).assert_agrees(atol=1)
 
 
+def test_those_that_onnx_runtime_has_only_on_gpus(tmp_path):
+    def peer(op, inputs, **attributes):
+        return node(tmp_path, op, inputs, **attributes).peer()[0]
+
+    def check(op, inputs, *wanted, **attributes):
+        node(tmp_path, op, inputs, len(wanted), **attributes).assert_gives(wanted)
+
+    x, bias, weights = X.array, noise(8), noise(8, 8)
+    check("BiasAdd", [X, bias, X], x + bias + x)
+    check("BiasSplitGelu", [X, bias], (x + bias)[..., :4] * peer("Gelu", [Fed((x + bias)[..., 4:])]))
+    check("GemmFastGelu", [X, weights, bias], peer("FastGelu", [Fed(x @ weights), bias]))
+    parts = noise(2, 5, 2, 3, 4)
+    q, k, v = (Fed(parts[:, :, :, i].reshape(2, 5, 8)) for i in range(3))
+    for inputs in [Fed(parts)], [q, Fed(parts[:, :, :, 1:])]:
+        check("MultiHeadAttention", inputs, peer("MultiHeadAttention", [q, k, v], **HEADS), **HEADS)
+
+    image, filters, affine = np.moveaxis(IMAGE.array, 1, 3), noise(3, 4, 2, 3), [noise(4), noise(4)]
+    y = peer("Conv", [IMAGE, filters], domain="", strides=[2, 1])
+    check("NhwcConv", [Fed(image), np.moveaxis(filters, 1, 3)], np.moveaxis(y, 1, 3), strides=[2, 1])
+    y = peer("GroupNormalization", [IMAGE, *affine], domain="", num_groups=2)
+    check("GroupNorm", [IMAGE, *affine], y / (1 + np.exp(-y)), groups=2, activation=1, channels_last=0)
+    for skip in noise(2, 4), noise(2, 7, 6, 4):
+        rest = image - (skip if skip.ndim == 4 else skip[:, None, None]) - bias[:4]
+        check("SkipGroupNorm", [Fed(rest), *affine, Fed(skip), bias[:4]], np.moveaxis(y, 1, 3), image, groups=2)
+
+
 @pytest.mark.parametrize("each", [(2,), (2, 12)])
 def test_lstm_is_within_the_rounding_of_its_inputs(tmp_path, each):
     scale, zero = np.abs(noise(*each)) / 200, np.full(each, 120, U)
@@ -174,6 +252,14 @@ def test_lstm_is_within_the_rounding_of_its_inputs(tmp_path, each):
         ("FusedMatMul", [X, X], 1, {"novelty": 1}, "'novelty' is not supported"),
         ("FusedGemm", [X, X], 1, {"activation": "Loop"}, "activation 'Loop'"),
         ("MatMulNBits", [X, octets(1)], 1, {"K": 8, "N": 1, "block_size": 16, "bits": 3}, "2, 4 or 8"),
+        (
+            "GroupQueryAttention",
+            [*tokens(1, 1), *cache(1, 0), *lengths(1)],
+            3,
+            {**GROUPS, "smooth_softmax": 1},
+            "smooth",
+        ),
+        ("GatherBlockQuantized", [octets(10, 8), IDS, noise(10, 1)], 1, {"gather_axis": 2}, "outside its table"),
         ("QLinearAdd", [X], 1, {}, "not connected"),
     ],
 )
