@@ -83,6 +83,42 @@ int batch, head;
     }
 
 float peak, total; /* the second, over this lane's keys */
+vec4 results[OWN_QUADS];
+
+vec4 sums_at(int quad) {
+    vec4 sums = uintBitsToFloat(tile[SUMS_AT + QUERY * SUM_PITCH + quad]);
+    return PIECES == 3 ? sums * PRODUCT_UNIT : sums;
+}
+
+/* What three pieces cannot hold makes the query's total a NaN; see pieces.h. */
+void note_overflow(vec4 sums) {
+    if (PIECES == 3 && !IS_FINITE(sums)) total = uintBitsToFloat(NAN_PIECE);
+}
+
+void start_query(int state, int lane) {
+    peak = first_peak(PASS, state);
+    total = first_total(PASS, state, lane);
+    UNROLL for (int i = 0; i < OWN_QUADS; i++) results[i] = first_sums(PASS, state, (i * LANES + LANE) * 4);
+}
+
+int first_quad(int token, int tokens) { return ((batch * tokens + token) * p.heads + head) * p.depth >> 2; }
+
+/* Such a query again, in plain arithmetic. Each lane finds the whole total. */
+void attend_plainly(int query, int state) {
+    start_query(state, 0);
+    [[dont_unroll]] for (int key = p.first_key; key < p.end_key && !isnan(total); key++) {
+        int at = first_quad(key, p.keys);
+        float product = 0.0f;
+        [[dont_unroll]] for (int i = 0; i < p.depth / 4; i++) product +=
+            dot(LOAD4(Q, TYPE, first_quad(query, p.queries) + i), LOAD4(K, TYPE, at + i));
+        float score = masked_score(PASS, product, batch, head, query, key), highest = max(peak, score);
+        float fade = exp(peak - highest), weight = exp(score - highest);
+        peak = highest;
+        total = total * fade + weight;
+        UNROLL for (int i = 0; i < OWN_QUADS; i++) results[i] =
+            results[i] * fade + weight * LOAD4(V, TYPE, at + min(i * LANES + LANE, p.depth / 4 - 1));
+    }
+}
 
 /* Turns the scores into weights, and returns the factor for all earlier ones. */
 float weigh(int query, int first_key) {
@@ -90,7 +126,8 @@ float weigh(int query, int first_key) {
     float highest = peak;
     UNROLL for (int i = 0; i < 2 * OWN_OCTETS; i++) {
         int quad = (i / 2 * LANES + LANE) * 2 + i % 2;
-        scores[i] = uintBitsToFloat(tile[SUMS_AT + QUERY * SUM_PITCH + quad]);
+        scores[i] = sums_at(quad);
+        note_overflow(scores[i]);
         UNROLL for (int j = 0; j < 4; j++) {
             scores[i][j] = masked_score(PASS, scores[i][j], batch, head, query, first_key + quad * 4 + j);
             highest = max(highest, scores[i][j]);
@@ -122,10 +159,7 @@ KERNEL {
     FETCH(values, V, KEYS, p.first_key, p.keys)
     STAGE(queries, 0, QUERIES)
     int state = state_index(PASS, batch, head, first_query + QUERY);
-    peak = first_peak(PASS, state);
-    total = first_total(PASS, state, LANE);
-    vec4 results[OWN_QUADS];
-    UNROLL for (int i = 0; i < OWN_QUADS; i++) results[i] = first_sums(PASS, state, (i * LANES + LANE) * 4);
+    start_query(state, LANE);
 
     for (int first_key = p.first_key; first_key < p.end_key; first_key += KEYS) {
         STAGE(keys, KEYS_AT, KEYS)
@@ -141,19 +175,21 @@ KERNEL {
         BARRIER();
         UNROLL for (int i = 0; i < OWN_QUADS; i++) {
             int quad = min(i * LANES + LANE, DEPTH / 4 - 1);
-            results[i] = results[i] * fade + uintBitsToFloat(tile[SUMS_AT + QUERY * SUM_PITCH + quad]);
+            results[i] = results[i] * fade + sums_at(quad);
         }
     }
 
+    UNROLL for (int i = 0; i < OWN_QUADS; i++) note_overflow(results[i]);
     partials[THREAD] = total;
     BARRIER();
     total = 0.0f;
     UNROLL for (int lane = 0; lane < LANES; lane++) total += partials[QUERY * LANES + lane];
-    int start = ((batch * p.queries + first_query + QUERY) * p.heads + head) * p.depth;
+    if (PIECES == 3 && isnan(total) && first_query + QUERY < p.queries) attend_plainly(first_query + QUERY, state);
+    int start = first_quad(first_query + QUERY, p.queries);
     UNROLL for (int i = 0; i < OWN_QUADS; i++) {
         int offset = (i * LANES + LANE) * 4;
         if (first_query + QUERY >= p.queries || offset >= p.depth) continue;
-        if (STEP == 0) STORE4(Y, TYPE, (start + offset) >> 2, results[i] * (1.0f / total));
+        if (STEP == 0) STORE4(Y, TYPE, start + offset / 4, results[i] * (1.0f / total));
         if (STEP != 0) store_state(PASS, state, offset, results[i], total, peak);
     }
 }

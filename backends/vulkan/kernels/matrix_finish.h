@@ -2,15 +2,18 @@
 
 #define ROUND_RESULTS CEIL_DIVIDE(ROUND_ROWS *COLUMN_QUADS, THREADS)
 #define ROUND_ROW(result) (THREAD / COLUMN_QUADS + (result) * (THREADS / COLUMN_QUADS))
+/* Its row in the tile. */
+#define RESULT_ROW(first_line, result)                                                                                 \
+    (ROUND_ROW(result) / (ROUND_LINES * 16) * OWN_ROWS + (first_line)*16 + ROUND_ROW(result) % (ROUND_LINES * 16))
 
-vec4 units; /* of the thread's columns, with pairs */
+vec4 units;           /* of the thread's columns, with pairs */
+uint overflowed = 0u; /* with three pieces, a bit for each of the thread's results that is not finite */
 
 void finish_round(column_quad quad, int first_line) {
     int rows[ROUND_RESULTS], indices[ROUND_RESULTS];
     SUMS residuals[ROUND_RESULTS];
     UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
-        int row = rows[i] =
-            ROUND_ROW(i) / (ROUND_LINES * 16) * OWN_ROWS + first_line * 16 + ROUND_ROW(i) % (ROUND_LINES * 16);
+        int row = rows[i] = RESULT_ROW(first_line, i);
         bool present = (i + 1) * THREADS <= ROUND_ROWS * COLUMN_QUADS || ROUND_ROW(i) < ROUND_ROWS;
         if (first_line + ROUND_LINES > OWN_DOWN)
             present = present && first_line * 16 + ROUND_ROW(i) % (ROUND_LINES * 16) < OWN_ROWS;
@@ -26,6 +29,9 @@ void finish_round(column_quad quad, int first_line) {
         if (NORM != 0) sum = normalize_sums(sum, rows[i]);
 #elif PIECES == 2
         sum = judge_sums(sum, units, (part.end - part.begin) * TAPS, indices[i] >= 0);
+#elif PIECES == 3
+        sum *= PRODUCT_UNIT;
+        if (indices[i] >= 0 && !IS_FINITE(sum)) overflowed |= 1u << first_line / ROUND_LINES * ROUND_RESULTS + i;
 #endif
         store_result(PASS, indices[i], quad, sum, residuals[i]);
     }

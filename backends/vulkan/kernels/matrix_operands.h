@@ -28,6 +28,9 @@ STRUCT(octet) {
         }                                                                                                              \
     } while (false)
 
+/* Of four numbers, and of their sum. */
+#define IS_FINITE(quad) (dot(abs(quad), vec4(1.0f)) < POSITIVE_INFINITY)
+
 uvec4 pack_octet(vec4 low, vec4 high) {
     return uvec4(PACK_HALVES(low.xy), PACK_HALVES(low.zw), PACK_HALVES(high.xy), PACK_HALVES(high.zw));
 }
@@ -48,7 +51,7 @@ void stage_floats(int at, int gap, vec4 low, vec4 high) {
     UNROLL for (int i = 0; i < PIECES; i++) {
         uvec4 even = uvec4(piece_of(low.x, i), piece_of(low.z, i), piece_of(high.x, i), piece_of(high.z, i));
         uvec4 odd = uvec4(piece_of(low.y, i), piece_of(low.w, i), piece_of(high.y, i), piece_of(high.w, i));
-        tile[at + i * gap] = even >> 16 | odd & 0xffff0000u;
+        tile[at + i * gap] = even >> 16 | odd & UPPER_HALF;
     }
 #endif
 }

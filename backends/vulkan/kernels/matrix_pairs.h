@@ -33,8 +33,8 @@ float largest_of(vec4 x) { return max(max(x.x, x.y), max(x.z, x.w)); }
 vec4 judge_sums(vec4 sums, vec4 units, int terms, bool wanted) {
     float least = float(terms) * (1.0f / 32.0f + uintBitsToFloat(largest_in_tile) / 512.0f);
     vec4 y = sums * units;
-    bool sound = dot(abs(y), vec4(1.0f)) < POSITIVE_INFINITY &&
-                 largest_of(abs(y)) >= least * largest_of(mix(vec4(0.0f), units, notEqual(sums, vec4(0.0f))));
+    bool sound =
+        IS_FINITE(y) && largest_of(abs(y)) >= least * largest_of(mix(vec4(0.0f), units, notEqual(sums, vec4(0.0f))));
     if (wanted && !sound) tile_is_doubtful = 1u;
     return y;
 }

@@ -115,23 +115,26 @@ uvec4 outside;
         FETCH_X(next_x[i], slot, index, count);                                                                        \
     }
 
+/* Applies such a macro to the source that holds `tap`, whose channels count down through them. */
+#define FETCH_BY_SOURCE(FETCH)                                                                                         \
+    if (!JOINED) {                                                                                                     \
+        FETCH(X, 1, 0)                                                                                                 \
+    } else if (SOURCE_4 != 0 && tap.channels <= SOURCE_4) {                                                            \
+        FETCH(10, SOURCE_4, SOURCE_4 - tap.channels)                                                                   \
+    } else if (SOURCE_3 != 0 && tap.channels <= SOURCE_3 + SOURCE_4) {                                                 \
+        FETCH(9, SOURCE_3, SOURCE_3 + SOURCE_4 - tap.channels)                                                         \
+    } else if (SOURCE_2 != 0 && tap.channels <= SOURCE_2 + SOURCE_3 + SOURCE_4) {                                      \
+        FETCH(8, SOURCE_2, SOURCE_2 + SOURCE_3 + SOURCE_4 - tap.channels)                                              \
+    } else if (tap.channels <= SOURCE_1 + SOURCE_2 + SOURCE_3 + SOURCE_4) {                                            \
+        FETCH(7, SOURCE_1, SOURCE_1 + SOURCE_2 + SOURCE_3 + SOURCE_4 - tap.channels)                                   \
+    } else {                                                                                                           \
+        FETCH(X, p.channels - SOURCE_1 - SOURCE_2 - SOURCE_3 - SOURCE_4, p.channels - tap.channels)                    \
+    }
+
 void fetch_x(int k) {
     int own = k + THREAD % DEPTH_OCTETS * 8;
     gather tap = IN_PATCHES ? plane_tap(own) : depth_tap(PASS, own, part.end);
-    int left = tap.channels; /* counts down through the sources */
-    if (!JOINED) {
-        FETCH_FROM(X, 1, 0)
-    } else if (SOURCE_4 != 0 && left <= SOURCE_4) {
-        FETCH_FROM(10, SOURCE_4, SOURCE_4 - left)
-    } else if (SOURCE_3 != 0 && left <= SOURCE_3 + SOURCE_4) {
-        FETCH_FROM(9, SOURCE_3, SOURCE_3 + SOURCE_4 - left)
-    } else if (SOURCE_2 != 0 && left <= SOURCE_2 + SOURCE_3 + SOURCE_4) {
-        FETCH_FROM(8, SOURCE_2, SOURCE_2 + SOURCE_3 + SOURCE_4 - left)
-    } else if (left <= SOURCE_1 + SOURCE_2 + SOURCE_3 + SOURCE_4) {
-        FETCH_FROM(7, SOURCE_1, SOURCE_1 + SOURCE_2 + SOURCE_3 + SOURCE_4 - left)
-    } else {
-        FETCH_FROM(X, p.channels - SOURCE_1 - SOURCE_2 - SOURCE_3 - SOURCE_4, p.channels - left)
-    }
+    FETCH_BY_SOURCE(FETCH_FROM)
 }
 
 void fetch(int k) {
@@ -212,6 +215,10 @@ void multiply_steps() {
 #define MULTIPLY_ALL() multiply_steps()
 #endif
 
+#if PIECES == 3
+#include "matrix_overflow.h"
+#endif
+
 KERNEL {
     int row_tiles = IN_PATCHES ? count_patches() : CEIL_DIVIDE(p.rows, TILE_ROWS);
     part = assign(p, FLAT_GROUP, row_tiles, CEIL_DIVIDE(COLUMNS, TILE_COLUMNS));
@@ -245,6 +252,9 @@ KERNEL {
     share_largest();
     finish_tile(quad);
     give_verdict(OWN_VERDICT);
+#elif PIECES == 3
+    finish_tile(quad);
+    redo_overflowed(quad);
 #else
     finish_tile(quad);
 #endif

@@ -47,6 +47,7 @@ Test(layers, convolutions_read_the_parts_of_a_concat) {
     expect(g, fv_conv(g, fv_concat(g, 3, FV_INPUTS(b, odd, b)), 7, nhwc));
     randomize_weights(g, &seed);
     if (count_steps(g, FV_FP32, "matrix") > 0) cr_assert_eq(count_steps(g, FV_FP32, "Concat"), 0);
+    check_scaled(g, SCALES(1e30F), 1e-5);
     check_cases(g, 1e-5);
 }
 

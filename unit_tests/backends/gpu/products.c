@@ -96,19 +96,34 @@ Test(products, float16_tensors) {
     check(g, fv_conv(g, x, 10, FV_ATTRS(conv, .kernel_shape = FV_INTS(2, 3))), "product");
 }
 
-static void check_attention(int64_t queries, int64_t keys, int64_t depth) {
-    fv_graph *g = fv_graph_create();
+static fv_tensor *attention(fv_graph *g, int64_t queries, int64_t keys, int64_t depth) {
     fv_tensor *q = fv_transpose(g, input(g, FV_SHAPE(2, queries, 3, depth)), FV_AXES(0, 2, 1, 3));
     fv_tensor *k = fv_transpose(g, input(g, FV_SHAPE(2, keys, 3, depth)), FV_AXES(0, 2, 3, 1));
     fv_tensor *v = fv_transpose(g, input(g, FV_SHAPE(2, keys, 3, depth)), FV_AXES(0, 2, 1, 3));
     fv_tensor *scores = fv_mul(g, fv_matmul(g, q, k), fv_constant_scalar(g, FV_F32, 3 / sqrt((double)depth)));
     fv_tensor *weights = fv_softmax(g, fv_add(g, scores, input(g, FV_SHAPE(2, 1, queries, keys))), NULL);
-    check(g, fv_transpose(g, fv_matmul(g, weights, v), FV_AXES(0, 2, 1, 3)), "ttention");
+    return fv_transpose(g, fv_matmul(g, weights, v), FV_AXES(0, 2, 1, 3));
+}
+
+static void check_attention(int64_t queries, int64_t keys, int64_t depth) {
+    fv_graph *g = fv_graph_create();
+    check(g, attention(g, queries, keys, depth), "ttention");
 }
 
 Test(products, attention_over_several_steps_of_keys) { check_attention(11, 150, 20); }
 
 Test(products, attention_in_whole_vectors) { check_attention(37, 150, 24); }
+
+/* The scales are those of the queries, the keys, the values and the mask. */
+Test(products, attention_in_the_whole_range) {
+    fv_graph *g = fv_graph_create();
+    expect(g, attention(g, 5, 150, 24));
+    check_scaled(g, SCALES(1e-37F, 1e20F, 1e-36F, 1), 2e-5);
+    check_scaled(g, SCALES(1e-37F, 2e36F, 1, 1), 2e-5);
+    check_scaled(g, SCALES(0.5F, 0.5F, 1e30F, 1), 2e-5);
+    check_scaled(g, SCALES(1e15F, 1e15F, 1, 1), 2e-5);
+    fv_graph_destroy(g);
+}
 
 Test(products, attention_deeper_than_a_workgroup) { check_attention(9, 67, 133); }
 
@@ -128,6 +143,7 @@ Test(products, attention_by_steps) {
     }
     expect(g, inputs[4]);
     cr_assert_eq(count_steps(g, FV_FP32, ""), 3);
+    check_scaled(g, SCALES(0.3F, 0.3F, 1e30F, 1), 2e-5);
     check_cases(g, 2e-5);
 }
 

@@ -102,11 +102,10 @@ Test(tiles, on_bfloat16_matrices) { check_matrices(FV_FP32, false); }
 
 Test(tiles, on_pairs_of_matrices) { check_matrices(FV_FP32, true); }
 
-/* Each row and each filter has a scale of its own, and so have some channels, whose weights make up for it. No
- * product of pieces is subnormal, since a device may flush those. */
+/* Each row and each filter has a scale of its own, and so have some channels, whose weights make up for it. */
 Test(tiles, keep_the_range_of_float32_on_matrices) {
     enum { ROWS = 320, DEPTH = 24, FILTERS = 20, ALIKE = 64 };
-    static const float of_rows[] = {1, 1e-9F, 3e4F, 1e-20F, 1e9F}, of_filters[] = {1, 1e-9F, 1e15F, 0, 1e-3F};
+    static const float of_rows[] = {1, 1e-9F, 3e4F, 1e-20F, 1e9F}, of_filters[] = {1, 1e-15F, 1e15F, 0, 1e-3F};
     static const float of_channels[] = {1, 1e-12F, 1e-6F, 1e4F};
     ask_for_tile(smallest(PRODUCT_MATRIX, FV_FP32, true));
     for (uint64_t seed = 1, round = 0; round < FV_COUNT(of_channels); round++) {
@@ -131,6 +130,24 @@ Test(tiles, keep_the_range_of_float32_on_matrices) {
         }
         void *const arrays[] = {x.data, w.data, got.data, want.data};
         for (size_t i = 0; i < FV_COUNT(arrays); i++) free(arrays[i]);
+        fv_graph_destroy(g);
+    }
+}
+
+/* Operands at both ends of the range, with weights that are constant and with others that the device packs. */
+Test(tiles, keep_opposite_extremes_on_matrices) {
+    static const float scales[][2] = {
+        {1e-37F, 1e37F}, {1e37F, 1e-37F}, {1e-37F, 1e20F}, {1e20F, 1e-37F}, {1e18F, 1e18F}};
+    ask_for_tile(smallest(PRODUCT_MATRIX, FV_FP32, false));
+    for (uint64_t seed = 2, i = 0; i < FV_COUNT(scales); i++) {
+        const fv_array w = scaled_array(&seed, FV_SHAPE(24, 20), scales[i][1]);
+        fv_graph *g = fv_graph_create();
+        fv_tensor *x = given(g, FV_F32, FV_SHAPE(5, 24));
+        expect(g, fv_matmul(g, x, fv_constant(g, NULL, &w)));
+        expect(g, fv_matmul(g, x, given(g, FV_F32, &w.shape)));
+        free(w.data);
+        need_matrices(g, FV_FP32, "matrix");
+        check_scaled(g, SCALES(scales[i][0], scales[i][1]), 3e-6);
         fv_graph_destroy(g);
     }
 }
@@ -172,5 +189,7 @@ Test(tiles, patches_of_every_kind) {
     }
     ask_for_tile(smallest(PRODUCT_MATRIX_PATCH, FV_FP32, false));
     if (is_emulated()) cr_assert_eq(count_steps(g, FV_FP32, "matrix_patch"), 3);
+    check_scaled(g, SCALES(1e-36F, 1e30F, 1e30F), 1e-5);
+    check_scaled(g, SCALES(1e30F, 1e-36F, 1e-36F), 1e-5);
     check_cases(g, 1e-5);
 }

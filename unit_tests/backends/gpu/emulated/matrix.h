@@ -33,9 +33,15 @@ SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
 #define RIGHT_MATRIX mat4
 #define SUM_MATRIX mat2x4
 #define NO_SUMS mat2x4(0.0f)
-#define add_sums(a, b) ((a) + (b))
 #define SCALE_RIGHT(right, factor) ((right) * (factor))
 #define SUM_BITS(sums, i) floatBitsToUint(sums[(i) / 4][(i) % 4])
+
+/* A device may flush subnormal operands, products and sums. Those of float16 are normal in float32. */
+vec4 flushed(vec4 x) { return PIECES < 3 ? x : mix(x, vec4(0.0f), lessThan(abs(x), vec4(1.17549435e-38f))); }
+
+mat4 flushed(mat4 x) { return mat4(flushed(x[0]), flushed(x[1]), flushed(x[2]), flushed(x[3])); }
+
+SUM_MATRIX add_sums(SUM_MATRIX a, SUM_MATRIX b) { return mat2x4(flushed(a[0] + b[0]), flushed(a[1] + b[1])); }
 
 vec2 pair_of(uint word) {
     return PIECES < 3 ? unpackHalf2x16(word) : uintBitsToFloat(uvec2(word << 16, word >> 16 << 16));
@@ -57,7 +63,7 @@ RIGHT_MATRIX LOAD_RIGHT(int at, int order, int pitch) {
 
 SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
     [[dont_unroll]] for (int i = 0; i < 8; i++) {
-        mat4 terms = matrixCompMult(line_at(left.x + (FIRST_ROW + i) * left.y), right);
+        mat4 terms = flushed(matrixCompMult(flushed(line_at(left.x + (FIRST_ROW + i) * left.y)), flushed(right)));
         float sum = sums[0].x + dot(terms[0] + terms[1] + terms[2] + terms[3], vec4(1.0f));
         sums = mat2x4(sums[0].yzw, sums[1].x, sums[1].yzw, sum);
     }

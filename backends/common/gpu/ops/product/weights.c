@@ -87,7 +87,8 @@ static void store_weight(const arrangement *how, int64_t index, float value) {
     void *packed = how->packed;
     if (how->pieces == FLOAT_PIECES)
         for (int64_t i = 0; i < FLOAT_PIECES; i++)
-            ((uint16_t *)packed)[index + i * PRODUCT_EDGE * PRODUCT_EDGE] = (uint16_t)(piece_of(value, (int)i) >> 16);
+            ((uint16_t *)packed)[index + i * PRODUCT_EDGE * PRODUCT_EDGE] =
+                (uint16_t)(piece_of_weight(value, (int)i) >> 16);
     else if (how->type == FV_F32)
         ((float *)packed)[index] = value;
     else
