@@ -55,9 +55,8 @@ static fv_status rewrite(void *context, fv_graph *graph) {
 static void lower_for_gpu(void *context, fv_lowering *lowering) {
     const gpu_device *device = context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
-                        FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION;
-    if (gpu_matrix_pieces(device, FV_I8))
-        lowering->fusions |= FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM | FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES;
+                        FV_FUSE_ACTIVATION | FV_FUSE_ATTENTION | FV_FUSE_INTEGER_CONV | FV_FUSE_INTEGER_GEMM |
+                        FV_FUSE_INTEGER_ADD | FV_FUSE_INTEGER_MOVES;
     lowering->activations = FV_ALL_ACTIVATIONS;
     lowering->types = GPU_REAL_TYPES;
     lowering->layout = FV_NHWC;

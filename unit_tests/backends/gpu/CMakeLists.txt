@@ -11,10 +11,10 @@ add_dependencies(test_gpu fovea_cpu)
 
 if(TARGET fovea_vulkan)
   add_dependencies(test_gpu fovea_vulkan)
-  set(long "@(fields|long_loops|picks|tiles)/*") # these check shaders, which no sanitizer sees
-  set(longest "timing/*|parts/of_a_split*|parts/that*|products/attention_by*|quantized/layers*") # for `ctest -C full`
+  set(long "@(fields|long_loops|picks)/*|tiles/!(of_bytes*)") # these check shaders, which no sanitizer sees
+  set(longest "timing/*|parts/of_a_split*|parts/that*|products/attention_by*|tiles/of_bytes*") # for `ctest -C full`
   add_test(NAME gpu_vulkan COMMAND test_gpu --filter "!(${long}|${longest})")
-  add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "${long}")
+  add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "@(${long})")
   add_test(NAME gpu_vulkan_full CONFIGURATIONS full COMMAND test_gpu --filter "@(${longest})")
   set_tests_properties(gpu_vulkan_long PROPERTIES LABELS unsanitized)
   # Tests share many kernels, so Mesa keeps its cache.

@@ -1,6 +1,8 @@
 /* Integer results have the same bits on the reference, the cpu backend and the GPU. */
 #include "cases.h"
 
+#include <stdlib.h>
+
 static void check_bits(fv_graph *graph) {
     assert_matches_reference(graph, FV_OPTIONS(.backend = "cpu"), 0);
     check_cases(graph, 0);
@@ -85,6 +87,23 @@ Test(quantized, layers_stay_in_bytes) {
                        FV_INPUTS(given(g, FV_U8, FV_SHAPE(3, 11, 48)),
                                  random_constant(g, &seed, FV_I8, FV_SHAPE(48, 21)), given(g, FV_U8, FV_SCALAR))));
     const int on_matrices = count_steps(g, FV_FP32, "of bytes");
+    cr_assert_eq(on_matrices + count_steps(g, FV_FP32, "byte_product"), 3);
     cr_assert(on_matrices == 3 || (on_matrices == 0 && strcmp(tested_backend(), "emulated") != 0));
     check_bits(g);
+}
+
+/* Past 2^24, with odd terms. */
+Test(quantized, long_sums_are_exact) {
+    enum { DEPTH = 4101 };
+    static uint8_t x[DEPTH], w[DEPTH];
+    memset(x, 255, sizeof x);
+    memset(w, 255, sizeof w);
+    fv_graph *g = fv_graph_create();
+    fv_tensor *weights = fv_constant(g, NULL, FV_ARRAY(FV_U8, FV_SHAPE(DEPTH, 1), w));
+    expect(g, fv_apply(g, "MatMulInteger", NULL, FV_INPUTS(given(g, FV_U8, FV_SHAPE(1, DEPTH)), weights)));
+    fv_array y;
+    run_graph(g, FV_OPTIONS(.backend = tested_backend()), FV_ARRAY(FV_U8, FV_SHAPE(1, DEPTH), x), &y, NULL);
+    cr_assert_eq(*(int32_t *)y.data, DEPTH * 255 * 255);
+    free(y.data);
+    fv_graph_destroy(g);
 }

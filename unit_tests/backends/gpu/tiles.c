@@ -51,6 +51,21 @@ Test(tiles, on_plain_arithmetic) {
     fv_graph_destroy(g);
 }
 
+Test(tiles, of_bytes_on_plain_arithmetic) {
+    uint64_t seed = 7;
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = given(g, FV_U8, FV_SHAPE(2, 138, 5, 7)),
+              *w = random_constant(g, &seed, FV_I8, FV_SHAPE(22, 69, 3, 3));
+    expect(g, fv_apply(g, "ConvInteger", FV_ATTRS(conv, .pads = FV_INTS(1, 1, 1, 1), .group = 2),
+                       FV_INPUTS(x, w, given(g, FV_U8, FV_SCALAR), random_constant(g, &seed, FV_I8, FV_SHAPE(22)))));
+    EACH_CANDIDATE(c) {
+        if (c->tile.kernel != PRODUCT_PLAIN) continue;
+        ask_for_tile(c);
+        assert_matches_reference(g, FV_OPTIONS(.backend = tested_backend()), 0);
+    }
+    fv_graph_destroy(g);
+}
+
 static bool is_of_kind(const product_candidate *c, fv_precision precision, bool pairs) {
     return c->purpose == (precision == FV_FP16 ? FOR_HALVES : FOR_FLOATS) && !(c->tile.flags & TILE_PAIRS) == !pairs;
 }

@@ -1,7 +1,8 @@
 /* What takes the place of product_finish.h on bytes. With a and b the biases of the signed operands,
  *     sum (x + a)(w + b) = sum x w + a sum w + b sum (x + a),
  * where padding stands in as x = -a. W ends with the sums of four columns, then their b, and so on. The residual holds
- * the last sum, for each row, unless every b is 0. BIAS has requantize.h's terms, and SLOPE the zero point of X. */
+ * the last sum, for each row, unless every b is 0, or is part of w, as it is off matrices. BIAS has requantize.h's
+ * terms, and SLOPE the zero point of X. */
 #include "requantize.h"
 #include "types.h"
 
@@ -15,6 +16,13 @@ FUNCTION int signal_bias(CONTEXT) {
 
 /* As it would lie in X. */
 FUNCTION uint padding_word(CONTEXT) { return (UINT(-signal_bias(PASS)) & 255u) * 0x01010101u ^ FLIP; }
+
+/* The four bytes of X from `index` on, of which `count` exist. */
+FUNCTION uint load_word(CONTEXT, int index, int count) {
+    uint word = ALIGNED_IN != 0 ? U32(X)[index >> 2] : 0u;
+    UNROLL for (int i = 0; i < 4; i++) if (ALIGNED_IN == 0 && i < count) word |= UINT(U8(X)[index + i]) << 8 * i;
+    return word;
+}
 
 STRUCT(column_quad) {
     int channel;

@@ -4,6 +4,7 @@
 #include "kernels/integer.h"
 #include "kernels/quantize.h"
 
+#include <fovea/lower.h>
 #include <fovea/ops/math.h>
 #include <stdlib.h>
 
@@ -154,18 +155,32 @@ static byte_convolution describe_convolution(const fv_node *node, bool planar_si
     return c;
 }
 
-static fv_status prepare_fixed_point(fv_call *call) {
-    const fv_node *node = fv_call_node(call);
-    const fv_fixed_point_conv_attrs *attrs = fv_node_attrs(node);
-    byte_convolution c = describe_convolution(node, attrs->layout == FV_NCHW, false);
-    c.bias = GPU_INPUT(2);
+static fv_status add_fixed_point(fv_call *call, byte_convolution c, int bias_port,
+                                 const fv_fixed_point_conv_attrs *attrs) {
+    c.bias = GPU_INPUT(bias_port);
     c.params.signal.bias = (int)attrs->signal_bias;
     c.params.weights.bias = (int)attrs->filter_bias;
-    c.params.flags += INTEGER_FIXED_POINT + (fv_node_input(node, 2) ? INTEGER_HAS_BIAS : 0) +
+    c.params.flags += INTEGER_FIXED_POINT + (fv_node_input(fv_call_node(call), bias_port) ? INTEGER_HAS_BIAS : 0) +
                       (int)((uint64_t)attrs->bit_shift << SHIFT_BIT);
     c.params.scale = (int)attrs->scale;
     c.params.output_bias = (int)attrs->output_bias;
     return add_convolution(call, &c);
+}
+
+static fv_status prepare_fixed_point(fv_call *call) {
+    const fv_node *node = fv_call_node(call);
+    const fv_fixed_point_conv_attrs *attrs = fv_node_attrs(node);
+    return add_fixed_point(call, describe_convolution(node, attrs->layout == FV_NCHW, false), 2, attrs);
+}
+
+fv_status gpu_add_fused_fixed_point(fv_call *call) {
+    const fv_fused_integer_attrs *attrs = fv_node_attrs(fv_call_node(call));
+    byte_convolution c = describe_convolution(fv_call_node(call), false, true);
+    c.weights.port = FV_INTEGER_W;
+    return add_fixed_point(call, c, FV_INTEGER_BIAS,
+                           FV_ATTRS(fixed_point_conv, .signal_bias = attrs->signal_bias,
+                                    .filter_bias = attrs->filter_bias, .output_bias = attrs->output_bias,
+                                    .scale = attrs->scale, .bit_shift = attrs->bit_shift));
 }
 
 static fv_status prepare_conv_integer(fv_call *call) {

@@ -1,5 +1,5 @@
-/* The 8-bit layers of a device that multiplies bytes as matrices; see kernels/product_bytes.h. Those whose weights or
- * scales come with the run are refused here, and expand to what ops/integer.c runs. */
+/* The 8-bit layers; see kernels/product_bytes.h. Those whose weights or scales come with the run are refused here, and
+ * expand to what ops/integer.c runs. */
 #include "ops/integer.h"
 #include "product.h"
 
@@ -41,6 +41,24 @@ typedef struct byte_weights {
     int8_t *packed;
 } byte_weights;
 
+/* Returns what it stored: on matrices the byte, and otherwise that with its bias. */
+static int32_t store_weight(const byte_weights *how, int64_t filter, int64_t tap, int64_t channel, int8_t weight,
+                            int32_t bias) {
+    const int64_t columns = how->tiling->columns, first = tap * how->tiling->channel_pitch;
+    const int64_t column = filter % how->problem->params.filters;
+    const int64_t matrix = filter / how->problem->params.filters * how->depths * columns;
+    if (how->tiling->pieces) {
+        const int64_t pair = matrix + blocked_index((int)how->depths, 1, (int)(first + channel / 2), (int)column);
+        return how->packed[2 * pair + channel % 2] = weight;
+    }
+    const int64_t index = matrix + (first + channel) * columns + column;
+    if (how->problem->depthwise)
+        ((int32_t *)how->packed)[index] = weight + bias;
+    else
+        ((uint16_t *)how->packed)[index] = fv_half_from_double(weight + bias);
+    return weight + bias;
+}
+
 static void arrange_filter(const void *context, int64_t index, int worker) {
     (void)worker;
     const byte_weights *how = context;
@@ -55,13 +73,7 @@ static void arrange_filter(const void *context, int64_t index, int worker) {
     for (int64_t channel = 0; channel < w->channels; channel++)
         for (int64_t tap = 0; tap < taps; tap++) {
             const int8_t weight = (int8_t)(how->ones ? 1 : source[channel * taps + tap] ^ flip);
-            const int k = (int)(tap * how->tiling->channel_pitch + channel / 2);
-            if (how->problem->depthwise)
-                sum += (uint32_t)(words[tap * columns + column] = weight + bias);
-            else
-                sum += (uint32_t)(how->packed[2 * (batch * how->depths * columns +
-                                                   blocked_index((int)how->depths, 1, k, (int)column)) +
-                                              channel % 2] = weight);
+            sum += (uint32_t)store_weight(how, index, tap, channel, weight, bias);
         }
     int32_t *ending = words + how->end / QUAD + (batch * columns + column / QUAD * QUAD) * 2 + column % QUAD;
     ending[0] = (int32_t)sum;
@@ -78,8 +90,9 @@ static void fill_pack(const fv_call *call, void *user, void *packed) {
 static fv_status pack_weights(fv_call *call, byte_weights how, gpu_buffer *weights) {
     const fv_fused_integer_attrs *attrs = fv_node_attrs(how.node);
     const int64_t columns = how.problem->params.batches * how.tiling->columns, taps = product_taps(how.problem);
-    how.depths = WEIGHT_BLOCKS(taps * how.tiling->channel_pitch) * PRODUCT_EDGE;
-    how.end = columns * (how.problem->depthwise ? taps * QUAD : how.depths * 2);
+    how.depths = taps * how.tiling->channel_pitch;
+    if (how.tiling->pieces) how.depths = WEIGHT_BLOCKS(how.depths) * PRODUCT_EDGE;
+    how.end = columns * how.depths * (how.problem->depthwise ? QUAD : 2);
     how.bytes = how.end + columns * 2 * QUAD;
     if ((uint64_t)how.bytes > gpu_device_of(call)->largest_tensor)
         return fv_fail(FV_ERROR_MEMORY, "the weights, padded to whole vectors, are too large for the device");
@@ -172,10 +185,11 @@ static fv_status add_layer(fv_call *call, product problem) {
     problem.params.flags = ((int)attrs->signal_bias + unsigned_shift(node, FV_INTEGER_X)) * PRODUCT_SIGNAL_BIAS +
                            (int)fv_input_dtype(node, FV_INTEGER_X_ZERO);
     gpu_buffer buffers[SLOT_Y + 1] = {GPU_INPUT(FV_INTEGER_X), [FV_FUSED_SLOPE] = GPU_INPUT(FV_INTEGER_X_ZERO)};
-    if (!problem.depthwise) FV_TRY(take_signal(call, &problem, &buffers[FV_FUSED_X]));
+    const bool on_matrices = !problem.depthwise && gpu_matrix_pieces(gpu_device_of(call), FV_I8);
+    if (on_matrices) FV_TRY(take_signal(call, &problem, &buffers[FV_FUSED_X]));
 
     bool biased = false;
-    for (int64_t filter = 0; !problem.depthwise && filter < count_filters(node); filter++)
+    for (int64_t filter = 0; on_matrices && filter < count_filters(node); filter++)
         biased |= weight_bias(node, filter) != 0;
     if (biased) FV_TRY(add_row_sums(call, problem, buffers));
     problem.residual = biased ? RESIDUAL_FIRST : NO_RESIDUAL;
@@ -186,7 +200,10 @@ static fv_status add_layer(fv_call *call, product problem) {
     return add_kernel(call, &problem, false, buffers);
 }
 
+/* Only matrices take the wide biases of a fixed-point layer. */
 static fv_status prepare_conv(fv_call *call) {
+    if (result_kind(fv_call_node(call)) == RESULT_FIXED_POINT && !gpu_matrix_pieces(gpu_device_of(call), FV_I8))
+        return gpu_add_fused_fixed_point(call);
     const fv_window window = fv_node_window(fv_call_node(call));
     return add_layer(
         call, product_of_window(&window, product_is_depthwise(&window) && window.output_channels == window.groups));

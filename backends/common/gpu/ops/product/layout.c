@@ -5,7 +5,7 @@
 
 enum { VECTOR_BYTES = 16, WINOGRAD_POINTS = 6 };
 /* A patch's taps are unrolled, and a thread holds its share of the next step, and of a round, in registers. */
-enum { MOST_PATCH_TAPS = 49, MOST_FETCHED = 12, MOST_ROUND_RESULTS = 8, MOST_TURN_TAPS = 3 };
+enum { MOST_PATCH_TAPS = 49, MOST_FETCHED = 12, MOST_ROUND_RESULTS = 8, MOST_TURN_TAPS = 3, MOST_BYTE_SUMS = 32 };
 
 static bool suits_patches(const product *problem) {
     const product_params *p = &problem->params;
@@ -19,6 +19,13 @@ static bool suits_winograd(const product *problem) {
     return problem->form == FORM_WINDOW && suits_patches(problem) && problem->constant_weights && p->batches == 1 &&
            p->channels > 0 && p->channels % 4 == 0 && p->z.inputs * p->z.outputs * p->z.taps == 1 && p->z.pad == 0 &&
            p->y.taps == 3 && p->x.taps == 3 && p->y.dilation == 1 && p->x.dilation == 1;
+}
+
+/* With bytes, a thread holds each sum twice. */
+static bool suits_plain(const gpu_device *device, const product *problem, const product_tile *tile) {
+    if (problem->type != FV_I8) return !problem->in_place && !problem->norm;
+    return tile->kernel == PRODUCT_PLAIN && tile->own_rows * tile->own_columns <= MOST_BYTE_SUMS &&
+           !gpu_matrix_pieces(device, FV_I8);
 }
 
 /* As in matrix_patch.h and product_patch.h. */
@@ -84,8 +91,7 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
                                .taps_x = patches ? p->x.taps : 1,
                                .channel_pitch = (int32_t)round_up(p->channels, channel_unit),
                                .filter_pitch = (int32_t)round_up(p->filters, matrices ? PRODUCT_EDGE : 4)};
-    if (matrices ? !tiling->pieces || p->channels == 0 : problem->in_place || problem->norm || problem->type == FV_I8)
-        return false;
+    if (matrices ? !tiling->pieces || p->channels == 0 : !suits_plain(device, problem, tile)) return false;
     if (patches && !(winograd ? suits_winograd(problem) : suits_patches(problem) && p->channels > 8)) return false;
     tiling->depth = tiling->channel_pitch * product_taps(problem) / tiling->taps_y / tiling->taps_x;
     tiling->columns = tiling->filter_pitch * product_phases(problem);

@@ -15,7 +15,8 @@
 typedef struct product {
     int32_t form; /* FORM_... */
     bool depthwise;
-    fv_dtype type; /* of the arithmetic. With FV_I8, two bytes count as one channel, and the activation is RESULT_... */
+    fv_dtype
+        type; /* of the arithmetic. With FV_I8 the activation is RESULT_..., and on matrices a channel is two bytes */
     fv_dtype x_type, y_type;
     int32_t residual;                  /* NO_RESIDUAL or RESIDUAL_... */
     int32_t sources[GPU_MOST_SOURCES]; /* the channels of each, if there are several; then of none */

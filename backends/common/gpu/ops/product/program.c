@@ -32,7 +32,8 @@ enum { SUM_THREADS = 128 };
 static const char *kernel_name(const product *problem, const product_tiling *tiling) {
     static const char *const on_matrices[] = {
         [1] = "matrix_product", [PAIR_PIECES] = "matrix_pair_product", [FLOAT_PIECES] = "matrix_split_product"};
-    if (problem->type == FV_I8) return problem->depthwise ? "byte_depthwise" : "matrix_byte_product";
+    if (problem->type == FV_I8)
+        return problem->depthwise ? "byte_depthwise" : tiling->pieces ? "matrix_byte_product" : "byte_product";
     if (tiling->pieces) return on_matrices[tiling->pieces];
     return problem->depthwise ? "depthwise" : tiling->tile.kernel == PRODUCT_WINOGRAD ? "winograd" : "product";
 }
@@ -133,7 +134,9 @@ void product_label(fv_call *call, const product *problem, const product_tiling *
     const char *name = tile->kernel == PRODUCT_MATRIX_PATCH ? "matrix_patch"
                        : tiling->pieces                     ? "matrix_product"
                                                             : kernel_name(problem, tiling);
-    const char *operands = problem->type == FV_I8 ? " of bytes" : tile->flags & TILE_PAIRS ? " of pairs" : "";
+    const char *operands = problem->type == FV_I8 && tiling->pieces ? " of bytes"
+                           : tile->flags & TILE_PAIRS               ? " of pairs"
+                                                                    : "";
     if (problem->depthwise)
         gpu_label(call, "%s", name);
     else if (tiling->splits == 1)

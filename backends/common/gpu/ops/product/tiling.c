@@ -69,6 +69,7 @@ fv_status product_choose_tiling(const fv_call *call, const product *problem, pro
         product_tiling tiling;
         if (!is_meant_for(call, problem, option) || !can_run(device, problem, &option->tile, &tiling)) continue;
         const int64_t fewest = fv_ceil_div(tiling.share / option->tile.depth, MOST_TURNS);
+        if (fewest > 1 && problem->type == FV_I8) continue;
         for (int64_t splits = fewest; splits < fewest + MOST_SPLITS; splits++) {
             (void)product_lay_out(device, problem, &option->tile, splits, &tiling);
             const bool fits = (uint64_t)product_partial_bytes(problem, &tiling) <= scratch_limit;
