@@ -1,6 +1,8 @@
 /* Each case takes one thread more turns than the 65,535 that lavapipe allows. */
 #include "cases.h"
 
+#include <fovea/ops/text.h>
+
 enum { LONG = 70001 };
 
 Test(long_loops, of_pools) {
@@ -68,4 +70,19 @@ Test(long_loops, of_scatters_and_regions) {
     expect(g, fv_apply(g, "RoiAlign", NULL,
                        FV_INPUTS(given(g, FV_F32, FV_SHAPE(1, 1, 270, 270)), region, fv_expand(g, zero, FV_SHAPE(1)))));
     check_cases(g, 1e-4);
+}
+
+/* With a gram that the pool repeats, and columns that several share. */
+Test(long_loops, grams_of_long_rows) {
+    fv_graph *g = fv_graph_create();
+    fv_tensor *x = given(g, FV_I32, FV_SHAPE(2, 700));
+    for (int64_t mode = FV_WEIGH_TF; mode <= FV_WEIGH_TFIDF; mode++) {
+        const fv_tf_idf_vectorizer_attrs *attrs =
+            FV_ATTRS(tf_idf_vectorizer, .mode = mode, .min_gram_length = 1, .max_gram_length = 3, .max_skip_count = 2,
+                     .pool_int64s = FV_INTS(1, 2, 1, 3, 1, 2, 2, 0, 1, 0, 2, 1), .ngram_counts = FV_INTS(0, 3, 9),
+                     .ngram_indexes = FV_INTS(0, 1, 2, 1, 5, 5, 3), .weights = FV_FLOATS(1, 2, 3, 4, 5, 6, 7));
+        expect(g, fv_apply(g, "TfIdfVectorizer", attrs,
+                           FV_INPUTS(fv_apply(g, "Mod", NULL, FV_INPUTS(x, fv_constant_scalar(g, FV_I32, 4))))));
+    }
+    check_cases(g, 0);
 }

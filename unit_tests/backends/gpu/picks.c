@@ -41,7 +41,7 @@ Test(picks, every_numeric_operator_of_cpu_has_a_kernel_or_a_simpler_form) {
         if (!type->expand && !lowered && !fv_kernel_at(tested_backend(), type->name, 0))
             (void)snprintf(strchr(lacking, 0), sizeof lacking - strlen(lacking), " %s", type->name);
     }
-    cr_assert_str_eq(lacking, " Loop Scan ZipMap TfIdfVectorizer", "the operators that are lacking are%s", lacking);
+    cr_assert_str_eq(lacking, " Loop Scan ZipMap", "the operators that are lacking are%s", lacking);
 }
 
 Test(picks, sums_and_sorts_span_several_passes) {
