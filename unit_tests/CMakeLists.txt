@@ -29,6 +29,13 @@ function(fovea_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+# For the ENVIRONMENT of tests on software GPUs, which spend nearly all their time in the drivers' compilers. Tests share
+# the drivers' caches; Fovea's own would make PoCL compile twice. Those with hundreds of kernels and tiny tensors also
+# leave out the optimisers, without which PoCL is quick only if it need not inline.
+set(driver_caches XDG_CACHE_HOME=/dev/null MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa
+                  POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl)
+set(quick_drivers ${driver_caches} GALLIVM_PERF=nopt "POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable -DFUNCTION=static")
+
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

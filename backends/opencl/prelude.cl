@@ -8,7 +8,7 @@
 #define NO_SHARED SHARED(int unused;)
 #define LOCAL (*local_memory)
 
-/* Oclgrind cannot run what inlining leaves behind, so its test defines this as `static`. */
+/* Oclgrind cannot run what inlining leaves behind, and PoCL is slow to compile it, so tests may make this `static`. */
 #ifndef FUNCTION
 #define FUNCTION static inline __attribute__((always_inline))
 #endif

@@ -39,13 +39,12 @@ set_tests_properties(conformance_extra_cases PROPERTIES FIXTURES_SETUP extra_cas
 set_tests_properties(conformance_extra PROPERTIES FIXTURES_REQUIRED extra_cases FIXTURES_SETUP extra_exports)
 set_tests_properties(conformance_extra_exports PROPERTIES FIXTURES_REQUIRED extra_exports)
 
-# Nearly all of the time goes to the driver's compiler, so its results are kept, and these start first.
+# These are the longest, so they start first.
 foreach(backend vulkan opencl)
   if(TARGET fovea_${backend} AND NOT CMAKE_CROSSCOMPILING)
     add_test(NAME conformance_${backend} COMMAND conformance --common-types --together 256 ${standard} ${backend}
                                                  ${known}/all.txt ${known}/gpu.txt)
-    set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000 ENVIRONMENT
-      "XDG_CACHE_HOME=/dev/null;MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa;POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
+    set_tests_properties(conformance_${backend} PROPERTIES LABELS unsanitized COST 1000 ENVIRONMENT "${quick_drivers}")
   endif()
 endforeach()
 

@@ -8,5 +8,5 @@ foreach(plugin ${plugins})
   string(REPLACE fovea_ "" backend ${plugin})
   add_test(NAME endurance_${backend} COMMAND test_endurance)
   set_tests_properties(endurance_${backend} PROPERTIES LABELS unsanitized ENVIRONMENT
-    "FOVEA_TEST_BACKEND=${backend};XDG_CACHE_HOME=/dev/null;POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
+    "FOVEA_TEST_BACKEND=${backend};${driver_caches}")
 endforeach()

@@ -17,10 +17,8 @@ if(TARGET fovea_vulkan)
   add_test(NAME gpu_vulkan_long COMMAND test_gpu --filter "@(${long})")
   add_test(NAME gpu_vulkan_full CONFIGURATIONS full COMMAND test_gpu --filter "@(${longest})")
   set_tests_properties(gpu_vulkan_long PROPERTIES LABELS unsanitized)
-  # Tests share many kernels, so Mesa keeps its cache.
-  set(caches XDG_CACHE_HOME=/dev/null MESA_SHADER_CACHE_DIR=${PROJECT_BINARY_DIR}/mesa)
-  set_tests_properties(gpu_vulkan gpu_vulkan_long gpu_vulkan_full PROPERTIES
-    ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${caches}")
+  set_tests_properties(gpu_vulkan PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${quick_drivers}")
+  set_tests_properties(gpu_vulkan_long gpu_vulkan_full PROPERTIES ENVIRONMENT "FOVEA_TEST_BACKEND=vulkan;${driver_caches}")
   fovea_validate_vulkan(gpu_vulkan)
   fovea_validate_vulkan(gpu_vulkan_long)
   if(BUILD_SHARED_LIBS)
@@ -30,7 +28,7 @@ if(TARGET fovea_vulkan)
     add_test(NAME gpu_emulated_full CONFIGURATIONS full COMMAND test_gpu --filter
       "@(tiles/on_bfloat16*|tiles/on_pairs*|products/attention_by*|products/take*|parts/*)")
     set_tests_properties(gpu_emulated gpu_emulated_full PROPERTIES LABELS unsanitized ENVIRONMENT
-      "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated;${caches}")
+      "FOVEA_TEST_BACKEND=emulated;FOVEA_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated;${quick_drivers}")
   endif()
 endif()
 
@@ -40,5 +38,5 @@ if(TARGET fovea_opencl)
   add_test(NAME gpu_opencl_fixed_point COMMAND test_gpu --filter "fixed_point/*")
   add_test(NAME gpu_opencl CONFIGURATIONS full COMMAND test_gpu)
   set_tests_properties(gpu_opencl_fixed_point gpu_opencl PROPERTIES ENVIRONMENT
-    "FOVEA_TEST_BACKEND=opencl;XDG_CACHE_HOME=/dev/null;POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl")
+    "FOVEA_TEST_BACKEND=opencl;${driver_caches}")
 endif()

@@ -12,9 +12,7 @@ foreach(plugin ${plugins})
   string(REPLACE fovea_ "" backend ${plugin})
   add_test(NAME backend_${backend} COMMAND test_backend)
   set_tests_properties(backend_${backend} PROPERTIES ENVIRONMENT
-    "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};XDG_CACHE_HOME=/dev/null")
-  # Storing a binary in Fovea's cache would make PoCL compile twice, but PoCL needs a folder of its own.
-  set_property(TEST backend_${backend} APPEND PROPERTY ENVIRONMENT POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/pocl)
+    "FOVEA_TEST_BACKEND=${backend};FOVEA_TEST_ROUNDS=${rounds_${backend}};${quick_drivers}")
   if(NOT backend STREQUAL cpu) # the driver's compiler is several times slower on a sanitizer's allocator
     set_tests_properties(backend_${backend} PROPERTIES LABELS unsanitized)
   endif()
