@@ -51,7 +51,8 @@ typedef struct vulkan_job {
     uint64_t number;          /* to which it, or a later job, raises the lane's timeline; 0 until one is sent to */
     VkCommandBuffer commands; /* of a copy */
     const vulkan_block *staging;
-    void *target; /* of a download that waits in `staging` */
+    vulkan_block *imported; /* which it holds */
+    void *target;           /* of a download that waits in `staging` */
     uint64_t target_bytes;
 } vulkan_job;
 
@@ -94,12 +95,16 @@ typedef struct vulkan_device {
     vulkan_staging staging[2]; /* for downloads and for uploads */
     uint64_t largest_block, staging_bytes;
     uint32_t blocks;
+    bool imports; /* it copies straight from and to the caller's pages */
 
     vulkan_lane lanes[GPU_LANES];
     uint64_t ticket; /* of the latest job */
     bool is_subset;  /* it has PORTABILITY_EXTENSION */
     bool lost;       /* then no job is in flight, and none is taken */
 } vulkan_device;
+
+/* No system has smaller pages, so rounding an array to these reaches nothing that is not mapped. */
+enum { IMPORT_ALIGNMENT = 4096 };
 
 /* A device that has this must be opened with it. */
 #define PORTABILITY_EXTENSION "VK_KHR_portability_subset"
@@ -154,6 +159,9 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits);
 uint32_t vulkan_memory_type(const vulkan_device *device, uint32_t allowed, bool on_host);
 fv_status vulkan_create_block(vulkan_device *device, uint64_t bytes, bool on_host, vulkan_block **block);
 void vulkan_release_block(vulkan_device *device, vulkan_block *block);
+/* A block over the caller's pages that hold those bytes, or NULL if the driver will not take them. The caller may free
+ * or remap them after any wait, so it is released with the last job of its transfer, and never used again. */
+vulkan_block *vulkan_import(vulkan_device *device, void *data, uint64_t bytes);
 /* The pinned block that holds all those bytes, or NULL. */
 const vulkan_block *vulkan_find_pinned(const vulkan_device *device, const void *data, uint64_t bytes);
 VkDescriptorBufferInfo vulkan_locate(const fv_memory *memory);
@@ -171,6 +179,10 @@ fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffe
                         bool awaited);
 /* Waits for the jobs up to that ticket, and delivers their downloads. The next wait reports a failure. */
 void vulkan_finish_jobs(vulkan_device *device, uint64_t last);
+/* The same for that job, which may be over, and for no more of the earlier ones than it needs. */
+void vulkan_finish_job(vulkan_device *device, uint64_t ticket);
+/* The same for every download that waits in staging on its way to those bytes. */
+void vulkan_deliver_to(vulkan_device *device, const void *host, uint64_t bytes);
 /* Before freeing what jobs may use. */
 void vulkan_drain(vulkan_device *device);
 

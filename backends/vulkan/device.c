@@ -36,8 +36,13 @@ static fv_status choose_queues(vulkan_device *device) {
 
 static fv_status create_device(vulkan_device *device) {
     static const float priorities[] = {1, 1};
-    static const char *const extensions[] = {PORTABILITY_EXTENSION, MATRIX_EXTENSION, BFLOAT_EXTENSION};
     const bool cooperative = device->gpu.matrices != 0, bfloat = device->gpu.matrices & FV_TYPE(FV_F32);
+    const char *extensions[4];
+    uint32_t count = 0;
+    if (device->is_subset) extensions[count++] = PORTABILITY_EXTENSION;
+    if (device->imports) extensions[count++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
+    if (cooperative) extensions[count++] = MATRIX_EXTENSION;
+    if (bfloat) extensions[count++] = BFLOAT_EXTENSION;
     vulkan_features wanted;
     vulkan_chain_features(&wanted, device->gpu.matrices);
     wanted.core.features.shaderInt64 = wanted.v11.storageBuffer16BitAccess = VK_TRUE;
@@ -57,8 +62,8 @@ static fv_status create_device(vulkan_device *device) {
                                      &wanted.core,
                                      .queueCreateInfoCount = copy->family == compute->family ? 1 : 2,
                                      .pQueueCreateInfos = queues,
-                                     .enabledExtensionCount = device->is_subset + cooperative + bfloat,
-                                     .ppEnabledExtensionNames = extensions + !device->is_subset};
+                                     .enabledExtensionCount = count,
+                                     .ppEnabledExtensionNames = extensions};
     VULKAN_CREATE(vkCreateDevice(device->physical, &info, NULL, &device->handle), device->handle, "open the device");
     return FV_OK;
 }

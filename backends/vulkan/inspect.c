@@ -6,7 +6,7 @@
 
 /* The structs of a version or an extension that the device lacks stay zero. */
 typedef struct offer {
-    bool has_matrices, has_bfloat, has_budget, has_nvidia_units, has_amd_units, is_subset; /* extensions */
+    bool has_matrices, has_bfloat, has_budget, has_nvidia_units, has_amd_units, has_import, is_subset; /* extensions */
     vulkan_features features;
     VkPhysicalDeviceVulkan11Properties v11;
     VkPhysicalDeviceVulkan12Properties v12;
@@ -14,6 +14,7 @@ typedef struct offer {
     VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia;
     VkPhysicalDeviceShaderCoreProperties2AMD amd;
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget;
+    VkPhysicalDeviceExternalMemoryHostPropertiesEXT import;
 } offer;
 
 static void chain(void *head, void *member, VkStructureType type) {
@@ -46,6 +47,7 @@ static fv_status find_extensions(VkPhysicalDevice physical, offer *offered) {
         offered->has_bfloat |= strcmp(name, BFLOAT_EXTENSION) == 0;
         offered->is_subset |= strcmp(name, PORTABILITY_EXTENSION) == 0;
         offered->has_budget |= strcmp(name, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) == 0;
+        offered->has_import |= strcmp(name, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) == 0;
         offered->has_nvidia_units |= strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME) == 0;
         offered->has_amd_units |= strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME) == 0;
     }
@@ -69,6 +71,8 @@ static fv_status ask(vulkan_device *device, offer *offered) {
         chain(&properties, &offered->nvidia, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV);
     if (offered->has_amd_units)
         chain(&properties, &offered->amd, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD);
+    if (offered->has_import)
+        chain(&properties, &offered->import, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT);
     vkGetPhysicalDeviceProperties2(device->physical, &properties);
 
     VkPhysicalDeviceMemoryProperties2 memory = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
@@ -157,6 +161,9 @@ fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits) {
     gpu->software = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     gpu->integrated = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     gpu->alignment = (uint64_t)fv_max((int64_t)stated->minStorageBufferOffsetAlignment, sizeof(float[4]));
+    /* Across a bus, pinning pages for one transfer costs more than staging them on several threads. */
+    device->imports = (gpu->software || gpu->integrated) && offered.has_import &&
+                      offered.import.minImportedHostPointerAlignment <= IMPORT_ALIGNMENT;
     state_limits(device, &offered, limits);
     device->slots = (uint32_t)lesser(stated->maxPerStageDescriptorStorageBuffers, GPU_BUFFERS);
     if (device->slots < GPU_BUFFERS || !can_use_matrices(&offered)) return FV_OK;

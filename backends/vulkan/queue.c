@@ -89,27 +89,49 @@ static fv_status check_lost(const vulkan_device *device) {
     return vulkan_check(device->lost ? VK_ERROR_DEVICE_LOST : VK_SUCCESS, "finish a run");
 }
 
-/* The latest job, or else the oldest, of those in flight with tickets up to `last`; NULL if there is none. */
-static vulkan_job *find_job(vulkan_device *device, uint64_t last, bool latest, vulkan_lane **its_lane) {
+/* The oldest of the jobs in flight with tickets from `first` to `last`; NULL if there is none. */
+static vulkan_job *find_job(vulkan_device *device, uint64_t first, uint64_t last, vulkan_lane **its_lane) {
     vulkan_job *found = NULL;
     for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++)
         for (vulkan_job *job = lane->jobs; job < lane->jobs + LANE_DEPTH; job++)
-            if (job->ticket && job->ticket <= last && (!found || (job->ticket > found->ticket) == latest)) {
+            if (job->ticket && job->ticket >= first && job->ticket <= last && (!found || job->ticket < found->ticket)) {
                 found = job;
                 *its_lane = lane;
             }
     return found;
 }
 
+static void finish(vulkan_device *device, vulkan_lane *lane, vulkan_job *job) {
+    if (!device->lost && !await_job(device, lane, job)) lose(device);
+    if (!device->lost && job->target)
+        gpu_copy_on_host(&device->gpu, job->target, job->staging->mapped, job->target_bytes);
+    vulkan_release_block(device, job->imported);
+    job->imported = NULL;
+    job->ticket = 0;
+}
+
 /* In order, since downloads may share their targets. */
 void vulkan_finish_jobs(vulkan_device *device, uint64_t last) {
     vulkan_lane *lane = NULL;
-    for (vulkan_job *job = find_job(device, last, false, &lane); job; job = find_job(device, last, false, &lane)) {
-        if (!device->lost && !await_job(device, lane, job)) lose(device);
-        if (!device->lost && job->target)
-            gpu_copy_on_host(&device->gpu, job->target, job->staging->mapped, job->target_bytes);
-        job->ticket = 0;
-    }
+    for (vulkan_job *job = find_job(device, 0, last, &lane); job; job = find_job(device, 0, last, &lane))
+        finish(device, lane, job);
+}
+
+/* An upload that waited for all before it would wait for the very run that it is to overlap. */
+void vulkan_finish_job(vulkan_device *device, uint64_t ticket) {
+    vulkan_lane *lane = NULL;
+    vulkan_job *job = find_job(device, ticket, ticket, &lane);
+    if (job && lane == &device->lanes[GPU_UPLOAD_LANE])
+        finish(device, lane, job);
+    else if (job)
+        vulkan_finish_jobs(device, ticket);
+}
+
+void vulkan_deliver_to(vulkan_device *device, const void *host, uint64_t bytes) {
+    for (vulkan_lane *lane = device->lanes; lane < device->lanes + GPU_LANES; lane++)
+        for (vulkan_job *job = lane->jobs; job < lane->jobs + LANE_DEPTH; job++)
+            if (gpu_overlap_on_host(job->target, job->target_bytes, host, bytes))
+                vulkan_finish_jobs(device, job->ticket);
 }
 
 void vulkan_drain(vulkan_device *device) { vulkan_finish_jobs(device, device->ticket); }
@@ -136,16 +158,15 @@ static vulkan_job *next_job(vulkan_lane *lane) { return &lane->jobs[lane->submit
 
 fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job **job) {
     *job = next_job(lane);
-    vulkan_finish_jobs(device, (*job)->ticket);
+    vulkan_finish_job(device, (*job)->ticket);
     (*job)->target = NULL;
     return check_lost(device);
 }
 
 fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay,
                         bool awaited) {
-    /* Jobs are finished in order, so the relay's last is either the latest up to its ticket, or over. */
     vulkan_lane *other = lane;
-    const vulkan_job *earlier = relay ? find_job(device, relay->last_use.ticket, true, &other) : NULL;
+    const vulkan_job *earlier = relay ? find_job(device, relay->last_use.ticket, relay->last_use.ticket, &other) : NULL;
     vulkan_job *job = next_job(lane);
     const bool signals =
         awaited || relay || device->gpu.streaming || lane->submitted + 1 - lane->signalled >= SIGNAL_PERIOD;

@@ -3,6 +3,8 @@
 
 /* Some tenths of a second on the slowest bus, and so far from any watchdog. */
 enum { LARGEST_COPY = 64 << 20 };
+/* Less is copied sooner than a driver takes its pages. */
+enum { LEAST_IMPORTED = 1 << 20 };
 
 /* A copy is fenced on both sides, so that a run need wait only for the runs before it. */
 static void fence_copy(VkCommandBuffer commands, VkPipelineStageFlags later_stages, VkAccessFlags later_accesses) {
@@ -44,7 +46,7 @@ static fv_status stage(vulkan_device *device, vulkan_job *job, const gpu_transfe
     const unsigned turn = staging->used++ % STAGING_DEPTH;
     vulkan_block **block = &staging->blocks[turn];
     const uint64_t bytes = piece->memory.size;
-    vulkan_finish_jobs(device, staging->tickets[turn]);
+    vulkan_finish_job(device, staging->tickets[turn]);
     if (!*block || (*block)->size < bytes) {
         const uint64_t size = *block ? device->staging_bytes : bytes;
         vulkan_release_block(device, *block);
@@ -59,7 +61,9 @@ static fv_status stage(vulkan_device *device, vulkan_job *job, const gpu_transfe
     return FV_OK;
 }
 
-static fv_status transfer_piece(vulkan_device *device, const gpu_transfer *piece, const vulkan_block *pinned) {
+/* `pinned` is the block that holds the host's end, if any does. It may be `imported`. */
+static fv_status transfer_piece(vulkan_device *device, const gpu_transfer *piece, const vulkan_block *pinned,
+                                vulkan_block *imported) {
     vulkan_lane *lane = &device->lanes[piece->lane];
     vulkan_job *job = NULL;
     FV_TRY(vulkan_take_job(device, lane, &job));
@@ -68,21 +72,31 @@ static fv_status transfer_piece(vulkan_device *device, const gpu_transfer *piece
     const VkDescriptorBufferInfo near = {pinned ? pinned->buffer : job->staging->buffer,
                                          pinned ? (uint64_t)((char *)piece->host - pinned->mapped) : 0, far.range};
     FV_TRY(piece->upload ? record_copy(job->commands, far, near) : record_copy(job->commands, near, far));
-    return vulkan_submit(device, lane, job->commands, piece->relay, !piece->upload);
+    FV_TRY(vulkan_submit(device, lane, job->commands, piece->relay, !piece->upload));
+    job->imported = imported;
+    if (imported) imported->holders++;
+    return FV_OK;
 }
 
-/* Ordinary host memory passes through staging in pieces, the host copying one while the device copies another. */
+/* Host memory that is neither pinned nor imported passes through staging in pieces, the host copying one while the
+ * device copies another. */
 fv_status vulkan_transfer(gpu_device *gpu, const gpu_transfer *transfer) {
     vulkan_device *device = (vulkan_device *)gpu;
     const uint64_t bytes = transfer->memory.size;
     const vulkan_block *pinned = vulkan_find_pinned(device, transfer->host, bytes);
+    vulkan_block *imported = NULL;
+    if (!pinned && device->imports && bytes >= LEAST_IMPORTED)
+        pinned = imported = vulkan_import(device, transfer->host, bytes);
+    if (pinned && !transfer->upload) vulkan_deliver_to(device, transfer->host, bytes);
     const uint64_t step = pinned ? LARGEST_COPY : device->staging_bytes;
-    for (uint64_t done = 0; done < bytes; done += step) {
+    fv_status status = FV_OK;
+    for (uint64_t done = 0; done < bytes && !status; done += step) {
         gpu_transfer piece = *transfer;
         piece.host = (char *)transfer->host + done;
         piece.memory.offset += done;
         piece.memory.size = bytes - done < step ? bytes - done : step;
-        FV_TRY(transfer_piece(device, &piece, pinned));
+        status = transfer_piece(device, &piece, pinned, imported);
     }
-    return FV_OK;
+    vulkan_release_block(device, imported);
+    return status;
 }

@@ -72,14 +72,24 @@ typedef struct gpu_relay {
         uint64_t ticket;
         void *event;
     } last_use; /* the backend's to set; zero at first */
+
+    /* Since the device was last idle. */
+    gpu_lane lane;      /* that has claimed it, or else the first */
+    uint64_t round;     /* in which it was last taken */
+    const void *target; /* of its last download */
+    uint64_t target_bytes;
 } gpu_relay;
+
+static inline bool gpu_overlap_on_host(const void *a, uint64_t a_bytes, const void *b, uint64_t b_bytes) {
+    return a && b && (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
 
 typedef struct gpu_transfer {
     gpu_lane lane;
     fv_memory memory; /* not empty */
     void *host;
     bool upload;
-    gpu_relay *relay; /* that holds `memory`; NULL on the compute lane */
+    gpu_relay *relay; /* that holds `memory`; on the compute lane, one to follow, or NULL */
 } gpu_transfer;
 
 typedef struct gpu_device gpu_device;
@@ -131,7 +141,10 @@ struct gpu_device {
     struct product_times *tile_times; /* found at first need */
     bool streaming;                   /* the last upload came while a run was queued */
     gpu_relay relays[GPU_RELAYS];
-    unsigned relayed[2]; /* downloads and uploads so far */
+    gpu_relay *last_download;
+    uint64_t round; /* replays so far */
+    /* Since it was last idle: its downloads, and those that a replay followed. Then the latter for the time before. */
+    uint64_t downloads, early, expected_early;
     struct gpu_pipeline *pipelines;
     struct cpu_pool *pool; /* made at first need */
 };
@@ -162,7 +175,7 @@ struct gpu_device {
                .open = backend##_open, .close = backend##_close, .allocate = backend##_allocate,                       \
                .deallocate = backend##_deallocate, .allocate_pinned = backend##_allocate_pinned,                       \
                .deallocate_pinned = backend##_deallocate_pinned, .mark = backend##_mark, .wait = backend##_wait,       \
-               .replay = backend##_replay, .discard = backend##_discard, .timings = backend##_timings)
+               .discard = backend##_discard, .timings = backend##_timings)
 
 #define GPU_DRIVER(backend)                                                                                            \
     {                                                                                                                  \

@@ -84,6 +84,7 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     whole.rewrite = rewrite;
     whole.parallel = gpu_lend_threads;
     whole.record = gpu_record;
+    whole.replay = gpu_replay;
     whole.upload = gpu_upload;
     whole.download = gpu_download;
     whole.copy = gpu_copy_memory;

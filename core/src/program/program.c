@@ -323,8 +323,9 @@ static fv_status build(fv_program *program, fv_graph *graph, fv_device *const ho
     fv_device *only = sole_device(graph);
     if (only) FV_TRY(rewrite(program->engine, graph, only));
     FV_TRY(fv_new(whole.slots, graph->id_limit));
-    const fv_status status = add_graph(&whole, graph, only, homes);
+    fv_status status = add_graph(&whole, graph, only, homes);
     free(whole.slots);
+    if (!status && graph->repeats == 0) status = fv_program_overlap_transfers(program);
     return status ? status : fv_program_lay_out(program);
 }
 

@@ -56,6 +56,8 @@ fv_status fv_program_reserve(const fv_program *program);
  * the start. */
 fv_status fv_program_run(fv_program *program, const uint64_t offsets[]);
 
+/* Reorders the steps of a whole run, before they are laid out. */
+fv_status fv_program_overlap_transfers(fv_program *program);
 /* Gives the slots their offsets. */
 fv_status fv_program_lay_out(fv_program *program);
 

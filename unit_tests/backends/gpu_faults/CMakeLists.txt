@@ -6,7 +6,7 @@ foreach(package Vulkan OpenCL)
   endif()
   find_package(${package} QUIET REQUIRED)
   set(program test_${backend}_faults)
-  add_executable(${program} faults.c ${backend}.c $<TARGET_OBJECTS:fovea_${backend}>)
+  add_executable(${program} faults.c transfers.c ${backend}.c $<TARGET_OBJECTS:fovea_${backend}>)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/backends/${backend})
   target_link_libraries(${program} PRIVATE test_support fovea_gpu ${package}::${package})
   set_target_properties(${program} PROPERTIES C_VISIBILITY_PRESET default) # or it does not link with a sanitizer

@@ -37,9 +37,37 @@ WRAP(void, free, (void *block)) {
 static fv_graph *graph;
 static float x[RUNS][COUNT], y[RUNS][COUNT];
 
+char journal[];
+static gpu_driver real_driver, noting_driver;
+
+static void note(char letter) {
+    if (strlen(journal) + 1 < sizeof journal) journal[strlen(journal)] = letter;
+}
+
+static fv_status note_transfer(gpu_device *device, const gpu_transfer *transfer) {
+    note((transfer->lane == GPU_COMPUTE_LANE ? "du" : "DU")[transfer->upload]);
+    return real_driver.transfer(device, transfer);
+}
+
+static fv_status note_replay(void *context, void *recording) {
+    note('r');
+    return real_driver.replay(context, recording);
+}
+
+static fv_status open_with_journal(const fv_device_request *request, fv_device_limits *limits, void **context) {
+    FV_TRY(tested_backend().open(request, limits, context));
+    gpu_device *device = *context;
+    noting_driver = real_driver = *device->driver;
+    noting_driver.transfer = note_transfer;
+    noting_driver.replay = note_replay;
+    device->driver = &noting_driver;
+    return FV_OK;
+}
+
 static fv_status add_backend(fv_registrar *registrar) {
     fv_backend backend = tested_backend();
     backend.name = "faulty";
+    backend.open = open_with_journal;
     return gpu_register(registrar, &backend);
 }
 

@@ -15,6 +15,11 @@ fv_backend tested_backend(void);
 /* Registers it as "faulty", since the plugin beside the library has its own name. */
 void add_faulty_backend(void);
 
+/* What its driver was asked for: 'r' for a replay, 'u' and 'd' for transfers, and capitals for those off the compute
+ * lane. */
+extern char journal[256];
+static inline void clear_journal(void) { memset(journal, 0, sizeof journal); }
+
 /* Starts the function that the backend calls in place of `name`. The build finds these at the start of a line. */
 #define WRAP(result, name, parameters)                                                                                 \
     result __real_##name parameters;                                                                                   \

@@ -64,6 +64,33 @@ WRAP(VkResult, vkGetSemaphoreCounterValue, (VkDevice device, VkSemaphore semapho
     return strikes(DEVICE_LOSS) ? VK_ERROR_DEVICE_LOST : REAL(vkGetSemaphoreCounterValue)(device, semaphore, value);
 }
 
+/* Staging is made in the first run that needs it, and kept. */
+Test(imports, last_for_one_transfer_and_give_way_to_staging_if_refused) {
+    enum { BYTES = 1 << 20 };
+    static _Alignas(64) char space[2][BYTES + 64];
+    char *sent = space[0] + 1, *received = space[1] + 1;
+    void *context = NULL;
+    fv_memory memory = {.size = BYTES};
+    assert_ok(vulkan_device_count(&(int){0}));
+    assert_ok(
+        vulkan_open(FV_SIZED(fv_device_request, .device = 0), &(fv_device_limits){sizeof(fv_device_limits)}, &context));
+    vulkan_device *device = context;
+    cr_assert(device->imports || !device->gpu.software);
+    assert_ok(vulkan_allocate(device, BYTES, &memory.buffer));
+    const uint32_t blocks = device->blocks;
+    for (int refused = 0; refused < 2 && device->imports; refused++) {
+        memset(sent, 1 + refused, BYTES);
+        if (refused) device->largest_block = BYTES; /* which the pages around an array exceed */
+        assert_ok(vulkan_transfer(&device->gpu, &(gpu_transfer){GPU_COMPUTE_LANE, memory, sent, .upload = true}));
+        assert_ok(vulkan_transfer(&device->gpu, &(gpu_transfer){GPU_COMPUTE_LANE, memory, received}));
+        assert_ok(vulkan_wait(device, device->ticket));
+        cr_assert_arr_eq(received, sent, BYTES);
+        cr_assert_eq(device->blocks, blocks + 2 * refused);
+    }
+    vulkan_deallocate(device, memory.buffer);
+    vulkan_close(device);
+}
+
 static uint32_t binding_range; /* that the device states; 0 for its own */
 
 WRAP(void, vkGetPhysicalDeviceProperties, (VkPhysicalDevice physical, VkPhysicalDeviceProperties *properties)) {
