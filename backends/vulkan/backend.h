@@ -153,7 +153,11 @@ void vulkan_chain_features(vulkan_features *features, uint32_t matrices);
 /* Describes `physical` in the rest of the device and in `limits`, or refuses it. */
 fv_status vulkan_inspect(vulkan_device *device, fv_device_limits *limits);
 
-/* ---- memory.c ---- */
+/* ---- block.c ---- */
+
+static inline uint64_t vulkan_padded_size(uint64_t bytes) {
+    return bytes ? (bytes + GPU_ALIGNMENT - 1) & -(uint64_t)GPU_ALIGNMENT : GPU_ALIGNMENT;
+}
 
 /* The best of the `allowed` types, which are a buffer's. */
 uint32_t vulkan_memory_type(const vulkan_device *device, uint32_t allowed, bool on_host);
@@ -162,6 +166,9 @@ void vulkan_release_block(vulkan_device *device, vulkan_block *block);
 /* A block over the caller's pages that hold those bytes, or NULL if the driver will not take them. The caller may free
  * or remap them after any wait, so it is released with the last job of its transfer, and never used again. */
 vulkan_block *vulkan_import(vulkan_device *device, void *data, uint64_t bytes);
+
+/* ---- memory.c ---- */
+
 /* The pinned block that holds all those bytes, or NULL. */
 const vulkan_block *vulkan_find_pinned(const vulkan_device *device, const void *data, uint64_t bytes);
 VkDescriptorBufferInfo vulkan_locate(const fv_memory *memory);
