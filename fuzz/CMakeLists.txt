@@ -48,7 +48,7 @@ if(FOVEA_ONNX AND PROTOC_C)
 endif()
 
 # Instrumented, the tuned routines take minutes to compile. They see no file, only shapes that have been checked.
-foreach(set portable avx2 avxvnni avx512 neon neondot)
+foreach(set portable avx2 avxvnni avx512 zen5 neon neondot)
   if(FOVEA_FUZZ AND TARGET cpu_${set})
     target_compile_options(cpu_${set} PRIVATE -O0 -fno-sanitize=all)
   endif()

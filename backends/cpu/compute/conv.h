@@ -1,7 +1,7 @@
 /* Convolution of dense channels-last float tensors, by whichever method suits the shape. */
 #pragma once
 
-#include "compute/panels.h"
+#include "compute/factored.h"
 
 enum { CPU_MOST_SOURCES = 16, CPU_MOST_BOX_TAPS = 96 };
 
@@ -77,6 +77,7 @@ struct cpu_conv {
     cpu_sharing sharing;
     cpu_amx_cuts cuts;
     int64_t batch_length; /* tiles of each chain in a batch */
+    cpu_factored factored;
 };
 
 /* Keeps within the machine's scratch, or else takes the least. Costs no more for a large image than for a small one. */

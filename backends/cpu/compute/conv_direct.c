@@ -18,6 +18,7 @@ enum {
 };
 
 static const double NARROW_GAIN = 0.8; /* its time, over that of the product with idle lanes */
+static const double FACTORED_GAIN = 0.8;
 
 /* An ordinary convolution that yields the outputs `first`, `first` + `step`, ... from some of the taps. */
 typedef struct {
@@ -73,6 +74,17 @@ static int64_t most_depth(const cpu_conv *conv) { return most_taps(conv) * (conv
 
 static int64_t layer_size(const cpu_isa *isa, const cpu_conv *conv) {
     return cpu_panels_size(isa, most_depth(conv), conv->outputs / conv->groups);
+}
+
+static cpu_right_form form_of(const cpu_isa *isa, const cpu_conv *conv) {
+    if (conv->transposed || conv->groups > 1 || conv->method != &cpu_conv_direct) return (cpu_right_form){0};
+    return cpu_right_form_of(isa, cpu_volume(conv->window.kernel), conv->inputs, conv->outputs);
+}
+
+/* A pixel of zeros follows. */
+static int64_t weights_size(const cpu_isa *isa, const cpu_conv *conv) {
+    const cpu_right_form form = form_of(isa, conv);
+    return form.stretch ? cpu_right_size(isa, &form) : phase_count(conv) * conv->groups * layer_size(isa, conv);
 }
 
 static bool copies_rows(const cpu_conv *conv) {
@@ -137,6 +149,16 @@ static double estimate_cycles(const cpu_machine *machine, const cpu_conv *conv, 
            cpu_meeting_cycles(conv->threads);
 }
 
+static void plan_factored(const cpu_machine *machine, cpu_conv *conv, int64_t pixels) {
+    const cpu_right_form form = form_of(machine->isa, conv);
+    conv->factored = cpu_plan_factored(machine, &form, pixels, cpu_conv_is_product(conv) ? 0 : scratch_per_pixel(conv));
+    if (!conv->factored.rows) return;
+    conv->batch_size = conv->factored.rows;
+    conv->threads = machine->threads;
+    conv->scratch_floats = conv->threads * conv->factored.worker_floats;
+    conv->cycles *= FACTORED_GAIN;
+}
+
 static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t share = machine->scratch_floats / machine->threads;
     int64_t affordable = (share - share % CPU_LINE_FLOATS) / scratch_per_pixel(conv);
@@ -144,9 +166,10 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     int64_t pixels = conv->window.batch * cpu_volume(conv->window.output);
     conv->batch_size = cpu_max(1, cpu_min(cpu_min(MOST_PIXELS, pixels), affordable));
     cpu_conv_share_scratch(machine, conv, cpu_conv_is_product(conv) ? 0 : worker_floats(conv));
-    conv->packed_floats = phase_count(conv) * conv->groups * layer_size(machine->isa, conv) + conv->inputs;
+    conv->packed_floats = weights_size(machine->isa, conv) + conv->inputs;
     conv->joins_sources = run_length(conv) >= LEAST_JOINED_RUN && conv->outputs > machine->isa->lanes;
     conv->cycles = conv->transposed || !pixels ? 0 : estimate_cycles(machine, conv, pixels);
+    plan_factored(machine, conv, pixels);
     return true;
 }
 
@@ -189,13 +212,14 @@ static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *
             matrix.taps[axis] = p.window.kernel[axis];
             matrix.tap_strides[axis] = p.tap_step[axis] * stride;
         }
+        float *panels = packed + layer * layer_size(machine->isa, conv);
         if (conv->method == &cpu_conv_narrow)
-            pack_for_dot(&matrix, copies_rows(conv), packed);
+            pack_for_dot(&matrix, copies_rows(conv), panels);
         else
-            cpu_pack_matrix(machine, &matrix, packed);
-        packed += layer_size(machine->isa, conv);
+            cpu_pack_matrix(machine, &matrix, panels);
     }
-    memset(packed, 0, (size_t)conv->inputs * sizeof *packed);
+    cpu_factor_panels(machine, &conv->factored.form, packed);
+    memset(packed + weights_size(machine->isa, conv), 0, (size_t)conv->inputs * sizeof *packed);
 }
 
 typedef struct {
@@ -226,7 +250,7 @@ static int64_t output_pixel(const cpu_conv *conv, const phase *p, int64_t pixel)
 }
 
 static void multiply_bundle(const direct_job *job, cpu_product *product, const float *panels, int64_t pixel,
-                            int64_t column) {
+                            int64_t column, int worker) {
     for (int64_t group = 0; group < job->bundle; group++) {
         product->run_offset = group * product->depth;
         product->zeros = job->zeros + product->run_offset;
@@ -236,7 +260,7 @@ static void multiply_bundle(const direct_job *job, cpu_product *product, const f
         if (job->conv->method == &cpu_conv_narrow)
             job->machine->isa->dot(product);
         else
-            cpu_multiply(job->machine, product);
+            cpu_multiply_factored(job->machine, &job->conv->factored, product, job->data->scratch, worker);
     }
 }
 
@@ -248,7 +272,7 @@ static void convolve_block(const void *context, int64_t index, int worker) {
     phase p = phase_at(conv, block.layer * job->bundle / conv->groups);
     const cpu_window *w = &p.window;
     int64_t group = block.layer * job->bundle % conv->groups, column = group * job->blocks.columns + block.column;
-    float *scratch = data->scratch + worker * job->worker_floats;
+    float *scratch = data->scratch + (worker + 1) * job->worker_floats - worker_floats(conv);
     const bool copies = copies_rows(conv);
     const int64_t pixel_size = conv->inputs * (int64_t)sizeof(float);
     const cpu_gathering left = {
@@ -284,7 +308,7 @@ static void convolve_block(const void *context, int64_t index, int worker) {
             gather_sources(left, job, pixel, product.rows);
         else
             cpu_gather_rows(&left, pixel, product.rows);
-        multiply_bundle(job, &product, panels, output_pixel(conv, &p, pixel), column);
+        multiply_bundle(job, &product, panels, output_pixel(conv, &p, pixel), column, worker);
     }
 }
 
@@ -295,15 +319,18 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
         rows *= cpu_ceil_div(w->output[axis], conv->transposed ? w->stride[axis] : 1);
     if (cpu_conv_is_product(conv) && conv->method == &cpu_conv_direct) {
         cpu_gemm_run(machine, &(cpu_gemm){rows, conv->outputs, conv->inputs, data->sources[0], data->packed,
-                                          data->output, .epilogue = data->epilogue});
+                                          data->output, .epilogue = data->epilogue, .scratch = data->scratch,
+ .factored = &conv->factored});
         return;
     }
-    int64_t bundle = bundle_size(machine->isa, conv);
-    cpu_blocks blocks = cpu_cut_blocks(machine, phase_count(conv) * conv->groups / bundle, rows,
-                                       conv->outputs / conv->groups, most_depth(conv) * bundle, INT64_MAX);
+    const int64_t bundle = bundle_size(machine->isa, conv);
+    const cpu_blocks blocks = conv->factored.rows
+                                  ? conv->factored.blocks
+                                  : cpu_cut_blocks(machine, phase_count(conv) * conv->groups / bundle, rows,
+                                                   conv->outputs / conv->groups, most_depth(conv) * bundle, INT64_MAX);
     cpu_for_tasks(machine, blocks.count, convolve_block,
-                  &(direct_job){machine, conv, data, blocks, worker_floats(conv), bundle,
-                                data->packed + blocks.layers * blocks.layer_size});
+                  &(direct_job){machine, conv, data, blocks, conv->scratch_floats / conv->threads, bundle,
+                                data->packed + conv->packed_floats - conv->inputs});
 }
 
 const cpu_conv_method cpu_conv_narrow = {"narrow", plan_narrow, pack, run, {0}};

@@ -43,7 +43,7 @@ static void multiply_panel(const cpu_machine *machine, const cpu_product *whole)
     const int64_t step = cpu_ceil_div(depth, cpu_ceil_div(depth * width, machine->cache_floats / 8));
     _Alignas(CPU_LINE_FLOATS * sizeof(float)) float sums[MOST_ROWS * CPU_WIDEST_PANEL];
     const cpu_epilogue adding = {.residual = sums};
-    cpu_product part = {.columns = width, .taps = 1, .target = {sums, 0, 0, width, &adding}};
+    cpu_product part = {.columns = width, .taps = 1, .target = {sums, 0, 0, width, &adding}, .scales = whole->scales};
     memset(sums, 0, (size_t)(whole->rows * width) * sizeof *sums);
     for (int64_t tap = find_tap(whole, 0), next = 0; tap < whole->taps; tap = next) {
         next = find_tap(whole, tap + 1);
@@ -80,6 +80,7 @@ void cpu_multiply(const cpu_machine *machine, cpu_product *product) {
             part.panels += column * depth;
             part.target.offset += row * part.target.stride + column;
             part.target.column += column;
+            if (part.scales) part.scales += column;
             if (part.runs)
                 part.runs += row * part.taps;
             else

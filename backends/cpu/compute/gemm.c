@@ -15,6 +15,7 @@ bool cpu_gemm_makes_panels(const cpu_machine *machine, const cpu_gemm *gemm) {
 }
 
 static cpu_blocks cut(const cpu_machine *machine, const cpu_gemm *gemm) {
+    if (gemm->factored && gemm->factored->rows) return gemm->factored->blocks;
     int64_t products = 1, most_floats = INT64_MAX;
     if (cpu_gemm_makes_panels(machine, gemm)) most_floats = machine->scratch_floats / machine->threads;
     for (int depth = 0; gemm->batch && depth < gemm->batch->count; depth++)
@@ -74,7 +75,10 @@ static void multiply_block(const void *context, int64_t index, int worker) {
     const float *rows[CPU_MOST_BLOCK_ROWS];
     if (gemm->map) cpu_map_rows(gemm->map, gemm->left, gemm->depth, block.row, block.rows, rows);
     product.runs = gemm->map ? rows : NULL;
-    cpu_multiply(job->machine, &product);
+    if (gemm->factored)
+        cpu_multiply_factored(job->machine, gemm->factored, &product, gemm->scratch, worker);
+    else
+        cpu_multiply(job->machine, &product);
 }
 
 int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm) {
@@ -84,5 +88,6 @@ int64_t cpu_gemm_scratch_floats(const cpu_machine *machine, const cpu_gemm *gemm
 
 void cpu_gemm_run(const cpu_machine *machine, const cpu_gemm *gemm) {
     gemm_job job = {machine, gemm, cut(machine, gemm)};
+    if (gemm->factored) cpu_begin_factored(gemm->factored, machine->threads, gemm->scratch);
     cpu_for_tasks(machine, job.blocks.count, multiply_block, &job);
 }

@@ -1,8 +1,8 @@
 /* Matrix products on all threads. */
 #pragma once
 
+#include "compute/factored.h"
 #include "compute/loops.h"
-#include "compute/panels.h"
 #include "compute/row_map.h"
 
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
     float *scratch;
     const cpu_nest *batch;  /* over several products, by output, left and right; NULL for one */
     const cpu_row_map *map; /* NULL, or how to find the left rows of one product, whose panels are not narrow */
+    const cpu_factored *factored; /* NULL, or the plan for `panels`, with its `scratch` */
 } cpu_gemm;
 
 /* Whether each worker makes the panels of its block in scratch, and how much that takes in all. */

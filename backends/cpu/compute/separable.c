@@ -8,7 +8,7 @@ typedef struct {
 } bookmark;
 
 static cpu_machine alone(const cpu_machine *machine) {
-    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, INT64_MAX, NULL, CPU_ANY_FORM, false};
+    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, machine->cache_floats / 4, NULL, CPU_ANY_FORM, false};
 }
 
 static int64_t row_floats(const cpu_conv *conv) { return conv->window.output[2] * conv->outputs; }
@@ -92,6 +92,11 @@ static void run_stage(const separable_job *job, int stage, stage_rows part) {
     }
     w->batch = 1;
     w->output[1] = part.rows;
+    if (conv.factored.rows) { /* its blocks were cut for the whole image */
+        cpu_machine limited = job->worker;
+        limited.scratch_floats = conv.scratch_floats;
+        conv.method->plan(&limited, &conv);
+    }
     cpu_conv_run(&job->worker, &conv, &data);
 }
 

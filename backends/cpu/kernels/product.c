@@ -9,14 +9,15 @@ typedef struct {
     cpu_gemm gemm; /* without the addresses of a run */
     cpu_nest batch;
     cpu_row_map map;
+    cpu_factored factored;
     cpu_slabs slabs; /* if it has rows */
 } product_state;
 
 static void fill(const fv_call *call, void *user, void *packed) {
     cpu_matrix right = ((const product_state *)fv_call_state(call))->gemm.right;
-    (void)user;
     right.data = fv_input_data(fv_call_node(call), 1);
     cpu_pack_matrix(cpu_machine_of(call), &right, packed);
+    cpu_factor_panels(cpu_machine_of(call), user, packed);
 }
 
 enum { LEAST_UNPACKED = 1 << 16 }; /* fewer weights will find room for their pack */
@@ -42,8 +43,12 @@ static fv_status prepare_right(fv_call *call, product_state *state, bool transpo
             cpu_reserve_floats(call, machine->threads * state->slabs.worker_floats);
             return FV_OK;
         }
+        cpu_right_form form = cpu_right_form_of(machine->isa, 1, gemm->depth, gemm->columns);
+        state->factored = cpu_plan_factored(machine, &form, gemm->rows, 0);
+        gemm->factored = &state->factored;
+        cpu_reserve_floats(call, machine->threads * state->factored.worker_floats);
         return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels",
-                        cpu_panels_size(machine->isa, gemm->depth, gemm->columns), fill, NULL, &gemm->panels);
+                        cpu_right_size(machine->isa, &form), fill, &state->factored.form, &gemm->panels);
     }
     machine->threads = cpu_affordable_threads(
         machine, cpu_panels_size(machine->isa, gemm->depth, cpu_min(gemm->columns, machine->isa->panel)));

@@ -22,7 +22,7 @@ enum {
     LEAST_TASK_WORK = 100000,
 };
 
-extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_amx, cpu_isa_neon,
+extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_amx, cpu_isa_zen5, cpu_isa_neon,
     cpu_isa_neondot;
 
 #if defined(__x86_64__)
@@ -32,6 +32,15 @@ enum { AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
 static bool has_recent(unsigned feature) {
     unsigned features = 0, unused = 0;
     return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & feature;
+}
+
+/* AMD's cores, from Zen 5 on, start two additions and two multiplications of 512 bits in a cycle. */
+static bool has_separate_adders(void) {
+    enum { ZEN5_FAMILY = 0x1A };
+    unsigned vendor = 0, version = 0, unused = 0;
+    __get_cpuid(0, &unused, &vendor, &unused, &unused);
+    __get_cpuid(1, &version, &unused, &unused, &unused);
+    return vendor == signature_AMD_ebx && (version >> 8 & 0xF) + (version >> 20 & 0xFF) >= ZEN5_FAMILY;
 }
 
 /* For a processor with AVX-512, which has `xgetbv`. */
@@ -53,6 +62,7 @@ const cpu_isa *cpu_find_isa(const char *name) {
 #endif
     const cpu_isa *best_first[] = {
 #if defined(__x86_64__)
+        avx512 && (name || has_separate_adders()) ? &cpu_isa_zen5 : NULL,
         avx512 ? &cpu_isa_avx512 : NULL,
         HAS(avx2) && HAS_FMA && has_recent(AVX_VNNI) ? &cpu_isa_avxvnni : NULL,
         HAS(avx2) && HAS_FMA ? &cpu_isa_avx2 : NULL,

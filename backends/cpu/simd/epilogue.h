@@ -8,6 +8,23 @@ enum { MOST_SUMS = 24 };
 #define EACH_SUM(row, part)                                                                                            \
     UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int part = 0; part < parts; part++)
 
+TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t stride, bool to_write) {
+    int64_t offset = 0;
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int i = 0; i < parts * LANES; i += CPU_LINE_FLOATS) {
+            if (to_write) __builtin_prefetch(block + offset + i, 1);
+            if (!to_write) __builtin_prefetch(block + offset + i);
+        }
+        offset = step_by(offset, stride);
+    }
+}
+
+TEMPLATE void prefetch_target(cpu_target target, int rows, int parts) {
+    const float *residual = target.epilogue->residual;
+    prefetch_block(target.base + target.offset, rows, parts, target.stride, true);
+    if (residual) prefetch_block(residual + target.offset, rows, parts, target.stride, false);
+}
+
 /* For blocks that are not worth code of their own, such as partial ones. */
 TEMPLATE void finish_slowly(cpu_finish_routine *finish, const vector *sums, int rows, int parts, int64_t valid_rows,
                             int64_t columns, cpu_target target) {

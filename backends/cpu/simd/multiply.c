@@ -6,6 +6,7 @@ enum {
     STEPS = 4,                                   /* of depth, in one turn of the loop */
     FETCHES = LANES > 8 ? 4 : 2,                 /* of the next panels, in one turn */
     WIDEST_PACE = FETCHES / 2 * CPU_LINE_FLOATS, /* floats of them in one turn of a plain product */
+    HAS_SCALES = LANES > 8,                      /* only a set that extends AVX-512 factors products */
     FETCHED_DEPTH = 6 * CPU_LINE_FLOATS,
     LONE_PARTS = 8, /* a single row needs this many sums in flight to hide the latency of each */
 };
@@ -65,21 +66,12 @@ TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
     _Pragma("GCC unroll 1") for (; k < depth; k++) add_outer_product(t, rows, parts, k);
 }
 
-TEMPLATE void prefetch_block(const float *block, int rows, int parts, int64_t stride, bool to_write) {
-    int64_t offset = 0;
-    UNROLLED for (int row = 0; row < rows; row++) {
-        UNROLLED for (int i = 0; i < parts * LANES; i += CPU_LINE_FLOATS) {
-            if (to_write) __builtin_prefetch(block + offset + i, 1);
-            if (!to_write) __builtin_prefetch(block + offset + i);
-        }
-        offset = step_by(offset, stride);
+TEMPLATE void finish_tile(tile *t, int rows, int parts, const cpu_product *p, int64_t column, int64_t end,
+                          cpu_target target) {
+    if (HAS_SCALES && p->scales) EACH_SUM(row, part) {
+        t->sums[row * parts + part] *= load(p->scales + column + part * LANES);
     }
-}
-
-TEMPLATE void prefetch_target(cpu_target target, int rows, int parts) {
-    const float *residual = target.epilogue->residual;
-    prefetch_block(target.base + target.offset, rows, parts, target.stride, true);
-    if (residual) prefetch_block(residual + target.offset, rows, parts, target.stride, false);
+    finish_block(t->sums, rows, parts, rows, end - column, target);
 }
 
 TEMPLATE bool is_padding(const tile *t, int rows, const cpu_product *p) {
@@ -116,7 +108,7 @@ TEMPLATE void multiply_tiles(cpu_product *p, int rows, int parts, int64_t first,
             }
             add_run(&t, rows, parts, p);
         }
-        finish_block(t.sums, rows, parts, rows, end - column, target);
+        finish_tile(&t, rows, parts, p, column, end, target);
     }
 }
 
@@ -140,7 +132,7 @@ TEMPLATE void multiply_plain_tiles(cpu_product *p, int rows, int parts, int64_t 
             UNROLLED for (int step = 0; step < STEPS; step++) add_outer_product(&t, rows, parts, k + step);
         }
         _Pragma("GCC unroll 1") for (; k < depth; k++) add_outer_product(&t, rows, parts, k);
-        finish_block(t.sums, rows, parts, rows, end - column, target);
+        finish_tile(&t, rows, parts, p, column, end, target);
         target.offset = step_by(target.offset, width);
         target.column += width;
     }

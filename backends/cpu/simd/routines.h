@@ -91,6 +91,7 @@ typedef struct {
     const float *zeros;       /* what they then are in the padding, which is skipped */
     const float *panels;
     cpu_target target;
+    const float *scales;                  /* of the columns of panels that are balanced (factored.h), or NULL */
     cpu_lookahead next_panels, next_data; /* advanced by the call */
     const cpu_lookahead *later_data;      /* NULL, or more for `next_data`, up to an empty one; likewise */
     int64_t pace;                         /* set by the call: floats of `next_panels` to ask for at a time */
@@ -399,6 +400,7 @@ typedef struct {
     cpu_round_to_bfloats_routine *round_to_bfloats;
     cpu_multiply_bfloats_routine *multiply_bfloats;
     const struct cpu_amx *amx; /* see amx.h; NULL without */
+    const struct cpu_factoring *factoring; /* see factored.h; NULL where that would not pay */
 } cpu_isa;
 
 static inline int64_t cpu_min(int64_t a, int64_t b) { return a < b ? a : b; }

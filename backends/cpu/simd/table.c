@@ -7,6 +7,9 @@
 #ifdef HAS_AMX
 extern const struct cpu_amx SIMD_EXPAND(routines, CPU_ISA_NAME);
 #endif
+#ifdef HAS_FACTORING
+extern const struct cpu_factoring SIMD_EXPAND(routines, CPU_ISA_NAME);
+#endif
 
 const cpu_isa SIMD_EXPAND(isa, CPU_ISA_NAME) = {.name = NAME_OF(CPU_ISA_NAME),
                                                 .lanes = LANES,
@@ -16,6 +19,9 @@ const cpu_isa SIMD_EXPAND(isa, CPU_ISA_NAME) = {.name = NAME_OF(CPU_ISA_NAME),
 #endif
 #ifdef HAS_AMX
                                                 .amx = &SIMD_EXPAND(routines, CPU_ISA_NAME),
+#endif
+#ifdef HAS_FACTORING
+                                                .factoring = &SIMD_EXPAND(routines, CPU_ISA_NAME),
 #endif
 #ifdef HAS_BFLOATS
                                                 ENTRY(round_to_bfloats) ENTRY(multiply_bfloats)

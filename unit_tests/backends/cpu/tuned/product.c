@@ -18,6 +18,13 @@ Test(tuned_product, many_blocks) {
     check(fv_matmul(g, input(FV_SHAPE(9, 900)), input(FV_SHAPE(900, 130))), "");
 }
 
+Test(tuned_product, deep_weights_with_many_rows_and_with_few) {
+    for (int64_t rows = 3; rows < 40; rows += 28) {
+        fv_tensor *y = fv_gemm(g, input(FV_SHAPE(rows, 650)), weights(FV_SHAPE(650, 70)), weights(FV_SHAPE(70)), NULL);
+        check(fv_relu(g, fv_add(g, y, input(FV_SHAPE(rows, 70)))), "Gemm");
+    }
+}
+
 Test(tuned_product, batches_and_vectors) {
     check(fv_matmul(g, input(FV_SHAPE(2, 1, 7, 5)), input(FV_SHAPE(3, 5, 19))), "MatMul");
     check(fv_matmul(g, input(FV_SHAPE(7, 5)), weights(FV_SHAPE(3, 5, 19))), "MatMul");

@@ -111,7 +111,8 @@ static void check_inputs(const fv_array inputs[], const char *kernel, double tol
     run_graph(g, FV_OPTIONS(.backend = "reference"), inputs, expected, NULL);
     for (size_t i = 0; i < 2 * (FV_COUNT(sets) - (fv_dtype_size(inputs[0].dtype) > 1)); i++) {
         fv_plan *plan = NULL;
-        setenv("FOVEA_CPU_ISA", sets[i / 2], true);
+        /* zen5 is avx512 but for large products, so the two share their turns. */
+        setenv("FOVEA_CPU_ISA", i % 2 && strcmp(sets[i / 2], "avx512") == 0 ? "zen5" : sets[i / 2], true);
         fv_status status = fv_compile(g, FV_OPTIONS(.threads = i % 2 ? 3 : 1, .precision = precision), &plan);
         unsetenv("FOVEA_CPU_ISA");
         if (i >= 2 && status == FV_ERROR_UNSUPPORTED && strstr(fv_last_error(), "this processor")) continue;
