@@ -3,19 +3,28 @@
 
 #include <string.h>
 
-enum { TAP_WORK = 3 }; /* a tap costs this many of a product's, which reuses what it loads */
+enum {
+    TAP_WORK = 3, /* a tap costs this many of a product's, which reuses what it loads */
+    LEAST_SPACED = CPU_DEPTHWISE_PIXELS * 3 / 4,
+};
 
 /* How the taps are grouped into lines: whole rows of the filter where they can slide, otherwise one by one. */
 typedef struct {
     int width, step;
     int64_t per_row, lines, span;
+    int64_t spacing; /* of the outputs of one call: a dilated filter slides over each of so many interleaved lines */
 } grouping;
 
 static grouping group_taps(const cpu_window *w) {
-    bool slides = w->dilation[2] == 1 && cpu_depthwise_slides(w->kernel[2], w->stride[2]);
+    const bool spaces = w->stride[2] == 1 && w->output[2] >= LEAST_SPACED * w->dilation[2];
+    bool slides = (w->dilation[2] == 1 || spaces) && cpu_depthwise_slides(w->kernel[2], w->stride[2]);
     int width = slides ? (int)w->kernel[2] : 1, step = slides ? (int)w->stride[2] : 1;
-    return (grouping){width, step, w->kernel[2] / width, cpu_volume(w->kernel) / width,
-                      (CPU_DEPTHWISE_PIXELS - 1) * step + width};
+    return (grouping){width,
+                      step,
+                      w->kernel[2] / width,
+                      cpu_volume(w->kernel) / width,
+                      (CPU_DEPTHWISE_PIXELS - 1) * step + width,
+                      slides ? w->dilation[2] : 1};
 }
 
 static int64_t worker_floats(const cpu_window *w) {
@@ -60,7 +69,8 @@ typedef struct {
 /* Whether any padding that they include is at the end of their rows. */
 static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, const void **inputs) {
     const cpu_window *w = &job->conv->window;
-    const int64_t size = job->pixel_size, span = job->taps.span, step = job->taps.width > 1 ? 1 : w->stride[2];
+    const int64_t size = job->pixel_size, span = job->taps.span,
+                  step = job->taps.width > 1 ? job->taps.spacing : w->stride[2];
     const char *input = job->input, *zeros = job->zeros;
     bool inside = x * w->stride[2] >= w->pad[2];
     for (int64_t z = 0; z < w->kernel[0]; z++) {
@@ -77,11 +87,17 @@ static bool list_inputs(const depthwise_job *job, cpu_line line, int64_t x, cons
     return inside;
 }
 
+/* In each of a line's interleaved parts, though some may need one less. */
+static int64_t calls_a_part(const cpu_window *w, const grouping *taps) {
+    return cpu_ceil_div(w->output[2], taps->spacing * CPU_DEPTHWISE_PIXELS);
+}
+
 static void convolve_lines(const void *context, int64_t begin, int64_t end, int worker) {
     const depthwise_job *job = context;
     const cpu_window *w = &job->conv->window;
     const void **inputs = (const void **)(job->data->scratch + worker * worker_floats(w));
-    int64_t channels = job->conv->outputs, per_line = cpu_ceil_div(w->output[2], CPU_DEPTHWISE_PIXELS);
+    const int64_t channels = job->conv->outputs, spacing = job->taps.spacing, calls = calls_a_part(w, &job->taps);
+    const int64_t advance = spacing * CPU_DEPTHWISE_PIXELS;
     cpu_depthwise_run run = {
         .channels = channels,
         .lines = job->taps.lines,
@@ -91,20 +107,22 @@ static void convolve_lines(const void *context, int64_t begin, int64_t end, int 
         .is_signed = job->data->bytes && job->data->bytes->is_signed,
         .inputs = inputs,
         .weights = job->data->packed,
-        .target = {.base = job->data->output, .stride = channels, .epilogue = &job->data->epilogue},
+        .target = {.base = job->data->output, .stride = spacing * channels, .epilogue = &job->data->epilogue},
     };
     while (begin < end) {
-        int64_t index = begin / per_line, x = begin % per_line * CPU_DEPTHWISE_PIXELS;
+        const int64_t part = begin / calls, index = part / spacing, stop = cpu_min(end, (part + 1) * calls);
+        int64_t x = part % spacing + (begin - part * calls) * advance;
         cpu_line line = cpu_line_at(w, index);
         /* Away from the padding, one list serves the rest of a line. */
-        for (bool listed = false; x < w->output[2] && begin < end; x += CPU_DEPTHWISE_PIXELS, begin++) {
-            run.pixels = cpu_min(CPU_DEPTHWISE_PIXELS, w->output[2] - x);
+        for (bool listed = false; x < w->output[2] && begin < stop; x += advance, begin++) {
+            run.pixels = x + advance <= w->output[2] ? CPU_DEPTHWISE_PIXELS : cpu_ceil_div(w->output[2] - x, spacing);
             run.target.offset = (index * w->output[2] + x) * channels;
-            listed = listed && cpu_tap_position(w, 2, x + CPU_DEPTHWISE_PIXELS - 1, w->kernel[2] - 1) < w->input[2];
-            run.shift = listed ? run.shift + CPU_DEPTHWISE_PIXELS * w->stride[2] * channels : 0;
+            listed = listed && cpu_tap_position(w, 2, x + advance - spacing, w->kernel[2] - 1) < w->input[2];
+            run.shift = listed ? run.shift + advance * w->stride[2] * channels : 0;
             if (!listed) listed = list_inputs(job, line, x, inputs);
             job->isa->depthwise(&run);
         }
+        begin = stop;
     }
 }
 
@@ -122,7 +140,7 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
         job.zeros = (const char *)data->bytes->padding;
         job.pixel_size = conv->inputs;
     }
-    cpu_for_ranges(machine, cpu_line_count(w) * cpu_ceil_div(w->output[2], CPU_DEPTHWISE_PIXELS),
+    cpu_for_ranges(machine, cpu_line_count(w) * job.taps.spacing * calls_a_part(w, &job.taps),
                    CPU_DEPTHWISE_PIXELS * weight_floats(machine->isa, conv) * TAP_WORK, convolve_lines, &job);
 }
 

@@ -318,9 +318,9 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     for (int axis = 0; axis < CPU_AXES; axis++)
         rows *= cpu_ceil_div(w->output[axis], conv->transposed ? w->stride[axis] : 1);
     if (cpu_conv_is_product(conv) && conv->method == &cpu_conv_direct) {
-        cpu_gemm_run(machine, &(cpu_gemm){rows, conv->outputs, conv->inputs, data->sources[0], data->packed,
-                                          data->output, .epilogue = data->epilogue, .scratch = data->scratch,
- .factored = &conv->factored});
+        cpu_gemm_run(machine,
+                     &(cpu_gemm){rows, conv->outputs, conv->inputs, data->sources[0], data->packed, data->output,
+                                 .epilogue = data->epilogue, .scratch = data->scratch, .factored = &conv->factored});
         return;
     }
     const int64_t bundle = bundle_size(machine->isa, conv);

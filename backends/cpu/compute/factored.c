@@ -2,21 +2,19 @@
 
 #include "simd/factored.h"
 
-#include <stdlib.h>
 #include <string.h>
-static int64_t knob(const char *name, int64_t value) { return getenv(name) ? atoi(getenv(name)) : value; }
 
-#define LONGEST_STRETCH knob("LS", 640)
 enum {
     LEAST_COLUMNS = 48, /* fewer do not pay for balancing a row */
     LEAST_DEPTH = 48,
-    LEAST_WEIGHTS = 8192,
+    LEAST_WEIGHTS = 16384, /* or half as many, where rows are whole cache lines and have more columns to serve */
     LEAST_ROWS = 3 * (CPU_FACTORED_ROWS - 1),
     LEAST_BLOCK_ROWS = 4 * CPU_TILE_ROWS,
     LEAST_KEPT_ROWS = 8 * CPU_TILE_ROWS,
-    PASSING_ROWS = 20 * CPU_TILE_ROWS, /* at a time, where they are not kept */
+    MOST_ROWS = 24 * CPU_FACTORED_ROWS,
 
-        BALANCING_WORK = 32,
+    LONGEST_STRETCH = 640,
+    BALANCING_WORK = 32,
 };
 
 /* A deep tap is cut evenly, so that a row can skip the stretches that are in its padding. */
@@ -28,8 +26,9 @@ static int64_t stretch_of(int64_t taps, int64_t channels) {
 
 cpu_right_form cpu_right_form_of(const cpu_isa *isa, int64_t taps, int64_t channels, int64_t columns) {
     const int64_t depth = taps * channels;
+    const bool is_neat = depth % CPU_LINE_FLOATS == 0 && columns >= 2 * (int64_t)LEAST_COLUMNS;
     const bool pays = isa->factoring && columns >= LEAST_COLUMNS && depth >= LEAST_DEPTH &&
-                      depth * columns >= knob("LW", LEAST_WEIGHTS);
+                      depth * columns >= LEAST_WEIGHTS / (is_neat ? 2 : 1);
     return (cpu_right_form){depth, columns, pays ? stretch_of(taps, channels) : 0};
 }
 
@@ -62,7 +61,7 @@ void cpu_factor_panels(const cpu_machine *machine, const cpu_right_form *form, f
                        balance_panels, &(packing){isa, form, pack});
 }
 
-/* ---- Planning ---- 
+/* ---- Planning ----
  * A worker's scratch has a line that tells which rows it keeps, the balanced rows of one stretch or of all, and the
  * sums of each panel. */
 
@@ -104,8 +103,7 @@ cpu_factored cpu_plan_factored(const cpu_machine *machine, const cpu_right_form 
     cpu_factored how = {.form = *form};
     if (!form->stretch || rows < LEAST_ROWS) return how;
     int64_t panels = cpu_max(1, machine->cache_floats / 4 / (isa->panel * form->depth));
-    int64_t most = cpu_min(machine->cache_floats * knob("KEEP", 6) / 8, share) /
-                   floats_a_row(isa, form, panels * isa->panel, true);
+    int64_t most = cpu_min(machine->cache_floats / 2, share) / floats_a_row(isa, form, panels * isa->panel, true);
     how.keeps = !row_floats && most >= cpu_min(rows, LEAST_KEPT_ROWS);
     if (!how.keeps) {
         panels = cpu_max(1, machine->cache_floats / 2 / (isa->panel * form->stretch));
@@ -113,7 +111,7 @@ cpu_factored cpu_plan_factored(const cpu_machine *machine, const cpu_right_form 
     }
     if (most < cpu_min(rows, LEAST_BLOCK_ROWS)) return how;
     how.blocks = cpu_cut_blocks(machine, 1, rows, form->columns, form->depth, INT64_MAX);
-    cut_bands(machine, &how.blocks, cpu_min(most, how.keeps ? knob("KR", CPU_MOST_BLOCK_ROWS) : knob("PR", PASSING_ROWS)), panels, how.keeps);
+    cut_bands(machine, &how.blocks, cpu_min(most, MOST_ROWS), panels, how.keeps);
     how.rows = cpu_ceil_div(rows, how.blocks.down);
     how.worker_floats = CPU_LINE_FLOATS + how.rows * floats_a_row(isa, form, how.blocks.most_columns, how.keeps) +
                         cpu_round_up(how.rows * row_floats, CPU_LINE_FLOATS);
@@ -139,16 +137,20 @@ static const float *find_stretch(const cpu_product *p, int64_t row, int64_t tap,
 static int64_t balance_rows(const cpu_isa *isa, const cpu_product *p, int64_t k, const cpu_stretch *s, bool skips,
                             float *rows) {
     const int64_t tap = k / p->depth, start = k % p->depth;
-    int64_t count = 0;
-    for (int64_t place = 0; place < p->rows; place++) {
-        cpu_balanced_row *row = (cpu_balanced_row *)(rows + count * s->left_stride);
-        const float *values = find_stretch(p, place, tap, start, s->depth, skips, row->values);
-        if (!values) continue;
-        row->place = place;
-        isa->factoring->balance_row(values, s->depth, row);
-        count++;
+    int64_t made = 0;
+    for (int64_t place = 0; place < p->rows;) {
+        const float *values[CPU_BALANCED_ROWS];
+        int64_t count = 0;
+        for (; place < p->rows && count < CPU_BALANCED_ROWS; place++) {
+            cpu_balanced_row *row = (cpu_balanced_row *)(rows + (made + count) * s->left_stride);
+            row->place = place;
+            values[count] = find_stretch(p, place, tap, start, s->depth, skips, row->values);
+            count += values[count] != NULL;
+        }
+        if (count) isa->factoring->balance_rows(values, count, s->depth, rows + made * s->left_stride, s->left_stride);
+        made += count;
     }
-    return count;
+    return made;
 }
 
 /* The stretch from `k` of the panel at `column`. */
@@ -192,7 +194,8 @@ void cpu_begin_factored(const cpu_factored *how, int64_t threads, float *scratch
         *(int64_t *)(scratch + worker * how->worker_floats) = -1;
 }
 
-void cpu_multiply_factored(const cpu_machine *machine, const cpu_factored *how, cpu_product *product, float *scratch, int worker) {
+void cpu_multiply_factored(const cpu_machine *machine, const cpu_factored *how, cpu_product *product, float *scratch,
+                           int worker) {
     const cpu_isa *isa = machine->isa;
     const cpu_right_form *form = &how->form;
     const int64_t first = product->target.column, stride = cpu_round_up(form->columns, isa->lanes);

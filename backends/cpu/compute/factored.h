@@ -20,7 +20,7 @@ void cpu_factor_panels(const cpu_machine *machine, const cpu_right_form *form, f
 typedef struct {
     cpu_right_form form;
     int64_t rows; /* the most of one call; 0 if it is multiplied plainly after all */
-    bool keeps;            /* whether the balanced rows stay in the scratch, at their whole depth */
+    bool keeps;   /* whether the balanced rows stay in the scratch, at their whole depth */
     int64_t worker_floats;
     cpu_blocks blocks; /* each is a call */
 } cpu_factored;
@@ -33,4 +33,5 @@ cpu_factored cpu_plan_factored(const cpu_machine *machine, const cpu_right_form 
 void cpu_begin_factored(const cpu_factored *how, int64_t threads, float *scratch);
 /* In place of cpu_multiply, for a matrix of any form. Column 0 of the target is that of the
  * matrix. */
-void cpu_multiply_factored(const cpu_machine *machine, const cpu_factored *how, cpu_product *product, float *scratch, int worker);
+void cpu_multiply_factored(const cpu_machine *machine, const cpu_factored *how, cpu_product *product, float *scratch,
+                           int worker);

@@ -16,8 +16,8 @@ typedef struct {
     /* Otherwise each worker packs a block of it at a time. */
     cpu_matrix right;
     float *scratch;
-    const cpu_nest *batch;  /* over several products, by output, left and right; NULL for one */
-    const cpu_row_map *map; /* NULL, or how to find the left rows of one product, whose panels are not narrow */
+    const cpu_nest *batch;        /* over several products, by output, left and right; NULL for one */
+    const cpu_row_map *map;       /* NULL, or how to find the left rows of one product, whose panels are not narrow */
     const cpu_factored *factored; /* NULL, or the plan for `panels`, with its `scratch` */
 } cpu_gemm;
 

@@ -8,7 +8,8 @@ typedef struct {
 } bookmark;
 
 static cpu_machine alone(const cpu_machine *machine) {
-    return (cpu_machine){machine->isa, NULL, 1, machine->cache_floats, machine->cache_floats / 4, NULL, CPU_ANY_FORM, false};
+    return (cpu_machine){machine->isa, NULL,         1,    machine->cache_floats, machine->cache_floats / 4,
+                         NULL,         CPU_ANY_FORM, false};
 }
 
 static int64_t row_floats(const cpu_conv *conv) { return conv->window.output[2] * conv->outputs; }

@@ -47,8 +47,8 @@ static fv_status prepare_right(fv_call *call, product_state *state, bool transpo
         state->factored = cpu_plan_factored(machine, &form, gemm->rows, 0);
         gemm->factored = &state->factored;
         cpu_reserve_floats(call, machine->threads * state->factored.worker_floats);
-        return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels",
-                        cpu_right_size(machine->isa, &form), fill, &state->factored.form, &gemm->panels);
+        return cpu_pack(call, 1U << 1, transposed ? "transposed panels" : "panels", cpu_right_size(machine->isa, &form),
+                        fill, &state->factored.form, &gemm->panels);
     }
     machine->threads = cpu_affordable_threads(
         machine, cpu_panels_size(machine->isa, gemm->depth, cpu_min(gemm->columns, machine->isa->panel)));

@@ -22,8 +22,8 @@ enum {
     LEAST_TASK_WORK = 100000,
 };
 
-extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_amx, cpu_isa_zen5, cpu_isa_neon,
-    cpu_isa_neondot;
+extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_amx, cpu_isa_zen5,
+    cpu_isa_neon, cpu_isa_neondot;
 
 #if defined(__x86_64__)
 /* Older releases of cpuinfo and Clang do not know these. */

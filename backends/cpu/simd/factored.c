@@ -3,8 +3,6 @@
 #include "simd/factored_loop.h"
 #include "simd/quad.h"
 
-enum { CHAINS = 2 }; /* of additions */
-
 /* A row with no result above this part of what random signs would give may have lost too much, and is done again. */
 static const float LEAST_RESULT = 1.0F / 8;
 /* A column is uneven if over MOST_FAINT of its weights are under FAINT times their root mean square, where a zero
@@ -21,38 +19,49 @@ TEMPLATE vector unit_of(vector mean_square) {
     return choose(is_tame(mean_square), root * (1 / CPU_BALANCE), splat(1));
 }
 
-TEMPLATE float total_of(vector value) {
-    const quad sum = sum_of_quads(value);
-    return (sum[0] + sum[1]) + (sum[2] + sum[3]);
+/* Sets `sums[i]`, for each lane i of a quad, to those of the rows side by side. */
+TEMPLATE void gather_lanes(const vector *rows, quad *sums) {
+    UNROLLED for (int i = 0; i < CPU_BALANCED_ROWS; i++) sums[i] = sum_of_quads(rows[i]);
+    transpose_quads(sums);
 }
 
-TEMPLATE void add_terms(vector x, vector paired, vector *energy, vector *excess) {
-    *energy = multiply_add(x, x, *energy);
-    *excess = multiply_add(paired, permute(x, lane_numbers() ^ 1), *excess);
+/* With `paired` of the `count` values from `k` in whole periods. */
+TEMPLATE void add_terms(const float *const *values, int64_t k, int64_t count, int64_t paired, vector *energies,
+                        vector *excesses) {
+    UNROLLED for (int i = 0; i < CPU_BALANCED_ROWS; i++) {
+        const vector x = in_register(load_some(values[i] + k, count));
+        energies[i] = multiply_add(x, x, energies[i]);
+        excesses[i] = multiply_add(paired < LANES ? load_some(values[i] + k, paired) : x,
+                                   permute(x, lane_numbers() ^ 1), excesses[i]);
+    }
 }
 
-static void balance_row(const float *values, int64_t depth, cpu_balanced_row *row) {
-    const int64_t whole = depth - depth % PERIOD, turn = (int64_t)CHAINS * LANES;
-    vector energies[CHAINS] = {0}, excesses[CHAINS] = {0};
+static void balance_rows(const float *const *given, int64_t count, int64_t depth, float *to, int64_t stride) {
+    const int64_t whole = depth - depth % PERIOD;
+    const float *values[CPU_BALANCED_ROWS];
+    vector energies[CPU_BALANCED_ROWS] = {0}, excesses[CPU_BALANCED_ROWS] = {0};
+    quad energy[CPU_BALANCED_ROWS], excess[CPU_BALANCED_ROWS];
     int64_t k = 0;
-    for (; k + turn <= whole; k += turn) {
-        UNROLLED for (int i = 0; i < CHAINS; i++) {
-            const vector x = in_register(load(values + k + i * LANES));
-            add_terms(x, x, &energies[i], &excesses[i]);
-        }
+    UNROLLED for (int i = 0; i < CPU_BALANCED_ROWS; i++) values[i] = given[cpu_min(i, count - 1)];
+    for (; k + LANES <= depth; k += LANES) add_terms(values, k, LANES, LANES, energies, excesses);
+    if (k < depth) add_terms(values, k, depth - k, whole - k, energies, excesses);
+    gather_lanes(energies, energy);
+    gather_lanes(excesses, excess);
+    const vector mean_squares =
+        _mm512_broadcast_f32x4(((energy[0] + energy[1]) + (energy[2] + energy[3])) * (1 / (float)depth));
+    const vector units = unit_of(mean_squares), factors = 1 / units;
+    const vector squares = choose(is_tame(mean_squares), factors * factors, splat(__builtin_nanf("")));
+    const quad first = excess[0] * _mm512_castps512_ps128(squares);
+    const quad both = first - excess[2] * _mm512_castps512_ps128(squares);
+    UNROLLED for (int i = 0; i < CPU_BALANCED_ROWS; i++, to += stride) {
+        if (i >= count) break;
+        cpu_balanced_row *row = (cpu_balanced_row *)to;
+        row->scale = units[i];
+        row->excesses[0] = whole ? first[i] : __builtin_nanf("");
+        row->excesses[1] = both[i];
+        for (int64_t j = 0; j < k; j += LANES) store(row->values + j, load(values[i] + j) * factors[i]);
+        if (k < depth) store(row->values + k, load_some(values[i] + k, depth - k) * factors[i]);
     }
-    for (; k < depth; k += LANES) {
-        const vector x = load_some(values + k, depth - k);
-        add_terms(x, choose(lane_numbers() < (int32_t)(whole - k), x, (vector){0}), energies, excesses);
-    }
-    const vector mean_square = splat(total_of(energies[0] + energies[1]) / (float)depth);
-    const vector unit = unit_of(mean_square), factor = splat(1 / unit[0]);
-    const quad excess = sum_of_quads((excesses[0] + excesses[1]) * factor * factor);
-    row->scale = unit[0];
-    row->excesses[0] = whole && is_tame(mean_square)[0] ? excess[0] : __builtin_nanf("");
-    row->excesses[1] = row->excesses[0] - excess[2];
-    for (k = 0; k + LANES <= depth; k += LANES) store(row->values + k, load(values + k) * factor);
-    if (k < depth) store(row->values + k, load_some(values + k, depth - k) * factor);
 }
 
 /* Of a vector of columns: NaN for those that are uneven, but not for those that are all zero. */
@@ -72,7 +81,8 @@ static vector excess_of(const float *right, int64_t depth, int64_t width, int pa
 }
 
 /* A column of zeros gets a scale of 0, so that its results are exact. One that is merely tiny is raised first. */
-static void balance_columns(float *right, int64_t depth, int64_t width, int pairs, int64_t stretch, float *terms, int64_t stride) {
+static void balance_columns(float *right, int64_t depth, int64_t width, int pairs, int64_t stretch, float *terms,
+                            int64_t stride) {
     vector largest = {0}, energy = {0};
     for (int64_t k = 0; k < depth; k++) largest = larger(largest, magnitude(load(right + k * width)));
     const vector raising = choose(largest < 0x1p-40F, splat(0x1p60F), splat(1));
@@ -90,7 +100,8 @@ static void balance_columns(float *right, int64_t depth, int64_t width, int pair
 }
 
 static void balance_panel(float *panel, int64_t depth, int64_t width, int64_t stretch, float *terms, int64_t stride) {
-    for (int64_t i = 0; i < width; i += LANES) balance_columns(panel + i, depth, width, factored_pairs(width / LANES, i / LANES), stretch, terms + i, stride);
+    for (int64_t i = 0; i < width; i += LANES)
+        balance_columns(panel + i, depth, width, factored_pairs(width / LANES, i / LANES), stretch, terms + i, stride);
     for (int64_t k = 0; k < depth; k += stretch) {
         terms += stride;
         for (int64_t i = 1; i < width; i++) terms[0] = __builtin_isnan(terms[i]) ? terms[i] : terms[0];
@@ -112,12 +123,13 @@ TEMPLATE bool complete(vector *sums, tile_sums raw, int rows, int parts, const t
     EACH_SUM(row, part) {
         const int pairs = factored_pairs(parts, part);
         sums[row * parts + part] = raw[row][part];
-        if (pairs) sums[row * parts + part] -= row_of(loop, row)->excesses[pairs - 1] + load(s->excesses + part * LANES);
+        if (pairs)
+            sums[row * parts + part] -= row_of(loop, row)->excesses[pairs - 1] + load(s->excesses + part * LANES);
     }
     for (int64_t k = loop->depth; k < s->depth; k++) {
         EACH_SUM(row, part)
-        sums[row * parts + part] =
-            accumulate(splat(loop->left[row][k]), load(s->right + (k * parts + part) * LANES), sums[row * parts + part]);
+        sums[row * parts + part] = accumulate(splat(loop->left[row][k]), load(s->right + (k * parts + part) * LANES),
+                                              sums[row * parts + part]);
     }
     UNROLLED for (int row = 0; row < rows; row++, sums += parts) {
         vector energy = sums[0] * sums[0];
@@ -130,8 +142,15 @@ TEMPLATE bool complete(vector *sums, tile_sums raw, int rows, int parts, const t
 /* Rows past the last repeat it. */
 static void multiply_plainly(tile_sums raw, int64_t rows, const float *left, const cpu_stretch *s, cpu_lookahead next) {
     static const cpu_epilogue nothing;
-    cpu_product product = {rows, cpu_round_up(s->columns, LANES), s->depth, 1, left, s->left_stride,
-                           .panels = s->right, .target = {(float *)raw, 0, 0, PANEL, &nothing}, .next_panels = next};
+    cpu_product product = {rows,
+                           cpu_round_up(s->columns, LANES),
+                           s->depth,
+                           1,
+                           left,
+                           s->left_stride,
+                           .panels = s->right,
+                           .target = {(float *)raw, 0, 0, PANEL, &nothing},
+                           .next_panels = next};
     SIMD(multiply)(&product);
     for (int64_t row = rows; row < CPU_FACTORED_ROWS; row++) memcpy(raw[row], raw[rows - 1], sizeof raw[row]);
 }
@@ -202,4 +221,4 @@ static void multiply(const cpu_stretch *s) {
     shapes[1][parts - 1](s, taller, s->rows, &loop);
 }
 
-const struct cpu_factoring SIMD_EXPAND(routines, CPU_ISA_NAME) = {balance_row, balance_panel, multiply};
+const struct cpu_factoring SIMD_EXPAND(routines, CPU_ISA_NAME) = {balance_rows, balance_panel, multiply};

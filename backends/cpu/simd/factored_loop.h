@@ -8,7 +8,7 @@
 #include "simd/vector.h"
 
 enum {
-    PERIOD = 4, /* steps of depth. With twice as many loads in the loop, the processor no longer prefetches for them */
+    PERIOD = 4,  /* steps of depth. With twice as many loads in the loop, the processor no longer prefetches for them */
     FETCHES = 2, /* cache lines in a period */
 };
 
@@ -103,5 +103,6 @@ static inline int64_t taller_rows(int64_t rows) {
 static inline tile_loop loop_of(const float *right, int64_t rows, int64_t depth, cpu_lookahead next) {
     const int64_t periods = cpu_max(1, cpu_ceil_div(rows, CPU_FACTORED_ROWS) * (depth / PERIOD));
     const int64_t floats = cpu_min((int64_t)FETCHES * CPU_LINE_FLOATS, cpu_ceil_div(next.end - next.next, periods));
-    return (tile_loop){.right = right, depth - depth % PERIOD, floats ? next.next : right, floats * (int64_t)sizeof(float)};
+    return (tile_loop){
+        .right = right, depth - depth % PERIOD, floats ? next.next : right, floats * (int64_t)sizeof(float)};
 }

@@ -69,8 +69,8 @@ TEMPLATE void add_run(tile *t, int rows, int parts, cpu_product *p) {
 TEMPLATE void finish_tile(tile *t, int rows, int parts, const cpu_product *p, int64_t column, int64_t end,
                           cpu_target target) {
     if (HAS_SCALES && p->scales) EACH_SUM(row, part) {
-        t->sums[row * parts + part] *= load(p->scales + column + part * LANES);
-    }
+            t->sums[row * parts + part] *= load(p->scales + column + part * LANES);
+        }
     finish_block(t->sums, rows, parts, rows, end - column, target);
 }
 

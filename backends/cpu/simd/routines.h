@@ -399,7 +399,7 @@ typedef struct {
     /* NULL but with AVX-512, and then for cpu_has_bfloats() to allow. */
     cpu_round_to_bfloats_routine *round_to_bfloats;
     cpu_multiply_bfloats_routine *multiply_bfloats;
-    const struct cpu_amx *amx; /* see amx.h; NULL without */
+    const struct cpu_amx *amx;             /* see amx.h; NULL without */
     const struct cpu_factoring *factoring; /* see factored.h; NULL where that would not pay */
 } cpu_isa;
 

@@ -32,8 +32,8 @@ static float *multiply(const cpu_machine *machine, const operands *o) {
     scratch[needed] = 7;
     cpu_pack_matrix(machine, &right, pack);
     cpu_factor_panels(machine, &form, pack);
-    cpu_gemm_run(machine,
-                 &(cpu_gemm){o->rows, o->columns, o->depth, o->left, pack, output, .scratch = scratch, .factored = &how});
+    cpu_gemm_run(machine, &(cpu_gemm){o->rows, o->columns, o->depth, o->left, pack, output, .scratch = scratch,
+                                      .factored = &how});
     cr_assert(scratch[needed] == 7);
     free(pack);
     free(scratch);
@@ -53,7 +53,8 @@ static void check(operands o, double tolerance) {
             want += term;
             bound += fabs(term);
         }
-        if (isfinite(want) ? fabs(got[i] - want) <= tolerance * bound : got[i] == want || (isnan(want) && isnan(got[i])))
+        if (isfinite(want) ? fabs(got[i] - want) <= tolerance * bound
+                           : got[i] == want || (isnan(want) && isnan(got[i])))
             continue;
         cr_assert_fail("%ld by %ld by %ld: result %ld is %g, not %g", (long)o.rows, (long)o.depth, (long)o.columns,
                        (long)i, got[i], want);
