@@ -200,7 +200,7 @@ void cpu_multiply_factored(const cpu_machine *machine, const cpu_factored *how, 
     const cpu_right_form *form = &how->form;
     const int64_t first = product->target.column, stride = cpu_round_up(form->columns, isa->lanes);
     product->scales = form->stretch ? product->panels + (stride - first) * form->depth + first : NULL;
-    if (!how->rows) {
+    if (!form->stretch || !how->rows) {
         cpu_multiply(machine, product);
         return;
     }

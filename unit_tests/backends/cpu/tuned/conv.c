@@ -98,6 +98,16 @@ Test(tuned_conv, depthwise) {
     }
 }
 
+Test(tuned_conv, dilated_depthwise_filters_slide) {
+    for (int round = 0; round < 3; round++) {
+        const int64_t taps = 3 + 2 * round, step = 2 + round % 2, pad = between(0, taps * step / 2);
+        check(fv_conv_depthwise(g, input(FV_SHAPE(1, 19, 3, between(60, 80))),
+                                FV_ATTRS(conv_depthwise, .kernel_shape = FV_INTS(2, taps),
+                                         .dilations = FV_INTS(1, step), .pads = FV_INTS(1, pad, 0, pad))),
+              "depthwise");
+    }
+}
+
 Test(tuned_conv, groups_of_a_few_channels) {
     for (int round = 0; round < 12; round++) {
         int64_t axes = round % 3 + 1, groups = between(3, 5), channels = groups * (round % 4 < 3 ? 4 : 8);
