@@ -180,10 +180,10 @@ Test(compute_conv, a_deep_product_is_taken_in_stretches) {
 
 /* Stretches of several taps, of one and of half of one; rows that are copied, pointed at or in several sources. */
 Test(compute_conv, factored_products) {
-    static const int64_t channels[] = {12, 40, 216, 644};
+    static const int64_t channels[] = {14, 40, 216, 644};
     for (int round = 0; round < 12; round++) {
         const cpu_machine machine = factoring_machine(round % 5 ? INT64_MAX : 1 << 16);
-        const int64_t inputs = channels[round % 4], height = inputs < 100 ? 5 : 1, width = between(13, 20);
+        const int64_t inputs = channels[round % 4], height = inputs < 100 ? 9 : 1, width = between(13, 20);
         const int64_t step = inputs < 100 ? 1 : between(1, 9), sources = 1 + round / 8;
         cpu_conv conv = {
             .window = {1, {1, 2, width}, {1, 2, width}, {1, height, 3}, {1, 1, 1}, {1, 1, step}, {0, height / 2, step}},

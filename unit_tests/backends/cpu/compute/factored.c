@@ -14,7 +14,7 @@ typedef struct {
 } operands;
 
 static operands random_operands(void) {
-    operands o = {between(1, 70), between(0, 3) ? between(100, 200) : between(641, 700), between(90, 150)};
+    operands o = {between(1, 70), between(0, 3) ? between(160, 220) : between(641, 700), between(103, 170)};
     o.left = floats(o.rows * o.depth);
     o.right = floats(o.depth * o.columns);
     return o;
