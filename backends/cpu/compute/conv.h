@@ -26,6 +26,7 @@ typedef struct {
     const float *packed;
     float *output;
     float *scratch;
+    int64_t ample_floats; /* of that, if there are more than the method asked for */
     cpu_epilogue epilogue;
 } cpu_conv_data;
 

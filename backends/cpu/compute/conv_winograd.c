@@ -100,9 +100,11 @@ static void list_rows(const batch *b) {
 static void transform_inputs(const void *context, int64_t begin, int64_t end, int worker) {
     const batch *b = context;
     const int64_t length = links_a_chain(b);
+    cpu_site site = {0};
     (void)worker;
     for (int64_t chain = begin / length, i = begin; i < end; chain++) {
-        cpu_box box = cpu_tile_box(b->all, b->first_chain + chain, b->first_place + i - chain * length);
+        site = cpu_next_site(b->all, site, b->first_chain + chain);
+        cpu_box box = cpu_tile_box(b->all, site, b->first_place + i - chain * length);
         for (;; cpu_advance_box(b->all, &box)) {
             b->links[i] =
                 cpu_transform_link(b->all, &box, b->inputs + i * b->input_layout.width, b->input_layout.stride);
@@ -113,9 +115,11 @@ static void transform_inputs(const void *context, int64_t begin, int64_t end, in
 
 static void transform_outputs(const void *context, int64_t begin, int64_t end, int worker) {
     const batch *b = context;
+    cpu_site site = {0};
     (void)worker;
     for (int64_t chain = begin / b->length, i = begin; i < end; chain++) {
-        cpu_box box = cpu_tile_box(b->all, b->first_chain + chain, b->first_place + i - chain * b->length);
+        site = cpu_next_site(b->all, site, b->first_chain + chain);
+        cpu_box box = cpu_tile_box(b->all, site, b->first_place + i - chain * b->length);
         for (;; cpu_advance_box(b->all, &box)) {
             cpu_finish_tile(b->all, &box, b->links + i + chain * (b->all->tiling.links - 1),
                             b->sums + i * b->sum_layout.width, b->sum_layout.stride);
@@ -176,7 +180,7 @@ static void list_input_spans(const batch *b, span_list *list) {
     const cpu_conv *conv = b->all->conv;
     const cpu_window *w = &conv->window;
     const cpu_tile_axis *axes = b->all->tiling.axes;
-    const cpu_box at = cpu_tile_box(b->all, b->first_chain, b->first_place);
+    const cpu_box at = cpu_tile_box(b->all, cpu_site_of(b->all, b->first_chain), b->first_place);
     const int64_t pixels = cpu_min(reach(b, 2, links_a_chain(b)), w->input[2] - at.x);
     const int64_t top = axes[1].groups * axes[1].span - 1, bottom = top + reach(b, 1, links_a_chain(b));
     for (int source = 0; source < conv->sources; source++) {
@@ -194,7 +198,7 @@ static void list_input_spans(const batch *b, span_list *list) {
 static void list_spans_in(const float *image, const batch *b, span_list *list) {
     const cpu_conv *conv = b->all->conv;
     const cpu_window *w = &conv->window;
-    const cpu_box at = cpu_tile_box(b->all, b->first_chain, b->first_place);
+    const cpu_box at = cpu_tile_box(b->all, cpu_site_of(b->all, b->first_chain), b->first_place);
     const int64_t pixels = cpu_min(reach(b, 2, b->length), w->output[2] - at.x);
     cpu_line line = at.line;
     for (int64_t z = reach(b, 0, b->length); z && line.z < w->output[0]; z--, line.z += w->dilation[0]) {
@@ -212,9 +216,9 @@ static void list_output_spans(const batch *b, span_list *list) {
 }
 
 static void list_by_rows(batch b, void (*list_row)(const batch *b, span_list *list), span_list *list) {
-    const int64_t across = b.all->tiling.axes[2].tiles, end = b.first_chain + b.chains;
+    const int64_t end = b.first_chain + b.chains;
     for (; b.first_chain < end && list->count < MOST_SPANS; b.first_chain += b.chains) {
-        b.chains = cpu_min(end - b.first_chain, across - b.first_chain % across);
+        b.chains = cpu_min(end - b.first_chain, cpu_site_of(b.all, b.first_chain).run);
         list_row(&b, list);
     }
 }
@@ -239,7 +243,9 @@ static void convolve_batch(const void *context, int64_t task, int worker) {
     span_list list;
     b.links = links;
     b.rows = rows;
-    b.sums = b.all->data->scratch + worker * floats;
+    /* Where layers share their scratch, a thread has the same part in all. */
+    const int64_t ample = b.all->data->ample_floats / conv->threads / CPU_LINE_FLOATS * CPU_LINE_FLOATS;
+    b.sums = b.all->data->scratch + worker * cpu_max(floats, ample);
     b.inputs = b.sums + floats - b.all->tiling.positions * b.input_layout.stride;
     place_batch(&b, task);
     list_rows(&b);

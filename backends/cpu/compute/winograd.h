@@ -49,6 +49,9 @@ typedef struct {
     const cpu_conv *conv;
     const cpu_conv_data *data;
     cpu_tiling tiling;
+    /* Chains are numbered row by row within each of these strips. A band has one for each thread, which then finds in
+     * its own cache what it wrote in the layers before, however far those are ahead. */
+    int64_t strips;
     /* A link reads no padding if it begins at fewer than `room` on each axis. It then has these pixels, moved along. */
     int64_t room[CPU_AXES];
     const float *pixels[CPU_MOST_TILE_PIXELS]; /* by source */
@@ -65,8 +68,18 @@ typedef struct {
     bool shrunk; /* its values are all huge, and were scaled down lest they overflow */
 } cpu_link;
 
+/* Where a chain lies, and how many there are from it to the edge of its strip. */
+typedef struct {
+    int64_t row, column, run;
+} cpu_site;
+
+cpu_site cpu_site_of(const cpu_tiles *all, int64_t chain);
+static inline cpu_site cpu_next_site(const cpu_tiles *all, cpu_site site, int64_t next_chain) {
+    return site.run > 1 ? (cpu_site){site.row, site.column + 1, site.run - 1} : cpu_site_of(all, next_chain);
+}
+
 /* The outputs of a tile, of which there are none past the end of a chain; and from there those of the next. */
-cpu_box cpu_tile_box(const cpu_tiles *all, int64_t chain, int64_t place);
+cpu_box cpu_tile_box(const cpu_tiles *all, cpu_site site, int64_t place);
 void cpu_advance_box(const cpu_tiles *all, cpu_box *box);
 
 /* The first link of a tile to the transformed domain, whose positions are `stride` apart; and its outputs back. */

@@ -7,6 +7,8 @@
 #include <math.h>
 
 enum { PADDING = -1 };
+/* In tiles: a band is at least this many times as wide as it is high, and has this many across for each thread. */
+enum { FLATNESS = 4, LEAST_STRIP = 4 };
 
 #define UNROLLED_PROBES _Pragma("GCC unroll 4")
 
@@ -41,11 +43,20 @@ static void move_box(const cpu_tiles *all, cpu_box *box, int64_t places) {
     box->width = outputs_from(all, 2, box->x);
 }
 
-cpu_box cpu_tile_box(const cpu_tiles *all, int64_t chain, int64_t place) {
+cpu_site cpu_site_of(const cpu_tiles *all, int64_t chain) {
+    const int64_t across = all->tiling.axes[2].tiles, rows = all->tiling.chains / across;
+    const int64_t strip = ((chain / rows + 1) * all->strips - 1) / across;
+    const int64_t left = across * strip / all->strips, width = across * (strip + 1) / all->strips - left;
+    const int64_t own = chain - left * rows;
+    return (cpu_site){own / width, left + own % width, width - own % width};
+}
+
+cpu_box cpu_tile_box(const cpu_tiles *all, cpu_site site, int64_t place) {
     const cpu_tile_axis *axes = all->tiling.axes;
-    const int64_t row = chain / axes[2].tiles, plane = row / axes[1].tiles;
-    cpu_box box = {{plane / axes[0].tiles, plane % axes[0].tiles, first_output(all, 1, row % axes[1].tiles)},
-                   .x = first_output(all, 2, chain % axes[2].tiles)};
+    const int64_t plane = site.row < axes[1].tiles ? 0 : site.row / axes[1].tiles;
+    cpu_box box = {{0, 0, first_output(all, 1, site.row - plane * axes[1].tiles)},
+                   .x = first_output(all, 2, site.column)};
+    if (plane) box.line = (cpu_line){plane / axes[0].tiles, plane % axes[0].tiles, box.line.y};
     move_box(all, &box, place);
     return box;
 }
@@ -84,6 +95,9 @@ void cpu_set_out_tiles(cpu_tiles *all, const cpu_isa *isa, const cpu_conv *conv,
     all->conv = conv;
     all->data = data;
     all->tiling = cpu_tiling_of(isa, conv);
+    const int64_t across = all->tiling.axes[2].tiles;
+    const bool is_band = across >= LEAST_STRIP * conv->threads && across * across >= FLATNESS * all->tiling.chains;
+    all->strips = is_band && conv->sharing == CPU_OWN_BATCHES ? conv->threads : 1;
     const int64_t count = all->tiling.slices * all->tiling.positions;
     const bool listed = !data->bytes && conv->sources * count <= CPU_MOST_TILE_PIXELS;
     cpu_window unpadded = conv->window;

@@ -97,6 +97,7 @@ fv_status cpu_run_conv(const fv_call *call, cpu_epilogue epilogue) {
     cpu_conv_data data = data_with(call, &state->weights, epilogue);
     data.output = fv_call_output(call, 0);
     data.scratch = fv_call_scratch(call);
+    if (state->weights.packed) data.ample_floats = (int64_t)(fv_call_scratch_memory(call).size / sizeof(float));
     for (int i = 0; i < state->conv.sources; i++)
         data.sources[i] = fv_call_input(call, i ? FV_FUSED_MORE + i - 1 : FV_FUSED_X);
     cpu_conv_run(cpu_machine_of(call), &state->conv, &data);

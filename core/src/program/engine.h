@@ -201,9 +201,15 @@ void fv_recorder_free(fv_recorder *recorder);
 fv_status fv_upload(fv_device *device, const fv_memory *target, const void *source);
 fv_status fv_download(fv_device *device, const fv_memory *source, void *target);
 fv_status fv_copy_within(fv_device *home, const fv_memory *target, const fv_memory *source);
+static inline int fv_thread_count(const fv_engine *engine) {
+    return engine->options.threads ? engine->options.threads : fv_processor_count();
+}
 /* fv_region_visit_pair() on several threads, each taking at least `grain` elements. */
 fv_status fv_visit_shared(const fv_engine *engine, const fv_region *from, const fv_region *to, const fv_region *box,
                           int64_t grain, fv_run_visitor visit, void *user);
+/* Likewise for memory that kernels use next, so that each thread keeps to its columns. */
+fv_status fv_visit_band(const fv_engine *engine, const fv_region *from, const fv_region *to, const fv_region *box,
+                        int64_t grain, fv_run_visitor visit, void *user);
 /* Gives a device that has a kernel for copies its `copier`. */
 fv_status fv_open_copier(fv_engine *engine, fv_device *device);
 void fv_close_copier(fv_device *device);

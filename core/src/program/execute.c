@@ -18,11 +18,12 @@ static void locate_slots(fv_program *program, const uint64_t offsets[]) {
             slot->memory.buffer = fv_blob_data(slot->value);
         else if (slot->kind == FV_SLOT_ENDPOINT)
             slot->memory = program->endpoints[slot->endpoint];
-        else
+        else if (slot->kind == FV_SLOT_ARENA)
             slot->memory =
                 fv_arena_memory(slot->home, slot->lifetime.offset + (offsets ? offsets[slot->home->number] : 0), 0);
         if (slot->skipped) slot->memory = part_of(slot, (int64_t)slot->skipped, 0);
         slot->memory.size = slot->lifetime.bytes;
+        if (slot->kind == FV_SLOT_SCRATCH) slot->memory = program->scratch;
     }
 }
 

@@ -53,10 +53,9 @@ static fv_status lay_out_home(fv_program *program, fv_device *home, fv_lifetime 
     return count ? vector_push(&program->needs, need) : FV_OK;
 }
 
-fv_status fv_program_lay_out(fv_program *program) {
+static fv_status place_slots(fv_program *program) {
     fv_lifetime **lifetimes = NULL;
-    find_lifetimes(program);
-    VECTOR_EACH (step, &program->steps) share_in_place(program, *step);
+    program->needs.count = 0;
     FV_TRY(fv_new(lifetimes, program->slots.count));
     fv_status status = lay_out_home(program, &program->engine->host, lifetimes);
     VECTOR_EACH (device, &program->engine->devices)
@@ -65,6 +64,24 @@ fv_status fv_program_lay_out(fv_program *program) {
     VECTOR_EACH (slot, &program->slots)
         if (slot->overwrites) slot->lifetime.offset = program->slots.items[slot->overwrites].lifetime.offset;
     return status;
+}
+
+fv_status fv_program_lay_out(fv_program *program) {
+    find_lifetimes(program);
+    VECTOR_EACH (step, &program->steps) share_in_place(program, *step);
+    return place_slots(program);
+}
+
+fv_status fv_program_set_scratch_apart(fv_program *program) {
+    VECTOR_EACH (step, &program->calls) {
+        const fv_node *node = (*step)->call.node;
+        const int number = (*step)->slots[node->inputs.count + node->outputs.count];
+        fv_slot *slot = &program->slots.items[number];
+        if (!number || !fv_is_host(slot->home)) continue;
+        slot->kind = FV_SLOT_SCRATCH;
+        if (slot->lifetime.bytes > program->scratch_bytes) program->scratch_bytes = slot->lifetime.bytes;
+    }
+    return program->scratch_bytes ? place_slots(program) : FV_OK;
 }
 
 uint64_t fv_program_bytes(const fv_program *program, const fv_device *home) {

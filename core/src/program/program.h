@@ -6,7 +6,7 @@
 
 /* A tensor's bytes in one home. Slots are numbered from 1, so that 0 is none. */
 typedef struct fv_slot {
-    enum { FV_SLOT_ARENA, FV_SLOT_ENDPOINT, FV_SLOT_CONSTANT } kind;
+    enum { FV_SLOT_ARENA, FV_SLOT_ENDPOINT, FV_SLOT_CONSTANT, FV_SLOT_SCRATCH } kind;
     fv_device *home;
     fv_lifetime lifetime;
     size_t endpoint;
@@ -34,6 +34,9 @@ typedef struct fv_program {
     /* The graph's inputs, then its outputs. Set them before a run. */
     fv_memory *endpoints;
     const fv_late_output **late; /* for each output whose shape only a run can tell; NULL for the others */
+    /* Where scratch is set apart: the most that a step needs, and the memory for it, to set before a run. */
+    uint64_t scratch_bytes;
+    fv_memory scratch;
     bool loaded;
 } fv_program;
 
@@ -60,5 +63,7 @@ fv_status fv_program_run(fv_program *program, const uint64_t offsets[]);
 fv_status fv_program_overlap_transfers(fv_program *program);
 /* Gives the slots their offsets. */
 fv_status fv_program_lay_out(fv_program *program);
+/* Takes the scratch of its steps on the host out of the arena. */
+fv_status fv_program_set_scratch_apart(fv_program *program);
 
 #endif

@@ -71,7 +71,7 @@ static fv_status copy_box(const fv_executor *ex, const fv_tensor *tensor, const 
         return fv_trace_box(engine_of(ex), to->memory.buffer, &to->box, from->memory.buffer, &from->box, &common,
                             (size_t)job.size);
     if (!fv_is_host(from->home)) return fv_region_visit_pair(&from->box, &to->box, &common, copy_run, &job);
-    return fv_visit_shared(engine_of(ex), &from->box, &to->box, &common, BYTES_A_THREAD / job.size, copy_run, &job);
+    return fv_visit_band(engine_of(ex), &from->box, &to->box, &common, BYTES_A_THREAD / job.size, copy_run, &job);
 }
 
 /* ---- Rings ----
@@ -273,6 +273,7 @@ static fv_status fire(fv_executor *ex, const fv_task *task) {
     FV_TRY(bind_piece(ex, task));
     for (size_t home = 0; home < ex->offsets.count; home++)
         ex->offsets.items[home] = offset_of(ex, &task->workspaces[home], ex->set);
+    if (ex->sweep->scratch.home) task->piece->program->scratch = memory_of(ex, &ex->sweep->scratch, 0);
     ex->set_used |= task->workspaces->lifetime.bytes;
     FV_TRY(fv_program_run(task->piece->program, ex->offsets.items));
     if (!ex->sweep->overlaps) FV_TRY(fv_engine_wait(engine_of(ex)));

@@ -131,8 +131,8 @@ static const fv_step *step_in(const fv_program *program, int64_t *index) {
 
 static const fv_step *step_of(const fv_variant *variant, int64_t *index) {
     if (variant->program) return step_in(variant->program, index);
-    VECTOR_EACH (pass, &variant->runner->schedule->passes) {
-        VECTOR_EACH (task, &pass->sweep.tasks) {
+    VECTOR_EACH (realized, &variant->runner->schedule->realizations) {
+        VECTOR_EACH (task, &realized->sweep.tasks) {
             const fv_piece *piece = fv_usual_piece(task);
             const fv_step *step = piece ? step_in(piece->program, index) : NULL;
             if (step) return step;

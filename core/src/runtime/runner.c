@@ -57,13 +57,13 @@ static fv_status move_down(const fv_engine *engine, void *to, const void *from, 
     return FV_OK;
 }
 
-static fv_status bind_resident(const fv_runner *runner, const fv_pass *pass) {
+static fv_status bind_resident(const fv_runner *runner, const fv_realization *realized) {
     const fv_engine *engine = runner->schedule->pipeline.engine;
-    VECTOR_EACH (place, &pass->places) {
+    VECTOR_EACH (place, &realized->places) {
         const fv_tensor *tensor = place->kept->tensor;
         fv_store *store = &runner->stores[tensor->id];
         void *data = fv_arena_memory(&engine->host, place->offset, 0).buffer;
-        if (place->kept->lifetime.first < pass - runner->schedule->passes.items)
+        if (place->kept->lifetime.first < realized - runner->schedule->realizations.items)
             FV_TRY(move_down(engine, data, store->binding.data, place->kept->lifetime.bytes));
         *store = fv_whole_store(&(fv_binding){tensor->dtype, tensor->shape, data});
     }
@@ -85,7 +85,7 @@ static fv_status check_tick(fv_sweep *sweep) {
     sweep->outgrown |= grown;
     if (!sweep->outgrown) return FV_OK;
     return fv_fail(FV_ERROR_MEMORY, "tile %s is unlike all that were planned for",
-                   fv_region_text(&fv_leading_task(sweep)->share).text);
+                   fv_region_text(&fv_leading_task(sweep)->owned).text);
 }
 
 static fv_status run_strip(fv_executor *executor, const int64_t index[], progress *p) {
@@ -105,39 +105,39 @@ static fv_status run_strip(fv_executor *executor, const int64_t index[], progres
 }
 
 /* The disk fetches the weights of the next stage during this one. */
-static void begin_phase(const fv_schedule *schedule, const fv_pass *pass) {
+static void begin_phase(const fv_schedule *schedule, const fv_realization *realized) {
     fv_ledger *ledger = &schedule->pipeline.engine->weights;
-    ledger->phase = pass;
-    if (!ledger->on_demand || pass == vector_last(&schedule->passes)) return;
-    VECTOR_EACH (task, &pass[1].sweep.tasks)
+    ledger->phase = realized;
+    if (!ledger->on_demand || realized == vector_last(&schedule->realizations)) return;
+    VECTOR_EACH (task, &realized[1].sweep.tasks)
         VECTOR_EACH (member, &task->group->members) fv_read_ahead(member->node);
 }
 
-static fv_status run_pass(fv_runner *runner, fv_pass *pass, progress *p) {
+static fv_status run_stage(fv_runner *runner, fv_realization *realized, progress *p) {
     int64_t index[FV_MAX_RANK] = {0};
-    begin_phase(runner->schedule, pass);
-    p->each_band = pass->cost.seconds / (double)fv_max(pass->sweep.bands, 1);
-    if (pass->sweep.pipeline->engine->trace) FV_TRY(fv_trace_begin(pass->sweep.pipeline->engine));
-    bind_spilled(runner, pass - runner->schedule->passes.items);
-    FV_TRY(bind_resident(runner, pass));
-    FV_TRY(fv_executor_start(&runner->executor, &pass->sweep, runner->stores, pass->resident));
+    begin_phase(runner->schedule, realized);
+    p->each_band = realized->cost.seconds / (double)fv_max(realized->sweep.bands, 1);
+    if (realized->sweep.pipeline->engine->trace) FV_TRY(fv_trace_begin(realized->sweep.pipeline->engine));
+    bind_spilled(runner, realized - runner->schedule->realizations.items);
+    FV_TRY(bind_resident(runner, realized));
+    FV_TRY(fv_executor_start(&runner->executor, &realized->sweep, runner->stores, realized->resident));
     do FV_TRY(run_strip(&runner->executor, index, p));
-    while (fv_next_strip(pass->sweep.stage, index));
+    while (fv_next_strip(realized->sweep.stage, index));
     return fv_executor_finish(&runner->executor);
 }
 
-static fv_status run_passes(fv_runner *runner) {
+static fv_status run_stages(fv_runner *runner) {
     const fv_schedule *schedule = runner->schedule;
     fv_engine *engine = schedule->pipeline.engine;
     progress p = {0};
-    const int threads = engine->options.threads ? engine->options.threads : fv_processor_count();
-    FV_TRY(fv_spill_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes, threads));
+    FV_TRY(fv_spill_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes,
+                            fv_thread_count(engine)));
     FV_TRY(fv_arena_reserve(engine, &engine->host, schedule->tally.host_bytes));
-    VECTOR_EACH (pass, &schedule->passes) {
-        p.total += pass->cost.seconds;
-        FV_TRY(fv_reserve_for(&pass->sweep, pass->resident));
+    VECTOR_EACH (realized, &schedule->realizations) {
+        p.total += realized->cost.seconds;
+        FV_TRY(fv_reserve_for(&realized->sweep, realized->resident));
     }
-    VECTOR_EACH (pass, &schedule->passes) FV_TRY(run_pass(runner, pass, &p));
+    VECTOR_EACH (realized, &schedule->realizations) FV_TRY(run_stage(runner, realized, &p));
     return FV_OK;
 }
 
@@ -147,11 +147,11 @@ fv_status fv_runner_run(fv_runner *runner, const fv_binding inputs[], const fv_b
         runner->stores[graph->inputs.items[i]->id] = fv_whole_store(&inputs[i]);
     for (size_t i = 0; i < graph->outputs.count; i++)
         runner->stores[graph->outputs.items[i].tensor->id] = fv_whole_store(&outputs[i]);
-    return run_passes(runner);
+    return run_stages(runner);
 }
 
 fv_status fv_runner_run_strip(fv_runner *runner, int64_t stage, const int64_t index[]) {
-    fv_sweep *sweep = &runner->schedule->passes.items[stage].sweep;
+    fv_sweep *sweep = &runner->schedule->realizations.items[stage].sweep;
     FV_TRY(fv_reserve_for(sweep, 0));
     FV_TRY(fv_executor_start(&runner->executor, sweep, runner->stores, 0));
     runner->executor.alone = true;

@@ -43,8 +43,8 @@ typedef struct single_tile {
 
 static fv_status enter_tile(const fv_plan *plan, int64_t stage, int64_t number, single_tile *t) {
     FV_TRY(find_runner(plan, &t->runner));
-    FV_REQUIRE((size_t)stage < t->runner->schedule->passes.count, "the plan has no stage %" PRId64, stage);
-    t->sweep = &t->runner->schedule->passes.items[stage].sweep;
+    FV_REQUIRE((size_t)stage < t->runner->schedule->realizations.count, "the plan has no stage %" PRId64, stage);
+    t->sweep = &t->runner->schedule->realizations.items[stage].sweep;
     const fv_stage *grid = t->sweep->stage;
     FV_REQUIRE(number >= 0 && number < fv_strip_count(grid), "stage %" PRId64 " has no tile %" PRId64, stage, number);
     for (int64_t axis = grid->strip.rank; axis-- > 0; number /= fv_strips_on(grid, axis))

@@ -175,7 +175,7 @@ static choice find_quickest(search *s, double bound) {
     const int axis = axis_to_sweep(s);
     const double room = s->model->on_host ? s->allowance->host : s->allowance->device;
     choice best = {.cost.rank = bound}, unswept = {s->limits.largest, FV_NO_AXIS};
-    s->stage->scratch_limit = (uint64_t)fmin(room / s->allowance->caution * SCRATCH_SHARE, MOST_SCRATCH);
+    s->stage->scratch_limit = (uint64_t)fmin(room / s->allowance->safety_factor * SCRATCH_SHARE, MOST_SCRATCH);
     adopt(s, &unswept);
     unswept.cost = cost_with(s, &unswept.strip);
     if (unswept.cost.pressure <= 1) return unswept.cost.rank < bound ? unswept : best; /* cuts only add work */

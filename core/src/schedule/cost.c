@@ -98,6 +98,10 @@ bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage) {
            (backend->copy || fv_sweep_axis(stage) == FV_NO_AXIS);
 }
 
+bool fv_shares_scratch(const fv_pipeline *pipeline, const fv_stage *stage) {
+    return pipeline->threaded && stage->scratch_limit && (pipeline->live || fv_sweep_axis(stage) != FV_NO_AXIS);
+}
+
 /* Plain comparisons: the library's are calls, and these run in the planner's innermost loop. */
 static double least(double a, double b) { return a < b ? a : b; }
 static double most(double a, double b) { return a > b ? a : b; }
@@ -110,21 +114,21 @@ static double product(const double values[], int64_t count) {
 
 /* ---- Backward: boxes and rows ---- */
 
-static void include_share(const fv_stage *stage, const fv_group *sink, extents *box) {
+static void include_owned(const fv_stage *stage, const fv_group *sink, extents *box) {
     const fv_group *leader = fv_leader(stage);
-    double share[FV_MAX_RANK];
-    for (int axis = 0; axis < sink->domain.rank; axis++) share[axis] = (double)sink->domain.dims[axis];
+    double owned[FV_MAX_RANK];
+    for (int axis = 0; axis < sink->domain.rank; axis++) owned[axis] = (double)sink->domain.dims[axis];
     for (int axis = 0; axis < stage->strip.rank; axis++) {
         const int64_t strips = fv_strips_on(stage, axis);
         if (strips == 1) continue;
         const int own = sink == leader ? axis : fv_group_axis_in(sink, leader->axes[axis].dimension);
-        share[own] *= (double)stage->strip.dims[axis] / (double)leader->domain.dims[axis];
+        owned[own] *= (double)stage->strip.dims[axis] / (double)leader->domain.dims[axis];
         box->sides[own] = strips == 2 ? 0.5 : 1;
     }
     for (int axis = 0; axis < sink->domain.rank; axis++) {
-        if (share[axis] <= box->of[axis]) continue;
-        box->of[axis] = box->length[axis] = share[axis];
-        box->middle[axis] = share[axis] / 2;
+        if (owned[axis] <= box->of[axis]) continue;
+        box->of[axis] = box->length[axis] = owned[axis];
+        box->middle[axis] = owned[axis] / 2;
     }
 }
 
@@ -202,7 +206,7 @@ static void forecast_role(const fv_model *model, const fv_stage *stage, size_t i
     const fv_role *role = &stage->roles.items[index];
     const fv_group *group = role->group;
     fv_forecast *own = &model->forecasts[index];
-    if (role->sink) include_share(stage, group, &own->box);
+    if (role->sink) include_owned(stage, group, &own->box);
     for (int axis = 0; axis < group->domain.rank; axis++) round_out(group, &own->box, axis);
     if (role->axis != FV_NO_AXIS) {
         const double period = (double)group->axes[role->axis].period;
@@ -228,6 +232,7 @@ static void forecast_role(const fv_model *model, const fv_stage *stage, size_t i
 
 typedef struct tally {
     double lasting, live, peak; /* bytes where the kernels run: for the whole strip, for now, and the most of that */
+    double scratch;             /* that all roles share */
     double staged, largest;     /* bytes that pass to and from stores in one step, and of the largest buffer */
     double seconds, copying;    /* the second by the host, between bands and stores */
     double arithmetic, whole_arithmetic; /* of the strip, and of all with nothing done twice */
@@ -237,7 +242,7 @@ typedef struct tally {
 /* One role's firing. */
 typedef struct firing {
     extents box;
-    double bytes; /* that it holds while it runs */
+    double bytes, scratch; /* that it holds while it runs */
     double seconds, copying;
 } firing;
 
@@ -353,7 +358,8 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
     const double computing = elements * rims * slicing * group->arithmetic * waste / method->gain / model->flops;
     const double fetching = weights * method->growth * (model->on_host ? FETCHES : 1) / model->bandwidth;
-    f->bytes = interior + (windows > 1 && dense ? scratch_bytes(model, stage, group) : 0);
+    f->bytes = interior;
+    f->scratch = windows > 1 && dense ? scratch_bytes(model, stage, group) : 0;
     f->seconds = sqrt(computing * computing + fetching * fetching) +
                  (elements * group->result_bytes + 2 * interior) / model->bandwidth +
                  model->latency * (1 + (interior > 0));
@@ -404,7 +410,9 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     }
     *(own->resident ? &sum->lasting : &sum->live) += band;
     model->forecasts[role->last_reader].freed += own->resident ? 0 : band;
-    sum->peak = most(sum->peak, sum->live + f.bytes);
+    const bool shared = fv_shares_scratch(model->pipeline, stage);
+    sum->peak = most(sum->peak, sum->live + f.bytes + (shared ? 0 : f.scratch));
+    sum->scratch = most(sum->scratch, shared ? f.scratch : 0);
     sum->largest = most(sum->largest, band);
     sum->live -= own->freed;
     sum->seconds += firings * f.seconds;
@@ -439,7 +447,7 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     for (size_t index = count; index-- > 0;) forecast_role(model, stage, index);
     for (size_t index = 0; index < count; index++) count_role(model, stage, allowance, index, &sum);
 
-    const double working = sum.lasting + sum.peak;
+    const double working = sum.lasting + sum.peak + sum.scratch;
     const bool overlaps = !model->on_host && fv_overlaps_transfers(engine, stage);
     const double staged = model->on_host ? 0 : sum.staged * (1 + overlaps);
     const double host = staged + (model->on_host || engine->devices.count > 1 ? working : 0);
@@ -453,5 +461,5 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
         overlaps ? sqrt(sum.seconds * sum.seconds + sum.copying * sum.copying) : sum.seconds + sum.copying;
     const double seconds = each * (full + strips) / 2 + repacking_seconds(model, &sum, strips);
     const double rank = seconds * (has_columns(stage) ? COLUMN_PENALTY : 1) + twice * allowance->thrift / model->flops;
-    return (fv_cost){rank, pressure * allowance->caution, seconds, sum.arithmetic * full};
+    return (fv_cost){rank, pressure * allowance->safety_factor, seconds, sum.arithmetic * full};
 }

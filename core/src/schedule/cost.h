@@ -7,7 +7,7 @@
 /* What a stage may use. */
 typedef struct fv_allowance {
     double host, device, tensor; /* bytes */
-    double caution;              /* multiplies the memory that is foreseen */
+    double safety_factor;        /* multiplies the memory that is foreseen */
     uint64_t largest_in_memory;  /* kept tensors above this go to disk */
     bool sweeps;                 /* false where each strip must stand alone as a tile */
     bool spills;
@@ -40,6 +40,8 @@ fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance)
 bool fv_is_in_memory(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance);
 /* Whether one step's transfers overlap another's work, which takes two sets of the host's buffers. */
 bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage);
+/* Whether all its kernels get the same scratch, so that each thread finds its part of that in its own cache. */
+bool fv_shares_scratch(const fv_pipeline *pipeline, const fv_stage *stage);
 
 fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance *allowance);
 

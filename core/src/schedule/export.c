@@ -177,7 +177,7 @@ static fv_status export_all(exporter *e, const fv_schedule *schedule) {
                        MOST_NODES);
     VECTOR_EACH (input, &original->inputs)
         e->wholes[(*input)->id] = fv_input(g, fv_tensor_name(*input), (*input)->dtype, &(*input)->shape);
-    VECTOR_EACH (pass, &schedule->passes) FV_TRY(export_stage(e, &pass->sweep));
+    VECTOR_EACH (realized, &schedule->realizations) FV_TRY(export_stage(e, &realized->sweep));
     VECTOR_EACH (output, &original->outputs) fv_output(g, output->name, e->wholes[output->tensor->id]);
     return fv_remove_dead_nodes(g);
 }

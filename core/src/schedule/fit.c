@@ -24,7 +24,7 @@ enum { AUTOMATIC_SHARE = 8 };
 #define NEXT_TO_NOTHING 1.02
 #define USUAL_THRIFT 0.5
 #define STRICT_THRIFT 1000
-/* Where corrections slow a schedule by more than this, it is cut again with more caution. */
+/* Where corrections slow a schedule by more than this, it is cut again with a larger safety factor. */
 #define WORTH_CUTTING_AGAIN 1.15
 
 /* A sweep that no budget calls for takes this many times its threads' own caches. Whole tensors come from memory at
@@ -35,12 +35,12 @@ enum { CACHES = 4 };
 
 static bool on_host_alone(const fv_schedule *s) { return s->model.on_host && s->pipeline.engine->devices.count == 1; }
 
-static fv_allowance allowance_of(const fv_schedule *s, double host, double caution) {
+static fv_allowance allowance_of(const fv_schedule *s, double host, double safety_factor) {
     const fv_engine *engine = s->pipeline.engine;
     fv_allowance allowance = {host,
                               INFINITY,
                               (double)fv_tensor_limit(engine),
-                              caution,
+                              safety_factor,
                               0,
                               s->allowance.sweeps,
                               !(engine->options.flags & FV_NO_SPILL),
@@ -62,7 +62,7 @@ static fv_allowance unit_allowance(const fv_schedule *s) {
 
 static fv_allowance allowance_at(const fv_schedule *s, size_t index) {
     fv_allowance allowance = s->allowance;
-    allowance.host = fmax(allowance.host - (double)s->passes.items[index].resident, 1);
+    allowance.host = fmax(allowance.host - (double)s->realizations.items[index].resident, 1);
     return allowance;
 }
 
@@ -75,11 +75,11 @@ static fv_status check_disk(const fv_schedule *s) {
 /* ---- One stage ---- */
 
 static fv_status rehearse(fv_schedule *s, size_t index, fv_cost cost) {
-    fv_pass *pass = &s->passes.items[index];
-    fv_sweep_free(&pass->sweep);
-    pass->cost = cost;
-    FV_TRY(fv_sweep_init(&pass->sweep, &s->pipeline, &s->stages.items[index], &s->allowance));
-    return fv_rehearse(&pass->sweep);
+    fv_realization *realized = &s->realizations.items[index];
+    fv_sweep_free(&realized->sweep);
+    realized->cost = cost;
+    FV_TRY(fv_sweep_init(&realized->sweep, &s->pipeline, &s->stages.items[index], &s->allowance));
+    return fv_rehearse(&realized->sweep);
 }
 
 static fv_status make_smallest(fv_schedule *s, size_t index) {
@@ -88,16 +88,16 @@ static fv_status make_smallest(fv_schedule *s, size_t index) {
 }
 
 static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
-    const fv_pass *pass = &s->passes.items[index];
+    const fv_realization *realized = &s->realizations.items[index];
     fv_allowance allowance = allowance_at(s, index);
     for (int attempt = 0; attempt < MOST_CORRECTIONS; attempt++) {
         const fv_cost foreseen = fv_choose_quickest(&s->model, &s->stages.items[index], &allowance);
         if (foreseen.pressure > 1) break;
         FV_TRY(rehearse(s, index, foreseen));
-        const double pressure =
-            fmax((double)fv_sweep_host_bytes(&pass->sweep) / allowance.host, fv_sweep_device_pressure(&pass->sweep));
+        const double pressure = fmax((double)fv_sweep_host_bytes(&realized->sweep) / allowance.host,
+                                     fv_sweep_device_pressure(&realized->sweep));
         if (pressure <= 1) return FV_OK;
-        allowance.caution *= pressure / fmax(foreseen.pressure, pressure / 16) * pow(MARGIN, 1 << attempt);
+        allowance.safety_factor *= pressure / fmax(foreseen.pressure, pressure / 16) * pow(MARGIN, 1 << attempt);
     }
     *fitted = false;
     return FV_OK;
@@ -107,23 +107,23 @@ static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
 
 static void sum_up(fv_schedule *s) {
     fv_tally *tally = &s->tally;
-    *tally = (fv_tally){.stages = (int64_t)s->passes.count, .disk_bytes = tally->disk_bytes};
-    VECTOR_EACH (pass, &s->passes) {
-        const uint64_t host = pass->resident + fv_sweep_host_bytes(&pass->sweep),
-                       device = fv_sweep_device_bytes(&pass->sweep);
+    *tally = (fv_tally){.stages = (int64_t)s->realizations.count, .disk_bytes = tally->disk_bytes};
+    VECTOR_EACH (realized, &s->realizations) {
+        const uint64_t host = realized->resident + fv_sweep_host_bytes(&realized->sweep),
+                       device = fv_sweep_device_bytes(&realized->sweep);
         if (host > tally->host_bytes) tally->host_bytes = host;
         if (device > tally->device_bytes) tally->device_bytes = device;
-        tally->tiles += pass->sweep.bands;
-        tally->arithmetic += pass->sweep.arithmetic;
-        tally->transfers += fv_sweep_transfers(&pass->sweep);
+        tally->tiles += realized->sweep.bands;
+        tally->arithmetic += realized->sweep.arithmetic;
+        tally->transfers += fv_sweep_transfers(&realized->sweep);
     }
 }
 
 /* Later stages bring more weights, which leaves earlier ones less of a device. */
 static bool fits(const fv_schedule *s, uint64_t budget) {
-    VECTOR_EACH (pass, &s->passes)
-        if (fv_sweep_device_pressure(&pass->sweep) > 1) return false;
-    return s->passes.count && s->tally.host_bytes <= budget;
+    VECTOR_EACH (realized, &s->realizations)
+        if (fv_sweep_device_pressure(&realized->sweep) > 1) return false;
+    return s->realizations.count && s->tally.host_bytes <= budget;
 }
 
 /* By the model alone. Gives the sum of the stages' costs, and leaves the schedule empty if nothing is foreseen to fit.
@@ -185,11 +185,11 @@ static fv_status sketch_best(fv_schedule *s, fv_allowance usual, fv_cost *cost) 
 static fv_status size_stages(fv_schedule *s, uint64_t budget, double *rank) {
     bool fitted = true;
     FV_TRY(check_disk(s));
-    s->allowance.caution = 1;
+    s->allowance.safety_factor = 1;
     *rank = 0;
-    for (size_t i = 0; fitted && i < s->passes.count; i++) {
+    for (size_t i = 0; fitted && i < s->realizations.count; i++) {
         FV_TRY(make_quickest(s, i, &fitted));
-        *rank += s->passes.items[i].cost.rank;
+        *rank += s->realizations.items[i].cost.rank;
     }
     if (!fitted) fv_schedule_clear(s);
     sum_up(s);
@@ -212,7 +212,7 @@ static fv_status fit_quickest(fv_schedule *s, uint64_t budget) {
         best_rank = fmin(best_rank, rank);
         if (hoped.rank * WORTH_CUTTING_AGAIN >= best_rank) break;
         usual.device = allowance_of(s, 0, 1).device;
-        usual.caution *= 1 + 0.08 * attempt;
+        usual.safety_factor *= 1 + 0.08 * attempt;
     }
     if (rank <= best_rank) return FV_OK;
     FV_TRY(sketch(s, best, &hoped));
@@ -224,7 +224,7 @@ static fv_status fill(fv_schedule *s, uint64_t budget) {
     const uint64_t largest_in_memory = s->allowance.largest_in_memory;
     s->allowance = allowance_of(s, (double)budget, 1);
     s->allowance.largest_in_memory = largest_in_memory;
-    for (size_t i = 0; i < s->passes.count; i++) {
+    for (size_t i = 0; i < s->realizations.count; i++) {
         bool fitted = true;
         FV_TRY(make_quickest(s, i, &fitted));
         if (!fitted) FV_TRY(make_smallest(s, i));
@@ -240,9 +240,9 @@ static fv_status fit_smallest(fv_schedule *s) {
     s->allowance = unit_allowance(s);
     FV_TRY(fv_cut_smallest(&s->model, &s->allowance, &s->stages));
     FV_TRY(fv_schedule_list_kept(s));
-    VECTOR_EACH (pass, &s->passes) resident = pass->resident > resident ? pass->resident : resident;
+    VECTOR_EACH (realized, &s->realizations) resident = realized->resident > resident ? realized->resident : resident;
     if (on_host_alone(s)) return fill(s, resident + resident / LEAST_SHARE);
-    for (size_t i = 0; i < s->passes.count; i++) FV_TRY(make_smallest(s, i));
+    for (size_t i = 0; i < s->realizations.count; i++) FV_TRY(make_smallest(s, i));
     sum_up(s);
     return FV_OK;
 }
@@ -275,11 +275,12 @@ static fv_status descend(fv_schedule *s, uint64_t budget) {
 static const fv_node *hungriest_node(const fv_schedule *s) {
     const fv_node *node = NULL;
     uint64_t most = 0;
-    VECTOR_EACH (pass, &s->passes) {
-        const uint64_t stage = pass->resident + fv_sweep_host_bytes(&pass->sweep) + fv_sweep_device_bytes(&pass->sweep);
+    VECTOR_EACH (realized, &s->realizations) {
+        const uint64_t stage =
+            realized->resident + fv_sweep_host_bytes(&realized->sweep) + fv_sweep_device_bytes(&realized->sweep);
         if (node && stage <= most) continue;
         most = stage;
-        node = fv_hungriest_node(&pass->sweep);
+        node = fv_hungriest_node(&realized->sweep);
     }
     return node;
 }
@@ -317,9 +318,9 @@ static fv_status refuse(const fv_schedule *s, uint64_t reserved) {
     const fv_node *node = hungriest_node(s);
     const uint64_t host = s->tally.host_bytes + reserved;
     uint64_t device = 0, least = 0;
-    VECTOR_EACH (pass, &s->passes)
+    VECTOR_EACH (realized, &s->realizations)
         for (size_t home = 1; home < fv_home_count(engine); home++)
-            if (pass->sweep.bytes[home] > device) device = pass->sweep.bytes[home];
+            if (realized->sweep.bytes[home] > device) device = realized->sweep.bytes[home];
     if (device && options->device_memory) FV_TRY(least_budget(engine, 0, device, &least));
     const bool for_device = options->device_memory < least;
     if (!for_device) FV_TRY(least_budget(engine, host, device, &least));
@@ -387,7 +388,7 @@ fv_status fv_schedule_sketch(fv_schedule *schedule) {
     if (!schedule->stages.count)
         return fv_fail(FV_ERROR_MEMORY, "the memory budget of %" PRIu64 " bytes is too small for any tile", budget);
     for (size_t i = 0; i < schedule->stages.count; i++)
-        FV_TRY(fv_sweep_init(&schedule->passes.items[i].sweep, &schedule->pipeline, &schedule->stages.items[i],
+        FV_TRY(fv_sweep_init(&schedule->realizations.items[i].sweep, &schedule->pipeline, &schedule->stages.items[i],
                              &schedule->allowance));
     return FV_OK;
 }

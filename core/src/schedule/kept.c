@@ -1,4 +1,4 @@
-/* The passes of a schedule, and the places of the tensors that are kept between them. */
+/* The realizations of a schedule, and the places of the tensors that are kept between them. */
 #include "schedule/schedule.h"
 
 /* `numbers` has, by tensor id, one more than its place in the list. */
@@ -33,7 +33,7 @@ fv_status fv_schedule_list_kept(fv_schedule *schedule) {
     size_t *numbers = NULL;
     fv_status status = fv_new(numbers, schedule->pipeline.graph->id_limit);
     VECTOR_EACH (stage, &schedule->stages) {
-        if (!status) status = vector_push(&schedule->passes, (fv_pass){0});
+        if (!status) status = vector_push(&schedule->realizations, (fv_realization){0});
         if (!status) status = list_kept(schedule, stage, numbers);
     }
     free(numbers);
@@ -41,12 +41,12 @@ fv_status fv_schedule_list_kept(fv_schedule *schedule) {
     VECTOR_EACH (kept, &schedule->kept)
         for (int64_t now = kept->lifetime.first; kept->storage == FV_STORED_IN_MEMORY && now <= kept->lifetime.last;
              now++)
-            schedule->passes.items[now].resident += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
+            schedule->realizations.items[now].resident += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
     return lay_out_disk(schedule);
 }
 
 /* ---- Places in memory ----
- * A tensor stays where it is for as long as each pass has room above it. Otherwise all move down over the gaps. */
+ * A tensor stays where it is for as long as each stage has room above it. Otherwise all move down over the gaps. */
 
 static uint64_t end_of(const fv_kept_place *place) {
     return place->offset + fv_align(place->kept->lifetime.bytes, FV_ALIGNMENT);
@@ -63,13 +63,13 @@ static void drop(fv_place_list *live, int64_t made_before, int64_t used_from) {
 }
 
 /* Puts each in the first gap that holds it. `live` is in the order of the offsets. */
-static fv_status add_places(fv_place_list *live, const fv_kept *first, const fv_kept *end, fv_pass *pass) {
+static fv_status add_places(fv_place_list *live, const fv_kept *first, const fv_kept *end, fv_realization *realized) {
     for (const fv_kept *kept = first; kept < end; kept++) {
         if (kept->storage != FV_STORED_IN_MEMORY) continue;
         fv_kept_place place = {kept};
         size_t at = 0;
         while (at < live->count && end_of(&place) > live->items[at].offset) place.offset = end_of(&live->items[at++]);
-        FV_TRY(vector_push(&pass->places, place));
+        FV_TRY(vector_push(&realized->places, place));
         FV_TRY(vector_push(live, place));
         memmove(&live->items[at + 1], &live->items[at], (live->count - 1 - at) * sizeof place);
         live->items[at] = place;
@@ -77,10 +77,10 @@ static fv_status add_places(fv_place_list *live, const fv_kept *first, const fv_
     return FV_OK;
 }
 
-static fv_status close_gaps(fv_place_list *live, fv_pass *pass) {
+static fv_status close_gaps(fv_place_list *live, fv_realization *realized) {
     uint64_t next = 0;
     VECTOR_EACH (place, live) {
-        if (place->offset != next) FV_TRY(vector_push(&pass->places, (fv_kept_place){place->kept, next}));
+        if (place->offset != next) FV_TRY(vector_push(&realized->places, (fv_kept_place){place->kept, next}));
         place->offset = next;
         next = end_of(place);
     }
@@ -89,21 +89,21 @@ static fv_status close_gaps(fv_place_list *live, fv_pass *pass) {
 
 static fv_status place_all(fv_schedule *s, uint64_t limit, fv_place_list *live) {
     const fv_kept *end = s->kept.items;
-    VECTOR_EACH (pass, &s->passes) {
-        const int64_t now = pass - s->passes.items;
-        const uint64_t working = fv_sweep_host_bytes(&pass->sweep);
+    VECTOR_EACH (realized, &s->realizations) {
+        const int64_t now = realized - s->realizations.items;
+        const uint64_t working = fv_sweep_host_bytes(&realized->sweep);
         const fv_kept *first = end;
         while ((size_t)(end - s->kept.items) < s->kept.count && end->lifetime.first == now) end++;
         drop(live, now, now);
-        FV_TRY(add_places(live, first, end, pass));
+        FV_TRY(add_places(live, first, end, realized));
         if (top_of(live) + working > limit) {
-            pass->places.count = 0;
+            realized->places.count = 0;
             drop(live, now, now);
-            FV_TRY(close_gaps(live, pass));
-            FV_TRY(add_places(live, first, end, pass));
+            FV_TRY(close_gaps(live, realized));
+            FV_TRY(add_places(live, first, end, realized));
         }
-        pass->resident = top_of(live);
-        if (pass->resident + working > s->tally.host_bytes) s->tally.host_bytes = pass->resident + working;
+        realized->resident = top_of(live);
+        if (realized->resident + working > s->tally.host_bytes) s->tally.host_bytes = realized->resident + working;
     }
     return FV_OK;
 }
@@ -116,11 +116,11 @@ fv_status fv_schedule_place_kept(fv_schedule *schedule, uint64_t limit) {
 }
 
 void fv_schedule_clear(fv_schedule *schedule) {
-    VECTOR_EACH (pass, &schedule->passes) {
-        fv_sweep_free(&pass->sweep);
-        free(pass->places.items);
+    VECTOR_EACH (realized, &schedule->realizations) {
+        fv_sweep_free(&realized->sweep);
+        free(realized->places.items);
     }
     fv_stage_list_clear(&schedule->stages);
-    schedule->passes.count = schedule->kept.count = 0;
+    schedule->realizations.count = schedule->kept.count = 0;
     schedule->tally = (fv_tally){0};
 }

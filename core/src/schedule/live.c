@@ -32,7 +32,7 @@ static fv_status start(fv_live *live) {
     fv_sweep_free(&live->sweep);
     FV_TRY(fv_sweep_init(&live->sweep, &live->pipeline, &live->stage, &no_stores));
     VECTOR_EACH (task, &live->sweep.tasks) {
-        task->wanted = task->share = fv_region_whole(&task->group->domain);
+        task->wanted = task->owned = fv_region_whole(&task->group->domain);
         VECTOR_EACH (line, &task->lines) line->box = fv_region_whole(&line->tensor->shape);
         fv_infer_bounds(task->group, &task->wanted);
     }

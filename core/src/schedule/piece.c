@@ -67,6 +67,7 @@ static fv_status compile(const fv_sweep *sweep, const fv_task *task, fv_piece *p
     else
         status = fv_program_create(pipeline->engine, cropper.graph, homes.items, sweep->stage->scratch_limit,
                                    &piece->program);
+    if (!status && sweep->scratch.home) status = fv_program_set_scratch_apart(piece->program);
     free(homes.items);
     return status;
 }

@@ -203,6 +203,8 @@ fv_status fv_pipeline_init(fv_pipeline *pipeline, fv_engine *engine, fv_graph *g
     grouping *nodes = NULL;
     fv_edge **edges = NULL;
     *pipeline = (fv_pipeline){.engine = engine, .graph = graph, .live = live};
+    pipeline->threaded = !engine->trace && engine->devices.count == 1 && fv_is_host(fv_engine_first(engine)->home) &&
+                         fv_thread_count(engine) > 1;
     if (!live) FV_TRY(fv_unflatten(graph, &pipeline->unflattened));
     if (pipeline->unflattened.graph) {
         pipeline->flat = graph;

@@ -99,6 +99,7 @@ typedef struct fv_pipeline {
     VECTOR(fv_group) groups; /* in the order of the graph; an index is a position */
     VECTOR(fv_dimension) dimensions;
     bool live;                /* for a stream, which runs recurrences in parts */
+    bool threaded;            /* all its kernels run on the host, on several threads */
     const fv_tensor *by_rows; /* an input of a trace whose rows can be read just once, in order; or NULL */
     fv_tensor **parts;        /* by tensor id: scratch for building pieces, all NULL in between */
 } fv_pipeline;

@@ -25,8 +25,8 @@ static fv_status add_row_taker(fv_engine *engine, fv_graph *graph) {
 }
 
 static fv_status load_pieces(const fv_schedule *schedule) {
-    VECTOR_EACH (pass, &schedule->passes)
-        VECTOR_EACH (task, &pass->sweep.tasks)
+    VECTOR_EACH (realized, &schedule->realizations)
+        VECTOR_EACH (task, &realized->sweep.tasks)
             for (const fv_piece *piece = task->pieces; piece; piece = piece->hh.next)
                 FV_TRY(fv_program_load(piece->program));
     return FV_OK;
@@ -58,7 +58,7 @@ static fv_status create(fv_engine *engine, fv_graph *graph, fv_schedule_use use,
         return FV_ERROR_MEMORY;
     }
     const fv_status status = build(*schedule, engine, graph, use, reserved, rival);
-    if (status || !(*schedule)->passes.count) {
+    if (status || !(*schedule)->realizations.count) {
         fv_schedule_destroy(*schedule);
         *schedule = NULL;
     }
@@ -89,13 +89,13 @@ void fv_schedule_destroy(fv_schedule *schedule) {
     fv_schedule_clear(schedule);
     fv_model_free(&schedule->model);
     fv_pipeline_free(&schedule->pipeline);
-    free(schedule->passes.items);
+    free(schedule->realizations.items);
     free(schedule->kept.items);
     free(schedule);
 }
 
 fv_stage_info fv_schedule_stage(const fv_schedule *schedule, int64_t index) {
-    const fv_sweep *sweep = &schedule->passes.items[index].sweep;
+    const fv_sweep *sweep = &schedule->realizations.items[index].sweep;
     const fv_role *leader = fv_leading_task(sweep)->role;
     const fv_tensor *result = fv_node_output(leader->group->root, 0);
     const bool croppable = fv_group_root(leader->group)->croppable;

@@ -4,7 +4,7 @@
 
 #include "schedule/sweep.h"
 
-/* A tensor that passes from one stage to later ones. Its lifetime counts stages, and its offset is on disk. */
+/* A tensor that goes from one stage to later ones. Its lifetime counts stages, and its offset is on disk. */
 typedef struct fv_kept {
     const fv_tensor *tensor;
     fv_storage storage;
@@ -20,12 +20,12 @@ typedef struct fv_kept_place {
 typedef VECTOR(fv_kept_place) fv_place_list;
 
 /* A stage with all that its run needs. */
-typedef struct fv_pass {
+typedef struct fv_realization {
     fv_sweep sweep;
     uint64_t resident;    /* bytes of kept tensors, which lie before its areas in the host's arena */
     fv_cost cost;         /* foreseen */
     fv_place_list places; /* of the tensors that move down before it, in order, and then of those that it makes */
-} fv_pass;
+} fv_realization;
 
 /* What a run takes. */
 typedef struct fv_tally {
@@ -39,7 +39,7 @@ typedef struct fv_schedule {
     fv_model model;
     fv_allowance allowance;
     fv_stage_list stages;
-    VECTOR(fv_pass) passes; /* one for each stage */
+    VECTOR(fv_realization) realizations; /* one for each stage */
     VECTOR(fv_kept) kept;
     fv_tally tally;
 } fv_schedule;
@@ -75,9 +75,10 @@ fv_status fv_schedule_fit(fv_schedule *schedule, uint64_t reserved);
 fv_status fv_schedule_fit_cache(fv_schedule *schedule, const fv_program *whole, uint64_t reserved);
 /* Only chooses them. */
 fv_status fv_schedule_sketch(fv_schedule *schedule);
-/* Gives the stages their passes, and the tensors between them their storage, as if no gap lay between any two. */
+/* Gives the stages their realizations, and the tensors between them their storage, as if no gap lay between any two. */
 fv_status fv_schedule_list_kept(fv_schedule *schedule);
-/* Once the passes are sized: gives the tensors in memory their places, so that no pass takes over `limit` bytes. */
+/* Once the realizations are sized: gives the tensors in memory their places, so that no stage takes over `limit` bytes.
+ */
 fv_status fv_schedule_place_kept(fv_schedule *schedule, uint64_t limit);
 void fv_schedule_clear(fv_schedule *schedule);
 

@@ -153,17 +153,17 @@ static int64_t rescaled(int64_t position, int64_t from, int64_t to) {
     return position >= from ? to : from == to ? position : (int64_t)((double)position * (double)to / (double)from);
 }
 
-fv_region fv_strip_share(const fv_stage *stage, const fv_group *sink, const int64_t index[]) {
+fv_region fv_owned_box(const fv_stage *stage, const fv_group *sink, const int64_t index[]) {
     const fv_group *leader = fv_leader(stage);
-    fv_region share = fv_region_whole(&sink->domain);
+    fv_region owned = fv_region_whole(&sink->domain);
     for (int axis = 0; axis < stage->strip.rank; axis++) {
         const int64_t extent = leader->domain.dims[axis], width = stage->strip.dims[axis];
         if (width >= extent) continue;
         const int own = sink == leader ? axis : fv_group_axis_in(sink, leader->axes[axis].dimension);
-        share.spans[own] = (fv_span){rescaled(index[axis] * width, extent, sink->domain.dims[own]),
+        owned.spans[own] = (fv_span){rescaled(index[axis] * width, extent, sink->domain.dims[own]),
                                      rescaled((index[axis] + 1) * width, extent, sink->domain.dims[own])};
     }
-    return share;
+    return owned;
 }
 
 void fv_middle_strip(const fv_stage *stage, int64_t index[]) {

@@ -66,7 +66,7 @@ static inline int64_t fv_strips_on(const fv_stage *stage, int64_t axis) {
 }
 int64_t fv_strip_count(const fv_stage *stage);
 /* The box of a sink's domain that belongs to a strip. It may be empty. */
-fv_region fv_strip_share(const fv_stage *stage, const fv_group *sink, const int64_t index[]);
+fv_region fv_owned_box(const fv_stage *stage, const fv_group *sink, const int64_t index[]);
 /* The largest strip that is furthest from the borders. */
 void fv_middle_strip(const fv_stage *stage, int64_t index[]);
 /* Steps on to the next strip, merged axes fastest; false after the last. */

@@ -80,6 +80,8 @@ fv_status fv_sweep_init(fv_sweep *sweep, fv_pipeline *pipeline, fv_stage *stage,
     *sweep = (fv_sweep){pipeline, stage, .overlaps = !pipeline->live && fv_overlaps_transfers(engine, stage)};
     FV_TRY(vector_reserve(&sweep->tasks, stage->roles.count));
     FV_TRY(fv_new(sweep->bytes, fv_home_count(engine)));
+    if (fv_shares_scratch(pipeline, stage))
+        FV_TRY(add_area(sweep, &sweep->scratch, &engine->host, 0, stage->roles.count - 1));
     VECTOR_EACH (role, &stage->roles) FV_TRY(add_task(sweep, role, allowance));
     return FV_OK;
 }

@@ -69,7 +69,7 @@ typedef struct fv_task {
     double merged;              /* and the fraction of the reduced elements that they hold */
 
     /* Boxes of the domain: what the strip computes, what it stores, and what the next firing computes. */
-    fv_region wanted, share, box;
+    fv_region wanted, owned, box;
     int64_t anchor; /* a row at which one band ends and the next begins */
     bool finished, aimed, demanded, fires;
     fv_piece *piece; /* of that firing, once it has been looked up */
@@ -80,7 +80,8 @@ typedef struct fv_sweep {
     fv_stage *stage;
     VECTOR(fv_task) tasks; /* one for each role */
     VECTOR(fv_area *) areas;
-    bool overlaps; /* the host's areas come in two sets, for one tick's transfers to overlap the next one's work */
+    fv_area scratch; /* of all tasks, if it has a home; otherwise each has its own in its workspace */
+    bool overlaps;   /* the host's areas come in two sets, for one tick's transfers to overlap the next one's work */
 
     /* What a rehearsal finds. */
     uint64_t *bytes; /* for each home */
@@ -148,7 +149,7 @@ void fv_free_pieces(fv_task *task);
 
 /* ---- Storage ---- */
 
-/* Runs one strip of each kind without data, which sizes every piece and every area, and lays the areas out. */
+/* Runs one strip of each class without data, which sizes every piece and every area, and lays the areas out. */
 fv_status fv_rehearse(fv_sweep *sweep);
 /* Its parts: grows the areas to suit one tick, and says whether any grew; gives them their offsets. */
 fv_status fv_measure_tick(fv_sweep *sweep, bool *grown);

@@ -13,9 +13,9 @@ static bool has_rows(const fv_intake *intake) { return intake->line && intake->l
 static uint64_t enter_task(const fv_sweep *sweep, fv_task *task, const int64_t index[], uint64_t key) {
     fv_group *group = task->group;
     if (task->role->sink) {
-        task->share = fv_strip_share(sweep->stage, group, index);
-        fv_region_include(&task->wanted, &task->share);
-        key = fv_hash_box(key, &task->share, &task->wanted);
+        task->owned = fv_owned_box(sweep->stage, group, index);
+        fv_region_include(&task->wanted, &task->owned);
+        key = fv_hash_box(key, &task->owned, &task->wanted);
     }
     if (fv_region_empty(&task->wanted)) return fv_hash_word(key, 0);
     VECTOR_EACH (line, &task->lines) line->box = fv_result_box(group, line->tensor, &task->wanted);
@@ -230,9 +230,9 @@ bool fv_find_view(const fv_intake *intake, fv_region *held) {
 
 fv_region fv_stored_box(const fv_line *line) {
     const fv_task *task = line->task;
-    if (fv_region_empty(&task->share)) return nothing;
-    const fv_region share = fv_result_box(task->group, line->tensor, &task->share);
-    return fv_region_common(&share, &line->band);
+    if (fv_region_empty(&task->owned)) return nothing;
+    const fv_region owned = fv_result_box(task->group, line->tensor, &task->owned);
+    return fv_region_common(&owned, &line->band);
 }
 
 bool fv_may_write_in_place(const fv_sweep *sweep, const fv_line *line) {

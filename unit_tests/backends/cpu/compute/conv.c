@@ -133,6 +133,22 @@ Test(compute_conv, every_way_to_share_a_batch) {
     for (size_t i = 0; i < FV_COUNT(met); i++) cr_assert(met[i] >= 8);
 }
 
+Test(compute_conv, threads_take_the_columns_of_a_band) {
+    for (int round = 0; round < 10;) {
+        const cpu_machine machine = random_machine(INT64_MAX);
+        const cpu_conv_method *method = winograd[round % FV_COUNT(winograd)];
+        cpu_conv conv = random_conv(method);
+        const int64_t more = between(150, 200);
+        conv.window.batch = 1;
+        conv.window.output[2] += more;
+        conv.window.input[2] += more * conv.window.stride[2];
+        conv.outputs = 8;
+        cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){method, NULL});
+        if (conv.method && conv.threads > 1 && conv.sharing == CPU_OWN_BATCHES)
+            check(&machine, &conv, round++ % 4 ? 0 : NAN);
+    }
+}
+
 Test(compute_conv, thin_layers) {
     for (int round = 0; round < 60;) {
         const cpu_machine machine = random_machine(between(0, 1) ? INT64_MAX : 1 << between(9, 13));
