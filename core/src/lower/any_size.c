@@ -45,7 +45,3 @@ bool fv_waits_for_size(const fv_node *node) {
         VECTOR_EACH (use, &fv_node_output(node, 0)->uses) waits |= needs_size(use->node);
     return waits;
 }
-
-bool fv_expands_for_any_size(const fv_node *node) {
-    return node->inferred && fv_node_is(node, "DynamicQuantizeLinear");
-}

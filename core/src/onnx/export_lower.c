@@ -7,7 +7,8 @@ static bool lacks_onnx_form(const fv_node *node) {
         const fv_conv_attrs *attrs = fv_node_attrs(node);
         return attrs->layout != FV_NCHW || attrs->filter_layout != FV_OIHW;
     }
-    return fv_node_is(node, "ConvDepthWise") || fv_operator_body(fv_node_operator(node));
+    return fv_node_is(node, "ConvDepthWise") || fv_node_is(node, "packed.Nibbles") ||
+           fv_operator_body(fv_node_operator(node));
 }
 
 static void swap_notes(fv_blob **a, fv_blob **b) {

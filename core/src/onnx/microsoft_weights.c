@@ -3,20 +3,6 @@
 
 #include <inttypes.h>
 
-/* The fields of each byte, the lowest first. */
-static fv_tensor *unpack(fv_graph *graph, fv_tensor *packed, int bits) {
-    if (bits == 8) return packed;
-    fv_tensor *column = fv_reshape(graph, packed, FV_SHAPE(-1, 1)), *fields[4];
-    fv_tensor *mask = fv_constant_scalar(graph, FV_U8, (1 << bits) - 1);
-    for (int i = 0; i < 8 / bits; i++) {
-        fv_tensor *shifted = !i ? column
-                                : fv_apply(graph, "BitShift", FV_ATTRS(bit_shift, .direction = FV_SHIFT_RIGHT),
-                                           FV_INPUTS(column, fv_constant_scalar(graph, FV_U8, i * bits)));
-        fields[i] = i + 1 == 8 / bits ? shifted : fv_apply(graph, "BitwiseAnd", NULL, FV_INPUTS(shifted, mask));
-    }
-    return fv_cast(graph, fv_concat(graph, 1, 8 / bits, fields), FV_U4);
-}
-
 /* A matrix of `x`, without what fills up its rows. */
 static fv_tensor *rows_of(fv_graph *graph, fv_tensor *x, int64_t rows, int64_t length) {
     return fv_slice(graph, fv_reshape(graph, x, FV_SHAPE(rows, -1)), 1, 0, length, 1);
@@ -62,9 +48,11 @@ static fv_status low_bit_matmul(fv_onnx_node *node) {
         offsets = rows_of(graph, fv_expand(graph, offsets, FV_SHAPE(1, 1, form.block)), form.columns, form.depth);
         zeros = NULL;
     } else {
-        zeros = rows_of(graph, unpack(graph, zeros, bits), form.columns, blocks);
+        zeros = rows_of(graph, fv_unpack(graph, zeros, bits), form.columns, blocks);
     }
-    fv_tensor *steps = rows_of(graph, unpack(graph, input(node, B), bits), form.columns, form.depth);
+    fv_tensor *steps = fv_unpack(graph, input(node, B), bits);
+    steps = form.depth % form.block ? rows_of(graph, steps, form.columns, form.depth)
+                                    : fv_reshape(graph, steps, FV_SHAPE(form.columns, form.depth));
     fv_tensor *b = fv_dequantize_linear(graph, steps, scales, zeros, FV_ATTRS(quantize, .block_size = form.block));
     if (offsets) b = fv_sub(graph, b, offsets);
     fv_tensor *y = fv_matmul(graph, input(node, A), fv_transpose(graph, b, FV_AXES(1, 0)));
@@ -112,7 +100,7 @@ static fv_tensor *unpack_last_axis(fv_graph *graph, fv_tensor *packed, int bits)
     fv_tensor *factor = INT_LIST(graph, 8 / bits),
               *outer = fv_apply(graph, "Shape", FV_ATTRS(shape, .end = -1), 1, &packed);
     fv_tensor *shape = fv_concat(graph, 0, FV_INPUTS(outer, fv_mul(graph, extent_of(graph, packed, -1), factor)));
-    return reshape_to(graph, unpack(graph, packed, bits), shape);
+    return reshape_to(graph, fv_unpack(graph, packed, bits), shape);
 }
 
 /* The table stays packed: what is wanted is gathered, with its scales and zero points, and only then widened. */
@@ -125,7 +113,8 @@ static fv_status low_bit_gather(fv_onnx_node *node) {
     FV_TRY(take_int(node, "block_size", &block));
     FV_TRY(take_int(node, "gather_axis", &axis));
     FV_TRY(take_int(node, "quantize_axis", &blocked));
-    FV_REQUIRE(fv_tensor_shape(table), "its table must be a constant");
+    if (table) FV_TRY(fv_node_infer(table->node)); /* it may be a Reshape of the last layer's weights */
+    FV_REQUIRE(table && fv_tensor_shape(table), "its table must be a constant");
     FV_REQUIRE(bits == 2 || bits == 4 || bits == 8, "'bits' is %" PRId64 ", but must be 2, 4 or 8", bits);
     const int64_t rank = table->shape.rank;
     FV_REQUIRE(fv_min(axis, blocked) >= -rank && fv_max(axis, blocked) < rank,

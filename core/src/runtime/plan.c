@@ -4,6 +4,7 @@
 #include "runtime/division.h"
 #include "runtime/slider.h"
 
+#include <fovea/edit.h>
 #include <fovea/recipes.h>
 
 /* ---- What compiling refuses ---- */
@@ -72,13 +73,16 @@ static fv_status open_pinned_devices(fv_engine *engine, const fv_graph *graph) {
     return status;
 }
 
+/* Weights that no layer reads would be folded, and so widened, for nothing. */
+static bool is_activation(const fv_tensor *tensor) { return fv_tensor_shape(tensor) && !fv_tensor_is_constant(tensor); }
+
 /* Tries the declared shapes, as far as they go, so that an invalid node or a missing kernel is reported at once. */
 static fv_status try_declared(fv_engine *engine, fv_graph *graph) {
     FV_TRY(fv_specialise(engine, graph));
     EACH_NODE_BACKWARDS (node, graph) {
         if (!node->inferred && !fv_node_has(node, FV_OP_SOURCE)) {
             VECTOR_EACH (link, &node->inputs)
-                if (fv_tensor_shape(link->tensor)) FV_TRY(fv_graph_add_output(graph, "", link->tensor));
+                if (is_activation(link->tensor)) FV_TRY(fv_graph_add_output(graph, "", link->tensor));
             fv_node_destroy(node);
         }
     }

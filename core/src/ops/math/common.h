@@ -74,6 +74,8 @@ fv_tensor *fv_where_else(fv_graph *graph, fv_tensor *condition, fv_tensor *x, do
 fv_tensor *fv_count_along(fv_graph *graph, int64_t count, int64_t trailing);
 /* A binary operator on x and an int64, for an x whose type may not be inferred yet. */
 fv_tensor *fv_with_integer(fv_graph *graph, const char *type, fv_tensor *x, int64_t value);
+/* The fields of 2, 4 or 8 bits in each byte, the lowest first, in some shape. The first two give uint4. */
+fv_tensor *fv_unpack(fv_graph *graph, fv_tensor *packed, int bits);
 /* A Reduce operator over the axes of `mask`, which may be none. */
 fv_tensor *fv_reduce_over(fv_graph *graph, const char *type, fv_tensor *x, uint32_t mask, bool keep);
 

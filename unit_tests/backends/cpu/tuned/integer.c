@@ -108,6 +108,17 @@ Test(tuned_integer, casts_to_float) {
         check_within(fv_cast(g, input_of(types[i], FV_SHAPE(3, 701)), FV_F32), "Cast", 0);
 }
 
+Test(tuned_integer, dynamic_quantization) {
+    for (int trial = 0; trial < 8; trial++) {
+        fv_tensor *x = input(FV_SHAPE(between(1, trial < 6 ? 9 : 300), between(1, 999)));
+        if (trial % 4) x = fv_mul(g, fv_relu(g, x), scalar(trial % 4 - 2)); /* of one sign, or all 0 */
+        fv_tensor *y = fv_apply(g, "DynamicQuantizeLinear", NULL, FV_INPUTS(x));
+        fv_output(g, "scale", fv_node_output(fv_tensor_node(y), 1));
+        fv_output(g, "zero", fv_node_output(fv_tensor_node(y), 2));
+        check_within(y, "DynamicQuantizeLinear", 0);
+    }
+}
+
 Test(tuned_integer, products) {
     for (int round = 0; round < 8; round++) {
         fv_dtype a_type = byte_type(round), b_type = byte_type(round / 2);

@@ -75,6 +75,18 @@ Test(narrow, a_half_precision_model_keeps_its_weights_small) {
     assert_matches_reference(g, FV_OPTIONS(FV_TILE(50, 24)), 1e-2);
 }
 
+Test(narrow, open_extents_do_not_widen_the_weights) {
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(-1, 256));
+    fv_tensor *wide = fv_dequantize_linear(g, bytes(FV_I8, FV_SHAPE(256, 256)), scalar(0.5), NULL, NULL);
+    fv_output(g, "y", fv_matmul(g, x, wide));
+    fv_plan *plan = NULL;
+    assert_ok(fv_compile(g, NULL, &plan));
+    assert_ok(fv_plan_bind_input(plan, "x", FV_DATA(.dtype = FV_F32, .shape = FV_SHAPE(3, 256))));
+    assert_ok(fv_plan_prepare(plan));
+    cr_assert_lt(fv_plan_report(plan)->resident_weight_bytes, (uint64_t)3 * 256 * 256);
+    fv_plan_destroy(plan);
+}
+
 /* Small integers are exact in bfloat16, and so are their sums in float32. */
 static fv_tensor *whole_numbers(fv_tensor *x) {
     return fv_apply(g, "Round", NULL, FV_INPUTS(fv_mul(g, x, fv_constant_scalar(g, FV_F32, 9))));

@@ -1,6 +1,7 @@
 """The operators of com.microsoft, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 from nodes import Fed, Node, noise, octets
 from onnx import TensorProto, helper
@@ -234,6 +235,21 @@ def test_those_that_onnx_runtime_has_only_on_gpus(tmp_path):
     for skip in noise(2, 4), noise(2, 7, 6, 4):
         rest = image - (skip if skip.ndim == 4 else skip[:, None, None]) - bias[:4]
         check("SkipGroupNorm", [Fed(rest), *affine, Fed(skip), bias[:4]], np.moveaxis(y, 1, 3), image, groups=2)
+
+
+def test_a_table_may_be_a_reshape_outside_the_branch_that_reads_it(tmp_path):
+    made = node(tmp_path, "GatherBlockQuantized", [octets(10, 16), IDS, noise(10, 2)], block_size=16)
+    wanted, model = made.peer(), onnx.load(made.path)
+    graph = model.graph
+    graph.node[0].input[0], graph.node[0].output[0] = "table", "rows"
+    branch = helper.make_graph(graph.node, "branch", [], [helper.make_empty_tensor_value_info("rows")])
+    graph.initializer.append(helper.make_tensor("shape", TensorProto.INT64, [2], [10, 16]))
+    graph.initializer.append(helper.make_tensor("yes", TensorProto.BOOL, [], [True]))
+    graph.ClearField("node")
+    graph.node.append(helper.make_node("Reshape", ["x0", "shape"], ["table"]))
+    graph.node.append(helper.make_node("If", ["yes"], ["y0"], then_branch=branch, else_branch=branch))
+    onnx.save(model, made.path)
+    made.assert_gives(wanted)
 
 
 @pytest.mark.parametrize("each", [(2,), (2, 12)])
