@@ -74,10 +74,10 @@ fv_status fv_onnx_lower(fv_graph *graph) {
     /* An expansion joins the end of the list, where it is lowered in its turn. */
     const fv_node *kept = NULL;
     for (fv_node *node = fv_graph_first(graph); node; node = kept ? fv_node_next(kept) : fv_graph_first(graph)) {
-        if (fv_node_has(node, FV_OP_PRIVATE))
-            FV_TRY(fv_node_expand(node));
-        else if (lacks_onnx_form(node))
+        if (lacks_onnx_form(node))
             FV_TRY(replace_by_expansion(graph, node));
+        else if (fv_node_has(node, FV_OP_PRIVATE))
+            FV_TRY(fv_node_expand(node));
         else
             kept = node;
     }
