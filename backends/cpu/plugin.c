@@ -51,6 +51,10 @@ static void lend_threads(void *context, int64_t count, cpu_task *task, const voi
     cpu_pool_run(machine->pool, (int)fv_min(machine->threads, count), count, task, user);
 }
 
+static bool lend_thread(void *context, void (*errand)(void *user), void *user) {
+    return cpu_pool_delegate(((const cpu_machine *)context)->pool, errand, user);
+}
+
 static void lower_for_cpu(void *context, fv_lowering *lowering) {
     (void)context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
@@ -65,9 +69,10 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
 }
 
 FV_PLUGIN(registrar) {
-    FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
-                                                     .lowering = lower_for_cpu, .rewrite = cpu_rewrite,
-                                                     .parallel = lend_threads, .roles = FV_BACKEND_DEFAULT)));
+    FV_TRY(fv_register_backend(registrar,
+                               FV_BACKEND(.name = "cpu", .open = open_cpu, .close = close_cpu,
+                                          .lowering = lower_for_cpu, .rewrite = cpu_rewrite, .parallel = lend_threads,
+                                          .delegate = lend_thread, .roles = FV_BACKEND_DEFAULT)));
     FV_TRY(fv_register_backend(registrar, FV_BACKEND(.name = "reference", .roles = FV_BACKEND_REFERENCE)));
     FV_TRY(fv_register_operator(registrar, &cpu_separable_type));
     FV_TRY(fv_register_operator(registrar, &cpu_rescale_type));

@@ -12,6 +12,7 @@ enum {
     CACHE_LINE = 64,
     SPIN_NANOSECONDS = 500000, /* bridges the gap between two layers, and between two runs in a loop */
     SPINS_BETWEEN_YIELDS = 256,
+    MOST_ERRANDS = 8,
 };
 
 /* Handing out a job writes one cache line. Each member works out its own share, claims its tasks in a line of its own
@@ -32,6 +33,11 @@ typedef struct {
     const void *context;
 } job;
 
+typedef struct {
+    void (*run)(void *user);
+    void *user;
+} chore;
+
 struct cpu_pool {
     /* A sequence lock: odd while the job is being written. */
     alignas(CACHE_LINE) atomic_uint phase;
@@ -41,11 +47,13 @@ struct cpu_pool {
     _Atomic(cpu_task *) task;
     _Atomic(const void *) context;
     atomic_bool stopping;
+    atomic_int errand_count; /* changes under the lock */
 
     alignas(CACHE_LINE) atomic_int sleeping;
     int waker; /* the caller's processor when it last woke the helpers; under the lock */
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    chore errands[MOST_ERRANDS];
     int size;
     int started;                         /* members with a live thread, the caller included */
     uint32_t generation;                 /* of the process that started those threads */
@@ -108,16 +116,27 @@ static unsigned await_change(cpu_pool *pool, unsigned seen) {
     return atomic_load(&pool->phase);
 }
 
+static void run_errands(cpu_pool *pool) {
+    while (atomic_load(&pool->errand_count)) {
+        pthread_mutex_lock(&pool->lock);
+        const chore next = pool->errand_count ? pool->errands[--pool->errand_count] : (chore){0};
+        pthread_mutex_unlock(&pool->lock);
+        if (next.run) next.run(next.user);
+    }
+}
+
 static void help(void *argument) {
     member *self = argument;
     cpu_pool *pool = self->pool;
     const int worker = (int)(self - pool->members);
     for (unsigned phase = 0; !atomic_load(&pool->stopping);) {
         phase = await_change(pool, phase);
+        run_errands(pool);
         const job work = {PEEK(pool->base), PEEK(pool->count), PEEK(pool->workers), PEEK(pool->task),
                           PEEK(pool->context)};
         if (phase % 2 == 0 && PEEK(pool->phase) == phase && worker < work.workers) take_tasks(pool, &work, worker);
     }
+    run_errands(pool);
 }
 
 static void announce(cpu_pool *pool, const job *work) {
@@ -149,6 +168,7 @@ static void start_threads(cpu_pool *pool) {
     atomic_store(&pool->workers, 0);
     atomic_store(&pool->members[0].done, PEEK(pool->members[0].done) + pool->issued - tasks_done(pool));
     atomic_store(&pool->sleeping, 0);
+    atomic_store(&pool->errand_count, 0);
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
         member *helper = &pool->members[pool->started];
         helper->pool = pool;
@@ -198,4 +218,14 @@ void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, co
     announce(pool, &work);
     take_tasks(pool, &work, 0);
     for (unsigned turns = 0; tasks_done(pool) != pool->issued;) spin(&turns);
+}
+
+bool cpu_pool_delegate(cpu_pool *pool, void (*errand)(void *user), void *user) {
+    if (pool->generation != fv_process_generation()) start_threads(pool);
+    if (pool->started == 1 || atomic_load(&pool->errand_count) == MOST_ERRANDS) return false;
+    pthread_mutex_lock(&pool->lock);
+    pool->errands[pool->errand_count++] = (chore){errand, user};
+    pthread_mutex_unlock(&pool->lock);
+    announce(pool, &(job){0});
+    return true;
 }

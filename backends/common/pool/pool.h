@@ -1,6 +1,7 @@
 /* A fixed team of threads that runs numbered tasks. One thread uses a pool at a time. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct cpu_pool cpu_pool;
@@ -16,3 +17,6 @@ int cpu_pool_size(const cpu_pool *pool);
 /* Runs tasks 0 to `count` - 1 on the first `workers` threads, and returns when all have ended. Each starts on its own
  * contiguous share, so that successive layers find their data in the same core's cache, and then helps the others. */
 void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, const void *context);
+/* Has a helper call `errand` before it takes further tasks, and returns at once. The others take its share of any job
+ * meanwhile. False if there is no helper, or too many errands wait. */
+bool cpu_pool_delegate(cpu_pool *pool, void (*errand)(void *user), void *user);

@@ -19,3 +19,8 @@ void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, co
     (void)pool, (void)workers;
     for (int64_t index = 0; index < count; index++) task(context, index, 0);
 }
+
+bool cpu_pool_delegate(cpu_pool *pool, void (*errand)(void *user), void *user) {
+    (void)pool, (void)errand, (void)user;
+    return false;
+}

@@ -1,5 +1,5 @@
 /* The registrar, for libraries on top of the core that have plugins of their own kind, as the one for files has.
- * All of it is thread-safe. */
+ * All that takes no plan is thread-safe. */
 #ifndef FOVEA_EXTENSION_H
 #define FOVEA_EXTENSION_H
 
@@ -20,6 +20,10 @@ FV_API fv_status fv_plugin_require(const char *name);
  * running. */
 FV_API const fv_graph *fv_plan_graph(const fv_plan *plan);
 FV_API const fv_options *fv_plan_options(const fv_plan *plan);
+
+/* For a stream function of a running plan: has one of the plan's threads call `errand` soon, while the run goes on
+ * without it. False if it has none to spare. */
+FV_API bool fv_plan_delegate(fv_plan *plan, void (*errand)(void *user), void *user);
 
 FV_END_DECLS
 #endif

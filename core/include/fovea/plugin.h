@@ -243,6 +243,9 @@ struct fv_backend {
      * each index below `count`, and returns when all have ended. NULL: the core copies alone. */
     void (*parallel)(void *context, int64_t count, void (*task)(const void *user, int64_t index, int worker),
                      const void *user);
+    /* Has one of those threads call `errand` soon, and before the device closes, while the others go on without it.
+     * False if it will not. */
+    bool (*delegate)(void *context, void (*errand)(void *user), void *user);
 };
 
 typedef struct fv_backend fv_backend;

@@ -1,12 +1,9 @@
-/* Memory that comes from the system page by page. Thread-safe. */
+/* The pages of mapped files. Thread-safe. */
 #ifndef FOVEA_PLATFORM_PAGES_H
 #define FOVEA_PLATFORM_PAGES_H
 
-#include <fovea/base.h>
+#include <fovea/pages.h>
 
-/* Aligned to FV_ALIGNMENT, or NULL. Unlike the heap's, it stops being resident when it is freed. */
-void *fv_pages_allocate(size_t bytes);
-void fv_pages_free(void *data, size_t bytes);
 /* For a mapped file that is read in long runs: where there are such pages, they are quicker to map, read and drop. */
 void fv_prefer_huge_pages(const void *data, size_t bytes);
 

@@ -7,6 +7,11 @@
 const fv_graph *fv_plan_graph(const fv_plan *plan) { return plan->root.graph; }
 const fv_options *fv_plan_options(const fv_plan *plan) { return &plan->engine.options; }
 
+bool fv_plan_delegate(fv_plan *plan, void (*errand)(void *user), void *user) {
+    const fv_device *device = fv_engine_first(&plan->engine);
+    return device->backend->delegate && device->backend->delegate(device->context, errand, user);
+}
+
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 static size_t member_count(const fv_plan *plan) { return plan->team && plan->team->shared ? plan->team->count : 0; }

@@ -26,6 +26,11 @@ bool fv_kernel_adopt(int folder, const char *name, int descriptor) {
 }
 
 bool fv_kernel_claim(int descriptor, uint64_t bytes) { return fallocate(descriptor, 0, 0, (off_t)bytes) == 0; }
+bool fv_kernel_pass_cache(int descriptor, bool passes) {
+    const int flags = fcntl(descriptor, F_GETFL);
+    return flags >= 0 && fcntl(descriptor, F_SETFL, passes ? flags | O_DIRECT : flags & ~O_DIRECT) == 0;
+}
+
 bool fv_kernel_sync(int descriptor) { return fsync(descriptor) == 0; }
 bool fv_kernel_sync_volume(int descriptor) { return syncfs(descriptor) == 0; }
 void fv_write_behind(int descriptor) { posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED); }

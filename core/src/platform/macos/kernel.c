@@ -34,6 +34,12 @@ bool fv_kernel_sync_volume(int descriptor) {
     return fsync_volume_np(descriptor, SYNC_VOLUME_FULLSYNC | SYNC_VOLUME_WAIT) == 0;
 }
 
+bool fv_kernel_pass_cache(int descriptor, bool passes) {
+    (void)descriptor, (void)passes;
+    errno = EOPNOTSUPP;
+    return false;
+}
+
 void fv_write_behind(int descriptor) { (void)descriptor; }
 void fv_kernel_use_huge_pages(void *data, size_t bytes) { (void)data, (void)bytes; }
 uint64_t fv_kernel_memory_limit(void) { return UINT64_MAX; }

@@ -17,6 +17,8 @@ bool fv_kernel_claim(int descriptor, uint64_t bytes);
 bool fv_kernel_sync(int descriptor);
 /* The whole file system that it is on. */
 bool fv_kernel_sync_volume(int descriptor);
+/* Whether reads and writes go straight to the disk. Not every file system can. */
+bool fv_kernel_pass_cache(int descriptor, bool passes);
 /* Only advice. */
 void fv_kernel_use_huge_pages(void *data, size_t bytes);
 /* UINT64_MAX if there is none. */

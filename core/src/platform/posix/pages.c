@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20, MOST_GUARDS = 4096 };
+enum { HUGE_PAGE = 2 << 20, DISK_BLOCK = 4096, MOST_GUARDS = 4096 };
 
 static void *map_zeros(void *at, size_t bytes, int protection) {
     void *data = mmap(at, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
@@ -32,6 +32,20 @@ void *fv_pages_allocate(size_t bytes) {
 void fv_prefer_huge_pages(const void *data, size_t bytes) { fv_kernel_use_huge_pages((void *)data, bytes); }
 
 void fv_pages_free(void *data, size_t bytes) { munmap(data, bytes); }
+
+/* EINVAL is for an alignment that the disk does not take. */
+fv_status fv_pages_write(int descriptor, const char *path, const void *data, size_t bytes, uint64_t offset) {
+    size_t passed = 0;
+    if (bytes >= DISK_BLOCK && fv_kernel_pass_cache(descriptor, true)) {
+        const size_t whole = bytes - bytes % DISK_BLOCK;
+        if (fv_write_at(descriptor, path, data, whole, offset) == FV_OK) passed = whole;
+        const int reason = errno;
+        if (!fv_kernel_pass_cache(descriptor, false)) return fv_fail_io("write", path);
+        errno = reason;
+        if (!passed && reason != EINVAL) return fv_fail_io("write", path);
+    }
+    return fv_write_at(descriptor, path, (const char *)data + passed, bytes - passed, offset + passed);
+}
 
 /* ---- Guards ---- */
 

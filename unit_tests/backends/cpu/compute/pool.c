@@ -35,3 +35,21 @@ Test(compute_pool, each_task_runs_once_on_a_worker_of_its_job) {
     cr_assert_eq(faults, 0);
     cpu_pool_destroy(pool);
 }
+
+static void count_errand(void *count) { atomic_fetch_add((atomic_int *)count, 1); }
+
+Test(compute_pool, each_errand_that_is_taken_runs_once_between_jobs) {
+    for (int threads = 1; threads <= 3; threads++) {
+        cpu_pool *pool = cpu_pool_create(threads);
+        atomic_int busy[THREADS] = {0}, faults = 0, done = 0;
+        int taken = 0, runs[MOST_TASKS] = {0};
+        for (int round = 0; round < 200; round++) {
+            taken += cpu_pool_delegate(pool, count_errand, &done);
+            cpu_pool_run(pool, cpu_pool_size(pool), MOST_TASKS, count_run, &(tally){threads, runs, busy, &faults});
+        }
+        cr_assert_eq(taken > 0, cpu_pool_size(pool) > 1);
+        cpu_pool_destroy(pool);
+        for (int i = 0; i < MOST_TASKS; i++) faults += runs[i] != 200;
+        cr_assert(done == taken && !faults);
+    }
+}
