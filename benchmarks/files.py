@@ -2,16 +2,19 @@
 """Measures what reading and writing files adds to the time of the demo's upscaler, on a mosaic of its photograph.
 
 The model's own time is that from an array to an array in memory, in the same budget. A run on files is timed from
-opening its input until its output is on the disk under its name. Since a machine's speed drifts, each such run is
-compared with the model's runs just before and after it, and a figure is the median of several turns.
+opening its input until its output is on the disk under its name. Since a machine's speed drifts, short runs on files
+alternate with the model's, and each is compared with the two beside it. A figure is the median of many such turns.
 """
 
 import argparse
+import math
+import os
+import re
 import statistics
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fovea
 import numpy as np
@@ -43,38 +46,60 @@ def save_inputs(folder: Path, side: int) -> Any:
     return np.ascontiguousarray(mosaic.transpose(2, 0, 1)[None] / np.float32(255))
 
 
-def seconds(plan: fovea.Plan, source: Any, target: Any, **options: Any) -> float:
-    start = time.perf_counter()
+class Seconds(NamedTuple):
+    wall: float
+    processor: float  # of all threads, with the system's work for them
+
+
+def timed(plan: fovea.Plan, source: Any, target: Any, **options: Any) -> Seconds:
+    os.sync()  # or deleting the last output would slow this run
+    wall, processor = time.perf_counter(), time.process_time()
     plan.run(source, out=target, **options)
-    return time.perf_counter() - start
+    return Seconds(time.perf_counter() - wall, time.process_time() - processor)
+
+
+def added(turns: list[tuple[float, ...]]) -> str:
+    """Of runs, each between two of the model's: the median, and the ranks that hold the true one 19 times in 20."""
+    shares = sorted(2 * taken / (before + after) - 1 for before, taken, after in turns)
+    rank = max(0, math.floor(len(shares) / 2 - 0.98 * math.sqrt(len(shares))))
+    return f"{statistics.median(shares):+.1%} ({shares[rank]:+.1%} to {shares[-1 - rank]:+.1%})"
+
+
+def stored_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=2560)
-    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=21)
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--memory", default="64M")
-    parser.add_argument("--only", default="", help="the runs whose names have this in them")
+    parser.add_argument("--only", default="", help="the runs whose names match this regular expression")
     args = parser.parse_args()
     graph = fovea.load(EXAMPLE / "upscaler.onnx")
     on_arrays, on_files = (graph.compile(threads=args.threads, memory=args.memory) for _ in range(2))
-    added: dict[str, list[float]] = {name: [] for name in RUNS if args.only in name}
+    turns: dict[str, list[tuple[Seconds, ...]]] = {name: [] for name in RUNS if re.search(args.only, name)}
+    sizes = {}
     with tempfile.TemporaryDirectory() as inputs:
         x = save_inputs(Path(inputs), args.side)
         y = np.empty((1, 3, 2 * args.side, 2 * args.side), np.float32)
-        seconds(on_arrays, x, y)
-        seconds(on_files, Path(inputs, "x.jpg"), Path(inputs, "first.jpg"))
-        model = [seconds(on_arrays, x, y)]
-        for name in list(added) * args.turns:
+        timed(on_arrays, x, y)
+        timed(on_files, Path(inputs, "x.jpg"), Path(inputs, "first.jpg"))
+        model = [timed(on_arrays, x, y)]
+        for name in list(turns) * args.turns:
             source, target, options = RUNS[name]
             with tempfile.TemporaryDirectory() as outputs:
-                taken = seconds(on_files, Path(inputs, source), Path(outputs, target), **options)
-            model.append(seconds(on_arrays, x, y))
-            added[name].append(taken / statistics.mean(model[-2:]) - 1)
-    print(f"The model alone: {statistics.median(model):.2f} s, from {min(model):.2f} to {max(model):.2f}")
-    for name, each in added.items():
-        print(f"{name}: {statistics.median(each):+.0%}, from {min(each):+.0%} to {max(each):+.0%}")
+                taken = timed(on_files, Path(inputs, source), Path(outputs, target), **options)
+                sizes[name] = stored_bytes(Path(outputs))
+            model.append(timed(on_arrays, x, y))
+            turns[name].append((model[-2], taken, model[-1]))
+    walls, processors = zip(*model, strict=True)
+    print(f"The model alone: {statistics.median(walls):.3f} s, from {min(walls):.3f} to {max(walls):.3f};", end=" ")
+    print(f"{statistics.median(processors):.3f} s of processor time")
+    for name, each in turns.items():
+        wall, processor = (added([tuple(run[clock] for run in turn) for turn in each]) for clock in range(2))
+        print(f"{name}: {wall}; processor time {processor}; {8 * sizes[name] / y.size:.2f} bits a sample")
 
 
 if __name__ == "__main__":
