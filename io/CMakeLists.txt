@@ -5,10 +5,10 @@ add_library(Fovea::io ALIAS fovea_io)
 set_target_properties(fovea_io PROPERTIES OUTPUT_NAME fovea-io EXPORT_NAME io VERSION ${PROJECT_VERSION}
                                           SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(fovea_io PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> PRIVATE src)
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> PRIVATE src common)
 # The loops over samples are written to be vectorised.
 set_source_files_properties(src/boxes.c src/lines.c src/reader.c src/writer.c src/labels.c src/pyramid.c src/y4m.c
-                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-ffp-contract=off")
 find_package(Threads REQUIRED)
 target_link_libraries(fovea_io PUBLIC fovea PRIVATE Threads::Threads m)
 # The plugin that a wheel leaves to an extra, as pyproject.toml says.
@@ -35,8 +35,8 @@ function(fovea_format name)
   list(TRANSFORM arg_SHARED PREPEND ../common/)
   add_library(fovea_format_${name} MODULE ${sources} ${arg_SHARED})
   set_target_properties(fovea_format_${name} PROPERTIES OUTPUT_NAME fovea-${name})
-  target_include_directories(fovea_format_${name} PRIVATE ..)
-  target_link_libraries(fovea_format_${name} PRIVATE fovea_io ${libraries} m)
+  target_include_directories(fovea_format_${name} PRIVATE .. ../../common)
+  target_link_libraries(fovea_format_${name} PRIVATE fovea_io ${libraries} Threads::Threads m)
   set_property(GLOBAL APPEND PROPERTY FOVEA_PLUGINS fovea_format_${name})
 endfunction()
 

@@ -4,11 +4,10 @@
 # What the core, the cpu backend and the command need, with PNG.
 # shellcheck disable=SC2034
 command_packages=(gcc libc6-dev make cmake pkg-config uthash-dev libprotobuf-c-dev protobuf-c-compiler libcpuinfo-dev
-                  libpcre2-dev libjansson-dev libpng-dev)
+                  libpcre2-dev libjansson-dev libpng-dev libdeflate-dev)
 # What the other formats need, but for whole slides, whose library brings many more.
 # shellcheck disable=SC2034
-format_packages=(libjpeg-dev libwebp-dev libtiff-dev libexpat1-dev libblosc-dev libzstd-dev libdeflate-dev libnifti2-dev
-                 libsndfile1-dev)
+format_packages=(libjpeg-dev libwebp-dev libtiff-dev libexpat1-dev libblosc-dev libzstd-dev libnifti2-dev libsndfile1-dev)
 
 # Whether the system lacks glslc, libtiff 4.5 and Python 3.11.
 is_early_release() {

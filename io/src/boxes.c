@@ -107,15 +107,16 @@ static void copy_runs(char *target, int64_t target_step, const char *source, int
 
 /* Rows in planes, on their way to rows of pixels. The steps count elements. */
 typedef struct weaving {
-    void *pixels;
-    const void *planes;
+    char *pixels;
+    const char *planes;
     int64_t plane_step, count;
+    int64_t rows, pixels_step, row_step;
 } weaving;
 
 #define WEAVE(type, bands)                                                                                             \
     do {                                                                                                               \
-        type *restrict pixels = rows.pixels;                                                                           \
-        const type *restrict planes = rows.planes;                                                                     \
+        type *restrict pixels = (type *)rows.pixels;                                                                   \
+        const type *restrict planes = (const type *)rows.planes;                                                       \
         for (int64_t i = 0; i < rows.count; i++)                                                                       \
             for (int64_t band = 0; band < (bands); band++)                                                             \
                 pixels[i * (bands) + band] = planes[band * rows.plane_step + i];                                       \
@@ -131,10 +132,14 @@ static inline void weave_bands(weaving rows, size_t size, int64_t bands) {
 
 /* A number that the compiler knows lets it shuffle vectors. */
 static inline void weave(weaving rows, size_t size, int64_t bands) {
-    if (bands == 3)
-        weave_bands(rows, size, 3);
-    else
-        weave_bands(rows, size, 4);
+    for (; rows.rows--; rows.pixels += rows.pixels_step * (int64_t)size, rows.planes += rows.row_step * (int64_t)size) {
+        for (int64_t band = 0; band < bands; band++)
+            prefetch_after(rows.planes + band * rows.plane_step * (int64_t)size, (size_t)rows.count * size);
+        if (bands == 3)
+            weave_bands(rows, size, 3);
+        else
+            weave_bands(rows, size, 4);
+    }
 }
 
 WIDE(weave, (weaving rows, size_t size, int64_t bands), (rows, size, bands))
@@ -142,18 +147,22 @@ WIDE(weave, (weaving rows, size_t size, int64_t bands), (rows, size, bands))
 /* The copy that nearly every picture needs, from a plane for each colour to pixels. False for any other. */
 static bool copy_to_pixels(const block *target, const block *source, const fv_region *part) {
     const int64_t last = part->rank - 1, size = (int64_t)fv_dtype_size(source->dtype);
-    const int64_t bands = last > 0 ? length_of(part->spans[last]) : 0;
+    const int64_t bands = last > 1 ? length_of(part->spans[last]) : 0;
     if (bands < 3 || bands > 4 || size > 4 || target->strides[last] != 1 || target->strides[last - 1] != bands ||
         source->strides[last - 1] != 1)
         return false;
     fv_region starts = *part;
-    starts.rank -= 2;
+    starts.rank -= 3;
     int64_t index[FV_MAX_RANK];
     box_start(part, index);
     do {
         const weaving rows = {(char *)target->data + block_offset(target, index) * size,
-                              (char *)source->data + block_offset(source, index) * size, source->strides[last],
-                              length_of(part->spans[last - 1])};
+                              (char *)source->data + block_offset(source, index) * size,
+                              source->strides[last],
+                              length_of(part->spans[last - 1]),
+                              length_of(part->spans[last - 2]),
+                              target->strides[last - 2],
+                              source->strides[last - 2]};
         wide_weave(rows, (size_t)size, bands);
     } while (box_next(&starts, NO_AXIS, index));
     return true;

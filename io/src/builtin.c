@@ -7,13 +7,24 @@
 
 static bool recognises_npy(const uint8_t *start, size_t size) { return size >= 4 && memcmp(start, "\x93NUM", 4) == 0; }
 
+/* The header's length follows the magic and the version, in two bytes or from version 2 on in four. */
+static fv_status find_npy_end(const char *path, const fv_array *header, uint64_t *end) {
+    uint8_t start[12];
+    int descriptor;
+    FV_TRY(fv_open_regular(path, &descriptor, &(uint64_t){0}));
+    const fv_status status = fv_read_at(descriptor, path, start, sizeof start, 0);
+    fv_close_descriptor(descriptor);
+    FV_TRY(status);
+    *end = (start[6] == 1 ? 10U : 12U) + (unsigned)(start[9] << 8 | start[8]) + bytes_of(&header->shape, header->dtype);
+    return FV_OK;
+}
+
 static fv_status open_npy(const fv_read_request *request, fv_description *description, fv_access *access, void **file) {
-    (void)access;
     fv_array header;
     FV_TRY(fv_npy_open(request->path, &header, (fv_npy **)file));
     description->dtype = header.dtype;
     description->shape = header.shape;
-    return FV_OK;
+    return is_convertible(header.dtype) ? find_npy_end(request->path, &header, &access->stored_end) : FV_OK;
 }
 
 static fv_status create_npy(const fv_write_request *request, const fv_description *description, fv_access *access,

@@ -20,7 +20,7 @@ typedef struct plugin_row {
 /* clang-format off */
 #define TIFF_SIGNATURES {{4, "II*\0"}, {4, "II+\0"}, {4, "MM\0*"}, {4, "MM\0+"}}
 static const plugin_row plugin_rows[] = {
-    {"png", "libpng", "png", ".png", {{4, "\x89PNG"}}},
+    {"png", "libpng and libdeflate", "png", ".png", {{4, "\x89PNG"}}},
     {"jpeg", "libjpeg", "jpeg", ".jpg .jpeg", {{3, "\xFF\xD8\xFF"}}},
     {"webp", "libwebp", "webp", ".webp", {{4, "RIFF"}}},
     {"tiff", "libtiff 4.5, Expat and Jansson", "tiff cog ome-tiff imagej", ".tif .tiff .btf .ome.tif .ome.tiff .cog.tif .cog.tiff", TIFF_SIGNATURES},

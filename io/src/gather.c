@@ -1,12 +1,13 @@
 #include "gather.h"
 
-void gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options) {
+void gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options, shelf *spare) {
     const char *folder = io_spill_folder(options);
     fv_shape *extents = &self->chunks.chunk;
     for (int64_t axis = 0; axis < extents->rank; axis++)
         extents->dims[axis] = fv_max(1, fv_min(extents->dims[axis], self->chunks.shape.dims[axis]));
     self->waiting = (store){dtype, bytes_of(extents, dtype),
-                            folder || options->memory ? io_chunk_memory(options) : UINT64_MAX, folder};
+                            folder || options->memory ? io_chunk_memory(options) : UINT64_MAX, folder, spare};
+    if (!spare->bytes) shelf_start(spare, self->waiting.chunk_bytes);
 }
 
 static bool is_due(const gatherer *self, int64_t number) { return !self->in_order || number == self->passed; }
@@ -41,7 +42,7 @@ static fv_status add_part(void *user, int64_t number, const fv_region *whole, co
     if (self->is_done && self->is_done[number]) return FV_OK;
     chunk *item = store_find(&self->waiting, number);
     if (!item && box_count(part) == box_count(whole) && is_due(self, number)) {
-        const block copy = block_dense(store_allocate(&self->waiting), self->waiting.dtype, whole);
+        const block copy = block_dense(shelf_take(self->waiting.spare), self->waiting.dtype, whole);
         if (!copy.data) return fv_out_of_memory();
         block_copy(&copy, job->boxed, whole);
         FV_TRY(pass_on(self, number, &copy));

@@ -4,7 +4,7 @@
 
 #include "store.h"
 
-/* The block is dense, and its data, from store_allocate(), is the receiver's, also after a failure. */
+/* The block is dense, and its data, from the shelf, is the receiver's, also after a failure. */
 typedef fv_status chunk_receiver(void *user, int64_t number, const block *whole);
 
 /* Start from zeros, and set the first four. */
@@ -19,7 +19,8 @@ typedef struct gatherer {
     int64_t passed; /* chunks */
 } gatherer;
 
-void gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options);
+/* Starts the shelf too, unless a gatherer of chunks at least as large has. */
+void gatherer_start(gatherer *self, fv_dtype dtype, const fv_file_options *options, shelf *spare);
 fv_status gatherer_add(gatherer *self, const block *boxed);
 void gatherer_free(gatherer *self);
 

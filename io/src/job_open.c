@@ -169,6 +169,7 @@ void fv_job_close(fv_job *job) {
     for (job_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
         if (job->plan) (void)fv_plan_bind_output(job->plan, output->port, NULL);
         gatherer_free(&output->scores.waiting);
+        shelf_free(&output->scores.spare);
         writer_free(&output->file);
         free(output->port);
         free(output->path);

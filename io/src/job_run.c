@@ -75,6 +75,11 @@ static bool comes_in_order(const fv_job *job, const job_output *output) {
            fv_shape_product(&file->description.shape, 0, file->file_axes[swept]) == 1 && !fv_plan_member(job->plan, 0);
 }
 
+/* Whether chunks are coded on another thread, while the plan runs. */
+static bool overlaps(const fv_job *job) {
+    return fv_plan_report(job->plan)->tiles > 1 && fv_plan_options(job->plan)->threads != 1;
+}
+
 static fv_status create_output(const fv_job *job, job_output *output, const fv_array *result, bool is_trial) {
     output->options.notice = is_trial ? NULL : job->file_options.notice;
     FV_TRY(fit_output(job, output, result));
@@ -83,8 +88,8 @@ static fv_status create_output(const fv_job *job, job_output *output, const fv_a
         !is_trial && output->format->flags & FV_FORMAT_RESUMES && job->output_count == 1 && !output->is_late;
     if (can_resume) FV_TRY(identify_run(job, &identity, &can_resume));
     const bool is_tiled = fv_plan_report(job->plan)->tiles > 1;
-    const sink_start start = {can_resume ? &identity : NULL, job->settings->restart,
-                              is_tiled && fv_plan_options(job->plan)->threads != 1, is_trial};
+    const sink_start start = {can_resume ? &identity : NULL, job->settings->restart, is_trial,
+                              overlaps(job) ? job->plan : NULL};
     FV_TRY(sink_create(output->path, &output->file.description, &output->options, start, &output->file.sink));
     const bool may_spill = is_tiled && io_spill_folder(&output->options) && !comes_in_order(job, output);
     output->disk_bytes = may_spill ? sink_disk_bytes(output->file.sink) : 0;
@@ -176,7 +181,11 @@ static fv_status write_late_output(const fv_job *job, job_output *output) {
 
 static fv_status run(fv_job *job) {
     const fv_sink *first = job->output_count ? job->outputs->file.sink : NULL;
-    FV_TRY(first && first->is_done ? fill_gaps(job, job->outputs) : fv_plan_run(job->plan));
+    const bool resumes = first && first->is_done;
+    for (job_input *input = job->inputs; input < job->inputs + job->input_count; input++)
+        if (input->file.source && overlaps(job) && !job->has_region && !resumes)
+            FV_TRY(ahead_start(input->file.source, job->plan));
+    FV_TRY(resumes ? fill_gaps(job, job->outputs) : fv_plan_run(job->plan));
     for (job_input *input = job->inputs; input < job->inputs + job->input_count && !job->has_region; input++)
         if (input->file.source) FV_TRY(source_drain(input->file.source));
     for (job_output *output = job->outputs; output < job->outputs + job->output_count; output++) {

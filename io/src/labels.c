@@ -50,7 +50,7 @@ static fv_status label_block(const labeller *scores, const block *whole) {
 static fv_status label_chunk(void *scores, int64_t number, const block *whole) {
     (void)number;
     const fv_status status = label_block(scores, whole);
-    free(whole->data);
+    shelf_return(&((labeller *)scores)->spare, whole->data);
     return status;
 }
 
@@ -62,7 +62,7 @@ fv_status labeller_write(labeller *scores, const fv_region *box, void *dense) {
     if (!waiting->receive) {
         *waiting = (gatherer){
             {scores->shape, slab_shape(&scores->shape, scores->axis, PIECE_ELEMENTS)}, false, label_chunk, scores};
-        gatherer_start(waiting, scores->dtype, scores->output->options);
+        gatherer_start(waiting, scores->dtype, scores->output->options, &scores->spare);
     }
     return gatherer_add(waiting, &given);
 }

@@ -12,6 +12,7 @@ typedef struct labeller {
     int axis;
 
     gatherer waiting; /* used only if the plan's boxes cut the axis */
+    shelf spare;
 } labeller;
 
 fv_status labeller_write(labeller *scores, const fv_region *box, void *dense);

@@ -89,6 +89,7 @@ static inline void scale_bytes(const uint8_t *restrict at, int64_t stride, doubl
 
 static inline void from_pixels(line samples, double factor, double offset, line target, int64_t count) {
     float *restrict values = (float *)target.data + target.first;
+    if (target.stride == 1) prefetch_after(values, (size_t)count * sizeof *values);
     if (samples.dtype == FV_U8 && samples.stride == COLOURS && target.stride == 1)
         scale_bytes((const uint8_t *)samples.data + samples.first, COLOURS, factor, offset, count, values);
     else if (samples.dtype == FV_U8)
@@ -116,6 +117,7 @@ static inline void to_pixels(line samples, pixel_scale scale, line target, int64
     uint8_t *restrict bytes = (uint8_t *)target.data + target.first;
     uint16_t *restrict words = (uint16_t *)target.data + target.first;
     int32_t inside = -1;
+    if (samples.stride == 1) prefetch_after((float *)samples.data + samples.first, (size_t)count * sizeof(float));
     if (target.dtype == FV_U8)
         EACH(const float, bytes[i] = (uint8_t)round_float(*at, &scale, &inside));
     else

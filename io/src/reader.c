@@ -167,14 +167,18 @@ static fv_status run_transfer(transfer *job, const block *tensor) {
 
 fv_status reader_read(void *user, const fv_region *box, void *dense) {
     reader *input = user;
-    if (!input->mixes) return fv_source_read(input->source, box, dense);
+    if (!input->mixes) {
+        FV_TRY(fv_source_read(input->source, box, dense));
+        return io_about(input->source->path, ahead_follow(input->source, box));
+    }
     FV_TRY(io_about(input->source->path, box_check(box, &input->shape)));
     if (fv_region_empty(box)) return FV_OK;
     if (!input->is_normalised) FV_TRY(reader_normalise(input));
     const fv_span channels = input->channel_axis == NO_AXIS ? (fv_span){0, 1} : box->spans[input->channel_axis];
     const block tensor = block_dense(dense, input->dtype, box);
-    return run_transfer(&(transfer){input, .mixes = input->mixes + channels.begin, .channels = length_of(channels)},
-                        &tensor);
+    transfer job = {input, .mixes = input->mixes + channels.begin, .channels = length_of(channels)};
+    FV_TRY(run_transfer(&job, &tensor));
+    return io_about(input->source->path, ahead_follow(input->source, &job.target.box));
 }
 
 fv_status reader_read_plane(reader *input, side_plane plane, const fv_region *box, float *dense) {

@@ -5,11 +5,13 @@
 #include <pthread.h>
 #include <stddef.h>
 
-/* Any thread may use it. Its pieces have one size, and come from malloc(). */
+/* Any thread may use it. Its pieces have one size. */
 typedef struct shelf {
     pthread_mutex_t lock;
     size_t bytes;
     void **first; /* each free piece starts with the address of the next */
+    struct slab *slabs;
+    size_t total; /* of their bytes */
 } shelf;
 
 void shelf_start(shelf *self, size_t bytes);
@@ -17,7 +19,7 @@ void shelf_start(shelf *self, size_t bytes);
 void *shelf_take(shelf *self);
 /* Takes NULL. */
 void shelf_return(shelf *self, void *piece);
-/* Takes one that is all zeros. */
+/* Frees all pieces, returned or not. Takes one that is all zeros. */
 void shelf_free(shelf *self);
 
 #endif

@@ -72,12 +72,17 @@ static void write_behind(fv_sink *sink, const block *whole) {
     sink->unflushed = 0;
 }
 
-static fv_status code_chunk(void *user, int level_number, int64_t number, const block *whole) {
-    fv_sink *sink = user;
+static fv_status code_chunk(fv_sink *sink, int level_number, int64_t number, const block *whole) {
     FV_TRY(sink->format->write(sink->file, level_number, &whole->box, whole->data));
     if (sink->draft) write_behind(sink, whole);
     if (level_number || !sink->folder.has_identity) return FV_OK;
     return folder_draft_record(&sink->folder, &(journal_entry){number, checksum_of(whole)});
+}
+
+static fv_status deliver_chunk(void *sink, int level_number, int64_t number, const block *whole) {
+    const fv_status status = code_chunk(sink, level_number, number, whole);
+    shelf_return(&((fv_sink *)sink)->spare, whole->data);
+    return status;
 }
 
 static fv_status write_chunk(void *user, int64_t number, const block *whole) {
@@ -85,11 +90,9 @@ static fv_status write_chunk(void *user, int64_t number, const block *whole) {
     fv_sink *sink = from->sink;
     const int level_number = (int)(from - sink->levels);
     if (!level_number && sink->is_done) sink->is_done[number] = true;
-    fv_status status = feed_next_level(from, whole);
-    if (status == FV_OK && sink->courier) return courier_send(sink->courier, level_number, number, whole);
-    if (status == FV_OK) status = code_chunk(sink, level_number, number, whole);
-    shelf_return(&sink->spare, whole->data);
-    return status;
+    FV_TRY(feed_next_level(from, whole));
+    return sink->courier ? courier_send(sink->courier, level_number, number, whole)
+                         : deliver_chunk(sink, level_number, number, whole);
 }
 
 /* A layer of chunks waits at each level, and the memory for it shrinks as the layer does. */
@@ -104,9 +107,7 @@ static fv_status start_levels(fv_sink *sink) {
     while (sink->level_count <= access->coarser_levels) {
         level *next = &sink->levels[sink->level_count++];
         *next = (level){sink, {{fv_region_shape(&extents), access->chunk}, access->in_order, write_chunk, next}, NULL};
-        gatherer_start(&next->boxes, sink->description.dtype, &sink->options);
-        if (next == sink->levels) shelf_start(&sink->spare, next->boxes.waiting.chunk_bytes);
-        next->boxes.waiting.spare = &sink->spare;
+        gatherer_start(&next->boxes, sink->description.dtype, &sink->options, &sink->spare);
         next->boxes.waiting.limit >>= fv_min(halvings * (sink->level_count - 1), 8);
         if (sink->level_count <= access->coarser_levels && !(next->halved = malloc(next->boxes.waiting.chunk_bytes)))
             return fv_out_of_memory();
@@ -204,6 +205,7 @@ static fv_status start_file(fv_sink *sink, sink_start start) {
     if (has_descriptor || format->commit) return FV_OK;
     FV_TRY(fv_draft_create(sink->path, &sink->draft));
     sink->request.descriptor = fv_draft_descriptor(sink->draft);
+    sink->request.is_final = true;
     return FV_OK;
 }
 
@@ -244,9 +246,9 @@ static fv_status create_sink(fv_sink *sink, const fv_description *given, sink_st
     FV_TRY(io_check_codec(options, sink->access.codec_bytes, "encoded"));
     FV_TRY(start_levels(sink));
     if (sink->folder.resumes && sink->level_count) FV_TRY(recall_chunks(sink));
-    if (!start.may_overlap || start.is_trial || !sink->level_count) return FV_OK;
-    const fv_status status = courier_start(code_chunk, sink, &sink->spare, io_chunk_memory(options), &sink->courier);
-    return status == FV_ERROR_UNSUPPORTED ? FV_OK : status;
+    if (!start.plan || start.is_trial || !sink->level_count) return FV_OK;
+    return courier_create(start.plan, deliver_chunk, sink, io_chunk_memory(options) / sink->spare.bytes,
+                          &sink->courier);
 }
 
 fv_status sink_create(const char *path, const fv_description *description, const fv_file_options *options,
@@ -352,7 +354,7 @@ fv_status fv_sink_commit(fv_sink *sink) {
 
 void fv_sink_close(fv_sink *sink) {
     if (!sink) return;
-    courier_stop(sink->courier);
+    courier_destroy(sink->courier);
     if (sink->file) sink->format->close(sink->file);
     for (int i = 0; i < sink->level_count; i++) {
         gatherer_free(&sink->levels[i].boxes);

@@ -40,8 +40,8 @@ struct fv_sink {
 typedef struct sink_start {
     const run_identity *identity; /* lets a folder resume */
     bool restart;
-    bool may_overlap; /* coding with the run, on another thread */
-    bool is_trial;    /* nothing will be written, and what a killed run left is not touched */
+    bool is_trial; /* nothing will be written, and what a killed run left is not touched */
+    fv_plan *plan; /* if chunks are to be coded on another thread while it runs */
 } sink_start;
 
 fv_status sink_create(const char *path, const fv_description *description, const fv_file_options *options,

@@ -5,8 +5,6 @@
 
 /* Photographs compress less than this. */
 enum { DENSE_RATIO = 32, LEAST_DENSE_BYTES = 1 << 20 };
-/* Chunks that were read in part wait on disk, up to so many times their memory, since that is quicker than decoding. */
-enum { DISK_SHARE = 32 };
 enum { LARGE_CHUNK_ELEMENTS = 4096 };
 
 /* ---- Opening ---- */
@@ -39,7 +37,7 @@ static fv_status copy_pipe(fv_source *source) {
     return status;
 }
 
-static fv_status read_signature(fv_source *source, uint8_t start[SIGNATURE_BYTES], size_t *size) {
+static fv_status read_signature(fv_source *source, uint64_t offset, uint8_t start[SIGNATURE_BYTES], size_t *size) {
     const fv_facts facts = fv_path_facts(source->request.path);
     if (facts.kind == FV_PATH_ABSENT) return fv_fail_io("open", source->path);
     if (facts.kind == FV_PATH_FOLDER) return FV_OK;
@@ -47,16 +45,18 @@ static fv_status read_signature(fv_source *source, uint8_t start[SIGNATURE_BYTES
     FV_REQUIRE(facts.bytes, "%s is empty", source->path);
     int descriptor = -1;
     FV_TRY(fv_open_regular(source->request.path, &descriptor, &source->stored_bytes));
-    *size = (size_t)fv_min(SIGNATURE_BYTES, (int64_t)facts.bytes);
-    const fv_status status = fv_read_at(descriptor, source->path, start, *size, 0);
+    *size = (size_t)fv_min(SIGNATURE_BYTES, (int64_t)(facts.bytes - offset));
+    const fv_status status = fv_read_at(descriptor, source->path, start, *size, offset);
     fv_close_descriptor(descriptor);
     return status;
 }
 
 void source_release(fv_source *source) {
+    ahead_stop(source);
     if (source->file) source->format->close(source->file);
     source->file = NULL;
     store_free(&source->cache);
+    shelf_free(&source->spare);
 }
 
 static void close_file(fv_source *source) {
@@ -80,8 +80,22 @@ static fv_status find_format(fv_source *source, const uint8_t *start, size_t siz
                source->path);
     (void)try_format(source,
                      &builtin_formats[NPY_FORMAT]); /* the core's refusal says what the file is, if it can tell */
-    return fv_fail(FV_ERROR_INVALID, "%s; an input is a .npy or .pb array, or an image, volume, sound or video file",
-                   fv_last_error());
+    return fv_fail(
+        FV_ERROR_INVALID,
+        "%s; an input is a .npy or .pb array, a PNG, JPEG, WebP, TIFF, Zarr, NIfTI, WAV, FLAC or Y4M, or a whole slide",
+        fv_last_error());
+}
+
+/* Files that were sent down one pipe must not pass for the first of them. Each may be padded to an even length. */
+static fv_status refuse_followers(fv_source *source) {
+    const uint64_t end = source->access.stored_end;
+    if (!end || end >= source->stored_bytes || !source->format->recognises) return FV_OK;
+    uint8_t start[SIGNATURE_BYTES] = {0};
+    size_t size = 0;
+    FV_TRY(read_signature(source, end, start, &size));
+    for (size_t padding = 0; padding <= end % 2 && padding < size; padding++)
+        FV_REQUIRE(!source->format->recognises(start + padding, size - padding), FV_SEVERAL_FILES);
+    return FV_OK;
 }
 
 static uint64_t decoded_bytes(const fv_source *source) {
@@ -117,8 +131,9 @@ static fv_status lay_out_chunks(fv_source *source) {
     const char *folder = io_spill_folder(&source->options);
     const bool holds_all = source->access.in_order && !folder && !source->options.memory;
     source->memory_limit = holds_all ? UINT64_MAX : io_chunk_memory(&source->options);
-    source->cache =
-        (store){description->dtype, bytes_of(&chunks->chunk, description->dtype), source->memory_limit, folder};
+    source->cache = (store){description->dtype, bytes_of(&chunks->chunk, description->dtype), source->memory_limit,
+                            folder, &source->spare};
+    shelf_start(&source->spare, source->cache.chunk_bytes);
     return FV_OK;
 }
 
@@ -136,8 +151,14 @@ static fv_status check_resources(const fv_source *source) {
 }
 
 static void pass_notice(const fv_read_request *request, const char *text) {
-    const fv_source *source = (const fv_source *)request;
-    io_notice(&source->options, "%s: %s", source->path, text);
+    fv_source *source = (fv_source *)request;
+    if (!source->ahead.is_busy) {
+        io_notice(&source->options, "%s: %s", source->path, text);
+        return;
+    }
+    char *earlier = source->ahead.notices;
+    (void)io_print(&source->ahead.notices, "%s%s%s", earlier ? earlier : "", earlier ? "; " : "", text);
+    free(earlier);
 }
 
 static fv_status open_source(fv_source *source, const fv_description *frame) {
@@ -152,9 +173,10 @@ static fv_status open_source(fv_source *source, const fv_description *frame) {
 
     uint8_t start[SIGNATURE_BYTES] = {0};
     size_t size = 0;
-    FV_TRY(read_signature(source, start, &size));
+    FV_TRY(read_signature(source, 0, start, &size));
     if (frame) *description = *frame;
     FV_TRY(frame ? try_format(source, &builtin_formats[RAW_FORMAT]) : find_format(source, start, size));
+    FV_TRY(refuse_followers(source));
     FV_TRY(check_choice("series", options->series, description->series));
     FV_TRY(check_choice("level", options->level, description->levels));
     FV_TRY(fv_shape_bytes(&description->shape, description->dtype, &size));
@@ -193,31 +215,9 @@ void fv_source_close(fv_source *source) {
 
 /* ---- Reading ---- */
 
-static bool is_spent(const chunk *item) { return item->moved >= box_count(&item->box); }
-
-/* A chunk that can be decoded again goes to disk only if more of it is likely to be read. */
-static fv_status make_room(fv_source *source) {
-    store *cache = &source->cache;
-    while (store_is_full(cache)) {
-        chunk *oldest = cache->in_memory;
-        if (source->access.in_order) {
-            FV_TRY(store_spill(cache, oldest));
-        } else if (is_spent(oldest) || !cache->folder) {
-            store_remove(cache, oldest);
-        } else {
-            if (HASH_COUNT(cache->on_disk) * cache->chunk_bytes / DISK_SHARE > cache->limit)
-                store_remove(cache, cache->on_disk);
-            FV_TRY(store_spill(cache, oldest));
-        }
-    }
-    return FV_OK;
-}
-
 static fv_status decode(fv_source *source, int64_t number, chunk **item) {
-    const fv_region box = grid_box(&source->chunks, number);
-    FV_TRY(make_room(source));
-    FV_TRY(store_add(&source->cache, number, &box, item));
-    const fv_status status = source->format->read(source->file, &box, (*item)->data);
+    FV_TRY(cache_add(source, number, item));
+    const fv_status status = source->format->read(source->file, &(*item)->box, (*item)->data);
     if (status != FV_OK) store_remove(&source->cache, *item);
     return status;
 }
@@ -238,6 +238,7 @@ static fv_status read_part(void *user, int64_t number, const fv_region *whole, c
     const reading *job = user;
     fv_source *source = job->source;
     chunk *item = store_find(&source->cache, number);
+    if (!item || item->is_pending) FV_TRY(ahead_settle(source));
     if (!item) FV_TRY((source->access.in_order ? decode_up_to : decode)(source, number, &item));
     if (!item) return fv_fail(FV_ERROR_MEMORY, "an earlier failure lost a part of it");
     FV_TRY(store_read(&source->cache, item, part, &job->target));
@@ -298,6 +299,7 @@ fv_status source_visit(fv_source *source, const fv_region *box, int whole_axis, 
 
 fv_status source_drain(fv_source *source) {
     chunk *item = NULL;
+    FV_TRY(io_about(source->path, ahead_settle(source)));
     if (!source->access.in_order || !source->chunks.chunk.rank) return FV_OK;
     return io_about(source->path, decode_up_to(source, grid_count(&source->chunks) - 1, &item));
 }

@@ -2,7 +2,7 @@
 #ifndef IO_SOURCE_H
 #define IO_SOURCE_H
 
-#include "store.h"
+#include "cache.h"
 
 /* What a run on a dense file may take unasked. */
 enum { CAUTIOUS_BYTES = 512 << 20 };
@@ -23,6 +23,8 @@ struct fv_source {
     grid chunks;
     uint64_t memory_limit; /* for them */
     store cache;
+    shelf spare;
+    lookout ahead;
     int64_t next;     /* chunk, of a format that is read in order */
     fv_status broken; /* which cannot go on after a failure */
 };

@@ -8,7 +8,7 @@ static chunk **table_of(store *chunks, const chunk *item) { return item->data ? 
 static fv_status enter(store *chunks, chunk *item) {
     HASH_ADD(hh, *table_of(chunks, item), number, sizeof item->number, item);
     if (item->hh.tbl) return FV_OK;
-    free(item->data);
+    shelf_return(chunks->spare, item->data);
     free(item);
     return fv_out_of_memory();
 }
@@ -46,11 +46,9 @@ bool store_is_full(const store *chunks) {
     return count && (count + 1) * chunks->chunk_bytes > chunks->limit;
 }
 
-void *store_allocate(store *chunks) { return chunks->spare ? shelf_take(chunks->spare) : malloc(chunks->chunk_bytes); }
-
 fv_status store_add(store *chunks, int64_t number, const fv_region *box, chunk **added) {
     FV_TRY(io_new(*added, 1));
-    **added = (chunk){.number = number, .box = *box, .data = store_allocate(chunks)};
+    **added = (chunk){.number = number, .box = *box, .data = shelf_take(chunks->spare)};
     if ((*added)->data) return enter(chunks, *added);
     free(*added);
     return fv_out_of_memory();
@@ -109,7 +107,7 @@ fv_status store_spill(store *chunks, chunk *item) {
     FV_TRY(move_whole(chunks, true, item, item->data));
     chunks->free_count--;
     leave(chunks, item);
-    free(item->data);
+    shelf_return(chunks->spare, item->data);
     item->data = NULL;
     return enter(chunks, item);
 }
@@ -117,12 +115,12 @@ fv_status store_spill(store *chunks, chunk *item) {
 void store_remove(store *chunks, chunk *item) {
     leave(chunks, item);
     if (!item->data) chunks->free_slots[chunks->free_count++] = item->slot;
-    free(item->data);
+    shelf_return(chunks->spare, item->data);
     free(item);
 }
 
 fv_status store_take(store *chunks, chunk *item, block *whole) {
-    *whole = block_dense(item->data ? item->data : store_allocate(chunks), chunks->dtype, &item->box);
+    *whole = block_dense(item->data ? item->data : shelf_take(chunks->spare), chunks->dtype, &item->box);
     if (!whole->data) return fv_out_of_memory();
     if (item->data) {
         leave(chunks, item);
@@ -130,7 +128,7 @@ fv_status store_take(store *chunks, chunk *item, block *whole) {
         return FV_OK;
     }
     const fv_status status = move_whole(chunks, false, item, whole->data);
-    if (status != FV_OK) free(whole->data);
+    if (status != FV_OK) shelf_return(chunks->spare, whole->data);
     store_remove(chunks, item);
     return status;
 }
@@ -181,7 +179,6 @@ static void free_table(chunk **table) {
     HASH_CLEAR(hh, *table);
     for (chunk *next; item; item = next) {
         next = item->hh.next;
-        free(item->data);
         free(item);
     }
 }

@@ -94,8 +94,9 @@ def save_checkpoint(path):
         (save_checkpoint, "PyTorch checkpoint"),
         (lambda path: path.write_bytes(pickle.dumps(0x1950A86A20F9469CFC6C, 2)), "PyTorch checkpoint"),
         (lambda path: path.write_bytes(gzip.compress(b"data")), "gzip"),
+        (lambda path: path.write_bytes(b"\0\0\0 ftypisom"), "FFmpeg"),
     ],
-    ids=["lfs", "checkpoint", "old checkpoint", "gzip"],
+    ids=["lfs", "checkpoint", "old checkpoint", "gzip", "mp4"],
 )
 def test_a_file_of_another_kind_is_named(save, kind):
     save(Path("other.onnx"))

@@ -47,6 +47,18 @@ def test_a_png_mixes_stored_and_coded_blocks():
     assert Path("y.png").stat().st_size < 0.7 * data.nbytes
 
 
+@pytest.mark.parametrize("backend", ["cpu", "reference"], ids=["the plan's thread", "a thread of its own"])
+def test_files_that_are_coded_beside_the_run_and_pass_the_cache_are_exact(backend):
+    """Each is several stretches long, and the next one's input."""
+    data = pixels(3, 1500, 1501, dtype=np.uint8)
+    tifffile.imwrite(source := "x.tif", data, photometric="rgb", tile=(128, 128))
+    options = ["--tile", "100x1501", "--threads", "2", "--backend", backend, "--range", "raw", "--output-range", "raw"]
+    for target in "y.png", "y.zarr", "y.tif":
+        source = convert(model(3, dtype=np.uint8), source, target, *options)
+    assert_same(zarr.open("y.zarr")[...], data)
+    assert_same(tifffile.imread("y.tif").transpose(2, 0, 1), data)
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_pyramids_of_pixels_are_rounded_means(dtype):
     data = patchwork(3, dtype)

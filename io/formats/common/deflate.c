@@ -1,4 +1,5 @@
 #include "deflate.h"
+#include "wide.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 /* Runs are of whole words, and repeat the word before them, so that elements of any size make them. */
 enum { WORD = 8, LONGEST_RUN = 256, WORD_DISTANCE_SYMBOL = 5, WORD_DISTANCE_BITS = 2 };
-enum { ZLIB_HEADER = 0x0178, END_OF_BLOCK = 256, SYMBOLS = 285 };
+enum { ZLIB_HEADER = 0x0178, LITERALS = 256, END_OF_BLOCK = 256, SYMBOLS = 285 };
 /* Four codes then fit beside the 7 bits that may be waiting. */
 enum { LONGEST_CODE = 14 };
 /* The code is made from the first so many bytes of every so many. */
@@ -47,9 +48,10 @@ static unsigned find_lengths(const uint64_t keys[SYMBOLS], unsigned shift, code 
 }
 
 static unsigned reversed(unsigned bits, unsigned length) {
-    unsigned result = 0;
-    for (; length--; bits >>= 1) result = result << 1 | (bits & 1);
-    return result;
+    bits = (bits & 0x5555) << 1 | (bits >> 1 & 0x5555);
+    bits = (bits & 0x3333) << 2 | (bits >> 2 & 0x3333);
+    bits = (bits & 0x0F0F) << 4 | (bits >> 4 & 0x0F0F);
+    return (unsigned)__builtin_bswap16((uint16_t)bits) >> (16 - length);
 }
 
 /* Every symbol gets a code, since the counts are of a sample. Flatter counts give shorter codes. */
@@ -58,9 +60,10 @@ static void make_codes(const uint64_t counts[SYMBOLS], code codes[SYMBOLS]) {
     for (unsigned i = 0; i < SYMBOLS; i++) keys[i] = counts[i] << 16 | i;
     qsort(keys, SYMBOLS, sizeof *keys, compare_keys);
     for (unsigned shift = 0; find_lengths(keys, shift, codes) > LONGEST_CODE;) shift++;
-    for (unsigned length = 1, next = 0; length <= LONGEST_CODE; length++, next *= 2)
-        for (unsigned i = 0; i < SYMBOLS; i++)
-            if (codes[i].length == length) codes[i].bits = reversed(next++, length);
+    unsigned next[LONGEST_CODE + 2] = {0};
+    for (unsigned i = 0; i < SYMBOLS; i++) next[codes[i].length + 1]++;
+    for (unsigned length = 1; length <= LONGEST_CODE; length++) next[length] = 2 * (next[length - 1] + next[length]);
+    for (unsigned i = 0; i < SYMBOLS; i++) codes[i].bits = reversed(next[codes[i].length]++, codes[i].length);
 }
 
 /* ---- Runs ---- */
@@ -128,22 +131,29 @@ static inline void put_now(output *out, uint64_t bits, unsigned count) {
     flush(out);
 }
 
-/* Four codes as one, which does not wait for those before it. */
-static inline uint64_t join_four(const code codes[SYMBOLS], const uint8_t *bytes, unsigned *length) {
-    uint64_t bits = codes[bytes[3]].bits;
-    *length = codes[bytes[3]].length;
-    for (int i = 3; i--;) {
-        bits = bits << codes[bytes[i]].length | codes[bytes[i]].bits;
-        *length += codes[bytes[i]].length;
+/* Four codes as one, which does not wait for those before it. A literal has its code in its highest bits and its length
+ * in its lowest, so it is added by one shift and one OR. */
+static inline uint64_t join_four(const uint64_t literals[LITERALS], const uint8_t *bytes, unsigned *length) {
+    uint64_t bits = literals[bytes[0]], sum = bits;
+#pragma GCC unroll 3
+    for (int i = 1; i < 4; i++) {
+        const uint64_t literal = literals[bytes[i]];
+        bits = bits >> literal % 64 | literal;
+        sum += literal;
     }
-    return bits;
+    *length = (unsigned)sum;
+    return bits >> -sum % 64;
 }
 
-static inline void put_word(output *out, const code codes[SYMBOLS], const uint8_t *bytes) {
+static inline void put_word(output *out, const uint64_t literals[LITERALS], const uint8_t *bytes) {
     unsigned first_length, second_length;
-    const uint64_t first = join_four(codes, bytes, &first_length), second = join_four(codes, bytes + 4, &second_length);
-    put(out, first, first_length);
-    if (first_length + second_length > 4 * LONGEST_CODE) flush(out);
+    const uint64_t first = join_four(literals, bytes, &first_length),
+                   second = join_four(literals, bytes + 4, &second_length);
+    if (first_length + second_length <= 4 * LONGEST_CODE) {
+        put_now(out, first | second << first_length, first_length + second_length);
+        return;
+    }
+    put_now(out, first, first_length);
     put_now(out, second, second_length);
 }
 
@@ -159,7 +169,11 @@ static void put_header(output *out, const code codes[SYMBOLS], bool is_last) {
     for (int i = 0; i <= WORD_DISTANCE_SYMBOL; i++) put_now(out, reversed(i == WORD_DISTANCE_SYMBOL, 4), 4);
 }
 
-static output put_coded(output out, const code codes[SYMBOLS], const uint8_t *bytes, size_t size) {
+static inline void put_coded(output *result, const code codes[SYMBOLS], const uint8_t *bytes, size_t size) {
+    output out = *result;
+    uint64_t literals[LITERALS];
+    for (int i = 0; i < LITERALS; i++)
+        literals[i] = (uint64_t)codes[i].bits << (64 - codes[i].length) | codes[i].length;
     size_t at = 0;
     for (size_t run; at + WORD <= size; at += run ? run : WORD) {
         if ((run = run_at(bytes, at, size))) {
@@ -167,13 +181,15 @@ static output put_coded(output out, const code codes[SYMBOLS], const uint8_t *by
             put(&out, (run - 3) & ((1U << extra_bits_of(run)) - 1), extra_bits_of(run));
             put_now(&out, WORD_DISTANCE_BITS, 2);
         } else {
-            put_word(&out, codes, bytes + at);
+            put_word(&out, literals, bytes + at);
         }
     }
     for (; at < size; at++) put_now(&out, codes[bytes[at]].bits, codes[bytes[at]].length);
     put_now(&out, codes[END_OF_BLOCK].bits, codes[END_OF_BLOCK].length);
-    return out;
+    *result = out;
 }
+
+WIDE(put_coded, (output * out, const code codes[SYMBOLS], const uint8_t *bytes, size_t size), (out, codes, bytes, size))
 
 static void end_byte(output *out) { put_now(out, 0, -out->waiting.count & 7); }
 
@@ -199,7 +215,7 @@ size_t deflate_block(deflater *state, const uint8_t *bytes, size_t size, bool is
     if (is_worth_coding(counts, sampled)) {
         make_codes(counts, codes);
         put_header(&out, codes, is_last);
-        out = put_coded(out, codes, bytes, size);
+        wide_put_coded(&out, codes, bytes, size);
     } else {
         put_stored(&out, bytes, size, is_last);
     }

@@ -1,5 +1,5 @@
 /* A quick encoder of zlib streams (RFC 1950 and 1951) for images, whose differences have runs and skewed bytes but few
- * other matches. zlib, libdeflate and ISA-L, at their quickest, take over twice as long. */
+ * other matches. docs/performance.md compares it with the libraries. */
 #ifndef FORMATS_DEFLATE_H
 #define FORMATS_DEFLATE_H
 

@@ -58,7 +58,7 @@ static fv_status describe_access(nifti_file *self, const fv_description *descrip
     self->end = self->start + bytes;
     self->shape = description->shape;
     self->element_size = fv_dtype_size(description->dtype);
-    *access = (fv_access){.chunk = self->shape, .in_order = self->gzip};
+    *access = (fv_access){.chunk = self->shape, .in_order = self->gzip, .stored_end = self->gzip ? 0 : self->end};
     int64_t room = CHUNK_BYTES / (int64_t)self->element_size;
     for (int axis = (int)self->shape.rank; axis--;) {
         access->chunk.dims[axis] = fv_min(self->shape.dims[axis], room);
@@ -127,14 +127,21 @@ static fv_status open_nifti(const fv_read_request *request, fv_description *desc
     return FV_OK;
 }
 
+/* The checksum is after the last voxel. */
+static fv_status read_end(nifti_file *self) {
+    int32_t next = 0;
+    FV_TRY(check_gzip(self, gzread(self->gzip, &next, sizeof next) >= 0));
+    FV_REQUIRE(!header_bytes(&next, &(bool){false}), FV_SEVERAL_FILES);
+    return FV_OK;
+}
+
 static fv_status read_nifti(void *file, const fv_region *box, void *dense) {
     nifti_file *self = file;
     size_t bytes;
     const uint64_t offset = offset_of(self, box, &bytes);
     FV_TRY(self->gzip ? read_next(self, dense, bytes) : fv_read_at(self->descriptor, self->path, dense, bytes, offset));
     if (self->swaps) swap_bytes(dense, bytes, self->element_size);
-    /* The checksum is after the last voxel. */
-    return self->gzip && offset + bytes == self->end ? check_gzip(self, gzread(self->gzip, &(char){0}, 1) >= 0) : FV_OK;
+    return self->gzip && offset + bytes == self->end ? read_end(self) : FV_OK;
 }
 
 /* ---- Writing ---- */

@@ -39,6 +39,7 @@ void close_png(void *opened) {
             png_destroy_read_struct(&pass->png, &pass->info, NULL);
     }
     if (!file->writes && file->passes->descriptor >= 0) fv_close_descriptor(file->passes->descriptor);
+    appender_free(&file->output);
     free(file->row);
     free(file->filtered);
     free(file->coded);

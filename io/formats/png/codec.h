@@ -2,6 +2,7 @@
 #ifndef PNG_CODEC_H
 #define PNG_CODEC_H
 
+#include "common/appender.h"
 #include "common/deflate.h"
 #include "common/photo.h"
 
@@ -29,10 +30,12 @@ typedef struct png_file {
     png_bytep row; /* of one pass */
     const fv_read_request *request;
 
-    /* Rows are filtered and compressed here, and libpng only frames them. `row` is the one above the next. */
+    /* Rows are filtered and compressed here, and libpng writes what comes before them. `row` is the one above the next.
+     */
     png_bytep filtered, coded;
     size_t sample_bytes;
     deflater bits;
+    appender output;
 } png_file;
 
 typedef fv_status codec_step(codec *pass, png_file *file, void *argument);

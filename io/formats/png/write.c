@@ -1,14 +1,12 @@
 #include "codec.h"
 
+#include <libdeflate.h>
 #include <math.h>
-#include <zlib.h>
 
 enum { MOST_CHUNK_BYTES = 1 << 20 };
 
 static void write_bytes(png_structp png, png_bytep bytes, size_t count) {
-    codec *pass = png_get_io_ptr(png);
-    if (fv_write_at(pass->descriptor, "", bytes, count, pass->position) != FV_OK) png_error(png, strerror(errno));
-    pass->position += count;
+    if (appender_add(png_get_io_ptr(png), bytes, count) != FV_OK) png_longjmp(png, 1);
 }
 
 static void flush_nothing(png_structp png) { (void)png; }
@@ -42,7 +40,7 @@ static fv_status write_header(codec *pass, png_file *file, void *argument) {
     static const int colour_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
     const fv_description *description = argument;
     const int64_t *extents = file->shape.dims;
-    png_set_write_fn(pass->png, pass, write_bytes, flush_nothing);
+    png_set_write_fn(pass->png, &file->output, write_bytes, flush_nothing);
     png_set_IHDR(pass->png, pass->info, (png_uint_32)extents[PHOTO_COLUMNS], (png_uint_32)extents[PHOTO_ROWS],
                  8 * (int)fv_dtype_size(description->dtype), colour_types[extents[PHOTO_CHANNELS] - 1],
                  PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
@@ -58,11 +56,9 @@ fv_status create_png(const fv_write_request *request, const fv_description *desc
     FV_TRY(photo_check(request, description, 4, PNG_UINT_31_MAX));
     png_file *file = *made = calloc(1, sizeof *file);
     if (!file) return fv_out_of_memory();
-    *file = (png_file){true,
-                       {{.descriptor = request->descriptor}},
-                       description->shape,
-                       photo_row_bytes(description),
-                       .sample_bytes = fv_dtype_size(description->dtype)};
+    *file = (png_file){true, .shape = description->shape, .row_bytes = photo_row_bytes(description),
+                       .sample_bytes = fv_dtype_size(description->dtype),
+                       .output = {request->descriptor, request->path, request->is_final}};
     *access = photo_rows(description);
     const size_t chunk_bytes = (size_t)access->chunk.dims[PHOTO_ROWS] * (1 + file->row_bytes);
     file->row = calloc(file->row_bytes, 1);
@@ -83,18 +79,15 @@ static void filter_row(const png_file *file, const png_byte *restrict row, const
         for (size_t i = 0; i < count; i++) filtered[i] = (png_byte)(row[i] - above[i]);
 }
 
-typedef struct coded_rows {
-    size_t size;
-    bool are_last;
-} coded_rows;
-
-static fv_status frame_rows(codec *pass, png_file *file, void *argument) {
-    const coded_rows *rows = argument;
-    for (size_t done = 0; done < rows->size; done += MOST_CHUNK_BYTES)
-        png_write_chunk(pass->png, (png_const_bytep) "IDAT", file->coded + done,
-                        (size_t)fv_min((int64_t)(rows->size - done), MOST_CHUNK_BYTES));
-    if (rows->are_last) png_write_chunk(pass->png, (png_const_bytep) "IEND", NULL, 0);
-    return FV_OK;
+/* libpng would take several times as long over the checksum. */
+static fv_status put_chunk(appender *output, const char *name, const png_byte *bytes, size_t size) {
+    png_byte start[8], checksum[4];
+    png_save_uint_32(start, (png_uint_32)size);
+    memcpy(start + 4, name, 4);
+    png_save_uint_32(checksum, libdeflate_crc32(libdeflate_crc32(0, name, 4), bytes, size));
+    FV_TRY(appender_add(output, start, sizeof start));
+    FV_TRY(appender_add(output, bytes, size));
+    return appender_add(output, checksum, sizeof checksum);
 }
 
 fv_status write_png(void *made, int level, const fv_region *box, const void *dense) {
@@ -107,7 +100,12 @@ fv_status write_png(void *made, int level, const fv_region *box, const void *den
         filter_row(file, row, above, file->filtered + size);
     memcpy(file->row, above, file->row_bytes);
     const bool is_last = span.end == file->shape.dims[PHOTO_ROWS];
-    file->bits.checksum = (uint32_t)adler32_z(span.begin ? file->bits.checksum : 1, file->filtered, size);
-    coded_rows rows = {deflate_block(&file->bits, file->filtered, size, is_last, file->coded), is_last};
-    return codec_run(file->passes, file, frame_rows, &rows);
+    file->bits.checksum = libdeflate_adler32(span.begin ? file->bits.checksum : 1, file->filtered, size);
+    const size_t coded = deflate_block(&file->bits, file->filtered, size, is_last, file->coded);
+    for (size_t done = 0; done < coded; done += MOST_CHUNK_BYTES)
+        FV_TRY(put_chunk(&file->output, "IDAT", file->coded + done,
+                         (size_t)fv_min((int64_t)(coded - done), MOST_CHUNK_BYTES)));
+    if (!is_last) return FV_OK;
+    FV_TRY(put_chunk(&file->output, "IEND", file->coded, 0));
+    return appender_flush(&file->output);
 }

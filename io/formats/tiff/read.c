@@ -64,6 +64,14 @@ static fv_status list_directories(reader *self) {
     return FV_OK;
 }
 
+/* At the last directory. What lies last in a file is that directory, one of its tags, or its last block. */
+static uint64_t find_end(const tiff_stream *stream) {
+    TIFF *tiff = stream->tiff;
+    const uint32_t last = (TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff)) - 1;
+    const uint64_t end = TIFFGetStrileOffset(tiff, last) + TIFFGetStrileByteCount(tiff, last);
+    return end > stream->furthest ? end : stream->furthest;
+}
+
 static bool is_slide(TIFF *tiff) {
     uint32_t size;
     const char *source = tiff_text(tiff, TIFFTAG_IMAGEDESCRIPTION), *software = tiff_text(tiff, TIFFTAG_SOFTWARE);
@@ -325,6 +333,7 @@ fv_status open_tiff(const fv_read_request *request, fv_description *description,
     FV_TRY(tiff_open(&self->own.stream, descriptor, request->path, self->mode));
     if (is_slide(self->own.stream.tiff)) return fv_fail(FV_ERROR_NOT_FOUND, "it is a whole slide, for OpenSlide");
     FV_TRY(list_directories(self));
+    access->stored_end = find_end(&self->own.stream);
     FV_TRY(read_first_page(self, description));
     FV_REQUIRE(self->planes.count, "there is no series %d: the file has %d", request->series, description->series);
     FV_TRY(choose_level(self, description));

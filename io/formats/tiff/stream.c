@@ -4,29 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A file grows by whole multiples of this, which costs the system half as much as blocks of odd sizes. */
-enum { TAIL_BYTES = 1 << 18 };
-
-fv_status tiff_flush(tiff_stream *stream) {
-    const size_t count = stream->tail_size;
-    stream->tail_size = 0;
-    return count ? fv_write_at(stream->descriptor, stream->path, stream->tail, count, stream->size - count) : FV_OK;
-}
+fv_status tiff_flush(tiff_stream *stream) { return appender_flush(&stream->tail); }
 
 static fv_status write_file(tiff_stream *stream, const uint8_t *bytes, size_t count) {
-    if (stream->position != stream->size) {
-        FV_TRY(tiff_flush(stream));
-        return fv_write_at(stream->descriptor, stream->path, bytes, count, stream->position);
-    }
-    if (!stream->tail && !(stream->tail = malloc(TAIL_BYTES))) return fv_out_of_memory();
-    for (size_t part; count; bytes += part, count -= part) {
-        part = (size_t)fv_min((int64_t)count, (int64_t)(TAIL_BYTES - stream->size % TAIL_BYTES));
-        memcpy(stream->tail + stream->tail_size, bytes, part);
-        stream->tail_size += part;
-        stream->size += part;
-        if (stream->size % TAIL_BYTES == 0) FV_TRY(tiff_flush(stream));
-    }
-    return FV_OK;
+    if (stream->position == stream->size) return appender_add(&stream->tail, bytes, count);
+    FV_TRY(tiff_flush(stream));
+    stream->tail.size = (uint64_t)fv_max((int64_t)stream->size, (int64_t)(stream->position + count));
+    return fv_write_at(stream->descriptor, stream->path, bytes, count, stream->position);
 }
 
 static tmsize_t note_failure(tiff_stream *stream) {
@@ -45,6 +29,7 @@ static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t wanted) {
     else if (fv_read_at(stream->descriptor, stream->path, bytes, count, stream->position))
         return -1;
     stream->position += count;
+    if (stream->position > stream->furthest) stream->furthest = stream->position;
     return (tmsize_t)count;
 }
 
@@ -108,9 +93,13 @@ FV_PRINTF(4, 0) static int on_error(TIFF *tiff, void *user, const char *module, 
     return true;
 }
 
-/* An image whose palette cannot be read would be taken as grey, and one whose place cannot be would lose it. */
+/* libtiff passes over a tag that lies beyond the end of the file. Without one of these, the image would lose its
+ * colours, its axes, its size or its place. GeoTIFF's have names only where GDAL is in the process. */
 static bool is_lost_tag(const char *warning) {
-    static const char *const tags[] = {"ColorMap", "Colormap", "33550", "33922", "34264", "34735", "42113"};
+    static const char *const tags[] = {"ColorMap", "Colormap",      "ICC Profile",   "XMLPacket", "ImageDescription",
+                                       "SubIFD",   "\"XResolution", "\"YResolution", "\"Geo",     "GDAL",
+                                       "RPC",      "33550",         "33922",         "34264",     "34735",
+                                       "34736",    "34737",         "42112",         "42113",     "50844"};
     for (size_t i = 0; i < FV_COUNT(tags); i++)
         if (starts_with(warning, "IO error") && strstr(warning, tags[i])) return true;
     return false;
@@ -149,6 +138,7 @@ static fv_status start(tiff_stream *stream, const char *mode) {
 
 fv_status tiff_open(tiff_stream *stream, int descriptor, const char *path, const char *mode) {
     *stream = (tiff_stream){.path = path, .descriptor = descriptor, .size = fv_descriptor_facts(descriptor).bytes};
+    stream->tail = (appender){descriptor, path, .size = stream->size};
     return start(stream, mode);
 }
 
@@ -160,7 +150,7 @@ fv_status tiff_open_memory(tiff_stream *stream, text *memory, const char *mode) 
 void tiff_close(tiff_stream *stream) {
     stream->failed_to_write = true;
     if (stream->tiff) TIFFClose(stream->tiff);
-    free(stream->tail);
+    appender_free(&stream->tail);
     *stream = (tiff_stream){0};
 }
 

@@ -2,6 +2,7 @@
 #ifndef TIFF_STREAM_H
 #define TIFF_STREAM_H
 
+#include "common/appender.h"
 #include "common/text.h"
 
 #include <tiffio.h>
@@ -13,8 +14,8 @@ typedef struct tiff_stream {
     int descriptor;   /* borrowed */
     text *memory;     /* borrowed, in its place */
     uint64_t position, size;
-    uint8_t *tail; /* the end of the file, which has yet to be written */
-    size_t tail_size;
+    uint64_t furthest; /* end of all that was read */
+    appender tail;
     const void *mapping;
     bool failed_to_write, lost_pixels;
     char message[512];

@@ -1,1 +1,1 @@
-fovea_format(zarr PACKAGES jansson blosc libzstd zlib SHARED pixels.c text.c units.c)
+fovea_format(zarr PACKAGES jansson blosc libzstd zlib SHARED pixels.c scribe.c text.c units.c)

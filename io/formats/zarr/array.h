@@ -3,6 +3,7 @@
 #define ZARR_ARRAY_H
 
 #include "codecs.h"
+#include "common/scribe.h"
 #include "node.h"
 
 enum { MOST_CODECS = 4, INDEX_ENTRY_BYTES = 16 };
@@ -37,14 +38,17 @@ typedef struct workspace {
     char shard[FV_PATH_SIZE];                /* whose index that is, or empty */
     char recent[RECENT_FILES][FV_PATH_SIZE]; /* a ring of those that were written last */
     size_t written;
+    scribe *scribe; /* for large chunks with files of their own, or NULL */
 } workspace;
 
 uint64_t workspace_bytes(const zarr_layout *layout);
+/* For writing. The folder must last. */
+fv_status workspace_hire(workspace *work, const zarr_layout *layout, const char *folder);
 void workspace_clear(workspace *work);
 
 /* The box is one chunk, cut off at the array's ends. */
 fv_status read_chunk(const zarr_layout *layout, const char *folder, workspace *work, const fv_region *box, void *dense);
-/* A process that is killed may leave this chunk damaged, but no other. */
+/* A process that is killed may leave this chunk damaged, and those that its scribe has yet to write. */
 fv_status write_chunk(const zarr_layout *layout, const char *folder, workspace *work, const fv_region *box,
                       const void *dense);
 

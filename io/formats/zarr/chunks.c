@@ -7,6 +7,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Less than this is not worth waiting for the disk. */
+enum { LARGE_FILE_BYTES = 1 << 17 };
+
 /* Where a chunk is. */
 typedef struct address {
     char path[FV_PATH_SIZE];
@@ -19,7 +22,13 @@ static size_t buffer_bytes(const zarr_layout *layout) { return layout->chunk_byt
 
 uint64_t workspace_bytes(const zarr_layout *layout) { return 2 * (uint64_t)buffer_bytes(layout) + layout->index_bytes; }
 
+fv_status workspace_hire(workspace *work, const zarr_layout *layout, const char *folder) {
+    const bool is_needed = !work->scribe && !layout->is_sharded && layout->chunk_bytes >= LARGE_FILE_BYTES;
+    return is_needed ? scribe_create(buffer_bytes(layout), folder, &work->scribe) : FV_OK;
+}
+
 void workspace_clear(workspace *work) {
+    scribe_destroy(work->scribe);
     free(work->buffers[0].data);
     free(work->buffers[1].data);
     free(work->index);
@@ -206,6 +215,13 @@ static void write_behind(workspace *work, const char *path) {
     snprintf(oldest, FV_PATH_SIZE, "%s", path);
 }
 
+static fv_status dictate(scribe *writer, const char *path, const buffer *stored) {
+    int descriptor;
+    FV_TRY(create_file(path, &descriptor));
+    scribe_write(writer, (dictation){descriptor, stored->data, stored->size, .closes = true});
+    return FV_OK;
+}
+
 fv_status write_chunk(const zarr_layout *layout, const char *folder, workspace *work, const fv_region *box,
                       const void *dense) {
     address place;
@@ -219,13 +235,15 @@ fv_status write_chunk(const zarr_layout *layout, const char *folder, workspace *
         fill(layout, chunk.data, chunk.size);
         fv_region_write(chunk.data, &layout->chunk, size, &place.part, dense);
     }
-    for (int i = 0; i < layout->codec_count; i++) {
-        if (!layout->codecs[i]->encode(&chunk, size, &work->buffers[1])) return fv_out_of_memory();
-        exchange(work);
-        chunk = work->buffers[0];
-    }
-    FV_TRY(layout->is_sharded ? add_to_shard(layout, &place, &chunk, work)
-                              : write_file(place.path, chunk.data, chunk.size));
+    buffer stored = work->buffers[1];
+    if (work->scribe) FV_TRY(scribe_take(work->scribe, &stored.data));
+    if (!layout->codec_count)
+        memcpy(stored.data, chunk.data, stored.size = chunk.size);
+    else if (!layout->codecs[0]->encode(&chunk, size, &stored))
+        return fv_out_of_memory();
+    if (work->scribe && stored.size >= LARGE_FILE_BYTES) return dictate(work->scribe, place.path, &stored);
+    FV_TRY(layout->is_sharded ? add_to_shard(layout, &place, &stored, work)
+                              : write_file(place.path, stored.data, stored.size));
     write_behind(work, place.path);
     return FV_OK;
 }

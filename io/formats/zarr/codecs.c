@@ -43,7 +43,7 @@ static bool decode_blosc(const buffer *from, buffer *to) {
 
 static bool encode_blosc(const buffer *from, size_t element_size, buffer *to) {
     const int size = blosc_compress_ctx(COMPRESSION_LEVEL, BLOSC_SHUFFLE, element_size, from->size, from->data,
-                                        to->data, to->capacity, BLOSC_CODEC, 0, 1);
+                                        to->data, to->capacity, BLOSC_CODEC, BLOSC_BLOCK_BYTES, 1);
     to->size = (size_t)size;
     return size > 0;
 }

@@ -18,6 +18,8 @@ typedef struct codec {
 
 /* As in zarr-python 2. Zstandard takes seven times as long on a photograph, to save a tenth. */
 #define BLOSC_CODEC "lz4"
+/* LZ4 speeds up as it finds no matches, so it passes over noise a third quicker in these than in Blosc's own. */
+enum { BLOSC_BLOCK_BYTES = 1 << 17 };
 enum { COMPRESSION_LEVEL = 1, CHECKSUM_BYTES = 4 };
 
 /* Takes NULL. Fails on one that is not known. */

@@ -195,8 +195,8 @@ static json_t *compressor_settings(const zarr_layout *layout, int version) {
     if (!strcmp(name, "zstd") && version == 3)
         return json_pack("{si sb}", "level", COMPRESSION_LEVEL, "checksum", false);
     if (strcmp(name, "blosc") != 0) return json_pack("{si}", "level", COMPRESSION_LEVEL);
-    return json_pack("{ss si si so so*}", "cname", BLOSC_CODEC, "clevel", COMPRESSION_LEVEL, "blocksize", 0, "shuffle",
-                     version == 2 ? json_integer(1) : json_string("shuffle"), "typesize",
+    return json_pack("{ss si si so so*}", "cname", BLOSC_CODEC, "clevel", COMPRESSION_LEVEL, "blocksize",
+                     BLOSC_BLOCK_BYTES, "shuffle", version == 2 ? json_integer(1) : json_string("shuffle"), "typesize",
                      version == 2 ? NULL : json_integer((json_int_t)fv_dtype_size(layout->dtype)));
 }
 

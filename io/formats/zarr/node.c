@@ -93,12 +93,16 @@ fv_status node_load(zarr_node *self, const char *folder, const char *name) {
     return FV_OK;
 }
 
-fv_status write_file(const char *path, const void *bytes, size_t size) {
+fv_status create_file(const char *path, int *descriptor) {
     char folder[FV_PATH_SIZE];
-    int descriptor;
     snprintf(folder, sizeof folder, "%.*s", (int)fv_folder_length(path) - 1, path);
     if (fv_path_facts(folder).kind != FV_PATH_FOLDER) FV_TRY(fv_make_folders(folder, false));
-    FV_TRY(fv_open_descriptor(path, O_WRONLY | O_CREAT | O_TRUNC, &descriptor));
+    return fv_open_descriptor(path, O_WRONLY | O_CREAT | O_TRUNC, descriptor);
+}
+
+fv_status write_file(const char *path, const void *bytes, size_t size) {
+    int descriptor;
+    FV_TRY(create_file(path, &descriptor));
     const fv_status status = fv_write_at(descriptor, path, bytes, size, 0);
     fv_close_descriptor(descriptor);
     return status;

@@ -24,6 +24,7 @@ fv_status node_save(const zarr_node *self);
 void node_clear(zarr_node *self);
 
 /* Makes the folders above it. */
+fv_status create_file(const char *path, int *descriptor);
 fv_status write_file(const char *path, const void *bytes, size_t size);
 /* The same, in one step. */
 fv_status replace_file(const char *path, const void *bytes, size_t size);

@@ -280,8 +280,11 @@ static fv_status write_zarr(void *file, int level, const fv_region *box, const v
     char folder[FV_PATH_SIZE];
     fv_region stored;
     FV_TRY(find_chunk(self, level, box, folder, &stored));
+    FV_TRY(workspace_hire(&self->work, &self->layout, self->folder));
     return write_chunk(&self->layout, folder, &self->work, &stored, dense);
 }
+
+static fv_status finish_zarr(void *file) { return scribe_wait(((zarr_file *)file)->work.scribe); }
 
 static void close_zarr(void *file) {
     workspace_clear(&((zarr_file *)file)->work);
@@ -299,9 +302,10 @@ FV_PLUGIN(registrar) {
     };
     for (const fv_format *row = variants; row < variants + FV_COUNT(variants); row++)
         FV_TRY(fv_register_format(
-            registrar, FV_FORMAT(.name = row->name, .extensions = row->extensions, .create = row->create,
-                                 .flags = row->flags | FV_FORMAT_FOLDER | FV_FORMAT_RESUMES | FV_FORMAT_NO_DATA,
-                                 .axes = "TCZYX", .types = PLAIN_TYPES | FV_TYPE(FV_F16) | FV_TYPE(FV_BOOL),
-                                 .open = open_zarr, .read = read_zarr, .write = write_zarr, .close = close_zarr)));
+            registrar,
+            FV_FORMAT(.name = row->name, .extensions = row->extensions, .create = row->create,
+                      .flags = row->flags | FV_FORMAT_FOLDER | FV_FORMAT_RESUMES | FV_FORMAT_NO_DATA, .axes = "TCZYX",
+                      .types = PLAIN_TYPES | FV_TYPE(FV_F16) | FV_TYPE(FV_BOOL), .open = open_zarr, .read = read_zarr,
+                      .write = write_zarr, .finish = finish_zarr, .close = close_zarr)));
     return FV_OK;
 }

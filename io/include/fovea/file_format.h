@@ -24,6 +24,8 @@ typedef struct fv_access {
     int32_t coarser_levels;
     uint32_t halved;
     uint64_t codec_bytes; /* memory that the format needs beyond a chunk, if that is much */
+    /* In reading: where the array's bytes end in the file, or 0. The library refuses another such file that follows. */
+    uint64_t stored_end;
 } fv_access;
 
 /* Requests, and all that they point to, last until `close`. */
@@ -43,6 +45,7 @@ typedef struct fv_write_request {
     const char *compression; /* the user's word, as "none" or "zstd", or NULL. Refuse one that is not known */
     int32_t quality;         /* of lossy coding, 1 to 100; 0 for the default */
     const char *name;        /* of the array, for a format that records one; never NULL */
+    bool is_final;           /* the descriptor is the output itself, and not a frame that is read again at once */
 } fv_write_request;
 
 enum {
@@ -92,6 +95,8 @@ typedef struct fv_format {
 
 /* The refusal of a file that is several of its format, one after another. */
 #define FV_SEVERAL_FRAMES "it holds several frames; write them to a video, or to -o 'OUT/{frame}.png'"
+/* The same, for a format that is not taken as frames. */
+#define FV_SEVERAL_FILES "it is several files, one after another; frames on a pipe must be PNG, JPEG, WebP, Y4M or raw"
 
 #define FV_FORMAT(...) FV_SIZED(fv_format, __VA_ARGS__)
 
