@@ -34,9 +34,9 @@ Test(random_graphs, tiles_give_the_untiled_result) {
     }
 }
 
-static uint64_t stated_least(const fv_graph *g, uint64_t flags) {
+static uint64_t stated_least(const fv_graph *g, int threads, uint64_t flags) {
     fv_plan *plan = NULL;
-    assert_ok(fv_compile(g, FV_OPTIONS(.threads = 1, .memory = 1, .flags = flags), &plan));
+    assert_ok(fv_compile(g, FV_OPTIONS(.threads = threads, .memory = 1, .flags = flags), &plan));
     assert_refused(fv_plan_prepare(plan), "would do is ");
     const uint64_t least = strtoull(strstr(fv_last_error(), "would do is ") + strlen("would do is "), NULL, 10) << 10;
     fv_plan_destroy(plan);
@@ -49,10 +49,11 @@ Test(random_graphs, every_budget_from_the_least_gives_the_untiled_result) {
         maker m;
         fv_plan *plan = NULL;
         fv_graph *g = random_graph(&m, seed, TALL);
-        const uint64_t flags = seed % 2 ? FV_NO_SPILL : 0, least = stated_least(g, flags);
+        const int threads = seed % 5 < 2 ? 3 : 1;
+        const uint64_t flags = seed % 2 ? FV_NO_SPILL : 0, least = stated_least(g, threads, flags);
         const uint64_t memory =
             least + (m.axes > 1 ? (uint64_t)between(&m, 2048, 2048 << between(&m, 1, 5)) : seed % 3 * 256);
-        const fv_options *options = FV_OPTIONS(.backend = "cpu", .threads = 1, .memory = memory, .flags = flags);
+        const fv_options *options = FV_OPTIONS(.backend = "cpu", .threads = threads, .memory = memory, .flags = flags);
         assert_matches_reference(g, options, 1e-4);
         assert_ok(fv_compile(g, options, &plan));
         assert_ok(fv_plan_prepare(plan));
