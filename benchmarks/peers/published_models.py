@@ -173,7 +173,7 @@ def quantise(model: Path, path: Path) -> None:
 
 def minilm(convert: Callable[[Path, Path], None], path: Path) -> Iterator[Inputs]:
     convert(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), path)
-    for length in range(128, 128 - INPUT_COUNT, -1):
+    for length in range(128, 102, -1):  # runs this short need more for a steady median
         ids = np.random.default_rng(length).integers(1000, 30000, (1, length))
         yield {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 

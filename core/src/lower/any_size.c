@@ -45,3 +45,16 @@ bool fv_waits_for_size(const fv_node *node) {
         VECTOR_EACH (use, &fv_node_output(node, 0)->uses) waits |= needs_size(use->node);
     return waits;
 }
+
+/* Heads that are side by side have a size that their Reshape checks. Any masks that it would make have extents. */
+bool fv_expands_for_any_size(const fv_node *node) {
+    enum { QUERY, KEY, VALUE, MASK, PAST_KEY, KEY_LENGTHS = 6 };
+    if (!node->inferred || !fv_node_is(node, "Attention")) return false;
+    const fv_attention_attrs *attrs = fv_node_attrs(node);
+    for (int port = QUERY; port <= VALUE; port++)
+        if (fv_input_shape(node, port)->rank != 3 || !fv_shape_count(fv_input_shape(node, port))) return false;
+    const fv_shape *mask = fv_input_shape(node, MASK);
+    if (mask && mask->dims[mask->rank - 1] != fv_input_shape(node, KEY)->dims[1]) return false;
+    return attrs->q_num_heads == attrs->kv_num_heads && !attrs->is_causal && !fv_node_input(node, PAST_KEY) &&
+           !fv_node_input(node, KEY_LENGTHS);
+}

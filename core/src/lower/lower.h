@@ -10,6 +10,8 @@
  * order, types and shapes. The graph ends sorted and inferred, with constants left to be folded. */
 fv_status fv_lower(const fv_backend *backend, void *context, fv_graph *graph);
 
+/* Whether the node's expansion is right at any size for which it can be inferred. */
+bool fv_expands_for_any_size(const fv_node *node);
 /* Whether an inferred node is to be left as it is until its extents are final. */
 bool fv_waits_for_size(const fv_node *node);
 /* fv_lower() for a graph without such nodes. The backend's own first pass is left out. */

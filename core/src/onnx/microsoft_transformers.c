@@ -132,16 +132,23 @@ static fv_status multi_head(fv_onnx_node *node) {
     return FV_OK;
 }
 
-/* `projected` holds queries, keys and values side by side. The past and the present stack keys on values. */
-static fv_status self_attend(fv_onnx_node *node, fv_tensor *projected, attention operands, fv_tensor *past) {
+/* `x` has the columns of queries, keys and values side by side. */
+static fv_status split_columns(const fv_onnx_node *node, fv_tensor *x, fv_tensor *parts[]) {
     fv_graph *graph = node->graph;
     fv_value widths = {.type = FV_VALUE_INTS};
-    FV_TRY(take(node, "qkv_hidden_sizes", &widths));
+    FV_TRY(get(node, "qkv_hidden_sizes", &widths));
+    fv_tensor *lengths = widths.ints.count ? fv_constant_ints(graph, widths.ints.count, widths.ints.values) : NULL;
+    fv_apply_many(graph, "Split", FV_ATTRS(split, .axis = -1), FV_INPUTS(x, lengths), PARTS, parts);
+    return fv_graph_status(graph);
+}
+
+/* The past and the present stack keys on values. */
+static fv_status self_attend(fv_onnx_node *node, attention operands, fv_tensor *past) {
+    fv_graph *graph = node->graph;
+    drop(node, "qkv_hidden_sizes");
     FV_TRY(take_unsupported(node, "do_rotary"));
     FV_TRY(take_unsupported(node, "past_present_share_buffer"));
     drop(node, "rotary_embedding_dim");
-    fv_tensor *lengths = widths.ints.count ? fv_constant_ints(graph, widths.ints.count, widths.ints.values) : NULL;
-    fv_apply_many(graph, "Split", FV_ATTRS(split, .axis = -1), FV_INPUTS(projected, lengths), PARTS, operands.parts);
     if (past) {
         operands.past_key = fv_gather(graph, past, fv_constant_scalar(graph, FV_I64, 0), 0);
         operands.past_value = fv_gather(graph, past, fv_constant_scalar(graph, FV_I64, 1), 0);
@@ -156,9 +163,13 @@ static fv_status self_attend(fv_onnx_node *node, fv_tensor *projected, attention
 
 static fv_status float_attention(fv_onnx_node *node) {
     enum { X, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS };
-    fv_tensor *product = fv_matmul(node->graph, input(node, X), input(node, WEIGHTS));
-    return self_attend(node, plus_any(node->graph, product, input(node, BIAS)),
-                       (attention){.mask = input(node, MASK), .bias = input(node, SCORE_BIAS)}, input(node, PAST));
+    attention operands = {.mask = input(node, MASK), .bias = input(node, SCORE_BIAS)};
+    fv_tensor *weights[PARTS] = {0}, *biases[PARTS] = {0};
+    FV_TRY(split_columns(node, input(node, WEIGHTS), weights));
+    if (input(node, BIAS)) FV_TRY(split_columns(node, input(node, BIAS), biases));
+    for (int i = 0; i < PARTS; i++)
+        operands.parts[i] = plus_any(node->graph, fv_matmul(node->graph, input(node, X), weights[i]), biases[i]);
+    return self_attend(node, operands, input(node, PAST));
 }
 
 static fv_status quantized_attention(fv_onnx_node *node) {
@@ -166,8 +177,9 @@ static fv_status quantized_attention(fv_onnx_node *node) {
     const integer_product product = {
         input(node, X),      input(node, WEIGHTS),     input(node, X_SCALE), input(node, WEIGHT_SCALE),
         input(node, X_ZERO), input(node, WEIGHT_ZERO), input(node, BIAS)};
-    return self_attend(node, fv_onnx_integer_product(node->graph, &product), (attention){.mask = input(node, MASK)},
-                       input(node, PAST));
+    attention operands = {.mask = input(node, MASK)};
+    FV_TRY(split_columns(node, fv_onnx_integer_product(node->graph, &product), operands.parts));
+    return self_attend(node, operands, input(node, PAST));
 }
 
 const fv_onnx_translation fv_onnx_transformers[] = {

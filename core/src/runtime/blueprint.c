@@ -34,6 +34,9 @@ static fv_status lower_in_place(const fv_device *device, fv_graph *graph, const 
 
 fv_status fv_draw_blueprint(fv_engine *engine, fv_graph *graph) {
     fv_node_list nodes = {0};
+    FV_TRY(fv_infer(&engine->folding, graph));
+    EACH_NODE_BACKWARDS (node, graph)
+        if (fv_expands_for_any_size(node) && !fv_engine_runs(engine, node)) FV_TRY(fv_node_expand(node));
     fv_status status = list_general_nodes(&engine->folding, graph, &nodes);
     if (!status) status = lower_in_place(fv_engine_first(engine), graph, &nodes);
     free(nodes.items);

@@ -185,6 +185,10 @@ static bool has_dynamic_nodes(const fv_graph *graph) {
     return false;
 }
 
+static fv_status lower(fv_engine *engine, fv_graph *graph) {
+    return graph->lowered || has_dynamic_nodes(graph) ? FV_OK : fv_lower_parts(engine, graph);
+}
+
 /* The whole run is the schedule with one band: a single program on the caller's own arrays. Takes the graph. */
 static fv_status create_program(fv_plan *plan, fv_variant *variant, fv_graph **taken) {
     fv_engine *engine = &plan->engine;
@@ -195,7 +199,7 @@ static fv_status create_program(fv_plan *plan, fv_variant *variant, fv_graph **t
     for (size_t i = 0; i < count; i++)
         homes[i] = endpoint_binding(plan, variant, i).buffer ? fv_engine_first(engine) : &engine->host;
     fv_effort_begin(graph, FV_PLANNING);
-    fv_status status = has_dynamic_nodes(graph) ? FV_OK : fv_lower_parts(engine, graph);
+    fv_status status = lower(engine, graph);
     if (!status) *taken = NULL;
     if (!status) status = fv_program_create(engine, graph, homes, fv_scratch_limit(engine), &variant->program);
     free(homes);
@@ -266,6 +270,7 @@ static fv_status infer_copy(fv_plan *plan, fv_variant *variant, bool padded, fv_
     const bool opens = !variant->segment->depth && !padded && plan->selected == FV_NOT_AN_OUTPUT;
     const fv_graph *model = opens ? plan->sequels.opening : variant->segment->graph;
     FV_TRY(fv_graph_clone_unlisted(variant->blueprint ? variant->blueprint : model, graph));
+    (*graph)->lowered = variant->blueprint && variant->blueprint->lowered;
     FV_TRY(fv_declare_inputs(*graph, variant->segment->inputs));
     keep_selected_output(plan, *graph);
     if (padded) FV_TRY(fv_fit_copy(*graph, variant->segment->graph, plan->engine.options.layout, &variant->fitted));
@@ -369,11 +374,16 @@ static fv_status fingerprint(fv_plan *plan, const fv_graph *blueprint, fv_finger
     *variant = (fv_variant){.segment = &plan->root, .blueprint = blueprint};
     fv_status status = specialise(plan, variant, &graph);
     if (!status && variant->fitted.rank) status = fv_fail(FV_ERROR_INVALID, "the inputs are padded");
-    if (!status && !has_dynamic_nodes(graph)) status = fv_lower_parts(&plan->engine, graph);
+    if (!status) status = lower(&plan->engine, graph);
+    if (!status) status = fv_place(&plan->engine, graph, NULL);
     if (!status) status = fv_take_fingerprint(graph, print);
     fv_graph_destroy(graph);
     fv_variant_destroy(variant);
     return status;
+}
+
+static bool is_as_good(const fv_fingerprint *drawn, const fv_fingerprint *direct) {
+    return drawn->computation == direct->computation && drawn->moved <= direct->moved;
 }
 
 /* Lowering in two rounds must make of the present shapes what one round does, so that neither results nor speed depend
@@ -388,7 +398,9 @@ static fv_status draw_and_compare(fv_plan *plan, fv_blueprint *blueprint) {
         FV_TRY(fv_tensor_declare(blueprint->graph->inputs.items[i], bound[i].dtype, &bound[i].shape));
     FV_TRY(fv_draw_blueprint(&plan->engine, blueprint->graph));
     FV_TRY(fingerprint(plan, blueprint->graph, &drawn));
-    FV_REQUIRE(drawn.computation == direct.computation && drawn.moved <= direct.moved, "it changes the program");
+    FV_REQUIRE(is_as_good(&drawn, &direct), "it changes the program");
+    blueprint->graph->lowered = true; /* unless the second round has anything left to do */
+    blueprint->graph->lowered = !fingerprint(plan, blueprint->graph, &drawn) && is_as_good(&drawn, &direct);
     return FV_OK;
 }
 

@@ -58,6 +58,10 @@ Test(sizes, of_sentences_start_from_fused_layers) {
     fv_tensor *weights = fv_softmax(g, fv_div(g, fv_matmul(g, q, k), scalar(g, 2)), NULL);
     fv_tensor *mixed = fv_matmul(g, weights, heads(g, &seed, x, FV_AXES(0, 2, 1, 3)));
     mixed = reshape_as(g, fv_transpose(g, mixed, FV_AXES(0, 2, 1, 3)), FV_AXES(0, 0, 8));
+    const fv_attention_attrs *plain = FV_ATTRS(attention, .q_num_heads = 2, .kv_num_heads = 2);
+    const fv_attention_attrs *causal = FV_ATTRS(attention, .q_num_heads = 2, .kv_num_heads = 2, .is_causal = 1);
+    mixed = fv_apply(g, "Attention", plain, FV_INPUTS(mixed, x, x, weights));
+    mixed = fv_apply(g, "Attention", causal, FV_INPUTS(mixed, x, x));
     fv_tensor *y = fv_relu(g, fv_add(g, dense(g, &seed, mixed, 8), x));
     fv_output(g, "y", fv_apply(g, "Spy", NULL, FV_INPUTS(y)));
     fv_plan *plan = NULL;

@@ -136,14 +136,20 @@ static double attention_arithmetic(const fv_node *node) {
            (double)(shapes.of[KEY].dims[SIZE] + shapes.of[VALUE].dims[SIZE]);
 }
 
+/* Gives what follows the batch and the sequence new extents, in a way that holds for any of those two. */
+static fv_tensor *regroup(fv_graph *graph, fv_tensor *x, const fv_shape *shape) {
+    if (!fv_shape_count(shape)) return fv_reshape(graph, x, shape);
+    const fv_shape kept = with_extent(with_extent(*shape, 0, 0), 1, 0);
+    return fv_apply(graph, "Reshape", NULL, FV_INPUTS(x, fv_constant_ints(graph, kept.rank, kept.dims)));
+}
+
 /* Q, K or V by heads, after its past. */
 static fv_tensor *operand(const fv_node *node, const geometry *shapes, int port, fv_graph *graph,
                           fv_tensor *const inputs[]) {
     const int past = PAST_KEY + port - KEY;
     const fv_shape split = sequence_first(&shapes->of[port]);
     fv_tensor *x = inputs[port];
-    if (fv_input_shape(node, port)->rank == 3)
-        x = fv_transpose(graph, fv_reshape(graph, x, &split), FV_AXES(0, 2, 1, 3));
+    if (fv_input_shape(node, port)->rank == 3) x = fv_transpose(graph, regroup(graph, x, &split), FV_AXES(0, 2, 1, 3));
     return port != QUERY && fv_node_input(node, past) ? fv_concat(graph, SEQUENCE, FV_INPUTS(inputs[past], x)) : x;
 }
 
@@ -226,8 +232,9 @@ static fv_status expand_attention(const fv_node *node, fv_graph *graph, fv_tenso
 
     fv_tensor *y = grouped_product(graph, &shapes, scores[AFTER_SOFTMAX], fv_as(graph, v, dtype), keys,
                                    shapes.of[VALUE].dims[SIZE]);
-    if (fv_input_shape(node, QUERY)->rank == 3) y = fv_transpose(graph, y, FV_AXES(0, 2, 1, 3));
-    outputs[RESULT] = fv_shaped(graph, y, fv_output_shape(node, RESULT));
+    if (fv_input_shape(node, QUERY)->rank == 3)
+        y = regroup(graph, fv_transpose(graph, y, FV_AXES(0, 2, 1, 3)), fv_output_shape(node, RESULT));
+    outputs[RESULT] = y;
     if (fv_output_used(node, PRESENT_KEY)) outputs[PRESENT_KEY] = fv_identity(graph, k);
     if (fv_output_used(node, PRESENT_VALUE)) outputs[PRESENT_VALUE] = fv_identity(graph, v);
     if (fv_output_used(node, SCORES)) outputs[SCORES] = scores[attrs->qk_matmul_output_mode];
