@@ -10,6 +10,9 @@ enum {
     LEAST_JOINED_LINE = 100,
     LEAST_TASKS = 6, /* for each thread, so that one that is held up is not waited for long */
     LEAST_TASK_WORK = 1 << 18,
+    MOST_SLICES = 3,
+    LEAST_SLICE_ROWS = 16,
+    LEAST_SLICE_WORK = 1 << 17,
     MOST_PIXELS = 16 * CPU_TILE_ROWS,
     LEAST_CACHED_PIXELS = 4 * CPU_TILE_ROWS,
     CACHED_FLOATS = 6 << 10, /* of rows, in the first-level cache */
@@ -105,6 +108,7 @@ typedef struct {
     const cpu_integer_data *data;
     cpu_blocks blocks;
     cpu_epilogue epilogue;
+    int64_t slices; /* of the last block of each thread */
 } direct_job;
 
 /* The left rows for `count` outputs of a group, from `pixel` on. */
@@ -145,22 +149,34 @@ static int64_t inner_count(const cpu_window *w, int64_t pixel) {
     return cpu_min(cpu_ceil_div(room, w->stride[2]), w->output[2] - x);
 }
 
+/* The product's latest runs, if they read no padding: moved along, they serve any other such outputs. */
+typedef struct {
+    int64_t first, rows; /* the first pixel of the input, and the outputs */
+} inner_list;
+
 /* Points the product at its outputs from `pixel` on, of which there are `most`. It takes fewer so as to keep apart
  * those of a long line that read no padding, for which a row of taps is one run. */
 static void list_runs(const direct_job *job, int64_t group, int64_t pixel, int64_t most, float *scratch,
-                      cpu_product *product) {
+                      inner_list *list, cpu_product *product) {
     const cpu_conv *shape = &job->conv->shape;
     cpu_window w = shape->window;
     const bool joins = w.output[2] >= LEAST_JOINED_LINE && w.kernel[2] > 1 && w.dilation[2] == 1 && shape->groups == 1;
     const int64_t inner = joins ? cpu_min(inner_count(&w, pixel), most) : 0;
+    const int64_t words = shape->inputs / 4;
     if (inner >= CPU_TILE_ROWS) {
+        const cpu_line line = cpu_line_at(&w, pixel / w.output[2]);
+        const int64_t first = cpu_input_line(&w, line, 0, 0) + cpu_tap_position(&w, 2, pixel % w.output[2], 0);
         product->rows = cpu_min(inner - inner % CPU_TILE_ROWS, shape->batch_size);
+        product->run_offset = (first - list->first) * words;
+        if (product->rows <= list->rows) return;
+        *list = (inner_list){first, product->rows};
         w.kernel[2] = 1;
     } else if (joins) {
         product->rows = cpu_min(cpu_min(most, 2 * (int64_t)CPU_TILE_ROWS), shape->batch_size);
     }
     const float **runs = (const float **)(scratch + padding_floats(job->conv));
-    const int64_t words = shape->inputs / 4;
+    if (inner < CPU_TILE_ROWS) list->rows = 0;
+    product->run_offset = 0;
     const float *input = (const float *)job->data->input + group * (words / shape->groups);
     product->runs = runs;
     product->taps = cpu_volume(w.kernel);
@@ -181,10 +197,8 @@ static cpu_lookahead newest_input(const direct_job *job, int64_t pixel, int64_t 
     return (cpu_lookahead){first, first + (end - x) * shape->inputs / (int64_t)sizeof(float)};
 }
 
-static void convolve_block(const void *context, int64_t index, int worker) {
-    const direct_job *job = context;
+static void convolve_block(const direct_job *job, cpu_block block, cpu_lookahead next_panels, int worker) {
     const cpu_conv *shape = &job->conv->shape;
-    const cpu_block block = cpu_block_at(&job->blocks, index);
     const int64_t depth = depth_of(job->conv), column = block.layer * job->blocks.columns + block.column;
     float *words = job->data->scratch + worker * (shape->scratch_floats / shape->threads);
     cpu_product product = {
@@ -194,22 +208,51 @@ static void convolve_block(const void *context, int64_t index, int worker) {
         .left_stride = depth,
         .panels = job->data->packed + block.layer * layer_size(job->machine->isa, job->conv) + block.column * depth,
         .target = {job->data->output, 0, column, shape->outputs, &job->epilogue},
+        .next_panels = next_panels,
     };
-    product.next_panels = cpu_panels_ahead(job->machine, &job->blocks, index, job->data->packed, worker);
     const bool points = lies_in_runs(job->conv);
+    inner_list list = {0};
     if (points) {
         product.zeros = job->data->input_zero ? NULL : words;
         memset(words, (uint8_t)job->data->input_zero, (size_t)(shape->inputs / shape->groups));
     }
     for (int64_t pixel = block.row, end = block.row + block.rows; pixel < end; pixel += product.rows) {
         product.rows = cpu_ceil_div(end - pixel, cpu_ceil_div(end - pixel, shape->batch_size));
-        if (points) list_runs(job, block.layer, pixel, end - pixel, words, &product);
+        if (points) list_runs(job, block.layer, pixel, end - pixel, words, &list, &product);
         if (!points) product.left = make_rows(job, block.layer, pixel, product.rows, words);
         if (!lies_in_rows(job->conv) && shape->packed_floats <= CACHED_FLOATS)
             product.next_data = newest_input(job, pixel + product.rows, product.rows);
         product.target.offset = pixel * shape->outputs + column;
         (in_quads(job->conv) ? job->machine->isa->multiply_quads : job->machine->isa->multiply_pairs)(&product);
     }
+}
+
+/* Each thread ends on small tasks, so that none waits long for another. */
+static void convolve_task(const void *context, int64_t task, int worker) {
+    const direct_job *job = context;
+    int64_t index = task, slice = -1;
+    if (job->slices > 1) {
+        const int64_t share = job->blocks.count / job->machine->threads, place = task % (share + job->slices - 1);
+        index = task / (share + job->slices - 1) * share + cpu_min(place, share - 1);
+        slice = place - (share - 1);
+    }
+    cpu_block block = cpu_block_at(&job->blocks, index);
+    cpu_lookahead next = cpu_panels_ahead(job->machine, &job->blocks, index, job->data->packed, worker);
+    if (slice >= 0) {
+        const int64_t rows = cpu_round_up(block.rows / job->slices, CPU_TILE_ROWS), skipped = slice * rows;
+        const int64_t floats = (next.end - next.next) / job->slices;
+        block.row += skipped;
+        block.rows = slice + 1 < job->slices ? cpu_min(rows, block.rows - skipped) : block.rows - skipped;
+        if (floats) next = (cpu_lookahead){next.next + slice * floats, next.next + (slice + 1) * floats};
+    }
+    convolve_block(job, block, next, worker);
+}
+
+static int64_t slices_of(const cpu_machine *machine, const cpu_blocks *blocks) {
+    const int64_t rows = blocks->rows / blocks->down;
+    if (machine->threads == 1 || !blocks->count || blocks->count % machine->threads) return 1;
+    return cpu_max(1, cpu_min(cpu_min(rows / LEAST_SLICE_ROWS, MOST_SLICES),
+                              rows * blocks->most_columns * blocks->depth / LEAST_SLICE_WORK));
 }
 
 /* Bytes pass from core to core more cheaply than floats, so threads divide the filters sooner. */
@@ -245,8 +288,9 @@ static void run(const cpu_machine *machine, const cpu_integer_conv *conv, const 
         how.input_zero = data->input_zero + (!conv->flips ? 0 : conv->is_signed ? 128 : -128);
     }
     const cpu_blocks blocks = cut(machine, conv);
-    cpu_for_tasks(machine, blocks.count, convolve_block,
-                  &(direct_job){machine, conv, data, blocks, {.integers = &how}});
+    const int64_t slices = slices_of(machine, &blocks);
+    cpu_for_tasks(machine, blocks.count + (slices - 1) * machine->threads, convolve_task,
+                  &(direct_job){machine, conv, data, blocks, {.integers = &how}, slices});
 }
 
 const cpu_integer_method cpu_integer_quads = {"quads", plan, pack, run};

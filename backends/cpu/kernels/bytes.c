@@ -73,10 +73,24 @@ typedef struct {
     uint8_t *output;
 } join_job;
 
+/* Copies `count` bytes, from `first` on, of a part whose axes are exchanged. */
+static void exchange_axes(const join_job *job, int part, int64_t first, int64_t count, uint8_t *to) {
+    const int64_t blocks = job->join->parts[part].blocks, lines = job->join->parts[part].lines;
+    const int64_t run = job->join->parts[part].run;
+    for (int64_t done = 0; count; first += done, count -= done, to += done) {
+        const int64_t line = first / run / blocks, block = first / run % blocks, skipped = first % run;
+        const int64_t length = cpu_min(run - skipped, count);
+        const int64_t runs = length < run ? 1 : cpu_min(count / run, blocks - block);
+        const int64_t source = (line / lines * blocks + block) * lines + line % lines;
+        cpu_copy_blocks(job->parts[part] + source * run + skipped, lines * run, to, run, runs, length);
+        done = runs * length;
+    }
+}
+
 /* A few rows at a time, so that a line of the result is fetched once. */
 static void join_rows(const void *context, int64_t begin, int64_t end, int worker) {
     const join_job *job = context;
-    uint8_t changed[CPU_WIDEST_JOINED];
+    uint8_t ordered[CPU_WIDEST_JOINED], changed[CPU_WIDEST_JOINED];
     (void)worker;
     for (int64_t rows = 0; begin < end; begin += rows) {
         rows = cpu_min(end - begin, CPU_WIDEST_JOINED / job->width);
@@ -84,6 +98,10 @@ static void join_rows(const void *context, int64_t begin, int64_t end, int worke
         for (int i = 0; i < job->count; to += job->widths[i++]) {
             const int64_t width = job->widths[i];
             const uint8_t *from = job->parts[i] + begin * width;
+            if (job->join->parts[i].run) {
+                exchange_axes(job, i, begin * width, rows * width, ordered);
+                from = ordered;
+            }
             if (job->join->parts[i].changes) {
                 job->isa->sum_bytes(from, job->join->parts[i].encoding, NULL, rows * width, &job->join->parts[i].sum,
                                     changed);
@@ -100,12 +118,12 @@ static fv_status run_join(const fv_call *call) {
                     .output = fv_call_output(call, 0)};
     const fv_shape *shape = fv_output_shape(node, 0);
     job.width = shape->dims[shape->rank - 1];
+    const int64_t rows = fv_shape_product(shape, 0, shape->rank - 1);
     for (int i = 0; i < job.count; i++) {
         job.parts[i] = fv_call_input(call, i);
-        job.widths[i] = fv_input_shape(node, i)->dims[shape->rank - 1];
+        job.widths[i] = fv_shape_count(fv_input_shape(node, i)) / rows;
     }
-    cpu_for_ranges(cpu_machine_of(call), fv_shape_product(shape, 0, shape->rank - 1), job.width * SUM_WORK, join_rows,
-                   &job);
+    cpu_for_ranges(cpu_machine_of(call), rows, job.width * SUM_WORK, join_rows, &job);
     return FV_OK;
 }
 
@@ -116,9 +134,13 @@ static void total_strips(const void *context, int64_t begin, int64_t end, int wo
     (void)worker;
     for (int64_t i = begin; i < end; i++) {
         const int64_t sample = i / strips, column = i % strips * STRIP;
-        job->isa->total_bytes(job->a + sample * t->rows * t->columns + column, t->columns, t->rows,
-                              cpu_min(t->columns - column, STRIP), t->encoding,
-                              (float *)job->output + sample * t->columns + column);
+        const int64_t count = cpu_min(t->columns - column, STRIP), at = sample * t->columns + column;
+        float sums[STRIP];
+        job->isa->total_bytes(job->a + sample * t->rows * t->columns + column, t->columns, t->rows, count, t->encoding,
+                              t->result.scale != 0 ? sums : (float *)job->output + at);
+        if (t->result.scale == 0) continue;
+        job->isa->rescale(sums, count, 0, t->factor, NULL, NULL, sums);
+        job->isa->quantize(sums, count, t->result, (uint8_t *)job->output + at);
     }
 }
 

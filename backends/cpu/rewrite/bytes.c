@@ -5,7 +5,7 @@
 
 #include <fovea/edit.h>
 
-enum { VALUES = 256 };
+enum { VALUES = 256, LEAST_RUN = 16 };
 
 static bool is_tuned(const fv_node *node, void *user) {
     (void)user;
@@ -25,6 +25,18 @@ static cpu_encoding encoding_of(const fv_node *node) {
     const uint8_t *zero = fv_node_input(node, 2) ? fv_input_data(node, 2) : NULL;
     return (cpu_encoding){*(const float *)fv_input_data(node, 1), zero ? cpu_byte_value(*zero, is_signed) : 0,
                           is_signed};
+}
+
+/* The node that makes `x` for one that `reads` it so often, perhaps in another shape, if it is an `op` on this backend.
+ */
+static const fv_node *sole_source(const fv_tensor *x, int reads, const char *op) {
+    for (; fv_tensor_consumer_count(x) == reads && !fv_tensor_is_output(x); reads = 1) {
+        const fv_node *node = fv_tensor_node(x);
+        if (!fv_node_has(node, FV_OP_VIEW) || fv_node_has(node, FV_OP_JOIN))
+            return fv_node_is(node, op) && cpu_is_tuned(node) ? node : NULL;
+        x = fv_node_input(node, 0);
+    }
+    return NULL;
 }
 
 /* ---- Sums ---- */
@@ -72,6 +84,23 @@ static fv_tensor *join_sum(fv_graph *graph, const fv_match *match, void *user) {
 
 /* ---- Joins ---- */
 
+/* Takes into a part the Transpose that made `x` for it alone, if that is one that turns depth into space. */
+static fv_tensor *take_exchange(fv_tensor *x, int reads, cpu_byte_join *details, int part) {
+    const fv_node *node = sole_source(x, reads, "Transpose");
+    if (!node) return x;
+    const fv_shape *shape = fv_input_shape(node, 0);
+    int64_t order[FV_MAX_RANK], axis = 0;
+    fv_node_permutation(node, order);
+    while (axis < shape->rank && order[axis] == axis) axis++;
+    for (int64_t i = axis + 2; i < shape->rank; i++)
+        if (order[i] != i) return x;
+    if (axis + 2 >= shape->rank || fv_shape_product(shape, axis + 2, shape->rank) < LEAST_RUN) return x;
+    details->parts[part].blocks = shape->dims[axis];
+    details->parts[part].lines = shape->dims[axis + 1];
+    details->parts[part].run = fv_shape_product(shape, axis + 2, shape->rank);
+    return fv_node_input(node, 0);
+}
+
 static fv_tensor *join(fv_graph *graph, const fv_match *match, void *user) {
     const cpu_machine *machine = user;
     const fv_node *node = fv_match_last(match);
@@ -96,6 +125,11 @@ static fv_tensor *join(fv_graph *graph, const fv_match *match, void *user) {
         details.parts[i].encoding = addition.encodings[0];
         inputs[i] = fv_node_input(add, 0);
     }
+    for (int i = 0; changes && i < count; i++) {
+        const fv_node *add = fv_tensor_node(fv_node_input(node, i));
+        const bool twice = details.parts[i].changes && fv_node_input(add, 1) == inputs[i];
+        inputs[i] = take_exchange(inputs[i], 1 + twice, &details, i);
+    }
     const cpu_step step = {"cpu.ByteJoin", &details, sizeof details, fv_output_dtype(node, 0), node, 0};
     return changes ? cpu_apply_step(graph, &step, count, inputs) : NULL;
 }
@@ -112,9 +146,24 @@ static fv_tensor *total(fv_graph *graph, const fv_match *match, void *user) {
     const int first = __builtin_ctz(axes), end = first + __builtin_popcount(axes);
     if (axes >> end || end == shape->rank) return NULL;
     const cpu_byte_total details = {fv_shape_product(shape, 0, first), fv_shape_product(shape, first, end),
-                                    fv_shape_product(shape, end, shape->rank), encoding_of(source)};
+                                    fv_shape_product(shape, end, shape->rank), encoding_of(source), .factor = 1};
     return cpu_apply_step(graph, &(cpu_step){"cpu.ByteTotal", &details, sizeof details, FV_F32, sum},
                           FV_INPUTS(fv_node_input(source, 0)));
+}
+
+/* Where the mean is quantised again, it is never stored as floats. */
+static fv_tensor *quantize_mean(fv_graph *graph, const fv_match *match, void *user) {
+    (void)user;
+    const fv_node *last = fv_match_last(match), *product = sole_source(fv_node_input(last, 0), 1, "Mul");
+    const fv_node *sum = product ? sole_source(fv_node_input(product, 0), 1, "cpu.ByteTotal") : NULL;
+    if (!sum || fv_output_dtype(sum, 0) != FV_F32 || fv_shape_count(fv_input_shape(product, 1)) != 1 ||
+        !fv_input_data(product, 1) || encoding_of(last).scale == 0)
+        return NULL;
+    cpu_byte_total details = *(const cpu_byte_total *)cpu_step_details(sum);
+    details.result = encoding_of(last);
+    details.factor = *(const float *)fv_input_data(product, 1);
+    return cpu_apply_step(graph, &(cpu_step){"cpu.ByteTotal", &details, sizeof details, fv_output_dtype(last, 0), last},
+                          FV_INPUTS(fv_node_input(sum, 0)));
 }
 
 /* ---- Functions of one byte ---- */
@@ -189,6 +238,7 @@ fv_status cpu_join_bytes(const cpu_machine *machine, fv_graph *graph) {
         {"fused.IntegerAdd[tuned]", join_sum},
         {"Concat[tuned]", join},
         {"ReduceSum[tuned](" BYTES("x") ")", total},
+        {"QuantizeLinear[plain]", quantize_mean},
         {"QuantizeLinear[plain](.#function[tuned](" BYTES("x") "))", activate},
         {"QuantizeLinear[plain](Mul[tuned]{" BYTES("x") ", DequantizeLinear#gate[plain](cpu.Lookup#lookup&)&})", gate},
         {"QuantizeLinear[plain](Mul[tuned]{" BYTES("a") ", " BYTES("b") "})", multiply},

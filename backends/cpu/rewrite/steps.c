@@ -5,7 +5,7 @@
 #include <fovea/edit.h>
 #include <string.h>
 
-enum { MOST_WORDS = 64 };
+enum { MOST_WORDS = 72 };
 
 typedef struct {
     size_t struct_size;

@@ -36,6 +36,8 @@ typedef struct {
 typedef struct {
     int64_t samples, rows, columns;
     cpu_encoding encoding;
+    cpu_encoding result; /* if it has a scale, the sums are multiplied by `factor` and become such bytes */
+    float factor;
 } cpu_byte_total;
 
 /* A is [samples][rows][columns], and B is [samples][columns]. */
@@ -44,12 +46,14 @@ typedef struct {
     cpu_encoding encodings[3];
 } cpu_byte_product;
 
-/* A Concat along the last axis, some of whose parts change their encoding on the way. */
+/* A Concat along the last axis, some of whose parts change their encoding or their order on the way. */
 typedef struct {
     struct {
         bool changes;
         cpu_encoding encoding;
         cpu_byte_sum sum;
+        /* Unless 0: it lies as [any][blocks][lines][run], and is read as [any][lines][blocks][run]. */
+        int64_t blocks, lines, run;
     } parts[CPU_MOST_JOINED];
 } cpu_byte_join;
 

@@ -3,6 +3,8 @@
 #include "simd/requantize.h"
 #include "simd/tiles.h"
 
+enum { FETCHES = 2 }; /* cache lines in a turn of the loop */
+
 typedef float loose_float __attribute__((aligned(1), may_alias));
 
 /* A panel in use. */
@@ -11,7 +13,7 @@ typedef struct {
     const cpu_product *product;
     const float *right;
     int64_t column;
-    const void *ahead; /* what is fetched, `pace` bytes a step: the next data, or else the next panel */
+    const void *ahead; /* what is fetched, `pace` bytes a turn: the next data, or else the next panel */
     int64_t pace;
     bool is_bare;
 } panel;
@@ -50,18 +52,33 @@ TEMPLATE bool find_runs(const cpu_product *p, int rows, int64_t first, int64_t t
     return any;
 }
 
+TEMPLATE void add_step(vector *sums, int rows, int parts, const loose_float *const *left, const float *right,
+                       int64_t k) {
+    vector weights[PANEL_VECTORS];
+    UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
+    UNROLLED for (int row = 0; row < rows; row++) {
+        const vector values = splat(left[row][k]);
+        UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
+            ACCUMULATE(values, weights[part], sums[row * parts + part]);
+    }
+}
+
+/* Of depth, in one turn of the loop. */
+TEMPLATE int steps_a_turn(int64_t rows, int64_t parts) {
+    return LANES > 8 && rows >= CPU_TILE_ROWS - 1 && parts <= 2 ? 4 : 2;
+}
+
 TEMPLATE void add_run(vector *sums, int rows, int parts, const loose_float *const *left, const float *right,
                       int64_t depth, const void **ahead, int64_t pace) {
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++, right += parts * LANES, *ahead = beyond(*ahead, pace)) {
-        vector weights[PANEL_VECTORS];
-        __builtin_prefetch(*ahead, 0, 2);
-        UNROLLED for (int part = 0; part < parts; part++) weights[part] = load(right + part * LANES);
-        UNROLLED for (int row = 0; row < rows; row++) {
-            const vector values = splat(left[row][k]);
-            UNROLLED for (int part = 0; part < parts; part++) sums[row * parts + part] =
-                ACCUMULATE(values, weights[part], sums[row * parts + part]);
-        }
+    const int steps = steps_a_turn(rows, parts);
+    int64_t k = 0;
+    for (; k < (depth & -steps); k += steps, right += steps * parts * LANES, *ahead = beyond(*ahead, pace)) {
+        UNROLLED for (int i = 0; i < FETCHES; i++)
+            __builtin_prefetch((const float *)*ahead + i * CPU_LINE_FLOATS, 0, 2);
+        UNROLLED for (int step = 0; step < steps; step++)
+            add_step(sums, rows, parts, left, right + step * parts * LANES, k + step);
     }
+    _Pragma("GCC unroll 1") for (; k < depth; k++, right += parts * LANES) add_step(sums, rows, parts, left, right, k);
 }
 
 /* Whole vectors of bare sums, from evenly spaced rows. Winograd's are too shallow to pay for more setting out. */
@@ -143,7 +160,8 @@ void MULTIPLY(cpu_product *product) {
         if (column + PANEL >= product->columns && product->next_panels.next) wanted = product->next_panels;
         if (!column && product->next_data.next < product->next_data.end) wanted = product->next_data;
         at.ahead = wanted.next;
-        at.pace = cpu_min(CPU_LINE_FLOATS, cpu_ceil_div(wanted.end - wanted.next, cpu_max(1, tiles * depth))) *
+        const int64_t turns = cpu_max(1, tiles * product->taps * (product->depth / steps_a_turn(height, parts)));
+        at.pace = cpu_min((int64_t)FETCHES * CPU_LINE_FLOATS, cpu_ceil_div(wanted.end - wanted.next, turns)) *
                   (int64_t)sizeof(float);
         for (int64_t part = 0, i = column; part < parts; part++, i += LANES)
             at.terms[part] =

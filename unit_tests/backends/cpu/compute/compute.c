@@ -18,8 +18,7 @@ cpu_machine random_machine(int64_t scratch_floats) {
 
 cpu_machine factoring_machine(int64_t scratch_floats) {
     cpu_machine machine = random_machine(scratch_floats);
-    machine.isa = cpu_find_isa("zen5");
-    if (!machine.isa) cr_skip_test("the processor has no AVX-512");
+    if (cpu_find_isa("avx512")) cr_assert(machine.isa = cpu_find_isa("zen5"));
     return machine;
 }
 

@@ -9,7 +9,7 @@ extern uint64_t seed;
 int64_t between(int64_t low, int64_t high);
 /* Any instruction set that runs here, and up to three threads. */
 cpu_machine random_machine(int64_t scratch_floats);
-/* The same with the set that factors products. Skips the test where that does not run. */
+/* The same with the set that factors products. Without AVX-512 the same tests hold for plain products. */
 cpu_machine factoring_machine(int64_t scratch_floats);
 /* Random; free them. */
 float *floats(int64_t count);

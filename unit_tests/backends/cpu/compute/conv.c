@@ -209,7 +209,8 @@ Test(compute_conv, factored_products) {
             .sources = (int)sources,
             .source_channels = {inputs / sources, inputs / 2}};
         cpu_conv_choose(&machine, &conv, (const cpu_conv_method *[]){&cpu_conv_direct, NULL});
-        cr_assert(conv.scratch_floats <= machine.scratch_floats && (conv.factored.rows || round % 5 == 0));
+        cr_assert(conv.scratch_floats <= machine.scratch_floats);
+        cr_assert(conv.factored.rows || round % 5 == 0 || !machine.isa->factoring);
         check(&machine, &conv, round % 3 ? 0 : NAN);
     }
 }

@@ -24,8 +24,8 @@ static float *multiply(const cpu_machine *machine, const operands *o) {
     const cpu_right_form form = cpu_right_form_of(machine->isa, 1, o->depth, o->columns);
     const cpu_factored how = cpu_plan_factored(machine, &form, o->rows, 0);
     const int64_t needed = machine->threads * how.worker_floats;
-    cr_assert(form.stretch && needed <= machine->scratch_floats);
-    cr_assert(how.rows || o->rows < 12 || machine->scratch_floats < INT64_MAX);
+    cr_assert(!form.stretch == !machine->isa->factoring && needed <= machine->scratch_floats);
+    cr_assert(how.rows || !form.stretch || o->rows < 12 || machine->scratch_floats < INT64_MAX);
     float *pack = floats(cpu_right_size(machine->isa, &form)), *scratch = floats(needed + 1);
     float *output = floats(o->rows * o->columns);
     const cpu_matrix right = cpu_plain_matrix(o->right, o->depth, o->columns, o->columns, 1);

@@ -82,12 +82,27 @@ Test(tuned_bytes, joins_change_encodings) {
     }
 }
 
+Test(tuned_bytes, joins_turn_depth_into_space) {
+    for (int round = 0; round < 2; round++) {
+        const int64_t lines = 2 + round, blocks = between(20, 30), width = between(9, 40);
+        const fv_shape *shape = FV_SHAPE(2, 3 * lines, blocks * lines, width);
+        const encoding e = any_encoding(FV_U8, 2);
+        fv_tensor *deep = input_of(FV_U8, FV_SHAPE(6, blocks, lines, lines * width));
+        fv_tensor *parts[] = {decoded(fv_reshape(g, fv_transpose(g, deep, FV_AXES(0, 2, 1, 3)), shape),
+                                      round ? e : any_encoding(FV_U8, 2)),
+                              decoded(input_of(FV_U8, shape), any_encoding(FV_U8, 2))};
+        check(encoded(fv_concat(g, 3, 2, parts), e), "!Transpose");
+    }
+}
+
 Test(tuned_bytes, means) {
     int64_t axes[] = {1, 2};
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 4; round++) {
         fv_tensor *x = decoded(input_of(byte_type(round), FV_SHAPE(2, 5, 7, 83)), any_encoding(byte_type(round), 2));
-        check(fv_apply(g, "ReduceMean", NULL, FV_INPUTS(x, fv_constant(g, NULL, FV_ARRAY(FV_I64, FV_SHAPE(2), axes)))),
-              "ByteTotal");
+        fv_tensor *y =
+            fv_apply(g, "ReduceMean", NULL, FV_INPUTS(x, fv_constant(g, NULL, FV_ARRAY(FV_I64, FV_SHAPE(2), axes))));
+        if (round < 2) check(y, "ByteTotal");
+        if (round >= 2) check(encoded(y, any_encoding(byte_type(round), 1)), "!Mul");
     }
 }
 
