@@ -96,7 +96,9 @@ def run(model, source, *options):
 
 
 def expected(model, x):
-    session = onnxruntime.InferenceSession(model)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # without VNNI its 8-bit sums would saturate
+    session = onnxruntime.InferenceSession(model, options)
     return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
