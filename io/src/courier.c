@@ -20,9 +20,9 @@ struct courier {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     parcel *first, **end; /* the first stays until it has been delivered */
-    uint64_t waiting;
-    int64_t allowed; /* elements of the full level that may be coded */
-    bool is_called;  /* a round has been asked for, and has not ended */
+    uint64_t waiting;     /* of the full level */
+    int64_t allowed;      /* elements of the full level that may be coded */
+    bool is_called;       /* a round has been asked for, and has not ended */
     bool is_delivering, is_stopping;
     fv_status status;
     char message[4096];
@@ -40,7 +40,7 @@ fv_status courier_create(fv_plan *plan, delivery *deliver, void *user, uint64_t 
 static void drop_first(courier *self) {
     parcel *done = self->first;
     if (!(self->first = done->next)) self->end = &self->first;
-    self->waiting--;
+    self->waiting -= !done->level;
     free(done);
 }
 
@@ -71,10 +71,8 @@ static void make_round(void *user) {
     pthread_mutex_unlock(&self->lock);
 }
 
-/* A third more, so that a row of chunks has left before the next is complete. */
-void courier_allow(courier *self, int64_t elements) {
-    pthread_mutex_lock(&self->lock);
-    self->allowed = elements + elements / 3 + (self->first ? self->allowed : 0);
+/* Releases the lock. */
+static void call_if_due(courier *self) {
     const bool calls = !self->is_called && has_work(self);
     self->is_called |= calls;
     pthread_mutex_unlock(&self->lock);
@@ -82,6 +80,13 @@ void courier_allow(courier *self, int64_t elements) {
     fv_thread_join(self->thread);
     self->thread = NULL;
     if (fv_thread_start(make_round, self, &self->thread) != FV_OK) make_round(self);
+}
+
+/* A third more, so that a row of chunks has left before the next is complete. */
+void courier_allow(courier *self, int64_t elements) {
+    pthread_mutex_lock(&self->lock);
+    self->allowed = elements + elements / 3 + (self->first ? self->allowed : 0);
+    call_if_due(self);
 }
 
 /* The caller delivers whatever no round does. */
@@ -100,18 +105,18 @@ static fv_status leave_fewer(courier *self, uint64_t count) {
 
 fv_status courier_send(courier *self, int level, int64_t number, const block *whole) {
     parcel *item;
-    FV_TRY(leave_fewer(self, self->limit));
+    FV_TRY(leave_fewer(self, level ? UINT64_MAX : self->limit));
     FV_TRY(io_new(item, 1));
     *item = (parcel){NULL, level, number, *whole};
     pthread_mutex_lock(&self->lock);
     *self->end = item;
     self->end = &item->next;
-    self->waiting++;
-    pthread_mutex_unlock(&self->lock);
+    self->waiting += !level;
+    call_if_due(self);
     return FV_OK;
 }
 
-fv_status courier_wait(courier *self) { return leave_fewer(self, 1); }
+fv_status courier_wait(courier *self) { return leave_fewer(self, 0); }
 
 void courier_destroy(courier *self) {
     if (!self) return;

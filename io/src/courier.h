@@ -13,7 +13,7 @@
 typedef struct courier courier;
 typedef fv_status delivery(void *user, int level, int64_t number, const block *whole);
 
-/* At most `limit` chunks wait, or one. */
+/* At most `limit` chunks of the full level wait, or one, and the coarser ones that came with them. */
 fv_status courier_create(fv_plan *plan, delivery *deliver, void *user, uint64_t limit, courier **created);
 /* The block's data must last until it is delivered. This and courier_wait() fail as an earlier delivery did. */
 fv_status courier_send(courier *self, int level, int64_t number, const block *whole);

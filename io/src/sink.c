@@ -3,6 +3,8 @@
 #include "pyramid.h"
 
 enum { FLUSHED_BYTES = 8 << 20 };
+/* A row of a coarser level ends in a chunk that is only partly used, in each of its planes. */
+enum { PARTIAL_CHUNKS = 4 };
 
 /* ---- Axes ---- */
 
@@ -109,6 +111,7 @@ static fv_status start_levels(fv_sink *sink) {
         *next = (level){sink, {{fv_region_shape(&extents), access->chunk}, access->in_order, write_chunk, next}, NULL};
         gatherer_start(&next->boxes, sink->description.dtype, &sink->options, &sink->spare);
         next->boxes.waiting.limit >>= fv_min(halvings * (sink->level_count - 1), 8);
+        if (next > sink->levels && halvings == 1) next->boxes.waiting.limit += PARTIAL_CHUNKS * sink->spare.bytes;
         if (sink->level_count <= access->coarser_levels && !(next->halved = malloc(next->boxes.waiting.chunk_bytes)))
             return fv_out_of_memory();
         extents = halve_box(&extents, access->halved);

@@ -7,6 +7,8 @@
 
 /* Only as much of the memory is touched as the disk falls behind. */
 enum { MEMORY_BYTES = 8 << 20, MOST_BUFFERS = 16, PAGE_BYTES = 4096 };
+/* A disk has a cache too. Emptied in the pauses, it has little left when the finished file is synced. */
+enum { SYNCED_BYTES = 16 << 20 };
 
 struct scribe {
     const char *path;
@@ -18,7 +20,8 @@ struct scribe {
     pthread_cond_t changed;
     dictation jobs[MOST_BUFFERS]; /* a ring */
     size_t given, done;
-    uint32_t busy; /* a bit for each buffer */
+    uint64_t unsynced; /* bytes */
+    uint32_t busy;     /* a bit for each buffer */
     bool is_stopping;
     int failure; /* as errno */
 };
@@ -30,8 +33,13 @@ static uint32_t bit_of(const scribe *self, const uint8_t *buffer) {
 /* Releases the lock meanwhile. */
 static void write_next(scribe *self) {
     const dictation job = self->jobs[self->done % MOST_BUFFERS];
+    self->unsynced += job.size;
+    const bool syncs = !job.closes && self->unsynced >= SYNCED_BYTES && self->given == self->done + 1;
+    if (syncs) self->unsynced = 0;
     pthread_mutex_unlock(&self->lock);
-    const int failure = fv_pages_write(job.descriptor, self->path, job.buffer, job.size, job.offset) ? errno : 0;
+    fv_status status = fv_pages_write(job.descriptor, self->path, job.buffer, job.size, job.offset);
+    if (status == FV_OK && syncs) status = fv_sync_file(job.descriptor, self->path);
+    const int failure = status == FV_OK ? 0 : errno;
     if (job.closes) fv_close_descriptor(job.descriptor);
     pthread_mutex_lock(&self->lock);
     if (failure) self->failure = failure;
