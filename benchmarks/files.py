@@ -2,17 +2,25 @@
 """Measures what reading and writing files adds to the time of the demo's upscaler, on a mosaic of its photograph.
 
 The model's own time is that from an array to an array in memory, in the same budget. A run on files is timed from
-opening its input until its output is on the disk under its name. Since a machine's speed drifts, short runs on files
-alternate with the model's, and each is compared with the two beside it. A figure is the median of many such turns.
+opening its input until its output is on the disk under its name. Runs on files alternate with the model's, each is
+compared with the two beside it, and a figure is the median of those turns.
+
+A shared machine changes its speed within a run. With --sample, Linux's perf tells how long each run spent in the
+model's kernels, whose work is always the same, and the elapsed times are also compared in that unit.
 """
 
 import argparse
+import bisect
+import contextlib
 import math
 import os
 import re
+import signal
 import statistics
+import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +30,7 @@ import rasterio
 from PIL import Image
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples/upscale"
+WAITING = {"help", "await_change", "cpu_pool_run", "spin"}  # where the cpu backend's threads have no work
 BYTES = {"output_type": "uint8"}
 RUNS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "JPEG to JPEG": ("x.jpg", "y.jpg", {}),
@@ -47,18 +56,39 @@ def save_inputs(folder: Path, side: int) -> Any:
 
 
 class Seconds(NamedTuple):
+    start: float
     wall: float
     processor: float  # of all threads, with the system's work for them
 
 
 def timed(plan: fovea.Plan, source: Any, target: Any, **options: Any) -> Seconds:
     os.sync()  # or deleting the last output would slow this run
-    wall, processor = time.perf_counter(), time.process_time()
+    start, processor = time.monotonic(), time.process_time()
     plan.run(source, out=target, **options)
-    return Seconds(time.perf_counter() - wall, time.process_time() - processor)
+    return Seconds(start, time.monotonic() - start, time.process_time() - processor)
 
 
-def added(turns: list[tuple[float, ...]]) -> str:
+@contextlib.contextmanager
+def sampling(record: Path, moments: list[float]) -> Iterator[None]:
+    """Afterwards, `moments` has those at which a thread was found in a kernel of the cpu backend."""
+    start = ["perf", "record", "-q", "-N", "-k", "CLOCK_MONOTONIC", "-F", "999", "-o", str(record)]
+    with subprocess.Popen([*start, "-p", str(os.getpid())]) as perf:
+        try:
+            time.sleep(1)  # while it attaches
+            yield
+        finally:
+            perf.send_signal(signal.SIGINT)
+    samples = subprocess.check_output(["perf", "script", "-i", record, "-F", "time,ip,sym,dso"], text=True)
+    for moment, _, symbol, *_, library in map(str.split, samples.splitlines()):
+        if "fovea_cpu" in library and symbol.partition(".")[0] not in WAITING:
+            moments.append(float(moment.rstrip(":")))
+
+
+def in_kernel_units(run: Seconds, moments: list[float]) -> float:
+    return run.wall / (bisect.bisect(moments, run.start + run.wall) - bisect.bisect(moments, run.start))
+
+
+def added(turns: list[list[float]]) -> str:
     """Of runs, each between two of the model's: the median, and the ranks that hold the true one 19 times in 20."""
     shares = sorted(2 * taken / (before + after) - 1 for before, taken, after in turns)
     rank = max(0, math.floor(len(shares) / 2 - 0.98 * math.sqrt(len(shares))))
@@ -72,20 +102,24 @@ def stored_bytes(folder: Path) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=2560)
-    parser.add_argument("--turns", type=int, default=21)
+    parser.add_argument("--turns", type=int, default=15)
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--memory", default="64M")
     parser.add_argument("--only", default="", help="the runs whose names match this regular expression")
+    parser.add_argument("--sample", action="store_true", help="also allow for the machine's speed, by perf")
     args = parser.parse_args()
     graph = fovea.load(EXAMPLE / "upscaler.onnx")
     on_arrays, on_files = (graph.compile(threads=args.threads, memory=args.memory) for _ in range(2))
     turns: dict[str, list[tuple[Seconds, ...]]] = {name: [] for name in RUNS if re.search(args.only, name)}
     sizes = {}
-    with tempfile.TemporaryDirectory() as inputs:
+    moments: list[float] = []
+    with tempfile.TemporaryDirectory() as inputs, contextlib.ExitStack() as sampler:
         x = save_inputs(Path(inputs), args.side)
         y = np.empty((1, 3, 2 * args.side, 2 * args.side), np.float32)
         timed(on_arrays, x, y)
         timed(on_files, Path(inputs, "x.jpg"), Path(inputs, "first.jpg"))
+        if args.sample:
+            sampler.enter_context(sampling(Path(inputs, "perf.data"), moments))
         model = [timed(on_arrays, x, y)]
         for name in list(turns) * args.turns:
             source, target, options = RUNS[name]
@@ -94,12 +128,15 @@ def main() -> None:
                 sizes[name] = stored_bytes(Path(outputs))
             model.append(timed(on_arrays, x, y))
             turns[name].append((model[-2], taken, model[-1]))
-    walls, processors = zip(*model, strict=True)
+    _, walls, processors = zip(*model, strict=True)
     print(f"The model alone: {statistics.median(walls):.3f} s, from {min(walls):.3f} to {max(walls):.3f};", end=" ")
     print(f"{statistics.median(processors):.3f} s of processor time")
     for name, each in turns.items():
-        wall, processor = (added([tuple(run[clock] for run in turn) for turn in each]) for clock in range(2))
-        print(f"{name}: {wall}; processor time {processor}; {8 * sizes[name] / y.size:.2f} bits a sample")
+        print(f"{name}, {8 * sizes[name] / y.size:.2f} bits a sample")
+        print("    elapsed:", added([[run.wall for run in turn] for turn in each]))
+        print("    processor time:", added([[run.processor for run in turn] for turn in each]))
+        if args.sample:
+            print("    at one speed:", added([[in_kernel_units(run, moments) for run in turn] for turn in each]))
 
 
 if __name__ == "__main__":

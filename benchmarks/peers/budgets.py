@@ -25,7 +25,7 @@ SHAPES = {
     "vae_decoder": (1, 4, 128, 128),
     "volume": (1, 1, 96, 128, 128),
 }
-PARTS, ROUNDS = (8, 64), 5
+PARTS, ROUNDS, TURNS = (8, 64), 5, 15
 FRAMES_A_CHUNK = 2  # of the vocoder: 512 samples, or 21 ms at 24 kHz
 
 
@@ -112,13 +112,20 @@ def shifted_windows(backend: str, folder: Path) -> None:
         torch.rand(1, 3, 256, 256).numpy(),
         torch.rand(1, 3, 1080, 1920).numpy(),
     )
-    whole, plan = graph.compile(backend=backend), graph.compile(backend=backend, memory="256M", spill=folder)
+    whole = graph.compile(backend=backend)
     ((output, want),) = whole.run(small).items()
     require_close(graph.compile(backend=backend, memory="16M", spill=folder).run(small)[output], want)
-    out = {output: np.zeros((1, 3, 2160, 3840), np.float32)}
-    times = [seconds(partial(whole.run, small)) for _ in range(3)]
-    tiled = seconds(partial(plan.run, large, out=out))
-    untiled = statistics.median(times + [seconds(partial(whole.run, small)) for _ in range(3)])
+    times: list[float] = []
+
+    def take_a_turn(done: float) -> None:
+        """Untiled runs are spread through the long one, so that a machine's drift reaches both alike."""
+        if done * TURNS >= len(times):
+            times.append(seconds(partial(whole.run, small)))
+
+    plan = graph.compile(backend=backend, memory="256M", spill=folder)
+    out = {output: np.ones((1, 3, 2160, 3840), np.float32)}
+    tiled = seconds(partial(plan.run, large, out=out, progress=take_a_turn)) - sum(times)
+    untiled = statistics.mean(times)
     print(
         f"Shifted windows on 1920x1080 in 256M: {tiled:.1f} s with planning, and {untiled:.2f} s untiled at 256x256: "
         f"{tiled / large.size / (untiled / small.size):.2f}x the time a pixel, "
