@@ -2,7 +2,7 @@
 #include "catalogue.h"
 #include "pyramid.h"
 
-enum { FLUSHED_BYTES = 8 << 20 };
+enum { FLUSHED_BYTES = 8 << 20, MOST_BEHIND_BYTES = 8 << 20 };
 /* A row of a coarser level ends in a chunk that is only partly used, in each of its planes. */
 enum { PARTIAL_CHUNKS = 4 };
 
@@ -181,6 +181,10 @@ static fv_status check_replaceable(const fv_sink *sink) {
     return FV_OK;
 }
 
+static uint64_t behind_bytes(const fv_sink *sink) {
+    return (uint64_t)fv_min((int64_t)io_chunk_memory(&sink->options), MOST_BEHIND_BYTES);
+}
+
 static fv_status start_folder(fv_sink *sink, sink_start start) {
     FV_TRY(check_replaceable(sink));
     char *trial = NULL;
@@ -192,6 +196,7 @@ static fv_status start_folder(fv_sink *sink, sink_start start) {
     free(trial);
     sink->request.folder = sink->folder.path;
     sink->request.resumes = sink->folder.resumes;
+    sink->request.behind_bytes = behind_bytes(sink);
     return status;
 }
 
@@ -208,7 +213,7 @@ static fv_status start_file(fv_sink *sink, sink_start start) {
     if (has_descriptor || format->commit) return FV_OK;
     FV_TRY(fv_draft_create(sink->path, &sink->draft));
     sink->request.descriptor = fv_draft_descriptor(sink->draft);
-    sink->request.is_final = true;
+    sink->request.behind_bytes = behind_bytes(sink);
     return FV_OK;
 }
 

@@ -6,11 +6,11 @@ enum { STRETCH_BYTES = 2 << 20 };
 
 /* Within one stretch. */
 static fv_status add_part(appender *self, const uint8_t *bytes, size_t count) {
-    if (!self->held && (!self->is_final || self->size < STRETCH_BYTES || self->size % STRETCH_BYTES)) {
+    if (!self->held && (!self->behind_bytes || self->size < STRETCH_BYTES || self->size % STRETCH_BYTES)) {
         self->size += count;
         return fv_write_at(self->descriptor, self->path, bytes, count, self->size - count);
     }
-    if (!self->scribe) FV_TRY(scribe_create(STRETCH_BYTES, self->path, &self->scribe));
+    if (!self->scribe) FV_TRY(scribe_create(STRETCH_BYTES, self->behind_bytes, self->path, &self->scribe));
     if (!self->held) FV_TRY(scribe_take(self->scribe, &self->stretch));
     memcpy(self->stretch + self->held, bytes, count);
     self->size += count;

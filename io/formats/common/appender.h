@@ -7,9 +7,9 @@
 /* Start from zeros, and set the first four. */
 typedef struct appender {
     int descriptor;
-    const char *path; /* for messages */
-    bool is_final;    /* false if the file will be read soon, and so should stay in the system's cache */
-    uint64_t size;    /* with what is held back */
+    const char *path;      /* for messages */
+    uint64_t behind_bytes; /* as in fv_write_request; with 0 the file stays in the system's cache */
+    uint64_t size;         /* with what is held back */
 
     scribe *scribe;
     uint8_t *stretch;

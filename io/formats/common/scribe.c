@@ -5,8 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* Only as much of the memory is touched as the disk falls behind. */
-enum { MEMORY_BYTES = 8 << 20, MOST_BUFFERS = 16, PAGE_BYTES = 4096 };
+enum { MOST_BUFFERS = 16, PAGE_BYTES = 4096 };
 /* A disk has a cache too. Emptied in the pauses, it has little left when the finished file is synced. */
 enum { SYNCED_BYTES = 16 << 20 };
 
@@ -60,12 +59,12 @@ static void work(void *user) {
     pthread_mutex_unlock(&self->lock);
 }
 
-fv_status scribe_create(size_t buffer_bytes, const char *path, scribe **created) {
+fv_status scribe_create(size_t buffer_bytes, uint64_t most_bytes, const char *path, scribe **created) {
     const int64_t bytes = fv_ceil_div((int64_t)buffer_bytes, PAGE_BYTES) * PAGE_BYTES;
     scribe *self = *created = malloc(sizeof *self);
     if (!self) return fv_out_of_memory();
-    *self =
-        (scribe){path, (size_t)bytes, .buffer_count = (size_t)fv_min(fv_max(MEMORY_BYTES / bytes, 1), MOST_BUFFERS)};
+    *self = (scribe){path, (size_t)bytes,
+                     .buffer_count = (size_t)fv_min(fv_max((int64_t)most_bytes / bytes, 1), MOST_BUFFERS)};
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
     self->memory = fv_pages_allocate(self->buffer_count * self->buffer_bytes);

@@ -15,8 +15,9 @@ typedef struct dictation {
     bool closes; /* the descriptor afterwards, even if it fails */
 } dictation;
 
-/* Its buffers have so many bytes. The path is for messages, and must last. */
-fv_status scribe_create(size_t buffer_bytes, const char *path, scribe **created);
+/* It has as many buffers as fit in `most_bytes`, or one, and touches them only as the disk falls behind. The path is
+ * for messages, and must last. */
+fv_status scribe_create(size_t buffer_bytes, uint64_t most_bytes, const char *path, scribe **created);
 /* Waits for a free buffer, which is the same until it is written. This and scribe_wait() fail as an earlier write did.
  */
 fv_status scribe_take(scribe *self, uint8_t **buffer);

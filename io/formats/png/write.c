@@ -58,7 +58,7 @@ fv_status create_png(const fv_write_request *request, const fv_description *desc
     if (!file) return fv_out_of_memory();
     *file = (png_file){true, .shape = description->shape, .row_bytes = photo_row_bytes(description),
                        .sample_bytes = fv_dtype_size(description->dtype),
-                       .output = {request->descriptor, request->path, request->is_final}};
+                       .output = {request->descriptor, request->path, request->behind_bytes}};
     *access = photo_rows(description);
     const size_t chunk_bytes = (size_t)access->chunk.dims[PHOTO_ROWS] * (1 + file->row_bytes);
     file->row = calloc(file->row_bytes, 1);

@@ -234,7 +234,7 @@ fv_status create_tiff(tiff_dialect dialect, const fv_write_request *request, con
                           .halved = 1 << ROW | 1 << COLUMN,
                           .codec_bytes = 5 * block_bytes(self) + 32 * (uint64_t)self->blocks};
     FV_TRY(tiff_open(&self->output, request->descriptor, request->path, mode_of(self)));
-    self->output.tail.is_final = request->is_final;
+    self->output.tail.behind_bytes = request->behind_bytes;
     return self->pages > 1 || dialect == TIFF_COG || self->level_count > 1 ? start_spool(self, request->path)
                                                                            : start_directory(self, 0, 0);
 }

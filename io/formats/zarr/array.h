@@ -43,7 +43,7 @@ typedef struct workspace {
 
 uint64_t workspace_bytes(const zarr_layout *layout);
 /* For writing. The folder must last. */
-fv_status workspace_hire(workspace *work, const zarr_layout *layout, const char *folder);
+fv_status workspace_hire(workspace *work, const zarr_layout *layout, uint64_t behind_bytes, const char *folder);
 void workspace_clear(workspace *work);
 
 /* The box is one chunk, cut off at the array's ends. */

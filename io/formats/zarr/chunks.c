@@ -22,9 +22,9 @@ static size_t buffer_bytes(const zarr_layout *layout) { return layout->chunk_byt
 
 uint64_t workspace_bytes(const zarr_layout *layout) { return 2 * (uint64_t)buffer_bytes(layout) + layout->index_bytes; }
 
-fv_status workspace_hire(workspace *work, const zarr_layout *layout, const char *folder) {
+fv_status workspace_hire(workspace *work, const zarr_layout *layout, uint64_t behind_bytes, const char *folder) {
     const bool is_needed = !work->scribe && !layout->is_sharded && layout->chunk_bytes >= LARGE_FILE_BYTES;
-    return is_needed ? scribe_create(buffer_bytes(layout), folder, &work->scribe) : FV_OK;
+    return is_needed ? scribe_create(buffer_bytes(layout), behind_bytes, folder, &work->scribe) : FV_OK;
 }
 
 void workspace_clear(workspace *work) {

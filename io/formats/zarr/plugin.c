@@ -11,6 +11,7 @@ enum { CHUNK_BYTES = 1 << 20, PLANE_CHUNK_ELEMENTS = 512 * 1024, COARSEST_SIDE =
 typedef struct zarr_file {
     zarr_layout layout; /* of the level that is read, or of the finest; the others differ only in shape */
     char folder[FV_PATH_SIZE];
+    uint64_t behind_bytes;
     bool has_levels;  /* in folders of their numbers below that one */
     uint32_t omitted; /* the axes of the description that are not stored */
     workspace work;
@@ -230,6 +231,7 @@ static fv_status create(bool is_image, int version, const fv_write_request *requ
     if (self->has_levels) choose_pyramid(&stored, &pyramid);
     FV_TRY(choose_layout(request, &stored, pyramid.halved, version, &layout));
     FV_TRY(join_path(self->folder, request->folder, ""));
+    self->behind_bytes = request->behind_bytes;
     FV_TRY(self->has_levels
                ? save_image(self, request, &stored, &pyramid, version, layout)
                : save_array(self->folder, &stored, array_attributes(&stored), version, &layout, &self->layout));
@@ -280,7 +282,7 @@ static fv_status write_zarr(void *file, int level, const fv_region *box, const v
     char folder[FV_PATH_SIZE];
     fv_region stored;
     FV_TRY(find_chunk(self, level, box, folder, &stored));
-    FV_TRY(workspace_hire(&self->work, &self->layout, self->folder));
+    FV_TRY(workspace_hire(&self->work, &self->layout, self->behind_bytes, self->folder));
     return write_chunk(&self->layout, folder, &self->work, &stored, dense);
 }
 

@@ -45,7 +45,7 @@ typedef struct fv_write_request {
     const char *compression; /* the user's word, as "none" or "zstd", or NULL. Refuse one that is not known */
     int32_t quality;         /* of lossy coding, 1 to 100; 0 for the default */
     const char *name;        /* of the array, for a format that records one; never NULL */
-    bool is_final;           /* the descriptor is the output itself, and not a frame that is read again at once */
+    uint64_t behind_bytes;   /* that may be on their way to the disk; 0 for a frame that is read again at once */
 } fv_write_request;
 
 enum {
