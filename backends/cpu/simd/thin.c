@@ -3,9 +3,19 @@
 
 enum { PIXELS = 10 }; /* enough sums to hide the latency of each, and few enough addresses for the registers */
 
+static const float *padded(const float *values, int64_t count, vector *copy) {
+    if (values) *copy = load_some(values, count);
+    return values ? (const float *)copy : NULL;
+}
+
+/* Where masks are dear, a pixel is stored as a whole vector, whose end the pixels after it overwrite. */
 void SIMD(convolve_thin)(const cpu_thin_block *block) {
     const cpu_thin_block b = *block;
-    cpu_target target = b.target;
+    cpu_epilogue epilogue = *b.target.epilogue;
+    cpu_target target = {b.target.base, b.target.offset, 0, b.outputs, &epilogue};
+    vector bias, slopes;
+    epilogue.bias = padded(epilogue.bias, b.outputs, &bias);
+    epilogue.slopes = padded(epilogue.slopes, b.outputs, &slopes);
     const float *row = b.input;
     for (int64_t left = b.rows * b.columns, column = 0; left > 0; left -= PIXELS) {
         const float *pixels[PIXELS];
@@ -24,7 +34,8 @@ void SIMD(convolve_thin)(const cpu_thin_block *block) {
             UNROLLED for (int i = 0; i < PIXELS; i++) sums[i] =
                 multiply_add(splat(pixels[i][offset]), filters, sums[i]);
         }
-        finish_block(sums, PIXELS, 1, cpu_min(left, PIXELS), b.outputs, target);
+        const bool overruns = LEAST_MASKED > 1 && !epilogue.residual && (left - PIXELS + 1) * b.outputs >= LANES;
+        finish_block(sums, PIXELS, 1, cpu_min(left, PIXELS), overruns ? LANES : b.outputs, target);
         target.offset += PIXELS * target.stride;
     }
 }
