@@ -101,6 +101,21 @@ static bool narrow(const search *s, choice *now) {
     return best > -INFINITY;
 }
 
+/* A late cut may save so much, as one between heads does, that earlier ones along `axis` were in vain. */
+static void widen(const search *s, int axis, choice *now) {
+    const int64_t extent = fv_leader(s->stage)->domain.dims[axis], largest = s->limits.largest.dims[axis];
+    while (now->strip.dims[axis] < largest) {
+        fv_shape strip = now->strip;
+        const int64_t even = fv_ceil_div(extent, fv_ceil_div(extent, 2 * strip.dims[axis]));
+        strip.dims[axis] = fv_min(aligned(even, s->limits.alignment.dims[axis]), largest);
+        if (strip.dims[axis] <= now->strip.dims[axis]) return;
+        const fv_cost cost = cost_with(s, &strip);
+        if (cost.pressure > 1 || cost.rank >= now->cost.rank) return;
+        now->strip = strip;
+        now->cost = cost;
+    }
+}
+
 /* Narrows the strips until they fit, or rank no better than `bound`, since narrower ones are slower still. False if
  * none can fit. */
 static bool fit(const search *s, double bound, choice *now) {
@@ -109,8 +124,13 @@ static bool fit(const search *s, double bound, choice *now) {
     fv_shape thinnest = s->limits.least;
     if (now->axis != FV_NO_AXIS) thinnest.dims[now->axis] = now->strip.dims[now->axis];
     if (cost_with(s, &thinnest).pressure > 1) return false;
-    while (now->cost.pressure > 1 && now->cost.rank < bound)
+    fv_shape before = now->strip;
+    while (now->cost.pressure > 1 && now->cost.rank < bound) {
+        before = now->strip;
         if (!narrow(s, now)) return false;
+    }
+    for (int axis = 0; axis < before.rank && now->cost.pressure <= 1; axis++)
+        if (now->strip.dims[axis] == before.dims[axis]) widen(s, axis, now);
     return true;
 }
 

@@ -192,6 +192,20 @@ Test(attention, blocks_of_keys_give_the_untiled_result) {
     fv_graph_destroy(g);
 }
 
+Test(attention, a_budget_for_one_head_still_takes_many_queries) {
+    g = fv_graph_create();
+    const char *const names[] = {"q", "k", "v"};
+    fv_tensor *heads[3];
+    for (int i = 0; i < 3; i++)
+        heads[i] = fv_transpose(g, fv_input(g, names[i], FV_F32, FV_SHAPE(1, 1025, 4, 16)),
+                                i == 1 ? FV_AXES(0, 2, 3, 1) : FV_AXES(0, 2, 1, 3));
+    fv_tensor *y = fv_matmul(g, fv_softmax(g, fv_matmul(g, heads[0], heads[1]), NULL), heads[2]);
+    fv_output(g, "y", fv_reshape(g, fv_transpose(g, y, FV_AXES(0, 2, 1, 3)), FV_SHAPE(1, 1025, 64)));
+    const fv_report report = planned(FV_OPTIONS(.memory = 200 << 10, .threads = 2));
+    cr_assert_lt(report.tiles, 100, "%d", (int)report.tiles);
+    fv_graph_destroy(g);
+}
+
 Test(attention, scores_over_all_pixels_are_never_stored) {
     fv_tensor *x = start(1, 768, 768);
     fv_tensor *scores = fv_matmul(g, linear(x, CHANNELS), fv_transpose(g, linear(x, CHANNELS), FV_AXES(0, 2, 1)));
