@@ -10,6 +10,8 @@ enum {
     LONG_RUN = 64,      /* a length that is worth folding by itself */
     FOLD_WORK = 6,
     JOINING_WORK = 100,
+    FEW_ROWS = 8,           /* which are joined as whole rows, in single precision */
+    BLOCK_FLOATS = 2048,    /* of their results, in the first-level cache */
     CACHED_TERMS = 1 << 16, /* that a share of a variance reads twice */
 };
 
@@ -50,12 +52,19 @@ static fv_status describe(const fv_node *node, reduction *r) {
 
 static fv_status supports(const fv_node *node) { return describe(node, &(reduction){0}); }
 
+static bool has_few_rows(const reduction *r) {
+    const cpu_fold fold = r->kind.fold;
+    return r->length == 1 && r->rows > 1 && r->rows <= FEW_ROWS && r->kind.finish != MOMENTS &&
+           (fold == CPU_SUM || fold == CPU_MAXIMUM || fold == CPU_MINIMUM);
+}
+
 static fv_status prepare(fv_call *call) {
     CREATE_STATE(reduction, r, call);
     FV_TRY(describe(fv_call_node(call), r));
     r->machine = cpu_machine_of(call);
     r->kind = *(const reduction_kind *)fv_call_kernel(call)->data;
     r->strip = r->length < LONG_RUN ? cpu_min(r->kept, MOST_COLUMNS / r->length) : 1;
+    if (has_few_rows(r)) r->strip = cpu_min(r->kept, BLOCK_FLOATS);
     r->strips = cpu_ceil_div(r->kept, r->strip);
     int64_t results = r->outer * r->kept, terms = r->rows * r->length;
     int64_t tasks = cpu_task_count(r->machine, (double)results * (double)terms * FOLD_WORK);
@@ -65,7 +74,7 @@ static fv_status prepare(fv_call *call) {
     int64_t affordable = cpu_machine_for(call).scratch_floats / share_floats;
     r->shares =
         cpu_min(cpu_min(tasks / (r->outer * r->strips), affordable), r->rows > 1 ? r->rows : r->length / LONG_RUN);
-    r->shares = cpu_max(1, r->shares);
+    r->shares = has_few_rows(r) ? 1 : cpu_max(1, r->shares);
     if (r->shares > 1) cpu_reserve_floats(call, r->shares * share_floats);
     return FV_OK;
 }
@@ -143,6 +152,30 @@ static void fold_range(const void *context, int64_t begin, int64_t end, int work
     }
 }
 
+/* Where the results are nearly as many as the terms, as over the colours of an image. */
+static void combine_range(const void *context, int64_t begin, int64_t end, int worker) {
+    const reduction *r = context;
+    const cpu_operation operation = r->kind.fold == CPU_SUM       ? CPU_ADD
+                                    : r->kind.fold == CPU_MAXIMUM ? CPU_LARGER
+                                                                  : CPU_SMALLER;
+    const int64_t stride = r->rows * r->kept;
+    const float terms = (float)r->rows;
+    (void)worker;
+    for (int64_t lines = 0; begin < end; begin += lines) {
+        const int64_t outer = begin / r->strips, first = begin % r->strips * r->strip;
+        const int64_t count = cpu_min(r->strip, r->kept - first);
+        const float *x = r->input + outer * stride + first;
+        float *y = r->output + outer * r->kept + first;
+        const cpu_operand results = {y, r->kept, false};
+        lines = r->strips > 1 ? 1 : cpu_min(end - begin, BLOCK_FLOATS / count);
+        for (int64_t row = 1; row < r->rows; row++)
+            r->machine->isa->combine(operation, row > 1 ? results : (cpu_operand){x, stride, false},
+                                     (cpu_operand){x + row * r->kept, stride, false}, lines, count, y, r->kept);
+        if (r->kind.finish == MEAN)
+            r->machine->isa->combine(CPU_DIVIDE, results, (cpu_operand){&terms, 0, true}, lines, count, y, r->kept);
+    }
+}
+
 /* Each share's squares are moved from its own mean, as that was rounded, to the mean of all. */
 static void join_shares(const void *context, int64_t begin, int64_t end, int worker) {
     const reduction *r = context;
@@ -171,7 +204,7 @@ static fv_status run(const fv_call *call) {
     r.variances = r.kind.finish == MOMENTS ? fv_call_output(call, 1) : NULL;
     r.partials = fv_call_scratch(call);
     cpu_for_ranges(r.machine, r.outer * r.shares * r.strips, r.strip * r.rows * r.length / r.shares * FOLD_WORK,
-                   fold_range, &r);
+                   has_few_rows(&r) ? combine_range : fold_range, &r);
     if (r.shares > 1) cpu_for_ranges(r.machine, r.outer * r.kept, r.shares * JOINING_WORK, join_shares, &r);
     return FV_OK;
 }

@@ -82,6 +82,7 @@ Test(tuned_elementwise, reductions) {
         {{4, {2, 9, 11, 21}}, {2, (const int64_t[]){1, 2}}}, {{3, {1, 20001, 3}}, {1, (const int64_t[]){1}}},
         {{2, {2, 40003}}, {1, (const int64_t[]){1}}},        {{2, {300, 5}}, {1, (const int64_t[]){1}}},
         {{4, {2, 70, 40, 7}}, {2, (const int64_t[]){1, 3}}}, {{3, {50, 3, 300}}, {2, (const int64_t[]){0, 2}}},
+        {{3, {2, 3, 4101}}, {1, (const int64_t[]){1}}},      {{3, {700, 2, 13}}, {1, (const int64_t[]){1}}},
     };
     for (size_t i = 0; i < FV_COUNT(names) * FV_COUNT(cases); i++) {
         const char *name = names[i / FV_COUNT(cases)];
