@@ -1,5 +1,5 @@
 /* Gives each layer its fused form. A window goes between a Transpose to the backend's layout and one back, and leaves
- * it to fv_cancel_transposes() to remove those between layers. */
+ * it to a later pass to remove those between layers. */
 #include "passes.h"
 
 typedef struct progress {

@@ -3,6 +3,7 @@
 
 #include "graph/call.h"
 #include "passes.h"
+#include "recipes/transposes.h"
 #include "registrar/registrar.h"
 
 static lowering lowering_of(const fv_backend *backend, void *context) {
@@ -30,7 +31,7 @@ static fv_status fuse_floats(const lowering *how, fv_graph *graph) {
     FV_TRY(fv_fold_pad(graph));
     if (lower_fuses(how, FV_FUSE_ATTENTION)) FV_TRY(lower_attention(graph, how));
     FV_TRY(lower_layers(graph, how));
-    FV_TRY(fv_cancel_transposes(graph));
+    FV_TRY(fv_cancel_transposes_past_views(graph));
     FV_TRY(fv_merge_reshapes(graph));
     if (has_kernel_for(how, "LayerNormalization")) FV_TRY(fv_recognize_layer_norm(graph));
     if (has_kernel_for(how, "Gelu")) FV_TRY(fv_recognize_gelu(graph));

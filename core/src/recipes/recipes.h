@@ -25,4 +25,8 @@ static inline bool keeps_rank(const fv_node *node, const fv_tensor *x) {
     return true;
 }
 
+/* Whether the result of a Transpose, in another `shape`, is also its input `reshaped` and then put in `order`. It is
+ * not if an axis would join parts that lay apart. */
+bool can_reshape_first(const fv_node *transpose, const fv_shape *shape, fv_shape *reshaped, int64_t order[]);
+
 #endif

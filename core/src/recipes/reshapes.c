@@ -14,12 +14,11 @@ typedef struct pieces {
     piece items[MOST_PIECES];
 } pieces;
 
-static bool cut_into_pieces(const fv_node *first, const fv_node *second, pieces *cut) {
-    const fv_shape *before = fv_output_shape(first, 0), *after = fv_input_shape(second, 0);
-    int64_t source[FV_MAX_RANK], order[FV_MAX_RANK], target[FV_MAX_RANK];
+/* Of the Transpose `first`, reshaped to `after`, whose axes then go to `target`. */
+static bool cut_into_pieces(const fv_node *first, const fv_shape *after, const int64_t target[], pieces *cut) {
+    const fv_shape *before = fv_output_shape(first, 0);
+    int64_t source[FV_MAX_RANK];
     fv_node_permutation(first, source);
-    fv_node_permutation(second, order);
-    for (int64_t i = 0; i < after->rank; i++) target[order[i]] = i;
     for (int64_t a = -1, b = -1, left_of_a = 1, left_of_b = 1, left = fv_shape_count(before); left > 1;) {
         while (left_of_a == 1) left_of_a = before->dims[++a];
         while (left_of_b == 1) left_of_b = after->dims[++b];
@@ -64,13 +63,15 @@ static fv_tensor *merge_across_reshape(fv_graph *graph, const fv_match *match, v
     pieces cut = {0};
     if (!fv_output_shape(second, 0) || !fv_output_shape(first, 0) || !fv_shape_count(fv_output_shape(first, 0)))
         return NULL;
-    if (!cut_into_pieces(first, second, &cut)) return NULL;
+    int64_t order[FV_MAX_RANK], target[FV_MAX_RANK];
+    fv_node_permutation(second, order);
+    for (int64_t i = 0; i < fv_output_shape(second, 0)->rank; i++) target[order[i]] = i;
+    if (!cut_into_pieces(first, fv_input_shape(second, 0), target, &cut)) return NULL;
     do rank_pieces(&cut);
     while (join_pieces(&cut));
     if (cut.count > FV_MAX_RANK) return NULL;
 
     fv_shape source = {.rank = cut.count};
-    int64_t order[FV_MAX_RANK];
     for (int64_t i = 0; i < cut.count; i++) {
         source.dims[cut.items[i].source] = cut.items[i].extent;
         order[cut.items[i].target] = cut.items[i].source;
@@ -78,6 +79,31 @@ static fv_tensor *merge_across_reshape(fv_graph *graph, const fv_match *match, v
     fv_tensor *x = fv_node_input(first, 0);
     if (cut.count > 1) x = fv_transposed(graph, fv_reshaped(graph, x, &source), cut.count, order);
     return fv_reshaped(graph, x, fv_output_shape(second, 0));
+}
+
+/* An axis of extent 1 stays where it is. */
+bool can_reshape_first(const fv_node *transpose, const fv_shape *shape, fv_shape *reshaped, int64_t order[]) {
+    int64_t own[FV_MAX_RANK], first[FV_MAX_RANK], places[FV_MAX_RANK], count = 0;
+    pieces cut = {0};
+    for (int64_t axis = 0; axis < shape->rank; axis++) {
+        own[axis] = order[axis] = axis;
+        if (shape->dims[axis] > 1) places[count++] = axis;
+    }
+    if (!fv_shape_count(shape) || !cut_into_pieces(transpose, shape, own, &cut)) return false;
+    rank_pieces(&cut);
+    for (int64_t i = 0, at = 0; i < count; i++) {
+        first[i] = cut.items[at].source;
+        for (int64_t left = shape->dims[places[i]], next = first[i]; left > 1; left /= cut.items[at++].extent)
+            if (cut.items[at].source != next++) return false;
+    }
+    *reshaped = *shape;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t earlier = 0;
+        for (int64_t k = 0; k < count; k++) earlier += first[k] < first[i];
+        order[places[i]] = places[earlier];
+        reshaped->dims[places[earlier]] = shape->dims[places[i]];
+    }
+    return true;
 }
 
 static fv_tensor *as_reshape(fv_graph *graph, const fv_node *node) {

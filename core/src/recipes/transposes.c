@@ -1,5 +1,7 @@
 /* Cancels Transposes by carrying each forward, past the nodes that can work in any order of axes, until it meets
  * another. A backward pass first finds where that leads, so that a Transpose is not carried to where it costs more. */
+#include "transposes.h"
+
 #include "base/error.h"
 #include "recipes.h"
 
@@ -185,6 +187,33 @@ static fv_tensor *carry_past(fv_graph *graph, const fv_match *match, void *user)
     return status && status != FV_ERROR_UNSUPPORTED ? fv_graph_fail(graph, status) : first;
 }
 
+/* Whether each Transpose that reads `y` undoes that order. */
+static bool is_undone(const fv_tensor *y, const int64_t order[]) {
+    int64_t back[FV_MAX_RANK];
+    for (int64_t i = 0; i < rank_of(y); i++) back[order[i]] = i;
+    for (int i = 0; i < fv_tensor_consumer_count(y); i++) {
+        const fv_node *reader = fv_tensor_consumer(y, i, NULL);
+        if (fv_node_has(reader, FV_OP_TRANSPOSITION) && !has_order(reader, back, rank_of(y))) return false;
+    }
+    return true;
+}
+
+/* Only on the way to another Transpose. One that follows at once and does not cancel, as in a shuffle of channels, is
+ * left to fv_merge_reshapes(). A view that changes nothing was put there to stop a Transpose. */
+static fv_tensor *carry_past_view(fv_graph *graph, const fv_match *match, void *user) {
+    const fv_node *view = fv_match_last(match), *transpose = fv_tensor_node(fv_node_input(view, 0));
+    const outlook *ahead = (const outlook *)user + fv_node_id(view);
+    const fv_tensor *y = fv_node_output(view, 0);
+    if (!fv_node_has(view, FV_OP_VIEW) || fv_output_used(view, 1) || !fv_tensor_shape(y) || !fv_input_shape(view, 0))
+        return NULL;
+    if (fv_shape_equal(fv_tensor_shape(y), fv_input_shape(view, 0)) || fv_tensor_is_constant(y)) return NULL;
+    if (!ahead->meets || ahead->elements >= size_of(y)) return NULL;
+    fv_shape shape;
+    int64_t order[FV_MAX_RANK];
+    if (!can_reshape_first(transpose, fv_tensor_shape(y), &shape, order) || !is_undone(y, order)) return NULL;
+    return fv_transposed(graph, fv_reshaped(graph, fv_node_input(transpose, 0), &shape), shape.rank, order);
+}
+
 static fv_tensor *merge_neighbours(fv_graph *graph, const fv_match *match, void *user) {
     (void)user;
     const fv_node *node = fv_match_last(match);
@@ -201,13 +230,17 @@ static fv_tensor *merge_neighbours(fv_graph *graph, const fv_match *match, void 
     return fv_transposed(graph, x, perm.count, perm.values);
 }
 
-fv_status fv_cancel_transposes(fv_graph *graph) {
+static fv_status cancel(fv_graph *graph, bool passes_views) {
     FV_TRY(fv_graph_status(graph));
     FV_TRY(fv_graph_sort(graph));
     outlook *outlooks = calloc((size_t)fv_graph_id_limit(graph) + 1, sizeof *outlooks);
     if (!outlooks) return fv_out_of_memory();
     look_ahead(graph, outlooks);
-    const fv_status status = REWRITE(graph, outlooks, {"Transpose", merge_neighbours}, {".", carry_past});
+    const fv_status status = REWRITE(graph, outlooks, {"Transpose", merge_neighbours}, {".", carry_past},
+                                     {passes_views ? ".(Transpose)" : NULL, carry_past_view});
     free(outlooks);
     return status;
 }
+
+fv_status fv_cancel_transposes(fv_graph *graph) { return cancel(graph, false); }
+fv_status fv_cancel_transposes_past_views(fv_graph *graph) { return cancel(graph, true); }
