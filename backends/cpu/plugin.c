@@ -55,6 +55,12 @@ static bool lend_thread(void *context, void (*errand)(void *user), void *user) {
     return cpu_pool_delegate(((const cpu_machine *)context)->pool, errand, user);
 }
 
+static fv_status turn_to_floats(void *context, fv_graph *graph) {
+    (void)context;
+    FV_TRY(cpu_widen(graph));
+    return cpu_multiply_bytes_as_floats(graph);
+}
+
 static void lower_for_cpu(void *context, fv_lowering *lowering) {
     (void)context;
     lowering->fusions = FV_FUSE_CONV | FV_FUSE_CONV_TRANSPOSE | FV_FUSE_POOLS | FV_FUSE_GEMM | FV_FUSE_RESIDUAL |
@@ -65,7 +71,7 @@ static void lower_for_cpu(void *context, fv_lowering *lowering) {
     lowering->layout = FV_NHWC;
     lowering->most_spatial_axes = CPU_AXES;
     lowering->most_sources = CPU_MOST_SOURCES;
-    lowering->first = cpu_widen;
+    lowering->first = turn_to_floats;
 }
 
 FV_PLUGIN(registrar) {

@@ -65,8 +65,10 @@ extern const fv_operator_type cpu_separable_type, cpu_rescale_type, cpu_attentio
  * float32. */
 fv_status cpu_rewrite_around(fv_graph *graph, const char *op, const fv_rule rules[]);
 
-/* The first pass of its lowering: computes 16-bit layers, and what follows them, in float32. */
-fv_status cpu_widen(void *context, fv_graph *graph);
+/* The first passes of its lowering compute in float32: 16-bit layers with what follows them, and the products of bytes
+ * that have no weights. */
+fv_status cpu_widen(fv_graph *graph);
+fv_status cpu_multiply_bytes_as_floats(fv_graph *graph);
 
 /* The backend's `rewrite`: makes separable blocks, and joins the sources of a convolution that cannot read several,
  * both as suits these shapes on this machine. */

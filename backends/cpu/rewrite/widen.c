@@ -79,8 +79,7 @@ static fv_tensor *widen(fv_graph *graph, const fv_match *match, void *user) {
     return result;
 }
 
-fv_status cpu_widen(void *context, fv_graph *graph) {
-    (void)context;
+fv_status cpu_widen(fv_graph *graph) {
     static const fv_rule rules[] = {{".", widen}, {NULL, NULL}};
     bool has_half_layer = false;
     FV_EACH_NODE (node, graph)

@@ -133,6 +133,27 @@ Test(tuned_integer, products) {
     }
 }
 
+Test(tuned_integer, products_without_weights) {
+    for (int round = 0; round < 6; round++) {
+        const int64_t depth = round ? between(1, 258) : 258, batch = 1 + round % 3;
+        const fv_dtype a_type = byte_type(round), b_type = byte_type(round / 2);
+        fv_tensor *a = input_of(a_type, FV_SHAPE(2, batch, 7, depth)),
+                  *b = input_of(b_type, FV_SHAPE(batch, depth, 19));
+        check(fv_apply(g, "QLinearMatMul", NULL,
+                       FV_INPUTS(a, scalar(0.03), bytes(a_type, FV_SCALAR), b, scalar(0.01), bytes(b_type, FV_SCALAR),
+                                 scalar(0.3), bytes(a_type, FV_SCALAR))),
+              "");
+    }
+}
+
+/* Far from their zero points, so that the sums pass 2^24. */
+Test(tuned_integer, deep_products_without_weights_stay_exact) {
+    fv_tensor *a = input_of(FV_U8, FV_SHAPE(2, 5, 2100)), *b = input_of(FV_U8, FV_SHAPE(2, 2100, 9));
+    fv_tensor *zero = fv_constant_scalar(g, FV_U8, UINT8_MAX);
+    fv_output(g, "y", fv_apply(g, "MatMulInteger", NULL, FV_INPUTS(a, b, zero, zero)));
+    assert_matches_reference(g, NULL, 0);
+}
+
 Test(tuned_integer, fixed_point) {
     for (int round = 0; round < 8; round++) {
         int64_t channels = between(1, 9), filters = between(1, 30), shift = round ? 8 + 2 * round : 0;
