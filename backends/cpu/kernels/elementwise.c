@@ -11,6 +11,7 @@ typedef struct {
     float *output;
     cpu_epilogue function;
     cpu_operation operation;
+    int exponent;
 } elementwise_job;
 
 static void map_piece(const void *context, const cpu_piece *piece) {
@@ -48,22 +49,19 @@ static fv_status supports_pair(const fv_node *node) {
     return FV_OK;
 }
 
-/* Only input 0 is read where `squares`. */
-static fv_status prepare_loops(fv_call *call, bool squares) {
+static fv_status prepare_pair(fv_call *call) {
     const fv_node *node = fv_call_node(call);
     const fv_shape *shape = fv_output_shape(node, 0);
     int64_t strides[CPU_OPERANDS][FV_MAX_RANK];
     CREATE_STATE(cpu_nest, nest, call);
     cpu_dense_strides(shape, strides[0]);
     fv_broadcast_strides(fv_input_shape(node, 0), shape, strides[1]);
-    fv_broadcast_strides(fv_input_shape(node, squares ? 0 : 1), shape, strides[2]);
+    fv_broadcast_strides(fv_input_shape(node, 1), shape, strides[2]);
     for (int64_t axis = 0; axis < shape->rank; axis++)
         cpu_nest_add(nest, (cpu_loop){shape->dims[axis], {strides[0][axis], strides[1][axis], strides[2][axis]}});
     fv_call_allow_in_place(call, fv_shape_count(fv_input_shape(node, 0)) == fv_shape_count(shape) ? 0 : 1);
     return FV_OK;
 }
-
-static fv_status prepare_pair(fv_call *call) { return prepare_loops(call, false); }
 
 static void combine_piece(const void *context, const cpu_piece *piece) {
     const elementwise_job *job = context;
@@ -75,31 +73,48 @@ static void combine_piece(const void *context, const cpu_piece *piece) {
                       job->output + piece->offsets[0], piece->rows.strides[0]);
 }
 
-static fv_status combine(const fv_call *call, cpu_operation operation, int second) {
+static fv_status run_pair(const fv_call *call) {
     const cpu_machine *machine = cpu_machine_of(call);
     elementwise_job job = {machine->isa,
-                           {fv_call_input(call, 0), fv_call_input(call, second)},
+                           {fv_call_input(call, 0), fv_call_input(call, 1)},
                            fv_call_output(call, 0),
-                           .operation = operation};
+                           .operation = *(const cpu_operation *)fv_call_kernel(call)->data};
     cpu_for_pieces(machine, fv_call_state(call), INT64_MAX, SIMPLE_WORK, combine_piece, &job);
     return FV_OK;
 }
 
-static fv_status run_pair(const fv_call *call) {
-    return combine(call, *(const cpu_operation *)fv_call_kernel(call)->data, 1);
+static double exponent_of(const fv_node *node) {
+    const void *exponent = fv_shape_count(fv_input_shape(node, 1)) == 1 ? fv_input_data(node, 1) : NULL;
+    return exponent ? fv_load_real(exponent, fv_input_dtype(node, 1), 0) : 0;
 }
 
-static fv_status supports_square(const fv_node *node) {
-    const void *exponent = fv_input_data(node, 1);
-    REFUSE_UNLESS(exponent && fv_shape_count(fv_input_shape(node, 1)) == 1 &&
-                      fv_load_real(exponent, fv_input_dtype(node, 1), 0) == 2,
-                  "the exponent is not a constant 2");
+static fv_status supports_power(const fv_node *node) {
+    REFUSE_UNLESS(exponent_of(node) == 2 || exponent_of(node) == 3, "the exponent is not a constant 2 or 3");
     return FV_OK;
 }
 
-static fv_status prepare_square(fv_call *call) { return prepare_loops(call, true); }
+static fv_status prepare_power(fv_call *call) {
+    return exponent_of(fv_call_node(call)) == 2 ? cpu_prepare_in_place(call) : FV_OK;
+}
 
-static fv_status run_square(const fv_call *call) { return combine(call, CPU_TIMES, 0); }
+static void raise_piece(const void *context, const cpu_piece *piece) {
+    const elementwise_job *job = context;
+    float *y = job->output + piece->offsets[0];
+    const cpu_operand x = {job->inputs[0] + piece->offsets[0], 0, false};
+    for (int power = 2; power <= job->exponent; power++)
+        job->isa->combine(CPU_TIMES, x, power > 2 ? (cpu_operand){y, 0, false} : x, 1, piece->columns.extent, y, 0);
+}
+
+static fv_status run_power(const fv_call *call) {
+    const cpu_machine *machine = cpu_machine_of(call);
+    const elementwise_job job = {machine->isa,
+                                 {fv_call_input(call, 0)},
+                                 fv_call_output(call, 0),
+                                 .exponent = (int)exponent_of(fv_call_node(call))};
+    cpu_for_pieces(machine, &(cpu_nest){1, {{fv_call_output_elements(call, 0), {1}}}}, INT64_MAX, SIMPLE_WORK,
+                   raise_piece, &job);
+    return FV_OK;
+}
 
 #define UNARY(name, how, ...)                                                                                          \
     { .op = (name), .types = FLOATS, .prepare = cpu_prepare_in_place, .run = (how), __VA_ARGS__ }
@@ -133,5 +148,5 @@ CPU_KERNELS(elementwise,
     BINARY("Max", CPU_LARGER),
     BINARY("Min", CPU_SMALLER),
     BINARY("PRelu", CPU_SLOPED),
-    {.op = "Pow", .types = FLOATS, .supports = supports_square, .prepare = prepare_square, .run = run_square});
+    {.op = "Pow", .types = FLOATS, .supports = supports_power, .prepare = prepare_power, .run = run_power});
 /* clang-format on */

@@ -1,4 +1,4 @@
-/* Comparisons, Not and Where, as masks are made with. */
+/* Comparisons, logic and Where, as masks are made with. */
 #include "compute/loops.h"
 #include "kernels/kernels.h"
 
@@ -9,6 +9,7 @@ enum { BLOCK = 256, MOST_OPERANDS = 3, WORK = 2 };
 
 typedef union block {
     float reals[BLOCK];
+    uint16_t halves[BLOCK];
     uint8_t truths[BLOCK];
 } block;
 
@@ -24,9 +25,14 @@ EACH(less, truths, in[0].reals[i] < in[1].reals[i])
 EACH(greater, truths, in[0].reals[i] > in[1].reals[i])
 EACH(is_nan, truths, in[0].reals[i] != in[0].reals[i])
 EACH(negate, truths, !in[0].truths[i])
+EACH(both, truths, (in[0].truths[i] != 0) & (in[1].truths[i] != 0))
+EACH(any, truths, (in[0].truths[i] | in[1].truths[i]) != 0)
 
 static float either(bool first, float a, float b) { return first ? a : b; }
 EACH(choose, reals, either(in[0].truths[i], in[1].reals[i], in[2].reals[i]))
+
+static uint16_t either_half(bool first, uint16_t a, uint16_t b) { return first ? a : b; }
+EACH(choose_halves, halves, either_half(in[0].truths[i], in[1].halves[i], in[2].halves[i]))
 
 /* An operand as the loops over the result see it. */
 typedef struct operand {
@@ -95,17 +101,31 @@ static fv_status run(const fv_call *call) {
     return FV_OK;
 }
 
-static fv_status supports(const fv_node *node) {
-    const int last = fv_node_input_count(node) - 1;
-    REFUSE_UNLESS(!last || fv_input_dtype(node, last) == FV_F32, "its values are not float32");
+static fv_status supports_reals(const fv_node *node) {
+    REFUSE_UNLESS(fv_input_dtype(node, fv_node_input_count(node) - 1) == FV_F32, "its values are not float32");
     return FV_OK;
 }
 
-#define KERNEL(name, function)                                                                                         \
+static fv_status supports_halves(const fv_node *node) {
+    REFUSE_UNLESS(fv_dtype_size(fv_output_dtype(node, 0)) == sizeof(uint16_t), "its values do not have 16 bits");
+    return FV_OK;
+}
+
+#define KERNEL(name, function, check)                                                                                  \
     {                                                                                                                  \
         .op = (name), .types = FLOATS | FV_TYPE(FV_BOOL), .data = &(block_function *const){function},                  \
-        .supports = supports, .run = run                                                                               \
+        .supports = (check), .run = run                                                                                \
     }
 
-CPU_KERNELS(masks, KERNEL("Equal", equal), KERNEL("Less", less), KERNEL("Greater", greater), KERNEL("IsNaN", is_nan),
-            KERNEL("Not", negate), KERNEL("Where", choose));
+/* clang-format off */
+CPU_KERNELS(masks,
+    KERNEL("Equal", equal, supports_reals),
+    KERNEL("Less", less, supports_reals),
+    KERNEL("Greater", greater, supports_reals),
+    KERNEL("IsNaN", is_nan, supports_reals),
+    KERNEL("Not", negate, NULL),
+    KERNEL("And", both, NULL),
+    KERNEL("Or", any, NULL),
+    KERNEL("Where", choose, supports_reals),
+    KERNEL("Where", choose_halves, supports_halves));
+/* clang-format on */

@@ -69,7 +69,8 @@ Test(tuned_elementwise, broadcasts) {
         check(fv_apply(g, names[round % 7], NULL, FV_INPUTS(input(&a), input(&b))), names[round % 7]);
     }
     check(fv_add(g, input(FV_SHAPE(9, 5001)), input(FV_SHAPE(5001))), "Add");
-    check(fv_pow(g, input(FV_SHAPE(3, 7)), fv_constant_scalar(g, FV_F32, 2)), "");
+    for (int exponent = 2; exponent <= 3; exponent++)
+        check(fv_pow(g, fv_neg(g, input(FV_SHAPE(3, 7))), fv_constant_scalar(g, FV_F32, exponent)), "");
 }
 
 Test(tuned_elementwise, reductions) {
@@ -215,6 +216,8 @@ Test(tuned_elementwise, masks_broadcast) {
         const fv_shape *shape = FV_SHAPE(between(1, 4), between(1, 40), between(1, 300));
         fv_tensor *a = part_of(shape), *b = part_of(shape), *first = part_of(shape), *second = part_of(shape);
         fv_tensor *truths = fv_apply(g, (const char *[]){"Less", "Greater", "Equal"}[i % 3], NULL, FV_INPUTS(a, b));
+        if (i >= 6) truths = fv_apply(g, i < 9 ? "And" : "Or", NULL, FV_INPUTS(truths, fv_less(g, first, b)));
+        if (i % 4 == 3) first = fv_cast(g, first, FV_F16), second = fv_cast(g, second, FV_F16);
         check(fv_where(g, i % 2 ? fv_apply(g, "Not", NULL, FV_INPUTS(truths)) : truths, first, second), "Where");
     }
 }
