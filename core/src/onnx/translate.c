@@ -91,6 +91,7 @@ static fv_status seeded(fv_onnx_node *node) {
 
 static const fv_onnx_translation forms[] = {
     {ALWAYS, seeded, "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
+    {ALWAYS, fv_onnx_translate_batch_norm, "BatchNormalization"},
     {ALWAYS, cast, "Cast"},
     {ALWAYS, constant, "Constant"},
     {ALWAYS, conv, "Conv"},

@@ -1,5 +1,5 @@
 /* Translations edit a node before it is built. translate.c applies them, and has those that hold whatever the opset;
- * translate_old.c and translate_softmax.c give old operators their present meaning, and microsoft.h leads to ONNX
+ * the files named after it give old operators their present meaning, and microsoft.h leads to ONNX
  * Runtime's own. */
 #ifndef FOVEA_ONNX_TRANSLATE_H
 #define FOVEA_ONNX_TRANSLATE_H
@@ -19,6 +19,8 @@ extern const fv_onnx_translation fv_onnx_upgrades[];
 
 /* Builds the node, and leaves the rest to fv_onnx_translate_flattening(). */
 fv_status fv_onnx_defer_flattening(fv_onnx_node *node);
+
+fv_status fv_onnx_translate_batch_norm(fv_onnx_node *node);
 
 static inline void drop(fv_onnx_node *node, const char *name) {
     fv_onnx_attribute *attribute = fv_onnx_find_attribute(node, name);

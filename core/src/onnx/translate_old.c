@@ -138,24 +138,6 @@ static fv_status prelu(fv_onnx_node *node) {
 
 /* ---- Normalisation ---- */
 
-static fv_status batch_normalization(fv_onnx_node *node) {
-    fv_value spatial = {.type = FV_VALUE_INT, .integer = 1}, epsilon = {.type = FV_VALUE_FLOAT, .real = 1e-5F};
-    FV_TRY(take(node, "spatial", &spatial));
-    FV_TRY(get(node, "epsilon", &epsilon));
-    drop(node, "is_test");
-    for (int i = 1; i < node->output_count; i++)
-        if (*node->message->outputs[i]) return fv_fail(FV_ERROR_UNSUPPORTED, "training mode is not supported");
-    if (spatial.integer || node->opset < 7) return FV_OK;
-
-    /* Each element of a sample has statistics of its own. */
-    FV_REQUIRE(node->input_count == 5, "it takes 5 inputs, not %d", node->input_count);
-    fv_graph *graph = node->graph;
-    fv_tensor *x = node->inputs[0], *scale = node->inputs[1], *bias = node->inputs[2], *mean = node->inputs[3];
-    fv_tensor *deviation = fv_sqrt(graph, fv_add(graph, node->inputs[4], real_like(graph, epsilon.real, x)));
-    node->outputs[0] = fv_add(graph, fv_mul(graph, fv_sub(graph, x, mean), fv_div(graph, scale, deviation)), bias);
-    return FV_OK;
-}
-
 /* Scale and bias had a value for each group; now they have one for each channel. */
 static fv_status group_normalization(fv_onnx_node *node) {
     fv_value groups = {.type = FV_VALUE_INT};
@@ -275,7 +257,6 @@ const fv_onnx_translation fv_onnx_upgrades[] = {
     {13, axes, "ReduceSum Squeeze Unsqueeze"},
     {13, fv_onnx_defer_flattening, "Hardmax LogSoftmax Softmax"},
     {13, split, "Split"},
-    {14, batch_normalization, "BatchNormalization"},
     {16, roi_align, "RoiAlign"},
     {18, axes,
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare"},
