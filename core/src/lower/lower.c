@@ -3,7 +3,7 @@
 
 #include "graph/call.h"
 #include "passes.h"
-#include "recipes/transposes.h"
+#include "recipes/layout.h"
 #include "registrar/registrar.h"
 
 static lowering lowering_of(const fv_backend *backend, void *context) {
@@ -30,6 +30,7 @@ static fv_status fuse_floats(const lowering *how, fv_graph *graph) {
     FV_TRY(fv_remove_identities(graph));
     FV_TRY(fv_fold_pad(graph));
     if (lower_fuses(how, FV_FUSE_ATTENTION)) FV_TRY(lower_attention(graph, how));
+    FV_TRY(fv_remove_idle_reshapes(graph));
     FV_TRY(lower_layers(graph, how));
     FV_TRY(fv_cancel_transposes_past_views(graph));
     FV_TRY(fv_merge_reshapes(graph));

@@ -1,5 +1,6 @@
 /* Shortens runs of views and Transposes. Two Transposes with a Reshape between them are one, whenever the shapes on the
  * two sides of the Reshape can both be cut into the same pieces. */
+#include "layout.h"
 #include "recipes.h"
 
 enum { MOST_PIECES = 2 * FV_MAX_RANK };
@@ -154,6 +155,8 @@ static fv_tensor *broadcast_instead(fv_graph *graph, const fv_match *match, void
     if (!shape || !fv_shape_equal(shape, fv_input_shape(node, 0))) return NULL;
     return fv_apply_like(graph, node, NULL, FV_INPUTS(fv_node_input(node, 0), fv_match_tensor(match, "small")));
 }
+
+fv_status fv_remove_idle_reshapes(fv_graph *graph) { return REWRITE(graph, NULL, {"Reshape", drop_same_shape}); }
 
 fv_status fv_merge_reshapes(fv_graph *graph) {
     static const fv_predicate predicates[] = {{"view", is_view}, {NULL, NULL}};

@@ -1,8 +1,7 @@
 /* Cancels Transposes by carrying each forward, past the nodes that can work in any order of axes, until it meets
  * another. A backward pass first finds where that leads, so that a Transpose is not carried to where it costs more. */
-#include "transposes.h"
-
 #include "base/error.h"
+#include "layout.h"
 #include "recipes.h"
 
 #include <stdlib.h>

@@ -23,6 +23,13 @@ Test(views, a_sum_over_groups_of_channels_keeps_them_last) {
     fv_graph_destroy(g);
 }
 
+Test(views, a_reshape_that_changes_nothing_stops_nothing) {
+    fv_tensor *x = pointwise(start_graph(&g, FV_SHAPE(2, 4, 5, 6)), 8);
+    lower_and_compare(g, pointwise(fv_erf(g, fv_reshape(g, x, FV_SHAPE(2, 8, 5, -1))), 3), ASKING(), 1e-5);
+    assert_census(g, "Erf Transpose*2 fused.Conv*2");
+    fv_graph_destroy(g);
+}
+
 /* Of 72 elements, with some axes of extent 1. */
 static fv_shape any_shape(uint64_t *seed) {
     fv_shape shape = {2 + random_below(seed, 4), {1, 1, 1, 1, 1}};
