@@ -135,15 +135,22 @@ TEMPLATE vector exponential_less_one_anywhere(vector x) {
     return choose(x > 80, exponential(x), exponential_less_one(clamp(x, -80, 80)));
 }
 
-/* sin(x + quarters * pi / 2). Half turns are taken off in double precision, or where that is too little by the library.
- */
-TEMPLATE vector sine(vector x, int quarters) {
+/* x - turns * pi, with more digits of pi than a float has. */
+TEMPLATE vector less_half_turns(vector x, vector turns) {
     typedef double doubles __attribute__((vector_size(LANES * 8)));
+    const float high = (float)M_PI, low = (float)(M_PI - high), lowest = (float)(M_PI - high - low);
+    if (!FUSES)
+        return __builtin_convertvector(
+            __builtin_convertvector(x, doubles) - __builtin_convertvector(turns, doubles) * M_PI, vector);
+    return multiply_add(turns, splat(-lowest), multiply_add(turns, splat(-low), multiply_add(turns, splat(-high), x)));
+}
+
+/* sin(x + quarters * pi / 2). Huge angles are left to the library. */
+TEMPLATE vector sine(vector x, int quarters) {
     static const float series[] = {1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F,
                                    -1 / 5040.0F,      1 / 120.0F,       -1 / 6.0F};
     const vector shifted = multiply_add(x, splat((float)M_1_PI), splat(0.5F * (float)quarters)) + ROUNDER;
-    const doubles turns = __builtin_convertvector(shifted - ROUNDER - 0.5F * (float)quarters, doubles);
-    const vector rest = __builtin_convertvector(__builtin_convertvector(x, doubles) - turns * M_PI, vector);
+    const vector rest = less_half_turns(x, shifted - ROUNDER - 0.5F * (float)quarters);
     vector y = multiply_add(rest * rest * rest, polynomial(rest * rest, series, 6), rest);
     y = (vector)((words)y ^ (words)shifted << 31);
     const integers large = magnitude(x) > 0x1p20F;

@@ -156,7 +156,13 @@ TEMPLATE vector gather(const float *values, const int32_t *indices, int64_t coun
     return result;
 }
 
-/* a * b + c */
+#if defined(X86) || defined(CPU_ISA_NEON)
+enum { FUSES = true };
+#else
+enum { FUSES = false };
+#endif
+
+/* a * b + c, rounded once if it FUSES. */
 TEMPLATE vector multiply_add(vector a, vector b, vector c) {
 #if defined(X86)
     return X86(fmadd_ps)(a, b, c);

@@ -44,3 +44,13 @@ Test(tuned_detect, regions_of_any_size_and_place) {
               "RoiAlign");
     }
 }
+
+Test(tuned_detect, warps_of_images_and_volumes) {
+    for (int i = 0; i < 8; i++) {
+        fv_tensor *x = input(i < 4 ? FV_SHAPE(2, 3, 9, between(1, 20)) : FV_SHAPE(2, 3, 4, 5, 6));
+        fv_tensor *grid = input(i < 4 ? FV_SHAPE(2, 7, 23, 2) : FV_SHAPE(2, 3, 5, 7, 3));
+        check(APPLY("GridSample", FV_ATTRS(grid_sample, .padding_mode = i % 2, .align_corners = i / 2 % 2), x,
+                    fv_mul(g, grid, scalar(1.6))),
+              "GridSample");
+    }
+}
