@@ -50,9 +50,11 @@ static fv_status expand_conv(const fv_node *node, fv_graph *graph, fv_tensor *co
                  outputs);
 }
 
-/* ---- LinearAttention: a Scan over the tokens, whose state has a matrix [key size, value size] for each head ---- */
+/* ---- LinearAttention: a step for each token, whose state has a matrix [key size, value size] for each head ---- */
 
 enum { QUERY, KEY, VALUE, STATE, DECAY, RATE };
+/* So many steps are spelled out, which any backend runs. More are a Scan. */
+enum { MOST_UNROLLED = 64 };
 
 static fv_status check_linear(const fv_node *node) {
     const fv_linear_attention_attrs *attrs = fv_node_attrs(node);
@@ -71,19 +73,50 @@ static fv_status check_linear(const fv_node *node) {
     return fv_check_shape(node, STATE, FV_SHAPE(q->dims[0], heads, size, v->dims[2] / heads));
 }
 
-/* Its inputs are the state and then the node's other ports, each as a matrix for each head. */
-static fv_graph *token_step(const fv_node *node) {
+/* Each port has a matrix for each head, or NULL. Updates the state, and gives what the query reads of it. */
+static fv_tensor *take_token(fv_graph *graph, fv_tensor *token[]) {
+    fv_tensor *value = token[VALUE], *state = token[STATE];
+    if (token[DECAY]) state = fv_mul(graph, state, fv_exp(graph, token[DECAY]));
+    if (token[RATE]) value = fv_mul(graph, token[RATE], fv_sub(graph, value, fv_matmul(graph, token[KEY], state)));
+    token[STATE] = fv_add(graph, state, fv_mul(graph, fv_transpose(graph, token[KEY], FV_AXES(0, 1, 3, 2)), value));
+    return fv_matmul(graph, token[QUERY], token[STATE]);
+}
+
+/* These two do the same for all the tokens, which lie along axis 1. */
+static fv_tensor *unroll_tokens(fv_graph *graph, fv_tensor *all[], int64_t count) {
+    fv_tensor *token[RATE + 1] = {[STATE] = all[STATE]}, *reads[MOST_UNROLLED];
+    for (int64_t i = 0; i < count; i++) {
+        for (int port = QUERY; port <= RATE; port++)
+            if (port != STATE && all[port])
+                token[port] = fv_squeeze(graph, fv_slice(graph, all[port], 1, i, i + 1, 1), FV_AXES(1));
+        reads[i] = fv_unsqueeze(graph, take_token(graph, token), FV_AXES(1));
+    }
+    all[STATE] = token[STATE];
+    return fv_concat(graph, 1, (int)count, reads);
+}
+
+static fv_tensor *scan_tokens(fv_graph *graph, fv_tensor *all[]) {
     fv_graph *body = fv_graph_create();
-    fv_tensor *state = fv_input(body, NULL, FV_NO_DTYPE, NULL), *token[RATE + 1] = {0};
-    for (int port = QUERY; port <= RATE; port++)
-        if (port != STATE && fv_node_input(node, port)) token[port] = fv_input(body, NULL, FV_NO_DTYPE, NULL);
-    fv_tensor *value = token[VALUE];
-    if (token[DECAY]) state = fv_mul(body, state, fv_exp(body, token[DECAY]));
-    if (token[RATE]) value = fv_mul(body, token[RATE], fv_sub(body, value, fv_matmul(body, token[KEY], state)));
-    state = fv_add(body, state, fv_mul(body, fv_transpose(body, token[KEY], FV_AXES(0, 1, 3, 2)), value));
-    fv_output(body, "state", state);
-    fv_output(body, "read", fv_matmul(body, token[QUERY], state));
-    return body;
+    fv_tensor *token[RATE + 1] = {[STATE] = fv_input(body, NULL, FV_NO_DTYPE, NULL)};
+    fv_tensor *scanned[RATE + 1] = {all[STATE]}, *results[2];
+    int count = 1;
+    for (int port = QUERY; port <= RATE; port++) {
+        if (port == STATE || !all[port]) continue;
+        token[port] = fv_input(body, NULL, FV_NO_DTYPE, NULL);
+        scanned[count++] = all[port];
+    }
+    fv_tensor *read = take_token(body, token);
+    fv_output(body, "state", token[STATE]);
+    fv_output(body, "read", read);
+    fv_graph_fail(graph, fv_graph_status(body));
+    const fv_ints along_tokens = {count - 1, (const int64_t[]){1, 1, 1, 1, 1}};
+    fv_apply_many(graph, "Scan",
+                  FV_ATTRS(scan, .body = body, .num_scan_inputs = count - 1, .scan_input_axes = along_tokens,
+                           .scan_output_axes = FV_INTS(1)),
+                  count, scanned, 2, results);
+    fv_graph_destroy(body);
+    all[STATE] = results[0];
+    return results[1];
 }
 
 static fv_status expand_linear(const fv_node *node, fv_graph *graph, fv_tensor *const inputs[], fv_tensor *outputs[]) {
@@ -98,27 +131,19 @@ static fv_status expand_linear(const fv_node *node, fv_graph *graph, fv_tensor *
                                    [DECAY] = {heads, -1, 1},
                                    [RATE] = {-1, 1, 1}};
     const bool continues = fv_node_input(node, STATE);
-    fv_tensor *scanned[RATE + 1], *results[2];
-    int count = 0;
-    scanned[count++] =
-        continues ? fv_as(graph, inputs[STATE], wide)
-                  : fv_expand(graph, fv_constant_scalar(graph, wide, 0), FV_SHAPE(q[0], heads, size, value_size));
+    fv_tensor *all[RATE + 1] = {0};
+    all[STATE] = continues
+                     ? fv_as(graph, inputs[STATE], wide)
+                     : fv_expand(graph, fv_constant_scalar(graph, wide, 0), FV_SHAPE(q[0], heads, size, value_size));
     for (int port = QUERY; port <= RATE; port++) {
         const fv_shape *shape = FV_SHAPE(q[0], q[1], matrices[port][0], matrices[port][1], matrices[port][2]);
         if (port != STATE && fv_node_input(node, port))
-            scanned[count++] = fv_reshape(graph, fv_as(graph, inputs[port], wide), shape);
+            all[port] = fv_reshape(graph, fv_as(graph, inputs[port], wide), shape);
     }
-    fv_graph *body = token_step(node);
-    fv_graph_fail(graph, fv_graph_status(body));
-    const fv_ints along_tokens = {count - 1, (const int64_t[]){1, 1, 1, 1, 1}};
-    fv_apply_many(graph, "Scan",
-                  FV_ATTRS(scan, .body = body, .num_scan_inputs = count - 1, .scan_input_axes = along_tokens,
-                           .scan_output_axes = FV_INTS(1)),
-                  count, scanned, 2, results);
-    fv_graph_destroy(body);
+    fv_tensor *reads = q[1] && q[1] <= MOST_UNROLLED ? unroll_tokens(graph, all, q[1]) : scan_tokens(graph, all);
     fv_tensor *scale = fv_constant_scalar(graph, wide, attrs->scale != 0 ? attrs->scale : 1 / sqrt((double)size));
-    fv_tensor *y = fv_reshape(graph, results[1], FV_SHAPE(q[0], q[1], scaled(attrs->q_num_heads, value_size)));
-    outputs[1] = fv_as(graph, results[0], continues ? fv_input_dtype(node, STATE) : dtype);
+    fv_tensor *y = fv_reshape(graph, reads, FV_SHAPE(q[0], q[1], scaled(attrs->q_num_heads, value_size)));
+    outputs[1] = fv_as(graph, all[STATE], continues ? fv_input_dtype(node, STATE) : dtype);
     return built(graph, fv_as(graph, fv_mul(graph, y, scale), dtype), outputs);
 }
 
@@ -153,7 +178,7 @@ OPERATORS(stateful,
      .inputs = FV_PORTS({"input", 0, FV_FLOAT_TYPES}, {"weight", FV_PORT_PARAMETER | FV_PORT_LIKE_FIRST},
                         {"bias", FV_PORT_PARAMETER | OMISSIBLE}, {"past_state", OMISSIBLE}),
      .outputs = FV_PORTS({"output"}, {"present_state"}), .expand = expand_conv},
-    {.name = "LinearAttention", .doc = "Attention by a recurrent state", FV_ATTR_TABLE(linear, linear_attention),
+    {.name = "LinearAttention", .doc = "Attention by a recurrent state; a Scan beyond 64 tokens", FV_ATTR_TABLE(linear, linear_attention),
      .inputs = FV_PORTS({"query", 0, FV_FLOAT_TYPES}, {"key", FV_PORT_LIKE_FIRST}, {"value", FV_PORT_LIKE_FIRST},
                         {"past_state", FV_PORT_OPTIONAL, FV_FLOAT_TYPES}, {"decay", OMISSIBLE}, {"beta", OMISSIBLE}),
      .outputs = FV_PORTS({"output"}, {"present_state"}), .expand = expand_linear});
