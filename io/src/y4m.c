@@ -76,25 +76,32 @@ static size_t plane_bytes(const plane *samples) {
     return (size_t)(samples->width * samples->height) << samples->is_wide;
 }
 
-/* Returns their bytes. */
-static size_t find_planes(const y4m_header *header, uint8_t *frame, plane planes[3]) {
+/* Without its bytes. */
+static plane plane_of(const y4m_header *header, int index) {
     const float unit = (float)(1 << (header->bits - 8)), all = (float)(1 << header->bits) - 1;
-    size_t offset = 0;
-    for (int i = 0; i < header->planes; offset += plane_bytes(&planes[i++]))
-        planes[i] = (plane){frame ? frame + offset : NULL,
-                            i ? fv_ceil_div(header->width, 1 << header->x_shift) : header->width,
-                            i ? fv_ceil_div(header->height, 1 << header->y_shift) : header->height,
-                            header->bits > 8,
-                            i                       ? 128 * unit
-                            : header->is_full_range ? 0
-                                                    : 16 * unit,
-                            header->is_full_range ? all : (i ? 224 : 219) * unit};
-    return offset;
+    const float black = header->is_full_range ? 0 : 16 * unit;
+    return (plane){NULL,
+                   index ? fv_ceil_div(header->width, 1 << header->x_shift) : header->width,
+                   index ? fv_ceil_div(header->height, 1 << header->y_shift) : header->height,
+                   header->bits > 8,
+                   index ? 128 * unit : black,
+                   header->is_full_range ? all : (index ? 224 : 219) * unit};
+}
+
+static void find_planes(const y4m_header *header, uint8_t *frame, plane planes[3]) {
+    for (int i = 0; i < header->planes; frame += plane_bytes(&planes[i++])) {
+        planes[i] = plane_of(header, i);
+        planes[i].bytes = frame;
+    }
 }
 
 uint64_t y4m_frame_bytes(const y4m_header *header) {
-    plane planes[3];
-    return find_planes(header, NULL, planes);
+    uint64_t bytes = 0;
+    for (int i = 0; i < header->planes; i++) {
+        const plane samples = plane_of(header, i);
+        bytes += plane_bytes(&samples);
+    }
+    return bytes;
 }
 
 static inline float code_at(const plane *samples, int64_t y, int64_t x) {

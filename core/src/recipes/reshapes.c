@@ -94,7 +94,7 @@ bool can_reshape_first(const fv_node *transpose, const fv_shape *shape, fv_shape
     rank_pieces(&cut);
     for (int64_t i = 0, at = 0; i < count; i++) {
         first[i] = cut.items[at].source;
-        for (int64_t left = shape->dims[places[i]], next = first[i]; left > 1; left /= cut.items[at++].extent)
+        for (int64_t taken = 1, next = first[i]; taken < shape->dims[places[i]]; taken *= cut.items[at++].extent)
             if (cut.items[at].source != next++) return false;
     }
     *reshaped = *shape;
