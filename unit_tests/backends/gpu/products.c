@@ -118,7 +118,7 @@ Test(products, attention_in_whole_vectors) { check_attention(37, 150, 24); }
 Test(products, attention_in_the_whole_range) {
     fv_graph *g = fv_graph_create();
     expect(g, attention(g, 5, 150, 24));
-    check_scaled(g, SCALES(1e-37F, 1e20F, 1e-36F, 1), 2e-5);
+    check_scaled(g, SCALES(1e-37F, 1e20F, 1e-32F, 1), 2e-5); /* a device may flush subnormal results */
     check_scaled(g, SCALES(1e-37F, 2e36F, 1, 1), 2e-5);
     check_scaled(g, SCALES(0.5F, 0.5F, 1e30F, 1), 2e-5);
     check_scaled(g, SCALES(1e15F, 1e15F, 1, 1), 2e-5);
