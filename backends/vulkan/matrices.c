@@ -58,24 +58,38 @@ enum {
 };
 enum { INTEGERS = 8 };
 
+static uint32_t length_of(const uint32_t *instruction) { return *instruction >> 16; }
+
+static bool declares(const uint32_t *instruction, uint32_t number) {
+    const uint32_t operation = *instruction & UINT16_MAX;
+    if (operation == OP_TYPE_INTEGER) return instruction[3] && INTEGERS + instruction[2] / 8 == number;
+    return operation == OP_TYPE_FLOAT && (length_of(instruction) == LINKED_WORDS ? 0 : instruction[2] / 8) == number;
+}
+
+/* Gives a matrix the type that its number stands for, and moves that before it if need be. Returns where it then is. */
+static uint32_t *link_matrix(uint32_t code[], size_t *words, uint32_t *matrix) {
+    uint32_t *type = code + HEADER_WORDS;
+    while (type < code + *words && !declares(type, matrix[2])) type += length_of(type);
+    if (type == code + *words) {
+        const uint32_t bfloat16[] = {LINKED_WORDS << 16 | OP_TYPE_FLOAT, code[ID_BOUND]++, 16, ENCODING_BFLOAT16};
+        memcpy(type, bfloat16, sizeof bfloat16);
+        *words += LINKED_WORDS;
+    }
+    matrix[2] = type[1];
+    if (type < matrix) return matrix;
+    uint32_t declaration[LINKED_WORDS];
+    const uint32_t length = length_of(type);
+    memcpy(declaration, type, length * sizeof *code);
+    memmove(matrix + length, matrix, (size_t)(type - matrix) * sizeof *code);
+    memcpy(matrix, declaration, length * sizeof *code);
+    return matrix + length;
+}
+
 bool vulkan_link_matrices(uint32_t code[], size_t *words) {
-    uint32_t types[2 * INTEGERS + 1] = {0}; /* by the number that stands for each */
     bool any = false;
-    for (uint32_t *instruction = code + HEADER_WORDS; instruction < code + *words; instruction += *instruction >> 16) {
-        const uint32_t operation = *instruction & UINT16_MAX;
-        if (operation == OP_TYPE_FLOAT) types[instruction[2] / 8] = instruction[1];
-        if (operation == OP_TYPE_INTEGER && instruction[3]) types[INTEGERS + instruction[2] / 8] = instruction[1];
-        if (operation != OP_TYPE_MATRIX) continue;
-        if (instruction[2] == 0 && !types[0]) {
-            types[0] = code[ID_BOUND]++;
-            const uint32_t declaration[LINKED_WORDS] = {LINKED_WORDS << 16 | OP_TYPE_FLOAT, types[0], 16,
-                                                        ENCODING_BFLOAT16};
-            memmove(instruction + LINKED_WORDS, instruction, (size_t)(code + *words - instruction) * sizeof *code);
-            memcpy(instruction, declaration, sizeof declaration);
-            instruction += LINKED_WORDS;
-            *words += LINKED_WORDS;
-        }
-        instruction[2] = types[instruction[2]];
+    for (uint32_t *at = code + HEADER_WORDS; at < code + *words; at += length_of(at)) {
+        if ((*at & UINT16_MAX) != OP_TYPE_MATRIX) continue;
+        at = link_matrix(code, words, at);
         any = true;
     }
     return any;

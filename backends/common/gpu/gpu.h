@@ -138,7 +138,8 @@ struct gpu_device {
     double flops;
     int64_t asked_tile;               /* by FOVEA_GPU_TILE, from 1; products take it wherever it can run */
     bool times_tiles;                 /* rather than trust the times that were found on another device */
-    struct product_times *tile_times; /* found at first need */
+    struct product_times *tile_times; /* found at first need, */
+    bool in_lanes;                    /* and so is whether its matrices are as matrix_lanes.h would have them */
     bool streaming;                   /* the last upload came while a run was queued */
     gpu_relay relays[GPU_RELAYS];
     gpu_relay *last_download;
@@ -283,7 +284,12 @@ void gpu_label(fv_call *call, const char *format, ...) FV_PRINTF(2, 3);
 /* At least `groups` workgroups, folded to fit any device. The kernel reads FLAT_GROUP, and ignores the excess. */
 gpu_grid gpu_flat_grid(int64_t groups);
 
-/* Runs each dispatch many times, and gives its microseconds with a barrier. Its buffers are all GPU_PACK(). */
+/* ---- Dispatches outside any plan, whose buffers are all GPU_PACK() ---- */
+
+/* Runs them, and then brings `results` to the host. */
+fv_status gpu_run_dispatches(gpu_device *device, const gpu_dispatch dispatches[], size_t count, fv_memory results,
+                             void *host);
+/* Runs each many times, and gives its microseconds with a barrier. */
 fv_status gpu_time_dispatches(gpu_device *device, const gpu_dispatch dispatches[], size_t count, float microseconds[]);
 
 #endif

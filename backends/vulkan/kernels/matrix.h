@@ -8,6 +8,9 @@
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#ifdef BYTES
+#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#endif
 
 /* That compiler cannot make a type an operand, so a number stands for it until vulkan_link_matrices() runs: the bytes
  * of a float, 0 for bfloat16, or 8 plus the bytes of an integer. Constants with names become operands by reference, as
@@ -34,6 +37,8 @@ const int MATRIX_EDGE = 16, BYTE_DEPTH = 32, USE_LEFT = 0, USE_RIGHT = 1, USE_SU
 #endif
 
 #define OP_CONSTRUCT spirv_instruction(id = 80)
+#define OP_INSERT spirv_instruction(id = 82)
+#define OP_REINTERPRET spirv_instruction(id = 124)
 #define OP_ADD spirv_instruction(id = 129)
 #define OP_SCALE spirv_instruction(id = 143)
 #define OP_LOAD spirv_instruction(id = 4457)
@@ -64,13 +69,37 @@ OP_SCALE RIGHT_MATRIX scale_right(RIGHT_MATRIX right, float16_t factor);
 #define SCALE_RIGHT(right, factor) scale_right(right, float16_t(factor))
 #endif
 
+/* ADOPT_RIGHT(right, words) gives a matrix the lane's own elements, in the order of their bytes. */
+#ifdef BYTES
+OP_CONSTRUCT RIGHT_MATRIX equal_right(int8_t value);
+OP_INSERT RIGHT_MATRIX insert(int8_t value, RIGHT_MATRIX right, spirv_literal int index);
+#define INSERT_TWO(right, two, at) insert((two).y, insert((two).x, right, at), (at) + 1)
+#define INSERT_WORD(right, word, i)                                                                                    \
+    INSERT_TWO(INSERT_TWO(right, unpack8(int(word)).xy, 4 * (i)), unpack8(int(word)).zw, 4 * (i) + 2)
+#define NO_RIGHT equal_right(int8_t(0))
+#else
+#define HALF_MATRIX MATRIX(2, MATRIX_EDGE, MATRIX_EDGE, USE_RIGHT)
+OP_CONSTRUCT HALF_MATRIX equal_right(float16_t value);
+OP_INSERT HALF_MATRIX insert(float16_t value, HALF_MATRIX right, spirv_literal int index);
+#define INSERT_WORD(right, word, i)                                                                                    \
+    insert(unpackFloat2x16(word).y, insert(unpackFloat2x16(word).x, right, 2 * (i)), 2 * (i) + 1)
+#define NO_RIGHT equal_right(float16_t(0))
+#endif
+#define OF_WORDS(words)                                                                                                \
+    INSERT_WORD(INSERT_WORD(INSERT_WORD(INSERT_WORD(NO_RIGHT, (words).x, 0), (words).y, 1), (words).z, 2), (words).w, 3)
+#if PIECES == 3
+OP_REINTERPRET RIGHT_MATRIX as_bfloats(HALF_MATRIX right);
+#define ADOPT_RIGHT(right, words) right = as_bfloats(OF_WORDS(words))
+#else
+#define ADOPT_RIGHT(right, words) right = OF_WORDS(words)
+#endif
+
 #define BY_ROWS 0
 #define BY_COLUMNS 1
 /* For SHARING: NonPrivatePointer, with MakePointerVisible or MakePointerAvailable. */
 #define FROM_WORKGROUP 0x30, gl_ScopeWorkgroup
 #define TO_WORKGROUP 0x28, gl_ScopeWorkgroup
 
-#define LOADS_COPY /* a matrix outlasts the memory that it came from */
 #define LOAD_LEFT(at, pitch) load_left(tile[at], BY_ROWS, pitch, FROM_WORKGROUP)
 #define LOAD_RIGHT(at, order, pitch) load_right(tile[at], order, pitch, FROM_WORKGROUP)
 #define STORE_SUMS(at, sums, pitch) store_sums(tile[at], sums, BY_ROWS, pitch, TO_WORKGROUP)

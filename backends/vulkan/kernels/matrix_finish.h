@@ -11,7 +11,7 @@ uint overflowed = 0u; /* with three pieces, a bit for each of the thread's resul
 
 void finish_round(column_quad quad, int first_line) {
     int rows[ROUND_RESULTS], indices[ROUND_RESULTS];
-    SUMS residuals[ROUND_RESULTS];
+    SUMS residuals[ROUND_RESULTS], totals[ROUND_RESULTS];
     UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
         int row = rows[i] = RESULT_ROW(first_line, i);
         bool present = (i + 1) * THREADS <= ROUND_ROWS * COLUMN_QUADS || ROUND_ROW(i) < ROUND_ROWS;
@@ -23,8 +23,12 @@ void finish_round(column_quad quad, int first_line) {
     BARRIER();
     UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
         int at = min(ROUND_ROW(i), ROUND_ROWS - 1) * SUM_PITCH + THREAD % COLUMN_QUADS;
-        SUMS sum = SUMS_OF(tile[at]);
-        UNROLL for (int slice = 1; slice < SLICES; slice++) sum += SUMS_OF(tile[at + slice * ROUND_ROWS * SUM_PITCH]);
+        totals[i] = SUMS_OF(tile[at]);
+        UNROLL for (int k = 1; k < SLICES; k++) totals[i] += SUMS_OF(tile[at + k * ROUND_ROWS * SUM_PITCH]);
+    }
+    SUBGROUP_BARRIER(); /* or a compiler would put each load behind its store's branch, and wait for them in turn */
+    UNROLL for (int i = 0; i < ROUND_RESULTS; i++) {
+        SUMS sum = totals[i];
 #ifdef NORMS
         if (NORM != 0) sum = normalize_sums(sum, rows[i]);
 #elif PIECES == 2
@@ -49,7 +53,7 @@ column_quad open_own_columns() {
 void finish_tile(column_quad quad) {
     int at = (MY_SLICE * ROUND_ROWS + MY_DOWN * ROUND_LINES * 16) * SUM_PITCH + MY_ACROSS * (OWN_COLUMNS / 4);
     UNROLL for (int line = 0; line < OWN_DOWN; line += ROUND_LINES) {
-        if (line > 0 || FIELDS == 2 || OVERLAPPED != 0 || NORM != 0) BARRIER();
+        if (line > 0 || FIELDS == 2 || NORM != 0) BARRIER();
         UNROLL for (int i = 0; i < ROUND_LINES * OWN_ACROSS; i++) if (line * OWN_ACROSS + i < OWN_SUMS) STORE_SUMS(
             at + i / OWN_ACROSS * 16 * SUM_PITCH + i % OWN_ACROSS * 4, sums[line * OWN_ACROSS + i], SUM_PITCH);
         finish_round(quad, line);

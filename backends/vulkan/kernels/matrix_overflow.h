@@ -8,8 +8,14 @@ vec4 weights_of(uvec4 first, uvec4 second, uvec4 last) {
     return mix(sum / PIECE_SCALE, uintBitsToFloat(second & UPPER_HALF | last >> 16), isnan(sum));
 }
 
-float times_weights(octet x, int at) {
-    uvec4 first = U32X4(W)[at], second = U32X4(W)[at + BLOCK_OCTETS], last = U32X4(W)[at + 2 * BLOCK_OCTETS];
+/* Eight along the depth lie in one word of each of four lanes. */
+uvec4 octet_at(int at, int word) {
+    return uvec4(U32X4(W)[at][word], U32X4(W)[at + 1][word], U32X4(W)[at + 2][word], U32X4(W)[at + 3][word]);
+}
+
+float times_weights(octet x, int at, int word) {
+    uvec4 first = octet_at(at, word), second = octet_at(at + BLOCK_OCTETS, word);
+    uvec4 last = octet_at(at + 2 * BLOCK_OCTETS, word);
     return dot(vec4(x.low.xz, x.high.xz), weights_of(first << 16, second << 16, last << 16)) +
            dot(vec4(x.low.yw, x.high.yw), weights_of(first, second, last));
 }
@@ -18,15 +24,16 @@ float times_weights(octet x, int at) {
 
 vec4 plain_sums(int row) {
     gather origin = row_origin(PASS, part.batch, row);
-    int column = THREAD % COLUMN_QUADS * 4, start = column_start(column / 16) - SUBGROUP_LANE + column % 16;
+    int column = THREAD % COLUMN_QUADS * 4, start = column_start(column / 16) + column % 8 * 4;
     vec4 sum = vec4(0.0f);
     [[dont_unroll]] for (int i = part.begin / 8 * TAPS; i < part.end / 8 * TAPS && !all(isnan(sum)); i++) {
         int block = IN_PATCHES ? tap_block(i / TAPS / 2, i % TAPS) : i / 2, octet_in_block = i / TAPS % 2;
         gather tap = depth_tap(PASS, block * 16 + octet_in_block * 8, p.depth * TAPS);
-        int count = readable(PASS, origin, tap), at = start + block * PIECES * BLOCK_OCTETS + octet_in_block * 16;
+        int count = readable(PASS, origin, tap), at = start + block * PIECES * BLOCK_OCTETS;
+        int word = column % 16 / 8 * 2 + octet_in_block;
         octet x;
         FETCH_BY_SOURCE(FETCH_ONE)
-        [[dont_unroll]] for (int j = 0; j < 4; j++) sum = vec4(sum.yzw, sum.x + times_weights(x, at + j));
+        [[dont_unroll]] for (int j = 0; j < 4; j++) sum = vec4(sum.yzw, sum.x + times_weights(x, at + 4 * j, word));
     }
     return sum;
 }

@@ -15,18 +15,18 @@ CONSTANT(13, OWN_COLUMNS);
 CONSTANT(18, TAPS_Y); /* of a patch; both are 1 for gathered rows */
 CONSTANT(19, TAPS_X);
 CONSTANT(20, AHEAD);
-CONSTANT(21, FIELDS);      /* with room for two, a step has one barrier */
+CONSTANT(21, STAGING);
 CONSTANT(22, ROUND_LINES); /* sums leave through shared memory in rounds, of so many lines from each subgroup */
 /* The channels of each source after X, in slots 7 to 10; 0 for an absent one. All are multiples of eight. */
 CONSTANT(23, SOURCE_1);
 CONSTANT(24, SOURCE_2);
 CONSTANT(25, SOURCE_3);
 CONSTANT(26, SOURCE_4);
-CONSTANT(27, TURN_TAPS);  /* 1, or TAPS_Y: then a line of X is done with at once, and few partial sums are held */
-CONSTANT(28, OVERLAPPED); /* see matrix_overlapped.h */
-CONSTANT(29, REPAIRS);    /* it computes only the tiles that matrix_pairs.h doubts */
-CONSTANT(30, NORM);       /* 0 or NORM_..., for matrix_norm.h */
-CONSTANT(31, EPSILON);    /* its bits */
+CONSTANT(27, TURN_TAPS); /* 1, or TAPS_Y: then a line of X is done with at once, and few partial sums are held */
+CONSTANT(28, IN_LANES);  /* see matrix_lanes.h */
+CONSTANT(29, REPAIRS);   /* it computes only the tiles that matrix_pairs.h doubts */
+CONSTANT(30, NORM);      /* 0 or NORM_..., for matrix_norm.h */
+CONSTANT(31, EPSILON);   /* its bits */
 
 #define OWN_DOWN (OWN_ROWS / 16)
 #define OWN_ACROSS (OWN_COLUMNS / 16)
@@ -41,11 +41,12 @@ CONSTANT(31, EPSILON);    /* its bits */
 #define TAPS (TAPS_Y * TAPS_X)
 #define IN_PATCHES (TAPS > 1)
 #define LINES (TILE_ROWS / 16)
+#define FIELDS (STAGING == STAGING_ONE ? 1 : 2)
 #define FIELD_WIDTH (16 + TAPS_X - 1)
 #define FIELD_PIXELS ((LINES + TAPS_Y - 1) * FIELD_WIDTH)
 #define DEPTH_OCTETS (TILE_DEPTH / 8)
 #define PITCH (PIECES * DEPTH_OCTETS + 1) /* odd, so that the rows of a matrix fall in different banks */
-#define FIELD_SIZE ((FIELD_PIXELS + (IN_PATCHES ? 0 : TILE_COLUMNS)) * PITCH)
+#define FIELD_SIZE (FIELD_PIXELS * PITCH)
 #define X_LOADS CEIL_DIVIDE(FIELD_PIXELS *DEPTH_OCTETS, THREADS)
 #define X_PIXEL(load) (THREAD / DEPTH_OCTETS + (load) * (THREADS / DEPTH_OCTETS))
 #define HAS_X(load) (((load) + 1) * THREADS <= FIELD_PIXELS * DEPTH_OCTETS || X_PIXEL(load) < FIELD_PIXELS)
@@ -70,7 +71,7 @@ CONSTANT(31, EPSILON);    /* its bits */
 PARAMS(product_params);
 VIEWS(8, READ)
 VIEWS(9, READ)
-VIEWS(10, READ) shared uvec4 tile[LARGER(W_AT(IN_PATCHES ? THREADS / 32 : 0), SLICES *ROUND_ROWS *SUM_PITCH)];
+VIEWS(10, READ) shared uvec4 tile[LARGER(W_AT(IN_LANES != 0 ? 0 : THREADS / 32), SLICES *ROUND_ROWS *SUM_PITCH)];
 
 #include "matrix_operands.h"
 #include "product_gather.h"
@@ -111,7 +112,7 @@ uvec4 outside;
 #define FETCH_FROM(slot, step, channel)                                                                                \
     UNROLL for (int i = 0; i < X_LOADS; i++) {                                                                         \
         int index = (origins[i].index + tap.index) * (step) + (channel);                                               \
-        int count = HAS_X(i) ? (OVERLAPPED != 0 ? 8 : readable(PASS, origins[i], tap)) : 0;                            \
+        int count = HAS_X(i) ? readable(PASS, origins[i], tap) : 0;                                                    \
         FETCH_X(next_x[i], slot, index, count);                                                                        \
     }
 
@@ -137,15 +138,9 @@ void fetch_x(int k) {
     FETCH_BY_SOURCE(FETCH_FROM)
 }
 
-void fetch(int k) {
-    fetch_x(k);
-    if (!IN_PATCHES) fetch_step(k);
-}
-
 void stage(int field) {
     UNROLL for (int i = 0; i < X_LOADS; i++) if (HAS_X(i))
         STAGE_X(field + X_PIXEL(i) * PITCH + THREAD % DEPTH_OCTETS, next_x[i]);
-    if (!IN_PATCHES) stage_step(field);
 #ifdef NORMS
     UNROLL for (int i = 0; i < X_LOADS; i++) if (NORM != 0) add_moments(i, next_x[i].halves);
 #endif
@@ -164,16 +159,11 @@ void multiply(int k, int field) {
     UNROLL for (int turn = 0; turn < TURNS; turn++) {
         int tap = turn * TURN_TAPS, top = tap % TAPS_Y, block = (tap / TAPS * SLICES + MY_SLICE) * 2;
         RIGHT_MATRIX w[TURN_BLOCKS];
-        if (IN_PATCHES && turn > 0) SUBGROUP_BARRIER();
-        UNROLL for (int i = 0; i < TURN_BLOCKS; i++) w[i] =
-            LOAD_RIGHT(IN_PATCHES ? W_AT(SUBGROUP) + 2 * i : field + staged_block(i) + block, BY_COLUMNS,
-                       IN_PATCHES ? W_PITCH : PITCH);
-        if (IN_PATCHES) {
-            SUBGROUP_BARRIER();
-            stage_turn();
-            fetch_turn(k, turn + 1 + AHEAD, AHEAD - 1);
+        if (STAGING == STAGING_EARLY && turn == TURNS / 2) {
+            stage(FIELD_SIZE - field);
+            fetch_x(k + 2 * TILE_DEPTH);
         }
-
+        TAKE_TURN(w)
         int at = field + (MY_DOWN * OWN_DOWN * FIELD_WIDTH + tap / TAPS_Y % TAPS_X) * PITCH + block;
         UNROLL for (int i = 0; i < OWN_DOWN + TURN_TAPS - 1; i++) {
             if (top == 0 || i == OWN_DOWN - 1) LOAD_LINE(x, at, top + i);
@@ -189,31 +179,26 @@ void multiply(int k, int field) {
 #endif
             }
         }
+        end_turn(k, turn);
     }
 }
 
+/* A fetch past the last step reads nothing. Behind a branch, it would have NVIDIA's compiler wait for the weights. */
 void multiply_steps() {
     int field = 0;
-    for (int k = part.begin; k < part.end; k += TILE_DEPTH) {
+    if (STAGING == STAGING_EARLY) {
         stage(field);
+        fetch_x(part.begin + TILE_DEPTH);
+    }
+    for (int k = part.begin; k < part.end; k += TILE_DEPTH) {
+        if (STAGING != STAGING_EARLY) stage(field);
         BARRIER();
-        if (k + TILE_DEPTH < part.end) fetch(k + TILE_DEPTH);
+        if (STAGING != STAGING_EARLY) fetch_x(k + TILE_DEPTH);
         multiply(k, field);
         if (FIELDS == 1) BARRIER();
         if (FIELDS == 2) field = FIELD_SIZE - field;
     }
 }
-
-#if PIECES == 1 && defined LOADS_COPY
-#include "matrix_overlapped.h"
-#define MULTIPLY_ALL()                                                                                                 \
-    if (OVERLAPPED != 0)                                                                                               \
-        multiply_overlapped();                                                                                         \
-    else                                                                                                               \
-        multiply_steps()
-#else
-#define MULTIPLY_ALL() multiply_steps()
-#endif
 
 #if PIECES == 3
 #include "matrix_overflow.h"
@@ -230,20 +215,15 @@ KERNEL {
 #elif defined NORMS
     start_moments();
 #endif
-    if (IN_PATCHES) {
-        start_turns();
-        place_patch();
-    } else {
-        start_steps();
-    }
+    start_turns();
+    if (IN_PATCHES) place_patch();
     UNROLL for (int i = 0; i < X_LOADS; i++) origins[i] =
         IN_PATCHES ? field_origin(X_PIXEL(i)) : row_origin(PASS, part.batch, part.row_tile * TILE_ROWS + X_PIXEL(i));
     fetch_x(part.begin);
     column_quad quad;
     if (OWN_SUMS <= 4) quad = open_own_columns(); /* small tiles can spare the registers, but not the wait */
     UNROLL for (int i = 0; i < OWN_SUMS; i++) sums[i] = NO_SUMS;
-    if (IN_PATCHES) stage_turn();
-    MULTIPLY_ALL();
+    multiply_steps();
     if (OWN_SUMS > 4) quad = open_own_columns();
 #ifdef NORMS
     if (NORM != 0) find_row_statistics();

@@ -168,9 +168,10 @@ Test(tiles, keep_opposite_extremes_on_matrices) {
 }
 
 /* One step, and several, in float16 and in bytes. */
-Test(tiles, overlap_their_steps) {
+Test(tiles, take_whole_steps) {
     uint64_t seed = 7;
-    EACH_CANDIDATE(c) if (c->tile.flags & TILE_OVERLAPPED) ask_for_tile(c);
+    EACH_CANDIDATE(c)
+    if (c->tile.kernel == PRODUCT_MATRIX && c->tile.columns == 256 && c->purpose == FOR_HALVES) ask_for_tile(c);
     fv_graph *g = fv_graph_create();
     for (int64_t depth = 64; depth <= 192; depth += 128) {
         expect(g, fv_matmul(g, given(g, FV_F16, FV_SHAPE(150, depth / 2)),

@@ -171,5 +171,6 @@ Test(shaders, matrices_are_of_types_declared_before_them) {
         free(widths);
     }
     cr_assert(matrices[0] == 0 && matrices[16] > 0 && matrices[BFLOAT16] > 0 && matrices[INT8] > 0);
-    cr_assert(matrices[16] + matrices[BFLOAT16] == 2 * matrices[32] && matrices[INT8] == 2 * matrices[INT32]);
+    /* Each kernel has two operands and its sums. The probe and the product on bfloat16 adopt weights as float16. */
+    cr_assert(matrices[16] + matrices[BFLOAT16] == 2 * matrices[32] + 2 && matrices[INT8] == 2 * matrices[INT32]);
 }

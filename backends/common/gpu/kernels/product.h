@@ -24,12 +24,17 @@
 #define RESIDUAL_FIRST 1
 #define RESIDUAL_LAST 2
 
+/* How X passes through shared memory on its way to matrices. With two fields, a step has one barrier; and may stage
+ * the next one's X between its own products, which hides the splitting of float32. */
+#define STAGING_ONE 0
+#define STAGING_TWO 1
+#define STAGING_EARLY 2
+
 /* The edge of a cooperative matrix, and the width of a patch of outputs. */
 #define PRODUCT_EDGE 16
 
 /* W is [batch, depth, column], the depth being taps by channels and the columns phases by filters. For cooperative
- * matrices it is in blocks, [batch, column block, depth block, piece, octet, column, depth], the last depth block all
- * zeros. */
+ * matrices it is in blocks, [batch, column block, depth block, piece], the last depth block all zeros. */
 #define WEIGHT_BLOCKS(depth) (((depth) + 2 * PRODUCT_EDGE - 1) / PRODUCT_EDGE)
 
 STRUCT(product_axis) {
@@ -82,10 +87,11 @@ STRUCT(weights_params) {
     weights_axis x;
 };
 
-/* Of the first piece; each other is a block further. */
+/* Of the first piece; each other is a block further. A block is 32 lanes of four words, each a pair along the depth. */
 SHARED_FUNCTION int blocked_index(int depths, int pieces, int k, int column) {
     int block = column / PRODUCT_EDGE * (depths / PRODUCT_EDGE) + k / PRODUCT_EDGE;
-    return ((block * pieces * 2 + k / 8 % 2) * PRODUCT_EDGE + column % PRODUCT_EDGE) * 8 + k % 8;
+    int lane = column % 8 * 4 + k % 8 / 2, word = column / 8 % 2 * 2 + k / 8 % 2;
+    return ((block * pieces * 32 + lane) * 4 + word) * 2 + k % 2;
 }
 
 SHARED_FUNCTION int weights_axis_tap(weights_axis axis, int tap, int phase) {

@@ -1,5 +1,6 @@
 /* backends/vulkan/kernels/matrix.h on plain arithmetic. Each of 32 threads has half a column of the sums, and that
- * column of the right operand. The left one is just its place, and is read when it is multiplied. */
+ * column of the right operand. The left one is just its place, and is read when it is multiplied. A lane's
+ * vector is thus too little for ADOPT_RIGHT, as the probe must find. */
 #define BY_ROWS 0
 #define BY_COLUMNS 1
 
@@ -19,6 +20,7 @@
 #define SUM_MATRIX int[8]
 #define NO_SUMS int[8](0, 0, 0, 0, 0, 0, 0, 0)
 #define LOAD_RIGHT(at, order, pitch) uvec4[2](tile[(at) + OWN_COLUMN * (pitch)], tile[(at) + OWN_COLUMN * (pitch) + 1])
+#define ADOPT_RIGHT(right, words) right = uvec4[2](words, words)
 #define SUM_BITS(sums, i) uint(sums[i])
 
 SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
@@ -33,6 +35,7 @@ SUM_MATRIX multiply_add(LEFT_MATRIX left, RIGHT_MATRIX right, SUM_MATRIX sums) {
 #define RIGHT_MATRIX mat4
 #define SUM_MATRIX mat2x4
 #define NO_SUMS mat2x4(0.0f)
+#define ADOPT_RIGHT(right, words) right = mat4(pair_of((words).x).x)
 #define SCALE_RIGHT(right, factor) ((right) * (factor))
 #define SUM_BITS(sums, i) floatBitsToUint(sums[(i) / 4][(i) % 4])
 

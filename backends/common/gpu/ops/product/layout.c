@@ -50,20 +50,19 @@ static bool fit_plain(const product_tile *tile, int64_t room) {
     return fv_max(depth * WINOGRAD_POINTS * 3 * columns / 4, (int64_t)WINOGRAD_POINTS * 128) + points + 1 <= room;
 }
 
-static bool fit_matrices(const product *problem, product_tiling *tiling, int64_t room) {
+static bool fit_matrices(const product *problem, product_tiling *tiling, bool in_lanes, int64_t room) {
     const product_tile *tile = &tiling->tile;
     const int64_t width = PRODUCT_EDGE + tiling->taps_x - 1, octets = tile->depth / 8;
     const int64_t pixels = (tile->rows / PRODUCT_EDGE + tiling->taps_y - 1) * width;
-    const bool patches = tile->kernel == PRODUCT_MATRIX_PATCH;
-    const int64_t field = (pixels + (patches ? 0 : tile->columns)) * (tiling->pieces * octets + 1);
+    const int64_t field = pixels * (tiling->pieces * octets + 1);
     const int64_t fetched = fv_ceil_div(pixels * octets, tile->threads) * (problem->x_type == FV_F32 ? 2 : 1);
     const int64_t line = (int64_t)tile->threads / 2 * tile->own_columns / tile->columns * (tile->columns / 4 + 2);
     const int64_t line_results = (int64_t)tile->rows / tile->own_rows * 4 * tile->columns;
     tiling->turn_taps = tile->flags & TILE_COLUMNS && tiling->taps_y <= MOST_TURN_TAPS ? tiling->taps_y : 1;
     const int64_t weights =
-        !patches ? 0 : (int64_t)tile->threads / 2 * (tile->own_columns / 8 * tiling->pieces * tiling->turn_taps + 1);
+        in_lanes ? 0 : (int64_t)tile->threads / 2 * (tile->own_columns / 8 * tiling->pieces * tiling->turn_taps + 1);
     room -= width + 1 + (problem->norm ? tile->rows / 2 : 0);
-    tiling->fields = 2 * field + weights <= room ? 2 : 1;
+    tiling->staging = 2 * field + weights > room ? STAGING_ONE : tile->flags & TILE_EARLY ? STAGING_EARLY : STAGING_TWO;
     tiling->round_lines = tile->own_rows / PRODUCT_EDGE;
     while (tiling->round_lines > 1 &&
            (tiling->round_lines * line > room ||
@@ -103,7 +102,7 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
     const int64_t split_bytes = blocks * PRODUCT_EDGE * tiling->columns * tiling->pieces * (int64_t)sizeof(uint16_t);
     if (tiling->pieces > 1 && !problem->in_place && (uint64_t)split_bytes > device->largest_tensor) return false;
     const int64_t room = device->shared_bytes / VECTOR_BYTES;
-    return matrices ? fit_matrices(problem, tiling, room) : fit_plain(tile, room);
+    return matrices ? fit_matrices(problem, tiling, device->in_lanes, room) : fit_plain(tile, room);
 }
 
 /* Its steps may be shorter, to fit the third piece. */
@@ -111,7 +110,7 @@ bool product_lay_out_repairs(const gpu_device *device, const product *problem, c
                              product_tiling *repairs) {
     product_tile tile = pairs->tile;
     tile.flags = 0;
-    tile.ahead = 1;
+    tile.ahead = 0;
     tile.depth = PRODUCT_EDGE * product_slices(&tile);
     const bool fits = product_lay_out(device, problem, &tile, 1, repairs);
     repairs->share = pairs->share;

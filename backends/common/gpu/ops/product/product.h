@@ -57,14 +57,14 @@ typedef struct product_tile {
     int32_t threads;
     int32_t rows, columns, depth;
     int32_t own_rows, own_columns;
-    int32_t ahead;  /* in patches, for how many turns the weights are in flight */
+    int32_t ahead;  /* on matrices, for how many turns the weights are in flight */
     uint32_t flags; /* TILE_... */
 } product_tile;
 
 enum {
-    TILE_PAIRS = 1 << 0,      /* float32 as in matrix_pairs.h */
-    TILE_COLUMNS = 1 << 1,    /* a turn takes a column of taps, if those are few */
-    TILE_OVERLAPPED = 1 << 2, /* as in matrix_overlapped.h */
+    TILE_PAIRS = 1 << 0,   /* float32 as in matrix_pairs.h */
+    TILE_COLUMNS = 1 << 1, /* a turn takes a column of taps, if those are few */
+    TILE_EARLY = 1 << 2,   /* a step stages the next one's X, if there is room for both */
 };
 
 /* In microseconds. A unit holds `resident` workgroups at once, which hide each other's waits but not their work. */
@@ -98,9 +98,9 @@ typedef struct product_times {
 
 typedef struct product_tiling {
     product_tile tile;
-    int32_t pieces;                         /* of an element, on matrices; otherwise 0 */
-    int32_t taps_y, taps_x;                 /* that a patch takes outside its depth; otherwise 1 */
-    int32_t fields, round_lines, turn_taps; /* as in matrix_product.h */
+    int32_t pieces;                          /* of an element, on matrices; otherwise 0 */
+    int32_t taps_y, taps_x;                  /* that a patch takes outside its depth; otherwise 1 */
+    int32_t staging, round_lines, turn_taps; /* as in matrix_product.h */
     int32_t channel_pitch, filter_pitch;
     int64_t depth, columns;
     int64_t tiles;         /* over all the batches */
@@ -162,8 +162,10 @@ bool product_lay_out(const gpu_device *device, const product *problem, const pro
 bool product_lay_out_repairs(const gpu_device *device, const product *problem, const product_tiling *pairs,
                              product_tiling *repairs);
 
-/* ---- tiles.c and timing.c ---- */
+/* ---- lanes.c, tiles.c and timing.c ---- */
 
+/* Sets the device's `in_lanes`. */
+fv_status product_probe_lanes(gpu_device *device);
 bool product_suits_device(const gpu_device *device, fv_dtype type, const product_candidate *candidate);
 /* Those that the device has shown, or else the H100's. The device keeps them. */
 fv_status product_find_times(gpu_device *device, fv_dtype type, const product_times **times);

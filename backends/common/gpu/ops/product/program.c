@@ -23,7 +23,7 @@ enum {
     MATRIX_SHAPE = PHASES + 3,
     FIRST_APART = MATRIX_SHAPE,
     TURN_TAPS = 27,
-    OVERLAPPED,
+    IN_LANES,
     NORM = CONSTANT_REPAIRS + 1,
     EPSILON
 };
@@ -83,13 +83,11 @@ static gpu_program main_program(const gpu_device *device, const product *problem
     if (tiling->pieces) {
         const int32_t turns =
             tile->depth / PRODUCT_EDGE / product_slices(tile) * tiling->taps_y * tiling->taps_x / tiling->turn_taps;
-        const int32_t ahead = (int32_t)fv_min(fv_max(tile->ahead, 1), turns);
-        const int32_t shape[] = {tiling->taps_y, tiling->taps_x, ahead, tiling->fields, tiling->round_lines};
+        const int32_t ahead = (int32_t)fv_min(tile->ahead, turns - 1);
+        const int32_t shape[] = {tiling->taps_y, tiling->taps_x, ahead, tiling->staging, tiling->round_lines};
         memcpy(&constants[MATRIX_SHAPE], shape, sizeof shape);
         constants[TURN_TAPS] = tiling->turn_taps;
-        const bool whole =
-            problem->form < FORM_WINDOW && params->channels % tile->depth == 0 && !problem->norm && !problem->in_place;
-        constants[OVERLAPPED] = whole && tiling->pieces == 1 && tile->flags & TILE_OVERLAPPED;
+        constants[IN_LANES] = device->in_lanes;
         constants[NORM] = problem->norm;
         memcpy(&constants[EPSILON], &problem->epsilon, sizeof problem->epsilon);
     }

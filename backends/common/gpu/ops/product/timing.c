@@ -166,7 +166,7 @@ static fv_status measure(gpu_device *device, fv_dtype type, product_times *times
 
 /* A budget that has no room for the probes leaves the times as they are. */
 static fv_status load_or_measure(gpu_device *device, fv_dtype type, product_times *times) {
-    const uint32_t kind[] = {type, device->matrices, device->has_pairs};
+    const uint32_t kind[] = {type, device->matrices, device->has_pairs, device->in_lanes};
     const uint64_t key = gpu_hash(gpu_hash(device->identity, kind, sizeof kind), times, sizeof *times);
     size_t bytes = 0;
     void *kept = gpu_cache_load("tiles", key, &bytes);
@@ -181,7 +181,10 @@ static fv_status load_or_measure(gpu_device *device, fv_dtype type, product_time
 
 fv_status product_find_times(gpu_device *device, fv_dtype type, const product_times **times) {
     const bool halves = gpu_matrix_pieces(device, type) == 1;
-    if (!device->tile_times) device->tile_times = calloc(2, sizeof **times);
+    if (!device->tile_times) {
+        FV_TRY(product_probe_lanes(device));
+        device->tile_times = calloc(2, sizeof **times);
+    }
     if (!device->tile_times) return fv_out_of_memory();
     *times = &device->tile_times[halves];
     if ((*times)->launch > 0) return FV_OK;

@@ -1,4 +1,4 @@
-/* Times dispatches outside any plan, by the host's clock, which every device has. */
+/* Runs dispatches outside any plan, and times them by the host's clock, which every device has. */
 #include "internal.h"
 
 #include <fovea/platform.h>
@@ -7,16 +7,21 @@
 
 /* A burst is long beside the jitter of a wait, and the quickest of a few counts. */
 enum { BURST_MICROSECONDS = 1500, LONGEST_BURST = 48, TRIALS = 3 };
+/* A GPU that has idled through the compiling runs at a third of its speed for the first tenths of a second. */
+static const int64_t WARM_UP_NANOSECONDS = 500000000;
+
+static fv_status wait_for_all(gpu_device *device) {
+    uint64_t ticket = 0;
+    FV_TRY(device->driver->mark(device, &ticket));
+    return device->driver->wait(device, ticket);
+}
 
 static fv_status time_replays(gpu_device *device, void *recording, double *least) {
-    const gpu_driver *driver = device->driver;
     *least = INFINITY;
     for (int trial = 0; trial < TRIALS; trial++) {
-        uint64_t ticket = 0;
         const int64_t start = fv_nanoseconds();
-        FV_TRY(driver->replay(device, recording));
-        FV_TRY(driver->mark(device, &ticket));
-        FV_TRY(driver->wait(device, ticket));
+        FV_TRY(device->driver->replay(device, recording));
+        FV_TRY(wait_for_all(device));
         *least = fmin(*least, (double)(fv_nanoseconds() - start) * 1e-3);
     }
     return FV_OK;
@@ -46,8 +51,7 @@ static fv_status time_launch(gpu_device *device, const gpu_launch *launch, float
     return FV_OK;
 }
 
-static fv_status time_all(gpu_device *device, const gpu_dispatch dispatches[], gpu_sequence *all,
-                          float microseconds[]) {
+static fv_status list_launches(gpu_device *device, const gpu_dispatch dispatches[], gpu_sequence *all) {
     for (const gpu_dispatch *dispatch = dispatches; dispatch < dispatches + all->steps; dispatch++) {
         fv_memory memories[GPU_BUFFERS];
         for (int slot = 0; slot < GPU_BUFFERS; slot++) memories[slot] = dispatch->buffers[slot].memory;
@@ -55,14 +59,31 @@ static fv_status time_all(gpu_device *device, const gpu_dispatch dispatches[], g
         launch.in_part = 0;
         FV_TRY(gpu_append_launch(device, all, &dispatch->program, dispatch->work, &launch));
     }
-    FV_TRY(gpu_build_pipelines(device, all));
-    for (size_t i = 0; i < all->count; i++) FV_TRY(time_launch(device, &all->launches[i], &microseconds[i]));
-    return FV_OK;
+    return gpu_build_pipelines(device, all);
 }
 
 fv_status gpu_time_dispatches(gpu_device *device, const gpu_dispatch dispatches[], size_t count, float microseconds[]) {
     gpu_sequence all = {.steps = count};
-    const fv_status status = time_all(device, dispatches, &all, microseconds);
+    fv_status status = list_launches(device, dispatches, &all);
+    const int64_t warm = fv_nanoseconds() + (device->software ? 0 : WARM_UP_NANOSECONDS);
+    while (!status && fv_nanoseconds() < warm) status = time_launch(device, &all.launches[count - 1], microseconds);
+    for (size_t i = 0; !status && i < count; i++) status = time_launch(device, &all.launches[i], &microseconds[i]);
     free(all.launches);
+    return status;
+}
+
+fv_status gpu_run_dispatches(gpu_device *device, const gpu_dispatch dispatches[], size_t count, fv_memory results,
+                             void *host) {
+    const gpu_driver *driver = device->driver;
+    gpu_sequence all = {.steps = count};
+    void *recording = NULL;
+    fv_status status = list_launches(device, dispatches, &all);
+    if (!status) status = driver->record(device, &all, &recording);
+    free(all.launches);
+    FV_TRY(status);
+    status = driver->replay(device, recording);
+    if (!status) status = driver->transfer(device, &(gpu_transfer){GPU_COMPUTE_LANE, results, host});
+    if (!status) status = wait_for_all(device);
+    driver->discard(device, recording);
     return status;
 }
