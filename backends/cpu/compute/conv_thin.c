@@ -1,5 +1,6 @@
 /* Convolution of few channels to at most a vector of them. A product's rows would be too short to point at, and dearer
- * to copy than to multiply. So a block of the input is copied once with its padding, and read by a list of offsets. */
+ * to copy than to multiply. So a block of the input is copied once with its padding, and read by a list of offsets.
+ * Where the filters fill only half a vector, a term is two neighbouring inputs. */
 #include "compute/conv.h"
 
 #include <string.h>
@@ -9,6 +10,7 @@ enum { MOST_INPUTS = 8, MOST_TERMS = 1024, WIDEST_STRIP = 256, BAND = 16, TERM_W
 /* The sizes of a block, and of a worker's scratch: the offsets, and then the input. */
 typedef struct {
     int64_t strip, terms;
+    int64_t run, span; /* the inputs in a row of the kernel, and in a term */
     int64_t pitch, input, floats;
 } layout;
 
@@ -16,9 +18,11 @@ static int64_t reach(const cpu_window *w, int axis, int64_t outputs) {
     return (outputs - 1) * w->stride[axis] + (w->kernel[axis] - 1) * w->dilation[axis] + 1;
 }
 
-static layout lay_out(const cpu_conv *conv) {
+static layout lay_out(const cpu_isa *isa, const cpu_conv *conv) {
     const cpu_window *w = &conv->window;
-    layout l = {.strip = cpu_min(WIDEST_STRIP, w->output[2]), .terms = conv->inputs * cpu_volume(w->kernel)};
+    layout l = {.strip = cpu_min(WIDEST_STRIP, w->output[2]), .run = conv->inputs * w->kernel[2]};
+    l.span = 2 * conv->outputs <= isa->lanes && l.run > 1 && w->dilation[2] == 1 ? 2 : 1;
+    l.terms = w->kernel[1] * cpu_ceil_div(l.run, l.span);
     l.pitch = reach(w, 2, l.strip) * conv->inputs;
     l.input = cpu_round_up(l.terms, CPU_LINE_FLOATS);
     l.floats = l.input + cpu_round_up(reach(w, 1, conv->batch_size) * l.pitch, CPU_LINE_FLOATS);
@@ -41,17 +45,28 @@ static bool plan(const cpu_machine *machine, cpu_conv *conv) {
     const int64_t limit = cpu_min(machine->scratch_floats / machine->threads, machine->cache_floats);
     const int64_t height = conv->window.output[1];
     conv->batch_size = cpu_ceil_div(height, cpu_round_up(cpu_ceil_div(height, BAND), machine->threads));
-    while (conv->batch_size > 1 && lay_out(conv).floats > limit) conv->batch_size /= 2;
-    const layout l = lay_out(conv);
+    while (conv->batch_size > 1 && lay_out(machine->isa, conv).floats > limit) conv->batch_size /= 2;
+    const layout l = lay_out(machine->isa, conv);
     conv->packed_floats = l.terms * machine->isa->lanes;
     cpu_conv_share_scratch(machine, conv, l.floats);
     return l.floats <= limit;
 }
 
+/* In an odd run the last two terms share an input, each with half its weight: a zero would make NaN of an infinity. */
 static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *weights, float *packed) {
-    const int64_t terms = lay_out(conv).terms;
-    const cpu_matrix matrix = cpu_plain_matrix(weights, terms, 1, conv->outputs, terms);
-    cpu_pack_columns(machine->isa, &matrix, 0, conv->outputs, packed);
+    const layout l = lay_out(machine->isa, conv);
+    const int64_t height = conv->window.kernel[1], width = conv->window.kernel[2], channels = conv->inputs;
+    memset(packed, 0, (size_t)conv->packed_floats * sizeof *packed);
+    for (int64_t y = 0; y < height; y++) {
+        for (int64_t first = 0; first < l.run; first += l.span, packed += machine->isa->lanes) {
+            for (int64_t lane = 0; lane < conv->outputs * l.span; lane++) {
+                const int64_t filter = lane / l.span, at = cpu_min(first, l.run - l.span) + lane % l.span;
+                const float share = l.run % l.span && at == l.run - 2 ? 0.5F : 1;
+                packed[lane] =
+                    share * weights[((filter * channels + at % channels) * height + y) * width + at / channels];
+            }
+        }
+    }
 }
 
 typedef struct {
@@ -61,14 +76,14 @@ typedef struct {
     layout l;
 } thin_job;
 
-/* In the order of a filter's weights. */
 static void list_offsets(const thin_job *job, int32_t *offsets) {
     const cpu_window *w = &job->conv->window;
-    const int64_t channels = job->conv->inputs;
-    for (int64_t channel = 0; channel < channels; channel++) {
-        for (int64_t y = 0; y < w->kernel[1]; y++) {
-            for (int64_t x = 0; x < w->kernel[2]; x++)
-                *offsets++ = (int32_t)(y * w->dilation[1] * job->l.pitch + x * w->dilation[2] * channels + channel);
+    const int64_t channels = job->conv->inputs, gap = (w->dilation[2] - 1) * channels;
+    const layout l = job->l;
+    for (int64_t y = 0; y < w->kernel[1]; y++) {
+        for (int64_t first = 0; first < l.run; first += l.span) {
+            const int64_t at = cpu_min(first, l.run - l.span);
+            *offsets++ = (int32_t)(y * w->dilation[1] * l.pitch + at + (gap ? at / channels * gap : 0));
         }
     }
 }
@@ -106,6 +121,7 @@ static void convolve_blocks(const void *context, int64_t begin, int64_t end, int
                                .row_step = w->stride[1] * job->l.pitch,
                                .column_step = w->stride[2] * conv->inputs,
                                .terms = job->l.terms,
+                               .paired = job->l.span == 2,
                                .offsets = (const int32_t *)scratch,
                                .weights = job->data->packed};
         copy_input(job, cpu_line_at(w, first), x, rows, scratch + job->l.input);
@@ -119,7 +135,7 @@ static void convolve_blocks(const void *context, int64_t begin, int64_t end, int
 
 static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv_data *data) {
     const cpu_window *w = &conv->window;
-    const thin_job job = {machine->isa, conv, data, lay_out(conv)};
+    const thin_job job = {machine->isa, conv, data, lay_out(machine->isa, conv)};
     const int64_t bands = w->batch * w->output[0] * cpu_ceil_div(w->output[1], conv->batch_size);
     cpu_for_ranges(machine, bands * cpu_ceil_div(w->output[2], job.l.strip),
                    conv->batch_size * job.l.strip * job.l.terms * TERM_WORK, convolve_blocks, &job);

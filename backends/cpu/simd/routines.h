@@ -157,6 +157,7 @@ typedef struct {
     int64_t row_step, column_step, terms;
     const int32_t *offsets; /* of each term, from a pixel's input */
     const float *weights;   /* [terms][lanes] */
+    bool paired;            /* a term is two floats, and a filter two lanes */
     cpu_target target;
 } cpu_thin_block;
 
