@@ -180,8 +180,9 @@ static fv_status add_node(const scope *in, const fv_node *node) {
     if (fv_node_has(node, FV_OP_VIEW))
         return slot_of(in, fv_node_input(node, 0), &in->slots[fv_node_output(node, 0)->id]);
     if (fv_node_writes_nothing(node)) return add_outputs(in, node);
-    if (node->cut) FV_TRY(view_cut(in, node));
-    if (node->cut && in->slots[fv_node_output(node, 0)->id]) return FV_OK;
+    const bool may_be_view = node->cut && holder_of(fv_node_output(node, 0)) == fv_node_output(node, 0);
+    if (may_be_view) FV_TRY(view_cut(in, node));
+    if (may_be_view && in->slots[fv_node_output(node, 0)->id]) return FV_OK;
     const fv_status status = fv_select_kernel(node->device->backend->name, node, &kernel);
     if (status) return node->cut ? add_cut(in, node) : fv_node_blame(node, status);
     return is_oversize(node) ? add_outputs(in, node) : add_call(in, node, kernel);
