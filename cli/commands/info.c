@@ -3,8 +3,10 @@
 
 #include <fovea/operator_type.h>
 
-static const char *const storage_names[] = {
-    [FV_STORED_IN_MEMORY] = "memory", [FV_STORED_ON_DISK] = "disk", [FV_STORED_IN_OUTPUT] = "output"};
+static const char *const storage_names[] = {[FV_STORED_IN_MEMORY] = "memory",
+                                            [FV_STORED_ON_DISK] = "disk",
+                                            [FV_STORED_IN_OUTPUT] = "output",
+                                            [FV_STORED_ON_DEVICE] = "device"};
 
 typedef struct totals {
     int64_t nodes, parameters;

@@ -46,7 +46,7 @@ class Stage:
     nodes: int
     bytes: int
     arithmetic: float
-    storage: str  #: where the tensor goes: "memory", "disk" or "output"
+    storage: str  #: where the tensor goes: "device", "memory", "disk" or "output"
     merges: bool  #: a statistic is merged across the tiles
     strips: int  #: independent runs of tiles
     axis: int | None  #: along which each strip is swept; None if it is one tile
@@ -77,7 +77,12 @@ class Member:
 
 
 Record = TypeVar("Record", Report, Stage, Step, Member)
-_STORAGE = {lib.FV_STORED_IN_MEMORY: "memory", lib.FV_STORED_ON_DISK: "disk", lib.FV_STORED_IN_OUTPUT: "output"}
+_STORAGE = {
+    lib.FV_STORED_ON_DEVICE: "device",
+    lib.FV_STORED_IN_MEMORY: "memory",
+    lib.FV_STORED_ON_DISK: "disk",
+    lib.FV_STORED_IN_OUTPUT: "output",
+}
 
 
 def _read_field(name: str, value: C) -> Any:

@@ -166,7 +166,7 @@ typedef struct fv_member_info {
     double milliseconds; /* for which it was busy */
 } fv_member_info;
 
-typedef enum fv_storage { FV_STORED_IN_MEMORY, FV_STORED_ON_DISK, FV_STORED_IN_OUTPUT } fv_storage;
+typedef enum fv_storage { FV_STORED_IN_MEMORY, FV_STORED_ON_DISK, FV_STORED_IN_OUTPUT, FV_STORED_ON_DEVICE } fv_storage;
 
 /* A pass over tiles, whose results are kept whole. It is described by the largest of them. */
 typedef struct fv_stage_info {

@@ -43,6 +43,12 @@ static array band_of(const fv_executor *ex, const fv_line *line, const fv_region
     return band;
 }
 
+/* Its home is NULL if the store is a stream. */
+static array array_of(const fv_executor *ex, const fv_store *store) {
+    if (store->device) return (array){store->device, store->memory, store->box};
+    return (array){store->binding.data ? &engine_of(ex)->host : NULL, {store->binding.data}, store->box};
+}
+
 static fv_memory view_of(const array *whole, const fv_tensor *tensor, const fv_region *box) {
     return moved(whole->home, whole->memory,
                  fv_region_offset(box, &whole->box) * (int64_t)fv_dtype_size(tensor->dtype));
@@ -131,15 +137,15 @@ fv_status fv_refill_ring(const fv_executor *executor, const fv_line *line, const
 static fv_status take_stored(fv_executor *ex, fv_intake *intake, fv_memory *memory) {
     const fv_edge *edge = intake->edge;
     const fv_store *store = &ex->stores[edge->tensor->id];
-    const array whole = {&engine_of(ex)->host, {store->binding.data}, store->box};
+    const array whole = array_of(ex, store);
     ex->set_used = true;
-    if (store->binding.data && fv_region_is_run(&edge->given, &store->box)) {
+    if (whole.home && fv_can_view(whole.home, edge->tensor, &edge->given, &whole.box)) {
         *memory = view_of(&whole, edge->tensor, &edge->given);
         return FV_OK;
     }
     const array gathered = array_in(ex, fv_copy_area(intake), &edge->given);
     *memory = gathered.memory;
-    if (store->binding.data) return copy_box(ex, edge->tensor, &whole, &gathered, &edge->given);
+    if (whole.home) return copy_box(ex, edge->tensor, &whole, &gathered, &edge->given);
     return fv_binding_read(&store->binding, &edge->given, memory->buffer);
 }
 
@@ -166,8 +172,9 @@ static fv_status take_rows(fv_executor *ex, fv_intake *intake, fv_memory *memory
 /* ---- Results ---- */
 
 static bool writes_in_place(const fv_executor *ex, const fv_line *line) {
-    const fv_store *store = &ex->stores[line->tensor->id];
-    return fv_may_write_in_place(ex->sweep, line) && store->binding.data && fv_region_is_run(&line->band, &store->box);
+    if (!fv_may_write_in_place(ex->sweep, line)) return false;
+    const array whole = array_of(ex, &ex->stores[line->tensor->id]);
+    return whole.home && fv_can_view(whole.home, line->tensor, &line->band, &whole.box);
 }
 
 static array landed(const fv_executor *ex, const fv_line *line, const fv_region *band, int set) {
@@ -198,11 +205,10 @@ static fv_status merge(fv_executor *ex, const fv_delivery *first) {
 static fv_status deliver(fv_executor *ex, const fv_delivery *d) {
     const fv_line *line = d->line;
     const fv_store *store = &ex->stores[line->tensor->id];
-    const array band = landed(ex, line, &d->band, d->set);
+    const array band = landed(ex, line, &d->band, d->set), whole = array_of(ex, store);
     if (line->task->group->merge && line == line->task->lines.items) FV_TRY(merge(ex, d));
     if (!d->complete || !store->binding.dtype) return FV_OK; /* no later stage reads it */
-    if (store->binding.data)
-        return copy_box(ex, line->tensor, &band, &(array){band.home, {store->binding.data}, store->box}, &d->stored);
+    if (whole.home) return copy_box(ex, line->tensor, &band, &whole, &d->stored);
     if (fv_region_is_run(&d->stored, &d->band))
         return fv_binding_write(&store->binding, &d->stored, view_of(&band, line->tensor, &d->stored).buffer);
     const array dense = {band.home, memory_of(ex, &line->dense, d->set), d->stored};
@@ -236,7 +242,9 @@ static fv_status post(fv_executor *ex, const fv_task *task) {
                                ex->set,
                                fv_merged_fraction(task->group, &task->box),
                                ends_merge(ex, task)};
-        if (!fv_region_empty(&d.stored)) FV_TRY(vector_push(&ex->deliveries, d));
+        if (fv_region_empty(&d.stored)) continue;
+        /* A copy within the device takes its turn after the firing. */
+        FV_TRY(ex->stores[line->tensor->id].device ? deliver(ex, &d) : vector_push(&ex->deliveries, d));
     }
     ex->set_used = true;
     return ex->sweep->overlaps ? FV_OK : deliver_set(ex, ex->set);
@@ -262,9 +270,8 @@ static fv_status bind_piece(fv_executor *ex, const fv_task *task) {
         *endpoint++ = band_of(ex, line, &line->band).memory;
         if (fv_has_landing(line)) *endpoint++ = memory_of(ex, &line->landing, ex->set);
         if (!writes_in_place(ex, line)) continue;
-        const fv_store *store = &ex->stores[line->tensor->id];
-        endpoint[-1] =
-            view_of(&(array){&engine_of(ex)->host, {store->binding.data}, store->box}, line->tensor, &line->band);
+        const array whole = array_of(ex, &ex->stores[line->tensor->id]);
+        endpoint[-1] = view_of(&whole, line->tensor, &line->band);
     }
     return FV_OK;
 }

@@ -9,6 +9,8 @@
 typedef struct fv_store {
     fv_binding binding;
     fv_region box;
+    fv_device *device; /* that keeps it, in `memory`, in place of the binding; or NULL */
+    fv_memory memory;
 } fv_store;
 
 static inline fv_store fv_whole_store(const fv_binding *binding) {

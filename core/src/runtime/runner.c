@@ -49,6 +49,19 @@ static void bind_spilled(const fv_runner *runner, int64_t now) {
     }
 }
 
+/* ---- Tensors on a device ---- */
+
+static void bind_on_device(const fv_runner *runner) {
+    fv_device *device = fv_engine_first(runner->schedule->pipeline.engine);
+    VECTOR_EACH (kept, &runner->schedule->kept) {
+        if (kept->storage != FV_STORED_ON_DEVICE) continue;
+        fv_store *store = &runner->stores[kept->tensor->id];
+        *store = fv_whole_store(&(fv_binding){kept->tensor->dtype, kept->tensor->shape});
+        store->device = device;
+        store->memory = fv_arena_memory(device, kept->lifetime.offset, kept->lifetime.bytes);
+    }
+}
+
 /* ---- Tensors in memory ---- */
 
 static fv_status move_down(const fv_engine *engine, void *to, const void *from, size_t bytes) {
@@ -137,6 +150,7 @@ static fv_status run_stages(fv_runner *runner) {
         p.total += realized->cost.seconds;
         FV_TRY(fv_reserve_for(&realized->sweep, realized->resident));
     }
+    bind_on_device(runner);
     VECTOR_EACH (realized, &schedule->realizations) FV_TRY(run_stage(runner, realized, &p));
     return FV_OK;
 }

@@ -84,12 +84,26 @@ void fv_model_free(fv_model *model) {
 
 fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance) {
     if (tensor->output_uses || fv_node_has(tensor->node, FV_OP_SOURCE)) return FV_STORED_IN_OUTPUT;
-    return fv_tensor_bytes(tensor) > allowance->largest_in_memory ? FV_STORED_ON_DISK : FV_STORED_IN_MEMORY;
+    const uint64_t bytes = fv_tensor_bytes(tensor);
+    /* The host merges a reduction's parts. */
+    if (bytes && bytes <= allowance->largest_on_device && !tensor->node->type->reduction) return FV_STORED_ON_DEVICE;
+    return bytes > allowance->largest_in_memory ? FV_STORED_ON_DISK : FV_STORED_IN_MEMORY;
 }
 
-bool fv_is_in_memory(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance) {
-    if (pipeline->engine->trace && !pipeline->live) return tensor != pipeline->by_rows;
-    return fv_storage_of(tensor, allowance) == FV_STORED_IN_MEMORY;
+fv_device *fv_keeper_of(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance) {
+    fv_engine *engine = pipeline->engine;
+    if (engine->trace && !pipeline->live) return tensor != pipeline->by_rows ? &engine->host : NULL;
+    const fv_storage storage = fv_storage_of(tensor, allowance);
+    if (storage == FV_STORED_ON_DEVICE) return fv_engine_first(engine)->home;
+    return storage == FV_STORED_IN_MEMORY ? &engine->host : NULL;
+}
+
+fv_allowance fv_allowance_beside(const fv_pipeline *pipeline, fv_allowance allowance, fv_resident resident) {
+    const uint64_t buffer = fv_engine_first(pipeline->engine)->limits.largest_buffer;
+    if (resident.device > 0 && buffer) allowance.device = fmin(allowance.device, (double)buffer);
+    allowance.host -= resident.host;
+    allowance.device -= resident.device;
+    return allowance;
 }
 
 bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage) {
@@ -263,8 +277,16 @@ static double copy_seconds(const fv_model *model, double bytes, double runs) {
     return 2 * bytes / model->bandwidth + (model->on_host ? runs * RUN_LATENCY : model->latency);
 }
 
+static bool is_kept_with_kernels(const fv_model *model, const fv_tensor *tensor, const fv_allowance *allowance) {
+    return fv_keeper_of(model->pipeline, tensor, allowance) == fv_engine_first(model->pipeline->engine)->home;
+}
+
 /* A device reaches a run in the plan's own memory by itself. */
 static void count_store(const fv_model *model, fv_storage storage, double bytes, double runs, firing *f) {
+    if (storage == FV_STORED_ON_DEVICE) {
+        f->seconds += runs * copy_seconds(model, bytes / runs, 1);
+        return;
+    }
     if (!model->on_host) f->seconds += TRANSFER_LATENCY + bytes / LINK_BANDWIDTH;
     if (!model->on_host && storage == FV_STORED_IN_MEMORY && runs <= 1) return;
     f->copying += copying[storage].passes * bytes / (model->on_host ? model->bandwidth : HOST_BANDWIDTH) +
@@ -283,10 +305,10 @@ static void count_edge(const fv_model *model, const fv_stage *stage, const fv_al
     if (number == FV_STORED) {
         const fv_storage storage = fv_storage_of(edge->tensor, allowance);
         const double runs = runs_in_tensor(window.of, &edge->tensor->shape);
-        if (runs <= 1 && model->on_host && fv_is_in_memory(model->pipeline, edge->tensor, allowance)) return;
+        if (runs <= 1 && is_kept_with_kernels(model, edge->tensor, allowance)) return;
         f->bytes += bytes;
         count_store(model, storage, bytes, runs, f);
-        sum->staged += bytes;
+        sum->staged += storage == FV_STORED_ON_DEVICE ? 0 : bytes;
         return;
     }
     const fv_role *maker = &stage->roles.items[number];
@@ -397,13 +419,13 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     if (role->axis != FV_NO_AXIS) band += count_carried_rows(model, role, own, result / own->band, &f, sum);
     VECTOR_EACH (edge, &group->edges) count_edge(model, stage, allowance, role, edge, &f, sum);
     if (group->merge) sum->lasting += model->on_host ? 2 * result : 0;
-    if (role->sink) sum->staged += result * (group->merge ? 2 : 1);
+    if (role->sink && group->merge) sum->staged += 2 * result;
     if (role->sink && !group->merge) {
         const fv_tensor *output = group->root->outputs.items[0];
         const double runs = group->domain.rank ? runs_in_tensor(f.box.of, &output->shape) : 1;
         const fv_storage storage = fv_storage_of(output, allowance);
-        if (model->on_host && runs <= 1 && role->last_reader == index &&
-            fv_is_in_memory(model->pipeline, output, allowance))
+        sum->staged += storage == FV_STORED_ON_DEVICE ? 0 : result;
+        if (runs <= 1 && role->last_reader == index && is_kept_with_kernels(model, output, allowance))
             band = 0;
         else
             count_store(model, storage, result, runs, &f);

@@ -13,7 +13,14 @@ typedef struct fv_allowance {
     bool spills;
     double thrift; /* what is computed twice counts this many times more */
     bool uncut;    /* stages end only where they must */
+    bool keeps_on_device;
+    uint64_t largest_on_device; /* kept tensors up to this stay there */
 } fv_allowance;
+
+/* Bytes of kept tensors, which lie before a stage's own memory. */
+typedef struct fv_resident {
+    double host, device;
+} fv_resident;
 
 typedef struct fv_cost {
     double rank;                /* the seconds, with the allowance's thrift */
@@ -36,8 +43,11 @@ fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool porta
 void fv_model_free(fv_model *model);
 
 fv_storage fv_storage_of(const fv_tensor *tensor, const fv_allowance *allowance);
-/* Whether kernels can count on a view of a stored tensor. Only a trace knows that its inputs and outputs are arrays. */
-bool fv_is_in_memory(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance);
+/* The home in which kernels can count on a view of a stored tensor, or NULL. Only a trace knows that its inputs and
+ * outputs are arrays. */
+fv_device *fv_keeper_of(const fv_pipeline *pipeline, const fv_tensor *tensor, const fv_allowance *allowance);
+/* What is left for a stage. Where tensors are kept on a device, all must lie in one of its buffers. */
+fv_allowance fv_allowance_beside(const fv_pipeline *pipeline, fv_allowance allowance, fv_resident resident);
 /* Whether one step's transfers overlap another's work, which takes two sets of the host's buffers. */
 bool fv_overlaps_transfers(const fv_engine *engine, const fv_stage *stage);
 /* Whether all its kernels get the same scratch, so that each thread finds its part of that in its own cache. */

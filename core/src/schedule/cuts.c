@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* The search is repeated with three times the cuts for as long as that is cheap beside the run that it plans. */
-enum { FIRST_CUTS = 4, LONGEST_SPAN = 12 };
+enum { FIRST_CUTS = 4, LONGEST_SPAN = 12, DEVICE_SIZES = 3 };
 #define SECONDS_A_ROLE 1.5e-7 /* to weigh it */
 #define PATIENCE_A_GROUP 2.5e-4
 #define MOST_PATIENCE 0.5
@@ -29,7 +29,7 @@ typedef struct search {
     fv_mark *marks;
     fv_stage stage;
     weighed *known;
-    double *crossing, *resident; /* by position: bytes that a cut before it keeps, and those of them in memory */
+    fv_resident *crossing, *resident; /* by position: what a cut before it keeps, if all were in memory and as it is */
 } search;
 
 /* The best way found to a cut. */
@@ -43,7 +43,7 @@ typedef struct step {
 typedef struct choice {
     double cost;
     VECTOR(step) steps; /* from the last back to the first, with `from` a position */
-    uint64_t largest_in_memory;
+    uint64_t largest_in_memory, largest_on_device;
 } choice;
 
 static double kept_bytes(const fv_group *group, const fv_allowance *allowance, fv_storage storage) {
@@ -54,16 +54,23 @@ static double kept_bytes(const fv_group *group, const fv_allowance *allowance, f
     return bytes;
 }
 
-static void sum_in_memory(const search *s, uint64_t largest_in_memory, double bytes[]) {
-    const fv_allowance allowance = {.largest_in_memory = largest_in_memory};
-    memset(bytes, 0, (s->count + 2) * sizeof *bytes);
+static void add_kept(fv_resident *sum, double sign, const fv_group *group, const fv_allowance *allowance) {
+    sum->host += sign * kept_bytes(group, allowance, FV_STORED_IN_MEMORY);
+    sum->device += sign * kept_bytes(group, allowance, FV_STORED_ON_DEVICE);
+}
+
+static void sum_resident(const search *s, const fv_allowance *allowance, fv_resident sums[]) {
+    memset(sums, 0, (s->count + 2) * sizeof *sums);
     for (size_t position = 0; position < s->count; position++) {
-        if (s->groups[position].generated) continue;
-        const double kept = kept_bytes(&s->groups[position], &allowance, FV_STORED_IN_MEMORY);
-        bytes[position + 1] += kept;
-        bytes[s->groups[position].last_use + 1] -= kept;
+        const fv_group *group = &s->groups[position];
+        if (group->generated) continue;
+        add_kept(&sums[position + 1], 1, group, allowance);
+        add_kept(&sums[group->last_use + 1], -1, group, allowance);
     }
-    for (size_t position = 1; position <= s->count; position++) bytes[position] += bytes[position - 1];
+    for (size_t position = 1; position <= s->count; position++) {
+        sums[position].host += sums[position - 1].host;
+        sums[position].device += sums[position - 1].device;
+    }
 }
 
 /* ---- Where to try cuts ---- */
@@ -93,7 +100,7 @@ static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *
         const size_t nearest = (2 * position * most + s->count) / (2 * s->count);
         const bool same = nearest == stretch && !merged;
         if (!same) FV_TRY(vector_push(cuts, position));
-        if (s->crossing[position] <= s->crossing[*vector_last(cuts)]) *vector_last(cuts) = position;
+        if (s->crossing[position].host <= s->crossing[*vector_last(cuts)].host) *vector_last(cuts) = position;
         stretch = merged ? SIZE_MAX : nearest;
         *more |= same;
     }
@@ -135,8 +142,9 @@ static size_t end_of_stage(const search *s, size_t last, size_t end, bool apart)
 
 static double combine(const search *s, double a, double b) { return s->for_memory ? fmax(a, b) : a + b; }
 
-static fv_status recall(search *s, double resident, weighed **entry) {
-    uint64_t key = fv_hash_word(s->allowance.largest_in_memory, (uint64_t)resident);
+static fv_status recall(search *s, fv_resident resident, weighed **entry) {
+    uint64_t key = fv_hash_word(s->allowance.largest_in_memory, (uint64_t)resident.host);
+    key = fv_hash_word(fv_hash_word(key, s->allowance.largest_on_device), (uint64_t)resident.device);
     VECTOR_EACH (role, &s->stage.roles) key = fv_hash_word(key, 2 * (uint64_t)(role->group - s->groups) + role->sink);
     HASH_FIND(hh, s->known, &key, sizeof key, *entry);
     if (*entry) return FV_OK;
@@ -149,17 +157,17 @@ static fv_status recall(search *s, double resident, weighed **entry) {
 }
 
 /* Of the stage just collected; infinity may stand for any cost from `bound` on. */
-static fv_status weigh_stage(search *s, double resident, double bound, double *cost) {
-    fv_allowance allowance = s->allowance;
+static fv_status weigh_stage(search *s, fv_resident resident, double bound, double *cost) {
+    const fv_allowance left = fv_allowance_beside(s->model->pipeline, s->allowance, resident);
     weighed *entry = NULL;
     FV_TRY(recall(s, resident, &entry));
     if (isinf(entry->rank) && entry->bound < bound) {
         entry->bound = bound;
-        allowance.host -= s->for_memory ? 0 : resident;
         if (s->for_memory)
-            entry->rank = fv_choose_smallest(s->model, &s->stage, &allowance).pressure + resident / allowance.host;
-        else if (allowance.host > 0)
-            entry->rank = fv_least_rank(s->model, &s->stage, &allowance, bound);
+            entry->rank =
+                fv_choose_smallest(s->model, &s->stage, &s->allowance).pressure + resident.host / s->allowance.host;
+        else if (left.host > 0 && left.device > 0)
+            entry->rank = fv_least_rank(s->model, &s->stage, &left, bound);
     }
     *cost = entry->rank;
     return FV_OK;
@@ -167,7 +175,7 @@ static fv_status weigh_stage(search *s, double resident, double bound, double *c
 
 /* Adds to `way` the stages up to `end`. Gives up, with infinity, once the cost passes `bound`. */
 static fv_status add_span(search *s, size_t end, double bound, step *way, bool *several_sinks) {
-    double resident = s->resident[way->from];
+    fv_resident resident = s->resident[way->from];
     keep_between(s, way, end);
     for (size_t first = 0, next = way->from; (first = next_kept(s, next, end)) < end && way->cost < bound;) {
         double on_disk = 0;
@@ -176,7 +184,7 @@ static fv_status add_span(search *s, size_t end, double bound, step *way, bool *
         next = end_of_stage(s, first, end, way->apart);
         for (size_t position = first; position < next; position++) {
             if (!s->marks[position].kept) continue;
-            resident += kept_bytes(&s->groups[position], &s->allowance, FV_STORED_IN_MEMORY);
+            add_kept(&resident, 1, &s->groups[position], &s->allowance);
             on_disk += kept_bytes(&s->groups[position], &s->allowance, FV_STORED_ON_DISK);
             *several_sinks |= sinks++;
         }
@@ -229,12 +237,13 @@ static fv_status try_cuts(search *s, const positions *cuts, uint64_t largest_in_
     step *steps = NULL;
     FV_TRY(fv_new(steps, s->count + 1));
     s->allowance.largest_in_memory = largest_in_memory;
-    sum_in_memory(s, largest_in_memory, s->resident);
+    sum_resident(s, &s->allowance, s->resident);
     fv_status status = vector_reserve(&best->steps, cuts->count);
     if (!status) status = fill_steps(s, cuts, best->cost, steps);
     if (!status && steps[s->count].cost < best->cost) {
         best->cost = steps[s->count].cost;
         best->largest_in_memory = largest_in_memory;
+        best->largest_on_device = s->allowance.largest_on_device;
         best->steps.count = 0;
         for (size_t at = s->count; at; at = steps[at].from) best->steps.items[best->steps.count++] = steps[at];
     }
@@ -251,12 +260,24 @@ static bool has_tensor_between(const search *s, uint64_t small, uint64_t large) 
 }
 
 /* A kept tensor in memory is quick to reach, and leaves the stages less. */
-static fv_status try_storages(search *s, const positions *cuts, choice *best) {
+static fv_status try_in_memory(search *s, const positions *cuts, choice *best) {
     const uint64_t budget = (uint64_t)s->allowance.host, large = budget / 4 * 3, small = budget / 8;
     if (!s->allowance.spills) return try_cuts(s, cuts, UINT64_MAX, best);
     if (s->for_memory) return try_cuts(s, cuts, FV_ALIGNMENT, best);
     FV_TRY(try_cuts(s, cuts, large, best));
     return has_tensor_between(s, small, large) ? try_cuts(s, cuts, small, best) : FV_OK;
+}
+
+/* Likewise on a device, where it also saves the transfers. */
+static fv_status try_storages(search *s, const positions *cuts, choice *best) {
+    const double room = s->allowance.keeps_on_device && !s->for_memory ? s->allowance.device : 0;
+    uint64_t size = (uint64_t)fmin(room / 4 * 3, s->allowance.tensor);
+    for (int left = DEVICE_SIZES; left--; size /= 4) {
+        s->allowance.largest_on_device = size;
+        if (!left || has_tensor_between(s, size / 4, size)) FV_TRY(try_in_memory(s, cuts, best));
+    }
+    s->allowance.largest_on_device = 0;
+    return size && isinf(best->cost) ? try_in_memory(s, cuts, best) : FV_OK;
 }
 
 /* With every merge followed by a cut, no limit on memory, and no transfers. */
@@ -290,7 +311,7 @@ static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     const uint64_t work = s->model->work;
     bool more = true;
     double ideal = 0;
-    sum_in_memory(s, UINT64_MAX, s->crossing);
+    sum_resident(s, &(fv_allowance){.largest_in_memory = UINT64_MAX}, s->crossing);
     FV_TRY(try_storages(s, &(positions){(size_t[]){0, s->count}, 2, 2}, best));
     if (s->allowance.uncut) return FV_OK;
     if (!s->for_memory) FV_TRY(ideal_cost(s, &ideal));
@@ -327,6 +348,7 @@ static fv_status cut(fv_model *model, fv_allowance *allowance, bool for_memory, 
     if (!status) status = find_cuts(&s, &cuts, &best);
     if (!status) status = make_stages(&s, &best, stages);
     allowance->largest_in_memory = best.largest_in_memory;
+    allowance->largest_on_device = best.largest_on_device;
     fv_stage_free(&s.stage);
     HASH_FREE_ALL(s.known, free);
     free(s.marks);

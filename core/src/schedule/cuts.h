@@ -6,8 +6,8 @@
 
 #include "schedule/cost.h"
 
-/* The quickest stages found that are foreseen to fit, and in `allowance` the size up to which their tensors stay in
- * memory. `stages` stays empty if nothing fits. Their strips and bands are still to be chosen. */
+/* The quickest stages found that are foreseen to fit, and in `allowance` the sizes up to which their tensors stay on
+ * the device and in memory. `stages` stays empty if nothing fits. Their strips and bands are still to be chosen. */
 fv_status fv_cut_quickest(fv_model *model, fv_allowance *allowance, fv_stage_list *stages);
 /* The same for the stages that are foreseen to need the least memory. */
 fv_status fv_cut_smallest(fv_model *model, fv_allowance *allowance, fv_stage_list *stages);

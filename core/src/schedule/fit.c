@@ -45,6 +45,8 @@ static fv_allowance allowance_of(const fv_schedule *s, double host, double safet
                               s->allowance.sweeps,
                               !(engine->options.flags & FV_NO_SPILL),
                               USUAL_THRIFT};
+    allowance.keeps_on_device =
+        allowance.sweeps && !s->model.on_host && engine->devices.count == 1 && fv_engine_first(engine)->backend->copy;
     VECTOR_EACH (device, &engine->devices)
         if (!fv_is_host((*device)->home))
             allowance.device = fmin(allowance.device, (double)fv_memory_limit(engine, *device) + 1);
@@ -61,8 +63,11 @@ static fv_allowance unit_allowance(const fv_schedule *s) {
 }
 
 static fv_allowance allowance_at(const fv_schedule *s, size_t index) {
-    fv_allowance allowance = s->allowance;
-    allowance.host = fmax(allowance.host - (double)s->realizations.items[index].resident, 1);
+    const fv_realization *realized = &s->realizations.items[index];
+    fv_allowance allowance = fv_allowance_beside(
+        &s->pipeline, s->allowance, (fv_resident){(double)realized->resident, (double)realized->on_device});
+    allowance.host = fmax(allowance.host, 1);
+    allowance.device = fmax(allowance.device, 1);
     return allowance;
 }
 
@@ -79,6 +84,7 @@ static fv_status rehearse(fv_schedule *s, size_t index, fv_cost cost) {
     fv_sweep_free(&realized->sweep);
     realized->cost = cost;
     FV_TRY(fv_sweep_init(&realized->sweep, &s->pipeline, &s->stages.items[index], &s->allowance));
+    realized->sweep.base = realized->on_device;
     return fv_rehearse(&realized->sweep);
 }
 
@@ -212,6 +218,7 @@ static fv_status fit_quickest(fv_schedule *s, uint64_t budget) {
         best_rank = fmin(best_rank, rank);
         if (hoped.rank * WORTH_CUTTING_AGAIN >= best_rank) break;
         usual.device = allowance_of(s, 0, 1).device;
+        if (attempt == MOST_CUTTINGS / 2) usual.keeps_on_device &= !isinf(best_rank); /* gaps may leave too little */
         usual.safety_factor *= 1 + 0.08 * attempt;
     }
     if (rank <= best_rank) return FV_OK;

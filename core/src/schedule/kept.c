@@ -18,18 +18,31 @@ static fv_status list_kept(fv_schedule *s, const fv_stage *stage, size_t numbers
     return FV_OK;
 }
 
-static fv_status lay_out_disk(fv_schedule *s) {
+static fv_status lay_out(fv_schedule *s, fv_storage storage, const fv_device *home, uint64_t *bytes) {
     fv_lifetime **lifetimes = NULL;
     size_t count = 0;
     FV_TRY(fv_new(lifetimes, s->kept.count));
     VECTOR_EACH (kept, &s->kept)
-        if (kept->storage == FV_STORED_ON_DISK) lifetimes[count++] = &kept->lifetime;
-    const fv_status status = fv_lay_out(&s->pipeline.engine->host, lifetimes, count, &s->tally.disk_bytes);
+        if (kept->storage == storage) lifetimes[count++] = &kept->lifetime;
+    const fv_status status = fv_lay_out(home, lifetimes, count, bytes);
     free(lifetimes);
     return status;
 }
 
+/* On a device a tensor never moves, so a stage works above the highest. */
+static void count_resident(const fv_schedule *s, const fv_kept *kept) {
+    const uint64_t alignment = fv_engine_first(s->pipeline.engine)->limits.alignment;
+    for (int64_t now = kept->lifetime.first; kept->storage != FV_STORED_ON_DISK && now <= kept->lifetime.last; now++) {
+        fv_realization *realized = &s->realizations.items[now];
+        const uint64_t end = kept->lifetime.offset + kept->lifetime.bytes;
+        if (kept->storage == FV_STORED_IN_MEMORY) realized->resident += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
+        if (kept->storage == FV_STORED_ON_DEVICE && end > realized->on_device)
+            realized->on_device = fv_align(end, alignment);
+    }
+}
+
 fv_status fv_schedule_list_kept(fv_schedule *schedule) {
+    const fv_engine *engine = schedule->pipeline.engine;
     size_t *numbers = NULL;
     fv_status status = fv_new(numbers, schedule->pipeline.graph->id_limit);
     VECTOR_EACH (stage, &schedule->stages) {
@@ -38,11 +51,9 @@ fv_status fv_schedule_list_kept(fv_schedule *schedule) {
     }
     free(numbers);
     FV_TRY(status);
-    VECTOR_EACH (kept, &schedule->kept)
-        for (int64_t now = kept->lifetime.first; kept->storage == FV_STORED_IN_MEMORY && now <= kept->lifetime.last;
-             now++)
-            schedule->realizations.items[now].resident += fv_align(kept->lifetime.bytes, FV_ALIGNMENT);
-    return lay_out_disk(schedule);
+    FV_TRY(lay_out(schedule, FV_STORED_ON_DEVICE, fv_engine_first(engine), &(uint64_t){0}));
+    VECTOR_EACH (kept, &schedule->kept) count_resident(schedule, kept);
+    return lay_out(schedule, FV_STORED_ON_DISK, &engine->host, &schedule->tally.disk_bytes);
 }
 
 /* ---- Places in memory ----

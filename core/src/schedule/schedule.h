@@ -4,7 +4,8 @@
 
 #include "schedule/sweep.h"
 
-/* A tensor that goes from one stage to later ones. Its lifetime counts stages, and its offset is on disk. */
+/* A tensor that goes from one stage to later ones. Its lifetime counts stages, and its offset is on disk or on the
+ * device. */
 typedef struct fv_kept {
     const fv_tensor *tensor;
     fv_storage storage;
@@ -22,8 +23,8 @@ typedef VECTOR(fv_kept_place) fv_place_list;
 /* A stage with all that its run needs. */
 typedef struct fv_realization {
     fv_sweep sweep;
-    uint64_t resident;    /* bytes of kept tensors, which lie before its areas in the host's arena */
-    fv_cost cost;         /* foreseen */
+    uint64_t resident, on_device; /* bytes of kept tensors, which lie before its areas in those two arenas */
+    fv_cost cost;                 /* foreseen */
     fv_place_list places; /* of the tensors that move down before it, in order, and then of those that it makes */
 } fv_realization;
 

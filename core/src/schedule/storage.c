@@ -27,7 +27,9 @@ static fv_status measure_intake(fv_intake *intake, bool *grown) {
     const fv_region whole = fv_region_whole(&edge->tensor->shape);
     fv_line *line = intake->line;
     fv_region held;
-    if (fv_region_empty(&edge->given) || (intake->in_memory && fv_region_is_run(&edge->given, &whole))) return FV_OK;
+    if (fv_region_empty(&edge->given) ||
+        (intake->keeper && fv_can_view(intake->keeper, edge->tensor, &edge->given, &whole)))
+        return FV_OK;
     FV_REQUIRE(!line || (fv_region_holds(&line->box, &edge->given) &&
                          (line->axis == FV_NO_AXIS || edge->given.spans[line->axis].begin >= line->oldest)),
                "a part of a box reads elements that the box does not");
@@ -41,12 +43,12 @@ static fv_status measure_intake(fv_intake *intake, bool *grown) {
 static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
     const uint64_t bytes = fv_box_bytes(line->tensor, &line->band);
     const fv_region whole = fv_region_whole(&line->tensor->shape);
-    const bool in_place =
-        line->in_memory && fv_may_write_in_place(sweep, line) && fv_region_is_run(&line->band, &whole);
+    const bool in_place = line->keeper && fv_may_write_in_place(sweep, line) &&
+                          fv_can_view(line->keeper, line->tensor, &line->band, &whole);
     if (in_place && !fv_has_landing(line)) return;
     if (bytes > line->tallest) line->tallest = bytes;
     reserve(&line->area, line->headroom + bytes, grown);
-    if (!line->task->role->sink || in_place) return;
+    if (!line->task->role->sink || in_place || (line->keeper && !fv_is_host(line->keeper))) return;
     const fv_region stored = fv_stored_box(line);
     if (fv_has_landing(line)) reserve(&line->landing, bytes, grown);
     if (!fv_region_empty(&stored) && !fv_region_is_run(&stored, &line->band))
@@ -189,6 +191,9 @@ fv_status fv_lay_out_areas(fv_sweep *sweep) {
             if ((*area)->home == home && (*area)->lifetime.bytes && !(*area)->own)
                 lifetimes[count++] = &(*area)->lifetime;
         status = fv_lay_out(home, lifetimes, count, &sweep->bytes[number]);
+        if (fv_is_host(home)) continue;
+        for (size_t i = 0; i < count; i++) lifetimes[i]->offset += sweep->base;
+        sweep->bytes[number] += sweep->base;
     }
     free(lifetimes);
     return status;
@@ -209,9 +214,14 @@ uint64_t fv_sweep_device_bytes(const fv_sweep *sweep) {
 double fv_sweep_device_pressure(const fv_sweep *sweep) {
     fv_engine *engine = sweep->pipeline->engine;
     double pressure = 0;
-    for (size_t number = 1; number < fv_home_count(engine); number++)
-        pressure = fmax(pressure, (double)sweep->bytes[number] /
-                                      fmax((double)fv_memory_limit(engine, fv_home_at(engine, number)), 1));
+    for (size_t number = 1; number < fv_home_count(engine); number++) {
+        const fv_device *home = fv_home_at(engine, number);
+        const uint64_t limit =
+            fv_within_limit(fv_memory_limit(engine, home), sweep->base ? home->limits.largest_buffer : 0);
+        if (limit < sweep->base) return INFINITY;
+        pressure =
+            fmax(pressure, (double)(sweep->bytes[number] - sweep->base) / fmax((double)(limit - sweep->base), 1));
+    }
     VECTOR_EACH (area, &sweep->areas)
         if ((*area)->home->limits.largest_buffer)
             pressure = fmax(pressure, (double)(*area)->lifetime.bytes / (double)(*area)->home->limits.largest_buffer);

@@ -23,6 +23,7 @@ static fv_device *home_of(const fv_sweep *sweep, const fv_line *line, bool in_ro
     const bool read =
         line->task->role->last_reader > (size_t)(line->task - sweep->tasks.items) && line->tensor->uses.count;
     fv_device *host = &sweep->pipeline->engine->host, *device = line->tensor->node->device;
+    if (line->keeper && !fv_is_host(line->keeper)) return line->keeper;
     if (!read || !device || fv_is_host(device->home)) return host;
     return in_rows && !device->backend->copy ? host : device->home;
 }
@@ -34,7 +35,7 @@ static fv_status add_line(fv_sweep *sweep, fv_task *task, const fv_tensor *tenso
     const bool has_rows = !task->group->merge && tensor->shape.rank == task->group->domain.rank;
     FV_TRY(vector_push(&task->lines, (fv_line){tensor, task, has_rows ? role->axis : FV_NO_AXIS}));
     fv_line *line = vector_last(&task->lines);
-    line->in_memory = role->sink && fv_is_in_memory(sweep->pipeline, tensor, allowance);
+    line->keeper = role->sink ? fv_keeper_of(sweep->pipeline, tensor, allowance) : NULL;
     const bool resident = role->axis == FV_NO_AXIS && has_swept_reader(sweep->stage, index);
     fv_device *home = home_of(sweep, line, resident || role->axis != FV_NO_AXIS);
     FV_TRY(add_area(sweep, &line->area, home, index, resident ? SIZE_MAX : role->last_reader));
@@ -49,13 +50,13 @@ static fv_status add_intake(fv_sweep *sweep, fv_task *task, fv_edge *edge, const
     FV_TRY(vector_push(&task->intakes, (fv_intake){edge}));
     fv_intake *intake = vector_last(&task->intakes);
     if (maker == FV_STORED)
-        intake->in_memory = fv_is_in_memory(sweep->pipeline, edge->tensor, allowance);
+        intake->keeper = fv_keeper_of(sweep->pipeline, edge->tensor, allowance);
     else
         VECTOR_EACH (line, &sweep->tasks.items[maker].lines)
             if (line->tensor == edge->tensor) intake->line = line;
     if (intake->line) intake->line->last_intake = intake;
-    return add_area(sweep, &intake->copy, intake->line ? intake->line->area.home : &sweep->pipeline->engine->host,
-                    index, index);
+    fv_device *home = intake->line ? intake->line->area.home : intake->keeper;
+    return add_area(sweep, &intake->copy, home ? home : &sweep->pipeline->engine->host, index, index);
 }
 
 static fv_status add_task(fv_sweep *sweep, const fv_role *role, const fv_allowance *allowance) {

@@ -32,7 +32,7 @@ typedef struct fv_line {
     const fv_tensor *tensor;
     struct fv_task *task;
     int axis;                            /* of its rows; FV_NO_AXIS if it is made at once */
-    bool in_memory;                      /* it is kept where the host can reach it */
+    fv_device *keeper;                   /* the home in which it is kept as an array, if any */
     const struct fv_intake *last_intake; /* NULL if nothing in the stage reads it */
 
     fv_region box;  /* all that the strip makes of it */
@@ -53,7 +53,7 @@ typedef struct fv_line {
 typedef struct fv_intake {
     fv_edge *edge;
     fv_line *line;          /* NULL if the tensor is stored */
-    bool in_memory;         /* it is stored where the host can view it */
+    fv_device *keeper;      /* the home in which it is stored as an array, if any */
     int64_t lowest, future; /* the first row that the task still needs, and that after its next firing */
     fv_area copy;           /* of the given box, where no view can show it */
 } fv_intake;
@@ -82,9 +82,10 @@ typedef struct fv_sweep {
     VECTOR(fv_area *) areas;
     fv_area scratch; /* of all tasks, if it has a home; otherwise each has its own in its workspace */
     bool overlaps;   /* the host's areas come in two sets, for one tick's transfers to overlap the next one's work */
+    uint64_t base;   /* bytes of kept tensors, which lie before its areas on the device */
 
     /* What a rehearsal finds. */
-    uint64_t *bytes; /* for each home */
+    uint64_t *bytes; /* for each home, from the start of a device's arena */
     double arithmetic;
     int64_t bands; /* of the leader, in all strips */
     bool outgrown; /* a run met a strip that needs more */
@@ -132,8 +133,11 @@ static inline fv_area *fv_copy_area(fv_intake *intake) {
 fv_region fv_stored_box(const fv_line *line);
 
 static inline bool fv_has_landing(const fv_line *line) {
-    return line->task->role->sink && !fv_is_host(line->area.home);
+    return line->task->role->sink && !fv_is_host(line->area.home) && line->keeper != line->area.home;
 }
+
+/* Whether a kernel can be given a box of an array in that home as it lies. It depends on the box's extents alone. */
+bool fv_can_view(const fv_device *home, const fv_tensor *tensor, const fv_region *box, const fv_region *array);
 
 /* Whether a firing can make its band right in the store, or have it land there, if that is in memory and the band has
  * no gaps there. A live stream's cannot, since the store of a state is also an input. */

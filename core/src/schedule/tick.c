@@ -228,6 +228,16 @@ bool fv_find_view(const fv_intake *intake, fv_region *held) {
     return fv_region_is_run(given, held) && (uint64_t)fv_region_offset(given, held) * size % alignment == 0;
 }
 
+bool fv_can_view(const fv_device *home, const fv_tensor *tensor, const fv_region *box, const fv_region *array) {
+    if (!fv_region_is_run(box, array)) return false;
+    uint64_t stride = fv_dtype_size(tensor->dtype);
+    for (int64_t axis = box->rank; !fv_is_host(home) && axis-- > 0;
+         stride *= (uint64_t)fv_span_length(box->spans[axis]))
+        if (fv_span_length(box->spans[axis]) < fv_span_length(array->spans[axis]))
+            return stride % home->limits.alignment == 0;
+    return true;
+}
+
 fv_region fv_stored_box(const fv_line *line) {
     const fv_task *task = line->task;
     if (fv_region_empty(&task->owned)) return nothing;

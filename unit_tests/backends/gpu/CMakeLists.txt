@@ -4,7 +4,8 @@ if(NOT TARGET fovea_vulkan AND NOT TARGET fovea_opencl)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(test_gpu ${sources} ${PROJECT_SOURCE_DIR}/backends/common/gpu/ops/product/tiles.c)
+add_executable(test_gpu ${sources} ../../core/schedule/maker.c
+                        ${PROJECT_SOURCE_DIR}/backends/common/gpu/ops/product/tiles.c)
 target_include_directories(test_gpu PRIVATE ${PROJECT_SOURCE_DIR}/backends/common/gpu)
 target_link_libraries(test_gpu PRIVATE test_support)
 add_dependencies(test_gpu fovea_cpu)
