@@ -1,12 +1,10 @@
 /* Storage folding: how few rows each line needs, and where each area lies. The ticks are rehearsed without data, so
  * what is reserved is exactly what a run will touch. */
+#include "schedule/classes.h"
 #include "schedule/merge.h"
-#include "schedule/sweep.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-enum { MOST_WALKS = 1 << 14, MOST_IN_A_ROW = 1 << 20, MOST_CLASSES = 1 << 16 };
 
 /* ---- One tick ---- */
 
@@ -83,77 +81,9 @@ fv_status fv_measure_tick(fv_sweep *sweep, bool *grown) {
     return FV_OK;
 }
 
-/* ---- All strips ----
- * A few strips are simply all entered. Of many, one row along each axis is, and the classes are the combinations of the
- * classes met in the rows, so the work does not grow with the area. */
+/* ---- All strips ---- */
 
-/* Some strips with one key, and the first of them. */
-typedef struct strip_class {
-    uint64_t key;
-    int64_t index[FV_MAX_RANK];
-    double count;
-    UT_hash_handle hh;
-} strip_class;
-
-static fv_status count_strip(fv_sweep *sweep, const int64_t index[], double count, strip_class **classes) {
-    const uint64_t key = fv_enter_strip(sweep, index);
-    strip_class *found = NULL;
-    HASH_FIND(hh, *classes, &key, sizeof key, found);
-    if (!found) {
-        if (HASH_COUNT(*classes) == MOST_CLASSES)
-            return fv_fail(FV_ERROR_UNSUPPORTED, "tiles of %s come in over %d shapes: use larger ones",
-                           fv_shape_text(&sweep->stage->strip).text, MOST_CLASSES);
-        FV_TRY(fv_new(found, 1));
-        found->key = key;
-        memcpy(found->index, index, sizeof found->index);
-        HASH_ADD(hh, *classes, key, sizeof key, found);
-        if (!found->hh.tbl) {
-            free(found);
-            return fv_out_of_memory();
-        }
-    }
-    found->count += count;
-    return FV_OK;
-}
-
-static fv_status sample_axis(fv_sweep *sweep, int64_t axis, strip_class **classes) {
-    int64_t index[FV_MAX_RANK] = {0};
-    FV_REQUIRE(fv_strips_on(sweep->stage, axis) <= MOST_IN_A_ROW, "tiles of %s lie over %d in a row: use larger ones",
-               fv_shape_text(&sweep->stage->strip).text, MOST_IN_A_ROW);
-    fv_middle_strip(sweep->stage, index);
-    for (index[axis] = 0; index[axis] < fv_strips_on(sweep->stage, axis); index[axis]++)
-        FV_TRY(count_strip(sweep, index, 1, classes));
-    return FV_OK;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): once for each axis */
-static fv_status combine(fv_sweep *sweep, strip_class *const rows[], int64_t axis, int64_t index[], double count,
-                         strip_class **classes) {
-    if (axis == sweep->stage->strip.rank) return count_strip(sweep, index, count, classes);
-    for (const strip_class *one = rows[axis]; one; one = one->hh.next) {
-        index[axis] = one->index[axis];
-        FV_TRY(combine(sweep, rows, axis + 1, index, count * one->count, classes));
-    }
-    return FV_OK;
-}
-
-static fv_status classify_strips(fv_sweep *sweep, strip_class **classes) {
-    const fv_stage *stage = sweep->stage;
-    strip_class *rows[FV_MAX_RANK] = {0};
-    int64_t index[FV_MAX_RANK] = {0};
-    fv_status status = FV_OK;
-    if (fv_strip_count(stage) <= MOST_WALKS / (int64_t)stage->roles.count) {
-        do status = count_strip(sweep, index, 1, classes);
-        while (!status && fv_next_strip(stage, index));
-        return status;
-    }
-    for (int64_t axis = 0; !status && axis < stage->strip.rank; axis++) status = sample_axis(sweep, axis, &rows[axis]);
-    if (!status) status = combine(sweep, rows, 0, index, 1, classes);
-    for (int64_t axis = 0; axis < stage->strip.rank; axis++) HASH_FREE_ALL(rows[axis], free);
-    return status;
-}
-
-static fv_status rehearse_strip(fv_sweep *sweep, const strip_class *strips) {
+static fv_status rehearse_strip(fv_sweep *sweep, const fv_strip_class *strips) {
     fv_enter_strip(sweep, strips->index);
     fv_rewind(sweep);
     for (bool more = true;;) {
@@ -170,9 +100,9 @@ static fv_status rehearse_strip(fv_sweep *sweep, const strip_class *strips) {
 }
 
 fv_status fv_rehearse(fv_sweep *sweep) {
-    strip_class *classes = NULL;
-    fv_status status = classify_strips(sweep, &classes);
-    for (const strip_class *strips = classes; strips && !status; strips = strips->hh.next)
+    fv_strip_class *classes = NULL;
+    fv_status status = fv_classify_strips(sweep, &classes);
+    for (const fv_strip_class *strips = classes; strips && !status; strips = strips->hh.next)
         status = rehearse_strip(sweep, strips);
     HASH_FREE_ALL(classes, free);
     return status ? status : fv_lay_out_areas(sweep);

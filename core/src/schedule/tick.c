@@ -26,7 +26,8 @@ static uint64_t enter_task(const fv_sweep *sweep, fv_task *task, const int64_t i
         const fv_region box = fv_domain_box(edge->maker, edge->tensor, &edge->needed);
         fv_region_include(&intake->line->task->wanted, &box);
     }
-    return fv_hash_box(key + fv_bounds_key(group), &task->wanted, &fv_group_root(group)->output);
+    const fv_region *computed = group->merge ? &task->wanted : &fv_group_root(group)->output;
+    return fv_hash_box(key + fv_bounds_key(group), &task->wanted, computed);
 }
 
 uint64_t fv_enter_strip(fv_sweep *sweep, const int64_t index[]) {

@@ -83,6 +83,20 @@ Test(budgets, nothing_much_below_the_least_is_accepted) {
         assert_ok(prepare(FV_OPTIONS(.memory = memory)));
 }
 
+Test(budgets, a_statistic_is_merged_over_any_number_of_strips) {
+    finish(fv_global_average_pool(g, fv_relu(g, fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, 1 << 17, 1 << 17)))));
+    assert_ok(prepare(FV_OPTIONS(.memory = 256 << 10)));
+    cr_assert_gt(fv_plan_stage(plan, 0)->strips, 1 << 17);
+    assert_refused(prepare(FV_OPTIONS(.memory = 1)), "the least that would do is ");
+}
+
+/* Only the convolution's rows differ at the borders, and the middle tile is not among them. */
+Test(budgets, many_tiles_are_planned_on_both_sides_of_a_seam) {
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, 130, 130));
+    finish(fv_concat(g, 2, FV_INPUTS(chain(fv_slice(g, x, 2, 0, 20, 1), 1, 1), fv_relu(g, x))));
+    assert_matches_reference(g, FV_OPTIONS(FV_TILE(1, 1)), 1e-5);
+}
+
 Test(budgets, widely_dilated_taps_need_no_rows_between_them) {
     const int64_t pads[][4] = {{24, 24, 24, 24}, {48, 3, 0, 45}, {0, 24, 48, 24}};
     fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 128, 60, 50)), *sum = NULL;
