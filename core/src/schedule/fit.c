@@ -99,7 +99,10 @@ static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
     for (int attempt = 0; attempt < MOST_CORRECTIONS; attempt++) {
         const fv_cost foreseen = fv_choose_quickest(&s->model, &s->stages.items[index], &allowance);
         if (foreseen.pressure > 1) break;
-        FV_TRY(rehearse(s, index, foreseen));
+        const fv_status status = rehearse(s, index, foreseen);
+        if (status == FV_ERROR_UNSUPPORTED)
+            break; /* as for too many shapes; if all choices are, the last one says why */
+        FV_TRY(status);
         const double pressure = fmax((double)fv_sweep_host_bytes(&realized->sweep) / allowance.host,
                                      fv_sweep_device_pressure(&realized->sweep));
         if (pressure <= 1) return FV_OK;
