@@ -191,6 +191,17 @@ fv_cost fv_choose_smallest(fv_model *model, fv_stage *stage, const fv_allowance 
     return choose_smallest(&s);
 }
 
+bool fv_halve_strip_count(fv_model *model, fv_stage *stage) {
+    const fv_shape largest = fv_limit_strips(model->pipeline, stage, model->halos).largest;
+    int64_t *strip = stage->strip.dims, best = FV_NO_AXIS;
+    for (int64_t axis = 0; axis < largest.rank; axis++)
+        if (strip[axis] < largest.dims[axis] &&
+            (best == FV_NO_AXIS || fv_strips_on(stage, axis) > fv_strips_on(stage, best)))
+            best = axis;
+    if (best != FV_NO_AXIS) strip[best] = fv_min(2 * strip[best], largest.dims[best]);
+    return best != FV_NO_AXIS;
+}
+
 static choice find_quickest(search *s, double bound) {
     const int axis = axis_to_sweep(s);
     const double room = s->model->on_host ? s->allowance->host : s->allowance->device;

@@ -60,5 +60,7 @@ fv_cost fv_choose_quickest(fv_model *model, fv_stage *stage, const fv_allowance 
 /* The rank that it would give, if that fits and is under `bound`; otherwise infinity. */
 double fv_least_rank(fv_model *model, fv_stage *stage, const fv_allowance *allowance, double bound);
 fv_cost fv_choose_smallest(fv_model *model, fv_stage *stage, const fv_allowance *allowance);
+/* Widens them along the axis that has most. False if they are as large as they may be. */
+bool fv_halve_strip_count(fv_model *model, fv_stage *stage);
 
 #endif

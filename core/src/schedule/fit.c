@@ -88,9 +88,14 @@ static fv_status rehearse(fv_schedule *s, size_t index, fv_cost cost) {
     return fv_rehearse(&realized->sweep);
 }
 
+/* The very smallest strips may come in too many shapes. */
 static fv_status make_smallest(fv_schedule *s, size_t index) {
     const fv_allowance unit = unit_allowance(s);
-    return rehearse(s, index, fv_choose_smallest(&s->model, &s->stages.items[index], &unit));
+    fv_stage *stage = &s->stages.items[index];
+    const fv_cost cost = fv_choose_smallest(&s->model, stage, &unit);
+    fv_status status = rehearse(s, index, cost);
+    while (status == FV_ERROR_UNSUPPORTED && fv_halve_strip_count(&s->model, stage)) status = rehearse(s, index, cost);
+    return status;
 }
 
 static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
