@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* How many times as quick whole networks are where their products run on matrices. */
+enum { MATRIX_GAIN = 2 };
+
 /* The times in ops/product/tiles.c are those of NVIDIA's H100, and of the H200, which has the same chip. */
 static bool needs_own_times(const gpu_device *device) {
     const char *asked = secure_getenv("FOVEA_GPU_TIMING");
@@ -24,6 +27,7 @@ void gpu_set_limits(gpu_device *device, const fv_device_request *request, fv_dev
     limits->flags = on_host ? FV_DEVICE_IN_HOST_MEMORY : 0;
     device->largest_tensor = limits->largest_tensor;
     device->flops = limits->flops;
+    if (gpu_matrix_pieces(device, device->precision == FV_FP16 ? FV_F16 : FV_F32)) limits->flops *= MATRIX_GAIN;
     const char *tile = secure_getenv("FOVEA_GPU_TILE");
     device->asked_tile = tile ? strtol(tile, NULL, 10) : 0;
     device->times_tiles = needs_own_times(device);
