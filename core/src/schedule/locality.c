@@ -7,7 +7,7 @@
 #include <fovea/field.h>
 #include <fovea/ops/shape.h>
 
-enum { MOST_ROUNDS = 64 };
+enum { MOST_ROUNDS = 64, LONG_LINE = 1 << 16, FEW_LINES = 16 };
 
 static bool is_wide(const fv_shape *tile, const fv_shape *read) {
     int long_axes = 0;
@@ -20,12 +20,23 @@ static bool is_wide(const fv_shape *tile, const fv_shape *read) {
     return long_axes > 1;
 }
 
-bool fv_reads_widely(const fv_engine *engine, const fv_node *node) {
-    fv_region element = {.rank = fv_output_shape(node, 0)->rank}, inputs[8];
+/* What one element of the output reads of input 0; a scalar if that cannot be told. */
+static fv_shape read_by_one(const fv_node *node) {
+    fv_region element = {.rank = fv_output_shape(node, 0)->rank}, inputs[8] = {0};
     for (int64_t axis = 0; axis < element.rank; axis++) element.spans[axis].end = 1;
-    if (fv_node_field(node, 0, &element, FV_COUNT(inputs), inputs)) return false;
-    const fv_shape read = fv_region_shape(inputs);
-    return is_wide(&engine->options.tile, &read);
+    return fv_node_field(node, 0, &element, FV_COUNT(inputs), inputs) ? (fv_shape){0} : fv_region_shape(inputs);
+}
+
+bool fv_reads_widely(const fv_node *node, const fv_shape *tile) {
+    const fv_shape read = read_by_one(node);
+    return is_wide(tile, &read);
+}
+
+/* As a Softmax over the image has. That of attention has about as many as each is long, and is cut between them. */
+static bool has_few_long_lines(const fv_node *node) {
+    const fv_shape read = read_by_one(node);
+    const int64_t length = fv_shape_count(&read);
+    return length > LONG_LINE && fv_shape_count(fv_input_shape(node, 0)) / length < length / FEW_LINES;
 }
 
 /* ---- Respelling ---- */
@@ -54,8 +65,8 @@ static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) 
     const fv_operator_type *type = node->type;
     const fv_kernel *kernel = NULL;
     if (!type->expand) return false;
-    if (fv_node_has(node, FV_OP_STATISTIC) && fv_reads_widely(engine, node)) return true;
-    if (type->crop) return false;
+    if (fv_node_has(node, FV_OP_STATISTIC) && fv_reads_widely(node, &engine->options.tile)) return true;
+    if (type->crop) return type->cover && has_few_long_lines(node);
     return type->field || type->permute || !type->infer ||
            fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
 }

@@ -25,8 +25,8 @@ static bool is_croppable(const fv_node *node) {
 }
 
 static fv_merge merge_of(const fv_pipeline *pipeline, const fv_node *node, uint32_t *axes) {
-    const bool in_parts =
-        !pipeline->live && node->type->reduction && is_croppable(node) && fv_reads_widely(pipeline->engine, node);
+    const bool in_parts = !pipeline->live && node->type->reduction && is_croppable(node) &&
+                          fv_reads_widely(node, &pipeline->engine->options.tile);
     const fv_merge merge = in_parts ? node->type->reduction(node, axes) : 0;
     if (!merge) *axes = 0;
     return merge;

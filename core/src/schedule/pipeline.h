@@ -107,8 +107,9 @@ typedef struct fv_pipeline {
 /* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. With
  * `fuses`, attention over many keys becomes private operators. */
 fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fuses);
-/* Whether one output element reads so much of input 0 that a box should not have to hold it. */
-bool fv_reads_widely(const fv_engine *engine, const fv_node *node);
+/* Whether one output element reads so much of input 0 that a box should not have to hold it. The user's tile may
+ * have no axes. */
+bool fv_reads_widely(const fv_node *node, const fv_shape *tile);
 
 bool fv_can_continue(const fv_node *node, fv_continuation *how);
 

@@ -1,6 +1,6 @@
 /* Takes flat axes apart. A node on such an axis is wrapped in an operator of its own, which shows the factors to the
  * scheduler. A box of those is flattened again for the node's kernel, to which it is just a shorter axis. */
-#include "schedule/flat_axes.h"
+#include "schedule/pipeline.h"
 
 #include <fovea/ops/shape.h>
 #include <fovea/recipes.h>
@@ -175,6 +175,8 @@ static bool take_apart(flat_node *flat, const fv_image_axes *axes, uint32_t alik
 
 static fv_status consider(fv_unflattened *result, const fv_node *node, const fv_image_axes *axes) {
     if (fv_node_has(node, FV_OP_SOURCE | FV_OP_VIEW) || !fv_has_flat_axis(fv_node_output(node, 0), axes)) return FV_OK;
+    if (fv_node_has(node, FV_OP_REDUCTION) && fv_reads_widely(node, FV_SCALAR))
+        return FV_OK; /* it is merged in parts */
     flat_node *flat = calloc(1, sizeof *flat + node->inputs.count * sizeof *flat->inputs);
     if (!flat) return fv_out_of_memory();
     uint32_t alike = 0;

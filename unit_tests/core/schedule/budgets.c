@@ -90,6 +90,22 @@ Test(budgets, a_statistic_is_merged_over_any_number_of_strips) {
     assert_refused(prepare(FV_OPTIONS(.memory = 1)), "the least that would do is ");
 }
 
+/* SpaceToDepth leaves channels that the scheduler takes apart, as it does the axes of an image. */
+Test(budgets, a_statistic_of_shuffled_channels_is_merged_in_parts) {
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 256, 256));
+    fv_tensor *y = fv_relu(g, fv_apply(g, "SpaceToDepth", FV_ATTRS(space_to_depth, .blocksize = 2), FV_INPUTS(x)));
+    finish(fv_mul(g, y, fv_global_average_pool(g, y)));
+    assert_matches_reference(g, FV_OPTIONS(.memory = 48 << 10), 1e-5);
+}
+
+Test(budgets, a_softmax_over_the_image_needs_no_whole_channel) {
+    fv_tensor *scores = chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 3, 300, 280)), 1, 2);
+    fv_tensor *flat = fv_reshape(g, scores, FV_SHAPE(1, 2, -1));
+    fv_output(g, "logarithms", fv_log_softmax(g, flat, NULL));
+    finish(chain(fv_reshape(g, fv_softmax(g, flat, NULL), fv_tensor_shape(scores)), 1, 2));
+    assert_matches_reference(g, FV_OPTIONS(.memory = 128 << 10), 1e-4);
+}
+
 /* Only the convolution's rows differ at the borders, and the middle tile is not among them. */
 Test(budgets, many_tiles_are_planned_on_both_sides_of_a_seam) {
     fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, 130, 130));
