@@ -185,12 +185,13 @@ static fv_status probe(fv_group *group) {
     return FV_OK;
 }
 
+/* Of a whole period: a single row of a DepthToSpace may take only some of a layer's channels. */
 static bool slab_slices_weights(fv_group *group, int axis) {
     const fv_region whole = fv_region_whole(&group->domain);
     int sliced = 0;
     for (int sign = -1; sign <= 1; sign += 2) { /* beyond those that the whole domain slices */
         if (sign < 0) fv_infer_bounds(group, &whole);
-        if (sign > 0) infer_slab(group, axis, 0, 1);
+        if (sign > 0) infer_slab(group, axis, 0, group->axes[axis].period);
         VECTOR_EACH (member, &group->members)
             for (int port = 0; member->active && port < fv_node_input_count(member->node); port++)
                 sliced += sign * fv_slices_weights(member, port);

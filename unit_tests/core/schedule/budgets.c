@@ -90,6 +90,17 @@ Test(budgets, a_statistic_is_merged_over_any_number_of_strips) {
     assert_refused(prepare(FV_OPTIONS(.memory = 1)), "the least that would do is ");
 }
 
+/* In either order of its channels, one row of the output needs only a part of the last layer's weights. */
+Test(budgets, an_upscaler_is_swept_through_its_depth_to_space) {
+    fv_tensor *y = chain(chain(fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, 512, 96)), 6, 16), 1, 9);
+    finish(fv_apply(g, "DepthToSpace", FV_ATTRS(depth_to_space, .blocksize = 3), FV_INPUTS(y)));
+    const fv_options *options = FV_OPTIONS(.memory = 256 << 10, .threads = 1);
+    assert_matches_reference(g, options, 1e-4);
+    assert_ok(prepare(options));
+    const fv_report *report = fv_plan_report(plan);
+    cr_assert(!report->disk_bytes && report->recompute < 1 + 1e-9, "%g", report->recompute);
+}
+
 /* SpaceToDepth leaves channels that the scheduler takes apart, as it does the axes of an image. */
 Test(budgets, a_statistic_of_shuffled_channels_is_merged_in_parts) {
     fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 8, 256, 256));
