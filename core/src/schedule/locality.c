@@ -61,28 +61,29 @@ static fv_status respell(fv_graph *graph) {
 
 /* ---- Expansion ---- */
 
-static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node) {
+static bool tiles_better_expanded(const fv_engine *engine, const fv_node *node, bool fully) {
     const fv_operator_type *type = node->type;
     const fv_kernel *kernel = NULL;
     if (!type->expand) return false;
     if (fv_node_has(node, FV_OP_STATISTIC) && fv_reads_widely(node, &engine->options.tile)) return true;
-    if (type->crop) return type->cover && has_few_long_lines(node);
+    if (type->crop) return fully && type->cover && has_few_long_lines(node);
     return type->field || type->permute || !type->infer ||
            fv_select_kernel(fv_engine_first(engine)->backend->name, node, &kernel);
 }
 
-fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fuses) {
+fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fully) {
     const char *backend = fv_engine_first(engine)->backend->name;
     const uint64_t memory = fv_memory_limit(engine, fv_engine_first(engine)->home);
     if (fv_kernel_at(backend, "Add", 0)) FV_TRY(fv_split_rows_of_taps(graph));
     if (fv_kernel_at(backend, "Where", 0)) FV_TRY(fv_localise_assignments(graph));
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool expanded = false;
-        if (fuses) FV_TRY(fv_fuse_long_attention(graph, memory / 2));
+        if (fully) FV_TRY(fv_fuse_long_attention(graph, memory / 2));
         FV_TRY(respell(graph));
         FV_TRY(fv_fold(&engine->folding, graph, true));
         EACH_NODE_BACKWARDS (node, graph) {
-            const fv_status status = tiles_better_expanded(engine, node) ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
+            const fv_status status =
+                tiles_better_expanded(engine, node, fully) ? fv_node_expand(node) : FV_ERROR_UNSUPPORTED;
             if (status && status != FV_ERROR_UNSUPPORTED) return status;
             expanded |= !status;
         }

@@ -104,9 +104,9 @@ typedef struct fv_pipeline {
     fv_tensor **parts;        /* by tensor id: scratch for building pieces, all NULL in between */
 } fv_pipeline;
 
-/* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. With
- * `fuses`, attention over many keys becomes private operators. */
-fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fuses);
+/* Rewrites a graph so that what is local is seen to be, and what is global comes down to reductions. Only if
+ * `fully` does attention over many keys become private operators, and a Softmax over the image two reductions. */
+fv_status fv_expose_locality(fv_engine *engine, fv_graph *graph, bool fully);
 /* Whether one output element reads so much of input 0 that a box should not have to hold it. The user's tile may
  * have no axes. */
 bool fv_reads_widely(const fv_node *node, const fv_shape *tile);
