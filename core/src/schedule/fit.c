@@ -33,6 +33,11 @@ enum { CACHES = 4 };
 #define MEMORY_SPEED 0.5
 #define CLEAR_GAIN 1.15
 
+/* A stage keeps to this many times its threads' own caches, and so to the one that they share, unless the model, which
+ * knows no caches, foresees that to be this many times as slow. */
+enum { SHARED_CACHE = 8 };
+#define CACHED_GAIN 1.1
+
 static bool on_host_alone(const fv_schedule *s) { return s->model.on_host && s->pipeline.engine->devices.count == 1; }
 
 static fv_allowance allowance_of(const fv_schedule *s, double host, double safety_factor) {
@@ -98,11 +103,27 @@ static fv_status make_smallest(fv_schedule *s, size_t index) {
     return status;
 }
 
+static fv_cost choose_quickest(fv_schedule *s, size_t index, const fv_allowance *allowance) {
+    fv_stage *stage = &s->stages.items[index];
+    const fv_cost roomy = fv_choose_quickest(&s->model, stage, allowance);
+    fv_allowance cached = *allowance;
+    cached.host = s->model.cache * SHARED_CACHE;
+    cached.thrift = STRICT_THRIFT;
+    const bool free_to_choose = on_host_alone(s) && allowance->sweeps && !s->pipeline.engine->options.tile.rank;
+    if (!free_to_choose || !cached.host || roomy.pressure > 1 || roomy.pressure * allowance->host <= cached.host)
+        return roomy;
+    fv_cost cost = fv_choose_quickest(&s->model, stage, &cached);
+    if (cost.pressure > 1 || cost.rank > roomy.rank * CACHED_GAIN)
+        return fv_choose_quickest(&s->model, stage, allowance);
+    cost.pressure *= cached.host / allowance->host;
+    return cost;
+}
+
 static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
     const fv_realization *realized = &s->realizations.items[index];
     fv_allowance allowance = allowance_at(s, index);
     for (int attempt = 0; attempt < MOST_CORRECTIONS; attempt++) {
-        const fv_cost foreseen = fv_choose_quickest(&s->model, &s->stages.items[index], &allowance);
+        const fv_cost foreseen = choose_quickest(s, index, &allowance);
         if (foreseen.pressure > 1) break;
         const fv_status status = rehearse(s, index, foreseen);
         if (status == FV_ERROR_UNSUPPORTED)
