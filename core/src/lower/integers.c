@@ -100,14 +100,16 @@ static bool varies_only_along(const fv_node *node, int64_t axis) {
     return count_of(fv_node_input(node, SCALE)) == 1 || (!attrs->block_size && fv_node_reduced_axis(node) == axis);
 }
 
-/* Whether a bias is int32 in the units of the sum, so that it can be added before scaling. */
+/* Whether a bias is int32 in the units of the sum, so that it can be added before scaling. A zero is in any. */
 static bool joins_sum(const fv_node *bias, const fv_node *x, const fv_node *w, int64_t columns) {
     if (!bias || fv_input_dtype(bias, VALUES) != FV_I32 ||
         !fv_shape_equal(fv_input_shape(bias, 0), FV_SHAPE(columns)) || !varies_only_along(bias, 0))
         return false;
+    const int32_t *values = fv_input_data(bias, VALUES);
     for (int64_t i = 0; i < columns; i++) {
-        const float unit = scale_at(x, 0) * scale_at(w, i);
-        if (zero_at(bias, i) || !(fabsf(scale_at(bias, i) - unit) <= 1e-6F * fabsf(unit))) return false;
+        const float unit = scale_at(x, 0) * scale_at(w, i), scale = scale_at(bias, i);
+        const bool nothing = values && !values[i] && isfinite(scale);
+        if (zero_at(bias, i) || !(nothing || fabsf(scale - unit) <= 1e-6F * fabsf(unit))) return false;
     }
     return true;
 }
@@ -205,6 +207,12 @@ static bool is_move(const fv_node *node, void *user) {
     return fv_node_has(node, FV_OP_VIEW | FV_OP_JOIN | FV_OP_TRANSPOSITION | FV_OP_SLICE);
 }
 
+static bool has_dequantizer(const fv_graph *graph) {
+    FV_EACH_NODE (node, graph)
+        if (fv_node_has(node, FV_OP_DEQUANTIZES)) return true;
+    return false;
+}
+
 #define OPERANDS "#layer(" BYTES("x") ", DequantizeLinear#w[known]&, DequantizeLinear#bias[known]?&)"
 
 fv_status lower_integers(fv_graph *graph, const lowering *how) {
@@ -228,5 +236,6 @@ fv_status lower_integers(fv_graph *graph, const lowering *how) {
         {NULL, NULL},
     };
     if (!lower_fuses(how, LOWER_INTEGERS)) return FV_OK;
+    if (has_dequantizer(graph)) FV_TRY(fv_remove_identities(graph)); /* by which exporters share constants */
     return fv_graph_rewrite(graph, rules, predicates, (void *)how);
 }

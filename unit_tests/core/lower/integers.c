@@ -65,6 +65,16 @@ Test(integers, upsampling_by_blocks_stays_8_bit) {
                   "DequantizeLinear QuantizeLinear Reshape*2 Transpose*3 fused.IntegerConv*3");
 }
 
+/* Exporters keep one copy of equal constants, and a quantiser gives it the scale of its first reader. */
+Test(integers, layers_may_share_a_bias_of_zeros) {
+    fv_tensor *x = rounded(stem(), 1.0 / 32);
+    fv_tensor *bias =
+        fv_dequantize_linear(g, literal(g, FV_I32, FV_SHAPE(2), ELEMENTS(0, 0)), scalar(g, 0.3), NULL, NULL);
+    x = rounded(fv_conv_with(g, x, weights(FV_SHAPE(2, 20, 1, 1)), bias, NULL), 1.0 / 8);
+    assert_lowers(rounded(fv_conv_with(g, x, weights(FV_SHAPE(2, 2, 1, 1)), fv_identity(g, bias), NULL), 1.0 / 4),
+                  "DequantizeLinear QuantizeLinear Transpose*2 fused.IntegerConv*3");
+}
+
 Test(integers, means_are_exact_sums) {
     fv_tensor *x = rounded(stem(), 1.0 / 32);
     x = fv_average_pool(g, x, FV_ATTRS(pool, .kernel_shape = FV_INTS(2, 2), .strides = FV_INTS(1, 2)));
