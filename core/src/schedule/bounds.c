@@ -47,7 +47,7 @@ static void find_inputs(const fv_group *group, fv_member *member, const fv_regio
     const fv_shape *shape = &node->outputs.items[0]->shape;
     memset(member->phase, 0, sizeof member->phase);
     fv_whole_inputs(node, member->inputs);
-    if (group->merge) {
+    if (group->merge && node == group->root) {
         if (fv_node_has(node, FV_OP_PRODUCT)) {
             type->field(node, &member->output, member->inputs);
             member->inputs[1].spans[member->inputs[1].rank - 2] = box->spans[box->rank - 1];

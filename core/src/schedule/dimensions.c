@@ -31,6 +31,7 @@ static fv_group_axis describe_axis(fv_group *group, int axis) {
     infer_slab(group, axis, extent / 2, extent / 2 + 1);
     VECTOR_EACH (member, &group->members) {
         const double whole = (double)fv_shape_count(fv_output_shape(member->node, 0));
+        if (fv_node_has(member->node, FV_OP_DEQUANTIZES) && whole < group->elements) continue; /* it is broadcast */
         const int64_t along = fv_max(llround(volume(&member->output) / whole * (double)extent), 1);
         found.period = fv_max(found.period, along);
         if (member->arithmetic * whole <= heaviest) continue;

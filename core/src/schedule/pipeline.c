@@ -52,6 +52,18 @@ static void find_generated(const fv_graph *graph, grouping nodes[]) {
     }
 }
 
+/* Floats between a dequantiser and a quantiser stay inside a group, so that bytes are carried and a backend sees all
+ * that lies between them. Bytes end a group, unless it goes on to as many. */
+static bool stays_between_bytes(const fv_node *node, const fv_use *use, const fv_node *root) {
+    const fv_node *reader = use->node;
+    if (!is_croppable(reader)) return false;
+    if (fv_node_has(reader, FV_OP_QUANTIZES)) return use->port == 0;
+    if (fv_node_has(node, FV_OP_DEQUANTIZES)) return fv_node_has(reader, FV_OP_ELEMENTWISE | FV_OP_REDUCTION);
+    return fv_node_has(node, FV_OP_QUANTIZES) && fv_node_has(reader, FV_OP_DEQUANTIZES) && use->port == 0 &&
+           fv_tensor_bytes(fv_node_output(root, 0)) == fv_tensor_bytes(fv_node_output(node, 0)) &&
+           fv_output_dtype(root, 0) == fv_output_dtype(node, 0);
+}
+
 /* Besides those that are read pointwise, two kinds of node are made with their reader, whose kernel may not need them
  * written out: the slices of a join, unless they are worth keeping, and the last steps of a mask. */
 static bool joins(const fv_node *node, const fv_node *reader, const grouping nodes[]) {
@@ -73,7 +85,9 @@ static const fv_node *root_for(const fv_pipeline *pipeline, const fv_node *node,
         if (fv_output_used(node, i)) return node;
     const fv_node *root = nodes[output->uses.items->node->id].root;
     VECTOR_EACH (use, &output->uses)
-        if (!joins(node, use->node, nodes) || nodes[use->node->id].root != root) return node;
+        if (nodes[use->node->id].root != root ||
+            !(joins(node, use->node, nodes) || stays_between_bytes(node, use, root)))
+            return node;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): readers come later, and so have their roots */
     return root->device == node->device ? root : node;
 }
@@ -199,12 +213,30 @@ static fv_status separate_outputs(fv_graph *graph, bool live) {
     return FV_OK;
 }
 
+/* Each reader of bytes gets a dequantiser of its own, which can then join it. */
+static fv_status separate_dequantizers(fv_graph *graph) {
+    FV_EACH_NODE (node, graph) {
+        const fv_tensor *floats = fv_node_output(node, 0);
+        while (fv_node_has(node, FV_OP_DEQUANTIZES) && !fv_input_has_data(node, 0) && floats->uses.count > 1) {
+            const fv_use use = *vector_last(&floats->uses);
+            fv_node *copy = NULL;
+            FV_TRY(fv_node_copy_into(graph, node, FV_SHARE_WEIGHTS, &copy));
+            copy->device = node->device;
+            for (int port = 0; port < fv_node_input_count(node); port++)
+                FV_TRY(fv_node_link(copy, port, fv_node_input(node, port)));
+            FV_TRY(fv_node_link(use.node, use.port, fv_node_output(copy, 0)));
+        }
+    }
+    return fv_graph_sort(graph);
+}
+
 fv_status fv_pipeline_init(fv_pipeline *pipeline, fv_engine *engine, fv_graph *graph, bool live) {
     grouping *nodes = NULL;
     fv_edge **edges = NULL;
     *pipeline = (fv_pipeline){.engine = engine, .graph = graph, .live = live};
     pipeline->threaded = !engine->trace && engine->devices.count == 1 && fv_is_host(fv_engine_first(engine)->home) &&
                          fv_thread_count(engine) > 1;
+    FV_TRY(separate_dequantizers(graph));
     if (!live) FV_TRY(fv_unflatten(graph, &pipeline->unflattened));
     if (pipeline->unflattened.graph) {
         pipeline->flat = graph;

@@ -1,3 +1,4 @@
+#include "core/lower/asking.h"
 #include "support/support.h"
 
 #include <fovea/platform.h>
@@ -99,6 +100,23 @@ Test(budgets, an_upscaler_is_swept_through_its_depth_to_space) {
     assert_ok(prepare(options));
     const fv_report *report = fv_plan_report(plan);
     cr_assert(!report->disk_bytes && report->recompute < 1 + 1e-9, "%g", report->recompute);
+}
+
+/* A SiLU and a squeeze-excite, as a quantiser leaves them. */
+Test(budgets, bands_go_from_bytes_to_bytes) {
+    fv_tensor *x = round_trip(g, fv_input(g, "x", FV_F32, FV_SHAPE(1, 3, 96, 80)), 1.0 / 64);
+    x = round_trip(g, fv_conv_with(g, x, byte_weights(g, &seed, FV_SHAPE(32, 3, 3, 3)), NULL, NULL), 1.0 / 16);
+    x = round_trip(g, fv_mul(g, x, round_trip(g, fv_sigmoid(g, x), 1.0 / 128)), 1.0 / 16);
+    x = round_trip(g, fv_mul(g, x, round_trip(g, fv_global_average_pool(g, x), 1.0 / 64)), 1.0 / 16);
+    finish(round_trip(g, fv_conv_with(g, x, byte_weights(g, &seed, FV_SHAPE(2, 32, 3, 3)), NULL, NULL), 1.0 / 4));
+    const fv_options *options = FV_OPTIONS(.memory = 96 << 10, .threads = 1);
+    assert_matches_reference(g, options, 0);
+    assert_ok(prepare(options));
+    int dequantizers = 0;
+    for (int64_t i = 0; fv_plan_step(plan, i); i++)
+        dequantizers += !strcmp(fv_plan_step(plan, i)->op, "DequantizeLinear");
+    cr_assert_eq(dequantizers, 1, "%d", dequantizers);
+    cr_assert_gt(fv_plan_report(plan)->tiles, 2);
 }
 
 /* SpaceToDepth leaves channels that the scheduler takes apart, as it does the axes of an image. */
