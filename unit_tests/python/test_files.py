@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import typing
 from pathlib import Path
 
@@ -53,14 +54,21 @@ def test_the_keywords_are_the_library_s():
     assert set(typing.get_type_hints(fovea.Settings)) == names
 
 
+def chunks_begun():
+    return [path for path in Path("y.ome.zarr.partial/0").rglob("0") if path.is_file()]
+
+
+def die_with_chunks_written(done):
+    if done > 0.7:
+        deadline = time.monotonic() + 30  # another thread writes them, one after the other
+        while len(chunks_begun()) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
 def die_halfway(plan, **settings):
     if not (child := os.fork()):
-        plan.run(
-            "x.npy",
-            out="y.ome.zarr",
-            progress=lambda done: done > 0.7 and os.kill(os.getpid(), signal.SIGKILL),
-            **settings,
-        )
+        plan.run("x.npy", out="y.ome.zarr", progress=die_with_chunks_written, **settings)
         os._exit(1)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     assert not Path("y.ome.zarr").exists()
@@ -80,7 +88,7 @@ def test_a_killed_run_resumes(options, settings):
     plan = graph.compile(threads=1, **options)
     plan.run("x.npy", out="whole.ome.zarr", **settings)
     die_halfway(plan, **settings)
-    max((path for path in Path("y.ome.zarr.partial/0").rglob("0") if path.is_file()), key=str).write_bytes(b"lost")
+    max(chunks_begun(), key=str).write_bytes(b"lost")
     with pytest.warns(fovea.ConversionWarning, match=r"resuming a killed run, which finished [1-9]"):
         plan.run("x.npy", out="y.ome.zarr", **settings)
     whole, resumed = levels("whole.ome.zarr"), levels("y.ome.zarr")
