@@ -58,17 +58,16 @@ def chunks_begun():
     return [path for path in Path("y.ome.zarr.partial/0").rglob("0") if path.is_file()]
 
 
-def die_with_chunks_written(done):
-    if done > 0.7:
-        deadline = time.monotonic() + 30  # another thread writes them, one after the other
-        while len(chunks_begun()) < 2 and time.monotonic() < deadline:
+def die_halfway(plan, chunks=0, **settings):
+    def die(done):
+        deadline = time.monotonic() + 30  # another thread writes the chunks, one after the other
+        while done > 0.7 and len(chunks_begun()) < chunks and time.monotonic() < deadline:
             time.sleep(0.01)
-        os.kill(os.getpid(), signal.SIGKILL)
+        if done > 0.7:
+            os.kill(os.getpid(), signal.SIGKILL)
 
-
-def die_halfway(plan, **settings):
     if not (child := os.fork()):
-        plan.run("x.npy", out="y.ome.zarr", progress=die_with_chunks_written, **settings)
+        plan.run("x.npy", out="y.ome.zarr", progress=die, **settings)
         os._exit(1)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     assert not Path("y.ome.zarr").exists()
@@ -87,7 +86,7 @@ def test_a_killed_run_resumes(options, settings):
     graph = graph_of(conv, (1, 1, None, None))
     plan = graph.compile(threads=1, **options)
     plan.run("x.npy", out="whole.ome.zarr", **settings)
-    die_halfway(plan, **settings)
+    die_halfway(plan, chunks=2, **settings)
     max(chunks_begun(), key=str).write_bytes(b"lost")
     with pytest.warns(fovea.ConversionWarning, match=r"resuming a killed run, which finished [1-9]"):
         plan.run("x.npy", out="y.ome.zarr", **settings)
