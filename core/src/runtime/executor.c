@@ -43,10 +43,11 @@ static array band_of(const fv_executor *ex, const fv_line *line, const fv_region
     return band;
 }
 
-/* Its home is NULL if the store is a stream. */
+static bool is_array(const fv_store *store) { return store->device || store->binding.data; }
+
 static array array_of(const fv_executor *ex, const fv_store *store) {
     if (store->device) return (array){store->device, store->memory, store->box};
-    return (array){store->binding.data ? &engine_of(ex)->host : NULL, {store->binding.data}, store->box};
+    return (array){&engine_of(ex)->host, {store->binding.data}, store->box};
 }
 
 static fv_memory view_of(const array *whole, const fv_tensor *tensor, const fv_region *box) {
@@ -139,13 +140,13 @@ static fv_status take_stored(fv_executor *ex, fv_intake *intake, fv_memory *memo
     const fv_store *store = &ex->stores[edge->tensor->id];
     const array whole = array_of(ex, store);
     ex->set_used = true;
-    if (whole.home && fv_can_view(whole.home, edge->tensor, &edge->given, &whole.box)) {
+    if (is_array(store) && fv_can_view(whole.home, edge->tensor, &edge->given, &whole.box)) {
         *memory = view_of(&whole, edge->tensor, &edge->given);
         return FV_OK;
     }
     const array gathered = array_in(ex, fv_copy_area(intake), &edge->given);
     *memory = gathered.memory;
-    if (whole.home) return copy_box(ex, edge->tensor, &whole, &gathered, &edge->given);
+    if (is_array(store)) return copy_box(ex, edge->tensor, &whole, &gathered, &edge->given);
     return fv_binding_read(&store->binding, &edge->given, memory->buffer);
 }
 
@@ -172,9 +173,9 @@ static fv_status take_rows(fv_executor *ex, fv_intake *intake, fv_memory *memory
 /* ---- Results ---- */
 
 static bool writes_in_place(const fv_executor *ex, const fv_line *line) {
-    if (!fv_may_write_in_place(ex->sweep, line)) return false;
-    const array whole = array_of(ex, &ex->stores[line->tensor->id]);
-    return whole.home && fv_can_view(whole.home, line->tensor, &line->band, &whole.box);
+    const fv_store *store = &ex->stores[line->tensor->id];
+    return fv_may_write_in_place(ex->sweep, line) && is_array(store) &&
+           fv_can_view(array_of(ex, store).home, line->tensor, &line->band, &store->box);
 }
 
 static array landed(const fv_executor *ex, const fv_line *line, const fv_region *band, int set) {
@@ -208,7 +209,7 @@ static fv_status deliver(fv_executor *ex, const fv_delivery *d) {
     const array band = landed(ex, line, &d->band, d->set), whole = array_of(ex, store);
     if (line->task->group->merge && line == line->task->lines.items) FV_TRY(merge(ex, d));
     if (!d->complete || !store->binding.dtype) return FV_OK; /* no later stage reads it */
-    if (whole.home) return copy_box(ex, line->tensor, &band, &whole, &d->stored);
+    if (is_array(store)) return copy_box(ex, line->tensor, &band, &whole, &d->stored);
     if (fv_region_is_run(&d->stored, &d->band))
         return fv_binding_write(&store->binding, &d->stored, view_of(&band, line->tensor, &d->stored).buffer);
     const array dense = {band.home, memory_of(ex, &line->dense, d->set), d->stored};
