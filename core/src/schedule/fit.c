@@ -126,8 +126,8 @@ static fv_status make_quickest(fv_schedule *s, size_t index, bool *fitted) {
         const fv_cost foreseen = choose_quickest(s, index, &allowance);
         if (foreseen.pressure > 1) break;
         const fv_status status = rehearse(s, index, foreseen);
-        if (status == FV_ERROR_UNSUPPORTED)
-            break; /* as for too many shapes; if all choices are, the last one says why */
+        /* Other cuts may not have too many shapes, unless the user's tile is the cause. */
+        if (status == FV_ERROR_UNSUPPORTED && !s->pipeline.engine->options.tile.rank) break;
         FV_TRY(status);
         const double pressure = fmax((double)fv_sweep_host_bytes(&realized->sweep) / allowance.host,
                                      fv_sweep_device_pressure(&realized->sweep));
