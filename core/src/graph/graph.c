@@ -195,6 +195,12 @@ fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order) {
     return status;
 }
 
+bool fv_graph_has_any(const fv_graph *graph, uint64_t traits) {
+    FV_EACH_NODE (node, graph)
+        if (fv_node_has(node, traits)) return true;
+    return false;
+}
+
 fv_status fv_graph_sort(fv_graph *graph) {
     fv_node_list order = {0};
     FV_TRY(fv_graph_status(graph));

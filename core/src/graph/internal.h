@@ -206,6 +206,8 @@ fv_status fv_node_infer(fv_node *node);
 
 /* ---- Graphs ---- */
 
+/* Whether some node has one of those traits. */
+bool fv_graph_has_any(const fv_graph *graph, uint64_t traits);
 /* The nodes, each after those that it reads. The caller frees the list, also on failure. */
 fv_status fv_graph_order(const fv_graph *graph, fv_node_list *order);
 /* A clone that is `unlisted` and shares the weights. */

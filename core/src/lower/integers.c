@@ -207,12 +207,6 @@ static bool is_move(const fv_node *node, void *user) {
     return fv_node_has(node, FV_OP_VIEW | FV_OP_JOIN | FV_OP_TRANSPOSITION | FV_OP_SLICE);
 }
 
-static bool has_dequantizer(const fv_graph *graph) {
-    FV_EACH_NODE (node, graph)
-        if (fv_node_has(node, FV_OP_DEQUANTIZES)) return true;
-    return false;
-}
-
 #define OPERANDS "#layer(" BYTES("x") ", DequantizeLinear#w[known]&, DequantizeLinear#bias[known]?&)"
 
 fv_status lower_integers(fv_graph *graph, const lowering *how) {
@@ -236,6 +230,7 @@ fv_status lower_integers(fv_graph *graph, const lowering *how) {
         {NULL, NULL},
     };
     if (!lower_fuses(how, LOWER_INTEGERS)) return FV_OK;
-    if (has_dequantizer(graph)) FV_TRY(fv_remove_identities(graph)); /* by which exporters share constants */
+    /* Exporters share constants through Identity. */
+    if (fv_graph_has_any(graph, FV_OP_DEQUANTIZES)) FV_TRY(fv_remove_identities(graph));
     return fv_graph_rewrite(graph, rules, predicates, (void *)how);
 }

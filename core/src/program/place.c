@@ -83,23 +83,17 @@ static void keep_claimed(const fv_engine *engine, size_t position, const fv_grap
     }
 }
 
-static bool has_any(const fv_graph *graph, uint64_t traits) {
-    FV_EACH_NODE (node, graph)
-        if (fv_node_has(node, traits)) return true;
-    return false;
-}
-
 static fv_status fuse_groups(fv_engine *engine, fv_graph *graph) {
     FV_EACH_NODE (node, graph)
         if (!fv_node_has(node, FV_OP_SOURCE) && (!node->inferred || fv_node_has(node, FV_OP_DYNAMIC))) return FV_OK;
-    if (fv_engine_first(engine)->backend->lowering && has_any(graph, FV_OP_GROUPED)) {
+    if (fv_engine_first(engine)->backend->lowering && fv_graph_has_any(graph, FV_OP_GROUPED)) {
         FV_TRY(fv_regroup_instances(graph));
         FV_TRY(fv_fold(&engine->folding, graph, true));
     }
     for (size_t i = 0; i < engine->listed.count; i++) {
         const fv_device *device = engine->listed.items[i];
         const bool floats = device->backend->lowering && lacks_standard_kernels(device, graph);
-        if (!floats && !(device->takes_integers && has_any(graph, FV_OP_DEQUANTIZES))) continue;
+        if (!floats && !(device->takes_integers && fv_graph_has_any(graph, FV_OP_DEQUANTIZES))) continue;
         keep_claimed(engine, i, graph);
         FV_TRY(fv_fuse_groups(device->backend, device->context, floats, graph));
         FV_TRY(fv_fold(&engine->folding, graph, true));
@@ -200,7 +194,7 @@ static fv_status place_round(fv_engine *engine, fv_graph *graph, fv_device *only
     }
     if (!grouping || *again) return FV_OK;
     graph->grouped = true;
-    *again = unplaced || has_any(graph, FV_OP_DEQUANTIZES);
+    *again = unplaced || fv_graph_has_any(graph, FV_OP_DEQUANTIZES);
     return FV_OK;
 }
 
