@@ -15,21 +15,23 @@ enum {
     MOST_ERRANDS = 8,
 };
 
-/* Handing out a job writes one cache line. Each member works out its own share, claims its tasks in a line of its own
+/* Handing out a job writes one cache line. Each member works out its own share, claims its items in a line of its own
  * and reports in another, so the caller never waits for a thread that the system has not yet run. */
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint64_t
-        claimed; /* the tasks of this share that are taken, counted from its job's `base` */
-    alignas(CACHE_LINE) _Atomic uint64_t done; /* the tasks that this member has ever run */
+        claimed; /* the items of this share that are taken, counted from its job's `base` */
+    alignas(CACHE_LINE) _Atomic uint64_t done; /* the items that this member has ever run */
     cpu_pool *pool;
     fv_thread *thread;
 } member;
 
+typedef void any_task(void);
+
 typedef struct {
-    uint64_t base; /* the tasks of all earlier jobs, which also tells this one from them */
-    int64_t count;
+    uint64_t base;   /* the items of all earlier jobs, which also tells this one from them */
+    cpu_items items; /* with no grain, each is a cpu_task; otherwise the task is a cpu_range_task */
     int workers;
-    cpu_task *task;
+    any_task *task;
     const void *context;
 } job;
 
@@ -41,10 +43,10 @@ typedef struct {
 struct cpu_pool {
     /* A sequence lock: odd while the job is being written. */
     alignas(CACHE_LINE) atomic_uint phase;
-    _Atomic uint64_t base;
-    _Atomic int64_t count;
     atomic_int workers;
-    _Atomic(cpu_task *) task;
+    _Atomic uint64_t base;
+    _Atomic int64_t count, grain, most;
+    _Atomic(any_task *) task;
     _Atomic(const void *) context;
     atomic_bool stopping;
     atomic_int errand_count; /* changes under the lock */
@@ -58,7 +60,7 @@ struct cpu_pool {
     int started;                         /* members with a live thread, the caller included */
     uint32_t generation;                 /* of the process that started those threads */
     void *block;                         /* that holds the pool */
-    alignas(CACHE_LINE) uint64_t issued; /* the tasks of all jobs so far */
+    alignas(CACHE_LINE) uint64_t issued; /* the items of all jobs so far */
     member members[];
 };
 
@@ -77,26 +79,42 @@ static bool spin(unsigned *turns) {
     return true;
 }
 
+static int64_t next_size(const cpu_items *items, int64_t left) {
+    if (!items->grain) return 1;
+    const int64_t half = (left + items->grain) / (2 * items->grain) * items->grain;
+    const int64_t size = !half || 2 * (left - half) < items->grain ? left : half;
+    return size < items->most ? size : items->most;
+}
+
+static void run_items(const job *work, int64_t first, int64_t count, int worker) {
+    if (work->items.grain)
+        ((cpu_range_task *)work->task)(work->context, first, first + count, worker);
+    else
+        ((cpu_task *)work->task)(work->context, first, worker);
+}
+
 /* Runs what is left of one member's share. A job that has ended has nothing left, however late a helper comes to it. */
 static void take_share(cpu_pool *pool, const job *work, int owner, int worker) {
-    const int64_t least = work->count / work->workers, longer = work->count % work->workers;
+    const int64_t least = work->items.count / work->workers, longer = work->items.count % work->workers;
     const int64_t first = owner * least + (owner < longer ? owner : longer);
     const uint64_t end = work->base + (uint64_t)(least + (owner < longer));
     _Atomic uint64_t *claimed = &pool->members[owner].claimed;
     uint64_t done = 0;
     for (uint64_t seen = PEEK(*claimed); seen < end;) {
         const uint64_t next = seen > work->base ? seen : work->base;
-        if (!atomic_compare_exchange_weak(claimed, &seen, next + 1)) continue;
-        work->task(work->context, first + (int64_t)(next - work->base), worker);
-        seen = next + 1;
-        done++;
+        const uint64_t size = (uint64_t)next_size(&work->items, (int64_t)(end - next));
+        if (!atomic_compare_exchange_weak(claimed, &seen, next + size)) continue;
+        run_items(work, first + (int64_t)(next - work->base), (int64_t)size, worker);
+        seen = next + size;
+        done += size;
     }
     if (done) POST(pool->members[worker].done, PEEK(pool->members[worker].done) + done);
 }
 
 /* Where each has one task, only the caller looks for those that are left. */
 static void take_tasks(cpu_pool *pool, const job *work, int worker) {
-    const int shares = worker == 0 || work->count > work->workers ? work->workers : 1;
+    const int64_t longest = (work->items.count + work->workers - 1) / work->workers;
+    const int shares = worker == 0 || next_size(&work->items, longest) < longest ? work->workers : 1;
     for (int turn = 0; turn < shares; turn++) take_share(pool, work, (worker + turn) % work->workers, worker);
 }
 
@@ -132,7 +150,10 @@ static void help(void *argument) {
     for (unsigned phase = 0; !atomic_load(&pool->stopping);) {
         phase = await_change(pool, phase);
         run_errands(pool);
-        const job work = {PEEK(pool->base), PEEK(pool->count), PEEK(pool->workers), PEEK(pool->task),
+        const job work = {PEEK(pool->base),
+                          {PEEK(pool->count), PEEK(pool->grain), PEEK(pool->most)},
+                          PEEK(pool->workers),
+                          PEEK(pool->task),
                           PEEK(pool->context)};
         if (phase % 2 == 0 && PEEK(pool->phase) == phase && worker < work.workers) take_tasks(pool, &work, worker);
     }
@@ -142,7 +163,9 @@ static void help(void *argument) {
 static void announce(cpu_pool *pool, const job *work) {
     POST(pool->phase, PEEK(pool->phase) | 1);
     POST(pool->base, work->base);
-    POST(pool->count, work->count);
+    POST(pool->count, work->items.count);
+    POST(pool->grain, work->items.grain);
+    POST(pool->most, work->items.most);
     POST(pool->workers, work->workers);
     POST(pool->task, work->task);
     POST(pool->context, work->context);
@@ -154,7 +177,7 @@ static void announce(cpu_pool *pool, const job *work) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-static uint64_t tasks_done(cpu_pool *pool) {
+static uint64_t items_done(cpu_pool *pool) {
     uint64_t total = 0;
     for (int i = 0; i < pool->size; i++) total += PEEK(pool->members[i].done);
     return total;
@@ -166,7 +189,7 @@ static void start_threads(cpu_pool *pool) {
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     atomic_store(&pool->workers, 0);
-    atomic_store(&pool->members[0].done, PEEK(pool->members[0].done) + pool->issued - tasks_done(pool));
+    atomic_store(&pool->members[0].done, PEEK(pool->members[0].done) + pool->issued - items_done(pool));
     atomic_store(&pool->sleeping, 0);
     atomic_store(&pool->errand_count, 0);
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
@@ -207,17 +230,27 @@ void cpu_pool_destroy(cpu_pool *pool) {
 
 int cpu_pool_size(const cpu_pool *pool) { return pool->size; }
 
-void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, const void *context) {
-    if (count <= 1 || workers == 1) {
-        for (int64_t index = 0; index < count; index++) task(context, index, 0);
-        return;
-    }
+static void run_job(cpu_pool *pool, int workers, cpu_items items, any_task *task, const void *context) {
     if (pool->generation != fv_process_generation()) start_threads(pool);
-    const job work = {pool->issued, count, count < workers ? (int)count : workers, task, context};
-    pool->issued += (uint64_t)count;
+    const job work = {pool->issued, items, items.count < workers ? (int)items.count : workers, task, context};
+    pool->issued += (uint64_t)items.count;
     announce(pool, &work);
     take_tasks(pool, &work, 0);
-    for (unsigned turns = 0; tasks_done(pool) != pool->issued;) spin(&turns);
+    for (unsigned turns = 0; items_done(pool) != pool->issued;) spin(&turns);
+}
+
+void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, const void *context) {
+    if (count > 1 && workers > 1)
+        run_job(pool, workers, (cpu_items){.count = count}, (any_task *)task, context);
+    else
+        for (int64_t index = 0; index < count; index++) task(context, index, 0);
+}
+
+void cpu_pool_divide(cpu_pool *pool, int workers, cpu_items items, cpu_range_task *task, const void *context) {
+    if (items.count > 1 && workers > 1)
+        run_job(pool, workers, items, (any_task *)task, context);
+    else
+        cpu_divide_alone(items, task, context);
 }
 
 bool cpu_pool_delegate(cpu_pool *pool, void (*errand)(void *user), void *user) {

@@ -20,6 +20,11 @@ void cpu_pool_run(cpu_pool *pool, int workers, int64_t count, cpu_task *task, co
     for (int64_t index = 0; index < count; index++) task(context, index, 0);
 }
 
+void cpu_pool_divide(cpu_pool *pool, int workers, cpu_items items, cpu_range_task *task, const void *context) {
+    (void)pool, (void)workers;
+    cpu_divide_alone(items, task, context);
+}
+
 bool cpu_pool_delegate(cpu_pool *pool, void (*errand)(void *user), void *user) {
     (void)pool, (void)errand, (void)user;
     return false;

@@ -78,6 +78,7 @@ struct cpu_conv {
     cpu_sharing sharing;
     cpu_amx_cuts cuts;
     int64_t batch_length; /* tiles of each chain in a batch */
+    int64_t least_batch;  /* tiles, towards the end of a thread's share; 0 if all batches are to be full */
     cpu_factored factored;
 };
 

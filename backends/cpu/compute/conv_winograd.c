@@ -65,6 +65,7 @@ static void pack(const cpu_machine *machine, const cpu_conv *conv, const float *
 typedef struct {
     const cpu_machine *machine;
     const cpu_tiles *all;
+    cpu_items items;
     int64_t first_chain, chains, first_place, length;
     float *inputs, *sums;
     cpu_batch_layout input_layout, sum_layout;
@@ -73,19 +74,31 @@ typedef struct {
     cpu_blocks blocks;  /* of the products, by position */
 } batch;
 
-static int64_t batch_count(const cpu_tiles *all) {
-    return cpu_ceil_div(all->tiling.chains, all->conv->batch_size) *
-           cpu_ceil_div(all->tiling.length, all->conv->batch_length);
+/* Batches are ranges of items. Where one holds all chains, an item is a place in them; otherwise a stretch of one. */
+static bool takes_all_chains(const cpu_tiles *all) {
+    return all->conv->batch_size == all->tiling.chains && all->tiling.length > 1;
 }
 
-static void place_batch(batch *b, int64_t index) {
+static cpu_items items_of(const cpu_tiles *all) {
+    const cpu_conv *conv = all->conv;
+    const cpu_tiling *t = &all->tiling;
+    cpu_items items = {t->chains * cpu_ceil_div(t->length, conv->batch_length), .most = conv->batch_size};
+    if (takes_all_chains(all)) items = (cpu_items){t->length, .most = conv->batch_length};
+    const int64_t tiles = takes_all_chains(all) ? t->chains : conv->batch_length;
+    items.grain = conv->least_batch ? cpu_min(cpu_ceil_div(conv->least_batch, tiles), items.most) : items.most;
+    return items;
+}
+
+/* Takes as many of the items as make one batch, and returns their end. */
+static int64_t place_batch(batch *b, int64_t begin, int64_t end) {
     const cpu_conv *conv = b->all->conv;
     const cpu_tiling *t = &b->all->tiling;
-    const int64_t across = cpu_ceil_div(t->chains, conv->batch_size);
-    b->first_chain = index % across * conv->batch_size;
-    b->first_place = index / across * conv->batch_length;
-    b->chains = cpu_min(conv->batch_size, t->chains - b->first_chain);
-    b->length = cpu_min(conv->batch_length, t->length - b->first_place);
+    const bool places = takes_all_chains(b->all);
+    b->first_chain = places ? 0 : begin % t->chains;
+    b->first_place = places ? begin : begin / t->chains * conv->batch_length;
+    b->chains = places ? t->chains : cpu_min(cpu_min(conv->batch_size, end - begin), t->chains - b->first_chain);
+    b->length = cpu_min(conv->batch_length, (places ? end : t->length) - b->first_place);
+    return begin + (places ? b->length : b->chains);
 }
 
 static int64_t links_a_chain(const batch *b) { return b->length + b->all->tiling.links - 1; }
@@ -223,21 +236,43 @@ static void list_by_rows(batch b, void (*list_row)(const batch *b, span_list *li
     }
 }
 
-/* What this batch writes, and what the next reads. */
-static void list_spans(batch b, int64_t index, span_list *list) {
+/* What this batch writes, and what the items that come next read. */
+static void list_spans(batch b, int64_t next, int64_t count, span_list *list) {
     list->count = 0;
     if (!b.all->data->bytes) list_by_rows(b, list_output_spans, list);
-    if (!b.all->data->bytes && index + 1 < batch_count(b.all)) {
-        place_batch(&b, index + 1);
+    if (!b.all->data->bytes && count) {
+        place_batch(&b, next, next + count);
         list_by_rows(b, list_input_spans, list);
     }
     list->spans[list->count] = (cpu_lookahead){0};
 }
 
-static void convolve_batch(const void *context, int64_t task, int worker) {
+/* The items from `end` that belong to the same thread's share. */
+static int64_t rest_of_share(const batch *b, int64_t end) {
+    const int64_t threads = cpu_min(b->all->conv->threads, b->items.count), least = b->items.count / threads;
+    const int64_t beyond = end - b->items.count % threads * (least + 1), share = least + (beyond <= 0);
+    return cpu_round_up(beyond > 0 ? beyond : end, share) - (beyond > 0 ? beyond : end);
+}
+
+static void multiply_batch(const batch *b, const span_list *list, bool last, int worker) {
+    cpu_block block = cpu_block_at(&b->blocks, 0);
+    const cpu_lookahead first = panels_of(b, block);
+    const cpu_lookahead successor = cpu_follow_trail(b->machine, first, b->all->data->packed, worker);
+    cpu_product product = {.later_data = list->spans};
+    for (int64_t i = 1; i < b->blocks.count; i++) {
+        const cpu_block next = cpu_block_at(&b->blocks, i);
+        product.next_panels = panels_of(b, next);
+        multiply_block(b, block, &product);
+        block = next;
+    }
+    product.next_panels = last ? successor : first;
+    multiply_block(b, block, &product);
+}
+
+static void convolve_batches(const void *context, int64_t begin, int64_t end, int worker) {
     batch b = *(const batch *)context;
     const cpu_conv *conv = b.all->conv;
-    const int64_t batches = batch_count(b.all), floats = conv->scratch_floats / conv->threads;
+    const int64_t floats = conv->scratch_floats / conv->threads;
     cpu_link links[CPU_MOST_BATCH_LINKS];
     const float *rows[CPU_MOST_BATCH_LINKS];
     span_list list;
@@ -247,24 +282,15 @@ static void convolve_batch(const void *context, int64_t task, int worker) {
     const int64_t ample = b.all->data->ample_floats / conv->threads / CPU_LINE_FLOATS * CPU_LINE_FLOATS;
     b.sums = b.all->data->scratch + worker * cpu_max(floats, ample);
     b.inputs = b.sums + floats - b.all->tiling.positions * b.input_layout.stride;
-    place_batch(&b, task);
-    list_rows(&b);
-    transform_inputs(&b, 0, b.chains * links_a_chain(&b), worker);
-    list_spans(b, task, &list);
-
-    cpu_block block = cpu_block_at(&b.blocks, 0);
-    const cpu_lookahead first = panels_of(&b, block);
-    const cpu_lookahead successor = cpu_follow_trail(b.machine, first, b.all->data->packed, worker);
-    cpu_product product = {.later_data = list.spans};
-    for (int64_t i = 1; i < b.blocks.count; i++) {
-        const cpu_block next = cpu_block_at(&b.blocks, i);
-        product.next_panels = panels_of(&b, next);
-        multiply_block(&b, block, &product);
-        block = next;
+    for (int64_t next = begin; begin < end; begin = next) {
+        next = place_batch(&b, begin, end);
+        const int64_t rest = rest_of_share(&b, next);
+        list_rows(&b);
+        transform_inputs(&b, 0, b.chains * links_a_chain(&b), worker);
+        list_spans(b, next, rest, &list);
+        multiply_batch(&b, &list, !rest, worker);
+        transform_outputs(&b, 0, b.chains * b.length, worker);
     }
-    product.next_panels = cpu_ends_share(b.machine, task, batches) ? successor : first;
-    multiply_block(&b, block, &product);
-    transform_outputs(&b, 0, b.chains * b.length, worker);
 }
 
 /* ---- A batch for all threads ---- */
@@ -297,8 +323,8 @@ static void convolve_together(batch b) {
     b.inputs = b.all->data->scratch;
     b.sums = b.inputs + (in_place ? 0 : t->positions * b.input_layout.stride);
     if (in_place) b.input_layout.stride = b.sum_layout.stride = cpu_max(b.input_layout.stride, b.sum_layout.stride);
-    for (int64_t index = 0; index < batch_count(b.all); index++) {
-        place_batch(&b, index);
+    for (int64_t next = 0; next < b.items.count;) {
+        next = place_batch(&b, next, b.items.count);
         list_rows(&b);
         cpu_for_ranges(b.machine, b.chains * links_a_chain(&b), t->positions * b.input_layout.width * TRANSFORM_WORK,
                        transform_inputs, &b);
@@ -313,7 +339,7 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     const cpu_isa *isa = machine->isa;
     cpu_tiles all;
     cpu_set_out_tiles(&all, isa, conv, data);
-    batch b = {machine, &all, .input_layout = cpu_input_layout(isa, conv, &all.tiling),
+    batch b = {machine, &all, items_of(&all), .input_layout = cpu_input_layout(isa, conv, &all.tiling),
                .sum_layout = cpu_sum_layout(isa, conv)};
     cpu_machine team = *machine;
     if (conv->sharing != CPU_SHARED_BATCH) team.threads = 1;
@@ -322,7 +348,7 @@ static void run(const cpu_machine *machine, const cpu_conv *conv, const cpu_conv
     if (conv->sharing != CPU_OWN_BATCHES)
         convolve_together(b);
     else
-        cpu_for_tasks(machine, batch_count(&all), convolve_batch, &b);
+        cpu_pool_divide(machine->pool, (int)machine->threads, b.items, convolve_batches, &b);
 }
 
 const cpu_conv_method cpu_conv_winograd_long = {

@@ -142,6 +142,8 @@ static bool plan_batches(const cpu_machine *machine, cpu_conv *conv, const cpu_t
     const int64_t size = cpu_max(cached, sharers > 1 || heavy ? MOST_BATCH : LEAST_BATCH);
     if (!fit_batch(isa, conv, t, size - size % CPU_TILE_ROWS, machine->scratch_floats / teams)) return false;
     const int64_t rounds = even_out(conv, t, teams);
+    const bool stays_cached = t->positions * t->weight_size < machine->cache_floats * 7 / 10;
+    conv->least_batch = teams > 1 && stays_cached ? LEAST_BATCH / 2 * t->links : 0;
     conv->scratch_floats = teams * batch_floats(isa, conv, t);
     conv->cycles = batch_cycles(machine, conv, t, true) + (double)(rounds - 1) * batch_cycles(machine, conv, t, false) +
                    cpu_meeting_cycles(teams);

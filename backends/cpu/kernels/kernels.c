@@ -13,7 +13,7 @@ void cpu_state_speeds(const cpu_machine *machine, fv_device_limits *limits) {
     const double threads = (double)machine->threads;
     limits->flops = 1e10 * (double)machine->isa->lanes * threads;
     limits->bandwidth = 1e10 * (1 + fmin(threads, 15));
-    limits->latency = threads > 1 ? 1e-6 + 1e-7 * threads : 5e-7;
+    limits->latency = threads > 1 ? 4e-7 * (1 + threads) : 5e-7;
     limits->cache = (uint64_t)(machine->threads * machine->cache_floats) * sizeof(float);
 }
 

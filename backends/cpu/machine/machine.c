@@ -1,6 +1,7 @@
 #include "machine/machine.h"
 
 #include <fovea/platform.h>
+#include <math.h>
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -20,6 +21,9 @@ enum {
     USUAL_CACHE_BYTES = 512 << 10,
     TASKS_PER_THREAD = 8, /* enough for a thread that falls behind to be helped */
     LEAST_TASK_WORK = 100000,
+    LEAST_THREAD_WORK = 12000, /* once threads meet, one more costs little, and its part is mostly in its own cache */
+    COARSEST_PART = 4,         /* of a thread's share, in one range */
+    FINEST_PART = 32,
 };
 
 extern const cpu_isa cpu_isa_portable, cpu_isa_avx2, cpu_isa_avxvnni, cpu_isa_avx512, cpu_isa_amx, cpu_isa_zen5,
@@ -102,21 +106,14 @@ int64_t cpu_task_count(const cpu_machine *machine, double work) {
     return count > threads ? count - count % threads : count;
 }
 
-typedef struct {
-    int64_t size, longer; /* the first `longer` ranges hold one more than `size` */
-    cpu_range_task *task;
-    const void *context;
-} ranges;
-
-static void run_range(const void *context, int64_t index, int worker) {
-    const ranges *all = context;
-    int64_t begin = index * all->size + cpu_min(index, all->longer);
-    all->task(all->context, begin, begin + all->size + (index < all->longer), worker);
-}
-
 void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu_range_task *task,
                     const void *context) {
     if (count <= 0) return;
-    int64_t tasks = cpu_min(count, cpu_task_count(machine, (double)count * (double)work));
-    cpu_for_tasks(machine, tasks, run_range, &(ranges){count / tasks, count % tasks, task, context});
+    const double total = (double)count * (double)work;
+    int64_t threads =
+        total < 2 * LEAST_TASK_WORK ? 1 : (int64_t)fmin(total / LEAST_THREAD_WORK, (double)machine->threads);
+    const int64_t share = cpu_ceil_div(count, threads);
+    const int64_t grain = threads == 1 ? count : cpu_max(cpu_ceil_div(LEAST_TASK_WORK, work), share / FINEST_PART);
+    const cpu_items items = {count, grain, cpu_max(grain + grain / 2, cpu_ceil_div(share, COARSEST_PART))};
+    cpu_pool_divide(machine->pool, (int)threads, items, task, context);
 }

@@ -47,12 +47,10 @@ static inline bool cpu_ends_share(const cpu_machine *machine, int64_t index, int
 }
 
 /* Roughly what it takes to hand a job to some threads and to hear from them all. */
-static inline double cpu_meeting_cycles(int64_t threads) { return threads > 1 ? 1000 + 100 * (double)threads : 0; }
+static inline double cpu_meeting_cycles(int64_t threads) { return threads > 1 ? 400 * (double)(1 + threads) : 0; }
 
 /* How many tasks to cut `work` into, where a unit is about one multiplication and addition of a float. */
 int64_t cpu_task_count(const cpu_machine *machine, double work);
-
-typedef void cpu_range_task(const void *context, int64_t begin, int64_t end, int worker);
 
 /* Covers [0, count) with ranges on all threads. `work` is the cost of one item. */
 void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu_range_task *task, const void *context);
