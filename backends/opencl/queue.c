@@ -81,6 +81,18 @@ fv_status opencl_copy(gpu_device *gpu, const fv_memory *target, const fv_memory 
     return pass_relay(relay, &order, queue);
 }
 
+fv_status opencl_follow(gpu_device *gpu, gpu_lane lane, gpu_lane other) {
+    cl_command_queue queue = NULL, leader = NULL;
+    cl_event mark = NULL;
+    FV_TRY(opencl_take_queue((opencl_device *)gpu, lane, &queue));
+    FV_TRY(opencl_take_queue((opencl_device *)gpu, other, &leader));
+    OPENCL_TRY(clEnqueueMarkerWithWaitList(leader, 0, NULL, &mark), "submit work");
+    cl_int error = clFlush(leader);
+    if (error == CL_SUCCESS) error = clEnqueueMarkerWithWaitList(queue, 1, &mark, NULL);
+    clReleaseEvent(mark);
+    return opencl_check(error, "submit work");
+}
+
 /* ---- Tickets ---- */
 
 static fv_status finish(opencl_device *device, uint64_t ticket) {

@@ -73,6 +73,7 @@ typedef struct vulkan_lane {
     VkSemaphore finished; /* a timeline of how many jobs are over */
     vulkan_job jobs[LANE_DEPTH];
     uint64_t submitted, signalled; /* how many jobs there have been, and how many of them have a number */
+    uint64_t awaited[GPU_LANES];   /* the points on the other timelines for which its next job waits, or 0 */
 } vulkan_lane;
 
 typedef struct vulkan_device {

@@ -2,6 +2,7 @@
 #include "backend.h"
 
 #include <fovea/platform.h>
+#include <string.h>
 
 /* Waking a thread takes a tenth of a millisecond, so a wait polls until that is small beside it. */
 enum { POLL_NANOSECONDS = 4000000 };
@@ -42,21 +43,31 @@ void vulkan_close_lanes(vulkan_device *device) {
     }
 }
 
-/* `commands` may be NULL, and so may the lane on whose job `earlier` it waits. */
-static VkResult submit_to(vulkan_lane *lane, const VkCommandBuffer *commands, const vulkan_lane *other,
-                          uint64_t earlier, bool signals) {
+/* With no `commands`, it only raises the timeline. */
+static VkResult submit_to(const vulkan_device *device, vulkan_lane *lane, const VkCommandBuffer *commands,
+                          bool signals) {
     const uint64_t number = lane->submitted + (commands != NULL);
-    const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    VkSemaphore others[GPU_LANES];
+    VkPipelineStageFlags stages[GPU_LANES];
+    uint64_t points[GPU_LANES];
+    uint32_t waits = 0;
+    for (int i = 0; commands && i < GPU_LANES; i++) {
+        others[waits] = device->lanes[i].finished;
+        stages[waits] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+        points[waits] = lane->awaited[i];
+        waits += lane->awaited[i] > 0;
+    }
     const VkTimelineSemaphoreSubmitInfo values = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-                                                  .waitSemaphoreValueCount = other != NULL, &earlier,
+                                                  .waitSemaphoreValueCount = waits, points,
                                                   .signalSemaphoreValueCount = signals, &number};
     const VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO,       &values,
-                               .waitSemaphoreCount = other != NULL, .pWaitSemaphores = other ? &other->finished : NULL,
-                               .pWaitDstStageMask = &stages,        .commandBufferCount = commands != NULL,
+                               .waitSemaphoreCount = waits,         .pWaitSemaphores = others,
+                               .pWaitDstStageMask = stages,         .commandBufferCount = commands != NULL,
                                .pCommandBuffers = commands,         .signalSemaphoreCount = signals,
                                .pSignalSemaphores = &lane->finished};
     const VkResult result = vkQueueSubmit(lane->queue, 1, &info, VK_NULL_HANDLE);
     if (result != VK_SUCCESS) return result;
+    if (commands) memset(lane->awaited, 0, sizeof lane->awaited);
     if (commands) lane->jobs[lane->submitted++ % LANE_DEPTH].number = 0;
     for (; signals && lane->signalled < number; lane->signalled++)
         lane->jobs[lane->signalled % LANE_DEPTH].number = number;
@@ -65,7 +76,7 @@ static VkResult submit_to(vulkan_lane *lane, const VkCommandBuffer *commands, co
 
 /* On a lost device a wait may return as if all were well, so the semaphore's value has the last word. */
 static bool await_job(const vulkan_device *device, vulkan_lane *lane, const vulkan_job *job) {
-    if (!job->number && submit_to(lane, NULL, NULL, 0, true) != VK_SUCCESS) return false;
+    if (!job->number && submit_to(device, lane, NULL, true) != VK_SUCCESS) return false;
     const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1, &lane->finished,
                                       &job->number};
     const int64_t end = fv_nanoseconds() + (device->gpu.software ? 0 : POLL_NANOSECONDS);
@@ -163,17 +174,30 @@ fv_status vulkan_take_job(vulkan_device *device, vulkan_lane *lane, vulkan_job *
     return check_lost(device);
 }
 
+static fv_status check_submission(vulkan_device *device, VkResult result) {
+    if (result == VK_ERROR_DEVICE_LOST) lose(device);
+    return vulkan_check(result, "submit work");
+}
+
+fv_status vulkan_follow(gpu_device *gpu, gpu_lane lane, gpu_lane other) {
+    vulkan_device *device = (vulkan_device *)gpu;
+    vulkan_lane *leader = &device->lanes[other];
+    FV_TRY(check_lost(device));
+    if (leader->signalled < leader->submitted) FV_TRY(check_submission(device, submit_to(device, leader, NULL, true)));
+    device->lanes[lane].awaited[other] = leader->submitted;
+    return FV_OK;
+}
+
 fv_status vulkan_submit(vulkan_device *device, vulkan_lane *lane, VkCommandBuffer commands, gpu_relay *relay,
                         bool awaited) {
     vulkan_lane *other = lane;
     const vulkan_job *earlier = relay ? find_job(device, relay->last_use.ticket, relay->last_use.ticket, &other) : NULL;
     vulkan_job *job = next_job(lane);
-    const bool signals =
-        awaited || relay || device->gpu.streaming || lane->submitted + 1 - lane->signalled >= SIGNAL_PERIOD;
-    const VkResult result =
-        submit_to(lane, &commands, other != lane ? other : NULL, earlier ? earlier->number : 0, signals);
-    if (result == VK_ERROR_DEVICE_LOST) lose(device);
-    VULKAN_TRY(result, "submit work");
+    const bool signals = awaited || relay || device->gpu.streaming || lane != &device->lanes[GPU_COMPUTE_LANE] ||
+                         lane->submitted + 1 - lane->signalled >= SIGNAL_PERIOD;
+    uint64_t *point = &lane->awaited[other - device->lanes];
+    if (earlier && other != lane && earlier->number > *point) *point = earlier->number;
+    FV_TRY(check_submission(device, submit_to(device, lane, &commands, signals)));
     job->ticket = ++device->ticket;
     if (relay) relay->last_use.ticket = job->ticket;
     return FV_OK;

@@ -61,7 +61,7 @@ typedef struct gpu_sequence {
 void *gpu_pipeline_handle(const struct gpu_pipeline *pipeline);
 int32_t gpu_pipeline_threads(const struct gpu_pipeline *pipeline);
 
-/* The work of one lane takes effect in order. Runs, and all else that touches the core's buffers, use the first. */
+/* The work of one lane takes effect in order. Runs use the first. */
 typedef enum gpu_lane { GPU_COMPUTE_LANE, GPU_UPLOAD_LANE, GPU_DOWNLOAD_LANE, GPU_LANES } gpu_lane;
 
 /* A buffer by which data changes lanes. Work on it waits for its last use, and becomes that. */
@@ -104,6 +104,8 @@ typedef struct gpu_driver {
     fv_status (*transfer)(gpu_device *device, const gpu_transfer *transfer);
     /* On the compute lane. `relay` holds one of the two ends, or is NULL. */
     fv_status (*copy)(gpu_device *device, const fv_memory *target, const fv_memory *source, gpu_relay *relay);
+    /* Has what comes to a lane from now on wait for all that is queued on another. */
+    fv_status (*follow)(gpu_device *device, gpu_lane lane, gpu_lane other);
     /* As in fv_backend, but of launches, whose pipelines are built. */
     fv_status (*record)(gpu_device *device, const gpu_sequence *sequence, void **recording);
     fv_status (*replay)(void *context, void *recording);
@@ -140,7 +142,7 @@ struct gpu_device {
     bool times_tiles;                 /* rather than trust the times that were found on another device */
     struct product_times *tile_times; /* found at first need, */
     bool in_lanes;                    /* and so is whether its matrices are as matrix_lanes.h would have them */
-    bool streaming;                   /* the last upload came while a run was queued */
+    bool streaming;                   /* the last upload came while a run was queued, or a late download since */
     gpu_relay relays[GPU_RELAYS];
     gpu_relay *last_download;
     uint64_t round; /* replays so far */
@@ -169,6 +171,7 @@ struct gpu_device {
     fv_status name##_build(gpu_device *gpu, const gpu_program *program, void **pipeline);                              \
     void name##_destroy_pipeline(gpu_device *gpu, void *pipeline);                                                     \
     fv_status name##_transfer(gpu_device *gpu, const gpu_transfer *transfer);                                          \
+    fv_status name##_follow(gpu_device *gpu, gpu_lane lane, gpu_lane other);                                           \
     fv_status name##_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay)
 
 #define GPU_BACKEND(backend)                                                                                           \
@@ -181,7 +184,8 @@ struct gpu_device {
 #define GPU_DRIVER(backend)                                                                                            \
     {                                                                                                                  \
         backend##_build, backend##_destroy_pipeline, backend##_allocate, backend##_deallocate, backend##_transfer,     \
-            backend##_copy, backend##_record, backend##_replay, backend##_discard, backend##_mark, backend##_wait      \
+            backend##_copy, backend##_follow, backend##_record, backend##_replay, backend##_discard, backend##_mark,   \
+            backend##_wait                                                                                             \
     }
 
 /* From a plugin's entry point: registers the backend, with the hooks that it leaves out and with every operator. */

@@ -50,6 +50,8 @@ void gpu_release_pipelines(gpu_device *device);
 void gpu_lend_threads(void *context, int64_t count, gpu_task *task, const void *user);
 fv_status gpu_upload(void *context, const fv_memory *target, const void *source);
 fv_status gpu_download(void *context, const fv_memory *source, void *target);
+fv_status gpu_upload_early(void *context, const fv_memory *target, const void *source);
+fv_status gpu_download_late(void *context, const fv_memory *source, void *target);
 fv_status gpu_replay(void *context, void *recording);
 fv_status gpu_copy_memory(void *context, const fv_memory *target, const fv_memory *source);
 /* Returns how much of the budget the relays may take. */

@@ -87,6 +87,8 @@ fv_status gpu_register(fv_registrar *registrar, const fv_backend *backend) {
     whole.replay = gpu_replay;
     whole.upload = gpu_upload;
     whole.download = gpu_download;
+    whole.upload_early = gpu_upload_early;
+    whole.download_late = gpu_download_late;
     whole.copy = gpu_copy_memory;
     FV_TRY(fv_register_backend(registrar, &whole));
     const fv_operator_type *const types[] = {&gpu_formula_type,       &gpu_recurrence_type,     &gpu_group_moment_type,

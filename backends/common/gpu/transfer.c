@@ -1,12 +1,14 @@
-/* Transfers that overlap runs. One tile's input and output lie where the next one's run works, so they cannot travel
- * meanwhile. They therefore pass through relays, which cost the compute lane only a copy within the device. So do the
- * late inputs and early outputs of one run. A round is the time from one replay to the next. */
+/* Transfers that overlap runs. A sweep has buffers to spare for that. But the input and output of a queued run lie
+ * where the one before or after works, so they pass through relays, which cost the compute lane only a copy within the
+ * device. So do the late inputs and early outputs of one run. A round is the time from one replay to the next. */
 #include "internal.h"
 
 /* Below this, a hand-over between lanes costs more than the transfer. */
 enum { LEAST_RELAYED = 256 << 10, MOST_RELAYED = 128 << 20 };
-/* Of the budget for one relay, so that all take at most an eighth. */
-enum { BUDGET_SHARE = 8 * GPU_RELAYS };
+/* So do relays that take less than this part of it each. */
+enum { LEAST_PART = 16 };
+/* Of the budget for one relay, so that all take at most a 32nd. */
+enum { BUDGET_SHARE = 32 * GPU_RELAYS };
 
 uint64_t gpu_size_relays(gpu_device *device, const fv_device_request *request) {
     device->largest_relay =
@@ -47,6 +49,7 @@ typedef struct relayed_parts {
 /* Takes them from the start of `rest`, for as long as there are relays. */
 static fv_status take_relays(gpu_device *device, gpu_transfer *rest, relayed_parts *parts) {
     const gpu_lane lane = rest->upload ? GPU_UPLOAD_LANE : GPU_DOWNLOAD_LANE;
+    if (rest->memory.size / LEAST_PART > device->largest_relay) return FV_OK;
     for (gpu_relay *relay = next_relay(device, lane); relay; relay = next_relay(device, lane)) {
         const uint64_t bytes = (uint64_t)fv_min((int64_t)rest->memory.size, (int64_t)device->largest_relay);
         if (bytes < LEAST_RELAYED) break;
@@ -106,6 +109,21 @@ fv_status gpu_download(void *context, const fv_memory *source, void *target) {
     if (rest.memory.size) FV_TRY(download_directly(device, rest));
     for (int i = 0; i < parts.count; i++) FV_TRY(send_part(device, parts.items[i]));
     return FV_OK;
+}
+
+fv_status gpu_upload_early(void *context, const fv_memory *target, const void *source) {
+    gpu_device *device = context;
+    if (!target->size) return FV_OK;
+    FV_TRY(device->driver->transfer(device, &(gpu_transfer){GPU_UPLOAD_LANE, *target, (void *)source, .upload = true}));
+    return device->driver->follow(device, GPU_COMPUTE_LANE, GPU_UPLOAD_LANE);
+}
+
+fv_status gpu_download_late(void *context, const fv_memory *source, void *target) {
+    gpu_device *device = context;
+    if (!source->size) return FV_OK;
+    device->streaming = true;
+    FV_TRY(device->driver->follow(device, GPU_DOWNLOAD_LANE, GPU_COMPUTE_LANE));
+    return device->driver->transfer(device, &(gpu_transfer){GPU_DOWNLOAD_LANE, *source, .host = target});
 }
 
 /* A download cannot know whether a replay will follow it, so it goes by the last time that the device was busy. */

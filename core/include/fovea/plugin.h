@@ -246,6 +246,12 @@ struct fv_backend {
     /* Has one of those threads call `errand` soon, and before the device closes, while the others go on without it.
      * False if it will not. */
     bool (*delegate)(void *context, void (*errand)(void *user), void *user);
+
+    /* With these two and `mark`, a sweep may keep two buffers for each band that travels, so that one is on the bus
+     * while kernels use the other. Nothing that is queued uses the target of the first, which may therefore overtake it
+     * all. Nothing touches either end of the second until it has been waited for, so later work may overtake it. */
+    fv_status (*upload_early)(void *context, const fv_memory *target, const void *source);
+    fv_status (*download_late)(void *context, const fv_memory *source, void *target);
 };
 
 typedef struct fv_backend fv_backend;

@@ -83,6 +83,7 @@ fv_status fv_engine_open(fv_engine *engine, const fv_options *options, int subgr
     FV_TRY(fv_copy_sized(&given, sizeof given, options, "the options"));
     FV_TRY(check_options(&given));
     engine->options = given;
+    engine->threads = given.threads ? given.threads : fv_processor_count();
     engine->options.backend = strdup(given.backend ? given.backend : fv_backend_with(FV_BACKEND_DEFAULT));
     engine->options.spill_folder = strdup(given.spill_folder ? given.spill_folder : ".");
     if (!engine->options.backend || !engine->options.spill_folder) return fv_out_of_memory();

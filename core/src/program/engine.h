@@ -77,6 +77,7 @@ typedef struct fv_engine {
     fv_folding folding;
     fv_pool pool; /* what the strings and containers of a run point to */
     fv_spill spill;
+    int threads;
     uint64_t host_limit;   /* the user's budget, or a share of the machine */
     uint64_t device_limit; /* the user's budget for each device; 0 for none */
     /* Into so many parts the user's budgets are divided, between the graph and its subgraphs. */
@@ -200,16 +201,13 @@ void fv_recorder_free(fv_recorder *recorder);
 /* Between memory of the host and of a device; and within one home, on a device only if it has a `copy`. */
 fv_status fv_upload(fv_device *device, const fv_memory *target, const void *source);
 fv_status fv_download(fv_device *device, const fv_memory *source, void *target);
+/* As the backend's hooks of these names. The first does not part the steps that are held back. */
+fv_status fv_upload_early(fv_device *device, const fv_memory *target, const void *source);
+fv_status fv_download_late(fv_device *device, const fv_memory *source, void *target);
 fv_status fv_copy_within(fv_device *home, const fv_memory *target, const fv_memory *source);
-static inline int fv_thread_count(const fv_engine *engine) {
-    return engine->options.threads ? engine->options.threads : fv_processor_count();
-}
-/* fv_region_visit_pair() on several threads, each taking at least `grain` elements. */
-fv_status fv_visit_shared(const fv_engine *engine, const fv_region *from, const fv_region *to, const fv_region *box,
-                          int64_t grain, fv_run_visitor visit, void *user);
-/* Likewise for memory that kernels use next, so that each thread keeps to its columns. */
-fv_status fv_visit_band(const fv_engine *engine, const fv_region *from, const fv_region *to, const fv_region *box,
-                        int64_t grain, fv_run_visitor visit, void *user);
+/* Runs parts 0 to `count` - 1 on several threads, if the first backend lends them. After a failure they run again. */
+typedef fv_status fv_part_task(const void *user, int64_t index);
+fv_status fv_run_parts(const fv_engine *engine, int64_t count, fv_part_task *task, const void *user);
 /* Gives a device that has a kernel for copies its `copier`. */
 fv_status fv_open_copier(fv_engine *engine, fv_device *device);
 void fv_close_copier(fv_device *device);

@@ -138,6 +138,17 @@ fv_status fv_download(fv_device *device, const fv_memory *source, void *target) 
     return FV_CALL_OUT("the device", device->backend->download(device->context, source, target));
 }
 
+fv_status fv_upload_early(fv_device *device, const fv_memory *target, const void *source) {
+    device->busy = true;
+    return FV_CALL_OUT("the device", device->backend->upload_early(device->context, target, source));
+}
+
+fv_status fv_download_late(fv_device *device, const fv_memory *source, void *target) {
+    FV_TRY(fv_device_flush(device));
+    device->busy = true;
+    return FV_CALL_OUT("the device", device->backend->download_late(device->context, source, target));
+}
+
 /* ---- Waiting ---- */
 
 fv_status fv_device_mark(fv_device *device, uint64_t *ticket) {

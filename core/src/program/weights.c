@@ -106,14 +106,15 @@ typedef struct reading {
     char *target;
 } reading;
 
-static fv_status read_run(void *user, int64_t from, int64_t to, int64_t bytes) {
+static fv_status read_part(const void *user, int64_t index) {
     const reading *job = user;
-    return fv_mapping_read(job->source->file, (char *)job->source->data + from, (size_t)bytes, job->target + to);
+    const int64_t first = index * BYTES_A_READ, bytes = fv_min((int64_t)job->source->bytes - first, BYTES_A_READ);
+    return fv_mapping_read(job->source->file, (char *)job->source->data + first, (size_t)bytes, job->target + first);
 }
 
 static fv_status read_shared(const fv_engine *engine, const fv_blob *source, void *target) {
-    const fv_region all = {1, {{0, (int64_t)source->bytes}}};
-    return fv_visit_shared(engine, &all, &all, &all, BYTES_A_READ, read_run, &(reading){source, target});
+    return fv_run_parts(engine, fv_ceil_div((int64_t)source->bytes, BYTES_A_READ), read_part,
+                        &(reading){source, target});
 }
 
 static fv_tensor *source_of(const fv_step *step, const fv_pack *pack, int port) {

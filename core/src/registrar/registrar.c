@@ -159,6 +159,8 @@ fv_status fv_register_backend(fv_registrar *registrar, const fv_backend *backend
     FV_REQUIRE(!find(backends, copy.name), "the backend name '%s' is in use", copy.name);
     FV_REQUIRE((!copy.allocate + !copy.deallocate + !copy.upload + !copy.download) % 4 == 0,
                "backend '%s' needs all of allocate, deallocate, upload and download, or none", copy.name);
+    FV_REQUIRE(!copy.upload_early == !copy.download_late,
+               "backend '%s' needs both upload_early and download_late, or neither", copy.name);
     FV_REQUIRE((!copy.record + !copy.replay + !copy.discard) % 3 == 0,
                "backend '%s' needs all of record, replay and discard, or none", copy.name);
     FV_REQUIRE(!copy.mark == !copy.wait && !copy.allocate_pinned == !copy.deallocate_pinned,

@@ -3,6 +3,7 @@
 #define FOVEA_EXECUTOR_H
 
 #include "program/binding.h"
+#include "runtime/mover.h"
 #include "schedule/schedule.h"
 
 /* Where a tensor is between stages. A binding in host memory may hold just a box of it. */
@@ -10,6 +11,7 @@ typedef struct fv_store {
     fv_binding binding;
     fv_region box;
     fv_device *device; /* that keeps it, in `memory`, in place of the binding; or NULL */
+    bool spilled;      /* in place of either, it lies in temporary files, from `memory.offset` */
     fv_memory memory;
 } fv_store;
 
@@ -38,6 +40,7 @@ typedef struct fv_executor {
     uint64_t tickets[2];
     VECTOR(fv_delivery) deliveries;
     VECTOR(uint64_t) offsets; /* of a piece's workspaces */
+    fv_mover mover;
 } fv_executor;
 
 /* Starts on a sweep whose arenas are reserved. An executor keeps its memory from one to the next. */
@@ -47,7 +50,7 @@ void fv_executor_free(fv_executor *executor);
 fv_status fv_execute_tick(fv_executor *executor);
 fv_status fv_executor_finish(fv_executor *executor);
 /* Copies the rows in the ring of `old` to the start of the line's, between ticks. */
-fv_status fv_refill_ring(const fv_executor *executor, const fv_line *line, const fv_line *old);
+fv_status fv_refill_ring(fv_executor *executor, const fv_line *line, const fv_line *old);
 /* Grows the arenas to suit a sweep. */
 fv_status fv_reserve_for(const fv_sweep *sweep, uint64_t host_offset);
 
@@ -58,7 +61,6 @@ typedef struct fv_runner {
     fv_schedule *schedule;
     fv_executor executor;
     fv_store *stores;
-    struct fv_spilled *spilled; /* for each kept tensor */
 } fv_runner;
 
 /* Takes the schedule. The caller destroys the runner, also on failure. */

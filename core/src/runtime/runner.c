@@ -2,63 +2,19 @@
 #include "program/trace.h"
 #include "runtime/executor.h"
 
-/* ---- Tensors on disk ---- */
+/* ---- Tensors that never move: on a device or on disk ---- */
 
-typedef struct fv_spilled {
-    const fv_kept *kept;
-    const fv_engine *engine;
-} fv_spilled;
-
-typedef struct transfer {
-    const fv_spilled *spilled;
-    char *dense;
-    bool write;
-} transfer;
-
-static fv_status transfer_run(void *user, int64_t array_offset, int64_t dense_offset, int64_t count) {
-    const transfer *job = user;
-    const fv_kept *kept = job->spilled->kept;
-    const int64_t size = (int64_t)fv_dtype_size(kept->tensor->dtype);
-    return fv_spill_transfer(&job->spilled->engine->spill, job->write, job->dense + dense_offset * size,
-                             (uint64_t)(count * size), kept->lifetime.offset + (uint64_t)(array_offset * size));
-}
-
-static fv_status transfer_box(const fv_spilled *spilled, const fv_region *box, void *dense, bool write) {
-    const fv_tensor *tensor = spilled->kept->tensor;
-    const fv_region whole = fv_region_whole(&tensor->shape);
-    const int64_t grain = FV_STRIPE_BYTES / (int64_t)fv_dtype_size(tensor->dtype);
-    return fv_visit_shared(spilled->engine, &whole, box, box, grain, transfer_run, &(transfer){spilled, dense, write});
-}
-
-static fv_status read_spilled(void *spilled, const fv_region *box, void *dense) {
-    return transfer_box(spilled, box, dense, false);
-}
-
-static fv_status write_spilled(void *spilled, const fv_region *box, void *dense) {
-    return transfer_box(spilled, box, dense, true);
-}
-
-/* A tensor on disk is written by its own stage and read by later ones. */
-static void bind_spilled(const fv_runner *runner, int64_t now) {
-    VECTOR_EACH (kept, &runner->schedule->kept) {
-        if (kept->storage != FV_STORED_ON_DISK || now - kept->lifetime.first > 1) continue;
-        runner->stores[kept->tensor->id] =
-            fv_whole_store(&(fv_binding){kept->tensor->dtype, kept->tensor->shape,
-                                         .stream = kept->lifetime.first == now ? write_spilled : read_spilled,
-                                         .user = &runner->spilled[kept - runner->schedule->kept.items]});
-    }
-}
-
-/* ---- Tensors on a device ---- */
-
-static void bind_on_device(const fv_runner *runner) {
+static void bind_fixed(const fv_runner *runner) {
     fv_device *device = fv_engine_first(runner->schedule->pipeline.engine);
     VECTOR_EACH (kept, &runner->schedule->kept) {
-        if (kept->storage != FV_STORED_ON_DEVICE) continue;
+        if (kept->storage != FV_STORED_ON_DEVICE && kept->storage != FV_STORED_ON_DISK) continue;
+        const fv_lifetime *place = &kept->lifetime;
         fv_store *store = &runner->stores[kept->tensor->id];
         *store = fv_whole_store(&(fv_binding){kept->tensor->dtype, kept->tensor->shape});
-        store->device = device;
-        store->memory = fv_arena_memory(device, kept->lifetime.offset, kept->lifetime.bytes);
+        store->spilled = kept->storage == FV_STORED_ON_DISK;
+        store->device = store->spilled ? NULL : device;
+        store->memory = store->spilled ? (fv_memory){NULL, place->offset, place->bytes}
+                                       : fv_arena_memory(device, place->offset, place->bytes);
     }
 }
 
@@ -131,7 +87,6 @@ static fv_status run_stage(fv_runner *runner, fv_realization *realized, progress
     begin_phase(runner->schedule, realized);
     p->each_band = realized->cost.seconds / (double)fv_max(realized->sweep.bands, 1);
     if (realized->sweep.pipeline->engine->trace) FV_TRY(fv_trace_begin(realized->sweep.pipeline->engine));
-    bind_spilled(runner, realized - runner->schedule->realizations.items);
     FV_TRY(bind_resident(runner, realized));
     FV_TRY(fv_executor_start(&runner->executor, &realized->sweep, runner->stores, realized->resident));
     do FV_TRY(run_strip(&runner->executor, index, p));
@@ -143,14 +98,13 @@ static fv_status run_stages(fv_runner *runner) {
     const fv_schedule *schedule = runner->schedule;
     fv_engine *engine = schedule->pipeline.engine;
     progress p = {0};
-    FV_TRY(fv_spill_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes,
-                            fv_thread_count(engine)));
+    FV_TRY(fv_spill_reserve(&engine->spill, engine->options.spill_folder, schedule->tally.disk_bytes, engine->threads));
     FV_TRY(fv_arena_reserve(engine, &engine->host, schedule->tally.host_bytes));
     VECTOR_EACH (realized, &schedule->realizations) {
         p.total += realized->cost.seconds;
         FV_TRY(fv_reserve_for(&realized->sweep, realized->resident));
     }
-    bind_on_device(runner);
+    bind_fixed(runner);
     VECTOR_EACH (realized, &schedule->realizations) FV_TRY(run_stage(runner, realized, &p));
     return FV_OK;
 }
@@ -180,11 +134,7 @@ fv_status fv_runner_create(fv_schedule *schedule, fv_runner **runner) {
     }
     fv_runner *made = *runner;
     made->schedule = schedule;
-    FV_TRY(fv_new(made->stores, schedule->pipeline.graph->id_limit));
-    FV_TRY(fv_new(made->spilled, schedule->kept.count));
-    for (size_t i = 0; i < schedule->kept.count; i++)
-        made->spilled[i] = (fv_spilled){&schedule->kept.items[i], schedule->pipeline.engine};
-    return FV_OK;
+    return fv_new(made->stores, schedule->pipeline.graph->id_limit);
 }
 
 void fv_runner_destroy(fv_runner *runner) {
@@ -192,6 +142,5 @@ void fv_runner_destroy(fv_runner *runner) {
     fv_schedule_destroy(runner->schedule);
     fv_executor_free(&runner->executor);
     free(runner->stores);
-    free(runner->spilled);
     free(runner);
 }

@@ -175,6 +175,7 @@ static fv_cost choose_smallest(search *s) {
     const int axis = axis_to_sweep(s);
     choice best = {s->limits.least, FV_NO_AXIS};
     s->stage->scratch_limit = 0;
+    s->stage->double_buffered = false;
     adopt(s, &best);
     best.cost = cost_with(s, &best.strip);
     if (axis == FV_NO_AXIS) return best.cost;
@@ -202,7 +203,7 @@ bool fv_halve_strip_count(fv_model *model, fv_stage *stage) {
     return best != FV_NO_AXIS;
 }
 
-static choice find_quickest(search *s, double bound) {
+static choice find_strips_and_bands(search *s, double bound) {
     const int axis = axis_to_sweep(s);
     const double room = s->model->on_host ? s->allowance->host : s->allowance->device;
     choice best = {.cost.rank = bound}, unswept = {s->limits.largest, FV_NO_AXIS};
@@ -217,6 +218,23 @@ static choice find_quickest(search *s, double bound) {
     }
     adopt(s, &unswept);
     return fit(s, best.cost.rank, &unswept) && unswept.cost.rank < best.cost.rank ? unswept : best;
+}
+
+static bool may_double_buffers(const search *s) {
+    const fv_engine *engine = s->model->pipeline->engine;
+    return !s->model->on_host && s->allowance->sweeps && fv_overlaps_transfers(engine, s->stage) &&
+           fv_engine_first(engine)->backend->upload_early;
+}
+
+/* Where the bus is busy for much of the time, a second set of buffers is worth the smaller bands. */
+static choice find_quickest(search *s, double bound) {
+    s->stage->double_buffered = false;
+    const choice single = find_strips_and_bands(s, bound);
+    if (!may_double_buffers(s)) return single;
+    s->stage->double_buffered = true;
+    const choice doubled = find_strips_and_bands(s, single.cost.rank);
+    s->stage->double_buffered = doubled.cost.rank < single.cost.rank;
+    return s->stage->double_buffered ? doubled : single;
 }
 
 double fv_least_rank(fv_model *model, fv_stage *stage, const fv_allowance *allowance, double bound) {

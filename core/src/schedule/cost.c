@@ -1,5 +1,7 @@
 #include "schedule/cost.h"
 
+#include "schedule/forecast.h"
+
 #include <math.h>
 
 /* For a device that states none: operations a second, operations for each byte moved, and seconds a step. */
@@ -24,8 +26,10 @@
  * it makes the weights. */
 #define ROWS_TOGETHER 4.0
 static const struct method { double gain, growth; } methods[] = {{1, 1}, {1.6, 2}, {2, 4}};
-#define FETCHES 3.0     /* of the weights in a firing on the host, where threads have caches of their own */
-#define SLICE_COST 16.0 /* channels' worth of time, in which each further slice of a layer reads the input again */
+#define LEAST_FETCHES 3.0   /* of the weights in a firing on the host, at the bandwidth of all threads */
+#define PASSING_COST 2.0    /* times the arithmetic */
+#define CACHED_WEIGHTS 0.65 /* of a thread's cache: a stage with no more never fetches them again */
+#define SLICE_COST 16.0     /* channels' worth of time, in which each further slice of a layer reads the input again */
 #define PACKING_BANDWIDTH 4e9 /* for weights that do not stay resident */
 #define BATCH_BYTES                                                                                                    \
     (48 * 36 * 4.0)                /* of its scratch for each channel, in or out, at which the weights are well used   \
@@ -43,26 +47,6 @@ static const struct {
     [FV_STORED_IN_OUTPUT] = {2, 2 * RUN_LATENCY},
 };
 
-/* The extents of a box. For each, the part of its halo that lies inside the tensor; and its middle and its length with
- * all of the halo, if the sinks' boxes start at 0. */
-typedef struct extents {
-    double of[FV_MAX_RANK], sides[FV_MAX_RANK], middle[FV_MAX_RANK], length[FV_MAX_RANK];
-} extents;
-
-/* Of one role, in the middle strip. */
-typedef struct fv_forecast {
-    extents box;
-    bool resident; /* it is not swept, but a reader is */
-    /* In its rows. When the sinks are at row 0 it has made those up to `lead`, and its readers need those from `tail`.
-     */
-    double band, lead, tail;
-    double window;  /* the most that a reader takes at once */
-    double quantum; /* the largest band from here to the sinks */
-    double slack;   /* held because bands differ */
-    int readers;
-    double freed; /* bytes of bands that it is the last to read */
-} fv_forecast;
-
 fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool portable) {
     const fv_device *device = fv_engine_first(pipeline->engine);
     const fv_device_limits *limits = portable ? &(fv_device_limits){0} : &device->limits;
@@ -73,6 +57,7 @@ fv_status fv_model_init(fv_model *model, const fv_pipeline *pipeline, bool porta
     model->latency = limits->latency > 0 ? limits->latency : model->on_host ? HOST_LATENCY : DEVICE_LATENCY;
     model->latency += FIRING_OVERHEAD;
     model->cache = (double)limits->cache;
+    model->threads = pipeline->threaded && !portable ? pipeline->engine->threads : 1;
     FV_TRY(fv_new(model->forecasts, pipeline->groups.count));
     return fv_new(model->halos, pipeline->groups.count);
 }
@@ -116,9 +101,7 @@ bool fv_shares_scratch(const fv_pipeline *pipeline, const fv_stage *stage) {
     return pipeline->threaded && stage->scratch_limit && (pipeline->live || fv_sweep_axis(stage) != FV_NO_AXIS);
 }
 
-/* Plain comparisons: the library's are calls, and these run in the planner's innermost loop. */
-static double least(double a, double b) { return a < b ? a : b; }
-static double most(double a, double b) { return a > b ? a : b; }
+static double overlapped(double a, double b) { return sqrt(a * a + b * b); }
 
 static double product(const double values[], int64_t count) {
     double total = 1;
@@ -126,138 +109,33 @@ static double product(const double values[], int64_t count) {
     return total;
 }
 
-/* ---- Backward: boxes and rows ---- */
+/* ---- One firing ---- */
 
-static void include_owned(const fv_stage *stage, const fv_group *sink, extents *box) {
-    const fv_group *leader = fv_leader(stage);
-    double owned[FV_MAX_RANK];
-    for (int axis = 0; axis < sink->domain.rank; axis++) owned[axis] = (double)sink->domain.dims[axis];
-    for (int axis = 0; axis < stage->strip.rank; axis++) {
-        const int64_t strips = fv_strips_on(stage, axis);
-        if (strips == 1) continue;
-        const int own = sink == leader ? axis : fv_group_axis_in(sink, leader->axes[axis].dimension);
-        owned[own] *= (double)stage->strip.dims[axis] / (double)leader->domain.dims[axis];
-        box->sides[own] = strips == 2 ? 0.5 : 1;
-    }
-    for (int axis = 0; axis < sink->domain.rank; axis++) {
-        if (owned[axis] <= box->of[axis]) continue;
-        box->of[axis] = box->length[axis] = owned[axis];
-        box->middle[axis] = owned[axis] / 2;
-    }
-}
-
-/* What a box of the group reads of the edge's tensor. */
-static void read_through(const fv_group *group, const fv_edge *edge, const extents *box, extents *read) {
-    for (int axis = 0; axis < edge->extents.rank; axis++) {
-        const int64_t begin = edge->origin[axis], end = begin + edge->extents.dims[axis];
-        read->of[axis] = read->length[axis] = (double)(end - begin);
-        read->sides[axis] = (begin == 0) == (end == edge->tensor->shape.dims[axis]) ? 1 : 0.5;
-        read->middle[axis] = (double)(begin + end) / 2;
-    }
-    for (int axis = 0; axis < group->domain.rank; axis++) {
-        const fv_reach *reach = &edge->reach[axis];
-        if (reach->axis == FV_NO_AXIS || box->of[axis] >= (double)group->domain.dims[axis]) continue;
-        const double length = fabs(reach->rate) * box->of[axis] + reach->halo * box->sides[axis];
-        read->of[reach->axis] = least(read->of[reach->axis], most(length, 1));
-        read->sides[reach->axis] = box->sides[axis];
-        read->middle[reach->axis] = reach->rate * box->middle[axis] + reach->lead - reach->halo / 2;
-        read->length[reach->axis] = fabs(reach->rate) * box->length[axis] + reach->halo;
-    }
-}
-
-static double begin_of(const extents *box, int axis) { return box->middle[axis] - box->length[axis] / 2; }
-static double end_of(const extents *box, int axis) { return box->middle[axis] + box->length[axis] / 2; }
-
-static void widen(extents *box, int axis, double begin, double end, double extent) {
-    box->of[axis] = least(box->of[axis] + (end - begin - box->length[axis]) * box->sides[axis], extent);
-    box->middle[axis] = (begin + end) / 2;
-    box->length[axis] = end - begin;
-}
-
-/* Widens a box, which may be empty, to hold another as well. */
-static void include(extents *box, const extents *other, int axis, double extent) {
-    const extents *old = box->of[axis] > 0 ? box : other;
-    const double begin = least(begin_of(old, axis), begin_of(other, axis));
-    const double end = most(end_of(old, axis), end_of(other, axis));
-    const bool wider = other->of[axis] > old->of[axis];
-    box->of[axis] = (wider ? other : old)->of[axis];
-    box->length[axis] = (wider ? other : old)->length[axis];
-    box->sides[axis] = most(box->sides[axis], other->sides[axis]);
-    widen(box, axis, begin, end, extent);
-}
-
-/* A group computes whole periods. */
-static void round_out(const fv_group *group, extents *box, int axis) {
-    const double period = (double)group->axes[axis].period, extent = (double)group->domain.dims[axis];
-    if (!group->axes[axis].local || box->of[axis] >= extent) {
-        widen(box, axis, 0, extent, extent);
-        box->of[axis] = extent;
-    } else if (period > 1) {
-        widen(box, axis, floor(begin_of(box, axis) / period) * period, ceil(end_of(box, axis) / period) * period,
-              extent);
-    }
-    box->of[axis] = most(box->of[axis], period);
-}
-
-static double common_divisor(double a, double b) {
-    if (a != floor(a) || b != floor(b)) return 0.5;
-    for (int64_t x = (int64_t)a, y = (int64_t)b, rest = 0;; x = y, y = rest) {
-        if (!y) return (double)x;
-        rest = x % y;
-    }
-}
-
-static void demand_rows(const fv_forecast *reader, const fv_reach *reach, double band, fv_forecast *maker) {
-    const double lead = reach->rate * reader->lead + reach->lead, taken = reach->rate * reader->band;
-    maker->lead = maker->readers ? most(maker->lead, lead) : lead;
-    maker->tail = maker->readers++ ? least(maker->tail, lead - reach->halo) : lead - reach->halo;
-    maker->window = most(maker->window, taken + reach->halo);
-    maker->quantum = most(maker->quantum, reach->rate * reader->quantum);
-    if (taken != band) maker->slack = most(maker->slack, band + taken - 2 * common_divisor(band, taken));
-}
-
-static void forecast_role(const fv_model *model, const fv_stage *stage, size_t index) {
-    const fv_role *role = &stage->roles.items[index];
-    const fv_group *group = role->group;
-    fv_forecast *own = &model->forecasts[index];
-    if (role->sink) include_owned(stage, group, &own->box);
-    for (int axis = 0; axis < group->domain.rank; axis++) round_out(group, &own->box, axis);
-    if (role->axis != FV_NO_AXIS) {
-        const double period = (double)group->axes[role->axis].period;
-        own->band = least((double)role->band, own->box.of[role->axis]);
-        if (period > 1) own->lead = ceil(own->lead / period) * period;
-    }
-    own->quantum = most(own->quantum, own->band);
-    VECTOR_EACH (edge, &group->edges) {
-        const int number = fv_maker_of(stage, role, edge);
-        if (number == FV_STORED) continue;
-        const fv_role *maker = &stage->roles.items[number];
-        fv_forecast *made = &model->forecasts[number];
-        extents read;
-        read_through(group, edge, &own->box, &read);
-        for (int axis = 0; axis < fv_min(edge->extents.rank, maker->group->domain.rank); axis++)
-            include(&made->box, &read, axis, (double)maker->group->domain.dims[axis]);
-        if (maker->axis != FV_NO_AXIS) demand_rows(own, &edge->reach[role->axis], (double)maker->band, made);
-        made->resident |= maker->axis == FV_NO_AXIS && role->axis != FV_NO_AXIS;
-    }
-}
-
-/* ---- Forward: memory and time ---- */
+/* Between the host and a device. */
+typedef struct traffic {
+    double up, down; /* seconds on the bus */
+    double transfers;
+} traffic;
 
 typedef struct tally {
     double lasting, live, peak; /* bytes where the kernels run: for the whole strip, for now, and the most of that */
     double scratch;             /* that all roles share */
     double staged, largest;     /* bytes that pass to and from stores in one step, and of the largest buffer */
     double seconds, copying;    /* the second by the host, between bands and stores */
+    double fetching;            /* seconds more, unless the weights stay in the cache */
     double arithmetic, whole_arithmetic; /* of the strip, and of all with nothing done twice */
-    double weights, fired_weights;       /* bytes of all roles, and of all their firings */
+    double weights, packed_weights,
+        fired_weights; /* bytes of all roles, also as kernels read them, and of all firings */
+    traffic bus;
+    double filling; /* seconds on the bus for one firing of each role */
 } tally;
 
 /* One role's firing. */
 typedef struct firing {
-    extents box;
-    double bytes, scratch; /* that it holds while it runs */
-    double seconds, copying;
+    fv_extents box;
+    double bytes, scratch, weights; /* that it holds while it runs */
+    double seconds, copying, fetching;
+    traffic bus;
 } firing;
 
 /* How many contiguous runs a box of those extents has, in an array of the others. */
@@ -287,7 +165,6 @@ static void count_store(const fv_model *model, fv_storage storage, double bytes,
         f->seconds += runs * copy_seconds(model, bytes / runs, 1);
         return;
     }
-    if (!model->on_host) f->seconds += TRANSFER_LATENCY + bytes / LINK_BANDWIDTH;
     if (!model->on_host && storage == FV_STORED_IN_MEMORY && runs <= 1) return;
     f->copying += copying[storage].passes * bytes / (model->on_host ? model->bandwidth : HOST_BANDWIDTH) +
                   runs * copying[storage].run_latency;
@@ -297,8 +174,8 @@ static void count_store(const fv_model *model, fv_storage storage, double bytes,
 static void count_edge(const fv_model *model, const fv_stage *stage, const fv_allowance *allowance, const fv_role *role,
                        const fv_edge *edge, firing *f, tally *sum) {
     const int number = fv_maker_of(stage, role, edge);
-    extents window;
-    read_through(role->group, edge, &f->box, &window);
+    fv_extents window;
+    fv_read_through(role->group, edge, &f->box, &window);
     const double bytes = product(window.of, edge->extents.rank) * (double)fv_dtype_size(edge->tensor->dtype);
     f->seconds += bytes / model->bandwidth;
     sum->largest = most(sum->largest, bytes);
@@ -306,9 +183,14 @@ static void count_edge(const fv_model *model, const fv_stage *stage, const fv_al
         const fv_storage storage = fv_storage_of(edge->tensor, allowance);
         const double runs = runs_in_tensor(window.of, &edge->tensor->shape);
         if (runs <= 1 && is_kept_with_kernels(model, edge->tensor, allowance)) return;
-        f->bytes += bytes;
+        const bool travels = !model->on_host && storage != FV_STORED_ON_DEVICE,
+                   doubled = travels && stage->double_buffered;
+        *(doubled ? &sum->lasting : &f->bytes) += bytes * (1 + doubled);
+        sum->largest = most(sum->largest, bytes * (1 + doubled));
         count_store(model, storage, bytes, runs, f);
-        sum->staged += storage == FV_STORED_ON_DEVICE ? 0 : bytes;
+        sum->staged += travels ? bytes : 0;
+        f->bus.up += travels ? bytes / LINK_BANDWIDTH : 0;
+        f->bus.transfers += travels && !(doubled && bytes >= (double)fv_tensor_bytes(edge->tensor));
         return;
     }
     const fv_role *maker = &stage->roles.items[number];
@@ -348,9 +230,17 @@ static double scratch_bytes(const fv_model *model, const fv_stage *stage, const 
     return least((double)stage->scratch_limit, most(model->cache / 2, BATCH_BYTES * channels));
 }
 
-/* Arithmetic overlaps with fetching the weights, which a thin band shares among few results. */
+/* Arithmetic overlaps with fetching the weights, which a thin band shares among few results. On the host each thread
+ * fetches them all; or each a part, and then they pass their results to each other. */
+static double with_fetching(const fv_model *model, double computing, double bytes) {
+    if (!model->on_host) return overlapped(computing, bytes / model->bandwidth);
+    const double all = bytes * most(LEAST_FETCHES, model->threads + 1) / model->bandwidth;
+    const double passing = PASSING_COST * computing * (1 - 1 / model->threads) + 2 * model->latency;
+    return least(overlapped(computing, all), overlapped(computing + passing, all / model->threads));
+}
+
 static void count_kernels(const fv_model *model, const fv_stage *stage, const fv_group *group, firing *f) {
-    const extents *box = &f->box;
+    const fv_extents *box = &f->box;
     const bool plain = model->pipeline->engine->trace; /* exported kernels take no scratch, and no rows together */
     double rims = 1, waste = 1, slicing = 1, weights = group->weight_bytes;
     const double together = ROWS_TOGETHER * group->dilation;
@@ -372,27 +262,65 @@ static void count_kernels(const fv_model *model, const fv_stage *stage, const fv
             rims *= least(box->of[axis] + group->axes[axis].rim, (double)group->domain.dims[axis]) / box->of[axis];
     const bool dense = group->arithmetic >= LEAST_DENSE_ARITHMETIC;
     const struct method *method = &methods[windows > 1 ? 2 : windows && model->on_host];
-    if (!dense || waste >= method->gain) {
+    if (!dense || waste > method->gain || (waste == method->gain && !model->on_host)) {
         method = methods;
         waste = 1;
     }
     const double elements = product(box->of, group->domain.rank);
     const double interior = elements * (group->interior_bytes + (rims > 1 ? rims * group->result_bytes : 0));
     const double computing = elements * rims * slicing * group->arithmetic * waste / method->gain / model->flops;
-    const double fetching = weights * method->growth * (model->on_host ? FETCHES : 1) / model->bandwidth;
+    f->weights = weights * method->growth;
+    f->fetching = with_fetching(model, computing, f->weights) - computing;
     f->bytes = interior;
     f->scratch = windows > 1 && dense ? scratch_bytes(model, stage, group) : 0;
-    f->seconds = sqrt(computing * computing + fetching * fetching) +
-                 (elements * group->result_bytes + 2 * interior) / model->bandwidth +
+    f->seconds = computing + (elements * group->result_bytes + 2 * interior) / model->bandwidth +
                  model->latency * (1 + (interior > 0));
     if (!model->on_host) f->seconds += least(group->arithmetic * SECONDS_AN_OPERATION, LONGEST_RESULT);
 }
 
-static double result_bytes(const fv_group *group, const extents *box) {
+static double result_bytes(const fv_group *group, const fv_extents *box) {
     double bytes = group->result_bytes;
     for (int axis = 0; axis < group->domain.rank; axis++)
         bytes *= group->merged_axes >> axis & 1 ? (double)group->domain.dims[axis] : box->of[axis];
     return bytes;
+}
+
+/* Says whether the band is in a doubled area. Sets its bytes to 0 if it is made right in the store. */
+static bool count_sink(const fv_model *model, const fv_stage *stage, const fv_allowance *allowance, const fv_role *role,
+                       double *band, firing *f, tally *sum) {
+    const fv_group *group = role->group;
+    const double result = result_bytes(group, &f->box);
+    if (group->merge) {
+        sum->lasting += model->on_host ? 2 * result : 0;
+        sum->staged += 2 * result;
+        f->bus.transfers += model->on_host ? 0 : (double)group->root->outputs.count;
+        return false;
+    }
+    const fv_tensor *output = group->root->outputs.items[0];
+    const double runs = group->domain.rank ? runs_in_tensor(f->box.of, &output->shape) : 1;
+    const fv_storage storage = fv_storage_of(output, allowance);
+    if (runs <= 1 && &stage->roles.items[role->last_reader] == role && is_kept_with_kernels(model, output, allowance))
+        *band = 0;
+    else
+        count_store(model, storage, result, runs, f);
+    if (model->on_host || storage == FV_STORED_ON_DEVICE) return false;
+    sum->staged += result;
+    f->bus.down += result / LINK_BANDWIDTH;
+    f->bus.transfers++;
+    return stage->double_buffered;
+}
+
+/* ---- The stage ---- */
+
+static void add_firings(tally *sum, const firing *f, double firings) {
+    sum->seconds += firings * f->seconds;
+    sum->copying += firings * f->copying;
+    sum->fetching += firings * f->fetching;
+    sum->packed_weights += f->weights;
+    sum->bus.up += firings * f->bus.up;
+    sum->bus.down += firings * f->bus.down;
+    sum->bus.transfers += firings * f->bus.transfers;
+    sum->filling += f->bus.up + f->bus.down;
 }
 
 static void count_role(const fv_model *model, const fv_stage *stage, const fv_allowance *allowance, size_t index,
@@ -408,37 +336,26 @@ static void count_role(const fv_model *model, const fv_stage *stage, const fv_al
     }
     double firings = 1;
     f.copying = 0;
+    f.bus = (traffic){0};
     if (role->axis != FV_NO_AXIS && own->band < own->box.of[role->axis]) {
         firings = own->box.of[role->axis] / own->band + 0.5; /* one is split between the two ends */
         f.box.of[role->axis] = own->band;
         f.box.sides[role->axis] = 1;
     }
-    const double result = result_bytes(group, &f.box);
-    double band = result;
+    double band = result_bytes(group, &f.box);
     count_kernels(model, stage, group, &f);
-    if (role->axis != FV_NO_AXIS) band += count_carried_rows(model, role, own, result / own->band, &f, sum);
+    if (role->axis != FV_NO_AXIS) band += count_carried_rows(model, role, own, band / own->band, &f, sum);
     VECTOR_EACH (edge, &group->edges) count_edge(model, stage, allowance, role, edge, &f, sum);
-    if (group->merge) sum->lasting += model->on_host ? 2 * result : 0;
-    if (role->sink && group->merge) sum->staged += 2 * result;
-    if (role->sink && !group->merge) {
-        const fv_tensor *output = group->root->outputs.items[0];
-        const double runs = group->domain.rank ? runs_in_tensor(f.box.of, &output->shape) : 1;
-        const fv_storage storage = fv_storage_of(output, allowance);
-        sum->staged += storage == FV_STORED_ON_DEVICE ? 0 : result;
-        if (runs <= 1 && role->last_reader == index && is_kept_with_kernels(model, output, allowance))
-            band = 0;
-        else
-            count_store(model, storage, result, runs, &f);
-    }
-    *(own->resident ? &sum->lasting : &sum->live) += band;
-    model->forecasts[role->last_reader].freed += own->resident ? 0 : band;
+    const bool doubled = role->sink && count_sink(model, stage, allowance, role, &band, &f, sum) && !own->resident;
+    band *= 1 + doubled;
+    *(own->resident || doubled ? &sum->lasting : &sum->live) += band;
+    model->forecasts[role->last_reader].freed += own->resident || doubled ? 0 : band;
     const bool shared = fv_shares_scratch(model->pipeline, stage);
     sum->peak = most(sum->peak, sum->live + f.bytes + (shared ? 0 : f.scratch));
     sum->scratch = most(sum->scratch, shared ? f.scratch : 0);
     sum->largest = most(sum->largest, band);
     sum->live -= own->freed;
-    sum->seconds += firings * f.seconds;
-    sum->copying += firings * f.copying;
+    add_firings(sum, &f, firings);
     sum->weights += group->weight_bytes;
     sum->fired_weights += firings * group->weight_bytes;
     sum->arithmetic += product(own->box.of, group->domain.rank) * group->arithmetic;
@@ -453,6 +370,24 @@ static double repacking_seconds(const fv_model *model, const tally *sum, double 
     return (sum->fired_weights * strips - sum->weights) * (1 - room / sum->weights) / PACKING_BANDWIDTH;
 }
 
+/* The part of its weights that a firing has to fetch. */
+static double uncached_share(const fv_model *model, const tally *sum) {
+    if (!model->cache) return 1;
+    const double filled = sum->packed_weights * model->threads / model->cache;
+    return least(most((filled - CACHED_WEIGHTS) / (1 - CACHED_WEIGHTS), 0), 1);
+}
+
+/* With two buffers, a band can set out only when the last but one is back. */
+static double strip_seconds(const fv_model *model, const fv_stage *stage, const tally *sum, bool overlaps) {
+    const double kernels = sum->seconds + sum->fetching * uncached_share(model, sum);
+    const double handing = sum->bus.transfers * TRANSFER_LATENCY,
+                 in_turn = kernels + sum->bus.up + sum->bus.down + handing;
+    if (!overlaps) return in_turn + sum->copying;
+    if (!stage->double_buffered) return overlapped(in_turn, sum->copying);
+    const double busiest = most(kernels, most(sum->bus.up, sum->bus.down));
+    return overlapped(most(busiest, in_turn / 2), sum->copying + handing);
+}
+
 static bool has_columns(const fv_stage *stage) {
     const int swept = fv_sweep_axis(stage);
     for (int axis = swept + 1; swept != FV_NO_AXIS && axis < stage->strip.rank; axis++)
@@ -465,8 +400,7 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     const size_t count = stage->roles.count;
     tally sum = {.seconds = model->latency};
     model->work += count;
-    memset(model->forecasts, 0, count * sizeof *model->forecasts);
-    for (size_t index = count; index-- > 0;) forecast_role(model, stage, index);
+    fv_forecast_stage(stage, model->forecasts);
     for (size_t index = 0; index < count; index++) count_role(model, stage, allowance, index, &sum);
 
     const double working = sum.lasting + sum.peak + sum.scratch;
@@ -479,9 +413,8 @@ fv_cost fv_stage_cost(fv_model *model, const fv_stage *stage, const fv_allowance
     const double full = (double)fv_shape_count(&fv_leader(stage)->domain) / (double)fv_shape_count(&stage->strip);
     const double twice = most(sum.arithmetic * full - sum.whole_arithmetic, 0);
     const double strips = (double)fv_strip_count(stage);
-    const double each =
-        overlaps ? sqrt(sum.seconds * sum.seconds + sum.copying * sum.copying) : sum.seconds + sum.copying;
-    const double seconds = each * (full + strips) / 2 + repacking_seconds(model, &sum, strips);
+    const double seconds = strip_seconds(model, stage, &sum, overlaps) * (full + strips) / 2 +
+                           (stage->double_buffered ? sum.filling : 0) + repacking_seconds(model, &sum, strips);
     const double rank = seconds * (has_columns(stage) ? COLUMN_PENALTY : 1) + twice * allowance->thrift / model->flops;
     return (fv_cost){rank, pressure * allowance->safety_factor, seconds, sum.arithmetic * full};
 }

@@ -31,6 +31,7 @@ typedef struct fv_cost {
 typedef struct fv_model {
     const fv_pipeline *pipeline;
     double flops, bandwidth, latency, cache; /* of the first device */
+    double threads;                          /* that each have a part of that cache */
     bool on_host;
     double arithmetic;             /* of the graph, with nothing done twice */
     struct fv_forecast *forecasts; /* scratch, for each role */

@@ -31,15 +31,13 @@ static fv_status build_graph(const fv_task *task, const fv_cropper *cropper, fv_
         const fv_shape shape = fv_region_shape(&edge->given);
         if (fv_region_empty(&edge->given)) continue;
         cropper->parts[edge->tensor->id] = fv_input(cropper->graph, NULL, edge->tensor->dtype, &shape);
-        FV_TRY(vector_push(homes, intake->copy.home));
+        FV_TRY(vector_push(homes, intake->arrival.home ? intake->arrival.home : intake->copy.home));
     }
     FV_TRY(fv_crop_group(cropper, task->group, &task->box));
     for (size_t i = 0; i < cropper->feeds->count; i++) FV_TRY(vector_push(homes, host));
     VECTOR_EACH (line, &task->lines) {
-        for (int landing = 0; landing <= fv_has_landing(line); landing++) {
-            FV_TRY(fv_graph_add_output(cropper->graph, "", cropper->parts[line->tensor->id]));
-            FV_TRY(vector_push(homes, landing ? host : line->area.home));
-        }
+        FV_TRY(fv_graph_add_output(cropper->graph, "", cropper->parts[line->tensor->id]));
+        FV_TRY(vector_push(homes, line->area.home));
     }
     return FV_OK;
 }

@@ -235,7 +235,7 @@ fv_status fv_pipeline_init(fv_pipeline *pipeline, fv_engine *engine, fv_graph *g
     fv_edge **edges = NULL;
     *pipeline = (fv_pipeline){.engine = engine, .graph = graph, .live = live};
     pipeline->threaded = !engine->trace && engine->devices.count == 1 && fv_is_host(fv_engine_first(engine)->home) &&
-                         fv_thread_count(engine) > 1;
+                         engine->threads > 1;
     FV_TRY(separate_dequantizers(graph));
     if (!live) FV_TRY(fv_unflatten(graph, &pipeline->unflattened));
     if (pipeline->unflattened.graph) {

@@ -59,6 +59,7 @@ static fv_status link_roles(const fv_pipeline *pipeline, fv_mark marks[], fv_sta
 
 fv_status fv_stage_collect(const fv_pipeline *pipeline, fv_mark marks[], size_t first, size_t end, fv_stage *stage) {
     stage->roles.count = stage->makers.count = 0;
+    stage->double_buffered = false;
     FV_TRY(vector_reserve(&stage->roles, 1));
     FV_TRY(find_roles(pipeline, marks, first, end, stage));
     FV_TRY(link_roles(pipeline, marks, stage));

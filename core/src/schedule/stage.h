@@ -26,6 +26,7 @@ typedef struct fv_stage {
     size_t leader;
     fv_shape strip;
     uint64_t scratch_limit;
+    bool double_buffered; /* on the device, where bands come from the host and go to it */
 } fv_stage;
 
 typedef VECTOR(fv_stage) fv_stage_list;

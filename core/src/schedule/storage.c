@@ -9,6 +9,7 @@
 /* ---- One tick ---- */
 
 static void reserve(fv_area *area, uint64_t bytes, bool *grown) {
+    if (area->doubled) bytes = 2 * fv_align(bytes, area->home->limits.alignment);
     *grown |= bytes > area->lifetime.bytes;
     if (bytes > area->lifetime.bytes) area->lifetime.bytes = bytes;
 }
@@ -25,6 +26,7 @@ static fv_status measure_intake(fv_intake *intake, bool *grown) {
     const fv_region whole = fv_region_whole(&edge->tensor->shape);
     fv_line *line = intake->line;
     fv_region held;
+    if (intake->arrival.home) reserve(&intake->arrival, fv_box_bytes(edge->tensor, &edge->given), grown);
     if (fv_region_empty(&edge->given) ||
         (intake->keeper && fv_can_view(intake->keeper, edge->tensor, &edge->given, &whole)))
         return FV_OK;
@@ -49,7 +51,7 @@ static void measure_band(fv_sweep *sweep, fv_line *line, bool *grown) {
     if (!line->task->role->sink || in_place || (line->keeper && !fv_is_host(line->keeper))) return;
     const fv_region stored = fv_stored_box(line);
     if (fv_has_landing(line)) reserve(&line->landing, bytes, grown);
-    if (!fv_region_empty(&stored) && !fv_region_is_run(&stored, &line->band))
+    if (line->tensor->output_uses && !fv_region_empty(&stored) && !fv_region_is_run(&stored, &line->band))
         reserve(&line->dense, fv_box_bytes(line->tensor, &stored), grown);
     if (line->task->group->merge)
         reserve(&line->task->totals,
@@ -167,7 +169,9 @@ int64_t fv_sweep_transfers(const fv_sweep *sweep) {
         const fv_piece *piece = fv_usual_piece(task);
         transfers += piece ? piece->program->transfers : 0;
         VECTOR_EACH (intake, &task->intakes)
-            transfers += intake->line && intake->line->tensor->node->device->home != task->group->root->device->home;
+            transfers += intake->line ? intake->line->tensor->node->device->home != task->group->root->device->home
+                                      : intake->arrival.doubled;
+        VECTOR_EACH (line, &task->lines) transfers += fv_has_landing(line);
     }
     return transfers;
 }
@@ -178,7 +182,7 @@ const fv_node *fv_hungriest_node(const fv_sweep *sweep) {
     VECTOR_EACH (task, &sweep->tasks) {
         uint64_t bytes = 0;
         VECTOR_EACH (intake, &task->intakes)
-            bytes += intake->copy.lifetime.bytes +
+            bytes += intake->copy.lifetime.bytes + intake->arrival.lifetime.bytes +
                      (intake->line ? intake->line->area.lifetime.bytes + intake->line->ring.lifetime.bytes : 0);
         VECTOR_EACH (line, &task->lines) bytes += line->area.lifetime.bytes;
         if (node && bytes <= most) continue;

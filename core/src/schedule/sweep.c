@@ -9,6 +9,12 @@ static fv_status add_area(fv_sweep *sweep, fv_area *area, fv_device *home, size_
     return vector_push(&sweep->areas, area);
 }
 
+static fv_status add_doubled_area(fv_sweep *sweep, fv_area *area) {
+    FV_TRY(add_area(sweep, area, fv_engine_first(sweep->pipeline->engine), 0, SIZE_MAX));
+    area->doubled = true;
+    return FV_OK;
+}
+
 static bool has_swept_reader(const fv_stage *stage, size_t index) {
     for (size_t i = index + 1; i <= stage->roles.items[index].last_reader; i++)
         VECTOR_EACH (edge, &stage->roles.items[i].group->edges)
@@ -28,6 +34,10 @@ static fv_device *home_of(const fv_sweep *sweep, const fv_line *line, bool in_ro
     return in_rows && !device->backend->copy ? host : device->home;
 }
 
+static bool travels(const fv_sweep *sweep, const fv_device *keeper) {
+    return sweep->stage->double_buffered && (!keeper || fv_is_host(keeper));
+}
+
 static fv_status add_line(fv_sweep *sweep, fv_task *task, const fv_tensor *tensor, const fv_allowance *allowance) {
     const fv_role *role = task->role;
     const size_t index = (size_t)(task - sweep->tasks.items);
@@ -38,8 +48,11 @@ static fv_status add_line(fv_sweep *sweep, fv_task *task, const fv_tensor *tenso
     line->keeper = role->sink ? fv_keeper_of(sweep->pipeline, tensor, allowance) : NULL;
     const bool resident = role->axis == FV_NO_AXIS && has_swept_reader(sweep->stage, index);
     fv_device *home = home_of(sweep, line, resident || role->axis != FV_NO_AXIS);
-    FV_TRY(add_area(sweep, &line->area, home, index, resident ? SIZE_MAX : role->last_reader));
-    FV_TRY(add_area(sweep, &line->ring, home, index, SIZE_MAX));
+    if (role->sink && !resident && travels(sweep, line->keeper))
+        FV_TRY(add_doubled_area(sweep, &line->area));
+    else
+        FV_TRY(add_area(sweep, &line->area, home, index, resident ? SIZE_MAX : role->last_reader));
+    FV_TRY(add_area(sweep, &line->ring, line->area.home, index, SIZE_MAX));
     FV_TRY(add_area(sweep, &line->landing, host, index, index));
     return add_area(sweep, &line->dense, host, index, index);
 }
@@ -55,6 +68,7 @@ static fv_status add_intake(fv_sweep *sweep, fv_task *task, fv_edge *edge, const
         VECTOR_EACH (line, &sweep->tasks.items[maker].lines)
             if (line->tensor == edge->tensor) intake->line = line;
     if (intake->line) intake->line->last_intake = intake;
+    if (!intake->line && travels(sweep, intake->keeper)) FV_TRY(add_doubled_area(sweep, &intake->arrival));
     fv_device *home = intake->line ? intake->line->area.home : intake->keeper;
     return add_area(sweep, &intake->copy, home ? home : &sweep->pipeline->engine->host, index, index);
 }

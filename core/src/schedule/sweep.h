@@ -14,11 +14,12 @@
 typedef struct fv_area {
     fv_device *home;
     fv_lifetime lifetime;
-    void *own; /* a buffer of its own, in place of the arena's, for what a live stream keeps between pushes */
+    void *own;    /* a buffer of its own, in place of the arena's, for what a live stream keeps between pushes */
+    bool doubled; /* it has a half for each set of the host's areas */
 } fv_area;
 
 /* The compiled form of all the boxes of a task that are alike. Its inputs are the edges that are read and then the
- * feeds; its outputs are the lines, each followed by its landing if it has one. */
+ * feeds; its outputs are the lines. */
 typedef struct fv_piece {
     uint64_t key;
     fv_program *program;
@@ -56,6 +57,9 @@ typedef struct fv_intake {
     fv_device *keeper;      /* the home in which it is stored as an array, if any */
     int64_t lowest, future; /* the first row that the task still needs, and that after its next firing */
     fv_area copy;           /* of the given box, where no view can show it */
+    /* In a double-buffered stage, for a tensor that the host stores: the given box on the device. */
+    fv_area arrival;
+    uint64_t arrived[2]; /* keys of the boxes in its halves */
 } fv_intake;
 
 typedef struct fv_task {

@@ -61,7 +61,7 @@ Test(transfers, of_late_inputs_and_early_outputs_lie_between_the_steps) {
 Test(transfers, larger_than_a_relay_take_several_and_keep_their_order) {
     enum { RUNS = 5, LONG = 500001, SHORT = 50001 };
     static int32_t x[RUNS][LONG], y[LONG];
-    fv_plan *plan = reversing_plan(16 << 20);
+    fv_plan *plan = reversing_plan(64 << 20);
     assert_ok(fv_plan_bind_output(plan, "y", FV_DATA(.data = y)));
     for (int pass = 0; pass < 2; pass++) {
         clear_journal();

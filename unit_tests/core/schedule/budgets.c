@@ -281,3 +281,29 @@ Test(budgets, progress_rises_and_can_cancel) {
     cr_assert_eq(fv_plan_run(plan), FV_ERROR_CANCELLED);
     cr_assert_eq(2 * out.elements, fv_shape_count(&whole.shape));
 }
+
+/* Bands must be this large for threads to share their copies, whether to rings, to strips or to temporary files. */
+Test(budgets, threads_that_share_copies_give_the_untiled_result) {
+    int spilled = 0;
+    for (uint64_t round = 1; round <= 10; round++) {
+        uint64_t seed = round;
+        fv_graph *net = fv_graph_create();
+        const int64_t channels = 5 + random_below(&seed, 20);
+        const fv_shape shape = {
+            4, {1 + (round % 5 == 0), channels, 24 + random_below(&seed, 20), 300 + random_below(&seed, 900)}};
+        const void *same = FV_ATTRS(pool, .kernel_shape = FV_INTS(3, 3), .pads = FV_INTS(1, 1, 1, 1));
+        fv_tensor *x = fv_max_pool(net, fv_input(net, "x", FV_F32, &shape), same), *y = fv_average_pool(net, x, same);
+        for (int i = 0; i < 3; i++) y = fv_max_pool(net, fv_sub(net, y, fv_global_average_pool(net, y)), same);
+        fv_output(net, "y", fv_add(net, x, y));
+        const uint64_t memory = (uint64_t)fv_shape_count(&shape) * (uint64_t)(2 + random_below(&seed, 3));
+        const fv_options *options = FV_OPTIONS(.threads = 2 + (int)random_below(&seed, 5), .memory = memory);
+        fv_plan *plan = NULL;
+        assert_matches_reference(net, options, 1e-5);
+        assert_ok(fv_compile(net, options, &plan));
+        assert_ok(fv_plan_prepare(plan));
+        spilled += fv_plan_report(plan)->disk_bytes > 0;
+        fv_plan_destroy(plan);
+        fv_graph_destroy(net);
+    }
+    cr_assert_gt(spilled, 2);
+}
