@@ -1,6 +1,8 @@
 /* Keeps in 8 bits what lies between 8-bit layers: sums, clips, changes of encoding, and all that only moves data. */
 #include "encodings.h"
 
+#include <stdlib.h>
+
 /* Without `b`, it is a change of encoding: a sum whose second term has a scale of 0. */
 fv_tensor *lower_integer_add(fv_graph *graph, const fv_match *match, void *how) {
     const fv_node *a = fv_match_node(match, "a"), *second = fv_match_node(match, "b"), *sum = fv_match_last(match);
@@ -63,11 +65,11 @@ static fv_tensor *merge_bounds(fv_graph *graph, const fv_match *match, void *use
 /* Quantising commutes with an operator that only picks elements. The inputs of a join that have other encodings are
  * quantised on their own. */
 fv_tensor *lower_integer_move(fv_graph *graph, const fv_match *match, void *how) {
-    enum { MOST_INPUTS = 16 };
     const fv_node *quantizer = fv_match_last(match), *node = fv_match_node(match, "move");
     const int count = fv_node_input_count(node), data = fv_node_has(node, FV_OP_JOIN) ? count : 1;
-    if (!lower_fuses(how, FV_FUSE_INTEGER_MOVES) || count > MOST_INPUTS || fv_output_used(node, 1)) return NULL;
-    fv_tensor *inputs[MOST_INPUTS];
+    if (!lower_fuses(how, FV_FUSE_INTEGER_MOVES) || fv_output_used(node, 1)) return NULL;
+    fv_tensor **inputs = calloc((size_t)count, sizeof(fv_tensor *));
+    if (!inputs) return fv_graph_fail(graph, fv_out_of_memory());
     bool any = false;
     for (int i = 0; i < count; i++) {
         fv_tensor *x = fv_node_input(node, i), *bytes = i < data ? bytes_of(x, quantizer) : x;
@@ -77,7 +79,9 @@ fv_tensor *lower_integer_move(fv_graph *graph, const fv_match *match, void *how)
                         : fv_apply_like(graph, quantizer, NULL,
                                         FV_INPUTS(x, fv_node_input(quantizer, SCALE), fv_node_input(quantizer, ZERO)));
     }
-    return any ? fv_apply_like(graph, node, NULL, count, inputs) : NULL;
+    fv_tensor *moved = any ? fv_apply_like(graph, node, NULL, count, inputs) : NULL;
+    free(inputs);
+    return moved;
 }
 
 fv_status lower_requantizers(fv_graph *graph, const lowering *how) {

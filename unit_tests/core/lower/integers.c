@@ -46,6 +46,13 @@ Test(integers, pools_joins_and_views_take_the_bytes) {
                   "fused.MaxPool");
 }
 
+Test(integers, a_join_takes_the_bytes_however_many_inputs_it_has) {
+    fv_tensor *x = rounded(stem(), 1.0 / 32), *parts[40];
+    for (size_t i = 0; i < FV_COUNT(parts); i++) parts[i] = x;
+    x = rounded(fv_concat(g, 1, FV_COUNT(parts), parts), 1.0 / 32);
+    assert_lowers(rounded(conv(x), 1), "Concat DequantizeLinear QuantizeLinear Transpose*2 fused.IntegerConv*2");
+}
+
 Test(integers, another_encoding_changes_in_one_step) {
     fv_tensor *x = rounded(stem(), 1.0 / 32);
     x = rounded(fv_concat(g, 1, FV_INPUTS(x, rounded(conv(x), 1.0 / 16))), 1.0 / 16);
