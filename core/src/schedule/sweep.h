@@ -75,7 +75,7 @@ typedef struct fv_task {
     /* Boxes of the domain: what the strip computes, what it stores, and what the next firing computes. */
     fv_region wanted, owned, box;
     int64_t anchor; /* a row at which one band ends and the next begins */
-    bool finished, aimed, demanded, fires;
+    bool finished, aimed, demanded, urgent, fires;
     fv_piece *piece; /* of that firing, once it has been looked up */
 } fv_task;
 
@@ -107,7 +107,7 @@ uint64_t fv_enter_strip(fv_sweep *sweep, const int64_t index[]);
 /* Goes to the start of that strip. */
 void fv_rewind(fv_sweep *sweep);
 /* Ends the last tick, and chooses the tasks that fire in the next: those that the sink which lags most is waiting for,
- * as far as their inputs are there. `*more` is false once the strip is done. */
+ * as far as their inputs are there and no sooner than they must. `*more` is false once the strip is done. */
 fv_status fv_next_tick(fv_sweep *sweep, bool *more);
 
 /* The steps of fv_next_tick(), for a caller that chooses the firings itself. */

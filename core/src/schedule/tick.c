@@ -161,22 +161,25 @@ static double fraction_done(const fv_task *task) {
     return (double)(task->box.spans[task->role->axis].begin - wanted.begin) / (double)fv_span_length(wanted);
 }
 
-static bool lacks_rows(const fv_intake *intake) {
+static bool reads_beyond(const fv_intake *intake, int64_t end) {
     const fv_region *needed = &intake->edge->needed;
-    return has_rows(intake) && !fv_region_empty(needed) &&
-           fv_rows_available(intake->line) < needed->spans[intake->line->axis].end;
+    return !fv_region_empty(needed) && needed->spans[intake->line->axis].end > end;
+}
+
+static bool lacks_rows(const fv_intake *intake) {
+    return has_rows(intake) && reads_beyond(intake, fv_rows_available(intake->line));
 }
 
 /* Demand goes backward from the sink that lags most. What is not swept is wanted at once. */
 static fv_task *spread_demand(const fv_sweep *sweep) {
     fv_task *laggard = NULL, *any = NULL;
     VECTOR_EACH (task, &sweep->tasks) {
-        task->demanded = !task->finished && !is_swept(task);
+        task->demanded = task->urgent = !task->finished && !is_swept(task);
         if (task->role->sink && !task->finished && is_swept(task) &&
             (!laggard || fraction_done(task) <= fraction_done(laggard)))
             laggard = task;
     }
-    if (laggard) laggard->demanded = true;
+    if (laggard) laggard->demanded = laggard->urgent = true;
     for (size_t i = sweep->tasks.count; i-- > 0;) {
         fv_task *task = &sweep->tasks.items[i];
         if (!task->demanded) continue;
@@ -188,6 +191,20 @@ static fv_task *spread_demand(const fv_sweep *sweep) {
     return any;
 }
 
+/* A band that is all that its reader needs of a line waits until that reader can fire, or it would have to be carried.
+ */
+static void put_off_firings(const fv_sweep *sweep) {
+    for (size_t i = sweep->tasks.count; i-- > 0;) {
+        fv_task *task = &sweep->tasks.items[i];
+        task->fires &= task->urgent;
+        VECTOR_EACH (intake, &task->intakes) {
+            if (!task->demanded || !has_rows(intake)) continue;
+            const fv_line *line = intake->line;
+            line->task->urgent |= reads_beyond(intake, task->fires ? line->made : fv_rows_available(line));
+        }
+    }
+}
+
 fv_status fv_next_tick(fv_sweep *sweep, bool *more) {
     bool fired = false;
     fv_end_tick(sweep);
@@ -196,8 +213,10 @@ fv_status fv_next_tick(fv_sweep *sweep, bool *more) {
     VECTOR_EACH (task, &sweep->tasks) {
         bool ready = task->demanded;
         VECTOR_EACH (intake, &task->intakes) ready = ready && !lacks_rows(intake);
-        fired |= task->fires = ready;
+        task->fires = ready;
     }
+    put_off_firings(sweep);
+    VECTOR_EACH (task, &sweep->tasks) fired |= task->fires;
     fv_begin_tick(sweep);
     if (fired || !earliest) return FV_OK;
     return fv_node_blame(earliest->group->root,
