@@ -28,19 +28,22 @@ static bool is_generated(const fv_group *group) {
 
 fv_pin fv_pin_of_roll(const fv_node *node) {
     const fv_tensor *part = node->outputs.items[0];
-    if (!fv_node_has(node, FV_OP_SLICE) || part->uses.count != 1 || !fv_node_has(part->uses.items->node, FV_OP_JOIN))
+    const fv_node *slicer = fv_node_has(node, FV_OP_TRANSPOSITION) ? fv_node_input(node, 0)->node : node;
+    if (!fv_node_has(slicer, FV_OP_SLICE) || part->uses.count != 1 || !fv_node_has(part->uses.items->node, FV_OP_JOIN))
         return FV_NO_PIN;
     const fv_use *use = part->uses.items;
-    const fv_shape *source = fv_input_shape(node, 0), *joined = fv_output_shape(use->node, 0);
+    const fv_shape *source = fv_input_shape(slicer, 0), *joined = fv_output_shape(use->node, 0);
     fv_slice_axis slice[FV_MAX_RANK];
-    fv_node_slice(node, slice);
+    int64_t order[FV_MAX_RANK];
+    fv_node_slice(slicer, slice);
+    if (slicer != node) fv_node_permutation(node, order);
     for (int64_t axis = 0; axis < source->rank; axis++) {
-        const int64_t extent = source->dims[axis];
+        const int64_t sliced = slicer == node ? axis : order[axis], extent = source->dims[sliced];
         int64_t place = 0;
         if (part->shape.dims[axis] == joined->dims[axis] || part->shape.dims[axis] * THIN > extent) continue;
         for (int port = 0; port < use->port; port++) place += fv_input_shape(use->node, port)->dims[axis];
-        if (2 * llabs(place - slice[axis].start) > extent)
-            return fv_shape_product(source, 0, axis) < extent / THIN ? FV_PIN_FAR_ROWS : FV_PIN_FAR_COLUMNS;
+        if (2 * llabs(place - slice[sliced].start) > extent)
+            return fv_shape_product(source, 0, sliced) < extent / THIN ? FV_PIN_FAR_ROWS : FV_PIN_FAR_COLUMNS;
     }
     return FV_NO_PIN;
 }

@@ -89,6 +89,14 @@ static void demand_rows(const fv_forecast *reader, const fv_reach *reach, double
     if (taken != band) maker->slack = most(maker->slack, band + taken - 2 * common_divisor(band, taken));
 }
 
+/* The strip at the seam of a roll reads both ends of the axis, so all between them is made too. */
+static void span_the_seam(const fv_edge *edge, fv_extents *read) {
+    for (int axis = 0; axis < edge->extents.rank; axis++) {
+        const int64_t extent = edge->tensor->shape.dims[axis];
+        if (edge->extents.dims[axis] < extent) read->of[axis] = read->length[axis] = (double)extent;
+    }
+}
+
 static void forecast_role(const fv_stage *stage, size_t index, fv_forecast forecasts[]) {
     const fv_role *role = &stage->roles.items[index];
     const fv_group *group = role->group;
@@ -108,6 +116,7 @@ static void forecast_role(const fv_stage *stage, size_t index, fv_forecast forec
         fv_forecast *made = &forecasts[number];
         fv_extents read;
         fv_read_through(group, edge, &own->box, &read);
+        if (group->pin >= FV_PIN_FAR_ROWS && !role->sink) span_the_seam(edge, &read);
         for (int axis = 0; axis < fv_min(edge->extents.rank, maker->group->domain.rank); axis++)
             include(&made->box, &read, axis, (double)maker->group->domain.dims[axis]);
         if (maker->axis != FV_NO_AXIS) demand_rows(own, &edge->reach[role->axis], (double)maker->band, made);

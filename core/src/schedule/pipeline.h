@@ -120,7 +120,7 @@ void fv_pipeline_free(fv_pipeline *pipeline);
  * group, `after_merge`, `generated` and `pin`. */
 fv_status fv_find_dimensions(fv_pipeline *pipeline);
 void fv_find_dependences(fv_pipeline *pipeline);
-/* FV_NO_PIN unless it is the thin slice of a roll. */
+/* FV_NO_PIN unless it is the thin slice of a roll, or a transposition of that. */
 fv_pin fv_pin_of_roll(const fv_node *node);
 
 static inline fv_member *fv_group_root(const fv_group *group) { return vector_last(&group->members); }

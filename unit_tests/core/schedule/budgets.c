@@ -18,6 +18,12 @@ static void tear_down(void) {
 
 TestSuite(budgets, .init = set_up, .fini = tear_down);
 
+static void start_again(void) {
+    tear_down();
+    plan = NULL;
+    set_up();
+}
+
 static fv_tensor *chain(fv_tensor *y, int layers, int64_t channels) {
     for (int i = 0; i < layers; i++)
         y = fv_relu(g,
@@ -285,25 +291,48 @@ Test(budgets, progress_rises_and_can_cancel) {
 /* Bands must be this large for threads to share their copies, whether to rings, to strips or to temporary files. */
 Test(budgets, threads_that_share_copies_give_the_untiled_result) {
     int spilled = 0;
-    for (uint64_t round = 1; round <= 10; round++) {
-        uint64_t seed = round;
-        fv_graph *net = fv_graph_create();
+    for (int round = 1; round <= 10; round++) {
+        start_again();
         const int64_t channels = 5 + random_below(&seed, 20);
         const fv_shape shape = {
             4, {1 + (round % 5 == 0), channels, 24 + random_below(&seed, 20), 300 + random_below(&seed, 900)}};
         const void *same = FV_ATTRS(pool, .kernel_shape = FV_INTS(3, 3), .pads = FV_INTS(1, 1, 1, 1));
-        fv_tensor *x = fv_max_pool(net, fv_input(net, "x", FV_F32, &shape), same), *y = fv_average_pool(net, x, same);
-        for (int i = 0; i < 3; i++) y = fv_max_pool(net, fv_sub(net, y, fv_global_average_pool(net, y)), same);
-        fv_output(net, "y", fv_add(net, x, y));
+        fv_tensor *x = fv_max_pool(g, fv_input(g, "x", FV_F32, &shape), same), *y = fv_average_pool(g, x, same);
+        for (int i = 0; i < 3; i++) y = fv_max_pool(g, fv_sub(g, y, fv_global_average_pool(g, y)), same);
+        fv_output(g, "y", fv_add(g, x, y));
         const uint64_t memory = (uint64_t)fv_shape_count(&shape) * (uint64_t)(2 + random_below(&seed, 3));
         const fv_options *options = FV_OPTIONS(.threads = 2 + (int)random_below(&seed, 5), .memory = memory);
-        fv_plan *plan = NULL;
-        assert_matches_reference(net, options, 1e-5);
-        assert_ok(fv_compile(net, options, &plan));
-        assert_ok(fv_plan_prepare(plan));
+        assert_matches_reference(g, options, 1e-5);
+        assert_ok(prepare(options));
         spilled += fv_plan_report(plan)->disk_bytes > 0;
-        fv_plan_destroy(plan);
-        fv_graph_destroy(net);
     }
     cr_assert_gt(spilled, 2);
+}
+
+Test(budgets, a_short_cut_carries_nothing_while_the_long_way_warms_up) {
+    enum { POOLS = 6, HALO = 8, WIDTH = 32 };
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, 2000, WIDTH)), *y = x;
+    for (int i = 0; i < POOLS; i++)
+        y = fv_max_pool(g, y, FV_ATTRS(pool, .kernel_shape = FV_INTS(HALO + 1, HALO + 1), .auto_pad = FV_SAME_UPPER));
+    fv_output(g, "y", fv_concat(g, 1, FV_INPUTS(fv_neg(g, x), fv_abs(g, x), y)));
+    assert_ok(fv_compile(g, FV_OPTIONS(.backend = "reference", .memory = 24 << 10, .flags = FV_NO_SPILL), &plan));
+    assert_ok(fv_plan_prepare(plan));
+    cr_assert_eq(fv_plan_stage(plan, 0)->carried_bytes, sizeof(float) * (POOLS - 1) * HALO * WIDTH);
+}
+
+/* The strip at the seam would need the whole width of the layer before. */
+Test(budgets, a_roll_of_wide_rows_keeps_its_thin_slice) {
+    for (int last = 0; last <= 1; last++) {
+        start_again();
+        const fv_conv_attrs *same = FV_ATTRS(conv, .kernel_shape = FV_INTS(3, 3), .auto_pad = FV_SAME_UPPER);
+        fv_tensor *x = fv_conv(g, fv_input(g, "x", FV_F32, FV_SHAPE(1, 3, 3000, 20000)), 16, same);
+        x = fv_concat(g, 3, FV_INPUTS(fv_slice(g, x, 3, 3, INT64_MAX, 1), fv_slice(g, x, 3, 0, 3, 1)));
+        fv_output(g, "y", last ? x : fv_conv(g, x, 2, same));
+        randomize_weights(g, &seed);
+        assert_ok(fv_compile(g, FV_OPTIONS(.threads = 2, .memory = 2 << 20), &plan));
+        assert_ok(fv_plan_bind_output(plan, "y", FV_DATA(.stream = write_box)));
+        assert_ok(fv_plan_prepare(plan));
+        const fv_report *report = fv_plan_report(plan);
+        cr_assert(report->recompute < 1.05 && report->tiles < 50000 && report->disk_bytes < 1 << 20);
+    }
 }
