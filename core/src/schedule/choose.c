@@ -9,6 +9,7 @@ enum { MOST_BANDS = 1 << 16, MOST_SETBACKS = 3, WIDE = 64 };
 #define SCRATCH_SHARE 0.25
 #define MOST_SCRATCH 0x1p28
 #define LEAST_NARROWING 1.06
+#define ROUNDING 1.001
 
 /* What decides how a stage runs. */
 typedef struct choice {
@@ -139,12 +140,19 @@ static bool fit(const search *s, double bound, choice *now) {
 /* 1, 2, 4, 8, 12, 16, 24, 32 and so on. */
 static int64_t taller(int64_t band) { return band < 8 ? 2 * band : band & (band - 1) ? band / 3 * 4 : band / 2 * 3; }
 
+static bool cuts_for_free(const search *s, fv_shape strip, int axis) {
+    if (strip.dims[axis] == s->limits.least.dims[axis] || dimension_of(s, axis)->slices_weights) return false;
+    const double whole = cost_with(s, &strip).arithmetic;
+    strip.dims[axis] = s->limits.least.dims[axis];
+    return cost_with(s, &strip).arithmetic <= whole * ROUNDING;
+}
+
 /* The widest strips and the thinnest bands. Samples of a batch go one by one, which keeps a band contiguous. */
 static choice first_sweep(search *s, int axis, double taper) {
     choice now = {s->limits.largest, axis, 1, taper};
-    for (int outer = 0; outer < axis; outer++)
-        if (!dimension_of(s, outer)->slices_weights) now.strip.dims[outer] = s->limits.least.dims[outer];
     adopt(s, &now);
+    for (int outer = 0; outer < axis; outer++)
+        if (cuts_for_free(s, now.strip, outer)) now.strip.dims[outer] = s->limits.least.dims[outer];
     while (now.band * MOST_BANDS < s->tallest) now.band = taller(now.band);
     return now;
 }
