@@ -8,6 +8,7 @@ enum { FIRST_CUTS = 4, LONGEST_SPAN = 12, DEVICE_SIZES = 3 };
 #define PATIENCE_A_GROUP 2.5e-4
 #define MOST_PATIENCE 0.5
 #define GOOD_ENOUGH 1.05 /* times the cost with no limit on memory */
+#define MUCH_WASTE 0.1   /* of the cost of all */
 /* What lies between two cuts costs this much more if a tensor of it goes to disk, which has to be a real gain. */
 #define DISK_PENALTY 1.1
 
@@ -88,23 +89,22 @@ static bool may_cut_before(const search *s, size_t position) {
     return is_global(&s->groups[position]) || is_global(&s->groups[position - 1]);
 }
 
-/* After each merge, and where a cut keeps least near each point that divides the graph into `most` equal parts. Says
- * whether that left any out. */
-static fv_status list_cuts(const search *s, size_t most, positions *cuts, bool *more) {
-    cuts->count = 0;
+/* Adds those after the last, up to `end`: after each merge, and where a cut keeps least near each point that divides
+ * that span into `most` equal parts. Says whether that left any out. */
+static fv_status list_cuts(const search *s, size_t end, size_t most, positions *cuts, bool *more) {
+    const size_t begin = *vector_last(cuts), count = end - begin;
     *more = false;
-    FV_TRY(vector_push(cuts, 0));
-    for (size_t position = 1, stretch = SIZE_MAX; position < s->count; position++) {
+    for (size_t position = begin + 1, stretch = SIZE_MAX; position < end; position++) {
         if (!may_cut_before(s, position)) continue;
         const bool merged = s->groups[position - 1].merge;
-        const size_t nearest = (2 * position * most + s->count) / (2 * s->count);
+        const size_t nearest = (2 * (position - begin) * most + count) / (2 * count);
         const bool same = nearest == stretch && !merged;
         if (!same) FV_TRY(vector_push(cuts, position));
         if (s->crossing[position].host <= s->crossing[*vector_last(cuts)].host) *vector_last(cuts) = position;
         stretch = merged ? SIZE_MAX : nearest;
         *more |= same;
     }
-    return vector_push(cuts, s->count);
+    return vector_push(cuts, end);
 }
 
 /* ---- The stages between two cuts ---- */
@@ -307,6 +307,32 @@ static double patience(const search *s, double best, double ideal) {
     return fmin(fmax(fmin(best - ideal, 2 * ideal) / 50, least), MOST_PATIENCE);
 }
 
+static size_t end_of_step(const search *s, const choice *best, size_t i) {
+    return i ? best->steps.items[i - 1].from : s->count;
+}
+
+/* What the span of a step costs beyond its share of the ideal. */
+static double excess_of(const search *s, const choice *best, size_t i, double ideal) {
+    const step *way = &best->steps.items[i];
+    double arithmetic = 0;
+    for (size_t position = way->from; position < end_of_step(s, best, i); position++)
+        arithmetic += s->groups[position].arithmetic * s->groups[position].elements;
+    return way->cost - (i + 1 < best->steps.count ? way[1].cost : 0) - ideal * arithmetic / s->model->arithmetic;
+}
+
+/* Keeps the cuts that were chosen, and tries finer ones in the spans that waste much. */
+static fv_status refine(search *s, double ideal, positions *cuts, choice *best) {
+    cuts->count = 1;
+    for (size_t i = best->steps.count; i-- > 0;) {
+        const size_t end = end_of_step(s, best, i);
+        const bool wasteful = excess_of(s, best, i, ideal) > MUCH_WASTE * best->cost;
+        FV_TRY(wasteful ? list_cuts(s, end, FIRST_CUTS, cuts, &(bool){false}) : vector_push(cuts, end));
+    }
+    if (cuts->count == best->steps.count + 1) return FV_OK;
+    s->allowance.largest_on_device = best->largest_on_device;
+    return try_cuts(s, cuts, best->largest_in_memory, best);
+}
+
 static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     const uint64_t work = s->model->work;
     bool more = true;
@@ -315,10 +341,13 @@ static fv_status find_cuts(search *s, positions *cuts, choice *best) {
     FV_TRY(try_storages(s, &(positions){(size_t[]){0, s->count}, 2, 2}, best));
     if (s->allowance.uncut) return FV_OK;
     if (!s->for_memory) FV_TRY(ideal_cost(s, &ideal));
+    FV_TRY(vector_push(cuts, 0));
     for (size_t most = FIRST_CUTS; more && best->cost > GOOD_ENOUGH * ideal; most *= 3) {
         const double spent = (double)(s->model->work - work) * SECONDS_A_ROLE;
-        if (!s->for_memory && most > FIRST_CUTS && spent > patience(s, best->cost, ideal)) break;
-        FV_TRY(list_cuts(s, most, cuts, &more));
+        if (!s->for_memory && most > FIRST_CUTS && spent > patience(s, best->cost, ideal))
+            return refine(s, ideal, cuts, best);
+        cuts->count = 1;
+        FV_TRY(list_cuts(s, s->count, most, cuts, &more));
         FV_TRY(try_storages(s, cuts, best));
     }
     return FV_OK;
