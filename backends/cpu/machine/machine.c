@@ -111,7 +111,7 @@ void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu
     if (count <= 0) return;
     const double total = (double)count * (double)work;
     int64_t threads =
-        total < 2 * LEAST_TASK_WORK ? 1 : (int64_t)fmin(total / LEAST_THREAD_WORK, (double)machine->threads);
+        total < LEAST_TASK_WORK / 2 ? 1 : (int64_t)fmin(total / LEAST_THREAD_WORK, (double)machine->threads);
     const int64_t share = cpu_ceil_div(count, threads);
     const int64_t grain = threads == 1 ? count : cpu_max(cpu_ceil_div(LEAST_TASK_WORK, work), share / FINEST_PART);
     const cpu_items items = {count, grain, cpu_max(grain + grain / 2, cpu_ceil_div(share, COARSEST_PART))};
