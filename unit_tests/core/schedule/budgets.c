@@ -336,3 +336,11 @@ Test(budgets, a_roll_of_wide_rows_keeps_its_thin_slice) {
         cr_assert(report->recompute < 1.05 && report->tiles < 50000 && report->disk_bytes < 1 << 20);
     }
 }
+
+/* Each of the 9 ^ 5 smallest tiles has pads of its own. */
+Test(budgets, tiles_of_too_many_shapes_give_way_to_larger_ones) {
+    fv_tensor *x = fv_input(g, "x", FV_F32, FV_SHAPE(1, 1, 12, 12, 12, 12, 12));
+    finish(fv_max_pool(g, x, FV_ATTRS(pool, .kernel_shape = FV_INTS(9, 9, 9, 9, 9), .auto_pad = FV_SAME_UPPER)));
+    assert_refused(prepare(FV_OPTIONS(.backend = "reference", .memory = 1)), "the least that would do is ");
+    assert_refused(prepare(FV_OPTIONS(.backend = "reference", FV_TILE(1))), "shapes: use larger ones");
+}
