@@ -45,7 +45,9 @@ typedef struct opencl_device {
 
     cl_command_queue queues[GPU_LANES];
     bool unmarked[GPU_LANES];
-    cl_event marks[MOST_MARKS][GPU_LANES]; /* of the tickets in (finished, issued], modulo their number */
+    cl_event latest[GPU_LANES];             /* of the last command of each lane */
+    cl_event awaited[GPU_LANES][GPU_LANES]; /* by the next, of each other lane; or NULL */
+    cl_event marks[MOST_MARKS][GPU_LANES];  /* of the tickets in (finished, issued], modulo their number */
     uint64_t issued, finished;
     uint64_t suspect; /* the last ticket whose work may set the fault */
     cl_int failure;   /* of a wait, after which no work is taken */
@@ -55,8 +57,20 @@ typedef struct opencl_device {
 
 fv_status opencl_open_lanes(opencl_device *device);
 void opencl_close_lanes(opencl_device *device);
-/* The lane's queue, for work that the next ticket will cover. */
-fv_status opencl_take_queue(opencl_device *device, gpu_lane lane, cl_command_queue *queue);
+
+/* One or more commands on a lane, which the next ticket will cover. */
+typedef struct opencl_command {
+    gpu_lane lane;
+    cl_command_queue queue;
+    gpu_relay *relay; /* or NULL */
+    cl_uint count;
+    cl_event earlier[GPU_LANES + 1]; /* for the first to wait for */
+    cl_event own;                    /* for the last to set */
+} opencl_command;
+
+/* The second follows unless the commands fail. */
+fv_status opencl_begin_command(opencl_device *device, gpu_lane lane, gpu_relay *relay, opencl_command *command);
+fv_status opencl_end_command(opencl_device *device, const opencl_command *command);
 
 /* ---- pipeline.c; a pipeline is a cl_kernel ---- */
 

@@ -25,72 +25,67 @@ static fv_status lose(opencl_device *device, cl_int error) {
                    error);
 }
 
-fv_status opencl_take_queue(opencl_device *device, gpu_lane lane, cl_command_queue *queue) {
+/* ---- Commands ---- */
+
+static void replace_event(cl_event *held, cl_event event) {
+    if (event) clRetainEvent(event);
+    if (*held) clReleaseEvent(*held);
+    *held = event;
+}
+
+fv_status opencl_begin_command(opencl_device *device, gpu_lane lane, gpu_relay *relay, opencl_command *command) {
     if (device->failure) return lose(device, device->failure);
     device->unmarked[lane] = true;
-    *queue = device->queues[lane];
+    *command = (opencl_command){.lane = lane, .queue = device->queues[lane], .relay = relay};
+    for (int other = 0; other < GPU_LANES; other++)
+        if (device->awaited[lane][other]) command->earlier[command->count++] = device->awaited[lane][other];
+    if (relay && relay->last_use.event) command->earlier[command->count++] = relay->last_use.event;
     return FV_OK;
 }
 
-/* ---- Transfers and copies ---- */
-
-/* The event lists of a command that may use a relay. */
-typedef struct ordering {
-    cl_uint count;
-    cl_event earlier, own;
-} ordering;
-
-static ordering order_after(const gpu_relay *relay) {
-    cl_event earlier = relay ? relay->last_use.event : NULL;
-    return (ordering){earlier != NULL, earlier};
-}
-
-#define EVENTS(order, relay) (order).count, (order).count ? &(order).earlier : NULL, (relay) ? &(order).own : NULL
-
 /* Another queue may wait only for a command that has been flushed. */
-static fv_status pass_relay(gpu_relay *relay, const ordering *order, cl_command_queue queue) {
-    if (!relay) return FV_OK;
-    if (order->earlier) clReleaseEvent(order->earlier);
-    relay->last_use.event = order->own;
-    return opencl_check(clFlush(queue), "submit work");
-}
-
-fv_status opencl_transfer(gpu_device *gpu, const gpu_transfer *transfer) {
-    const fv_memory *memory = &transfer->memory;
-    ordering order = order_after(transfer->relay);
-    cl_command_queue queue = NULL;
-    FV_TRY(opencl_take_queue((opencl_device *)gpu, transfer->lane, &queue));
-    if (transfer->upload)
-        OPENCL_TRY(clEnqueueWriteBuffer(queue, memory->buffer, CL_FALSE, memory->offset, memory->size, transfer->host,
-                                        EVENTS(order, transfer->relay)),
-                   "copy to the device");
-    else
-        OPENCL_TRY(clEnqueueReadBuffer(queue, memory->buffer, CL_FALSE, memory->offset, memory->size, transfer->host,
-                                       EVENTS(order, transfer->relay)),
-                   "copy from the device");
-    return pass_relay(transfer->relay, &order, queue);
-}
-
-fv_status opencl_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay) {
-    ordering order = order_after(relay);
-    cl_command_queue queue = NULL;
-    FV_TRY(opencl_take_queue((opencl_device *)gpu, GPU_COMPUTE_LANE, &queue));
-    OPENCL_TRY(clEnqueueCopyBuffer(queue, source->buffer, target->buffer, source->offset, target->offset, source->size,
-                                   EVENTS(order, relay)),
-               "copy within the device");
-    return pass_relay(relay, &order, queue);
+fv_status opencl_end_command(opencl_device *device, const opencl_command *command) {
+    for (int other = 0; other < GPU_LANES; other++) replace_event(&device->awaited[command->lane][other], NULL);
+    replace_event(&device->latest[command->lane], command->own);
+    if (command->relay) {
+        cl_event last_use = command->relay->last_use.event;
+        replace_event(&last_use, command->own);
+        command->relay->last_use.event = last_use;
+    }
+    clReleaseEvent(command->own);
+    return command->relay ? opencl_check(clFlush(command->queue), "submit work") : FV_OK;
 }
 
 fv_status opencl_follow(gpu_device *gpu, gpu_lane lane, gpu_lane other) {
-    cl_command_queue queue = NULL, leader = NULL;
-    cl_event mark = NULL;
-    FV_TRY(opencl_take_queue((opencl_device *)gpu, lane, &queue));
-    FV_TRY(opencl_take_queue((opencl_device *)gpu, other, &leader));
-    OPENCL_TRY(clEnqueueMarkerWithWaitList(leader, 0, NULL, &mark), "submit work");
-    cl_int error = clFlush(leader);
-    if (error == CL_SUCCESS) error = clEnqueueMarkerWithWaitList(queue, 1, &mark, NULL);
-    clReleaseEvent(mark);
-    return opencl_check(error, "submit work");
+    opencl_device *device = (opencl_device *)gpu;
+    replace_event(&device->awaited[lane][other], device->latest[other]);
+    return opencl_check(clFlush(device->queues[other]), "submit work");
+}
+
+#define EVENTS(command) (command).count, (command).count ? (command).earlier : NULL, &(command).own
+
+fv_status opencl_transfer(gpu_device *gpu, const gpu_transfer *transfer) {
+    const fv_memory *memory = &transfer->memory;
+    opencl_command command;
+    FV_TRY(opencl_begin_command((opencl_device *)gpu, transfer->lane, transfer->relay, &command));
+    if (transfer->upload)
+        OPENCL_TRY(clEnqueueWriteBuffer(command.queue, memory->buffer, CL_FALSE, memory->offset, memory->size,
+                                        transfer->host, EVENTS(command)),
+                   "copy to the device");
+    else
+        OPENCL_TRY(clEnqueueReadBuffer(command.queue, memory->buffer, CL_FALSE, memory->offset, memory->size,
+                                       transfer->host, EVENTS(command)),
+                   "copy from the device");
+    return opencl_end_command((opencl_device *)gpu, &command);
+}
+
+fv_status opencl_copy(gpu_device *gpu, const fv_memory *target, const fv_memory *source, gpu_relay *relay) {
+    opencl_command command;
+    FV_TRY(opencl_begin_command((opencl_device *)gpu, GPU_COMPUTE_LANE, relay, &command));
+    OPENCL_TRY(clEnqueueCopyBuffer(command.queue, source->buffer, target->buffer, source->offset, target->offset,
+                                   source->size, EVENTS(command)),
+               "copy within the device");
+    return opencl_end_command((opencl_device *)gpu, &command);
 }
 
 /* ---- Tickets ---- */
@@ -155,6 +150,8 @@ void opencl_close_lanes(opencl_device *device) {
     for (int lane = 0; lane < GPU_LANES && device->queues[lane]; lane++) {
         for (int i = 0; i < MOST_MARKS; i++)
             if (device->marks[i][lane]) clReleaseEvent(device->marks[i][lane]);
+        for (int other = 0; other < GPU_LANES; other++) replace_event(&device->awaited[lane][other], NULL);
+        replace_event(&device->latest[lane], NULL);
         clReleaseCommandQueue(device->queues[lane]);
     }
     for (int i = 0; i < GPU_RELAYS; i++)

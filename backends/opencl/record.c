@@ -44,7 +44,9 @@ fv_status opencl_record(gpu_device *gpu, const gpu_sequence *sequence, void **re
     return status;
 }
 
-static fv_status enqueue(cl_command_queue queue, const gpu_launch *launch, cl_event *event) {
+/* Only the first launch of a replay waits for anything. */
+static fv_status enqueue(const opencl_command *command, bool first, const gpu_launch *launch, cl_event *event) {
+    const cl_uint waits = first ? command->count : 0;
     cl_kernel kernel = gpu_pipeline_handle(launch->pipeline);
     kernel_arguments arguments;
     memcpy(arguments.params, launch->params, sizeof arguments.params);
@@ -56,21 +58,26 @@ static fv_status enqueue(cl_command_queue queue, const gpu_launch *launch, cl_ev
     OPENCL_TRY(clSetKernelArg(kernel, GPU_COMMON_BUFFERS, sizeof arguments, &arguments), "set kernel parameters");
     const size_t local[] = {(size_t)gpu_pipeline_threads(launch->pipeline), 1, 1};
     const size_t global[] = {launch->grid[0] * local[0], launch->grid[1], launch->grid[2]};
-    return opencl_check(clEnqueueNDRangeKernel(queue, kernel, 3, NULL, global, local, 0, NULL, event),
+    return opencl_check(clEnqueueNDRangeKernel(command->queue, kernel, 3, NULL, global, local, waits,
+                                               waits ? command->earlier : NULL, event),
                         "launch a kernel");
 }
 
 fv_status opencl_replay(void *context, void *recording) {
     opencl_device *device = context;
     const opencl_recording *self = recording;
-    cl_command_queue queue = NULL;
-    FV_TRY(opencl_take_queue(device, GPU_COMPUTE_LANE, &queue));
+    const size_t count = self->sequence.count;
+    opencl_command command;
+    FV_TRY(opencl_begin_command(device, GPU_COMPUTE_LANE, NULL, &command));
     device->gpu.running = true;
     if (self->sequence.may_fault) device->suspect = device->issued + 1;
     release_events(self);
-    for (size_t i = 0; i < self->sequence.count; i++)
-        FV_TRY(enqueue(queue, &self->sequence.launches[i], self->events ? &self->events[i] : NULL));
-    return FV_OK;
+    if (!count) return FV_OK;
+    for (size_t i = 0; i + 1 < count; i++)
+        FV_TRY(enqueue(&command, !i, &self->sequence.launches[i], self->events ? &self->events[i] : NULL));
+    FV_TRY(enqueue(&command, count == 1, &self->sequence.launches[count - 1], &command.own));
+    if (self->events) clRetainEvent(self->events[count - 1] = command.own);
+    return opencl_end_command(device, &command);
 }
 
 static fv_status read_clock(cl_event event, cl_profiling_info moment, cl_ulong *nanoseconds) {

@@ -29,6 +29,11 @@ RELEASE_WRAP(cl_event, clReleaseEvent)
 RELEASE_WRAP(cl_kernel, clReleaseKernel)
 RELEASE_WRAP(cl_mem, clReleaseMemObject)
 
+WRAP(cl_int, clRetainEvent, (cl_event event)) {
+    held++;
+    return REAL(clRetainEvent)(event);
+}
+
 WRAP(cl_command_queue, clCreateCommandQueue,
      (cl_context context, cl_device_id id, cl_command_queue_properties properties, cl_int *error)) {
     return strikes(DEVICE_MEMORY) ? refuse(error)
@@ -63,6 +68,12 @@ WRAP(cl_int, clEnqueueReadBuffer,
 WRAP(cl_int, clEnqueueCopyBuffer,
      (cl_command_queue queue, cl_mem source, cl_mem target, size_t from, size_t to, size_t size, EVENTS)) {
     return ENQUEUE(clEnqueueCopyBuffer, queue, source, target, from, to, size);
+}
+
+WRAP(cl_int, clEnqueueNDRangeKernel,
+     (cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *first, const size_t *global,
+      const size_t *local, EVENTS)) {
+    return ENQUEUE(clEnqueueNDRangeKernel, queue, kernel, axes, first, global, local);
 }
 
 WRAP(cl_int, clEnqueueMarkerWithWaitList, (cl_command_queue queue, EVENTS)) {
