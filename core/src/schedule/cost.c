@@ -19,6 +19,8 @@
 #define LONGEST_RESULT 2e-5
 /* Files of whole rows, such as PNG, must be held until the last strip, so strips have to be a clear gain. */
 #define COLUMN_PENALTY 1.05
+/* Of the latency of a copy to or from a ring, since a device runs it beside the layer that it borders. */
+#define HIDDEN_LATENCY 0.8
 /* Of each contiguous run that the host copies. */
 #define RUN_LATENCY 1e-8
 
@@ -220,6 +222,7 @@ static double count_carried_rows(const fv_model *model, const fv_role *role, con
     sum->lasting += ceil(rows) * row_bytes;
     f->seconds += runs * copy_seconds(model, least(rows, own->band) * row_bytes / runs, 1);
     f->seconds += runs * copy_seconds(model, restored * row_bytes / runs, 1);
+    if (!model->on_host) f->seconds -= 2 * runs * model->latency * HIDDEN_LATENCY;
     return restored * row_bytes;
 }
 
