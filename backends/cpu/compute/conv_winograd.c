@@ -250,8 +250,9 @@ static void list_spans(batch b, int64_t next, int64_t count, span_list *list) {
 /* The items from `end` that belong to the same thread's share. */
 static int64_t rest_of_share(const batch *b, int64_t end) {
     const int64_t threads = cpu_min(b->all->conv->threads, b->items.count), least = b->items.count / threads;
-    const int64_t beyond = end - b->items.count % threads * (least + 1), share = least + (beyond <= 0);
-    return cpu_round_up(beyond > 0 ? beyond : end, share) - (beyond > 0 ? beyond : end);
+    const int64_t in_longer = b->items.count % threads * (least + 1);
+    if (end <= in_longer) return cpu_round_up(end, least + 1) - end;
+    return cpu_round_up(end - in_longer, least) - (end - in_longer);
 }
 
 static void multiply_batch(const batch *b, const span_list *list, bool last, int worker) {

@@ -21,6 +21,7 @@ enum {
     USUAL_CACHE_BYTES = 512 << 10,
     TASKS_PER_THREAD = 8, /* enough for a thread that falls behind to be helped */
     LEAST_TASK_WORK = 100000,
+    LEAST_SHARED_WORK = 50000,
     LEAST_THREAD_WORK = 12000, /* once threads meet, one more costs little, and its part is mostly in its own cache */
     COARSEST_PART = 4,         /* of a thread's share, in one range */
     FINEST_PART = 32,
@@ -110,8 +111,8 @@ void cpu_for_ranges(const cpu_machine *machine, int64_t count, int64_t work, cpu
                     const void *context) {
     if (count <= 0) return;
     const double total = (double)count * (double)work;
-    int64_t threads =
-        total < LEAST_TASK_WORK / 2 ? 1 : (int64_t)fmin(total / LEAST_THREAD_WORK, (double)machine->threads);
+    const int64_t threads =
+        total < LEAST_SHARED_WORK ? 1 : (int64_t)fmin(total / LEAST_THREAD_WORK, (double)machine->threads);
     const int64_t share = cpu_ceil_div(count, threads);
     const int64_t grain = threads == 1 ? count : cpu_max(cpu_ceil_div(LEAST_TASK_WORK, work), share / FINEST_PART);
     const cpu_items items = {count, grain, cpu_max(grain + grain / 2, cpu_ceil_div(share, COARSEST_PART))};

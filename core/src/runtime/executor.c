@@ -55,6 +55,11 @@ static fv_status take_rows(fv_executor *ex, fv_intake *intake, fv_memory *memory
     return fv_copy_box(ex, line->tensor, &band, &gathered, given);
 }
 
+static fv_status take(fv_executor *ex, fv_intake *intake, fv_memory *memory) {
+    if (intake->line) return take_rows(ex, intake, memory);
+    return (intake->arrival.home ? take_early : take_stored)(ex, intake, memory);
+}
+
 /* ---- Results ---- */
 
 static bool writes_in_place(const fv_executor *ex, const fv_line *line) {
@@ -160,10 +165,7 @@ static fv_status post(fv_executor *ex, const fv_task *task) {
 static fv_status bind_piece(fv_executor *ex, const fv_task *task) {
     fv_memory *endpoint = task->piece->program->endpoints;
     VECTOR_EACH (intake, &task->intakes)
-        if (!fv_region_empty(&intake->edge->given))
-            FV_TRY((intake->line           ? take_rows
-                    : intake->arrival.home ? take_early
-                                           : take_stored)(ex, intake, endpoint++));
+        if (!fv_region_empty(&intake->edge->given)) FV_TRY(take(ex, intake, endpoint++));
     FV_TRY(fv_mover_flush(&ex->mover));
     char *next = task->piece->feeds.count ? fv_area_memory(ex, &task->feeds, ex->set).buffer : NULL;
     VECTOR_EACH (feed, &task->piece->feeds) {

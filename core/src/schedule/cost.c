@@ -126,8 +126,8 @@ typedef struct tally {
     double seconds, copying;    /* the second by the host, between bands and stores */
     double fetching;            /* seconds more, unless the weights stay in the cache */
     double arithmetic, whole_arithmetic; /* of the strip, and of all with nothing done twice */
-    double weights, packed_weights,
-        fired_weights; /* bytes of all roles, also as kernels read them, and of all firings */
+    double weights, fired_weights;       /* bytes of all roles, and of all their firings */
+    double packed_weights;               /* the first, as kernels read them */
     traffic bus;
     double filling; /* seconds on the bus for one firing of each role */
 } tally;
@@ -185,8 +185,8 @@ static void count_edge(const fv_model *model, const fv_stage *stage, const fv_al
         const fv_storage storage = fv_storage_of(edge->tensor, allowance);
         const double runs = runs_in_tensor(window.of, &edge->tensor->shape);
         if (runs <= 1 && is_kept_with_kernels(model, edge->tensor, allowance)) return;
-        const bool travels = !model->on_host && storage != FV_STORED_ON_DEVICE,
-                   doubled = travels && stage->double_buffered;
+        const bool travels = !model->on_host && storage != FV_STORED_ON_DEVICE;
+        const bool doubled = travels && stage->double_buffered;
         *(doubled ? &sum->lasting : &f->bytes) += bytes * (1 + doubled);
         sum->largest = most(sum->largest, bytes * (1 + doubled));
         count_store(model, storage, bytes, runs, f);
@@ -383,8 +383,8 @@ static double uncached_share(const fv_model *model, const tally *sum) {
 /* With two buffers, a band can set out only when the last but one is back. */
 static double strip_seconds(const fv_model *model, const fv_stage *stage, const tally *sum, bool overlaps) {
     const double kernels = sum->seconds + sum->fetching * uncached_share(model, sum);
-    const double handing = sum->bus.transfers * TRANSFER_LATENCY,
-                 in_turn = kernels + sum->bus.up + sum->bus.down + handing;
+    const double handing = sum->bus.transfers * TRANSFER_LATENCY;
+    const double in_turn = kernels + sum->bus.up + sum->bus.down + handing;
     if (!overlaps) return in_turn + sum->copying;
     if (!stage->double_buffered) return overlapped(in_turn, sum->copying);
     const double busiest = most(kernels, most(sum->bus.up, sum->bus.down));
