@@ -1,6 +1,6 @@
-/* Transfers that overlap runs. A sweep has buffers to spare for that. But the input and output of a queued run lie
- * where the one before or after works, so they pass through relays, which cost the compute lane only a copy within the
- * device. So do the late inputs and early outputs of one run. A round is the time from one replay to the next. */
+/* Transfers that overlap runs. A double-buffered sweep has memory to spare for that. Otherwise a run's input and output
+ * lie where the one before or after works, so they pass through relays, which cost the compute lane only a copy within
+ * the device. So do the late inputs and early outputs of one run. A round is the time from one replay to the next. */
 #include "internal.h"
 
 /* Below this, a hand-over between lanes costs more than the transfer. */

@@ -128,8 +128,8 @@ fv_status fv_mover_copy(fv_mover *mover, fv_host_array from, fv_host_array to, c
     const bool cuttable = from.data || elements_within(box, band) * size >= threads * READ_GRAIN;
     p.move.by_columns = threads > 1 && band >= 0 && band >= axis && to.data && cuttable;
     if (p.move.by_columns) axis = band;
-    if (axis >= 0 && length_of(box, axis) <= INT32_MAX) {
-        p.move.rows = (int32_t)length_of(box, axis);
+    if (axis >= 0) {
+        p.move.rows = length_of(box, axis);
         p.move.from.stride = elements_within(from.box, axis) * size;
         p.move.to.stride = elements_within(to.box, axis) * size;
         firsts.spans[axis].end = firsts.spans[axis].begin + 1;

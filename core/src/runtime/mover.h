@@ -19,8 +19,7 @@ typedef struct fv_move {
         char *data;
         int64_t offset, stride;
     } from, to;
-    int64_t bytes;
-    int32_t rows;
+    int64_t rows, bytes;
     bool by_columns; /* each thread takes the same part of every row, as it does in kernels */
 } fv_move;
 

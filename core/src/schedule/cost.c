@@ -19,8 +19,8 @@
 #define LONGEST_RESULT 2e-5
 /* Files of whole rows, such as PNG, must be held until the last strip, so strips have to be a clear gain. */
 #define COLUMN_PENALTY 1.05
-/* Of the latency of a copy to or from a ring, since a device runs it beside the layer that it borders. */
-#define HIDDEN_LATENCY 0.8
+/* The part of a step's latency that a copy to or from a ring costs a device, which runs it beside a layer. */
+#define RING_LATENCY 0.2
 /* Of each contiguous run that the host copies. */
 #define RUN_LATENCY 1e-8
 
@@ -220,9 +220,8 @@ static double count_carried_rows(const fv_model *model, const fv_role *role, con
     if (!own->readers || rows < 0.75 || own->band >= own->box.of[role->axis]) return 0;
     const double runs = product(own->box.of, role->axis), restored = least(ceil(rows), ceil(own->window) - 1);
     sum->lasting += ceil(rows) * row_bytes;
-    f->seconds += runs * copy_seconds(model, least(rows, own->band) * row_bytes / runs, 1);
-    f->seconds += runs * copy_seconds(model, restored * row_bytes / runs, 1);
-    if (!model->on_host) f->seconds -= 2 * runs * model->latency * HIDDEN_LATENCY;
+    const double latency = model->on_host ? RUN_LATENCY : model->latency * RING_LATENCY;
+    f->seconds += 2 * ((least(rows, own->band) + restored) * row_bytes / model->bandwidth + runs * latency);
     return restored * row_bytes;
 }
 

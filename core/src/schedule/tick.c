@@ -192,21 +192,22 @@ static fv_task *spread_demand(const fv_sweep *sweep) {
 }
 
 /* A band that is all that its reader needs of a line waits until that reader can fire, or it would have to be carried.
- */
-static void put_off_firings(const fv_sweep *sweep) {
+ * Says whether any task still fires. */
+static bool put_off_firings(const fv_sweep *sweep) {
+    bool fired = false;
     for (size_t i = sweep->tasks.count; i-- > 0;) {
         fv_task *task = &sweep->tasks.items[i];
-        task->fires &= task->urgent;
+        fired |= task->fires &= task->urgent;
         VECTOR_EACH (intake, &task->intakes) {
             if (!task->demanded || !has_rows(intake)) continue;
             const fv_line *line = intake->line;
             line->task->urgent |= reads_beyond(intake, task->fires ? line->made : fv_rows_available(line));
         }
     }
+    return fired;
 }
 
 fv_status fv_next_tick(fv_sweep *sweep, bool *more) {
-    bool fired = false;
     fv_end_tick(sweep);
     const fv_task *earliest = spread_demand(sweep);
     *more = earliest;
@@ -215,8 +216,7 @@ fv_status fv_next_tick(fv_sweep *sweep, bool *more) {
         VECTOR_EACH (intake, &task->intakes) ready = ready && !lacks_rows(intake);
         task->fires = ready;
     }
-    put_off_firings(sweep);
-    VECTOR_EACH (task, &sweep->tasks) fired |= task->fires;
+    const bool fired = put_off_firings(sweep);
     fv_begin_tick(sweep);
     if (fired || !earliest) return FV_OK;
     return fv_node_blame(earliest->group->root,
